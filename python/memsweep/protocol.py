@@ -1,0 +1,95 @@
+"""Version 1 of the bridge protocol, from the system's side: one reply to each request."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from . import imports
+from .proxy import Proxy
+from .system import Hit, Query, Session, System, Turn
+
+VERSION = 1
+
+_OPTIONAL = ("search", "readback", "answer")
+_TRAITS = ("dates", "provenance", "reads_write", "external")
+
+
+class Responder:
+    """Holds the open memories of one class of system, by their ids."""
+
+    def __init__(self, kind: type[System]) -> None:
+        self._kind = kind
+        self._open: dict[str, System] = {}
+
+    def reply(self, request: Mapping[str, Any]) -> dict[str, Any]:
+        try:
+            return {"id": request["id"], "result": self._result(request)}
+        except Exception as error:
+            traceback.print_exc()
+            return {"id": request.get("id"), "error": f"{type(error).__name__}: {error}"}
+
+    def _result(self, request: Mapping[str, Any]) -> dict[str, Any]:
+        match request["op"]:
+            case "describe":
+                sources = [str(path) for path in imports.own_files(self._kind)]
+                return {"protocol": VERSION, "can": self._can(), "sources": sources}
+            case "open":
+                system = self._kind()
+                system.state, system.options = Path(request["state"]), request["options"]
+                system.namespace = request["namespace"]
+                proxy = request["proxy"]
+                system.proxy = Proxy(*(proxy[field] for field in Proxy.__dataclass_fields__))
+                system.open()
+                self._open[request["memory"]] = system
+                return {"protocol": VERSION, "can": self._can()}
+            case "close":
+                self._open.pop(request["memory"]).close()
+                return {}
+        return _ask(self._open[request["memory"]], request)
+
+    def _can(self) -> list[str]:
+        overridden = [op for op in _OPTIONAL if getattr(self._kind, op) is not getattr(System, op)]
+        return overridden + [trait for trait in _TRAITS if getattr(self._kind, trait)]
+
+
+def _ask(system: System, request: Mapping[str, Any]) -> dict[str, Any]:
+    match request["op"]:
+        case "add":
+            session = request["session"]
+            turns = [Turn(turn["speaker"], turn["text"]) for turn in session["turns"]]
+            system.add(Session(session["id"], session["date"], turns))
+            return {}
+        case "flush":
+            return {"items": system.flush()}
+        case "search":
+            return _hits(system.search(_query(request), request["top_k"]))
+        case "readback":
+            return _hits(system.readback(request["sessions"]))
+        case "answer":
+            return {"text": system.answer(_query(request), request["rules"])}
+    raise ValueError(f"version {VERSION} of the protocol has no `{request['op']}`")
+
+
+def _query(request: Mapping[str, Any]) -> Query:
+    return Query(request["query"]["text"], request["query"]["date"])
+
+
+def _hits(hits: Iterable[Hit]) -> dict[str, Any]:
+    rows = []
+    for hit in hits:
+        if not isinstance(hit, Hit):
+            raise TypeError(f"a hit must be a memsweep.Hit, not {type(hit).__name__}")
+        # NumPy's numbers are no JSON, and neither is NaN.
+        score = None if hit.score is None else float(hit.score)
+        rows.append(
+            {
+                "text": hit.text,
+                "sessions": [int(session) for session in hit.sessions],
+                "score": score if score is not None and abs(score) < 1e38 else None,
+                "date": hit.date,
+            }
+        )
+    return {"hits": rows}
