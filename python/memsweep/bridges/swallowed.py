@@ -1,0 +1,34 @@
+"""Turns failures that a library logs and then carries on from into failures of the step."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from memsweep import System
+
+
+class _Collector(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.ERROR)
+        self.messages: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.messages.append(record.getMessage())
+
+
+def report(system: System, errors: list[str]) -> None:
+    """Fails on the first error, unless the sweep's `ignore_errors` says to go on."""
+    if errors and not system.options.get("ignore_errors"):
+        raise RuntimeError(f"the library carried on after an error: {errors[0]}")
+
+
+@contextmanager
+def logged_errors(system: System, logger: str) -> Iterator[None]:
+    """Reports what this logger, or one under it, logs as an error meanwhile."""
+    collector = _Collector()
+    logging.getLogger(logger).addHandler(collector)
+    try:
+        yield
+    finally:
+        logging.getLogger(logger).removeHandler(collector)
+    report(system, collector.messages)
