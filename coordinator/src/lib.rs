@@ -12,6 +12,7 @@
 //! - `traces` and `metrics` are what telemetry is told.
 //! - `dispatch` keeps the lanes filled; `workers` and `status` say who serves them and how it goes.
 //! - `clean` finds what no sweep needs any more, and `backup` sends a copy of the store.
+//! - `views` are what a report may be asked for.
 //! - `ceilings` are the operator's limits, and `network` puts the service on a port.
 
 mod accounts;
@@ -39,6 +40,7 @@ mod sweeps;
 mod tasks;
 mod traces;
 mod tranches;
+mod views;
 mod wishes;
 mod workers;
 mod writer;
@@ -56,6 +58,7 @@ pub use clean::clean;
 pub use network::serve;
 pub use service::Service;
 pub use status::stored as stored_status;
+pub use views::report_request;
 pub use wishes::Wishes;
 
 /// How a coordinator treats its workers and what it finds in the store.

@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use memsweep_domain::{BadInput, Format, LaneFilter, input};
+use memsweep_domain::LaneFilter;
 use memsweep_proto::v1::complete_request::Ending as WireEnding;
 use memsweep_proto::v1::coordinator_server::{Coordinator, CoordinatorServer};
-use memsweep_proto::v1::report_request::View as WireView;
 use memsweep_proto::{chunks, continue_trace, from_json, key, micros, money, refusal, v1};
 use memsweep_queue::Ticket;
-use memsweep_report::{Rendered, View, Wanted};
+use memsweep_report::Rendered;
 use memsweep_store::{Blob, Ledger};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
@@ -146,13 +145,13 @@ impl Coordinator for Service {
 
     /// Reads through a connection of its own, so that a long report holds up no worker.
     async fn report(&self, request: Request<v1::ReportRequest>) -> Reply<Self::ReportStream> {
-        let v1::ReportRequest { sweep, view: asked } = request.into_inner();
-        let view = view(asked).map_err(|bad| refusal(&bad))?;
+        let (sweep, view) =
+            crate::views::read(request.into_inner()).map_err(|bad| refusal(&bad))?;
         let store = self.store().await?;
         let read =
             off_thread(move || memsweep_report::render(&Ledger::read(&store)?, &sweep, &view));
-        let Rendered { text, has_unscored } = read.await?.map_err(writer::status)?;
-        let page = move |v1::Chunk { data }| Ok(v1::Page { data, has_unscored });
+        let Rendered { text, has_unscored, regressed } = read.await?.map_err(writer::status)?;
+        let page = move |v1::Chunk { data }| Ok(v1::Page { data, has_unscored, regressed });
         Ok(Response::new(chunks(text).map(page).boxed()))
     }
 
@@ -242,18 +241,6 @@ impl Coordinator for Service {
             };
         self.writer.ask(move |state| state.end_lease(lease, ending)).await.map(empty)
     }
-}
-
-fn view(asked: Option<WireView>) -> Result<View, BadInput> {
-    Ok(match asked.unwrap_or(WireView::Scores(Format::Text.to_string())) {
-        WireView::Scores(format) => View::Scores(format.parse()?),
-        WireView::Export(format) => {
-            input::pick("format", &format, &["jsonl"], |f| f).map(|_| View::Export)?
-        }
-        WireView::Question(v1::Question { id, benchmark, horizon, history, system }) => {
-            View::Question(Wanted { question: id, benchmark, horizon, history, system })
-        }
-    })
 }
 
 /// A span under the caller's, if the caller has one.

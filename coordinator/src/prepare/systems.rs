@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use itertools::{Itertools, iproduct};
 use memsweep_domain::BadInput;
-use memsweep_domain::job::SystemSetup;
+use memsweep_domain::job::{Stage, SystemSetup};
 use memsweep_domain::model::{Effort, WireFormat};
 use memsweep_domain::plan::{Access, Plan, Setting, SystemVariant};
 use memsweep_domain::sweep::SystemTable;
@@ -104,5 +104,13 @@ pub(super) fn check_reasoning(plan: &Plan, place: &Place<'_>) -> Result<(), BadI
 pub(super) fn warnings(plan: &Plan) -> impl Iterator<Item = String> {
     let in_vain = plan.systems.iter().filter(|s| s.access != Access::Ranked && s.label != s.table);
     let labels = in_vain.map(|system| &system.table).dedup();
-    labels.map(|label| format!("`{label}` does not rank, so its `top_k` variants are all the same"))
+    let has = |wanted: fn(&SystemVariant) -> bool| plan.systems.iter().any(wanted);
+    let lacks_oracle = plan.runs(Stage::Judge)
+        && has(|system| system.setting == Setting::Readback)
+        && !has(|system| system.access == Access::Evidence);
+    labels
+        .map(|label| format!("`{label}` does not rank, so its `top_k` variants are all the same"))
+        .chain(
+            lacks_oracle.then(|| "the waterfall's rates need the system `oracle` too".to_owned()),
+        )
 }

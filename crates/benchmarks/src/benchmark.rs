@@ -32,6 +32,9 @@ pub trait Benchmark: Sync {
     /// alone.
     fn checks(&self, question: &str, rubric: &Value, answer: &str) -> Result<Vec<Check>, Failure>;
 
+    /// Each check as a question for a person, who is to say yes where a judge should.
+    fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure>;
+
     /// Whether a judge said yes, or `None` if its reply holds no clear verdict.
     fn read_verdict(&self, reply: &str) -> Option<bool>;
 
@@ -74,10 +77,44 @@ pub struct About {
     pub metrics: &'static [Metric],
     /// What contexts are scored by.
     pub retrieval_metrics: &'static [Metric],
+    /// How its paper presents them.
+    pub reporting: Reporting,
     /// How its histories are found and read.
     pub(crate) catalog: Catalog,
     /// A rubric on which to try a user's judge template before anything is paid for.
     pub(crate) example_rubric: fn() -> Value,
+}
+
+/// What differs between the benchmarks' reports, besides their metrics.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Reporting {
+    /// What an answer with full marks is, which is what the waterfall counts as correct.
+    pub correct: &'static str,
+    /// How the horizons make one figure.
+    pub over_horizons: OverHorizons,
+    /// Whether its paper gives intervals by a bootstrap over questions, within the main slices.
+    pub bootstraps: bool,
+    /// Two metrics that pull against each other.
+    pub trade_off: Option<[&'static str; 2]>,
+}
+
+impl Reporting {
+    pub(crate) const USUAL: Self = Self {
+        correct: "the judges pass it",
+        over_horizons: OverHorizons::Pooled,
+        bootstraps: false,
+        trade_off: None,
+    };
+}
+
+/// How a benchmark's horizons make one figure.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OverHorizons {
+    /// As if all their questions were of one.
+    Pooled,
+    /// Their figures added up, so that three horizons give up to 300.
+    Summed,
 }
 
 /// One yes-or-no test of an answer.

@@ -22,7 +22,7 @@ mod template;
 
 use memsweep_domain::{BadInput, input};
 
-pub use benchmark::{About, Benchmark, Check};
+pub use benchmark::{About, Benchmark, Check, OverHorizons, Reporting};
 pub use context::lay_out;
 pub use load::{Names, Selection};
 pub use metric::{Metric, Share, decide};

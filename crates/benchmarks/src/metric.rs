@@ -28,11 +28,13 @@ impl Share {
         outcomes.map(Self::of_one).reduce(Self::plus)
     }
 
-    pub(crate) fn ratio(self) -> f64 {
+    /// From 0 to 1.
+    pub fn ratio(self) -> f64 {
         self.earned / self.possible
     }
 
-    fn plus(self, other: Self) -> Self {
+    /// Both together.
+    pub fn plus(self, other: Self) -> Self {
         Self { earned: self.earned + other.earned, possible: self.possible + other.possible }
     }
 }
@@ -66,13 +68,32 @@ impl Metric {
     /// The figure, from 0 to 1, for shares that each come with their history's index. `None` if
     /// there are none.
     pub fn pool(&self, shares: &[(usize, Share)]) -> Option<f64> {
+        let ratios = self.groups(shares).into_values().map(|sum| Share::of_one(sum.ratio()));
+        ratios.reduce(Share::plus).map(Share::ratio)
+    }
+
+    /// What each share weighs in that figure. They add up to 1.
+    pub fn weights(&self, shares: &[(usize, Share)]) -> Vec<f64> {
+        let groups = self.groups(shares);
+        let weight = |&(history, share): &(usize, Share)| {
+            share.possible / groups[&self.group(history)].possible / groups.len() as f64
+        };
+        shares.iter().map(weight).collect()
+    }
+
+    fn groups(&self, shares: &[(usize, Share)]) -> BTreeMap<usize, Share> {
         let mut groups = BTreeMap::<usize, Share>::new();
         for &(history, share) in shares {
-            let group = if self.histories_weigh_alike { history } else { 0 };
-            groups.entry(group).and_modify(|sum| *sum = sum.plus(share)).or_insert(share);
+            groups
+                .entry(self.group(history))
+                .and_modify(|sum| *sum = sum.plus(share))
+                .or_insert(share);
         }
-        let ratios = groups.into_values().map(|sum| Share::of_one(sum.ratio()));
-        ratios.reduce(Share::plus).map(Share::ratio)
+        groups
+    }
+
+    fn group(&self, history: usize) -> usize {
+        if self.histories_weigh_alike { history } else { 0 }
     }
 }
 

@@ -10,6 +10,7 @@ use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use memsweep_domain::job::Stage;
 use memsweep_domain::money::Usd;
+use memsweep_domain::plan::Setting;
 use memsweep_domain::{BadInput, Format};
 
 use crate::place::{Place, Remote};
@@ -47,7 +48,12 @@ pub(crate) enum Command {
     },
     /// Print a sweep's scores and cost
     Report(Report),
-    /// Print one line for each question, system, model and repeat
+    /// Say how two systems, sweeps or revisions differ, and how surely
+    ///
+    /// Only questions that are scored on both sides count. With --fail-on-regression it is a gate:
+    /// it exits with 4 on a drop beyond --margin, and else with 3 if B lacks a score that A has.
+    Compare(Compare),
+    /// Print one line for each question, system, model and repeat, or a sheet of verdicts to label
     Export(Export),
     /// Print what one question retrieved, was asked, answered and judged
     Show(Show),
@@ -128,7 +134,7 @@ pub(crate) struct Subject {
 
 #[derive(Args)]
 pub(crate) struct Run {
-    /// How to print the report: text, json, md or csv
+    /// How to print the report: text, json, md, csv, html or latex
     #[arg(long, env = "MEMSWEEP_FORMAT", default_value = "text", value_parser = word::<Format>)]
     pub(crate) format: Format,
     /// With --coordinator: print the revision and return at once, leaving the sweep running
@@ -232,6 +238,9 @@ pub(crate) struct SweepFlags {
     /// Hits for each question [default: the benchmark's]
     #[arg(long, env = "MEMSWEEP_TOP_K", value_name = "N", value_delimiter = ',')]
     pub(crate) top_k: Vec<NonZeroUsize>,
+    /// Where contexts come from: search, or also readback for the waterfall [default: search]
+    #[arg(long, env = "MEMSWEEP_SETTING", value_delimiter = ',', value_parser = word::<Setting>)]
+    pub(crate) setting: Vec<Setting>,
     /// Answer models, as provider/model [default: none, which measures retrieval alone]
     #[arg(long, env = "MEMSWEEP_MODEL", value_delimiter = ',')]
     pub(crate) model: Vec<String>,
@@ -289,9 +298,42 @@ pub(crate) struct OnCluster {
 pub(crate) struct Report {
     #[command(flatten)]
     pub(crate) target: Target,
-    /// How to print it: text, json, md or csv
+    /// How to print it: text, json, md, csv, html or latex
     #[arg(long, env = "MEMSWEEP_FORMAT", default_value = "text", value_parser = word::<Format>)]
     pub(crate) format: Format,
+    /// In text and md, add the finer slices and the difference between every two systems
+    #[arg(long, env = "MEMSWEEP_FULL", value_parser = FalseyValueParser::new())]
+    pub(crate) full: bool,
+    /// Set the judges against your own labels: a filled-in sheet from `export --format verdicts`
+    #[arg(long, env = "MEMSWEEP_LABELS", value_name = "CSV")]
+    pub(crate) labels: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct Compare {
+    /// The baseline, as NAME, NAME@REVISION or either with :SYSTEM. A system alone will do if one sweep has it
+    #[arg(value_name = "A")]
+    pub(crate) baseline: String,
+    /// What is set against it, named likewise
+    #[arg(value_name = "B")]
+    pub(crate) other: String,
+    #[command(flatten)]
+    pub(crate) place: Place,
+    /// How to print it: text, json, md or latex
+    #[arg(long, env = "MEMSWEEP_COMPARE_FORMAT", default_value = "text", value_parser = word::<Format>)]
+    pub(crate) format: Format,
+    /// Exit with 4 if a score dropped by more than the margin, or 3 if B lacks scores
+    #[arg(long, env = "MEMSWEEP_FAIL_ON_REGRESSION", value_parser = FalseyValueParser::new())]
+    pub(crate) fail_on_regression: bool,
+    /// The drop, in points of 100, that is not yet a regression
+    #[arg(
+        long,
+        env = "MEMSWEEP_MARGIN",
+        value_name = "POINTS",
+        default_value_t = 0.0,
+        allow_negative_numbers = true
+    )]
+    pub(crate) margin: f64,
 }
 
 #[derive(Args)]
@@ -301,6 +343,12 @@ pub(crate) struct Export {
     /// How to print it
     #[arg(long, env = "MEMSWEEP_EXPORT_FORMAT", default_value = "jsonl", ignore_case = true)]
     pub(crate) format: ExportFormat,
+    /// How many verdicts to draw [default: 100]
+    #[arg(long, value_name = "N")]
+    pub(crate) size: Option<NonZeroUsize>,
+    /// The seed of that draw [default: 0]
+    #[arg(long, value_name = "N")]
+    pub(crate) seed: Option<u64>,
 }
 
 #[derive(Args)]
@@ -325,7 +373,10 @@ pub(crate) struct Show {
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum ExportFormat {
+    /// Every answer and its score
     Jsonl,
+    /// A CSV of checks for people to label, drawn across slices and verdicts
+    Verdicts,
 }
 
 /// One of the domain's words, with the nearest if it is misspelt.

@@ -67,6 +67,7 @@ async fn dispatch(command: Command) -> Result<Exit, Error> {
     match command {
         Command::Run(args) => return run::run(*args).await,
         Command::Watch(target) => return remote::watch(target).await,
+        Command::Compare(args) => return read::compare(args).await,
         Command::Clean(args) => return clean::command(args).await,
         Command::Plan(args) => return plan::command(*args).await,
         Command::Doctor(args) => return doctor::command(*args).await,

@@ -16,6 +16,7 @@ pub(crate) enum Exit {
     Failed = 1,
     BadInput = 2,
     Unscored = 3,
+    Regressed = 4,
 }
 
 impl From<Exit> for ExitCode {

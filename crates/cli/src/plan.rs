@@ -4,7 +4,6 @@ use memsweep_coordinator::Wishes;
 use memsweep_coordinator::prepare::Submission;
 use memsweep_domain::Format;
 use memsweep_proto::v1::Estimate;
-use memsweep_report::View;
 use memsweep_store::Ledger;
 
 use crate::args::{Plan, Subject};
@@ -60,7 +59,7 @@ async fn fly(pilot: Submission, found: &Found, wishes: &Wishes) -> Result<Exit, 
             progress::follow(client.clone(), started).await.map(|()| revision)?
         }
     };
-    if !read::render(found, &revision, View::Scores(Format::Json)).await?.has_unscored {
+    if !read::render(found, &revision, Format::Json.into()).await?.has_unscored {
         return Ok(Exit::Done);
     }
     say(format!("warning: some of the pilot failed; `memsweep report {revision}` says why"));

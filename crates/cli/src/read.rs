@@ -1,23 +1,59 @@
 //! The commands that only read.
 
-use memsweep_proto::v1::report_request::View as WireView;
+use std::num::NonZeroUsize;
+use std::path::Path;
+
+use memsweep_domain::{BadInput, input};
 use memsweep_proto::{Client, patiently, v1};
-use memsweep_report::{Rendered, View, Wanted};
+use memsweep_report::{Against, Labels, Rendered, View, Wanted};
 use memsweep_store::Ledger;
 use tonic::Status;
 
 use crate::args::{self, ExportFormat, Target};
-use crate::outcome::Error;
+use crate::outcome::{Error, Exit};
 use crate::output::print;
 use crate::place::Found;
 
+const SHEET_SIZE: NonZeroUsize = NonZeroUsize::new(100).unwrap();
+
 pub(crate) async fn report(args: args::Report) -> Result<(), Error> {
-    print_view(args.target, View::Scores(args.format)).await
+    let args::Report { target, format, full, labels } = args;
+    let labels = labels.map(|file| read_labels(&file).map_err(|error| error.at(file.display())));
+    let labels = labels.transpose()?.unwrap_or_default();
+    print_view(target, View::Scores { format, full, labels }).await
+}
+
+/// Ids and labels are ASCII, so it does not matter which code page a spreadsheet chose for the rest.
+fn read_labels(file: &Path) -> Result<Labels, BadInput> {
+    let bytes =
+        std::fs::read(file).map_err(|error| BadInput::new(format!("cannot be read: {error}")))?;
+    memsweep_report::read_labels(
+        &input::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes)),
+    )
 }
 
 pub(crate) async fn export(args: args::Export) -> Result<(), Error> {
-    let ExportFormat::Jsonl = args.format;
-    print_view(args.target, View::Export).await
+    let view = match (args.format, args.size, args.seed) {
+        (ExportFormat::Verdicts, size, seed) => {
+            View::Verdicts { size: size.unwrap_or(SHEET_SIZE), seed: seed.unwrap_or(0) }
+        }
+        (ExportFormat::Jsonl, None, None) => View::Export,
+        _ => return Err(BadInput::new("--size and --seed are for --format verdicts").into()),
+    };
+    print_view(args.target, view).await
+}
+
+pub(crate) async fn compare(args: args::Compare) -> Result<Exit, Error> {
+    let args::Compare { baseline, other, place, format, margin, fail_on_regression } = args;
+    let view = View::Comparison(Against { other, margin, format });
+    let comparison = render(&place.find().await?, &baseline, view).await?;
+    print(&comparison.text)?;
+    Ok(match comparison {
+        _ if !fail_on_regression => Exit::Done,
+        Rendered { regressed: true, .. } => Exit::Regressed,
+        Rendered { has_unscored: true, .. } => Exit::Unscored,
+        _ => Exit::Done,
+    })
 }
 
 pub(crate) async fn show(args: args::Show) -> Result<(), Error> {
@@ -34,25 +70,18 @@ pub(crate) async fn render(found: &Found, sweep: &str, view: View) -> Result<Ren
         }
         Found::Coordinator(client) => client,
     };
-    let view = match view {
-        View::Scores(format) => WireView::Scores(format.to_string()),
-        View::Export => WireView::Export("jsonl".into()),
-        View::Question(Wanted { question, benchmark, horizon, history, system }) => {
-            WireView::Question(v1::Question { id: question, benchmark, horizon, history, system })
-        }
-    };
-    let request = v1::ReportRequest { sweep: sweep.to_owned(), view: Some(view) };
+    let request = memsweep_coordinator::report_request(sweep, view);
     Ok(patiently(|| fetch(client.clone(), request.clone())).await?)
 }
 
 async fn fetch(mut client: Client, request: v1::ReportRequest) -> Result<Rendered, Status> {
     let mut pages = client.report(request).await?.into_inner();
-    let (mut text, mut has_unscored) = (Vec::new(), false);
+    let (mut text, mut rendered) = (Vec::new(), Rendered::default());
     while let Some(page) = pages.message().await? {
         text.extend(page.data);
-        has_unscored = page.has_unscored;
+        (rendered.has_unscored, rendered.regressed) = (page.has_unscored, page.regressed);
     }
-    Ok(Rendered { text: String::from_utf8_lossy(&text).into_owned(), has_unscored })
+    Ok(Rendered { text: String::from_utf8_lossy(&text).into_owned(), ..rendered })
 }
 
 async fn print_view(target: Target, view: View) -> Result<(), Error> {

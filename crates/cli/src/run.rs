@@ -6,7 +6,6 @@ use std::path::Path;
 use memsweep_coordinator::Wishes;
 use memsweep_coordinator::prepare::{Draft, Submission};
 use memsweep_domain::{BadInput, Format};
-use memsweep_report::View;
 use memsweep_store::Ledger;
 
 use crate::args::{Downloads, Run, Subject, WishFlags};
@@ -61,7 +60,7 @@ pub(crate) async fn run(args: Run) -> Result<Exit, Error> {
 
 /// Prints the report of a revision that is no longer running.
 pub(crate) async fn conclude(found: &Found, revision: &str, format: Format) -> Result<Exit, Error> {
-    let report = read::render(found, revision, View::Scores(format)).await?;
+    let report = read::render(found, revision, format.into()).await?;
     print(&report.text)?;
     if !report.has_unscored {
         return Ok(Exit::Done);

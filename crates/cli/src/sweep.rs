@@ -6,6 +6,7 @@ use memsweep_coordinator::prepare::{self, Draft, fill_from_env, read_text};
 use memsweep_domain::BadInput;
 use memsweep_domain::model::Provider;
 use memsweep_domain::money::Usd;
+use memsweep_domain::plan::Access;
 use memsweep_domain::sweep::{BenchmarkTable, List, Source, Sweep, SystemTable};
 use memsweep_gateway::Secret;
 use tempfile::TempDir;
@@ -89,6 +90,7 @@ fn apply(flags: SweepFlags, sweep: &mut Sweep, source: &mut Source) -> Result<()
         ("judges", "--judge", !flags.judge.is_empty()),
         ("systems", "--system", !flags.system.is_empty()),
         ("top_k", "--top-k", !flags.top_k.is_empty()),
+        ("settings", "--setting", !flags.setting.is_empty()),
         ("answer", "--model", !flags.model.is_empty()),
         ("repeats", "--repeats", flags.repeats.is_some()),
         ("stages", "--stages", !flags.stages.is_empty()),
@@ -116,6 +118,11 @@ fn apply(flags: SweepFlags, sweep: &mut Sweep, source: &mut Source) -> Result<()
     choose(&mut sweep.systems, &flags.system, |table| (&table.name, table.label.as_ref()), new);
     for table in &mut sweep.systems {
         replace(&mut table.top_k, &flags.top_k);
+        // The oracle and the floor have no memory of their own to read back.
+        let access = memsweep_systems::find(&table.name).map(|system| system.about().access);
+        if !matches!(access, Ok(Access::Evidence | Access::Nothing)) {
+            replace(&mut table.settings, &flags.setting);
+        }
     }
     replace(&mut sweep.answer.models, &flags.model);
     replace(&mut sweep.stages, &flags.stages);

@@ -9,5 +9,9 @@ crate::words! {
         Markdown = "md",
         /// For a spreadsheet.
         Csv = "csv",
+        /// For a browser: one file that works offline.
+        Html = "html",
+        /// For a paper.
+        Latex = "latex",
     }
 }

@@ -43,6 +43,13 @@ pub struct Session {
     pub turns: Vec<Turn>,
 }
 
+impl Session {
+    /// Its turns, one a line.
+    pub fn transcript(&self) -> String {
+        self.turns.iter().map(Turn::line).collect::<Vec<_>>().join("\n")
+    }
+}
+
 /// One message of a session.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Turn {
@@ -50,6 +57,16 @@ pub struct Turn {
     pub speaker: Speaker,
     /// What they said.
     pub text: String,
+}
+
+impl Turn {
+    /// What was said, after who said it.
+    pub fn line(&self) -> String {
+        match self.speaker {
+            Speaker::User => format!("User: {}", self.text),
+            Speaker::Assistant => format!("Assistant: {}", self.text),
+        }
+    }
 }
 
 crate::words! {

@@ -54,6 +54,8 @@ crate::words! {
         /// One fair protocol for each benchmark: the same prompt and `top_k` for every system.
         #[default]
         Standard = "standard",
+        /// The reference harness's choices, to compare with published figures.
+        Paper = "paper",
     }
 }
 

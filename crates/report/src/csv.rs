@@ -2,8 +2,9 @@
 
 use crate::Report;
 use crate::breakdown::{By, Row};
+use crate::sheet::{self, text};
 
-const HEADER: [&str; 24] = [
+const HEADER: [&str; 25] = [
     "sweep",
     "revision",
     "benchmark",
@@ -28,11 +29,13 @@ const HEADER: [&str; 24] = [
     "question_seconds_p50",
     "question_seconds_p95",
     "question_seconds_p99",
+    "repeats_sd",
 ];
 
 pub(crate) fn write(report: &Report) -> String {
     let number = |value: Option<f64>| value.map(|value| value.to_string()).unwrap_or_default();
-    let rows = report.scores.iter().map(|score| {
+    let rows = report.scores.iter().chain(&report.over_horizons).map(|score| {
+        let figure = &score.figure;
         let cost = report.breakdown.iter().find(|row| {
             row.by == [By::Horizon, By::System]
                 && [&row.benchmark, &row.horizon, &row.system].map(Option::as_ref)
@@ -49,13 +52,13 @@ pub(crate) fn write(report: &Report) -> String {
             score.setting.to_string(),
             text(score.answer_model.as_deref().unwrap_or_default()),
             text(&score.slice),
-            score.metric.to_owned(),
-            number(score.value),
-            number(score.ci95.map(|[low, _]| low)),
-            number(score.ci95.map(|[_, high]| high)),
-            score.n.to_string(),
-            score.unscored.to_string(),
-            score.not_applicable.to_string(),
+            score.metric.clone(),
+            number(figure.value),
+            number(figure.ci95.map(|[low, _]| low)),
+            number(figure.ci95.map(|[_, high]| high)),
+            figure.n.to_string(),
+            figure.unscored.to_string(),
+            figure.not_applicable.to_string(),
             report.sampling.map(|sampling| sampling.limit.to_string()).unwrap_or_default(),
             report.sampling.is_some_and(|sampling| sampling.smoke).to_string(),
             of_system(|row| row.usd_paid),
@@ -65,17 +68,8 @@ pub(crate) fn write(report: &Report) -> String {
             of_system(|row| Some(row.question_seconds?.p50)),
             of_system(|row| Some(row.question_seconds?.p95)),
             of_system(|row| Some(row.question_seconds?.p99)),
+            number(figure.repeats.as_ref().map(|spread| spread.sd)),
         ]
     });
-    let mut writer = ::csv::Writer::from_writer(Vec::new());
-    for row in [HEADER.map(str::to_owned)].into_iter().chain(rows) {
-        writer.write_record(row).expect("rows of one length, written to memory");
-    }
-    String::from_utf8(writer.into_inner().expect("memory")).expect("it was text")
-}
-
-/// A spreadsheet would run a cell that starts like a formula.
-fn text(cell: &str) -> String {
-    let cell = memsweep_domain::input::printable(cell);
-    if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
+    sheet::write(HEADER, rows)
 }

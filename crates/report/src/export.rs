@@ -5,6 +5,7 @@ use memsweep_domain::plan::Setting;
 use memsweep_store::{Error, Ledger, Revision};
 use serde::Serialize;
 
+use crate::blame::{self, Step};
 use crate::trace;
 
 /// Nothing here depends on timing or chance, so two runs of one sweep can be compared with `diff`.
@@ -24,6 +25,7 @@ struct Row<'a> {
     question: &'a str,
     slices: &'a [String],
     sessions_cut: Option<usize>,
+    missed_at: Option<Step>,
 }
 
 /// One line for each question, system, answer model and repeat.
@@ -31,7 +33,7 @@ pub(crate) fn export(ledger: &Ledger, revision: &Revision) -> Result<String, Err
     let mut lines = String::new();
     for history in trace::histories(ledger, revision) {
         let history = history?;
-        for trace in &history.traces {
+        for (trace, course) in history.traces.iter().zip(blame::courses(&history)?) {
             let (question, system) = (history.question(trace), history.system(trace));
             let answer = trace.answer.as_ref().ok();
             let row = Row {
@@ -49,6 +51,7 @@ pub(crate) fn export(ledger: &Ledger, revision: &Revision) -> Result<String, Err
                 question: &question.query.text,
                 slices: &question.slices,
                 sessions_cut: answer.map(|answer| answer.hits_cut),
+                missed_at: course.and_then(|course| course.missed_at),
             };
             lines += &serde_json::to_string(&row).expect("plain data serializes");
             lines.push('\n');

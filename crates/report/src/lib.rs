@@ -1,22 +1,36 @@
 //! What a revision found, read from the ledger.
 //!
 //! - `trace` follows each cell's jobs to a score, or to the reason why there is none.
-//! - `scores` pools those into figures, and `notes`, `memories` and `provenance` say what stands behind them.
-//! - `breakdown` pools their cost and latency.
-//! - `page` and `bill` lay the report out for people, and `csv` for spreadsheets.
+//! - `marks` keeps what each question gave. `scores` pools those, `difference` pairs them, and
+//!   `leaderboard` and `compare` say who is better. `stats` has the mathematics.
+//! - `blame` and `waterfall` say where a question was lost; `judging` and `labels` how far to trust a verdict.
+//! - `notes`, `memories` and `provenance` say what stands behind the figures, and `breakdown` what they cost.
+//! - `page` and `html` lay the report out for people, and `csv` and `sheet` for spreadsheets.
 //! - `export` gives every cell, and `show` one question in full.
 
-mod bill;
+mod blame;
 mod breakdown;
+mod compare;
 mod csv;
+mod difference;
 mod export;
+mod html;
+mod judging;
+mod labels;
+mod leaderboard;
+mod marks;
 mod memories;
 mod notes;
 mod page;
 mod provenance;
 mod scores;
+mod sheet;
 mod show;
+mod stats;
 mod trace;
+mod waterfall;
+
+use std::num::NonZeroUsize;
 
 use memsweep_domain::Format;
 use memsweep_domain::job::Stage;
@@ -24,13 +38,19 @@ use memsweep_domain::plan::Sampling;
 use memsweep_store::{Cost, Error, Ledger, Revision};
 use serde::Serialize;
 
+pub use compare::Against;
+pub use labels::{Labels, read_labels};
 pub use show::Wanted;
 
 use breakdown::{Breakdown, Row};
+use judging::{Agreement, Judging};
+use leaderboard::Leaderboard;
+use marks::Marks;
 use memories::Memories;
 use notes::{Notes, Unscored};
 use provenance::Provenance;
-use scores::{Score, Scores};
+use scores::Score;
+use waterfall::Waterfall;
 
 /// Goes up only when a program written against the JSON would misread it.
 const FORMAT_VERSION: u32 = 1;
@@ -39,11 +59,33 @@ const FORMAT_VERSION: u32 = 1;
 #[derive(Debug, Clone)]
 pub enum View {
     /// Its scores and cost.
-    Scores(Format),
+    Scores {
+        /// How to write them.
+        format: Format,
+        /// In text and Markdown, the finer slices and every pair of systems too.
+        full: bool,
+        /// What people said of some verdicts, to set the judges against.
+        labels: Labels,
+    },
     /// One JSON line for each question, system, answer model and repeat.
     Export,
     /// One question in full.
     Question(Wanted),
+    /// A sheet of checks for people to label.
+    Verdicts {
+        /// The most rows.
+        size: NonZeroUsize,
+        /// The same seed draws the same rows.
+        seed: u64,
+    },
+    /// Its scores as the baseline for others.
+    Comparison(Against),
+}
+
+impl From<Format> for View {
+    fn from(format: Format) -> Self {
+        Self::Scores { format, full: false, labels: Labels::new() }
+    }
 }
 
 /// A view, written out.
@@ -53,26 +95,39 @@ pub struct Rendered {
     pub text: String,
     /// Whether the scores lack a question that the run was to give a figure for.
     pub has_unscored: bool,
+    /// Whether a comparison found a drop beyond its margin.
+    pub regressed: bool,
 }
 
 /// Reads the revision that a user means by `NAME` or `NAME@NUMBER`, finished or not.
 pub fn render(ledger: &Ledger, sweep: &str, view: &View) -> Result<Rendered, Error> {
-    let revision = ledger.find(sweep)?;
-    let plain = |text| Rendered { text, has_unscored: false };
+    let revision = || ledger.find(sweep);
+    let plain = |text| Rendered { text, ..Rendered::default() };
     match view {
-        View::Export => export::export(ledger, &revision).map(plain),
-        View::Question(wanted) => show::show(ledger, &revision, wanted).map(plain),
-        View::Scores(format) => {
-            let report = Report::new(ledger, &revision)?;
+        View::Export => export::export(ledger, &revision()?).map(plain),
+        View::Question(wanted) => show::show(ledger, &revision()?, wanted).map(plain),
+        View::Verdicts { size, seed } => {
+            labels::draw(ledger, &revision()?, *size, *seed).map(plain)
+        }
+        View::Comparison(against) => compare::compare(ledger, sweep, against),
+        View::Scores { format, full, labels } => {
+            let revision = revision()?;
+            let report = Report::new(ledger, &revision, labels)?;
             let text = match format {
-                Format::Text => page::text(&report),
-                Format::Markdown => page::markdown(&report),
+                Format::Text => page::text::write(page::blocks(&report, *full)),
+                Format::Markdown => page::markdown::write(page::blocks(&report, *full)),
+                Format::Latex => page::latex::write(page::blocks(&report, true)),
+                Format::Html => html::write(ledger, &revision, &report)?,
                 Format::Csv => csv::write(&report),
-                Format::Json => serde_json::to_string_pretty(&report).expect("plain data") + "\n",
+                Format::Json => json(&report),
             };
-            Ok(Rendered { text, has_unscored: !report.unscored.is_empty() })
+            Ok(Rendered { has_unscored: !report.unscored.is_empty(), ..plain(text) })
         }
     }
+}
+
+fn json(document: &impl Serialize) -> String {
+    serde_json::to_string_pretty(document).expect("plain data serializes") + "\n"
 }
 
 /// A revision's scores and cost. Its JSON is the public report.
@@ -85,6 +140,10 @@ struct Report {
     complete: bool,
     sampling: Option<Sampling>,
     scores: Vec<Score>,
+    over_horizons: Vec<Score>,
+    leaderboards: Vec<Leaderboard>,
+    waterfall: Vec<waterfall::Row>,
+    agreement: Vec<Agreement>,
     cost: Cost,
     breakdown: Vec<Row>,
     unscored: Vec<Unscored>,
@@ -94,17 +153,20 @@ struct Report {
 
 impl Report {
     /// Reads a revision as it stands, whether or not it has finished.
-    fn new(ledger: &Ledger, revision: &Revision) -> Result<Self, Error> {
-        let (mut scores, mut notes) = (Scores::default(), Notes::default());
+    fn new(ledger: &Ledger, revision: &Revision, labels: &Labels) -> Result<Self, Error> {
+        let (mut marks, mut notes) = (Marks::default(), Notes::default());
         let (mut provenance, mut breakdown) = (Provenance::new(revision), Breakdown::default());
-        let mut memories = Memories::default();
+        let (mut memories, mut waterfall) = (Memories::default(), Waterfall::default());
+        let mut judging = Judging::new(labels);
         for history in trace::histories(ledger, revision) {
             let history = history?;
-            scores.add(&history)?;
+            marks.add(&history)?;
             notes.add(&history);
             provenance.add(&history);
             breakdown.add(&history)?;
             memories.add(&history)?;
+            waterfall.add(&history)?;
+            judging.add(&history);
         }
         for (model, hosts) in breakdown.hosts() {
             provenance.models.entry(model.clone()).or_default().hosts.clone_from(hosts);
@@ -112,18 +174,33 @@ impl Report {
         let (plan, unscored) = (&revision.plan, notes.unscored());
         let natural_end = if plan.readers.is_empty() { Stage::Search } else { Stage::Judge };
         let stopped_early = !plan.runs(natural_end);
+        let (series, breakdown) = (marks.finish(), breakdown.finish());
+        let (scores, leaderboards) =
+            (scores::by_horizon(&series), leaderboard::all(&series, &breakdown));
+        let (agreement, stray_labels) = judging.finish(plan)?;
+        let waterfall = waterfall.finish(plan);
+        let notes = [
+            notes.finish(plan, stopped_early, &provenance),
+            memories.warnings(plan),
+            stray_labels.into_iter().collect(),
+            notes::about_waterfall(plan, &waterfall).into_iter().collect(),
+            notes::about_statistics(&scores, &leaderboards),
+        ];
         Ok(Self {
             format_version: FORMAT_VERSION,
             sweep: plan.name.clone(),
             revision: revision.number,
             complete: unscored.is_empty() && !stopped_early && !plan.pilot,
             sampling: plan.sampling,
-            scores: scores.finish(),
+            scores,
+            over_horizons: scores::over_horizons(&series),
+            leaderboards,
+            waterfall,
+            agreement,
             cost: ledger.cost(&plan.name)?,
+            breakdown,
             unscored,
-            notes: [notes.finish(plan, stopped_early, &provenance), memories.warnings(plan)]
-                .concat(),
-            breakdown: breakdown.finish(),
+            notes: notes.concat(),
             provenance,
         })
     }

@@ -8,8 +8,13 @@ use memsweep_domain::job::Stage;
 use memsweep_domain::plan::{Access, Plan, Sampling};
 use serde::Serialize;
 
+use crate::leaderboard::Leaderboard;
+use crate::marks::Depth;
 use crate::provenance::Provenance;
+use crate::scores::Score;
+use crate::stats::{Method, RESAMPLES, SEED};
 use crate::trace::History;
+use crate::{blame, waterfall};
 
 /// The rows of the export that one reason left without a score.
 #[derive(Debug, Clone, Serialize)]
@@ -165,4 +170,35 @@ fn about_judging(plan: &Plan) -> Vec<String> {
         notes.push("The sweep has no floor: some points can be had with no memory at all.".into());
     }
     notes
+}
+
+pub(crate) fn about_waterfall(plan: &Plan, rows: &[waterfall::Row]) -> Option<String> {
+    let lacks_oracle = !rows.is_empty() && blame::oracle(plan).is_none();
+    lacks_oracle.then(|| {
+        "P_preserve and P_retrieve need the system `oracle`, which the sweep lacks.".into()
+    })
+}
+
+pub(crate) fn about_statistics(scores: &[Score], boards: &[Leaderboard]) -> Vec<String> {
+    let overall = scores.iter().filter(|score| score.depth == Depth::All);
+    let used = |method| overall.clone().any(|score| score.figure.ci95_method == Some(method));
+    let pairs = boards.iter().flat_map(|board| &board.pairs);
+    let (tests, uneven) = (pairs.clone().count(), pairs.filter(|pair| pair.left_out > 0).count());
+    let notes = [
+        (used(Method::ClusteredT), "Brackets are 95% t-intervals, clustered by history.".to_owned()),
+        (
+            used(Method::Bootstrap),
+            format!("Headline intervals are the paper's: {RESAMPLES} resamples of questions within main slices, seed {SEED}. They ignore that questions share histories."),
+        ),
+        (
+            used(Method::Questions),
+            "With one history, or no spread, a 95% interval takes questions as independent, and says nothing of other histories.".to_owned(),
+        ),
+        (
+            tests > 0,
+            format!("A rank such as 1-3 is a tie. Systems are compared on the questions scored on both sides, with Holm's correction over {tests} pairs."),
+        ),
+        (uneven > 0, format!("{uneven} of those pairs leave out questions that only one side has a score for.")),
+    ];
+    notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
 }

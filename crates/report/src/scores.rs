@@ -1,20 +1,16 @@
-//! Pooling questions into figures, each with a count of the questions that it lacks.
+//! Pooling marks into figures, each with its interval and a count of the questions that it lacks.
 
 use std::collections::BTreeMap;
 
-use memsweep_benchmarks::{Metric, Share};
-use memsweep_domain::history::Hit;
-use memsweep_domain::job::Stage;
+use itertools::Itertools;
+use memsweep_benchmarks::OverHorizons;
 use memsweep_domain::plan::Setting;
-use memsweep_domain::{Failure, Key, Reason};
-use memsweep_store::Error;
 use serde::Serialize;
 
-use crate::trace::{History, Trace};
+use crate::marks::{self, Depth, Mark, Part, Series, Slice};
+use crate::stats::{self, Method};
 
-pub(crate) const ALL: &str = "all";
-
-/// One figure of the report.
+/// One figure of the report, and what it is of.
 #[derive(Debug, Clone, Serialize)]
 pub(crate) struct Score {
     pub(crate) benchmark: String,
@@ -24,192 +20,148 @@ pub(crate) struct Score {
     /// `None` on a retrieval metric.
     pub(crate) answer_model: Option<String>,
     pub(crate) slice: String,
-    pub(crate) metric: &'static str,
+    pub(crate) metric: String,
+    #[serde(flatten)]
+    pub(crate) figure: Figure,
+    #[serde(skip)]
+    pub(crate) depth: Depth,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub(crate) struct Figure {
     /// From 0 to 100. `None` if no question was scored.
     pub(crate) value: Option<f64>,
     pub(crate) ci95: Option<[f64; 2]>,
+    pub(crate) ci95_method: Option<Method>,
     pub(crate) n: usize,
     pub(crate) unscored: usize,
     pub(crate) not_applicable: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) repeats: Option<Spread>,
 }
 
-/// What one question gives to one metric.
-#[derive(Debug, Clone, Copy)]
-enum Part {
-    Scored(Share),
-    Unscored,
-    NotApplicable,
+/// The same figure, on the same questions, from each repeat alone.
+#[derive(Debug, Clone, Serialize)]
+pub(crate) struct Spread {
+    pub(crate) values: Vec<f64>,
+    pub(crate) sd: f64,
 }
 
-/// A figure's place in the report. The order of the fields is the order of the rows.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Position {
-    benchmark: usize,
-    horizon: usize,
-    system: usize,
-    /// Retrieval metrics come after every reader's.
-    reader: usize,
-    metric: usize,
-    /// `all`, then main slices, then finer ones.
-    slice: (u8, String),
+pub(crate) fn percent(share: f64) -> f64 {
+    share * 100.0
 }
 
-struct Tally {
-    score: Score,
-    metric: &'static Metric,
-    /// The benchmark's own metric is shown even where it applies to nothing.
-    headline: bool,
-    shares: Vec<(usize, Share)>,
-}
-
-#[derive(Default)]
-pub(crate) struct Scores(BTreeMap<Position, Tally>);
-
-impl Scores {
-    pub(crate) fn add(&mut self, history: &History<'_>) -> Result<(), Error> {
-        let (about, plan) = (history.benchmark.about(), history.plan);
-        let mut last_read = None;
-        for repeats in history.traces.chunk_by(|_, next| next.cell.repeat > 0) {
-            let first = &repeats[0];
-            if plan.runs(Stage::Judge) {
-                let parts: Vec<_> = repeats.iter().map(|trace| judged(history, trace)).collect();
-                self.tally(history, first, first.cell.reader, about.metrics, &parts);
-            }
-            if plan.runs(Stage::Search) && first.cell.reader.unwrap_or(0) == 0 {
-                let parts = repeats.iter().map(|trace| retrieved(history, trace, &mut last_read));
-                let parts: Vec<_> = parts.collect::<Result<_, _>>()?;
-                self.tally(history, first, None, about.retrieval_metrics, &parts);
-            }
-        }
-        Ok(())
-    }
-
-    pub(crate) fn finish(self) -> Vec<Score> {
-        let tallies = self.0.into_values();
-        let shown = tallies.filter(|t| t.headline || !t.shares.is_empty() || t.score.unscored > 0);
-        let score = |Tally { score, metric, shares, .. }| Score {
-            value: metric.pool(&shares).map(|share| share * 100.0),
+impl Figure {
+    pub(crate) fn of(series: &Series<'_>, marks: &[&Mark<'_>]) -> Self {
+        let shares =
+            marks.iter().filter_map(|m| Some((&*m.question, m.part.share()?))).collect_vec();
+        let value = series.pool(&shares);
+        let interval = value.map(|_| stats::of_score(&series.observe(&shares), series.method));
+        let unscored = marks.iter().filter(|mark| matches!(mark.part, Part::Unscored)).count();
+        Self {
+            value: value.map(percent),
+            ci95: interval.map(|interval| interval.ends.map(percent)),
+            ci95_method: interval.map(|interval| interval.method),
             n: shares.len(),
-            ..score
-        };
-        shown.map(score).collect()
+            unscored,
+            not_applicable: marks.len() - shares.len() - unscored,
+            repeats: Spread::of(series, marks),
+        }
     }
 
-    /// Counts one question in each of its slices. `repeats` has a part for each metric, each time.
-    fn tally(
-        &mut self,
-        history: &History<'_>,
-        trace: &Trace,
-        reader: Option<usize>,
-        metrics: &'static [Metric],
-        repeats: &[Vec<Part>],
-    ) {
-        let (cell, horizon, system) = (trace.cell, &history.data.horizon, history.system(trace));
-        let first_of_horizon = history.variant.histories.iter().position(|h| h.horizon == *horizon);
-        let own = history.question(trace).slices.iter().enumerate();
-        let slices = own.map(|(index, slice)| (if index == 0 { 1 } else { 2 }, slice.as_str()));
-        for (rank, slice) in [(0, ALL)].into_iter().chain(slices) {
-            for (index, metric) in metrics.iter().enumerate() {
-                let position = Position {
-                    benchmark: cell.benchmark,
-                    horizon: first_of_horizon.unwrap_or(0),
-                    system: cell.system,
-                    reader: reader.unwrap_or(usize::MAX),
-                    metric: index,
-                    slice: (rank, slice.to_owned()),
-                };
-                let tally = self.0.entry(position).or_insert_with(|| Tally {
-                    score: Score {
-                        benchmark: history.variant.label.clone(),
-                        horizon: horizon.clone(),
-                        system: system.label.clone(),
-                        setting: system.setting,
-                        answer_model: reader.and(history.reader(trace)).map(str::to_owned),
-                        slice: slice.to_owned(),
-                        metric: metric.name,
-                        value: None,
-                        ci95: None,
-                        n: 0,
-                        unscored: 0,
-                        not_applicable: 0,
-                    },
-                    metric,
-                    headline: index == 0 && (reader.is_some() || !history.plan.runs(Stage::Judge)),
-                    shares: Vec::new(),
-                });
-                match over_repeats(repeats.iter().map(|parts| parts[index])) {
-                    Part::Scored(share) => tally.shares.push((cell.history, share)),
-                    Part::Unscored => tally.score.unscored += 1,
-                    Part::NotApplicable => tally.score.not_applicable += 1,
-                }
+    /// A sum that lacked a horizon would pass for a lower score, so it has no value.
+    fn sum(figures: &[Self]) -> Self {
+        let parts: Option<Vec<_>> = figures.iter().map(|f| f.value.zip(f.ci95)).collect();
+        let count = |of: fn(&Self) -> usize| figures.iter().map(of).sum();
+        let methods = figures.iter().map(|figure| figure.ci95_method);
+        Self {
+            value: parts.as_ref().map(|parts| parts.iter().map(|(value, _)| value).sum()),
+            ci95: parts.as_deref().map(stats::of_sum),
+            ci95_method: parts.and(methods.max_by_key(|m| *m == Some(Method::Questions)).flatten()),
+            n: count(|figure| figure.n),
+            unscored: count(|figure| figure.unscored),
+            not_applicable: count(|figure| figure.not_applicable),
+            repeats: None,
+        }
+    }
+}
+
+impl Spread {
+    fn of(series: &Series<'_>, marks: &[&Mark<'_>]) -> Option<Self> {
+        let scored = || marks.iter().filter(|mark| mark.part.share().is_some());
+        let alone = |repeat: usize| {
+            let shares = scored().filter_map(|m| Some((&*m.question, m.repeats[repeat].share()?)));
+            series.pool(&shares.collect_vec()).map(percent)
+        };
+        let values = (0..scored().next()?.repeats.len()).filter_map(alone).collect_vec();
+        (values.len() > 1).then(|| Self { sd: stats::deviation(&values), values })
+    }
+}
+
+/// By benchmark, horizon, system, reader, metric and slice.
+pub(crate) fn by_horizon(all: &[Series<'_>]) -> Vec<Score> {
+    let mut scores = Vec::new();
+    for of_benchmark in all.chunk_by(|a, b| std::ptr::eq(a.benchmark, b.benchmark)) {
+        for horizon in marks::horizons(of_benchmark[0].benchmark) {
+            for series in of_benchmark {
+                let figure = |marks: &[&Mark<'_>]| Figure::of(series, marks);
+                scores.extend(by_slice(series, Some(horizon), series.metric.name, figure));
             }
         }
     }
+    scores
 }
 
-/// A question counts once, as the mean of its repeats, and only if every one was scored.
-fn over_repeats(parts: impl ExactSizeIterator<Item = Part>) -> Part {
-    let (repeats, mut sum) = (parts.len() as f64, Share { earned: 0.0, possible: 0.0 });
-    for part in parts {
-        let Part::Scored(share) = part else { return part };
-        sum = Share { earned: sum.earned + share.earned, possible: sum.possible + share.possible };
+/// For each benchmark with several horizons, the figures that its paper makes of them.
+pub(crate) fn over_horizons(all: &[Series<'_>]) -> Vec<Score> {
+    let mut scores = Vec::new();
+    for series in all {
+        let (horizons, metric) = (marks::horizons(series.benchmark), series.metric.name);
+        let sum = |marks: &[&Mark<'_>]| {
+            let at = |horizon: &&str| {
+                let marks = marks.iter().filter(|mark| mark.question.horizon == *horizon);
+                Figure::of(series, &marks.copied().collect_vec())
+            };
+            Figure::sum(&horizons.iter().map(at).collect_vec())
+        };
+        scores.extend(match series.reporting.over_horizons {
+            _ if horizons.len() == 1 => continue,
+            OverHorizons::Pooled => by_slice(series, None, metric, |m| Figure::of(series, m)),
+            OverHorizons::Summed if !series.is_headline => continue,
+            OverHorizons::Summed => by_slice(series, None, &format!("{metric}_sum"), sum),
+        });
     }
-    Part::Scored(Share { earned: sum.earned / repeats, possible: sum.possible / repeats })
+    scores
 }
 
-fn judged(history: &History<'_>, trace: &Trace) -> Vec<Part> {
-    let (benchmark, question) = (history.benchmark, history.question(trace));
-    let with_no_pass = || {
-        let checks = benchmark.checks(&question.query.text, &question.rubric, "")?;
-        benchmark.score(question, &vec![false; checks.len()])
-    };
-    parts(trace.shares.clone(), benchmark.about().metrics.len(), with_no_pass)
+/// What reports call one horizon, or all of them together.
+pub(crate) fn horizon_name(series: &Series<'_>, horizon: Option<&str>) -> String {
+    horizon.map_or_else(|| marks::horizons(series.benchmark).join("+"), str::to_owned)
 }
 
-/// `last_read` saves reading a context again for each question that shares it.
-fn retrieved(
-    history: &History<'_>,
-    trace: &Trace,
-    last_read: &mut Option<(Key, Vec<Hit>)>,
-) -> Result<Vec<Part>, Error> {
-    let measure = |hits| history.benchmark.measure_retrieval(history.question(trace), hits);
-    let shares = match trace.context.clone() {
-        Ok(context) => match last_read.take().filter(|(read, _)| *read == context) {
-            Some(read) => measure(&last_read.insert(read).1),
-            None => measure(&last_read.insert((context, history.hits(context)?)).1),
-        },
-        Err(failure) => Err(failure),
-    };
-    let (metrics, system) = (history.benchmark.about().retrieval_metrics, history.system(trace));
-    // Hits that name no session would count as having missed every one.
-    let is_blind = !system.can.provenance && system.setting == Setting::Search;
-    let parts = parts(shares, metrics.len(), || measure(&[])).into_iter().zip(metrics);
-    Ok(parts
-        .map(
-            |(part, metric)| {
-                if is_blind && metric.needs_provenance { Part::NotApplicable } else { part }
-            },
-        )
-        .collect())
-}
-
-/// A failure leaves a question unscored on the metrics that would have applied to it, which are
-/// those that a `dry_run` gives a figure for.
-fn parts(
-    shares: Result<Vec<Option<Share>>, Failure>,
-    metrics: usize,
-    dry_run: impl FnOnce() -> Result<Vec<Option<Share>>, Failure>,
-) -> Vec<Part> {
-    let each = |shares: Vec<Option<Share>>, part: fn(Share) -> Part| {
-        shares.into_iter().map(|share| share.map_or(Part::NotApplicable, part)).collect()
-    };
-    match shares {
-        Ok(shares) => each(shares, Part::Scored),
-        Err(failure) if failure.reason == Reason::NotApplicable => {
-            vec![Part::NotApplicable; metrics]
-        }
-        Err(_) => {
-            dry_run().map_or(vec![Part::Unscored; metrics], |dry| each(dry, |_| Part::Unscored))
+/// The headline metric is given even where it applies to nothing.
+fn by_slice(
+    series: &Series<'_>,
+    horizon: Option<&str>,
+    metric: &str,
+    figure: impl Fn(&[&Mark<'_>]) -> Figure,
+) -> Vec<Score> {
+    let mut slices = BTreeMap::<Slice<'_>, Vec<_>>::new();
+    for mark in series.at(horizon) {
+        for slice in marks::slices(&mark.question.slices) {
+            slices.entry(slice).or_default().push(mark);
         }
     }
+    let scores = slices.into_iter().map(|((depth, slice), marks)| Score {
+        benchmark: series.benchmark.label.clone(),
+        horizon: horizon_name(series, horizon),
+        system: series.system.label.clone(),
+        setting: series.system.setting,
+        answer_model: series.reader.map(|reader| reader.name.clone()),
+        slice: slice.to_owned(),
+        metric: metric.to_owned(),
+        figure: figure(&marks),
+        depth,
+    });
+    scores.filter(|s| series.is_headline || s.figure.n + s.figure.unscored > 0).collect()
 }

@@ -6,10 +6,11 @@ use itertools::Itertools;
 use memsweep_benchmarks::{Check, answer_prompt, lay_out};
 use memsweep_domain::history::{Hit, Question};
 use memsweep_domain::input::{self, excerpt, printable};
-use memsweep_domain::job::{Answered, Vote};
+use memsweep_domain::job::{Answered, Verdict};
 use memsweep_domain::{BadInput, Failure};
 use memsweep_store::{Error, Ledger, Revision};
 
+use crate::blame;
 use crate::trace::{self, History, Trace};
 
 /// Which question to show. Names match in any letter case.
@@ -54,9 +55,12 @@ pub(crate) fn show(ledger: &Ledger, revision: &Revision, wanted: &Wanted) -> Res
             Some(_) if !page.is_empty() => others.push(place),
             Some(index) => {
                 page = heading(&place, &history.questions[index]);
-                let traces = history.traces.iter().filter(|trace| trace.cell.question == index);
-                for trace in traces.filter(|trace| system(&history.system(trace).label)) {
-                    page += &cell(&history, trace)?;
+                for (trace, course) in history.traces.iter().zip(blame::courses(&history)?) {
+                    if trace.cell.question == index && system(&history.system(trace).label) {
+                        page += &cell(&history, trace)?;
+                        let step = course.and_then(|course| course.missed_at);
+                        page.extend(step.map(|step| format!("Missed: {}\n", step.words())));
+                    }
                 }
             }
         }
@@ -160,26 +164,20 @@ fn judged(history: &History<'_>, trace: &Trace, answer: &Answered) -> String {
             }
             lines += if *passes_on { "" } else { "(passes if the judge says no)\n" };
         }
-        for (judge, votes) in history.variant.judges.iter().zip(&trace.votes) {
-            let _ = writeln!(
-                lines,
-                "{} -> {}",
-                judge.name,
-                vote(votes.as_ref().map(|votes| votes.get(index)))
-            );
+        for (judge, cast) in history.variant.judges.iter().zip(trace.votes_on(index)) {
+            let _ = writeln!(lines, "{} -> {}", judge.name, vote(cast));
         }
         page += &part(&format!("Check {}", index + 1), &lines);
     }
     page
 }
 
-fn vote(vote: Result<Option<&Vote>, &Failure>) -> String {
+fn vote(vote: Result<&Verdict, Failure>) -> String {
     match vote {
-        Ok(Some(Ok(verdict))) => {
+        Ok(verdict) => {
             format!("{}: {}", if verdict.passed { "pass" } else { "fail" }, verdict.grounds)
         }
-        Ok(Some(Err(failure))) | Err(failure) => format!("no vote ({failure})"),
-        Ok(None) => "no vote".to_owned(),
+        Err(failure) => format!("no vote ({failure})"),
     }
 }
 

@@ -1,12 +1,20 @@
 //! Following each cell's jobs to a score, or to the first failure on the way.
 
+use std::cell::RefCell;
+use std::num::NonZeroUsize;
+use std::rc::Rc;
+
+use lru::LruCache;
 use memsweep_benchmarks::{Benchmark, Share, decide};
 use memsweep_domain::history::{Hit, Question};
-use memsweep_domain::job::{Answered, Output, Stage, Vote};
+use memsweep_domain::job::{Answered, Output, Stage, Verdict, Vote};
 use memsweep_domain::plan::{BenchmarkVariant, Cell, HistoryRef, Plan, SystemVariant};
 use memsweep_domain::service::Remarks;
 use memsweep_domain::{Failure, Key, Reason};
 use memsweep_store::{Error, Ledger, Revision, Standing};
+
+/// A whole history is every question's context, and should not be read again for each.
+const CONTEXTS_KEPT: NonZeroUsize = NonZeroUsize::new(64).unwrap();
 
 /// One history of one benchmark, with all of its cells.
 pub(crate) struct History<'a> {
@@ -15,9 +23,12 @@ pub(crate) struct History<'a> {
     pub(crate) benchmark: &'static dyn Benchmark,
     pub(crate) variant: &'a BenchmarkVariant,
     pub(crate) data: &'a HistoryRef,
+    /// Its place among the benchmark's histories.
+    pub(crate) index: usize,
     pub(crate) questions: Vec<Question>,
     /// By system, question, reader and repeat.
     pub(crate) traces: Vec<Trace>,
+    contexts: RefCell<LruCache<Key, Rc<Vec<Hit>>>>,
 }
 
 /// What became of one cell. Once a step has failed, each later one holds the same failure.
@@ -60,8 +71,17 @@ impl Trace {
 
     /// The headline metric, from 0 to 1.
     pub(crate) fn score(&self) -> Option<f64> {
-        let share = (*self.shares.as_ref().ok()?.first()?)?;
-        Some(share.earned / share.possible)
+        self.shares.as_ref().ok()?.first()?.map(Share::ratio)
+    }
+
+    /// Each judge's vote on one check.
+    pub(crate) fn votes_on(&self, check: usize) -> impl Iterator<Item = Result<&Verdict, Failure>> {
+        self.votes.iter().map(move |judge| {
+            match judge.as_ref().map_err(Failure::clone)?.get(check) {
+                Some(vote) => vote.as_ref().map_err(Failure::clone),
+                None => Err(Failure::internal("a vote is missing")),
+            }
+        })
     }
 }
 
@@ -91,8 +111,10 @@ impl<'a> History<'a> {
             benchmark: memsweep_benchmarks::find(&variant.name)?,
             variant,
             data,
+            index,
             questions: ledger.document(data.questions)?,
             traces: Vec::new(),
+            contexts: LruCache::new(CONTEXTS_KEPT).into(),
         };
         for (cell, jobs) in ledger.cells(revision.id, benchmark, index)? {
             let standing = |job: Key| Ok((job, ledger.standing(revision.id, job)?));
@@ -114,8 +136,9 @@ impl<'a> History<'a> {
         Some(&self.plan.readers[trace.cell.reader?].name)
     }
 
-    pub(crate) fn hits(&self, context: Key) -> Result<Vec<Hit>, Error> {
-        self.ledger.document(context)
+    pub(crate) fn hits(&self, context: Key) -> Result<Rc<Vec<Hit>>, Error> {
+        let read = || self.ledger.document(context).map(Rc::new);
+        self.contexts.borrow_mut().try_get_or_insert(context, read).cloned()
     }
 
     fn follow(&self, cell: Cell, standings: Vec<(Key, Standing)>) -> Trace {
@@ -190,8 +213,6 @@ fn panel(judges: &[Result<Vec<Vote>, Failure>]) -> Option<Result<Vec<bool>, Fail
 
 #[cfg(test)]
 mod tests {
-    use memsweep_domain::job::Verdict;
-
     use super::*;
 
     /// Each judge is a word: a letter for each check (pass, fail, unreadable), or `-` for no reply.

@@ -1,6 +1,6 @@
 //! Sessions cut into the passages that the built-in systems keep.
 
-use memsweep_domain::history::{Hit, Session, SessionId, Speaker, Turn};
+use memsweep_domain::history::{Hit, Session, SessionId, Turn};
 use serde::{Deserialize, Serialize};
 
 /// How much of a session makes one passage.
@@ -13,21 +13,13 @@ pub(crate) enum Unit {
 }
 
 pub(crate) fn of(session: &Session, unit: Unit) -> Vec<Hit> {
-    let lines = session.turns.iter().map(line);
     let texts: Vec<String> = match unit {
-        Unit::Turn => lines.collect(),
-        Unit::Session => vec![lines.collect::<Vec<_>>().join("\n")],
+        Unit::Turn => session.turns.iter().map(Turn::line).collect(),
+        Unit::Session => vec![session.transcript()],
     };
     let passage =
         |text| Hit { text, sessions: vec![session.id], date: session.date.clone(), score: None };
     texts.into_iter().map(passage).collect()
-}
-
-fn line(turn: &Turn) -> String {
-    match turn.speaker {
-        Speaker::User => format!("User: {}", turn.text),
-        Speaker::Assistant => format!("Assistant: {}", turn.text),
-    }
 }
 
 /// Cuts a text into pieces of at most `most` bytes, at spaces where it can, and loses nothing.

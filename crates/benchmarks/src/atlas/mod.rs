@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::benchmark::{greedy, seal, unseal};
-use crate::{About, Benchmark, Check, Metric, Share, metric, reply};
+use crate::{About, Benchmark, Check, Metric, Reporting, Share, metric, reply};
 
 pub(crate) struct Atlas;
 
@@ -25,6 +25,7 @@ static ABOUT: About = About {
     has_rules: true,
     metrics: &[metric::ACCURACY],
     retrieval_metrics: &[Metric::pooled("gold_in_context")],
+    reporting: Reporting::USUAL,
     catalog: files::CATALOG,
     example_rubric: || seal(&Rubric { gold: "Oslo".into(), answer_type: AnswerType::ShortAnswer }),
 };
@@ -56,6 +57,14 @@ impl Benchmark for Atlas {
             "question": question, "answer": answer, "gold": gold, "answer_type": answer_type,
         });
         Ok(vec![Check::Ask { variables, passes_on: true }])
+    }
+
+    fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {
+        let Rubric { gold, answer_type } = unseal(rubric)?;
+        Ok(vec![match answer_type {
+            AnswerType::Abstain => "Does the answer say that it does not know?".to_owned(),
+            _ => format!("Does the answer agree with this one? {gold}"),
+        }])
     }
 
     fn read_verdict(&self, reply: &str) -> Option<bool> {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::benchmark::{greedy, seal, unseal};
-use crate::{About, Benchmark, Check, Metric, Share, metric, reply};
+use crate::{About, Benchmark, Check, Metric, OverHorizons, Reporting, Share, metric, reply};
 
 pub(crate) struct Memora;
 
@@ -29,8 +29,18 @@ static ABOUT: About = About {
         Metric::by_history("fama"),
         Metric::pooled("presence_accuracy"),
         Metric::pooled("forgetting_accuracy"),
+        Metric::by_history("mpa"),
+        Metric::by_history("forgetting_penalty"),
+        Metric::pooled("errors_not_recalled"),
+        Metric::pooled("errors_not_forgotten"),
     ],
     retrieval_metrics: &[metric::EVIDENCE_RECALL, Metric::of_sessions("outdated_retrieved")],
+    reporting: Reporting {
+        correct: "it passes every criterion, so that its FAMA is 1",
+        over_horizons: OverHorizons::Summed,
+        bootstraps: false,
+        trade_off: Some(["presence_accuracy", "forgetting_accuracy"]),
+    },
     catalog: files::CATALOG,
     example_rubric: || {
         let criterion = Criterion { text: "Is it?".into(), kind: Kind::Presence, passes_on: true };
@@ -74,6 +84,10 @@ impl Benchmark for Memora {
         Ok(unseal::<Rubric>(rubric)?.criteria.into_iter().map(ask).collect())
     }
 
+    fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {
+        Ok(unseal::<Rubric>(rubric)?.criteria.into_iter().map(|criterion| criterion.text).collect())
+    }
+
     fn read_verdict(&self, reply: &str) -> Option<bool> {
         let reply = reply::without_thoughts(reply);
         // The reference throws out a reply that is JSON but no object, as a word in quotes is.
@@ -89,7 +103,14 @@ impl Benchmark for Memora {
             Share::count(own.map(|(_, passed)| *passed))
         };
         let (presence, forgetting) = (share(Kind::Presence), share(Kind::Forgetting));
-        Ok(vec![Some(Share::of_one(fama(presence, forgetting))), presence, forgetting])
+        let errors = |kind| {
+            let failed = criteria.iter().zip(passed).filter(|(_, passed)| !**passed);
+            Share::count(failed.map(|(criterion, _)| criterion.kind == kind))
+        };
+        let (fama, mpa) = (fama(presence, forgetting), presence.map_or(0.0, Share::ratio));
+        let [fama, mpa, penalty] = [fama, mpa, mpa - fama].map(|part| Some(Share::of_one(part)));
+        let (not_recalled, not_forgotten) = (errors(Kind::Presence), errors(Kind::Forgetting));
+        Ok(vec![fama, presence, forgetting, mpa, penalty, not_recalled, not_forgotten])
     }
 
     fn measure_retrieval(

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::benchmark::{greedy, ruling, seal, unseal};
-use crate::{About, Benchmark, Check, Share, metric, reply};
+use crate::{About, Benchmark, Check, Reporting, Share, metric, reply};
 
 pub(crate) struct SubtleMemory;
 
@@ -27,6 +27,7 @@ static ABOUT: About = About {
     has_rules: false,
     metrics: &[metric::ACCURACY],
     retrieval_metrics: &[metric::EVIDENCE_RECALL],
+    reporting: Reporting { bootstraps: true, ..Reporting::USUAL },
     catalog: files::CATALOG,
     example_rubric: || {
         let one = |text: &str| vec![text.to_owned()];
@@ -74,6 +75,15 @@ impl Benchmark for SubtleMemory {
             Check::Ask { variables, passes_on: true }
         };
         Ok(vec![check])
+    }
+
+    fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {
+        let Rubric { correct_answers, incorrect_answers, facts, .. } = unseal(rubric)?;
+        let lists = [("Fact", facts), ("Correct", correct_answers), ("Wrong", incorrect_answers)];
+        let lines = lists
+            .iter()
+            .flat_map(|(what, all)| all.iter().map(move |one| format!("\n{what}: {one}")));
+        Ok(vec![format!("Is the answer correct?{}", lines.collect::<String>())])
     }
 
     fn read_verdict(&self, reply: &str) -> Option<bool> {

@@ -4,17 +4,19 @@ use itertools::Itertools;
 use memsweep_domain::money::dollars;
 use memsweep_store::Cost;
 
+use super::{Block, Cell, system_name};
 use crate::Report;
 use crate::breakdown::{By, Percentiles, Row};
-use crate::page::{Block, system_name};
 
 pub(crate) fn blocks(report: &Report) -> Vec<Block> {
     let rows = named_rows(&report.breakdown);
     let table = |header: &[&str], shown: fn(&Row) -> bool, cells: fn(&Row) -> Vec<String>| {
-        let header = header.iter().map(ToString::to_string).collect();
         let rows = rows.iter().filter(|(_, row)| shown(row));
-        let rows = rows.map(|(name, row)| [vec![name.clone()], cells(row)].concat()).collect_vec();
-        (!rows.is_empty()).then(|| Block::Table([vec![header], rows].concat()))
+        let rows = rows.map(|(name, row)| {
+            [name.clone()].into_iter().chain(cells(row)).map(Cell::from).collect()
+        });
+        let rows = rows.collect_vec();
+        (!rows.is_empty()).then(|| Block::table(header.iter().copied(), rows))
     };
     let costs = table(
         &["", "calls", "cached", "paid", "without reuse", "a question", "a session"],

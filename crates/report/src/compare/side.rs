@@ -1,0 +1,93 @@
+//! What a user means by one side of a comparison.
+
+use std::fmt;
+
+use itertools::Itertools;
+use memsweep_domain::plan::{Plan, Setting, SystemVariant};
+use memsweep_domain::{BadInput, input};
+use memsweep_store::{Error, Ledger, Revision};
+
+use crate::marks::{Marks, Series};
+use crate::trace;
+
+pub(super) struct Side {
+    pub(super) revision: Revision,
+    /// As [`name`] gives it. `None` is all of them.
+    system: Option<String>,
+}
+
+fn name(system: &SystemVariant) -> String {
+    match system.setting {
+        Setting::Search => system.label.clone(),
+        Setting::Readback => format!("{}:{}", system.label, system.setting),
+    }
+}
+
+fn system_of(plan: &Plan, given: &str) -> Result<String, BadInput> {
+    let names = plan.systems.iter().map(name).collect_vec();
+    input::pick("system", given, &names, String::as_str).cloned()
+}
+
+impl Side {
+    /// `NAME[@REVISION][:SYSTEM]`, or a system that only one sweep has. Names may hold colons too.
+    pub(super) fn find(ledger: &Ledger, given: &str) -> Result<Self, Error> {
+        let sweeps = ledger.sweeps()?;
+        let is_sweep = |text: &str| {
+            let (name, number) = text.split_once('@').unwrap_or((text, ""));
+            !number.contains(':') && input::pick("sweep", name, &sweeps, String::as_str).is_ok()
+        };
+        let splits =
+            given.rmatch_indices(':').map(|(at, _)| (&given[..at], Some(&given[at + 1..])));
+        if let Some((sweep, system)) =
+            [(given, None)].into_iter().chain(splits).find(|it| is_sweep(it.0))
+        {
+            let revision = ledger.find(sweep)?;
+            let system = system.map(|system| system_of(&revision.plan, system)).transpose()?;
+            return Ok(Self { revision, system });
+        }
+        let mut having = Vec::new();
+        for sweep in &sweeps {
+            let revision = ledger.find(sweep)?;
+            let system = system_of(&revision.plan, given).ok();
+            having.extend(system.is_some().then_some(Self { revision, system }));
+        }
+        let error = match having.len() {
+            0 => {
+                let names = sweeps.iter().map(String::as_str).collect_vec();
+                input::unknown("sweep", given.split([':', '@']).next().unwrap_or(given), &names)
+            }
+            1 => return Ok(having.remove(0)),
+            _ => BadInput::new(format!("several sweeps have a system `{given}`"))
+                .hint(format!("say which, as in `{}`", having[0])),
+        };
+        Err(error.into())
+    }
+
+    /// Its headline series. If only the other side names a system, it is meant on this one too.
+    pub(super) fn headlines<'a>(
+        &'a self,
+        ledger: &'a Ledger,
+        other: &Self,
+    ) -> Result<Vec<Series<'a>>, Error> {
+        let theirs = other.system.as_ref().and_then(|it| system_of(&self.revision.plan, it).ok());
+        let wanted = self.system.clone().or(theirs);
+        let mut marks = Marks::default();
+        for history in trace::histories(ledger, &self.revision) {
+            marks.add(&history?)?;
+        }
+        let is_wanted =
+            |series: &Series<'_>| wanted.as_ref().is_none_or(|it| *it == name(series.system));
+        Ok(marks
+            .finish()
+            .into_iter()
+            .filter(|series| series.is_headline && is_wanted(series))
+            .collect())
+    }
+}
+
+impl fmt::Display for Side {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}@{}", self.revision.plan.name, self.revision.number)?;
+        self.system.iter().try_for_each(|system| write!(f, ":{system}"))
+    }
+}

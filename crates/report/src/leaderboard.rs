@@ -1,0 +1,181 @@
+//! Which system is better, how surely, and at what price.
+
+use itertools::Itertools;
+use memsweep_benchmarks::OverHorizons;
+use memsweep_domain::job::Stage;
+use memsweep_domain::plan::{Access, Setting};
+use serde::Serialize;
+
+use crate::breakdown::{By, Row};
+use crate::difference::{self, Difference};
+use crate::marks::{self, Series};
+use crate::scores::{Figure, horizon_name};
+
+/// The systems of one benchmark, horizon and reader, in the `search` setting.
+#[derive(Debug, Serialize)]
+pub(crate) struct Leaderboard {
+    pub(crate) benchmark: String,
+    pub(crate) horizon: String,
+    pub(crate) answer_model: Option<String>,
+    pub(crate) metric: &'static str,
+    /// The highest score first.
+    pub(crate) systems: Vec<Entry>,
+    /// Each system against each below it.
+    pub(crate) pairs: Vec<Pair>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Entry {
+    pub(crate) system: String,
+    pub(crate) access: Access,
+    #[serde(flatten)]
+    pub(crate) figure: Figure,
+    /// The best and the worst place that the significant differences leave it.
+    pub(crate) rank: Option<[usize; 2]>,
+    /// Injecting, searching and answering, without reuse. Judging is the benchmark's cost.
+    pub(crate) usd: Option<f64>,
+    /// The median search plus the median answer.
+    seconds: Option<f64>,
+    /// No other system scores as well for less.
+    on_usd_frontier: bool,
+    on_seconds_frontier: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Pair {
+    pub(crate) system: String,
+    pub(crate) baseline: String,
+    /// Questions that only one of them has a score for.
+    pub(crate) left_out: usize,
+    #[serde(flatten)]
+    pub(crate) difference: Difference,
+}
+
+pub(crate) fn all(series: &[Series<'_>], costs: &[Row]) -> Vec<Leaderboard> {
+    let ranked = series.iter().filter(|s| s.is_headline && s.system.setting == Setting::Search);
+    let mut boards = Vec::new();
+    for all in ranked.collect_vec().chunk_by(|a, b| std::ptr::eq(a.benchmark, b.benchmark)) {
+        let horizons = marks::horizons(all[0].benchmark);
+        let pools = horizons.len() > 1 && all[0].reporting.over_horizons == OverHorizons::Pooled;
+        for horizon in horizons.into_iter().map(Some).chain(pools.then_some(None)) {
+            for reader in all.iter().map(|series| series.reader).unique_by(|r| r.map(|r| &r.name)) {
+                let rivals = all.iter().copied().filter(|series| series.reader == reader);
+                boards.push(Leaderboard::new(&rivals.collect_vec(), horizon, costs));
+            }
+        }
+    }
+    let pairs = boards.iter_mut().flat_map(|board| &mut board.pairs);
+    difference::correct(pairs.map(|pair| &mut pair.difference));
+    boards.iter_mut().for_each(Leaderboard::rank);
+    boards
+}
+
+impl Leaderboard {
+    fn new(rivals: &[&Series<'_>], horizon: Option<&str>, costs: &[Row]) -> Self {
+        let score = |entry: &Entry| entry.figure.value.unwrap_or(-1.0);
+        let entries = rivals.iter().map(|series| (*series, Entry::new(series, horizon, costs)));
+        let entries =
+            entries.sorted_by(|(_, a), (_, b)| score(b).total_cmp(&score(a))).collect_vec();
+        let mut pairs = Vec::new();
+        for (place, (above, entry)) in entries.iter().enumerate() {
+            for (below, baseline) in &entries[place + 1..] {
+                let both = difference::paired(&difference::match_up(
+                    &below.at(horizon),
+                    &above.at(horizon),
+                ));
+                pairs.extend(Difference::of(below, &both).map(|difference| Pair {
+                    system: entry.system.clone(),
+                    baseline: baseline.system.clone(),
+                    left_out: entry.figure.n + baseline.figure.n - 2 * both.len(),
+                    difference,
+                }));
+            }
+        }
+        let mut systems = entries.into_iter().map(|(_, entry)| entry).collect_vec();
+        let [cheap, quick] = [|e: &Entry| e.usd, |e: &Entry| e.seconds]
+            .map(|price| frontier(&systems.iter().map(|e| e.point(price(e))).collect_vec()));
+        for (entry, on) in systems.iter_mut().zip(cheap.into_iter().zip(quick)) {
+            (entry.on_usd_frontier, entry.on_seconds_frontier) = on;
+        }
+        Self {
+            benchmark: rivals[0].benchmark.label.clone(),
+            horizon: horizon_name(rivals[0], horizon),
+            answer_model: rivals[0].reader.map(|reader| reader.name.clone()),
+            metric: rivals[0].metric.name,
+            systems,
+            pairs,
+        }
+    }
+
+    fn rank(&mut self) {
+        let decided = self.pairs.iter().filter(|pair| pair.difference.significant);
+        let (winners, losers): (Vec<_>, Vec<_>) =
+            decided
+                .map(|Pair { system, baseline, difference, .. }| {
+                    if difference.difference > 0.0 {
+                        (system, baseline)
+                    } else {
+                        (baseline, system)
+                    }
+                })
+                .unzip();
+        let places = self.systems.iter().filter(|entry| entry.figure.value.is_some()).count();
+        for entry in &mut self.systems {
+            let times = |among: &[&String]| among.iter().filter(|it| ***it == entry.system).count();
+            entry.rank = entry.figure.value.map(|_| [1 + times(&losers), places - times(&winners)]);
+        }
+    }
+}
+
+impl Entry {
+    fn new(series: &Series<'_>, horizon: Option<&str>, costs: &[Row]) -> Self {
+        let (system, reader) = (series.system, series.reader.map(|reader| &reader.name));
+        let is_own = |row: &&Row| {
+            row.by == [By::Horizon, By::System, By::Stage, By::Model]
+                && row.benchmark.as_ref() == Some(&series.benchmark.label)
+                && horizon.is_none_or(|horizon| row.horizon.as_deref() == Some(horizon))
+                && (row.system.as_ref(), row.setting) == (Some(&system.label), Some(system.setting))
+                && match row.stage {
+                    Some(Stage::Answer) => row.model.as_ref() == reader,
+                    stage => stage != Some(Stage::Judge),
+                }
+        };
+        let own = costs.iter().filter(is_own).collect_vec();
+        let medians = own.iter().filter_map(|row| Some(row.question_seconds?.p50));
+        let figure = Figure::of(series, &series.at(horizon));
+        Self {
+            system: system.label.clone(),
+            access: system.access,
+            rank: None,
+            usd: figure.value.and(own.iter().map(|row| row.usd_without_reuse).sum()),
+            // Medians cannot be pooled.
+            seconds: horizon.and(medians.reduce(|a, b| a + b)),
+            on_usd_frontier: false,
+            on_seconds_frontier: false,
+            figure,
+        }
+    }
+
+    /// The oracle is nothing that one could run, and an unfinished system looks cheaper than it is.
+    fn point(&self, price: Option<f64>) -> Option<(f64, f64)> {
+        let competes = self.access != Access::Evidence && self.figure.unscored == 0;
+        price.zip(self.figure.value).filter(|_| competes)
+    }
+}
+
+/// For each price and score, whether no other is as good on both counts and better on one.
+fn frontier(points: &[Option<(f64, f64)>]) -> Vec<bool> {
+    let beats = |a: (f64, f64), b: (f64, f64)| a.0 <= b.0 && a.1 >= b.1 && a != b;
+    let unbeaten = |point| !points.iter().flatten().any(|other| beats(*other, point));
+    points.iter().map(|point| point.is_some_and(unbeaten)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_frontier_has_the_unbeaten_and_no_unknown_cost() {
+        let points =
+            [Some((1.0, 50.0)), Some((2.0, 50.0)), Some((3.0, 70.0)), None, Some((1.0, 50.0))];
+        assert_eq!(super::frontier(&points), [true, false, true, false, true]);
+    }
+}

@@ -1,0 +1,27 @@
+//! How far two raters agree.
+
+/// How often each pair of votes was cast: by the first rater's, then the second's.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Votes(pub(super) [[usize; 2]; 2]);
+
+impl Votes {
+    pub(crate) fn add(&mut self, first: bool, second: bool) {
+        self.0[usize::from(first)][usize::from(second)] += 1;
+    }
+
+    pub(crate) fn count(self) -> usize {
+        self.0.as_flattened().iter().sum()
+    }
+
+    /// The share on which they agree. There must be some votes.
+    pub(crate) fn agreement(self) -> f64 {
+        (self.0[0][0] + self.0[1][1]) as f64 / self.count() as f64
+    }
+
+    /// Cohen's kappa. `None` if both always said the same one thing, which chance explains too.
+    pub(crate) fn kappa(self) -> Option<f64> {
+        let [[a, b], [c, d]] = self.0.map(|row| row.map(|count| count as f64));
+        let room = (a + b) * (b + d) + (a + c) * (c + d);
+        (room > 0.0).then(|| 2.0 * (a * d - b * c) / room)
+    }
+}
