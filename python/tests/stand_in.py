@@ -22,6 +22,7 @@ Call = tuple[str, Json]
 Reply = str | list[Call]
 
 DIMENSIONS = 256
+SHORT_ANSWER = "A short answer."
 COLUMNS = ("chat", "embeddings", "input_tokens", "output_tokens")
 
 
@@ -75,7 +76,9 @@ def judge(chat: Chat) -> Reply | None:
 def mem0(chat: Chat) -> Reply | None:
     if "## New Messages" not in chat.prompt:
         return None
-    facts = said_by_user(between(chat.prompt, "## New Messages", "## Observation Date"))
+    new = between(chat.prompt, "## New Messages", "## Observation Date")
+    # Its JavaScript edition does not say who spoke.
+    facts = said_by_user(new) or [line for line in new.splitlines() if line.strip()]
     return json.dumps({"memory": [{"id": str(n), "text": fact} for n, fact in enumerate(facts)]})
 
 
@@ -86,13 +89,99 @@ def langmem(chat: Chat) -> Reply | None:
     return [("Memory", {"content": fact}) for fact in dict.fromkeys(facts)]
 
 
-SHAPES: list[Callable[[Chat], Reply | None]] = [judge, mem0, langmem]
+def a_mem(chat: Chat) -> Reply | None:
+    if "Content for analysis:" in chat.prompt:
+        topic = ", ".join(keywords(chat.prompt.partition("Content for analysis:")[2]))
+        return f"KEYWORDS: {topic}\nCONTEXT: A remark on {topic}.\nTAGS: {topic}"
+    if "DECISION:" in chat.prompt:
+        return "DECISION: STRENGTHEN\nREASON: They share words."
+    if "CONNECTIONS:" in chat.prompt:
+        nearest = re.findall(r"memory index:(\d+)", chat.prompt)[:1]
+        return f"CONNECTIONS: {', '.join(nearest)}\nTAGS: linked"
+    if chat.prompt.startswith("List the keywords"):
+        return ", ".join(words(chat.prompt.partition("\n")[2]))
+    return None
+
+
+def nemori(chat: Chat) -> Reply | None:
+    said = said_by_user(chat.prompt)
+    if count := re.search(r"numbered from 1 to (\d+)", chat.prompt):
+        indices = list(range(1, int(count[1]) + 1))
+        return json.dumps({"episodes": [{"indices": indices, "topic": "A conversation"}]})
+    if '"merge_target_id"' in chat.prompt:
+        return json.dumps({"decision": "new", "merge_target_id": None, "reason": "It is new."})
+    if '"statements"' in chat.prompt:
+        episode = between(chat.prompt, "Episode Content:", "\n")
+        return json.dumps({"statements": [episode] if "Episode Content:" in chat.prompt else said})
+    if "Boundary detection reason" in chat.prompt:
+        times = re.findall(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d", chat.prompt)
+        content = " ".join(said) or "The user said nothing."
+        title = " ".join(keywords(content))
+        return json.dumps({"title": title, "content": content, "timestamp": times[0]})
+    return None
+
+
+def memoryos(chat: Chat) -> Reply | None:
+    role, said = chat.text_of(chat.messages[0]), said_by_user(chat.prompt)
+    if "continuity detector" in role:
+        return "true"
+    if "analyzing dialogue topics" in role:
+        # One theme for all, so that it grows hot and reaches long-term memory.
+        return json.dumps([{"theme": "chat", "keywords": ["chat"], "content": "A conversation."}])
+    if "user preference analysis" in role:
+        return "The user asks questions and likes short answers."
+    if "knowledge extraction assistant" in role:
+        facts = "\n".join(f"- {fact.partition(' (Timestamp')[0]}" for fact in said)
+        return f"【User Private Data】\n{facts}\n【Assistant Knowledge】\n- None"
+    return None
+
+
+def mirix(chat: Chat) -> Reply | None:
+    if chat.forced_tool == "update_topic":
+        return [("update_topic", {"topic": "the conversation"})]
+    if "send_message" in chat.tools:
+        answer = {"inner_thoughts": "I know this.", "message": SHORT_ANSWER, "topic": "a question"}
+        return [("send_message", answer)]
+    if "finish_memory_update" not in chat.tools:
+        return None
+    if "trigger_memory_update" in chat.tools:
+        return [("trigger_memory_update", {"memory_types": ["episodic", "semantic"]})]
+    details = " ".join(said_by_user(chat.prompt)) or "The user said nothing."
+    item = {"summary": details[:80], "details": details, "tree_path": ["chat"]}
+    if "episodic_memory_insert" in chat.tools:
+        time = re.search(r"Timestamp: (\d\S+ \S+)", chat.prompt)
+        item |= {"event_type": "user_message", "actor": "user"}
+        item["occurred_at"] = time[1] if time else "2000-01-01 00:00:00"
+        return [("episodic_memory_insert", {"items": [item]})]
+    if "semantic_memory_insert" in chat.tools:
+        item |= {"name": " ".join(keywords(details)), "source": "chat"}
+        return [("semantic_memory_insert", {"items": [item]})]
+    return [("finish_memory_update", {})]
+
+
+def openclaw(chat: Chat) -> Reply | None:
+    if "memory_search" not in chat.tools or chat.messages[-1]["role"] == "tool":
+        return None
+    return [("memory_search", {"query": chat.prompt.strip().splitlines()[-1]})]
+
+
+# The first that knows the request answers it. Tools tell more surely than words in a prompt.
+SHAPES: list[Callable[[Chat], Reply | None]] = [
+    judge,
+    langmem,
+    mirix,
+    openclaw,
+    mem0,
+    a_mem,
+    nemori,
+    memoryos,
+]
 
 
 def complete(body: Json) -> Json:
     chat = Chat(body)
     replies = (shape(chat) for shape in SHAPES)
-    reply = next((reply for reply in replies if reply is not None), "A short answer.")
+    reply = next((reply for reply in replies if reply is not None), SHORT_ANSWER)
     message: Json = {"role": "assistant", "content": reply}
     if not isinstance(reply, str):
         request_id = zlib.crc32(chat.text.encode())

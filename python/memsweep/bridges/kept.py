@@ -1,11 +1,11 @@
 """What a bridge keeps in `state` beside the maker's own files."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from memsweep import Hit, System
+from memsweep import System
 
 
 def load(file: Path, default: Any) -> Any:
@@ -42,10 +42,3 @@ class Origins:
 
     def save(self) -> None:
         save(self._file, self._sessions)
-
-
-def from_sessions(hits: Iterable[Hit], sessions: Sequence[int]) -> list[Hit]:
-    """The hits that any of these sessions had a part in, oldest first."""
-    wanted = set(sessions)
-    found = [hit for hit in hits if wanted.intersection(hit.sessions)]
-    return sorted(found, key=lambda hit: min(hit.sessions))

@@ -9,7 +9,8 @@ from unittest.mock import patch
 
 from memsweep import Hit, Query, Session, System
 
-from .kept import Origins, from_sessions
+from .hits import from_sessions
+from .kept import Origins
 from .langmem_store import NAMESPACE, SavedStore
 from .sessions import dated, parts
 

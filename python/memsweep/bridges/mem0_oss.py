@@ -7,7 +7,8 @@ from unittest.mock import patch
 
 from memsweep import Hit, Query, Session, System
 
-from .kept import from_sessions, vector_size
+from .hits import from_sessions
+from .kept import vector_size
 from .sessions import moment, parts
 from .swallowed import logged_errors
 

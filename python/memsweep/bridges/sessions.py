@@ -9,11 +9,11 @@ from memsweep import Session, Turn
 
 
 def moment(date: str | None) -> datetime | None:
-    """A date in UTC. One without an offset is taken to be in UTC already."""
+    """A date at its own offset, so that its day is the speakers'. With none, it is in UTC."""
     if date is None:
         return None
     parsed = datetime.fromisoformat(date.replace("Z", "+00:00"))
-    return parsed.replace(tzinfo=parsed.tzinfo or timezone.utc).astimezone(timezone.utc)
+    return parsed.replace(tzinfo=parsed.tzinfo or timezone.utc)
 
 
 def dated(text: str, date: str | None) -> str:

@@ -1,8 +1,10 @@
-"""Turns failures that a library logs and then carries on from into failures of the step."""
+"""Turns failures that a library notes and then carries on from into failures of the step."""
 
+import io
 import logging
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 
 from memsweep import System
 
@@ -32,3 +34,11 @@ def logged_errors(system: System, logger: str) -> Iterator[None]:
     finally:
         logging.getLogger(logger).removeHandler(collector)
     report(system, collector.messages)
+
+
+@contextmanager
+def printed_errors(system: System, pattern: str) -> Iterator[None]:
+    """Reports the lines printed meanwhile that start with this pattern."""
+    with redirect_stdout(io.StringIO()) as printed:
+        yield
+    report(system, [line for line in printed.getvalue().splitlines() if re.match(pattern, line)])
