@@ -27,8 +27,11 @@ RUN apt-get update \
  && apt-get install --yes --no-install-recommends python3-venv nodejs npm \
  && rm -rf /var/lib/apt/lists/* \
  && python3 -m venv /opt/venv \
- && chown --recursive memsweep:memsweep /opt/venv
-ENV PATH=/opt/venv/bin:$PATH
+ && /opt/venv/bin/pip install --no-cache-dir uv \
+ && install --directory /opt/environments \
+ && chown --recursive memsweep:memsweep /opt/venv /opt/environments
+# So that `memsweep systems prepare` leaves nothing in a home that a pod may replace.
+ENV PATH=/opt/venv/bin:$PATH MEMSWEEP_ENVIRONMENTS=/opt/environments UV_PYTHON_INSTALL_DIR=/opt/environments/python
 USER 10001:10001
 
 FROM base AS slim

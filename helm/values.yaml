@@ -41,6 +41,8 @@ poolDefaults:
   image: {}
   # The lanes that it serves, as for `memsweep worker --lanes`. Empty is all.
   lanes: []
+  # The bridged systems that it may run, as for `memsweep worker --allow-system`. Its image must have them.
+  allowSystems: []
   # Existing Secrets, whose keys become variables. No other pod gets them.
   secrets: []
   # Where a key may be sent, as VARIABLE: ORIGIN. A well-known provider's needs no entry.

@@ -35,6 +35,9 @@ pub fn clean(ledger: &Ledger, request: &CleanRequest, is_live: bool) -> Result<C
     let gone = ledger.gone()?;
     jobs.retain(|job| !gone.contains(job));
 
+    for job in &jobs {
+        blobs.extend(ledger.checkpoints(*job)?);
+    }
     let mut unneeded = Vec::new();
     for (job, output) in ledger.results_with_blobs()? {
         match (output.snapshot(), output) {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use memsweep_domain::model::Provider;
 use memsweep_domain::money::Usd;
-use memsweep_proto::v1;
+use memsweep_proto::{to_json, v1};
 use memsweep_queue::{Offer, Queue, Ticket};
 use memsweep_store::RevisionId;
 use tokio::sync::Notify;
@@ -16,6 +16,7 @@ use tokio::time::{MissedTickBehavior, interval};
 use tonic::Status;
 
 use crate::accounts::Account;
+use crate::graph::Lane;
 use crate::run::Run;
 use crate::state::State;
 use crate::writer::Handle;
@@ -109,13 +110,23 @@ async fn audit(handle: &Handle, queue: &dyn Queue, refused: Option<&str>) -> Res
 impl State {
     /// The lanes of the running sweeps, as one worker needs to know them.
     pub(crate) fn lanes_for(&self, worker: &str) -> Vec<v1::Lane> {
-        let lane = |name: String| {
-            let account = self.provider_of(&name).map(|provider| v1::Account {
-                origin: provider.origin.to_string(),
-                api_key_env: provider.api_key_env.clone(),
-                concurrency: self.account_of(&name).and_then(|a| a.concurrency()?.try_into().ok()),
-            });
-            v1::Lane { name, account }
+        let account = |provider: &Provider| v1::Account {
+            origin: provider.origin.to_string(),
+            api_key_env: provider.api_key_env.clone(),
+            concurrency: self
+                .accounts
+                .get(&provider.account())
+                .and_then(|a| a.concurrency()?.try_into().ok()),
+        };
+        let lane = |name: String| match self.lane(&name).and_then(|lane| lane.bridged.as_ref()) {
+            Some((runtime, providers)) => {
+                let (runtime_json, accounts) =
+                    (Some(to_json(runtime)), providers.iter().map(account).collect());
+                v1::Lane { name, account: None, runtime_json, accounts }
+            }
+            None => {
+                v1::Lane { account: self.provider_of(&name).map(account), name, ..<_>::default() }
+            }
         };
         self.lane_names()
             .into_iter()
@@ -133,7 +144,11 @@ impl State {
     }
 
     fn provider_of(&self, lane: &str) -> Option<&Provider> {
-        self.runs.values().flat_map(Run::lanes).find(|known| known.name == lane)?.provider.as_ref()
+        self.lane(lane)?.provider.as_ref()
+    }
+
+    fn lane(&self, name: &str) -> Option<&Lane> {
+        self.runs.values().flat_map(Run::lanes).find(|lane| lane.name == name)
     }
 
     /// Lets each run begin as much as its caps on spending now cover, and parks the rest once the

@@ -13,9 +13,10 @@ use std::collections::hash_map::Entry;
 use std::ops::Range;
 
 use memsweep_domain::Key;
-use memsweep_domain::job::Stage;
+use memsweep_domain::bridge::Runtime;
+use memsweep_domain::job::{Stage, Task};
 use memsweep_domain::model::{ModelName, Provider};
-use memsweep_domain::plan::Cell;
+use memsweep_domain::plan::{Cell, Plan, SystemVariant};
 use memsweep_store::{CallKind, Error, Ledger};
 
 use crate::tasks::{Order, Step, Tasks};
@@ -42,6 +43,32 @@ pub(crate) struct Lane {
     pub(crate) provider: Option<Provider>,
     /// Likewise.
     pub(crate) model: Option<ModelName>,
+    /// For a bridged system: how it is run, and the providers of all its models.
+    pub(crate) bridged: Option<(Runtime, Vec<Provider>)>,
+}
+
+impl Lane {
+    fn of(plan: &Plan, system: &SystemVariant, task: &Task) -> Self {
+        let remotes = task.models().filter_map(|model| Some((plan.provider(&model.name)?, model)));
+        let remotes: Vec<_> = remotes.collect();
+        let (provider, model) =
+            remotes.first().map(|(p, m)| ((*p).clone(), m.name.clone())).unzip();
+        let runtime = system.runtime.clone().filter(|_| task.bridge().is_some());
+        let bridged =
+            runtime.map(|runtime| (runtime, remotes.iter().map(|(p, _)| (*p).clone()).collect()));
+        Self { name: Self::name(plan, system, task), provider, model, bridged }
+    }
+
+    /// A bridged system has a lane for each state of its code, since a worker may have only one.
+    fn name(plan: &Plan, system: &SystemVariant, task: &Task) -> String {
+        let mut lanes =
+            task.models().filter_map(|model| Some(plan.provider(&model.name)?.lane(model)));
+        if task.bridge().is_none() {
+            return lanes.next().unwrap_or_else(|| LOCAL_LANE.to_owned());
+        }
+        let needs = Key::of("lane", &(&system.runtime, lanes.collect::<Vec<_>>()));
+        format!("system:{}#{needs:.12}", system.setup.name)
+    }
 }
 
 /// A node always comes after its parent.
@@ -76,8 +103,15 @@ impl Graph {
         let (graph, mut renewed) = (build(&mut builds)?, false);
         for inject in ledger.gone()?.into_iter().filter_map(|job| graph.find(job)) {
             let Node { cell, children, .. } = &graph.nodes[inject];
-            let done =
-                children.iter().chain([&inject]).map(|node| ledger.is_done(graph.nodes[*node].key));
+            // An agent needs its memory to answer, too.
+            let answers = children.iter().flat_map(|search| &graph.nodes[*search].children);
+            let answers =
+                answers.filter(|node| graph.lanes[graph.nodes[**node].lane].bridged.is_some());
+            let done = children
+                .iter()
+                .chain(answers)
+                .chain([&inject])
+                .map(|node| ledger.is_done(graph.nodes[*node].key));
             if done.collect::<Result<Vec<_>, _>>()?.contains(&false) {
                 builds.insert(tasks.memory(*cell), new_build(tasks.memory(*cell))?);
                 renewed = true;
@@ -101,12 +135,13 @@ impl Graph {
                 key
             };
             if tasks.applies(cell) {
-                let mut after = add(Step::Inject { build: build_of(tasks.memory(cell))? });
+                let memory = add(Step::Inject { build: build_of(tasks.memory(cell))? });
+                let mut after = memory;
                 if plan.runs(Stage::Search) {
                     after = add(Step::Search { after });
                 }
                 if let Some(reader) = cell.reader {
-                    after = add(Step::Answer { after, reader });
+                    after = add(Step::Answer { after, reader, memory });
                 }
                 if plan.runs(Stage::Judge) {
                     for judge in 0..plan.benchmarks[cell.benchmark].judges.len() {
@@ -158,13 +193,10 @@ impl Graph {
         let task = tasks.task(cell, step);
         let (key, index) = (task.key(), self.nodes.len());
         if *self.by_key.entry(key).or_insert(index) == index {
-            let remote =
-                task.model().and_then(|model| Some((tasks.plan.provider(&model.name)?, model)));
-            let name = remote
-                .map_or_else(|| LOCAL_LANE.to_owned(), |(provider, model)| provider.lane(model));
+            let (plan, system) = (&tasks.plan, &tasks.plan.systems[cell.system]);
+            let name = Lane::name(plan, system, &task);
             let lane = self.lanes.iter().position(|lane| lane.name == name).unwrap_or_else(|| {
-                let (provider, model) = remote.map(|(p, m)| (p.clone(), m.name.clone())).unzip();
-                self.lanes.push(Lane { name, provider, model });
+                self.lanes.push(Lane::of(plan, system, &task));
                 self.lanes.len() - 1
             });
             self.nodes.push(Node {

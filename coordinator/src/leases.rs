@@ -9,6 +9,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use memsweep_domain::job::{Inject, Output, Task};
+use memsweep_domain::model::Model;
 use memsweep_domain::service::Entry;
 use memsweep_domain::{Failure, Key, Reason};
 use memsweep_proto::{to_json, v1};
@@ -93,15 +94,24 @@ impl State {
             held.followers.push(revision);
             return Ok(None);
         }
-        let input = task.after().map(|after| self.ledger.result(after)).transpose()?.flatten();
-        let provider = task.model().and_then(|model| run.plan().provider(&model.name));
+        let input = task.input().map(|input| self.ledger.result(input)).transpose()?.flatten();
+        let provider = |model: &Model| {
+            Some((model.name.provider.clone(), to_json(run.plan().provider(&model.name)?)))
+        };
+        let (mut providers, is_bridged) =
+            (task.models().filter_map(provider), task.bridge().is_some());
         let lease = self.ledger.lease(revision, job, worker)?;
         let job = v1::Job {
             lease: lease.token,
             task_json: to_json(&task),
             input_json: input.as_ref().map(to_json),
-            provider_json: provider.map(to_json),
-            journal_json: if input.is_none() { self.ledger.journal_of(job)? } else { Vec::new() },
+            provider_json: if is_bridged { None } else { providers.next().map(|(_, json)| json) },
+            providers_json: providers.collect(),
+            journal_json: if input.is_none() || is_bridged {
+                self.ledger.journal_of(job)?
+            } else {
+                Vec::new()
+            },
         };
         self.leases.hold(lease, Instant::now() + self.options.lease);
         Ok(Some(job))
@@ -231,7 +241,11 @@ impl State {
         own_time: Duration,
     ) -> Result<()> {
         self.runs.entry(revision).and_modify(|run| run.settle(job, JobState::Done));
-        if let Output::Hosted(_) = output {
+        let appetites = self.runs.get(&revision).and_then(|run| run.appetites(job));
+        for (kind, steps) in appetites.iter().flatten() {
+            self.ledger.measure_appetite(kind, job, *steps)?;
+        }
+        if appetites.is_some() || matches!(output, Output::Hosted(_)) {
             self.ledger.end_journal(job)?;
         }
         self.ledger.put_result(revision, job, output, own_time)

@@ -169,6 +169,13 @@ impl Run {
         Some(self.graph.kind(&self.tasks, self.graph.find(job)?))
     }
 
+    /// What a bridged system's job has to be measured as. `None` for any other.
+    pub(crate) fn appetites(&self, job: Key) -> Option<Vec<(CallKind, usize)>> {
+        let node = &self.graph.nodes[self.graph.find(job)?];
+        self.graph.lanes[node.lane].bridged.as_ref()?;
+        Some(self.tasks.appetites(node.cell, &self.tasks.task(node.cell, node.step)))
+    }
+
     pub(crate) fn progress(&self) -> Vec<StageProgress> {
         self.progress.iter().filter(|stage| stage.jobs > 0).cloned().collect()
     }

@@ -6,10 +6,11 @@ use std::num::NonZeroUsize;
 use itertools::{Itertools, iproduct};
 use memsweep_benchmarks::About;
 use memsweep_domain::history::Question;
-use memsweep_domain::job::{Answer, Asked, Inject, Judge, Recall, Search, Stage, Task};
-use memsweep_domain::model::{Decoding, Template};
+use memsweep_domain::job::{Agent, Answer, Asked, Inject, Judge, Recall, Search, Stage, Task};
+use memsweep_domain::model::{Decoding, Model, Template};
 use memsweep_domain::plan::{Access, Cell, HistoryRef, Plan, Remote, Setting};
 use memsweep_domain::{BadInput, Key};
+use memsweep_store::CallKind;
 
 /// Added to the output cap of a model that reasons, since its thinking counts against the cap.
 const THINKING_TOKENS: u32 = 16_384;
@@ -21,7 +22,7 @@ const MOST_CELLS: usize = 5_000_000;
 pub(crate) enum Step {
     Inject { build: Key },
     Search { after: Key },
-    Answer { after: Key, reader: usize },
+    Answer { after: Key, reader: usize, memory: Key },
     Judge { after: Key, judge: usize },
 }
 
@@ -119,7 +120,7 @@ impl Tasks {
                 recall: self.recall(cell),
                 repeat: repeat(Stage::Search),
             }),
-            Step::Answer { after, reader } => {
+            Step::Answer { after, reader, memory } => {
                 let remote = self.plan.readers[reader].remote.as_ref();
                 let decoding = Decoding { reasoning: system.reasoning, ..about.answer_decoding };
                 let fits = (system.setting, system.access) == (Setting::Search, Access::Everything);
@@ -130,6 +131,11 @@ impl Tasks {
                     fit: fits && remote.is_some(),
                     fresh: system.setup.fresh,
                     repeat: repeat(Stage::Answer),
+                    agent: system.is_agent().then(|| {
+                        let (read_options, system) =
+                            (system.read_options.clone(), system.setup.clone());
+                        Box::new(Agent { memory, system, read_options })
+                    }),
                 })
             }
             Step::Judge { after, judge } => {
@@ -145,6 +151,33 @@ impl Tasks {
                 })
             }
         }
+    }
+
+    /// For each model of a bridged system's job: what its calls are like, and how many sessions or
+    /// questions the job has. Code is left out, so that an estimate outlasts an edit.
+    pub(crate) fn appetites(&self, cell: Cell, task: &Task) -> Vec<(CallKind, usize)> {
+        let system = &self.plan.systems[cell.system];
+        let steps = if task.stage() == Stage::Inject {
+            self.history(cell).given_to(&system.setup).1
+        } else {
+            1
+        };
+        let setting = (task.stage() != Stage::Inject).then_some(system.setting);
+        let kind = |model: &Model| CallKind {
+            lane: model.name.to_string(),
+            benchmark: self.plan.benchmarks[cell.benchmark].name.clone(),
+            stage: task.stage(),
+            system: format!(
+                "{} {:.12}",
+                system.setup.name,
+                Key::of("options", &(&system.setup.write_options, setting))
+            ),
+        };
+        task.models()
+            .filter(|_| task.bridge().is_some())
+            .map(|model| (kind(model), steps))
+            .dedup()
+            .collect()
     }
 
     pub(crate) fn question(&self, cell: Cell) -> &Question {

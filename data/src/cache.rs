@@ -28,10 +28,14 @@ pub struct Cache {
 }
 
 impl Cache {
-    /// `memsweep/datasets` in the user's cache folder, if the user has a home.
+    /// `memsweep` in the user's cache folder, if the user has a home.
+    pub fn root() -> Option<PathBuf> {
+        Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("memsweep"))
+    }
+
+    /// `datasets` in that.
     pub fn default_folder() -> Option<PathBuf> {
-        let folders = etcetera::choose_base_strategy().ok()?;
-        Some(folders.cache_dir().join("memsweep").join("datasets"))
+        Some(Self::root()?.join("datasets"))
     }
 
     /// The dataset's folder, if it is there with all its parts. No file is read.

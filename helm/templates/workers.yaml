@@ -32,6 +32,9 @@ spec:
             {{- range $own.lanes }}
             - {{ include "memsweep.literal" (print "--lanes=" .) }}
             {{- end }}
+            {{- range $own.allowSystems }}
+            - {{ include "memsweep.literal" (print "--allow-system=" .) }}
+            {{- end }}
             {{- range $variable, $origin := $own.keyOrigins }}
             - {{ include "memsweep.literal" (print "--key-origin=" $variable "=" $origin) }}
             {{- end }}

@@ -28,7 +28,11 @@ class Responder:
         try:
             return {"id": request["id"], "result": self._result(request)}
         except Exception as error:
-            traceback.print_exc()
+            # Only the last lines are shown, and these frames would crowd out the system's own.
+            frames = error.__traceback__
+            while frames and frames.tb_frame.f_code.co_filename == __file__:
+                frames = frames.tb_next
+            traceback.print_exception(type(error), error, frames)
             return {"id": request.get("id"), "error": f"{type(error).__name__}: {error}"}
 
     def _result(self, request: Mapping[str, Any]) -> dict[str, Any]:

@@ -71,33 +71,46 @@ async fn beat(worker: &Arc<Worker>, lanes: &mut Lanes) -> Status {
     }
 }
 
+type Served = Result<(Arc<Lane>, DropGuard), String>;
+
 #[derive(Default)]
 struct Lanes {
     /// Each is served, or has the reason why it cannot be. Dropping a guard stops that lane's
     /// intake; the jobs that it has begun run on.
-    known: HashMap<v1::Lane, Result<(Arc<Lane>, DropGuard), String>>,
+    known: Vec<(v1::Lane, Served)>,
     tasks: JoinSet<()>,
 }
 
 impl Lanes {
     fn serve(&mut self, worker: &Arc<Worker>, named: Vec<v1::Lane>) {
         while self.tasks.try_join_next().is_some() {}
-        self.known.retain(|lane, _| named.contains(lane));
+        // A refusal is looked at again each time, since a system's files may have been mended.
+        let refused: Vec<_> = self.known.extract_if(.., |(_, served)| served.is_err()).collect();
+        self.known.retain(|(lane, _)| named.contains(lane));
         for lane in named {
-            self.known.entry(lane).or_insert_with_key(|lane| {
-                let served = Lane::new(worker, lane).map_err(|error| error.inline());
-                let served = served
-                    .inspect_err(|why| tracing::warn!("cannot serve {}: {why}", lane.name))?;
-                let intake = worker.stop.child_token();
-                self.tasks.spawn(Arc::clone(&served).serve(intake.clone()));
-                Ok((served, intake.drop_guard()))
-            });
+            if self.known.iter().all(|(known, _)| *known != lane) {
+                let served = self.start(worker, &lane);
+                let is_news = |why: &&String| {
+                    !refused.iter().any(|(it, was)| *it == lane && was.as_ref().err() == Some(why))
+                };
+                if let Some(why) = served.as_ref().err().filter(is_news) {
+                    tracing::warn!("cannot serve {}: {why}", lane.name);
+                }
+                self.known.push((lane, served));
+            }
         }
+    }
+
+    fn start(&mut self, worker: &Arc<Worker>, lane: &v1::Lane) -> Served {
+        let served = Lane::new(worker, lane).map_err(|error| error.inline())?;
+        let intake = worker.stop.child_token();
+        self.tasks.spawn(Arc::clone(&served).serve(intake.clone()));
+        Ok((served, intake.drop_guard()))
     }
 
     /// For each lane, nothing if it is served, or else why it is not.
     fn words(&self) -> HashMap<String, String> {
-        let word = |known: &Result<(Arc<Lane>, _), String>| match known {
+        let word = |known: &Served| match known {
             Ok((lane, _)) => lane.trouble().unwrap_or_default(),
             Err(why) => why.clone(),
         };

@@ -1,5 +1,6 @@
 //! One job, from its claim to the end of its lease.
 
+use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
@@ -8,7 +9,7 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use memsweep_domain::call::{Admission, Intent, Receipt};
 use memsweep_domain::job::{Output, Stage, Task};
-use memsweep_domain::model::{Origin, Provider};
+use memsweep_domain::model::{Model, Origin, Provider};
 use memsweep_domain::money::Usd;
 use memsweep_domain::service::Entry;
 use memsweep_domain::{Failure, Key, Reason};
@@ -21,18 +22,20 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
-use crate::lane::Lane;
+use crate::lane::{Lane, Way};
 use crate::link::failure;
 use crate::{Worker, stages};
 
 /// What a stage has to work with.
 pub(crate) struct Job<'a> {
     pub(crate) worker: &'a Worker,
-    lane: &'a Lane,
+    pub(crate) key: Key,
+    pub(crate) lane: &'a Lane,
     lease: u64,
     provider: Option<Provider>,
-    /// What earlier holders of the job have journaled.
-    pub(crate) journal: &'a [String],
+    /// A bridged system's, by name.
+    providers: HashMap<&'a str, Provider>,
+    journal: &'a [String],
     calls_opened: AtomicU32,
     entries_made: AtomicU32,
     own_micros: &'a AtomicU64,
@@ -53,9 +56,14 @@ pub(crate) async fn run(lane: &Lane, key: Key, claimed: v1::Job, traceparent: Op
         let input = claimed.input_json.as_deref().map(from_json).transpose().map_err(failure)?;
         let provider =
             claimed.provider_json.as_deref().map(from_json).transpose().map_err(failure)?;
+        let providers =
+            claimed.providers_json.iter().map(|(name, json)| Ok((&**name, from_json(json)?)));
+        let providers = providers.collect::<Result<_, _>>().map_err(failure)?;
 
         let job = Job {
             worker,
+            key,
+            providers,
             lane,
             lease,
             provider,
@@ -108,12 +116,14 @@ fn check(lane: &Lane, key: Key, task: &Task) -> Result<(), Failure> {
         )));
     }
     // The lane's key is bound to the lane's origin, whatever address a plan gives a model.
-    if task
-        .model()
-        .map(|model| Origin::of(&model.base_url).ok())
-        .is_some_and(|to| to != lane.origin)
-    {
+    let is_within =
+        |to: Option<Origin>| to.is_some() && lane.ways().iter().any(|way| way.origin == to);
+    if !task.models().all(|model| is_within(Origin::of(&model.base_url).ok())) {
         return Err(Failure::internal("the job calls another origin than its lane's"));
+    }
+    // And the lane's program is the one that the operator has allowed.
+    if task.bridge().map(|it| &it.program) != lane.bridged.as_ref().map(|(it, _)| &it.program) {
+        return Err(Failure::internal("the job runs another program than its lane's"));
     }
     Ok(())
 }
@@ -128,6 +138,11 @@ fn ending(outcome: Result<Output, Failure>) -> Ending {
 }
 
 impl Job<'_> {
+    /// What earlier holders of the job have journaled.
+    pub(crate) fn past(&self) -> Result<Vec<Entry>, Failure> {
+        self.journal.iter().map(|entry| from_json(entry).map_err(failure)).collect()
+    }
+
     /// Counts time as that of what is being measured, and not as ours or a provider's.
     pub(crate) fn count(&self, time: Duration) {
         self.own_micros.fetch_add(micros(time), Ordering::Relaxed);
@@ -147,17 +162,28 @@ impl Job<'_> {
 
     /// The job as the gateway sees it. Equal requests with an equal `variation` are one call.
     pub(crate) fn caller(&self, variation: &impl Serialize) -> Result<Caller<'_>, Failure> {
-        Ok(Caller {
-            books: self,
-            provider: self
-                .provider
-                .as_ref()
-                .ok_or_else(|| Failure::internal("the job has no provider"))?,
-            key: self.lane.key.as_ref(),
-            places: &self.lane.places,
-            slots: &self.lane.slots,
-            variation: Key::of("variation", variation),
-        })
+        let provider =
+            self.provider.as_ref().ok_or_else(|| Failure::internal("the job has no provider"))?;
+        Ok(self.by(&self.lane.way, provider, Key::of("variation", variation)))
+    }
+
+    /// The same for one of a bridged system's models. Its meter gives each call its variation.
+    pub(crate) fn caller_of(&self, model: &Model) -> Result<Caller<'_>, Failure> {
+        let found = self.providers.get(&*model.name.provider).and_then(|provider| {
+            let account = (Origin::of(&model.base_url).ok(), &provider.api_key_env);
+            let way = self
+                .lane
+                .ways()
+                .iter()
+                .find(|way| (way.origin.clone(), &way.variable) == account)?;
+            Some(self.by(way, provider, self.key))
+        });
+        found.ok_or_else(|| Failure::internal(format!("the job has no way to {}", model.name)))
+    }
+
+    fn by<'a>(&'a self, way: &'a Way, provider: &'a Provider, variation: Key) -> Caller<'a> {
+        let Way { key, places, slots, .. } = way;
+        Caller { books: self, provider, key: key.as_ref(), places, slots, variation }
     }
 }
 

@@ -8,9 +8,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use memsweep_domain::BadInput;
+use memsweep_domain::bridge::Runtime;
 use memsweep_domain::model::{DEFAULT_CONCURRENCY, Origin};
 use memsweep_gateway::Secret;
-use memsweep_proto::v1;
+use memsweep_proto::{from_json, v1};
 use memsweep_queue::Offer;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
@@ -31,17 +32,46 @@ pub(crate) type Slots = HashMap<(Option<Origin>, Option<String>, usize), Arc<Sem
 
 pub(crate) struct Lane {
     pub(crate) worker: Arc<Worker>,
-    /// The only origin that its jobs may call, since the key is bound to it.
-    pub(crate) origin: Option<Origin>,
-    pub(crate) key: Option<Secret>,
-    /// This worker's calls to the lane's model, in flight or waiting.
-    pub(crate) places: Semaphore,
-    /// Its calls in flight to the lane's provider, which that provider's other lanes share.
-    pub(crate) slots: Arc<Semaphore>,
+    /// The way to its model. A bridged system's leads nowhere, and only counts its jobs.
+    pub(crate) way: Way,
+    /// For a bridged system: how it is run, and the ways to its models.
+    pub(crate) bridged: Option<(Runtime, Vec<Way>)>,
     name: String,
-    width: usize,
     /// Since when the queue has been away, and why.
     away: Mutex<Option<(Instant, String)>>,
+}
+
+/// One account, as a lane's jobs reach it.
+pub(crate) struct Way {
+    /// The only origin that may be called by it, since the key is bound to it.
+    pub(crate) origin: Option<Origin>,
+    pub(crate) variable: Option<String>,
+    pub(crate) key: Option<Secret>,
+    /// The lane's calls, in flight or waiting.
+    pub(crate) places: Semaphore,
+    /// This worker's calls in flight to the provider, which that provider's other lanes share.
+    pub(crate) slots: Arc<Semaphore>,
+    width: usize,
+}
+
+impl Way {
+    fn to(worker: &Worker, account: &v1::Account) -> Result<Self, BadInput> {
+        let (origin, variable) = (Origin::of(&account.origin)?, account.api_key_env.clone());
+        let key =
+            variable.as_deref().map(|name| worker.options.keys.read(name, &origin)).transpose()?;
+        let declared = account.concurrency.unwrap_or(DEFAULT_CONCURRENCY) as usize;
+        let width = worker.options.concurrency.map_or(declared, NonZeroUsize::get);
+        let own = Self { origin: Some(origin), variable, key, ..Self::nowhere(width) };
+        let mut accounts = worker.slots.lock().unwrap_or_else(PoisonError::into_inner);
+        let shared = accounts.entry((own.origin.clone(), own.variable.clone(), own.width));
+        Ok(Self { slots: Arc::clone(shared.or_insert(own.slots)), ..own })
+    }
+
+    fn nowhere(width: usize) -> Self {
+        let width = width.clamp(1, MOST_CALLS);
+        let (places, slots) = (Semaphore::new(width), Semaphore::new(width).into());
+        Self { origin: None, variable: None, key: None, places, slots, width }
+    }
 }
 
 impl Lane {
@@ -50,33 +80,28 @@ impl Lane {
         if !worker.options.lanes.takes(&lane.name) {
             return Err(BadInput::new("it is not among the worker's --lanes"));
         }
-        let origin =
-            lane.account.as_ref().map(|account| Origin::of(&account.origin)).transpose()?;
-        let variable = lane.account.as_ref().and_then(|account| account.api_key_env.as_deref());
-        let key = variable
-            .zip(origin.as_ref())
-            .map(|(name, to)| worker.options.keys.read(name, to))
-            .transpose()?;
-        let width = lane.account.as_ref().map_or(LOCAL_JOBS, |account| {
-            let declared = account.concurrency.unwrap_or(DEFAULT_CONCURRENCY) as usize;
-            let own = worker.options.concurrency.map(NonZeroUsize::get);
-            own.unwrap_or(declared).clamp(1, MOST_CALLS)
-        });
-        let account = (origin.clone(), variable.map(str::to_owned), width);
-        let mut accounts = worker.slots.lock().unwrap_or_else(PoisonError::into_inner);
-        let slots =
-            Arc::clone(accounts.entry(account).or_insert_with(|| Semaphore::new(width).into()));
-        let (worker, places, name) = (Arc::clone(worker), Semaphore::new(width), lane.name.clone());
-        Ok(Arc::new(Self {
-            worker,
-            origin,
-            key,
-            places,
-            slots,
-            name,
-            width,
-            away: Mutex::default(),
-        }))
+        let (way, bridged) = match (&lane.runtime_json, &lane.account) {
+            (Some(json), _) => {
+                let runtime: Runtime =
+                    from_json(json).map_err(|status| BadInput::new(status.message()))?;
+                worker.options.bridges.admit(&runtime)?;
+                let ways =
+                    lane.accounts.iter().map(|it| Way::to(worker, it)).collect::<Result<_, _>>()?;
+                (
+                    Way::nowhere(runtime.processes.min(worker.options.bridges.most).get()),
+                    Some((runtime, ways)),
+                )
+            }
+            (None, Some(account)) => (Way::to(worker, account)?, None),
+            (None, None) => (Way::nowhere(LOCAL_JOBS), None),
+        };
+        let (worker, name) = (Arc::clone(worker), lane.name.clone());
+        Ok(Arc::new(Self { worker, way, bridged, name, away: Mutex::default() }))
+    }
+
+    /// Each way that its jobs have to a provider.
+    pub(crate) fn ways(&self) -> &[Way] {
+        self.bridged.as_ref().map_or(std::slice::from_ref(&self.way), |(_, ways)| ways)
     }
 
     /// Takes jobs until `intake` is cancelled, then waits for those that it took.
@@ -84,22 +109,23 @@ impl Lane {
         let mut jobs = JoinSet::new();
         while let Some(offers) = intake.run_until_cancelled(self.take(&mut jobs)).await {
             for offer in offers {
-                let slot = Arc::clone(&self.slots).try_acquire_owned().ok();
+                let slot = Arc::clone(&self.way.slots).try_acquire_owned().ok();
                 jobs.spawn(Arc::clone(&self).claim(offer, slot));
             }
         }
         jobs.join_all().await;
+        self.bridged.iter().for_each(|(runtime, _)| self.worker.children.dismiss(runtime));
     }
 
     /// One job may make dozens of calls, so there is room only when no call is waiting for a slot.
     async fn take(&self, jobs: &mut JoinSet<()>) -> Vec<Offer> {
         while jobs.try_join_next().is_some() {}
-        if jobs.len() >= self.width {
+        if jobs.len() >= self.way.width {
             jobs.join_next().await;
         }
-        drop(self.places.acquire().await);
-        drop(self.slots.acquire().await);
-        let room = (self.width - jobs.len()).min(self.slots.available_permits()).max(1);
+        drop(self.way.places.acquire().await);
+        drop(self.way.slots.acquire().await);
+        let room = (self.way.width - jobs.len()).min(self.way.slots.available_permits()).max(1);
         match self.worker.queue.take(&self.name, room, PATIENCE).await {
             Ok(offers) => {
                 *self.away() = None;

@@ -3,9 +3,11 @@
 //! - `heartbeat` renews leases, and starts and stops one `lane` for each that the coordinator names.
 //! - `lane` takes tickets when there is room, and claims their jobs; `keys` says whether it may.
 //! - `job` is one job under its lease; `stages` is the work itself.
+//! - `children` are the processes of bridged systems: which may run, and how many.
 //! - `link` reaches the coordinator, and waits out its absences.
 
 mod cache;
+mod children;
 mod heartbeat;
 mod job;
 mod keys;
@@ -26,6 +28,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
+pub use children::Bridges;
 pub use keys::{Binding, Keys};
 
 /// How one worker differs from another.
@@ -42,6 +45,8 @@ pub struct Options {
     pub lanes: LaneFilter,
     /// Where it says whether its coordinator is answering.
     pub pulse: Pulse,
+    /// The bridged systems that it may run.
+    pub bridges: Bridges,
 }
 
 /// Until when a worker's leases are sure to be its own. Clones share it.
@@ -73,6 +78,7 @@ pub async fn run(
     let worker = Worker {
         identity: v1::Worker::new(options.name.clone()),
         renewed_until: options.pulse.0.clone(),
+        children: children::Children::new(options.bridges.most),
         options,
         link: link::Link::new(client),
         queue,
@@ -93,6 +99,7 @@ struct Worker {
     queue: Arc<dyn Queue>,
     gateway: Gateway,
     caches: stages::Caches,
+    children: children::Children,
     slots: Mutex<lane::Slots>,
     /// The leases that it holds. Cancelling one's token interrupts that job.
     leases: Mutex<HashMap<u64, CancellationToken>>,

@@ -9,7 +9,7 @@ use memsweep_domain::model::{Prompt, TokenRule};
 use memsweep_domain::money::{Price, Usage, Usd};
 use memsweep_domain::plan::Cell;
 use memsweep_domain::service::Operation;
-use memsweep_store::{CallKind, Measure};
+use memsweep_store::{Appetite, CallKind, Measure};
 
 use super::Outlook;
 use super::rehearsal::{Rehearsal, Traffic, extent};
@@ -94,6 +94,9 @@ impl<'a> Sizer<'a> {
     pub(super) fn work(&mut self, index: usize) -> Result<Work> {
         let (node, tasks) = (&self.graph.nodes[index], self.tasks);
         let (lane, measure) = (&self.graph.lanes[node.lane], self.measure(index)?);
+        if lane.bridged.is_some() {
+            return self.behind_the_bridge(index);
+        }
         if node.stage <= Stage::Search
             && let Some(steps) = self.rehearsal(node.cell)?.steps
         {
@@ -122,6 +125,35 @@ impl<'a> Sizer<'a> {
         let price = lane.model.as_ref().and_then(|model| tasks.plan.price(model));
         let rule = lane.provider.as_ref().map(|provider| provider.token_rule).unwrap_or_default();
         Ok(calls.work(measure, price, rule))
+    }
+
+    /// What a program asks of its models is known only once it has run.
+    fn behind_the_bridge(&mut self, index: usize) -> Result<Work> {
+        let (node, tasks) = (&self.graph.nodes[index], self.tasks);
+        let (name, mut all) = (&tasks.plan.systems[node.cell.system].table, Work::default());
+        for (kind, steps) in tasks.appetites(node.cell, &tasks.task(node.cell, node.step)) {
+            let steps = steps as f64;
+            let Some(appetite) = self.outlook.ledger.appetite(&kind)? else {
+                self.assume(format!("{name} calls each model once a step, at a cost that only a run or --pilot can tell"));
+                all += Work { calls: steps, unpriced_calls: steps, ..Work::default() };
+                continue;
+            };
+            self.assume(format!(
+                "{name} asks as much for each session and question as it has so far"
+            ));
+            let Appetite { calls, input_tokens, output_tokens, seconds } = appetite;
+            let each = |amount: f64| amount / calls.max(f64::MIN_POSITIVE);
+            let text = [1.0, LONG_REPLY].map(|times| times * each(output_tokens));
+            let calls = Calls {
+                count: calls * steps,
+                prompt_bytes: [each(input_tokens) * BYTES_PER_TOKEN; 2],
+                reply: Reply { text, cap: text[1], ..Reply::default() },
+                ..Calls::default()
+            };
+            let work = calls.work(None, tasks.plan.prices.get(&kind.lane), TokenRule::Used);
+            all += Work { timed_calls: work.calls, seconds: seconds * steps, ..work };
+        }
+        Ok(Work { longest_chain: all.seconds, ..all })
     }
 
     /// `steps` are the adds, and all steps, for each session.
@@ -316,7 +348,7 @@ impl Calls {
             reasoning_tokens: tokens(thinking[0]),
             stated_cost: None,
         };
-        let for_all = |each: Usd| Usd(each.0.saturating_mul(whole(self.count))).min(Usd::MAX);
+        let for_all = |each: Usd| Usd(whole(each.0 as f64 * self.count)).min(Usd::MAX);
         let high =
             |price: &Price| price.most(tokens(long_input * LONG_PROMPT), tokens(long_output));
         let timed_calls = if measure.is_some() { self.count } else { 0.0 };

@@ -30,7 +30,7 @@ pub(super) struct Rehearsal {
     pub(super) search: Traffic,
     /// Bytes of context, for each unit of [`extent`].
     pub(super) context: f64,
-    /// A hosted system cannot be run, and has only this: the adds, and all steps, for each session.
+    /// A hosted or bridged system cannot be run, and has only this: the adds, and all steps, for each session.
     pub(super) steps: Option<[f64; 2]>,
 }
 
@@ -50,6 +50,7 @@ impl Rehearsal {
         let (variant, history) = (&tasks.plan.systems[cell.system], tasks.history(cell));
         let system = match memsweep_systems::keeper(&variant.setup)? {
             Keeper::Local(system) => system,
+            Keeper::Bridged => return Ok(Self { steps: Some([1.0; 2]), ..Self::default() }),
             Keeper::Hosted(system) => {
                 let (adds, steps) = system.count_steps(&sessions);
                 let each = |count: usize| count as f64 / sessions.len().max(1) as f64;

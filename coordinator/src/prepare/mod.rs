@@ -1,9 +1,11 @@
 //! From a sweep file to a submitted plan. This runs where the data is: on the client.
 //!
+//! [`describe_systems`] asks the user's own programs what they are.
 //! [`resolve`] finds every fault that needs no data, so that none waits for a download.
 //! [`Draft::load`] reads the data, and [`Submission::send`] uploads it.
 
 mod benchmarks;
+mod bridged;
 mod environment;
 mod models;
 mod pilot;
@@ -24,6 +26,7 @@ use memsweep_domain::plan::{Plan, Sampling};
 use memsweep_domain::sweep::{Source, Sweep};
 use memsweep_domain::{BadInput, input};
 
+pub use self::bridged::describe_systems;
 pub use self::environment::fill_from_env;
 use self::models::Models;
 use self::place::Place;
@@ -95,6 +98,7 @@ pub fn resolve(
     let wanted =
         benchmarks::wanted(&sweep.benchmarks, &root.key("benchmarks"), &plan, &mut models)?;
     systems::check_reasoning(&plan, &root.key("systems"))?;
+    bridged::check_agents(&plan, &root.key("systems"))?;
     let judges = wanted.iter().flat_map(|wanted| &wanted.judges);
     let mut warnings = models.finish(&mut plan, judges)?;
     warnings.extend(systems::warnings(&plan));

@@ -181,7 +181,7 @@ impl<'a> Models<'a> {
     ) -> Result<Vec<String>, BadInput> {
         let name = |role: &Role| Some(role.remote.as_ref()?.model.name.clone());
         let of_systems =
-            plan.systems.iter().flat_map(|system| &system.setup.model).flat_map(Model::names);
+            plan.systems.iter().flat_map(|system| system.setup.models()).flat_map(Model::names);
         let readers = plan.readers.iter().filter(|_| plan.runs(Stage::Answer)).filter_map(name);
         let judges = judges.filter_map(name);
         for model in of_systems.chain(readers).chain(judges).collect::<Vec<_>>() {

@@ -59,10 +59,18 @@ impl Draft {
                 .as_ref()
                 .map(|remote| (remote.model.clone(), Some(decoding(remote, standard))))
         });
-        let of_systems =
-            self.plan.systems.iter().filter_map(|s| Some((s.setup.model.clone()?, None)));
+        let of_systems = self.plan.systems.iter().flat_map(|SystemVariant { setup, .. }| {
+            let decoding = setup.bridge.as_ref().and_then(|bridge| bridge.decoding);
+            let own = setup.model.clone().map(|model| (model, decoding));
+            own.into_iter().chain(setup.embedder().map(|model| (model.clone(), None)))
+        });
         let of_systems = of_systems.filter(|(model, _)| model.kind != WireFormat::Memory);
         of_systems.chain(chat).unique_by(|(model, _)| model.name.clone()).collect()
+    }
+
+    /// The first answer model, if there is a remote one.
+    pub fn reader(&self) -> Option<&Model> {
+        self.plan.readers.iter().find_map(|reader| Some(&reader.remote.as_ref()?.model))
     }
 
     /// The systems, in every variant.

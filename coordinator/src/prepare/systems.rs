@@ -5,10 +5,12 @@ use std::collections::HashSet;
 use itertools::{Itertools, iproduct};
 use memsweep_domain::BadInput;
 use memsweep_domain::job::{Stage, SystemSetup};
-use memsweep_domain::model::{Effort, WireFormat};
+use memsweep_domain::model::{Effort, Model, ModelName, Options, WireFormat};
 use memsweep_domain::plan::{Access, Plan, Setting, SystemVariant};
+use memsweep_domain::service::Capabilities;
 use memsweep_domain::sweep::SystemTable;
 
+use super::bridged;
 use super::models::{Models, check_effort};
 use super::place::{Place, variant_label};
 
@@ -34,35 +36,84 @@ pub(super) fn variants(
     Ok(variants)
 }
 
+/// A system that runs inside memsweep, or at a service.
+fn registered(
+    table: &SystemTable,
+    place: &Place<'_>,
+    models: &mut Models<'_>,
+) -> Result<SystemVariant, BadInput> {
+    let system = memsweep_systems::find(&table.name).map_err(|error| {
+        let own = "for a system of your own, add `module`, `command` or `url`";
+        place.key("name").blame(if table.bridge_key().is_some() { error.hint(own) } else { error })
+    })?;
+    let (about, options) = (system.about(), place.key("options"));
+    if let Some(key) = table.bridge_key() {
+        return Err(place.key(key).blame(BadInput::new(format!(
+            "`{}` is no bridged system, and takes no `{key}`",
+            about.name
+        ))));
+    }
+    let configured = system.configure(&table.options).map_err(|error| options.blame(error))?;
+    let model = configured.model.map(|name| embedder(name, &options, models)).transpose()?;
+    let self_hosted = configured.service.as_ref().is_some_and(|(_, self_hosted)| *self_hosted);
+    let service = configured.service.map(|(name, _)| models.service(name, self_hosted, &options));
+    let setup = SystemSetup {
+        name: about.name.to_owned(),
+        write_options: configured.write_options,
+        model: service.transpose()?.or(model),
+        version: None,
+        fresh: None,
+        bridge: None,
+    };
+    let can = about.self_hosted.filter(|_| self_hosted).unwrap_or(about.can);
+    let plain = plain(setup, can, configured.read_options);
+    Ok(SystemVariant { access: about.access, reasoning: configured.reasoning, ..plain })
+}
+
+/// A system that ranks, under its own name and with every default.
+pub(super) fn plain(setup: SystemSetup, can: Capabilities, read_options: Options) -> SystemVariant {
+    SystemVariant {
+        label: setup.name.clone(),
+        table: setup.name.clone(),
+        setting: Setting::Search,
+        access: Access::Ranked,
+        can,
+        top_k: None,
+        setup,
+        read_options,
+        reasoning: None,
+        runtime: None,
+    }
+}
+
+pub(super) fn embedder(
+    name: ModelName,
+    place: &Place<'_>,
+    models: &mut Models<'_>,
+) -> Result<Model, BadInput> {
+    let model = models.remote(name, place)?.model;
+    if model.kind == WireFormat::Anthropic {
+        return Err(place.blame(BadInput::new("Anthropic has no embeddings")));
+    }
+    Ok(model)
+}
+
 fn spread(
     table: &SystemTable,
     place: &Place<'_>,
     models: &mut Models<'_>,
 ) -> Result<Vec<SystemVariant>, BadInput> {
-    let system = memsweep_systems::find(&table.name).map_err(|e| place.key("name").blame(e))?;
-    let about = system.about();
-    let label = place.key("label").label(table.label.as_deref().unwrap_or(about.name))?;
-    let options = place.key("options");
-    let configured = system.configure(&table.options).map_err(|error| options.blame(error))?;
-    let model = configured.model.map(|name| models.remote(name, &options)).transpose()?;
-    if model.as_ref().is_some_and(|remote| remote.model.kind == WireFormat::Anthropic) {
-        return Err(options.blame(BadInput::new("Anthropic has no embeddings")));
-    }
-    let self_hosted = configured.service.as_ref().is_some_and(|(_, self_hosted)| *self_hosted);
-    let service = configured.service.map(|(name, _)| models.service(name, self_hosted, &options));
-    let can = about.self_hosted.filter(|_| self_hosted).unwrap_or(about.can);
-    let setup = SystemSetup {
-        name: about.name.to_owned(),
-        write_options: configured.write_options,
-        model: service.transpose()?.or(model.map(|remote| remote.model)),
-        version: table.version.as_ref().map(ToString::to_string),
-        fresh: None,
+    let mut system = match bridged::program(table, place)? {
+        Some(program) => bridged::variant(table, program, place, models)?,
+        None => registered(table, place, models)?,
     };
+    system.setup.version = table.version.as_ref().map(ToString::to_string);
+    let label = place.key("label").label(table.label.as_deref().unwrap_or(&system.label))?;
 
     let settings =
         place.key("settings").list(table.settings.as_ref())?.unwrap_or(&[Setting::Search]);
-    if settings.contains(&Setting::Readback) && !can.readback {
-        let error = BadInput::new(format!("`{}` cannot read back what it kept", about.name));
+    if settings.contains(&Setting::Readback) && !system.can.readback {
+        let error = BadInput::new(format!("`{}` cannot read back what it kept", system.label));
         return Err(place.key("settings").blame(error));
     }
     let top_ks = place.key("top_k").list(table.top_k.as_ref())?;
@@ -75,12 +126,8 @@ fn spread(
         ),
         table: label.clone(),
         setting,
-        access: about.access,
-        can,
         top_k,
-        setup: setup.clone(),
-        read_options: configured.read_options.clone(),
-        reasoning: configured.reasoning,
+        ..system.clone()
     };
     Ok(iproduct!(&top_ks, settings).map(variant).collect())
 }

@@ -37,7 +37,7 @@ pub(crate) enum Command {
     Plan(Box<Plan>),
     /// Check a sweep's keys, models and data, and Redis, the coordinator and the collector
     ///
-    /// Sends each model one request of a few tokens. With --system, also has that hosted system keep
+    /// Sends each model one request of a few tokens. With --system, also has that hosted or bridged system keep
     /// a fact, find it and delete it. Exits with 1 if anything needs mending.
     Doctor(Box<Doctor>),
     /// Write a commented sweep file to start from
@@ -79,10 +79,13 @@ pub(crate) enum Command {
         place: Place,
     },
     /// List the memory systems and what each can do
+    #[command(args_conflicts_with_subcommands = true)]
     Systems {
         /// As JSON
         #[arg(long)]
         json: bool,
+        #[command(subcommand)]
+        command: Option<SystemsCommand>,
     },
     /// Manage the benchmarks' data
     #[command(subcommand)]
@@ -104,6 +107,18 @@ pub(crate) enum Command {
         detach: bool,
         #[command(flatten)]
         budget: RunBudget,
+    },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum SystemsCommand {
+    /// Make libraries' pinned environments ahead of time, with uv or npm, and print their folders
+    ///
+    /// They are kept in `MEMSWEEP_ENVIRONMENTS`, or else in the user's cache folder, and may then be read-only.
+    Prepare {
+        /// The systems
+        #[arg(required = true, value_delimiter = ',')]
+        names: Vec<String>,
     },
 }
 

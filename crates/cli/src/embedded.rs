@@ -1,5 +1,6 @@
 //! A coordinator and one worker in this process, with no Redis and no port.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,13 +10,14 @@ use memsweep_gateway::InProcessLimiter;
 use memsweep_proto::{Client, v1};
 use memsweep_queue::InProcess;
 use memsweep_store::Ledger;
-use memsweep_worker::Keys;
+use memsweep_systems::bridge::Site;
+use memsweep_worker::{Bridges, Keys};
 use tokio_util::sync::CancellationToken;
 
 use crate::outcome::Error;
 use crate::output::say;
-use crate::progress;
 use crate::signals::Signals;
+use crate::{progress, systems};
 
 /// The worker cannot die alone, so its leases need never lapse, not even under Ctrl-Z.
 const LEASE: Duration = Duration::from_hours(24 * 365);
@@ -25,7 +27,12 @@ pub(crate) async fn run(
     ledger: Ledger,
     submission: Submission,
     wishes: &Wishes,
+    site: &Site,
 ) -> Result<String, Error> {
+    // Whoever wrote the sweep is the one running it, so each system has the processes that it asks for.
+    let bridges =
+        Bridges { site: site.clone(), allowed: vec!["*".into()], most: NonZeroUsize::MAX };
+    systems::prepare_for(&submission.plan().systems, site).await?;
     let (queue, done) = (Arc::new(InProcess::default()), CancellationToken::new());
     let options = memsweep_coordinator::Options {
         lease: LEASE,
@@ -40,7 +47,7 @@ pub(crate) async fn run(
     )?;
     let mut coordinator = tokio::spawn(coordinator);
     let outcome = tokio::select! {
-        outcome = work(memsweep_proto::client(service.into_server(), None), queue, submission, wishes) => outcome,
+        outcome = work(memsweep_proto::client(service.into_server(), None), queue, submission, wishes, bridges) => outcome,
         failed = &mut coordinator => {
             failed.map_err(Error::other)??;
             return Err(Error::other("the coordinator stopped"));
@@ -57,6 +64,7 @@ async fn work(
     queue: Arc<InProcess>,
     submission: Submission,
     wishes: &Wishes,
+    bridges: Bridges,
 ) -> Result<String, Error> {
     let mut signals = Signals::listen()?;
     let started = submission.send(client.clone(), wishes).await?;
@@ -69,6 +77,7 @@ async fn work(
         name: "embedded".into(),
         concurrency: None,
         keys: Keys::AsTheSweepSays,
+        bridges,
     };
     let limiter = Arc::new(InProcessLimiter::default());
     let mut worker =

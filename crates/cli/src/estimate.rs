@@ -51,8 +51,8 @@ pub(crate) fn summary(estimate: &Estimate) -> String {
         Some(high) => {
             format!("about {}, or {} if things run long", dollars(usd_priced), dollars(high))
         }
-        None if unpriced_calls == calls => "none with a price".to_owned(),
-        None => format!("about {} and {unpriced_calls} calls with no price", dollars(usd_priced)),
+        None if unpriced_calls == calls => "of unknown cost".to_owned(),
+        None => format!("about {} and {unpriced_calls} calls of unknown cost", dollars(usd_priced)),
     };
     let time = seconds.map(|seconds| format!("; at least {}", time(seconds))).unwrap_or_default();
     let short = usd_left.filter(|left| *left < usd_priced).map(|left| {

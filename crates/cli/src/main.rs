@@ -30,7 +30,7 @@ mod telemetry;
 use std::path::Path;
 use std::process::ExitCode;
 
-use crate::args::{Command, DataCommand};
+use crate::args::{Command, DataCommand, SystemsCommand};
 use crate::outcome::{Error, Exit};
 
 fn main() -> ExitCode {
@@ -81,7 +81,10 @@ async fn dispatch(command: Command) -> Result<Exit, Error> {
         Command::Export(args) => read::export(args).await,
         Command::Show(args) => read::show(args).await,
         Command::Status { sweep, place, json } => status::command(sweep, place, json).await,
-        Command::Systems { json } => systems::list(json),
+        Command::Systems { json, command: None } => systems::list(json),
+        Command::Systems { command: Some(SystemsCommand::Prepare { names }), .. } => {
+            systems::prepare(&names).await
+        }
         Command::Data(DataCommand::Fetch { names, data }) => fetch::command(&names, &data).await,
         Command::Coordinator(flags) => serve::coordinator(flags).await,
         Command::Worker(flags) => serve::worker(flags).await,

@@ -5,6 +5,7 @@ use memsweep_coordinator::prepare::Submission;
 use memsweep_domain::Format;
 use memsweep_proto::v1::Estimate;
 use memsweep_store::Ledger;
+use memsweep_systems::bridge::Site;
 
 use crate::args::{Plan, Subject};
 use crate::outcome::{Error, Exit};
@@ -14,7 +15,7 @@ use crate::{embedded, estimate, progress, read, run, sweep, telemetry};
 
 pub(crate) async fn command(args: Plan) -> Result<Exit, Error> {
     let Subject { file, place, downloads, sweep } = args.subject;
-    let written = sweep::read(file.as_deref(), sweep)?;
+    let written = sweep::read(file.as_deref(), sweep).await?;
     let draft = written.resolve()?;
     let (wishes, found) = (run::wishes(&draft, &args.wishes)?, place.find().await?);
     if args.pilot && matches!(found, Found::Store(_)) {
@@ -24,7 +25,7 @@ pub(crate) async fn command(args: Plan) -> Result<Exit, Error> {
 
     let (mut estimate, mut exit) = (foresee(&submission, &found, &wishes).await?, Exit::Done);
     if args.pilot && estimate.calls > 0 {
-        exit = fly(submission.pilot(), &found, &wishes).await?;
+        exit = fly(submission.pilot(), &found, &wishes, &written.site).await?;
         estimate = foresee(&submission, &found, &wishes).await?;
     }
     if args.json {
@@ -46,12 +47,17 @@ async fn foresee(
     })
 }
 
-async fn fly(pilot: Submission, found: &Found, wishes: &Wishes) -> Result<Exit, Error> {
+async fn fly(
+    pilot: Submission,
+    found: &Found,
+    wishes: &Wishes,
+    site: &Site,
+) -> Result<Exit, Error> {
     say("Running a pilot. What it pays for is kept, and counts against the sweep's budget.");
     let revision = match found {
         Found::Store(store) => {
             telemetry::start("memsweep", None);
-            embedded::run(Ledger::write(store)?, pilot, wishes).await?
+            embedded::run(Ledger::write(store)?, pilot, wishes, site).await?
         }
         Found::Coordinator(client) => {
             let started = pilot.send(client.clone(), wishes).await?;

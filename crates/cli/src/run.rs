@@ -24,7 +24,7 @@ For anything larger, `memsweep init` writes a sweep file.";
 
 pub(crate) async fn run(args: Run) -> Result<Exit, Error> {
     let Subject { file, place, downloads, sweep } = args.subject;
-    let written = sweep::read(file.as_deref(), sweep)?;
+    let written = sweep::read(file.as_deref(), sweep).await?;
     let draft = written.resolve()?;
     let wishes = wishes(&draft, &args.wishes)?;
     let store = match place.find().await? {
@@ -46,7 +46,8 @@ pub(crate) async fn run(args: Run) -> Result<Exit, Error> {
     if written.sample.is_none() {
         telemetry::start("memsweep", None);
     }
-    let revision = embedded::run(ledger, load(draft, &downloads).await?, &wishes).await?;
+    let revision =
+        embedded::run(ledger, load(draft, &downloads).await?, &wishes, &written.site).await?;
     let exit = conclude(&Found::Store(store), &revision, args.format).await?;
     match written.sample {
         Some(_) if Path::new("sweep.toml").exists() => {

@@ -1,5 +1,6 @@
 //! `memsweep coordinator` and `memsweep worker`: the processes of a cluster.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use memsweep_gateway::RedisLimiter;
 use memsweep_proto::root_cause;
 use memsweep_queue::RedisStreams;
 use memsweep_store::Ledger;
-use memsweep_worker::Pulse;
+use memsweep_worker::{Bridges, Pulse};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Identity;
@@ -20,10 +21,11 @@ use crate::output::print;
 use crate::place::{self, DEFAULT_STORE, Remote};
 use crate::settings::{CoordinatorFlags, WorkerFlags, duration, layered};
 use crate::signals::Signals;
-use crate::{probes, redis, telemetry};
+use crate::{probes, redis, systems, telemetry};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:7070";
 const DEFAULT_LEASE: Duration = Duration::from_secs(30);
+const DEFAULT_CHILDREN: NonZeroUsize = NonZeroUsize::new(8).unwrap();
 /// A provider's default time-out, so that no reply that is still wanted is dropped.
 const DEFAULT_DRAIN: Duration = Duration::from_mins(10);
 
@@ -88,8 +90,19 @@ pub(crate) async fn worker(mut flags: WorkerFlags) -> Result<(), Error> {
     let probed = bind_probes(settings.probes.as_deref()).await?;
     probes::serve(probed, probes::of_worker(pulse.clone(), redis.clone(), stop.clone()));
     let lanes = LaneFilter::new(settings.lanes.iter().flatten().map(String::as_str));
-    let options =
-        memsweep_worker::Options { name, concurrency: settings.concurrency, keys, lanes, pulse };
+    let bridges = Bridges {
+        site: systems::site(&settings.systems_dir.unwrap_or_default())?,
+        allowed: settings.allow_system.unwrap_or_default(),
+        most: settings.children.unwrap_or(DEFAULT_CHILDREN),
+    };
+    let options = memsweep_worker::Options {
+        name,
+        concurrency: settings.concurrency,
+        keys,
+        lanes,
+        pulse,
+        bridges,
+    };
     let (queue, limiter) =
         (Arc::new(RedisStreams::new(redis.clone())), Arc::new(RedisLimiter::new(redis)));
     let out_of_patience = async {

@@ -90,6 +90,15 @@ pub(crate) struct WorkerFlags {
     /// The lanes to serve, as `status` names them. `*` is any text, and `!` leaves out [default: all]
     #[arg(long, env = "MEMSWEEP_LANES", value_name = "PATTERN", value_delimiter = ',')]
     pub(crate) lanes: Option<Vec<String>>,
+    /// Let a bridged system's program run, as `status` spells it. `*` is any text [default: none]
+    #[arg(long, env = "MEMSWEEP_ALLOW_SYSTEM", value_name = "PATTERN", value_delimiter = ',')]
+    pub(crate) allow_system: Option<Vec<String>>,
+    /// The folder that those programs' paths are relative to [default: the current one]
+    #[arg(long, env = "MEMSWEEP_SYSTEMS_DIR", value_name = "DIR")]
+    pub(crate) systems_dir: Option<PathBuf>,
+    /// The most of their processes at once [default: 8]
+    #[arg(long, env = "MEMSWEEP_CHILDREN", value_name = "N")]
+    pub(crate) children: Option<NonZeroUsize>,
     /// Where to answer HTTP probes: /live and /ready [default: nowhere]
     #[arg(long, env = "MEMSWEEP_PROBES", value_name = "ADDR")]
     pub(crate) probes: Option<String>,

@@ -9,15 +9,19 @@ use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Access;
 use memsweep_domain::sweep::{BenchmarkTable, List, Source, Sweep, SystemTable};
 use memsweep_gateway::Secret;
+use memsweep_systems::bridge::Site;
 use tempfile::TempDir;
 
 use crate::args::SweepFlags;
 use crate::outcome::Error;
 use crate::output::say;
+use crate::systems;
 
 pub(crate) struct Written {
     pub(crate) sweep: Sweep,
     pub(crate) source: Source,
+    /// Where its bridged systems are, on this machine.
+    pub(crate) site: Site,
     /// Where the sample's data is, for as long as this lives.
     pub(crate) sample: Option<TempDir>,
 }
@@ -48,7 +52,7 @@ pub(crate) fn env(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
-pub(crate) fn read(file: Option<&Path>, flags: SweepFlags) -> Result<Written, Error> {
+pub(crate) async fn read(file: Option<&Path>, flags: SweepFlags) -> Result<Written, Error> {
     let (mut source, mut sample) =
         (Source { name: "the command line".into(), ..Source::default() }, None);
     let mut default_name = flags.benchmark.join("+").to_lowercase();
@@ -77,7 +81,9 @@ pub(crate) fn read(file: Option<&Path>, flags: SweepFlags) -> Result<Written, Er
     if sample.is_none() {
         fill_from_env(&mut sweep, &mut source, &env)?;
     }
-    Ok(Written { sweep, source, sample })
+    let site = systems::site(&source.folder)?;
+    prepare::describe_systems(&mut sweep, &source, &site).await?;
+    Ok(Written { sweep, source, site, sample })
 }
 
 fn apply(flags: SweepFlags, sweep: &mut Sweep, source: &mut Source) -> Result<(), BadInput> {

@@ -33,6 +33,8 @@ crate::words! {
         InDoubt = "write_in_doubt",
         /// The memory is no longer at its service.
         Vanished = "memory_vanished",
+        /// A bridged system raised an error, crashed, hung or broke the protocol.
+        SystemFailed = "system_failed",
         /// A prompt template failed on this question.
         Template = "template",
         /// Every worker that took the job died or lost touch.

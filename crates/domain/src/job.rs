@@ -5,6 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::bridge::Bridge;
 use crate::history::{Query, SessionId};
 use crate::model::{Decoding, Model, Options, Template};
 use crate::service::Built;
@@ -70,14 +71,34 @@ impl Task {
         }
     }
 
-    /// The remote model that it calls, if any.
-    pub fn model(&self) -> Option<&Model> {
+    /// The job whose output it is handed. An agent needs the memory, and no context.
+    pub fn input(&self) -> Option<Key> {
         match self {
+            Self::Answer(Answer { agent: Some(agent), .. }) => Some(agent.memory),
+            _ => self.after(),
+        }
+    }
+
+    /// The remote models that it may call. Only a bridged system has more than one.
+    pub fn models(&self) -> impl Iterator<Item = &Model> {
+        let first = match self {
             Self::Inject(Inject { system, .. }) | Self::Search(Search { system, .. }) => {
                 system.model.as_ref()
             }
             Self::Answer(answer) => answer.reader.as_ref().map(|reader| &reader.model),
             Self::Judge(judge) => judge.judge.as_ref().map(|judge| &judge.model),
+        };
+        first.into_iter().chain(self.bridge().and_then(|bridge| bridge.embedder.as_ref()))
+    }
+
+    /// The bridged system that it runs, if any.
+    pub fn bridge(&self) -> Option<&Bridge> {
+        match self {
+            Self::Inject(Inject { system, .. }) | Self::Search(Search { system, .. }) => {
+                system.bridge.as_deref()
+            }
+            Self::Answer(answer) => answer.agent.as_ref()?.system.bridge.as_deref(),
+            Self::Judge(_) => None,
         }
     }
 }
@@ -98,6 +119,21 @@ pub struct SystemSetup {
     /// A random mark left by `--fresh`, so that nothing from before it is reused.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fresh: Option<Key>,
+    /// Set if it runs as a program of its own. `model` is then its chat model.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bridge: Option<Box<Bridge>>,
+}
+
+impl SystemSetup {
+    /// Every model that it calls.
+    pub fn models(&self) -> impl Iterator<Item = &Model> {
+        self.model.iter().chain(self.embedder())
+    }
+
+    /// A bridged system's model for embeddings.
+    pub fn embedder(&self) -> Option<&Model> {
+        self.bridge.as_ref()?.embedder.as_ref()
+    }
 }
 
 /// A model, with how it is asked.
@@ -175,6 +211,20 @@ pub struct Answer {
     pub fresh: Option<Key>,
     /// Which repeat this is, or 0 where the stage is not repeated.
     pub repeat: u32,
+    /// Set if the system answers for itself, with the reader as its model.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub agent: Option<Box<Agent>>,
+}
+
+/// A system that answers for itself.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Agent {
+    /// The job that built its memory.
+    pub memory: Key,
+    /// The system.
+    pub system: SystemSetup,
+    /// The options that affect only reading.
+    pub read_options: Options,
 }
 
 impl Answer {
@@ -208,7 +258,7 @@ pub struct Judge {
 pub enum Output {
     /// The blob of a local memory's snapshot.
     Memory(Key),
-    /// A hosted memory.
+    /// A hosted or a bridged memory.
     Hosted(Built),
     /// The blob of a context's hits.
     Context(Key),

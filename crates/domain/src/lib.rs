@@ -6,8 +6,10 @@
 //! - [`job`]: the stages, what each is given and what it gives back.
 //! - [`model`], [`call`] and [`money`]: providers, one request to one of them, and what it costs.
 //! - [`service`]: hosted memory systems, and the journal of writing to one.
+//! - [`bridge`]: systems that run as programs of their own.
 //! - [`input`]: reading what people write, and telling them what is wrong with it.
 
+pub mod bridge;
 pub mod call;
 mod failure;
 mod format;

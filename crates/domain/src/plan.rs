@@ -6,6 +6,7 @@ use std::num::NonZeroUsize;
 
 use serde::{Deserialize, Serialize};
 
+use crate::bridge::{Ability, Runtime};
 use crate::job::{Stage, SystemSetup};
 use crate::model::{Effort, Model, ModelName, Options, Provider, Template};
 use crate::money::{Price, Usd};
@@ -147,7 +148,7 @@ impl HistoryRef {
     /// The blob of the sessions that a system is given, and their number.
     pub fn given_to(&self, system: &SystemSetup) -> (Key, usize) {
         let whole = (self.sessions, self.session_count);
-        self.opening.filter(|_| system.model.is_some()).unwrap_or(whole)
+        self.opening.filter(|_| system.model.is_some() || system.bridge.is_some()).unwrap_or(whole)
     }
 }
 
@@ -172,6 +173,26 @@ pub struct SystemVariant {
     pub read_options: Options,
     /// How hard the answer model is asked to think.
     pub reasoning: Option<Effort>,
+    /// How a worker runs it, if it is bridged.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub runtime: Option<Runtime>,
+}
+
+impl SystemVariant {
+    /// Whether it answers for itself. What it reads back goes to the reader, as any system's does.
+    pub fn is_agent(&self) -> bool {
+        self.setting == Setting::Search && self.declares(Ability::Answer)
+    }
+
+    /// Whether it gives a context. An agent need not.
+    pub fn has_context(&self) -> bool {
+        !self.is_agent() || self.declares(Ability::Search)
+    }
+
+    /// Whether it is a bridged system that declares this.
+    pub fn declares(&self, ability: Ability) -> bool {
+        self.setup.bridge.as_ref().is_some_and(|bridge| bridge.can(ability))
+    }
 }
 
 crate::words! {
@@ -224,7 +245,7 @@ impl Plan {
         let readers = self.readers.iter().filter(|_| self.runs(Stage::Answer));
         let roles = readers.chain(self.benchmarks.iter().flat_map(|b| &b.judges));
         let of_roles = roles.filter_map(|role| Some(&role.remote.as_ref()?.model));
-        of_roles.chain(self.systems.iter().filter_map(|system| system.setup.model.as_ref()))
+        of_roles.chain(self.systems.iter().flat_map(|system| system.setup.models()))
     }
 
     /// What a model costs, if that is known.

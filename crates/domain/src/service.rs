@@ -95,6 +95,20 @@ pub enum Entry {
     },
     /// The namespace has been seen to hold something.
     Holds,
+    /// A bridged system is about to be given sessions, from its last checkpoint on.
+    Started,
+    /// It has taken in this many, and can be carried on with from this snapshot.
+    Checkpoint {
+        /// The blob, which nothing else names.
+        snapshot: Key,
+        /// The sessions in it.
+        sessions: usize,
+        /// The model calls that went into it.
+        calls: u32,
+    },
+    /// It failed at the step of this name, perhaps for a reply that it was given. Those replies
+    /// are not served to it again.
+    Faulted(String),
 }
 
 /// What a service said to a write.
@@ -124,4 +138,7 @@ pub struct Remarks {
     pub rebuilds: u32,
     /// How many writes it may hold twice.
     pub resent: u32,
+    /// For a bridged system, the model calls that went into it. Any more were for work that was lost.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub calls: Option<u32>,
 }

@@ -13,6 +13,7 @@ use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 use toml::de::{DeTable, DeValue};
 
+use crate::bridge::Ability;
 use crate::input::{self, BadInput};
 use crate::job::Stage;
 use crate::model::{Effort, Limits, Options, TokenRule, WireFormat};
@@ -215,6 +216,50 @@ pub struct SystemTable {
     pub settings: Option<List<Setting>>,
     #[serde(default)]
     pub options: Options,
+    // The rest are for bridged systems.
+    pub command: Option<List<String>>,
+    pub module: Option<String>,
+    pub url: Option<String>,
+    pub python: Option<String>,
+    pub path: Option<String>,
+    pub env: Option<BTreeMap<String, String>>,
+    pub pass_env: Option<List<String>>,
+    pub sources: Option<List<String>>,
+    pub search_sources: Option<List<String>>,
+    pub search_options: Option<Options>,
+    pub can: Option<List<Ability>>,
+    pub processes: Option<NonZeroUsize>,
+    #[serde(default, with = "humantime_serde")]
+    pub timeout: Option<Duration>,
+    pub snapshot_every: Option<NonZeroUsize>,
+    /// The files that the program itself says that it is made of.
+    #[serde(skip)]
+    pub imported: Vec<String>,
+}
+
+impl SystemTable {
+    /// Whether it names a program of the user's own.
+    pub fn is_own(&self) -> bool {
+        self.command.is_some() || self.module.is_some() || self.url.is_some()
+    }
+
+    /// The first key that it has which only a bridged system takes.
+    pub fn bridge_key(&self) -> Option<&'static str> {
+        let keys = [
+            ("python", self.python.is_some()),
+            ("path", self.path.is_some()),
+            ("env", self.env.is_some()),
+            ("pass_env", self.pass_env.is_some()),
+            ("sources", self.sources.is_some()),
+            ("search_sources", self.search_sources.is_some()),
+            ("search_options", self.search_options.is_some()),
+            ("can", self.can.is_some()),
+            ("processes", self.processes.is_some()),
+            ("timeout", self.timeout.is_some()),
+            ("snapshot_every", self.snapshot_every.is_some()),
+        ];
+        keys.into_iter().find_map(|(key, is_given)| is_given.then_some(key))
+    }
 }
 
 /// A list, which may be written as its only item.

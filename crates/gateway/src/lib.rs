@@ -2,6 +2,7 @@
 //!
 //! - `gateway`: the life of a call, from asking the [`Books`] to handing in the receipt.
 //! - `model` and `service`: what is sent to a model or a memory service, and how it is read.
+//! - `relay`: a chat request that a bridged system wrote.
 //! - `retry`: what to do after a setback, as a plain function.
 //! - `wire`: the wire formats. They classify errors, and never sleep.
 //! - `span`: what telemetry is told of a call.
@@ -12,6 +13,7 @@ mod http;
 mod kept;
 mod limiter;
 mod model;
+mod relay;
 mod retry;
 mod secret;
 mod service;
@@ -27,6 +29,7 @@ use memsweep_domain::money::Usd;
 pub use gateway::{Caller, Gateway};
 pub use kept::Completion;
 pub use limiter::{InProcessLimiter, Limiter, RedisLimiter};
+pub use relay::Relayed;
 pub use secret::Secret;
 pub use service::{Api, Request};
 pub use span::{captures_text, record_failure};

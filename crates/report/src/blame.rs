@@ -125,7 +125,8 @@ impl Contexts {
             history.question(search).evidence.iter().all(|session| sessions.contains(session))
         };
         let texts: HashSet<_> = found.iter().map(|hit| &hit.text).collect();
-        let cannot_say = !history.system(search).can.provenance && !found.is_empty();
+        let system = history.system(search);
+        let cannot_say = !system.has_context() || (!system.can.provenance && !found.is_empty());
         Ok(Some(Self {
             kept_of_each: of_each(&kept),
             found_of_each: cannot_say || of_each(found),

@@ -6,9 +6,11 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use itertools::Itertools;
 use memsweep_domain::Key;
+use memsweep_domain::bridge::Ability;
 use memsweep_domain::job::Stage;
-use memsweep_domain::money::{Price, Usd};
+use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Setting;
 use memsweep_store::{Error, Served};
 use serde::Serialize;
@@ -106,9 +108,9 @@ impl Total {
     }
 }
 
-/// What one question took, in the stages that one row covers.
+/// What one question or one injection took, in the stages that one row covers.
 #[derive(Default)]
-struct Asking {
+struct Effort {
     seconds: f64,
     cost: Total,
     is_new: bool,
@@ -116,10 +118,11 @@ struct Asking {
     is_unfinished: bool,
 }
 
-impl Asking {
+impl Effort {
     fn add(&mut self, part: &Part) {
         self.seconds += part.seconds.unwrap_or_default();
         part.calls.iter().for_each(|call| self.cost.add(call.cost));
+        self.cost.unknown |= part.is_opaque;
         self.is_new |= part.first;
         self.is_unfinished |= part.seconds.is_none();
     }
@@ -141,10 +144,12 @@ struct Tally {
 /// A grouping, then each of its fields as a number that gives the order of the rows.
 type Position = (usize, [Option<(usize, usize)>; 4]);
 
-/// One job of one cell.
+/// One job of one cell, as far as one model goes.
 struct Part {
     stage: Stage,
     model: Option<String>,
+    /// It calls a service that the proxy does not see.
+    is_opaque: bool,
     /// Its own time and its calls'. `None` until it has a result.
     seconds: Option<f64>,
     /// False if an earlier cell of this system has counted it.
@@ -168,9 +173,10 @@ impl Breakdown {
         for traces in history.traces.chunk_by(|a, b| a.cell.system == b.cell.system) {
             let mut seen = HashMap::new();
             for trace in traces {
-                let parts =
-                    (0..trace.jobs.len()).map(|at| self.part(history, trace, at, &mut seen));
-                let parts: Vec<_> = parts.collect::<Result<_, _>>()?;
+                let mut parts = Vec::new();
+                for at in 0..trace.jobs.len() {
+                    parts.extend(self.parts(history, trace, at, &mut seen)?);
+                }
                 (0..GROUPINGS.len()).for_each(|by| self.tally(by, history, trace, &parts));
             }
         }
@@ -197,68 +203,97 @@ impl Breakdown {
         self.tallies.into_values().map(row).collect()
     }
 
-    /// `seen` has the seconds of the jobs that this system's earlier cells counted.
-    fn part(
+    /// A part for each of a job's models. `seen` has the seconds of those that this system's earlier
+    /// cells counted.
+    fn parts(
         &mut self,
         history: &History<'_>,
         trace: &Trace,
         at: usize,
-        seen: &mut HashMap<Key, Option<f64>>,
-    ) -> Result<Part, Error> {
-        let Job { key, done } = trace.jobs[at];
+        seen: &mut HashMap<Key, Vec<Option<f64>>>,
+    ) -> Result<Vec<Part>, Error> {
+        let (Job { key, done }, system) = (trace.jobs[at], history.system(trace));
         let stage = Stage::ALL[at.min(Stage::Judge as usize)];
         let role = match stage {
             Stage::Inject | Stage::Search => None,
             Stage::Answer => trace.cell.reader.map(|reader| &history.plan.readers[reader]),
             Stage::Judge => history.variant.judges.get(at - Stage::Judge as usize),
         };
-        let remote = role.map_or(history.system(trace).setup.model.as_ref(), |role| {
-            role.remote.as_ref().map(|remote| &remote.model)
-        });
-        let model = role.map(|role| role.name.clone()).or(remote.map(|m| m.name.to_string()));
-        let (paid, calls) = (Vec::new(), Vec::new());
-        let mut part = Part { stage, model, seconds: None, first: false, paid, calls };
+        let runs_system = role.is_none() || (stage == Stage::Answer && system.is_agent());
+        let own = system.setup.model.as_ref().map(|model| model.name.to_string());
+        let embedder =
+            system.setup.embedder().filter(|_| runs_system).map(|model| model.name.to_string());
+        let models = role.map_or(own, |role| Some(role.name.clone())).into_iter().chain(embedder);
+        let is_opaque = runs_system && system.declares(Ability::External);
+        let part = |model| Part {
+            stage,
+            model,
+            is_opaque,
+            seconds: None,
+            first: false,
+            paid: Vec::new(),
+            calls: Vec::new(),
+        };
+        let mut parts = models.dedup().map(Some).pad_using(1, |_| None).map(part).collect_vec();
         if let Some(seconds) = seen.get(&key) {
-            return Ok(Part { seconds: *seconds, ..part });
+            return Ok(parts
+                .into_iter()
+                .zip(seconds)
+                .map(|(part, &seconds)| Part { seconds, ..part })
+                .collect());
         }
-        if let Some(remote) = remote {
-            let served = history.ledger.served_to(key, &history.plan.name)?;
-            let ours = served.iter().filter(|call| call.ours && self.paid.insert(call.number));
-            part.paid = ours.map(|call| call.cost).collect();
-            if done.is_some() {
-                part.calls = rested_on(served, history.plan.price(&remote.name));
-            }
-            for host in part.calls.iter().filter_map(|call| call.host.clone()) {
-                *self.hosts.entry(remote.name.to_string()).or_default().entry(host).or_default() +=
-                    1;
+
+        let calls_out = role.map_or(parts[0].model.is_some(), |role| role.remote.is_some());
+        let served =
+            if calls_out { history.ledger.served_to(key, &history.plan.name)? } else { Vec::new() };
+        let mut requests = HashSet::new();
+        for mut call in served {
+            // A service's calls are named by their operations.
+            let at = parts.iter().position(|part| part.model.as_ref() == Some(&call.model));
+            let part = &mut parts[at.unwrap_or(0)];
+            let model = part.model.clone().unwrap_or_default();
+            part.paid.extend((call.ours && self.paid.insert(call.number)).then_some(call.cost));
+            // A result rests on the latest useful reply to each request. One that had no price then
+            // gets the present one.
+            if done.is_some() && call.useful && requests.insert(call.key) {
+                call.cost = call.cost.or_else(|| call.usage?.cost(history.plan.prices.get(&model)));
+                if let Some(host) = call.host.clone() {
+                    *self.hosts.entry(model).or_default().entry(host).or_default() += 1;
+                }
+                part.calls.push(call);
             }
         }
-        let in_calls: f64 = part.calls.iter().map(|call| call.seconds).sum();
-        let seconds = done.map(|done| done.seconds + in_calls);
-        seen.insert(key, seconds);
-        Ok(Part { seconds, first: true, ..part })
+        for (at, part) in parts.iter_mut().enumerate() {
+            let in_calls: f64 = part.calls.iter().map(|call| call.seconds).sum();
+            part.seconds = done.map(|done| in_calls + if at == 0 { done.seconds } else { 0.0 });
+            part.first = true;
+        }
+        seen.insert(key, parts.iter().map(|part| part.seconds).collect());
+        Ok(parts)
     }
 
     fn tally(&mut self, grouping: usize, history: &History<'_>, trace: &Trace, parts: &[Part]) {
-        let mut asked: BTreeMap<Position, Asking> = BTreeMap::new();
+        // By whether it is injection.
+        let mut efforts: BTreeMap<(Position, bool), Effort> = BTreeMap::new();
         for part in parts {
-            let Some((position, tally)) = self.row_of(grouping, history, trace, part) else {
-                continue;
-            };
-            tally.add_calls(part);
-            if part.stage != Stage::Inject {
-                asked.entry(position).or_default().add(part);
-            } else if let Some(seconds) = part.seconds.filter(|_| part.first) {
-                let sessions = history.data.given_to(&history.system(trace).setup).1;
-                part.calls.iter().for_each(|call| tally.injecting.add(call.cost));
-                tally.row.sessions += sessions;
-                tally.sessions.extend((sessions > 0).then(|| seconds / sessions as f64));
+            if let Some((position, tally)) = self.row_of(grouping, history, trace, part) {
+                tally.add_calls(part);
+                efforts.entry((position, part.stage == Stage::Inject)).or_default().add(part);
             }
         }
-        for (position, asking) in asked.into_iter().filter(|(_, a)| a.is_new && !a.is_unfinished) {
+        for ((position, is_injection), effort) in
+            efforts.into_iter().filter(|(_, it)| it.is_new && !it.is_unfinished)
+        {
             let tally = self.tallies.entry(position).or_default();
-            tally.questions.push(asking.seconds);
-            tally.asking.add(asking.cost.value());
+            if is_injection {
+                let sessions = history.data.given_to(&history.system(trace).setup).1;
+                tally.injecting.add(effort.cost.value());
+                tally.row.sessions += sessions;
+                tally.sessions.extend((sessions > 0).then(|| effort.seconds / sessions as f64));
+            } else {
+                tally.questions.push(effort.seconds);
+                tally.asking.add(effort.cost.value());
+            }
         }
     }
 
@@ -313,6 +348,8 @@ impl Tally {
     fn add_calls(&mut self, part: &Part) {
         self.row.paid_calls += part.paid.len() as u64;
         part.paid.iter().for_each(|cost| self.paid.add(*cost));
+        self.paid.unknown |= part.is_opaque;
+        self.without_reuse.unknown |= part.is_opaque;
         for call in &part.calls {
             let (row, usage) = (&mut self.row, call.usage.unwrap_or_default());
             row.calls += 1;
@@ -326,16 +363,6 @@ impl Tally {
             self.waiting.push(call.waited);
         }
     }
-}
-
-/// The latest useful reply to each request. One that had no price then gets the present one.
-fn rested_on(mut served: Vec<Served>, price: Option<&Price>) -> Vec<Served> {
-    let mut keys = HashSet::new();
-    served.retain(|call| call.useful && keys.insert(call.key));
-    for call in &mut served {
-        call.cost = call.cost.or_else(|| call.usage?.cost(price));
-    }
-    served
 }
 
 #[cfg(test)]

@@ -28,6 +28,8 @@ pub(crate) struct Leaderboard {
 pub(crate) struct Entry {
     pub(crate) system: String,
     pub(crate) access: Access,
+    /// It answered for itself.
+    pub(crate) agent: bool,
     #[serde(flatten)]
     pub(crate) figure: Figure,
     /// The best and the worst place that the significant differences leave it.
@@ -130,13 +132,14 @@ impl Leaderboard {
 impl Entry {
     fn new(series: &Series<'_>, horizon: Option<&str>, costs: &[Row]) -> Self {
         let (system, reader) = (series.system, series.reader.map(|reader| &reader.name));
+        let embedder = system.setup.embedder().map(|model| model.name.to_string());
         let is_own = |row: &&Row| {
             row.by == [By::Horizon, By::System, By::Stage, By::Model]
                 && row.benchmark.as_ref() == Some(&series.benchmark.label)
                 && horizon.is_none_or(|horizon| row.horizon.as_deref() == Some(horizon))
                 && (row.system.as_ref(), row.setting) == (Some(&system.label), Some(system.setting))
                 && match row.stage {
-                    Some(Stage::Answer) => row.model.as_ref() == reader,
+                    Some(Stage::Answer) => row.model.as_ref() == reader || row.model == embedder,
                     stage => stage != Some(Stage::Judge),
                 }
         };
@@ -146,6 +149,7 @@ impl Entry {
         Self {
             system: system.label.clone(),
             access: system.access,
+            agent: system.is_agent(),
             rank: None,
             usd: figure.value.and(own.iter().map(|row| row.usd_without_reuse).sum()),
             // Medians cannot be pooled.

@@ -243,6 +243,9 @@ fn retrieved(history: &History<'_>, trace: &Trace) -> Result<Vec<Part>, Error> {
         Err(failure) => Err(failure),
     };
     let (metrics, system) = (history.benchmark.about().retrieval_metrics, history.system(trace));
+    if !system.has_context() {
+        return Ok(vec![Part::NotApplicable; metrics.len()]);
+    }
     // Hits that name no session would count as having missed every one.
     let is_blind = !system.can.provenance && system.setting == Setting::Search;
     let parts = parts(shares, metrics.len(), || measure(&[])).into_iter().zip(metrics);

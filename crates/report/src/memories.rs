@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
 use memsweep_domain::Key;
+use memsweep_domain::bridge::Ability;
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::{Access, Plan, Setting};
-use memsweep_store::Error;
+use memsweep_domain::service::Remarks;
+use memsweep_store::{Error, Served};
 
 use crate::trace::History;
 
@@ -40,6 +42,7 @@ impl Memories {
             if (system.access, system.setting) == (Access::Ranked, Setting::Search)
                 && searched.all_equal_value() == Ok(&no_hits)
                 && !is_empty
+                && system.has_context()
             {
                 tally.found_nothing.push(name.clone());
             }
@@ -50,11 +53,10 @@ impl Memories {
                 tally.resent.extend((remarks.resent > 0).then(|| name.clone()));
                 if remarks.rebuilds > 0 {
                     tally.rebuilt.push(name.clone());
-                    let (calls, mut latest) =
-                        (history.ledger.served_to(job, &history.plan.name)?, HashSet::new());
-                    tally.wasted.extend(
-                        calls.iter().filter(|call| !latest.insert(call.key)).map(|call| call.cost),
-                    );
+                    tally.wasted.extend(wasted(
+                        &history.ledger.served_to(job, &history.plan.name)?,
+                        remarks,
+                    ));
                 }
             }
         }
@@ -70,13 +72,24 @@ impl Memories {
                 .copied()
                 .sum::<Option<Usd>>()
                 .map_or("an unknown sum".into(), |usd| usd.to_string());
+            let is_bridged =
+                plan.systems.iter().any(|it| it.table == system && it.runtime.is_some());
+            let about = if is_bridged && !wasted.is_empty() { "about " } else { "" };
             let rebuilding =
-                format!(". The abandoned work took {} calls, for {cost}", wasted.len());
+                format!(". The abandoned work took {} calls, for {about}{cost}", wasted.len());
             for (histories, what, more) in [
                 (kept_nothing, "kept nothing of", ""),
                 (found_nothing, "found nothing in any search of", ""),
                 (resent, "was sent a write in doubt again, and may hold it twice, in", ""),
-                (rebuilt, "had to be rebuilt for", &rebuilding),
+                (
+                    rebuilt,
+                    if is_bridged {
+                        "was replayed from its last snapshot for"
+                    } else {
+                        "had to be rebuilt for"
+                    },
+                    &rebuilding,
+                ),
             ] {
                 warnings.extend(
                     some_of(histories)
@@ -91,6 +104,8 @@ impl Memories {
                     .then(|| format!("Warning: {name} cannot be told when a session took place.")),
             );
             warnings.extend((!can.provenance).then(|| format!("{name}'s hits name no sessions, so metrics about sessions are not taken of them.")));
+            warnings.extend(system.is_agent().then(|| format!("{name} is an agent: it answers for itself, with the answer model. Any context shown is from a search of its own.")));
+            warnings.extend(system.declares(Ability::External).then(|| format!("Warning: {name} keeps its memory at a service, whose cost is unknown and in no total or budget.")));
             let asked = plan
                 .benchmarks
                 .iter()
@@ -103,6 +118,22 @@ impl Memories {
         }
         warnings.into_iter().unique().collect()
     }
+}
+
+/// The cost of each call that a memory does not rest on. A service's are those that were made again.
+/// A bridged system's are known by their number alone, and are taken to cost as its others do.
+fn wasted(calls: &[Served], remarks: Remarks) -> Vec<Option<Usd>> {
+    let Some(needed) = remarks.calls else {
+        let mut latest = HashSet::new();
+        return calls
+            .iter()
+            .filter(|call| !latest.insert(call.key))
+            .map(|call| call.cost)
+            .collect();
+    };
+    let all: Option<Usd> = calls.iter().map(|call| call.cost).sum();
+    let each = all.map(|all| Usd(all.0 / calls.len().max(1) as u64));
+    vec![each; calls.len().saturating_sub(needed as usize)]
 }
 
 fn some_of(histories: Vec<String>) -> Option<String> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::num::NonZeroUsize;
 
 use memsweep_domain::Key;
+use memsweep_domain::bridge::Abilities;
 use memsweep_domain::job::Stage;
 use memsweep_domain::model::{Effort, Options};
 use memsweep_domain::plan::{
@@ -64,6 +65,16 @@ struct System {
     model: Option<String>,
     reasoning: Option<Effort>,
     version: Option<String>,
+    #[serde(flatten)]
+    bridged: Option<Bridged>,
+}
+
+#[derive(Debug, Serialize)]
+struct Bridged {
+    program: String,
+    code_hash: Key,
+    can: Abilities,
+    embedding_model: Option<String>,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -151,6 +162,12 @@ impl From<&SystemVariant> for System {
             model: setup.model.map(|model| model.name.to_string()),
             reasoning: variant.reasoning,
             version: setup.version,
+            bridged: setup.bridge.map(|bridge| Bridged {
+                program: bridge.program.to_string(),
+                code_hash: bridge.code,
+                can: bridge.can,
+                embedding_model: bridge.embedder.map(|model| model.name.to_string()),
+            }),
         }
     }
 }

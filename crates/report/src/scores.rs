@@ -19,6 +19,9 @@ pub(crate) struct Score {
     pub(crate) setting: Setting,
     /// `None` on a retrieval metric.
     pub(crate) answer_model: Option<String>,
+    /// The system answered for itself, with that model.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    agent: bool,
     pub(crate) slice: String,
     pub(crate) metric: String,
     #[serde(flatten)]
@@ -158,6 +161,7 @@ fn by_slice(
         system: series.system.label.clone(),
         setting: series.system.setting,
         answer_model: series.reader.map(|reader| reader.name.clone()),
+        agent: series.system.is_agent() && series.reader.is_some(),
         slice: slice.to_owned(),
         metric: metric.to_owned(),
         figure: figure(&marks),

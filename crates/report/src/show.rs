@@ -137,7 +137,9 @@ fn hit(hit: &Hit) -> String {
 
 /// The prompt is made again from what it was made of, which the ledger holds once.
 fn asked(history: &History<'_>, trace: &Trace, hits: &[Hit], answer: &Answered) -> String {
-    if trace.cell.reader.is_none_or(|reader| history.plan.readers[reader].remote.is_none()) {
+    let is_built_in =
+        trace.cell.reader.is_none_or(|reader| history.plan.readers[reader].remote.is_none());
+    if is_built_in || history.system(trace).is_agent() {
         return String::new();
     }
     let (template, query) =

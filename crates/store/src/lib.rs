@@ -18,7 +18,7 @@ pub use blobs::Blob;
 pub use calls::{OpenCall, Settled};
 pub use jobs::{Lease, Parked, Standing};
 pub use ledger::Ledger;
-pub use measures::{CallKind, Measure};
+pub use measures::{Appetite, CallKind, Measure};
 pub use memories::Namespace;
 pub use revisions::{Revision, RevisionId};
 pub use spending::{Cost, Served};

@@ -1,5 +1,6 @@
 //! What earlier calls were like, so that an estimate need not guess.
 
+use memsweep_domain::Key;
 use memsweep_domain::call::Receipt;
 use memsweep_domain::job::Stage;
 use memsweep_domain::model::Limits;
@@ -42,7 +43,44 @@ pub struct Measure {
     pub step: Option<(f64, f64)>,
 }
 
+/// What a bridged system asks of one model, for each session or question.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[expect(missing_docs, reason = "the type's comment covers them")]
+pub struct Appetite {
+    pub calls: f64,
+    pub input_tokens: f64,
+    pub output_tokens: f64,
+    pub seconds: f64,
+}
+
 impl Ledger {
+    /// Adds the calls that a bridged system's finished job rests on, over this many sessions or
+    /// questions. The kind's `lane` is the name of one of its models.
+    pub fn measure_appetite(&self, kind: &CallKind, job: Key, steps: usize) -> Result<()> {
+        let sql = "INSERT INTO measures
+             SELECT ?1, ?2, ?3, ?4, count(*), 0, coalesce(sum(input_tokens), 0),
+                    coalesce(sum(output_tokens), 0), 0, total(seconds), ?6, 0, '{}'
+             FROM uses JOIN calls ON calls.id = call WHERE uses.job = ?5 AND model = ?1 AND state = 'served'
+             ON CONFLICT DO UPDATE SET calls = calls + excluded.calls, steps = steps + ?6,
+                 input_tokens = input_tokens + excluded.input_tokens,
+                 output_tokens = output_tokens + excluded.output_tokens, seconds = seconds + excluded.seconds";
+        self.execute(
+            sql,
+            (&kind.lane, &kind.benchmark, kind.stage.as_str(), &kind.system, job.0, steps),
+        )
+        .map(drop)
+    }
+
+    /// The mean of what [`Self::measure_appetite`] was given.
+    pub fn appetite(&self, kind: &CallKind) -> Result<Option<Appetite>> {
+        let sql = "SELECT 1.0 * calls / steps, 1.0 * input_tokens / steps, 1.0 * output_tokens / steps, seconds / steps
+                   FROM measures WHERE lane = ? AND benchmark = ? AND stage = ? AND system = ? AND steps > 0";
+        self.first(sql, (&kind.lane, &kind.benchmark, kind.stage.as_str(), &kind.system), |row| {
+            let (calls, input_tokens, output_tokens, seconds) = row.try_into()?;
+            Ok(Appetite { calls, input_tokens, output_tokens, seconds })
+        })
+    }
+
     /// Adds a call to its kind's sums, if it has a usage.
     pub fn measure(&self, kind: &CallKind, prompt_bytes: u32, receipt: &Receipt) -> Result<()> {
         let Some(usage) = receipt.outcome.usage() else { return Ok(()) };

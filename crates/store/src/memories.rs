@@ -7,7 +7,7 @@ use memsweep_domain::job::SystemSetup;
 use memsweep_domain::model::Provider;
 use memsweep_domain::service::Entry;
 
-use crate::sql::{Json, key};
+use crate::sql::{Json, json, key};
 use crate::{Lease, Ledger, Result};
 
 /// A namespace that this store has made. Its documents are as they were stored, in JSON.
@@ -32,6 +32,10 @@ pub struct Namespace {
 impl Ledger {
     /// Adds an entry to a job's journal. Says false, and does nothing, if it is there already.
     pub fn journal(&self, lease: &Lease, number: u32, entry: &Entry) -> Result<bool> {
+        if let Entry::Checkpoint { snapshot, .. } = entry {
+            let earlier = self.checkpoints(lease.job)?.into_iter().take_while(|it| it != snapshot);
+            self.delete_blobs(earlier)?;
+        }
         let sql = "INSERT OR IGNORE INTO journal VALUES (?, ?, ?, ?)";
         let is_new = self.execute(sql, (lease.job.0, lease.token, number, Json(entry)))? > 0;
         if let (Entry::Created(handle), true) = (entry, is_new) {
@@ -48,8 +52,16 @@ impl Ledger {
         })
     }
 
+    /// The snapshots that a job's journal names, oldest first. Only the last is kept.
+    pub fn checkpoints(&self, job: Key) -> Result<Vec<Key>> {
+        let sql = "SELECT entry -> '$.checkpoint.snapshot' AS snapshot FROM journal
+                   WHERE job = ? AND snapshot IS NOT NULL ORDER BY lease, number";
+        self.all(sql, [job.0], |row| json(row, 0))
+    }
+
     /// Drops the journal of a job that no longer needs one.
     pub fn end_journal(&self, job: Key) -> Result<()> {
+        self.delete_blobs(self.checkpoints(job)?)?;
         self.execute("DELETE FROM journal WHERE job = ?", [job.0]).map(drop)
     }
 

@@ -35,6 +35,8 @@ pub struct Served {
     pub number: u64,
     /// Calls with one key are one request, made again.
     pub key: Key,
+    /// The model called, as `provider/model`.
+    pub model: String,
     /// Whether the sweep that was asked about paid for it.
     pub ours: bool,
     /// Whether its reply was of use.
@@ -76,7 +78,7 @@ impl Ledger {
     /// The calls behind a job, latest first, as one sweep sees them.
     pub fn served_to(&self, job: Key, sweep: &str) -> Result<Vec<Served>> {
         let sql = "SELECT call, key, name = ?2, reply IS NOT NULL, charge, seconds, waited, host,
-                          input_tokens, cached_tokens, written_tokens, output_tokens, reasoning_tokens
+                          input_tokens, cached_tokens, written_tokens, output_tokens, reasoning_tokens, model
                    FROM uses JOIN calls ON calls.id = call JOIN sweeps ON sweeps.id = sweep
                    WHERE uses.job = ?1 AND state = 'served' ORDER BY call DESC";
         self.all(sql, (job.0, sweep), |row| {
@@ -96,6 +98,7 @@ impl Ledger {
             Ok(Served {
                 number: row.get(0)?,
                 key: key(row, 1)?,
+                model: row.get(13)?,
                 ours: row.get(2)?,
                 useful: row.get(3)?,
                 cost: charge.filter(|charge| usage.is_some() || *charge == 0).map(Usd),

@@ -1,9 +1,10 @@
 //! The memory systems that memsweep measures: one module each, and one line in [`all`].
 //!
 //! A system sees [`Session`]s, a [`Query`] and its own options. Nothing else reaches it. It is
-//! either [`Local`], and travels as a snapshot, or [`Hosted`] at a service.
+//! [`Local`], and travels as a snapshot; [`Hosted`] at a service; or a program behind the [`bridge`].
 
 mod bm25;
+pub mod bridge;
 mod hosted;
 mod naive_rag;
 mod no_context;
@@ -11,6 +12,8 @@ mod options;
 mod passages;
 mod transcript;
 mod verbatim;
+
+use std::sync::LazyLock;
 
 use async_trait::async_trait;
 use memsweep_domain::history::{Hit, Query, Session, SessionId};
@@ -25,23 +28,29 @@ pub use crate::hosted::{Finished, Hosted, Journal, Link, Remote};
 
 /// Every system, in the order in which they are listed.
 pub fn all() -> &'static [&'static dyn System] {
-    &[
-        &bm25::Bm25,
-        &naive_rag::NaiveRag,
-        &verbatim::FULL_CONTEXT,
-        &verbatim::ORACLE,
-        &no_context::NoContext,
-        &hosted::mem0::SYSTEM,
-        &hosted::memos::SYSTEM,
-        &hosted::evermemos::SYSTEM,
-        &hosted::zep::SYSTEM,
-        &hosted::memobase::SYSTEM,
-        &hosted::supermemory::SYSTEM,
-        &hosted::nebula::SYSTEM,
-        &hosted::mirix::SYSTEM,
-        &hosted::hindsight::SYSTEM,
-    ]
+    static ALL: LazyLock<Vec<&dyn System>> = LazyLock::new(|| {
+        let makers = bridge::makers().map(|maker| maker as &dyn System);
+        IN_RUST.iter().copied().chain(makers).collect()
+    });
+    &ALL
 }
+
+const IN_RUST: &[&dyn System] = &[
+    &bm25::Bm25,
+    &naive_rag::NaiveRag,
+    &verbatim::FULL_CONTEXT,
+    &verbatim::ORACLE,
+    &no_context::NoContext,
+    &hosted::mem0::SYSTEM,
+    &hosted::memos::SYSTEM,
+    &hosted::evermemos::SYSTEM,
+    &hosted::zep::SYSTEM,
+    &hosted::memobase::SYSTEM,
+    &hosted::supermemory::SYSTEM,
+    &hosted::nebula::SYSTEM,
+    &hosted::mirix::SYSTEM,
+    &hosted::hindsight::SYSTEM,
+];
 
 /// The system that a user named.
 pub fn find(name: &str) -> Result<&'static dyn System, BadInput> {
@@ -66,10 +75,15 @@ pub enum Keeper {
     Local(&'static dyn Local),
     /// A service.
     Hosted(Hosted),
+    /// A program of its own.
+    Bridged,
 }
 
 /// What holds the memories of a system that a plan names.
 pub fn keeper(setup: &SystemSetup) -> Result<Keeper, Failure> {
+    if setup.bridge.is_some() {
+        return Ok(Keeper::Bridged);
+    }
     find(&setup.name).map_err(Failure::internal)?.keeper(&setup.write_options)
 }
 
@@ -93,6 +107,10 @@ pub struct About {
     pub access: Access,
     /// Whether it is a service, with a provider of its name.
     pub hosted: bool,
+    /// Whether it runs as a child process.
+    pub bridged: bool,
+    /// Whether it answers for itself.
+    pub agent: bool,
     /// What it can do.
     #[serde(flatten)]
     pub can: Capabilities,
@@ -102,7 +120,16 @@ pub struct About {
 
 impl About {
     fn local(name: &'static str, summary: &'static str, access: Access) -> Self {
-        Self { name, summary, access, hosted: false, can: Capabilities::ALL, self_hosted: None }
+        Self {
+            name,
+            summary,
+            access,
+            hosted: false,
+            bridged: false,
+            agent: false,
+            can: Capabilities::ALL,
+            self_hosted: None,
+        }
     }
 }
 

@@ -42,8 +42,11 @@ async fn memory(system: &'static dyn System, options: Value, model: &Animals) ->
 }
 
 fn systems(wanted: impl Fn(Access) -> bool) -> Vec<&'static dyn System> {
-    let systems: Vec<_> =
-        all().iter().copied().filter(|s| !s.about().hosted && wanted(s.about().access)).collect();
+    let systems: Vec<_> = all()
+        .iter()
+        .copied()
+        .filter(|s| !s.about().hosted && !s.about().bridged && wanted(s.about().access))
+        .collect();
     assert!(!systems.is_empty());
     systems
 }

@@ -10,7 +10,7 @@ use memsweep_domain::{Failure, Key};
 use memsweep_systems::{Embedder, Finished, Keeper, Link, Local, Remote};
 use serde::Serialize;
 
-use super::{off_thread, parse};
+use super::{bridged, off_thread, parse};
 use crate::job::Job;
 
 pub(super) async fn inject(job: &Job<'_>, task: Inject) -> Result<Output, Failure> {
@@ -28,15 +28,11 @@ pub(super) async fn inject(job: &Job<'_>, task: Inject) -> Result<Output, Failur
             };
             job.worker.link.put_blob(job.timed(build).await?).await.map(Output::Memory)
         }
+        Keeper::Bridged => bridged::inject(job, &task, &sessions).await.map(Output::Hosted),
         Keeper::Hosted(system) => {
-            let past = job
-                .journal
-                .iter()
-                .map(|entry| parse(entry.as_bytes()))
-                .collect::<Result<_, _>>()?;
             let link = link(job, &task.system, &task)?;
             let Finished { memory, remarks, waited } =
-                system.build(link, &sessions, job, past).await?;
+                system.build(link, &sessions, job, job.past()?).await?;
             job.count(waited);
             Ok(Output::Hosted(Built { snapshot: put(job, &memory).await?, remarks }))
         }
@@ -47,6 +43,7 @@ pub(super) async fn inject(job: &Job<'_>, task: Inject) -> Result<Output, Failur
 pub(super) async fn search(job: &Job<'_>, task: Search, snapshot: Key) -> Result<Key, Failure> {
     let hits = match memsweep_systems::keeper(&task.system)? {
         Keeper::Local(system) => search_here(job, &task, system, snapshot).await?,
+        Keeper::Bridged => bridged::search(job, &task, snapshot).await?,
         Keeper::Hosted(system) => {
             let open =
                 async { parse::<Remote>(&job.worker.link.blob(snapshot).await?).map(Arc::new) };

@@ -1,6 +1,7 @@
 //! The work of each stage.
 
 mod answer;
+mod bridged;
 mod extractive;
 mod fit;
 mod judge;
@@ -23,7 +24,7 @@ pub(crate) struct Caches {
     contexts: Cache<Arc<fit::Context>>,
 }
 
-/// `input` is the output of the job before.
+/// `input` is the output of the job that [`Task::input`] names.
 pub(crate) async fn run(
     job: &Job<'_>,
     task: Task,
@@ -35,6 +36,9 @@ pub(crate) async fn run(
             Task::Search(task),
             Some(Output::Memory(snapshot) | Output::Hosted(Built { snapshot, .. })),
         ) => memory::search(job, task, snapshot).await.map(Output::Context),
+        (Task::Answer(task), Some(Output::Hosted(Built { snapshot, .. }))) => {
+            bridged::answer(job, &task, snapshot).await.map(Output::Answer)
+        }
         (Task::Answer(task), Some(Output::Context(hits))) => {
             answer::answer(job, task, hits).await.map(Output::Answer)
         }

@@ -1,5 +1,6 @@
 //! `memsweep doctor`: a list of checks, each of which passes or says how to mend it.
 
+mod bridged;
 mod models;
 mod services;
 mod systems;
@@ -29,6 +30,10 @@ struct Checks {
 }
 
 impl Checks {
+    fn not_tried(&mut self, system: &str) -> Result<(), Error> {
+        self.note(system, Ok(format!("not tried; --system {system} does that")))
+    }
+
     /// Printed at once, since a later check may be slow.
     fn note(&mut self, subject: &str, finding: Finding) -> Result<(), Error> {
         self.faults += usize::from(finding.is_err());
@@ -36,7 +41,7 @@ impl Checks {
             Ok(found) => format!("ok     {subject}: {found}"),
             Err(fault) => {
                 let hint = fault.hint.as_ref().map(|hint| format!("\n       hint: {hint}"));
-                let cause = fault.to_string().replace('\n', " ");
+                let cause = fault.to_string().replace('\n', "\n       | ");
                 format!("FAULT  {subject}: {cause}{}", hint.unwrap_or_default())
             }
         };
@@ -63,11 +68,14 @@ pub(crate) async fn command(args: Doctor) -> Result<Exit, Error> {
         checks.note(&subject, finding)?;
     }
 
-    match sweep::read(file.as_deref(), sweep).and_then(|written| Ok((written.resolve()?, written)))
+    match sweep::read(file.as_deref(), sweep)
+        .await
+        .and_then(|written| Ok((written.resolve()?, written)))
     {
         Ok((draft, written)) => {
             checks.note("sweep", Ok(format!("{} is sound", written.source.name)))?;
             providers(&mut checks, &draft, &written, on_cluster, plant).await?;
+            bridged::try_systems(&mut checks, &draft, &written, plant).await?;
             checks.note("data", data(draft, &downloads))?;
         }
         Err(error) => checks.note("sweep", Err(error.into_fault()))?,
@@ -113,10 +121,7 @@ async fn providers(
                 systems::try_system(checks, variant, &system, service, provider, key.clone())
                     .await?;
             } else {
-                checks.note(
-                    &variant.table,
-                    Ok(format!("not tried; --system {} does that", variant.table)),
-                )?;
+                checks.not_tried(&variant.table)?;
             }
         }
     }

@@ -18,12 +18,14 @@ use super::models::fault;
 use super::{Checks, Finding};
 use crate::outcome::Error;
 
-const PATIENCE: Duration = Duration::from_mins(5);
+pub(super) const PATIENCE: Duration = Duration::from_mins(5);
 /// A name that any system keeps as it is, and none would guess.
-const WORD: &str = "quillon";
-const FACT: &str = "I have adopted a tortoise, and her name is Quillon. She loves dandelions.";
-const OTHER_FACT: &str = "I have adopted a parrot, and his name is Brandt. He loves walnuts.";
-const QUESTION: &str = "What is the name of the tortoise that I adopted?";
+pub(super) const WORD: &str = "quillon";
+pub(super) const FACT: &str =
+    "I have adopted a tortoise, and her name is Quillon. She loves dandelions.";
+pub(super) const OTHER_FACT: &str =
+    "I have adopted a parrot, and his name is Brandt. He loves walnuts.";
+pub(super) const QUESTION: &str = "What is the name of the tortoise that I adopted?";
 
 pub(super) async fn try_system(
     checks: &mut Checks,
@@ -89,7 +91,7 @@ fn link<'a>(way: &'a Unbooked, service: &'a Model) -> Link<'a> {
     Link { gateway: &way.gateway, caller, service }
 }
 
-fn session(fact: &str) -> Session {
+pub(super) fn session(fact: &str) -> Session {
     let turns = vec![
         Turn { speaker: Speaker::User, text: fact.into() },
         Turn { speaker: Speaker::Assistant, text: "Congratulations! I will remember that.".into() },
@@ -97,7 +99,7 @@ fn session(fact: &str) -> Session {
     Session { id: SessionId(1), date: "2025-06-01".parse().ok(), turns }
 }
 
-fn has_word(hits: &[Hit]) -> bool {
+pub(super) fn has_word(hits: &[Hit]) -> bool {
     hits.iter().any(|hit| hit.text.to_lowercase().contains(WORD))
 }
 

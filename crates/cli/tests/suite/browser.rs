@@ -13,6 +13,13 @@ const FLAGS: &str = "--headless --no-sandbox --disable-gpu --disable-quic --disa
     --window-size=1280,900";
 const NO_NETWORK: &str = "--host-resolver-rules=MAP * ~NOTFOUND";
 
+/// For servers on loopback.
+pub(crate) fn client() -> Client {
+    #[allow(deprecated, reason = "as in the binary")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    Client::builder().no_proxy().timeout(None).tls_certs_only([]).build().unwrap()
+}
+
 pub(crate) struct Browser {
     client: Client,
     session: String,
@@ -25,9 +32,7 @@ impl Browser {
         let driver =
             Process::start(Command::new("chromedriver").arg(format!("--port={port}")), &log);
         let driver = driver.ok().or_else(|| skip("chromedriver"))?;
-        #[allow(deprecated, reason = "as in the binary")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let client = Client::builder().no_proxy().timeout(None).tls_certs_only([]).build().unwrap();
+        let client = client();
         let session = format!("http://127.0.0.1:{port}/session");
         eventually("chromedriver", || std::net::TcpStream::connect(("127.0.0.1", port)).ok());
 

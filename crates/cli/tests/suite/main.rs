@@ -5,6 +5,7 @@
 mod ablations;
 mod backup;
 mod bad_input;
+mod bridge;
 mod browser;
 mod cluster;
 mod comparing;

@@ -135,8 +135,11 @@ pub(crate) fn overall<'a>(report: &'a Value, metric: &str) -> Vec<&'a Value> {
 }
 
 /// One field of each row, as a JSON list.
-pub(crate) fn column<'a>(rows: impl IntoIterator<Item = &'a Value>, field: &str) -> Value {
-    rows.into_iter().map(|row| row[field].clone()).collect()
+pub(crate) fn column<'a>(
+    rows: impl IntoIterator<Item = &'a Value>,
+    field: impl serde_json::value::Index,
+) -> Value {
+    rows.into_iter().map(|row| row[&field].clone()).collect()
 }
 
 /// Two histories each of Memora and Atlas, and the SubtleMemory excerpt.

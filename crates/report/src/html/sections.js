@@ -41,7 +41,7 @@ export function leaderboard(_, board) {
   const isRepeated = board.systems.some((entry) => entry.repeats);
   const roles = { nothing: " floor", evidence: " is given the evidence" };
   const row = (entry) => [
-    [entry.system, html("small", {}, roles[entry.access])],
+    [entry.system, html("small", {}, entry.agent ? " agent" : roles[entry.access])],
     unique(entry.rank ?? []).join("–"),
     html("strong", {}, points(entry.value)),
     interval(entry, floor),

@@ -20,7 +20,7 @@ pub(crate) fn blocks(report: &Report) -> Vec<Block> {
     };
     let costs = table(
         &["", "calls", "cached", "paid", "without reuse", "a question", "a session"],
-        |row| row.calls + row.paid_calls > 0,
+        |row| row.calls + row.paid_calls > 0 || row.usd_paid.is_none(),
         costs,
     );
     let times = table(

@@ -73,8 +73,13 @@ pub(crate) fn blocks(report: &Report, full: bool) -> Vec<Block> {
     let mut blocks =
         vec![Block::Heading(format!("{}, revision {}{state}", report.sweep, report.revision))];
     blocks.extend(tables::blocks(report, full));
-    let unscored =
-        report.unscored.iter().map(|u| format!("{} {}: {}", u.count, u.reason, u.example));
+    let unscored = report.unscored.iter().flat_map(|u| {
+        // A program's last lines are easier to read as lines.
+        let (first, more) = u.example.split_once('\n').unwrap_or((&u.example, ""));
+        [format!("{} {}: {first}", u.count, u.reason)]
+            .into_iter()
+            .chain(more.lines().map(|line| format!("  | {line}")))
+    });
     blocks.extend(section("Unscored", unscored.collect()));
     blocks.extend(bill::blocks(report));
     blocks.extend(section("Made with", made_with(&report.provenance)));

@@ -86,11 +86,17 @@ fn leaderboard(board: &Leaderboard) -> Block {
     let questions = board.systems.iter().map(|e| e.figure.n + e.figure.unscored).max().unwrap_or(0);
     let is_repeated = board.systems.iter().any(|entry| entry.figure.repeats.is_some());
     let has_cost = board.systems.iter().any(|entry| entry.figure.n > 0 && entry.usd != Some(0.0));
-    let row = |Entry { system, access, figure, rank, usd, .. }: &Entry| {
-        let floor = if *access == Access::Nothing { " (floor)" } else { "" };
+    let row = |Entry { system, access, agent, figure, rank, usd, .. }: &Entry| {
+        let role = if *access == Access::Nothing {
+            " (floor)"
+        } else if *agent {
+            " (agent)"
+        } else {
+            ""
+        };
         let rank = rank.map(|places| places.iter().dedup().join("-")).unwrap_or_default();
         let mut cells =
-            vec![format!("{system}{floor}").into(), rank.into(), figures::score(figure, questions)];
+            vec![format!("{system}{role}").into(), rank.into(), figures::score(figure, questions)];
         let spread = figure.repeats.as_ref().map(|spread| format!("{:.1}", spread.sd));
         cells.extend(is_repeated.then(|| spread.unwrap_or_default().into()));
         cells.extend(has_cost.then(|| usd.map_or("unknown".to_owned(), dollars).into()));

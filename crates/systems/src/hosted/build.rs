@@ -255,7 +255,7 @@ impl Build<'_> {
             (namespace.clone().unwrap_or_default(), handle.clone().unwrap_or_default());
         Ok(Finished {
             memory: Remote { namespace, handle, sessions, is_empty },
-            remarks: Remarks { is_empty, rebuilds: *rebuilds, resent: *resent },
+            remarks: Remarks { calls: None, is_empty, rebuilds: *rebuilds, resent: *resent },
             waited: waited + Duration::try_from_secs_f64(*seconds_waited).unwrap_or_default(),
         })
     }

@@ -156,7 +156,7 @@ impl System for Service {
     fn about(&self) -> About {
         let Self { name, summary, usual, self_hosted } = *self;
         let (can, self_hosted) = (usual.can(), self_hosted.map(Adapter::can));
-        About { name, summary, access: Access::Ranked, hosted: true, can, self_hosted }
+        About { hosted: true, can, self_hosted, ..About::local(name, summary, Access::Ranked) }
     }
 
     fn configure(&self, given: &Options) -> Result<Configured, BadInput> {

@@ -57,6 +57,8 @@ impl Progress {
                 self.seconds_waited += seconds;
             }
             Entry::Holds => self.holds_something = true,
+            // These are a bridged system's.
+            Entry::Started | Entry::Checkpoint { .. } | Entry::Faulted(_) => {}
         }
     }
 }

@@ -1,0 +1,288 @@
+//! Systems that run as programs: what is run, which files are its code, and which models it has.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use itertools::iproduct;
+use memsweep_domain::bridge::{Abilities, Ability, Bridge, Program, Runtime, Start};
+use memsweep_domain::job::{Stage, SystemSetup};
+use memsweep_domain::model::{Decoding, Model, ModelName, Options, Origin, WireFormat};
+use memsweep_domain::plan::{Plan, SystemVariant};
+use memsweep_domain::sweep::{List, Source, Sweep, SystemTable};
+use memsweep_domain::{BadInput, Key};
+use memsweep_systems::bridge::{Maker, Site, describe, find_maker, hash_sources};
+use memsweep_systems::{Configured, System};
+
+use super::models::Models;
+use super::place::Place;
+use super::systems::{embedder, plain};
+use crate::tasks::decoding;
+
+const PROCESSES: NonZeroUsize = NonZeroUsize::new(4).unwrap();
+const TIMEOUT: Duration = Duration::from_mins(10);
+const SNAPSHOT_EVERY: NonZeroUsize = NonZeroUsize::new(50).unwrap();
+/// The system sets its own temperature, and a cap of its own if that is lower.
+const DECODING: Decoding = Decoding { temperature: 1.0, max_output_tokens: 8192, reasoning: None };
+/// In a maker's folder, which may hold data too.
+const CODE: [&str; 5] = ["py", "js", "mjs", "cjs", "ts"];
+/// Among the read options, so that it enters the keys of searches alone.
+const SEARCH_CODE: &str = "memsweep_search_code";
+
+/// Starts each of the user's own programs, to learn what it declares and which files it is made of.
+/// A table that says both is taken at its word, so a client need not be able to run it.
+pub async fn describe_systems(
+    sweep: &mut Sweep,
+    source: &Source,
+    site: &Site,
+) -> Result<(), BadInput> {
+    for (index, table) in sweep.systems.iter_mut().enumerate() {
+        let place = Place::root(source).key("systems").key(index);
+        let is_told = table.can.is_some() && table.sources.is_some();
+        let Some(program) = program(table, &place)?.filter(|_| table.is_own() && !is_told) else {
+            continue;
+        };
+        let described = describe(&program, site, table.timeout.unwrap_or(TIMEOUT)).await;
+        let described = described.map_err(|failure| {
+            place
+                .blame(BadInput::new(format!("`{}` did not start: {}", table.name, failure.detail)))
+        })?;
+        table.can.get_or_insert(List(described.can().into_iter().collect()));
+        let root = site.root.canonicalize().unwrap_or(site.root.clone());
+        table.imported =
+            described.sources.iter().map(|file| relative(&root.join(file), &root)).collect();
+    }
+    Ok(())
+}
+
+/// So that a worker finds its own copy, wherever it has the sweep's folder.
+fn relative(file: &Path, root: &Path) -> String {
+    let shared = file.components().zip(root.components()).take_while(|(a, b)| a == b).count();
+    let up = root.components().skip(shared).map(|_| Component::ParentDir);
+    let path: PathBuf =
+        if shared > 1 { up.chain(file.components().skip(shared)).collect() } else { file.into() };
+    path.to_string_lossy().into_owned()
+}
+
+fn items<T>(list: Option<&List<T>>) -> &[T] {
+    list.map_or(&[], |list| &list.0)
+}
+
+/// `None` if the system is not bridged.
+pub(super) fn program(table: &SystemTable, place: &Place<'_>) -> Result<Option<Program>, BadInput> {
+    let refuse = |key: &str, cause: &str| place.key(key).blame(BadInput::new(cause));
+    let SystemTable { command, module, url, python, path, .. } = table.clone();
+    if table.is_own() && memsweep_systems::find(&table.name).is_ok() {
+        return Err(refuse("name", "that name is a built-in system's").hint("give yours another"));
+    }
+    let start = match (command, module, url) {
+        (None, None, None) => match find_maker(&table.name) {
+            Ok(maker) => Start::Maker { name: maker.about().name.into(), python, path },
+            Err(_) => return Ok(None),
+        },
+        _ if path.is_some() => {
+            return Err(refuse("path", "`path` is for a maker's source")
+                .hint("name your own files in `sources`"));
+        }
+        (None, Some(module), None) => Start::Module { module, python },
+        _ if python.is_some() => return Err(refuse("python", "`python` goes with `module`")),
+        (Some(List(words)), None, None) => match &words[..] {
+            [] => return Err(refuse("command", "the command is empty")),
+            [one] if one.contains(' ') && !place.source.folder.join(one).is_file() => {
+                return Err(refuse("command", "no shell splits a command")
+                    .hint(r#"write it as ["node", "system.js"]"#));
+            }
+            _ => Start::Command(words),
+        },
+        (None, None, Some(url))
+            if Origin::of(&url).is_ok_and(|it| it.is_loopback()) && url.starts_with("http:") =>
+        {
+            Start::Url(url)
+        }
+        (None, None, Some(_)) => {
+            let error = refuse(
+                "url",
+                "a system's server shares its worker's folders and proxy, so it must be on loopback",
+            );
+            return Err(error.hint("write it as http://127.0.0.1:8000"));
+        }
+        _ => {
+            return Err(
+                place.blame(BadInput::new("give only one of `module`, `command` and `url`"))
+            );
+        }
+    };
+    let (env, pass_env) =
+        (table.env.clone().unwrap_or_default(), items(table.pass_env.as_ref()).to_vec());
+    let is_name = |name: &String| {
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    if !env.keys().chain(&pass_env).all(is_name) {
+        return Err(
+            place.blame(BadInput::new("a variable's name is made of letters, digits and `_`"))
+        );
+    }
+    if table.timeout.is_some_and(|it| it.is_zero() || it > Duration::from_hours(24)) {
+        return Err(refuse("timeout", "a time-out is above 0 and at most 24h"));
+    }
+    Ok(Some(Program { start, env, pass_env }))
+}
+
+pub(super) fn variant(
+    table: &SystemTable,
+    program: Program,
+    place: &Place<'_>,
+    models: &mut Models<'_>,
+) -> Result<SystemVariant, BadInput> {
+    let (maker, at_options) = (find_maker(&table.name).ok(), place.key("options"));
+    let mut options = table.options.clone();
+    let [chat, embedding] =
+        named_models(&mut options, maker).map_err(|error| at_options.blame(error))?;
+    let chat = chat.map(|name| models.remote(name, &at_options)).transpose()?;
+    chat.iter()
+        .try_for_each(|it| check_relayed(&it.model))
+        .map_err(|error| at_options.blame(error))?;
+
+    let search_options = table.search_options.clone().unwrap_or_default();
+    let Configured { write_options, mut read_options, .. } = match maker {
+        Some(maker) => maker
+            .configure(&options.into_iter().chain(search_options).collect())
+            .map_err(|e| at_options.blame(e))?,
+        None => Configured {
+            write_options: options,
+            read_options: search_options,
+            ..Configured::default()
+        },
+    };
+    let can: Abilities = match (&table.can, maker) {
+        (None, Some(maker)) => maker.can.clone(),
+        (given, _) => items(given.as_ref()).iter().copied().collect(),
+    };
+    if !can.contains(&Ability::Search) && !can.contains(&Ability::Answer) {
+        return Err(place
+            .blame(BadInput::new(format!("`{}` has neither `search` nor `answer`", table.name))));
+    }
+
+    let [writing, searching] = sources(table, &program, maker, place)?;
+    let built_in = maker.map(Maker::fingerprint);
+    read_options.extend(
+        (!searching.is_empty())
+            .then(|| (SEARCH_CODE.into(), Key::of("code", &searching).to_string().into())),
+    );
+    let bridge = Bridge {
+        program: program.clone(),
+        code: Key::of("code", &(&writing, built_in)),
+        can,
+        snapshot_every: table.snapshot_every.unwrap_or(SNAPSHOT_EVERY),
+        decoding: chat.as_ref().map(|remote| decoding(remote, DECODING)),
+        temperature: chat.as_ref().and_then(|remote| remote.temperature),
+        embedder: embedding.map(|name| embedder(name, &at_options, models)).transpose()?,
+    };
+    let runtime = Runtime {
+        program,
+        sources: writing.into_iter().chain(searching).collect(),
+        built_in,
+        processes: table.processes.unwrap_or(PROCESSES),
+        timeout: table.timeout.unwrap_or(TIMEOUT),
+    };
+    let name = place.key("name").label(maker.map_or(&table.name, |maker| maker.about().name))?;
+    let (can, model, bridge) =
+        ((&bridge.can).into(), chat.map(|it| it.model), Some(Box::new(bridge)));
+    let setup = SystemSetup { name, write_options, model, version: None, fresh: None, bridge };
+    Ok(SystemVariant { runtime: Some(runtime), ..plain(setup, can, read_options) })
+}
+
+/// Takes the models for chat and embeddings out of a system's options.
+fn named_models(
+    options: &mut Options,
+    maker: Option<&Maker>,
+) -> Result<[Option<ModelName>; 2], BadInput> {
+    let [chat, embedding] = maker.map_or([None; 2], Maker::default_models);
+    let mut take = |key: &str, default: Option<&str>| match options.remove(key) {
+        // A maker's system that calls no such model would only demand its key.
+        Some(_) if maker.is_some() && default.is_none() => {
+            Err(BadInput::new(format!("this system has no use for `{key}`")))
+        }
+        Some(given) => given.as_str().map_or(given.to_string(), str::to_owned).parse().map(Some),
+        None => default.map(str::parse).transpose(),
+    };
+    Ok([take("model", chat)?, take("embedding_model", embedding)?])
+}
+
+/// The files that decide what it keeps, and those that only affect search.
+fn sources(
+    table: &SystemTable,
+    program: &Program,
+    maker: Option<&Maker>,
+    place: &Place<'_>,
+) -> Result<[BTreeMap<String, Key>; 2], BadInput> {
+    let root = &place.source.folder;
+    let hash = |key: &str, paths: &[String]| {
+        hash_sources(root, paths, |_| true).map_err(|e| place.key(key).blame(e))
+    };
+    let mut writing = hash("sources", items(table.sources.as_ref()))?;
+    writing.extend(hash("module", &table.imported)?);
+    match &program.start {
+        Start::Command(words) => {
+            // An interpreter is no part of the source, and differs from machine to machine.
+            let is_own =
+                |word: &&String| root.join(word).is_file() && !root.join(word).is_symlink();
+            let files = words
+                .iter()
+                .enumerate()
+                .filter(|(at, word)| is_own(word) && (*at > 0 || Path::new(word).is_relative()));
+            writing
+                .extend(hash("command", &files.map(|(_, word)| word.clone()).collect::<Vec<_>>())?);
+        }
+        Start::Maker { path: Some(path), .. } => {
+            let is_code = |file: &Path| {
+                file.extension().is_some_and(|it| CODE.iter().any(|code| it == *code))
+            };
+            writing.extend(
+                hash_sources(root, std::slice::from_ref(path), is_code)
+                    .map_err(|e| place.key("path").blame(e))?,
+            );
+        }
+        Start::Maker { name, path: None, .. }
+            if let Some(what) = maker.and_then(|it| it.path.as_ref()) =>
+        {
+            let error = BadInput::new(format!("`{name}` has no package, so it needs a `path`"));
+            return Err(place.blame(error.hint(format!("fetch {what}, and name its folder"))));
+        }
+        _ => {}
+    }
+    let searching = hash("search_sources", items(table.search_sources.as_ref()))?;
+    writing.retain(|file, _| !searching.contains_key(file));
+    Ok([writing, searching])
+}
+
+/// The proxy passes a system's requests on as they are, tools and all.
+fn check_relayed(model: &Model) -> Result<(), BadInput> {
+    if matches!(model.kind, WireFormat::Anthropic | WireFormat::Gemini) {
+        let error = BadInput::new(format!(
+            "a bridged system speaks OpenAI's format, and `{}` does not",
+            model.name
+        ));
+        return Err(error.hint(
+            "use its maker's OpenAI-compatible address with kind = \"openai\", or OpenRouter",
+        ));
+    }
+    Ok(())
+}
+
+/// An agent answers with each answer model as its own.
+pub(super) fn check_agents(plan: &Plan, place: &Place<'_>) -> Result<(), BadInput> {
+    let agents = plan.systems.iter().filter(|system| system.is_agent() && plan.runs(Stage::Answer));
+    for (agent, reader) in iproduct!(agents, &plan.readers) {
+        let no_model = || {
+            BadInput::new(format!(
+                "`{}` answers for itself, and `{}` is no model",
+                agent.label, reader.name
+            ))
+        };
+        let remote = reader.remote.as_ref().ok_or_else(no_model);
+        remote.and_then(|it| check_relayed(&it.model)).map_err(|error| place.blame(error))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,168 @@
+//! Proving a bridged system: plant a fact, copy its state, and find the fact in the copy alone.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use memsweep_coordinator::prepare::Draft;
+use memsweep_domain::bridge::Ability;
+use memsweep_domain::history::{Hit, Query, SessionId};
+use memsweep_domain::job::Recall;
+use memsweep_domain::model::{Decoding, Model};
+use memsweep_domain::plan::SystemVariant;
+use memsweep_domain::{BadInput, Failure, Key};
+use memsweep_gateway::{Gateway, InProcessLimiter, Relayed, Unbooked};
+use memsweep_systems::bridge::{Child, Meter, Opening, Site};
+
+use super::systems::{FACT, OTHER_FACT, PATIENCE, QUESTION, WORD, has_word, session};
+use super::{Checks, Finding};
+use crate::outcome::Error;
+use crate::sweep::Written;
+use crate::systems::prepare_for;
+
+const ANSWERING: Decoding = Decoding { temperature: 0.0, max_output_tokens: 4096, reasoning: None };
+
+pub(super) async fn try_systems(
+    checks: &mut Checks,
+    draft: &Draft,
+    written: &Written,
+    plant: bool,
+) -> Result<(), Error> {
+    for system in draft.systems().iter().filter(|it| it.runtime.is_some()).unique_by(|it| &it.table)
+    {
+        if !plant {
+            checks.not_tried(&system.table)?;
+            continue;
+        }
+        let findings =
+            try_system(system, draft, written).await.unwrap_or_else(|fault| vec![Err(fault)]);
+        findings.into_iter().try_for_each(|finding| checks.note(&system.table, finding))?;
+    }
+    Ok(())
+}
+
+async fn try_system(
+    system: &SystemVariant,
+    draft: &Draft,
+    written: &Written,
+) -> Result<Vec<Finding>, BadInput> {
+    prepare_for(std::slice::from_ref(system), &written.site).await.map_err(Error::into_fault)?;
+    let way = |model: &Model| {
+        let (name, providers) = (&model.name.provider, draft.providers());
+        let Some(provider) = providers.get(name) else { return Ok(None) };
+        written
+            .key(name, provider)
+            .map(|key| Some(Unbooked::briefly(provider.clone(), key, PATIENCE)))
+    };
+    let reader = draft.reader().filter(|_| system.declares(Ability::Answer));
+    let reader = reader.map(|model| Relayed { model, decoding: ANSWERING, temperature: None });
+    let (own, embedder) = (Relayed::of(&system.setup), system.setup.embedder());
+    let [to_own, to_reader, to_embedder] =
+        [own.map(|it| it.model), reader.map(|it| it.model), embedder]
+            .map(|model| model.map_or(Ok(None), way));
+    let (to_own, to_reader, to_embedder) = (to_own?, to_reader?, to_embedder?);
+    let meter = Meter {
+        gateway: &Gateway::new(Arc::new(InProcessLimiter::default())),
+        chat: to_own.as_ref().map(Unbooked::caller).zip(own),
+        embedder: to_embedder.as_ref().map(Unbooked::caller).zip(embedder),
+        job: None,
+        step: Key([0; 32]),
+    };
+    let answering = to_reader
+        .as_ref()
+        .map(Unbooked::caller)
+        .zip(reader)
+        .map(|chat| Meter { chat: Some(chat), ..meter });
+    let trial = Trial { system, site: &written.site, meter, answering };
+    trial.findings().await.map_err(|failure| BadInput::new(failure.detail))
+}
+
+struct Trial<'a> {
+    system: &'a SystemVariant,
+    site: &'a Site,
+    meter: Meter<'a>,
+    /// For an agent, if the sweep has an answer model.
+    answering: Option<Meter<'a>>,
+}
+
+impl Trial<'_> {
+    async fn findings(&self) -> Result<Vec<Finding>, Failure> {
+        let expect = |holds: bool, so: &str, not_so: &str, hint: &str| {
+            holds.then(|| so.to_owned()).ok_or_else(|| BadInput::new(not_so).hint(hint))
+        };
+        let in_state =
+            "it must keep everything in `state`, write it by `close`, and load it in `open`";
+        let (planted, calls) = self.build(FACT).await?;
+        let (other, _) = self.build(OTHER_FACT).await?;
+        let mut findings = vec![Ok(format!("took in a session, with {calls} model calls"))];
+
+        let query = Query { text: QUESTION.into(), date: None };
+        let ways = [
+            (Ability::Search, Recall::Search { query: query.clone(), top_k: 10 }),
+            (Ability::Readback, Recall::Readback(vec![SessionId(1)])),
+        ];
+        for (way, recall) in ways.iter().filter(|(way, _)| self.system.declares(*way)) {
+            let hits = self.recall(&planted, recall).await?;
+            let (so, not_so) = (
+                format!("{way} found a planted fact in a copy of its state"),
+                format!("{way} did not find a planted fact in a copy of its state"),
+            );
+            findings.push(expect(has_word(&hits), &so, &not_so, in_state));
+            if !hits.is_empty() && (*way == Ability::Readback || self.system.can.provenance) {
+                let names_it = hits.iter().any(|hit| !hit.sessions.is_empty());
+                findings.push(expect(
+                    names_it,
+                    "its hits name their session",
+                    "its hits name no session",
+                    "give each hit its `sessions`",
+                ));
+            }
+            let is_apart = !has_word(&self.recall(&other, recall).await?);
+            findings.push(expect(
+                is_apart,
+                "a second memory cannot see it",
+                "a second memory can see it",
+                in_state,
+            ));
+        }
+        if let Some(meter) = &self.answering {
+            let answer = self
+                .open(Some(planted), meter)
+                .await?
+                .answer(&query, "Answer briefly.", meter)
+                .await?;
+            let not_so = format!("it answered {answer:?} about a planted fact");
+            findings.push(expect(
+                answer.to_lowercase().contains(WORD),
+                "it answered with the planted fact",
+                &not_so,
+                in_state,
+            ));
+        }
+        Ok(findings)
+    }
+
+    async fn open(&self, snapshot: Option<Vec<u8>>, meter: &Meter<'_>) -> Result<Child, Failure> {
+        let SystemVariant { setup, runtime, read_options, .. } = self.system;
+        let (bridge, runtime) = setup.bridge.as_ref().zip(runtime.as_ref()).expect("it is bridged");
+        let mut options = setup.write_options.clone();
+        options.extend(snapshot.iter().flat_map(|_| read_options.clone()));
+        let identity = Key::of("doctor", &fastrand::u64(..));
+        Child::open(
+            self.site,
+            Opening { name: &setup.name, runtime, can: &bridge.can, options, snapshot, identity },
+            meter,
+        )
+        .await
+    }
+
+    async fn build(&self, fact: &str) -> Result<(Vec<u8>, u32), Failure> {
+        let mut child = self.open(None, &self.meter).await?;
+        child.add(&session(fact), &self.meter).await?;
+        child.flush(&self.meter).await?;
+        Ok((child.close(None, &self.meter).await?, child.spent.calls))
+    }
+
+    async fn recall(&self, snapshot: &[u8], recall: &Recall) -> Result<Vec<Hit>, Failure> {
+        self.open(Some(snapshot.to_vec()), &self.meter).await?.recall(recall, &self.meter).await
+    }
+}

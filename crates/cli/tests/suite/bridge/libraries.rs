@@ -1,0 +1,113 @@
+//! The makers' real packages, in the environments that memsweep makes, against a stand-in model
+//! that gives each the shape of reply that it needs.
+
+use std::path::Path;
+use std::process::Command;
+
+use memsweep_testkit::{Process, eventually, skip};
+use serde_json::Value;
+
+use super::{python, repository};
+use crate::project::{Project, finish, memora_weekly, number, overall, pooled_by};
+
+/// Runs a sweep of one system, and sets its report against the stand-in's books.
+fn measure(system: &str, benchmark: &str, flags: &str) -> Option<Value> {
+    Command::new("uv").arg("--version").output().ok().or_else(|| skip("uv"))?;
+    let (project, mut model) = (Project::new(), Command::new(python()?));
+    let _model = Process::start(
+        model.arg(repository().join("python/tests/stand_in.py")),
+        &project.path("url"),
+    )
+    .unwrap();
+    let url = eventually("the stand-in", || {
+        project.read("url").split_once('\n').map(|it| it.0.to_owned())
+    });
+    project.sweep("", &url, &format!("{benchmark}\n[[systems]]\n{system}"));
+
+    // Installing needs the user's own variables, and is kept from one run of the tests to the next.
+    let environments = Path::new(env!("CARGO_TARGET_TMPDIR")).join("environments");
+    let environments = std::env::var_os("MEMSWEEP_ENVIRONMENTS").unwrap_or(environments.into());
+    let mut prepare = Command::new(env!("CARGO_BIN_EXE_memsweep"));
+    prepare.args(["systems", "prepare", system.split('\'').nth(1).unwrap()]);
+    finish(prepare.env("MEMSWEEP_ENVIRONMENTS", &environments)).exits(0);
+    let mut run = project.command(&format!("run s.toml --format json {flags}"));
+    run.env("MEMSWEEP_ENVIRONMENTS", environments)
+        .envs(std::env::var_os("PATH").map(|it| ("PATH", it)));
+    let report = finish(&mut run).exits(0).json();
+
+    let books = crate::browser::client().get(url.replace("/v1", "/books")).send().unwrap();
+    let books: Value = serde_json::from_str(&books.text().unwrap()).unwrap();
+    let served = number(&books["chat"]) + number(&books["embeddings"]);
+    assert!((number(&report["cost"]["calls"]) - served).abs() < 0.5, "{books}\n{}", report["cost"]);
+    for tokens in ["input_tokens", "output_tokens"] {
+        assert_eq!(report["cost"][tokens], books[tokens]);
+    }
+    // Only injection calls this model.
+    let rows = pooled_by(&report, &["system", "stage", "model"]);
+    let written = rows.iter().find(|row| row["stage"] == "inject" && row["model"] == "p/writer");
+    let booked = books["models"]["writer"]["chat"].as_u64().unwrap_or(0);
+    assert_eq!(written.map_or(Some(0), |row| row["calls"].as_u64()), Some(booked));
+    assert!(!report["notes"].to_string().contains("nothing"), "{}", report["notes"]);
+    Some(report)
+}
+
+fn table(name: &str, options: &str) -> String {
+    format!("name = '{name}'\noptions = {{ {options} }}\nprocesses = 1")
+}
+
+const BOTH: &str = "model = 'p/writer', embedding_model = 'p/embedder'";
+
+fn on_a_memora_history(system: &str) {
+    let Some(memora) = memora_weekly("personas = 'software_engineer'\njudges = 'p/judge'") else {
+        return;
+    };
+    let Some(report) = measure(system, &memora, "--setting search,readback") else { return };
+    assert_eq!(overall(&report, "fama")[0]["n"], 15);
+    let recall = overall(&report, "evidence_recall");
+    assert!(number(&recall[0]["value"]) > 0.0 && number(&recall[1]["value"]) > 50.0, "{recall:?}");
+}
+
+#[test]
+fn mem0_runs_a_memora_history() {
+    on_a_memora_history(&table("mem0-oss", BOTH));
+}
+
+#[test]
+fn langmem_runs_a_memora_history() {
+    on_a_memora_history(&table("langmem", BOTH));
+}
+
+fn as_an_agent(name: &str, options: &str) {
+    let data = memsweep_testkit::shared().unwrap().join("datasets/subtlememory-excerpt");
+    let benchmark = format!(
+        "[[benchmarks]]\nname = 'subtlememory'\npath = '{}'\njudges = 'p/judge'",
+        data.display()
+    );
+    let report = measure(&table(name, options), &benchmark, "").unwrap();
+    let score = overall(&report, "accuracy")[0];
+    assert_eq!((&score["n"], &score["agent"]), (&5.into(), &true.into()));
+}
+
+#[test]
+#[ignore = "it installs 600 MB"]
+fn mirix_runs_the_excerpt() {
+    as_an_agent("mirix", BOTH);
+}
+
+#[test]
+#[ignore = "it installs its packages"]
+fn metaclaw_runs_the_excerpt() {
+    as_an_agent("metaclaw", "");
+}
+
+#[test]
+#[ignore = "it needs Node 22, and installs 500 MB"]
+fn openclaw_runs_the_excerpt() {
+    as_an_agent("openclaw", "embedding_model = 'p/embedder'");
+}
+
+#[test]
+#[ignore = "it needs Node 22, and installs 900 MB"]
+fn openclaw_with_mem0_runs_the_excerpt() {
+    as_an_agent("openclaw-mem0", BOTH);
+}

@@ -1,0 +1,184 @@
+//! What a child is given, what its failures cost, and that it ends.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use itertools::Itertools;
+use memsweep_testkit::{Server, eventually};
+use serde_json::{Value, json};
+
+use super::{is_alive, noted, on_the_bakery, project, system};
+use crate::cluster::harness::{Cluster, lane};
+use crate::project::{SAMPLE, column, overall};
+use crate::stand_in::{self, asked};
+
+#[test]
+fn a_child_has_a_home_of_its_own_and_none_of_the_workers_keys() {
+    let (Some(project), server) = (project(), stand_in::start()) else { return };
+    let table = system(&project, "Keeper", "")
+        + "env = { GIVEN = 'a' }\npass_env = 'PASSED'\nprocesses = 2";
+    project.sweep(
+        "",
+        &server.url,
+        &format!("api_key_env = 'KEY'\n{SAMPLE}\njudges = 'builtin/rules'\n{table}"),
+    );
+    project
+        .run_with(
+            &[("KEY", "the-real-key"), ("OPENAI_API_KEY", "the-real-key"), ("PASSED", "b")],
+            "run s.toml",
+        )
+        .exits(0);
+
+    let opened = noted(&project, "open");
+    assert!(!project.read("calls.jsonl").contains("the-real-key"));
+    assert_eq!([&opened[0][2]["GIVEN"], &opened[0][2]["PASSED"]], ["a", "b"]);
+    for own in ["HOME", "TMPDIR", "OPENAI_API_KEY"] {
+        assert!(opened.iter().map(|line| line[2][own].as_str().unwrap()).all_unique(), "{own}");
+    }
+    assert!(opened.len() < 3 + 24, "a child serves more than one question");
+    for line in &opened {
+        let home = std::path::Path::new(line[2]["HOME"].as_str().unwrap());
+        eventually("each child to be gone", || {
+            (!is_alive(&line[0]) && !home.exists()).then_some(())
+        });
+    }
+}
+
+#[test]
+fn no_more_children_run_at_once_than_the_worker_allows() {
+    let Some(project) = project() else { return };
+    let systems = system(&project, "Keeper", "") + &system(&project, "Forgetful", "");
+    project.write("s.toml", format!("{SAMPLE}\n{systems}"));
+    let Some(mut cluster) = Cluster::with_workers(project, 0) else { return };
+    cluster.add_worker("--allow-system * --children 1");
+    cluster.run("run s.toml").exits(0);
+    let log = cluster.project.read("calls.jsonl");
+    let turns = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()[0].to_string());
+    assert!(turns.dedup().all_unique(), "a child worked again after another had begun");
+}
+
+#[test]
+fn a_child_that_raises_crashes_hangs_or_garbles_costs_its_own_job_only() {
+    let (Some(project), server) = (project(), stand_in::start()) else { return };
+    let faults = [
+        ("raise", "failed at `add` of session 2: ValueError: no good"),
+        ("crash", "it ended (exit status: 7)"),
+        ("hang", "no reply within its `timeout` of 8s"),
+        ("garble", "{not json\", and no object with `id` 3"),
+        ("link", "its state cannot be copied: `link` is a link"),
+    ];
+    let table = |(fault, _)| {
+        let table = system(&project, "Faulty", &format!("fault = '{fault}', when = 'bakery'"));
+        let timeout = if fault == "hang" { "8s" } else { "5m" };
+        format!("{table}label = '{fault}'\ntimeout = '{timeout}'\npass_env = 'SECRET'\n")
+    };
+    project.sweep(
+        "",
+        &server.url,
+        &format!("{SAMPLE}\njudges = 'builtin/rules'\n{}", faults.map(table).concat()),
+    );
+    project.run_with(&[("SECRET", "not-to-be-kept")], "run s.toml").exits(3);
+
+    let report = project.report("s");
+    assert_eq!(column(overall(&report, "accuracy"), "n"), json!([16, 16, 16, 16, 16]));
+    assert_eq!(column(report["unscored"].as_array().unwrap(), "reason"), json!(["system_failed"]));
+    for (fault, said) in faults {
+        let shown = project
+            .run(&format!("show s probe-1 --history benchmark_bakery --system {fault}"))
+            .exits(0)
+            .stdout;
+        assert!(shown.contains(said), "{shown}");
+        assert!(
+            fault == "link" || shown.contains(&format!("about to {fault} [hidden]")),
+            "{shown}"
+        );
+    }
+    assert!(!project.store_as_text().contains("not-to-be-kept"));
+    assert!(!is_alive(&noted(&project, "helper")[0][2]));
+}
+
+#[test]
+fn a_hung_child_and_its_own_children_end_with_a_killed_worker() {
+    let (Some(project), server) = (project(), stand_in::start()) else { return };
+    on_the_bakery(
+        &project,
+        &server.url,
+        &system(&project, "Faulty", "fault = 'hang', when = 'bakery'"),
+    );
+    let run = project.start("run s.toml");
+    let helper = eventually("the child to hang", || noted(&project, "helper").pop());
+    assert!(is_alive(&helper[0]) && is_alive(&helper[2]));
+    drop(run);
+    let state = noted(&project, "open")[0][3].as_str().unwrap().to_owned();
+    let is_left =
+        || is_alive(&helper[0]) || is_alive(&helper[2]) || std::path::Path::new(&state).exists();
+    eventually("all to be gone", || (!is_left()).then_some(()));
+}
+
+#[test]
+fn a_killed_worker_is_taken_over_from_the_last_snapshot() {
+    let Some(project) = project() else { return };
+    let (hold, log) = (Arc::new(AtomicBool::new(true)), project.path("calls.jsonl"));
+    let held = Arc::clone(&hold);
+    let server = Server::start(move |request| {
+        let is_at_the_sixth = std::fs::read_to_string(&log).unwrap().contains("\"add\", 6");
+        eventually("leave to reply", || {
+            (!is_at_the_sixth || !held.load(Ordering::Relaxed)).then_some(())
+        });
+        stand_in::reply(request)
+    });
+    on_the_bakery(
+        &project,
+        &server.url,
+        &(system(&project, "Keeper", "model = 'p/writer'") + "snapshot_every = 2"),
+    );
+    let Some(mut cluster) = Cluster::new(project) else { return };
+    cluster.start_coordinator("--lease 3s");
+    cluster.add_worker("--allow-system module:*systems:Keeper*");
+    cluster.run("run s.toml --detach").exits(0);
+    eventually("the sixth session", || (asked(&server, "writer").len() == 6).then_some(()));
+    cluster.workers.clear();
+    hold.store(false, Ordering::Relaxed);
+    cluster.add_worker("--allow-system *");
+    let report = cluster.run("watch s").exits(0).stdout;
+
+    let project = &cluster.project;
+    assert_eq!(column(&noted(project, "add"), 2), json!([1, 2, 3, 4, 5, 6, 5, 6]));
+    assert_eq!(column(&noted(project, "search"), 2), json!(vec![[1, 2, 3, 4, 5, 6]; 8]));
+    assert_eq!(asked(&server, "writer").len(), 7, "only the call in flight is repeated");
+    assert!(
+        report.contains("keeper was replayed from its last snapshot for simple benchmark_bakery"),
+        "{report}"
+    );
+    let spare = cluster.run("clean --yes").exits(0);
+    assert!(spare.stdout.contains(", 0 blobs"), "no checkpoint is left: {spare:?}");
+}
+
+#[test]
+fn a_worker_runs_only_what_is_allowed_and_only_the_sweeps_own_code() {
+    let Some(project) = project() else { return };
+    project.write("s.toml", format!("{SAMPLE}\n{}", system(&project, "Keeper", "")));
+    project.write("copy/systems.py", project.read("systems.py") + "# older");
+    let Some(mut cluster) = Cluster::with_workers(project, 0) else { return };
+    cluster.run("run s.toml --detach").exits(0);
+    for (flags, why) in [
+        ("", "may not run `module: systems:Keeper python="),
+        ("--allow-system mem0-oss,command:*", "may not run `module: systems:Keeper python="),
+        (
+            "--allow-system module:* --systems-dir copy",
+            "this copy of `systems.py` differs from the sweep's",
+        ),
+    ] {
+        cluster.workers.clear();
+        cluster.project.write("log", "");
+        cluster.add_worker(flags);
+        eventually(why, || cluster.project.read("log").contains(why).then_some(()));
+    }
+    cluster.until("the reason", |status| {
+        lane(status, "system:keeper#").to_string().contains("differs")
+    });
+    assert!(noted(&cluster.project, "open").is_empty());
+
+    cluster.project.write("copy/systems.py", cluster.project.read("systems.py"));
+    cluster.run("watch s").exits(0);
+}

@@ -1,0 +1,62 @@
+//! Bridged systems, as real child processes.
+
+mod libraries;
+mod lifetime;
+mod own;
+mod proxy;
+
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::project::{Project, SAMPLE};
+
+/// One world of the sample: 6 sessions and 8 questions.
+const BAKERY: &str = "personas = 'benchmark_bakery'\njudges = 'builtin/rules'";
+
+fn repository() -> &'static Path {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
+}
+
+/// The interpreter itself, since a version manager's shim is slow and needs its user's variables.
+fn python() -> Option<String> {
+    let asked = Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).output();
+    let asked = asked.ok().or_else(|| memsweep_testkit::skip("python3"))?;
+    Some(String::from_utf8(asked.stdout).unwrap().trim().to_owned())
+}
+
+/// A project with `systems.py`.
+fn project() -> Option<Project> {
+    let project = Project::new();
+    project.write("systems.py", include_str!("systems.py"));
+    python().map(|_| project)
+}
+
+/// The table of one of its classes, under its name in lower case. `options` are in braces.
+fn system(project: &Project, class: &str, options: &str) -> String {
+    let (name, log, python) =
+        (class.to_lowercase(), project.path("calls.jsonl"), python().unwrap());
+    let options = [format!("log = '{}'", log.display()), options.to_owned()].join(", ");
+    format!(
+        "[[systems]]\nname = '{name}'\nmodule = 'systems:{class}'\npython = '{python}'\noptions = {{ {options} }}\n"
+    )
+}
+
+/// A sweep of the bakery, answered by `p/reader` at `url`.
+fn on_the_bakery(project: &Project, url: &str, systems: &str) {
+    project.sweep("", url, &format!("{SAMPLE}\n{BAKERY}\n{systems}"));
+}
+
+/// What the systems noted under one word: each one's process id, the word, and the rest.
+fn noted(project: &Project, word: &str) -> Vec<Value> {
+    let log = std::fs::read_to_string(project.path("calls.jsonl")).unwrap_or_default();
+    let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    lines.filter(|line| line[1] == word).collect()
+}
+
+/// A process that has ended stays listed until it is reaped, which in a container may be never.
+fn is_alive(id: &Value) -> bool {
+    let listed = Command::new("ps").args(["-o", "stat=", "-p", &id.to_string()]).output().unwrap();
+    listed.status.success() && !String::from_utf8_lossy(&listed.stdout).trim().starts_with('Z')
+}

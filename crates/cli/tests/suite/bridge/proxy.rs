@@ -1,0 +1,153 @@
+//! What a child's model calls become, and what becomes of their failures.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use memsweep_testkit::{Reply, Server, eventually};
+use serde_json::{Value, json};
+
+use super::{BAKERY, noted, project, system};
+use crate::project::{Project, SAMPLE, column, pooled_by};
+use crate::stand_in::{self, asked};
+
+const MODELS: &str = "model = 'p/writer', embedding_model = 'e/embedder'";
+const HELLO: &str = "'/chat/completions', { messages = [{ role = 'user', content = 'hello' }] }";
+
+/// The system sends `requests` as it is given its first session. No question is answered.
+fn sweep(project: &Project, top: &str, url: &str, requests: &str) {
+    let table = system(project, "Caller", &format!("{MODELS}, requests = [{requests}]"));
+    let providers = format!(
+        "[providers.p]\nbase_url = '{url}'\nattempts = 1\n[providers.e]\nbase_url = '{url}/e'"
+    );
+    project.write("s.toml", format!("{top}\n{providers}\n{SAMPLE}\n{BAKERY}\n{table}"));
+}
+
+fn replies(project: &Project) -> Vec<String> {
+    noted(project, "reply").iter().map(|line| line[2].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn tools_json_modes_streams_and_embeddings_go_to_the_sweeps_models() {
+    let Some(project) = project() else { return };
+    let call = json!({"id": "c", "type": "function", "function": {"name": "f", "arguments": "{}"}});
+    let message = json!({"role": "assistant", "content": null, "tool_calls": [call, call]});
+    let choices = json!([{"message": message, "finish_reason": "tool_calls"}]);
+    let whole = json!({"choices": choices, "usage": {"prompt_tokens": 9, "completion_tokens": 2}});
+    let server = Server::start(move |request| match request.json.get("tools") {
+        Some(_) => Reply::new(200, whole.to_string()),
+        None => stand_in::reply(request),
+    });
+    let requests = format!(
+        "['/chat/completions', {{ model = 'dear', stream = true, max_tokens = 50, user = 'u', messages = [],
+           tools = [{{ type = 'function' }}], tool_choice = 'required', response_format = {{ type = 'json_object' }} }}],
+         [{HELLO}], [{HELLO}],
+         ['/embeddings', {{ model = 'ada', input = [[15339, 1917]], encoding_format = 'base64', dimensions = 32 }}],
+         [{HELLO}, {{ key = 'guessed' }}]"
+    );
+    sweep(&project, "", &server.url, &requests);
+    let report = project.run("run s.toml --format json").exits(0).json();
+
+    let chats = asked(&server, "writer");
+    let sent = json!({
+        "model": "writer", "max_tokens": 50, "messages": [], "tools": [{"type": "function"}],
+        "tool_choice": "required", "response_format": {"type": "json_object"},
+    });
+    assert_eq!(chats[0].json, sent);
+    assert_eq!(
+        column(chats[1..].iter().map(|it| &it.json), "max_tokens"),
+        json!([8192, 8192]),
+        "asked twice, and capped"
+    );
+    let embedded = &asked(&server, "embedder")[0];
+    assert_eq!(embedded.path, "/e/embeddings");
+    assert_eq!(
+        embedded.json,
+        json!({"model": "embedder", "input": ["hello world"], "dimensions": 32})
+    );
+
+    let replies = replies(&project);
+    let events: Vec<_> =
+        replies[0].split_terminator("\n\n").map(|it| it.strip_prefix("data: ").unwrap()).collect();
+    let event = |at: usize| serde_json::from_str::<Value>(events[at]).unwrap();
+    assert_eq!(
+        column(event(0)["choices"][0]["delta"]["tool_calls"].as_array().unwrap(), "index"),
+        json!([0, 1])
+    );
+    assert_eq!(
+        (&event(1)["choices"][0]["finish_reason"], &event(1)["usage"]["prompt_tokens"]),
+        (&json!("tool_calls"), &json!(9))
+    );
+    assert_eq!(events[2..], ["[DONE]"]);
+    let vector = serde_json::from_str::<Value>(&replies[3]).unwrap()["data"][0]["embedding"].take();
+    let bytes = base64::Engine::decode(&base64::prelude::BASE64_STANDARD, vector.as_str().unwrap())
+        .unwrap();
+    let expected =
+        memsweep_domain::Key::of("text", &"hello world").0.map(|it| f32::from(it).to_le_bytes());
+    assert_eq!(bytes, expected.as_flattened());
+    assert!(noted(&project, "error")[0][2].as_str().unwrap().contains("401"));
+
+    let by_model = pooled_by(&report, &["model"]);
+    assert_eq!(
+        [column(by_model.clone(), "model"), column(by_model, "calls")],
+        [json!(["p/writer", "e/embedder"]), json!([3, 1])]
+    );
+    assert_eq!(pooled_by(&report, &[])[0]["sessions"], 6);
+}
+
+#[test]
+fn a_failure_that_the_library_swallowed_still_fails_the_step() {
+    let Some(project) = project() else { return };
+    let served = AtomicUsize::new(0);
+    let server = Server::start(move |request| match served.fetch_add(1, Ordering::Relaxed) {
+        1 => Reply::new(500, "{}"),
+        _ => stand_in::reply(request),
+    });
+    let reasons = || {
+        column(
+            project.run("run s.toml --format json").exits(3).json()["unscored"].as_array().unwrap(),
+            "reason",
+        )
+    };
+    sweep(&project, "", &server.url, &format!("[{HELLO}], [{HELLO}]"));
+    assert_eq!(reasons(), json!(["provider_unavailable"]));
+    project.run("run s.toml").exits(0);
+    assert_eq!(server.requests().len(), 3, "the first reply was kept");
+
+    sweep(&project, "", &server.url, "['/responses', {}]");
+    assert_eq!(reasons(), json!(["system_failed"]));
+    let prices = "budget_usd = 0.001\n[prices.'p/writer']\ninput = 1\noutput = 1\n[prices.'e/embedder']\ninput = 1";
+    sweep(&project, prices, &server.url, &format!("[{HELLO}]"));
+    assert_eq!(reasons(), json!(["budget"]));
+    assert_eq!(server.requests().len(), 3);
+}
+
+#[test]
+fn a_client_that_times_out_pays_once_if_it_asks_again_and_fails_if_it_does_not() {
+    for (again, code) in [(format!("[{HELLO}]"), 0), (String::new(), 3)] {
+        let Some(project) = project() else { return };
+        let log = project.path("calls.jsonl");
+        let server = Server::start(move |request| {
+            eventually("the client to give up", || {
+                std::fs::read_to_string(&log).unwrap().contains("timed out").then_some(())
+            });
+            stand_in::reply(request)
+        });
+        sweep(&project, "", &server.url, &format!("[{HELLO}, {{ timeout = 2 }}], {again}"));
+        let report = project.run("run s.toml").exits(code).stdout;
+        assert_eq!(report.contains("it stopped waiting for a model call"), code == 3);
+        assert_eq!(server.requests().len(), 1);
+    }
+}
+
+#[test]
+fn a_reply_that_the_system_failed_on_is_not_served_to_it_again() {
+    let (Some(project), server) = (project(), stand_in::start()) else { return };
+    super::on_the_bakery(
+        &project,
+        &server.url,
+        &system(&project, "Faulty", "model = 'p/writer', fault = 'raise', when = ''"),
+    );
+    for calls in [2, 3] {
+        project.run("run s.toml").exits(3);
+        assert_eq!(server.requests().len(), calls, "the first session's is");
+    }
+}

@@ -1,0 +1,117 @@
+"""Small systems that misbehave on request, and note what they were asked in the file `log`."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+from memsweep import Hit, System
+
+
+class Keeper(System):
+    """Keeps each session whole, and finds them all."""
+
+    provenance = True
+
+    def note(self, *words):
+        with Path(self.options["log"]).open("a") as log:
+            log.write(json.dumps([os.getpid(), *words]) + "\n")
+
+    def open(self):
+        self.note("open", dict(os.environ), str(self.state))
+        self.file = self.state / "kept.json"
+        self.kept = json.loads(self.file.read_text()) if self.file.exists() else []
+
+    def add(self, session):
+        self.note("add", session.id)
+        print("noise", b"\xff\x00", flush=True)
+        if self.proxy.model:
+            self.proxy.chat(session.transcript)
+        if session.id not in self.options.get("drops", []):
+            self.kept.append([session.id, session.transcript])
+
+    def flush(self):
+        return len(self.kept)
+
+    def search(self, query, top_k):
+        self.note("search", [number for number, _ in self.kept])
+        hidden = self.options.get("hides", [])
+        return [Hit(text, [number]) for number, text in self.kept if number not in hidden]
+
+    def readback(self, sessions):
+        return [Hit(text, [number]) for number, text in self.kept if number in sessions]
+
+    def close(self):
+        self.file.write_text(json.dumps(self.kept))
+
+
+class Faulty(Keeper):
+    """Fails at the second session of the history that has the word `when`."""
+
+    def add(self, session):
+        super().add(session)
+        if session.id != 2 or self.options["when"] not in self.kept[0][1]:
+            return
+        print("about to", self.options["fault"], os.environ.get("SECRET"), file=sys.stderr)
+        match self.options["fault"]:
+            case "raise":
+                raise ValueError("no good")
+            case "crash":
+                os._exit(7)
+            case "hang":
+                self.note("helper", subprocess.Popen(["sleep", "600"]).pid)
+                time.sleep(600)
+            case "garble":
+                for descriptor in range(3, 20):
+                    if Path(f"/dev/fd/{descriptor}").is_socket():
+                        os.write(descriptor, b"\xff{not json\n")
+            case "link":
+                (self.state / "link").symlink_to("..")
+
+
+class Forgetful(Keeper):
+    def close(self):
+        pass
+
+
+class Restless(Keeper):
+    """Every search leaves a trace."""
+
+    reads_write = True
+
+    def search(self, query, top_k):
+        hits = super().search(query, top_k)
+        self.kept.pop()
+        self.close()
+        return hits
+
+
+class Agent(Keeper):
+    search = System.search
+
+    def answer(self, query, rules):
+        self.note("answer", rules)
+        return self.proxy.chat(f"{len(self.kept)} sessions. {query.text}")
+
+
+class Caller(Keeper):
+    """Sends the sweep's `requests` with the first session, and swallows whatever goes wrong."""
+
+    def add(self, session):
+        for path, body, *more in self.options["requests"] if session.id == 1 else []:
+            wishes = {"key": self.proxy.api_key, "timeout": 600, **(more[0] if more else {})}
+            request = urllib.request.Request(
+                self.proxy.base_url + path,
+                json.dumps(body).encode(),
+                {"Authorization": f"Bearer {wishes['key']}"},
+            )
+            try:
+                with urllib.request.urlopen(request, timeout=wishes["timeout"]) as reply:
+                    self.note("reply", reply.read().decode())
+            except OSError as error:
+                self.note("error", str(error))
+                self.proxy.wait_until_idle(0.05)

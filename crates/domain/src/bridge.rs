@@ -1,0 +1,180 @@
+//! Systems that run as programs of their own. Paths here are relative to the sweep's folder, or on
+//! a cluster to the worker's.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Key;
+use crate::model::{Decoding, Model};
+use crate::service::Capabilities;
+
+crate::words! {
+    /// Something that a bridged system declares of itself.
+    Ability as "capability" {
+        /// It finds hits for a question.
+        Search = "search",
+        /// It lists what it kept from given sessions.
+        Readback = "readback",
+        /// It answers for itself: it is an agent.
+        Answer = "answer",
+        /// It makes use of each session's date.
+        Dates = "dates",
+        /// Its search hits name their sessions.
+        Provenance = "provenance",
+        /// Reading changes it, so each question gets a fresh copy.
+        ReadsWrite = "reads_write",
+        /// It is kept at a service, which no snapshot can copy and whose cost is unknown.
+        External = "external",
+    }
+}
+
+/// All that a system declares.
+pub type Abilities = BTreeSet<Ability>;
+
+impl From<&Abilities> for Capabilities {
+    fn from(can: &Abilities) -> Self {
+        Self {
+            readback: can.contains(&Ability::Readback),
+            dates: can.contains(&Ability::Dates),
+            provenance: can.contains(&Ability::Provenance),
+            idempotent: !can.contains(&Ability::External),
+            delete: !can.contains(&Ability::External),
+            ..Self::ALL
+        }
+    }
+}
+
+/// What is run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Program {
+    /// How it is started.
+    pub start: Start,
+    /// Variables that it is given.
+    pub env: BTreeMap<String, String>,
+    /// Variables of the worker's that it may see.
+    pub pass_env: Vec<String>,
+}
+
+/// How a program is started.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Start {
+    /// As these words, with no shell.
+    Command(Vec<String>),
+    /// As a class in a Python module.
+    Module {
+        /// `MODULE[:CLASS]`.
+        module: String,
+        /// The interpreter, if not `python3`.
+        python: Option<String>,
+    },
+    /// Not at all: it serves HTTP at this address, on the worker's machine.
+    Url(String),
+    /// As one of memsweep's own bridges.
+    Maker {
+        /// The system's registered name.
+        name: String,
+        /// The user's own interpreter, in place of a pinned environment.
+        python: Option<String>,
+        /// The maker's source or plugin.
+        path: Option<String>,
+    },
+}
+
+/// All that decides what code runs, as one line. It is what an operator allows.
+impl fmt::Display for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Quoted, so that no two programs have one line.
+        let word = |word: &str| {
+            let is_plain = |c: char| c.is_alphanumeric() || "-_./:@+".contains(c);
+            if !word.is_empty() && word.chars().all(is_plain) {
+                word.to_owned()
+            } else {
+                format!("{word:?}")
+            }
+        };
+        let keyed =
+            |key: &str, value: Option<&String>| value.map(|it| format!("{key}={}", word(it)));
+        let mut words: Vec<_> = match &self.start {
+            Start::Command(words) => {
+                ["command:".into()].into_iter().chain(words.iter().map(|it| word(it))).collect()
+            }
+            Start::Module { module, python } => ["module:".into(), word(module)]
+                .into_iter()
+                .chain(keyed("python", python.as_ref()))
+                .collect(),
+            Start::Url(url) => vec!["url:".into(), word(url)],
+            Start::Maker { name, python, path } => {
+                [Some(word(name)), keyed("python", python.as_ref()), keyed("path", path.as_ref())]
+                    .into_iter()
+                    .flatten()
+                    .collect()
+            }
+        };
+        // In front, where a pattern that ends in `*` does not let them through.
+        let given = self.env.iter().map(|(name, value)| format!("{}={}", word(name), word(value)));
+        words.splice(..0, given.chain(self.pass_env.iter().map(|name| format!("${}", word(name)))));
+        f.write_str(&words.join(" "))
+    }
+}
+
+/// The part of a bridged system that decides what it keeps, and so enters its keys.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Bridge {
+    /// What is run.
+    pub program: Program,
+    /// The hash of its source files, less those that only affect search.
+    pub code: Key,
+    /// What it declares.
+    pub can: Abilities,
+    /// After so many sessions it is flushed, closed, copied and opened again.
+    pub snapshot_every: NonZeroUsize,
+    /// The bounds on its chat model's replies, if it has one.
+    pub decoding: Option<Decoding>,
+    /// The sweep's temperature for that model, in place of the system's own.
+    pub temperature: Option<f64>,
+    /// Its model for embeddings.
+    pub embedder: Option<Model>,
+}
+
+impl Bridge {
+    /// Whether it declares this.
+    pub fn can(&self, ability: Ability) -> bool {
+        self.can.contains(&ability)
+    }
+}
+
+/// What a worker needs in order to run a bridged system. It enters no key.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Runtime {
+    /// What is run.
+    pub program: Program,
+    /// The hash of each of its source files, which the worker's copy must have.
+    pub sources: BTreeMap<String, Key>,
+    /// The same for one of memsweep's own bridges, with its pins.
+    pub built_in: Option<Key>,
+    /// The most of its processes on one worker.
+    pub processes: NonZeroUsize,
+    /// How long one operation may take, apart from waiting for its model calls.
+    pub timeout: Duration,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_programs_line_shows_all_that_decides_what_runs() {
+        let start = Start::Command(vec!["node".into(), "my system.js".into()]);
+        let program = Program {
+            start,
+            env: [("A".into(), "b c".into())].into(),
+            pass_env: vec!["KEY".into()],
+        };
+        assert_eq!(program.to_string(), r#"A="b c" $KEY command: node "my system.js""#);
+    }
+}

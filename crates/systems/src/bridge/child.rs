@@ -1,0 +1,336 @@
+//! One open memory in a program of its own, and the operations of the protocol.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use itertools::Itertools;
+use memsweep_domain::bridge::{Abilities, Ability, Program, Runtime};
+use memsweep_domain::history::{Hit, Query, Session, SessionId, When};
+use memsweep_domain::job::Recall;
+use memsweep_domain::model::Options;
+use memsweep_domain::{Failure, Key, Reason};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::link::Link;
+use super::proxy::Proxy;
+use super::{Meter, Site, Spent, check_copy, failed, off_thread, secret, snapshot};
+
+const PROTOCOL: u64 = 1;
+/// In a child's folder, what a snapshot holds: the system's `state`, and our `about.json`.
+const MEMORY: &str = "memory";
+
+/// What a program says of itself.
+#[derive(Debug, Deserialize)]
+pub struct Described {
+    protocol: u64,
+    /// Words that a later version knows are passed over.
+    can: Vec<String>,
+    /// The files that it is made of.
+    #[serde(default)]
+    pub sources: Vec<PathBuf>,
+}
+
+impl Described {
+    /// What it declares.
+    pub fn can(&self) -> Abilities {
+        self.can.iter().filter_map(|word| word.parse().ok()).collect()
+    }
+
+    fn checked(self) -> Result<Self, Failure> {
+        match self.protocol {
+            PROTOCOL => Ok(self),
+            other => Err(failed(format!(
+                "it speaks version {other} of the protocol, and this memsweep {PROTOCOL}"
+            ))),
+        }
+    }
+}
+
+/// Starts a program only to ask what it is. It has no way to any model.
+pub async fn describe(
+    program: &Program,
+    site: &Site,
+    limit: Duration,
+) -> Result<Described, Failure> {
+    let folder = new_folder()?;
+    let mut link = Link::start(program, site, (folder.path(), folder.path()), Vec::new()).await?;
+    let asked =
+        tokio::time::timeout(limit, link.ask(json!({"op": "describe", "protocol": PROTOCOL})));
+    let silent = || failed(format!("no reply within {}", humantime::format_duration(limit)));
+    match asked.await.unwrap_or_else(|_| Err(silent())).and_then(read).and_then(Described::checked)
+    {
+        Ok(described) => Ok(described),
+        Err(failure) => Err(link.explain(failure).await),
+    }
+}
+
+/// The memory that a child is to hold.
+pub struct Opening<'a> {
+    /// The system's name, for failures.
+    pub name: &'a str,
+    /// What runs it.
+    pub runtime: &'a Runtime,
+    /// What the sweep takes it to declare.
+    pub can: &'a Abilities,
+    /// Its options.
+    pub options: Options,
+    /// `None` for an empty memory.
+    pub snapshot: Option<Vec<u8>>,
+    /// What an empty one is named after.
+    pub identity: Key,
+}
+
+#[derive(Serialize, Deserialize)]
+struct About {
+    namespace: String,
+    /// Of each session that it has been given.
+    dates: Vec<Option<When>>,
+    /// Makes a checkpoint's blob its job's alone.
+    mark: Option<Key>,
+}
+
+/// Dropping it ends the program and deletes its folder. After a failure, do that.
+pub struct Child {
+    // Dropped in this order.
+    link: Link,
+    proxy: Proxy,
+    folder: TempDir,
+    name: String,
+    /// Tells it from the other memories of one server. `None` once it is closed.
+    id: Option<String>,
+    about: About,
+    timeout: Duration,
+    /// What its steps have taken since this was last reset.
+    pub spent: Spent,
+}
+
+impl Child {
+    /// Starts the program, and has it open the memory.
+    pub async fn open(
+        site: &Site,
+        opening: Opening<'_>,
+        meter: &Meter<'_>,
+    ) -> Result<Self, Failure> {
+        let Opening { name, runtime, can, options, snapshot, identity } = opening;
+        let named =
+            |failure: Failure| Failure { detail: format!("{name}: {}", failure.detail), ..failure };
+        // A service may hold part of an earlier try under any name that has been used.
+        let unique =
+            if can.contains(&Ability::External) { secret() } else { format!("{identity:.32}") };
+        let (root, copy) = (site.root.clone(), runtime.clone());
+        let (folder, about) = off_thread(move || {
+            check_copy(&root, &copy).map_err(|error| failed(error.inline()))?;
+            restore(snapshot.as_deref(), format!("memsweep-{unique}"))
+        })
+        .await
+        .map_err(named)?;
+
+        let (proxy, state) = (Proxy::start().await?, folder.path().join(MEMORY).join("state"));
+        let variables = [
+            ("OPENAI_BASE_URL", &proxy.base_url),
+            ("OPENAI_API_BASE", &proxy.base_url),
+            ("OPENAI_API_KEY", &proxy.key),
+        ];
+        let variables = variables.map(|(name, value)| (name, value.clone())).into();
+        let link = Link::start(&runtime.program, site, (folder.path(), &state), variables)
+            .await
+            .map_err(named)?;
+        let request = json!({
+            "op": "open", "protocol": PROTOCOL, "state": state.to_string_lossy(), "options": options, "namespace": about.namespace,
+            "proxy": {
+                "base_url": proxy.base_url, "api_key": proxy.key,
+                "model": meter.chat.map(|(_, to)| &to.model.name.id),
+                "embedding_model": meter.embedder.map(|(_, model)| &model.name.id),
+            },
+        });
+        let (name, id, timeout, spent) =
+            (name.to_owned(), Some(secret()), runtime.timeout, Spent::default());
+        let mut child = Self { link, proxy, folder, name, id, about, timeout, spent };
+        child
+            .step(request, meter, |described: Described| agrees(&described.checked()?.can(), can))
+            .await?;
+        // Starting a process is our cost, and no part of the system's latency.
+        child.spent.own_time = Duration::ZERO;
+        Ok(child)
+    }
+
+    /// Gives it the next session.
+    pub async fn add(&mut self, session: &Session, meter: &Meter<'_>) -> Result<(), Failure> {
+        self.step(json!({"op": "add", "session": session}), meter, |_: Value| Ok(())).await?;
+        self.about.dates.push(session.date.clone());
+        Ok(())
+    }
+
+    /// Waits until all is indexed. Gives the number of items, if the system knows it.
+    pub async fn flush(&mut self, meter: &Meter<'_>) -> Result<Option<u64>, Failure> {
+        #[derive(Deserialize)]
+        struct Flushed {
+            items: Option<u64>,
+        }
+        self.step(json!({"op": "flush"}), meter, |Flushed { items }| Ok(items)).await
+    }
+
+    /// Searches, or reads back.
+    pub async fn recall(
+        &mut self,
+        recall: &Recall,
+        meter: &Meter<'_>,
+    ) -> Result<Vec<Hit>, Failure> {
+        #[derive(Deserialize)]
+        struct Hits {
+            hits: Vec<Found>,
+        }
+        let dates = self.about.dates.clone();
+        let all = (1..=dates.len()).map(SessionId).collect_vec();
+        let (request, most) = match recall {
+            Recall::Search { query, top_k } => {
+                (json!({"op": "search", "query": query, "top_k": top_k}), *top_k)
+            }
+            Recall::Readback(sessions) => {
+                (json!({"op": "readback", "sessions": sessions}), usize::MAX)
+            }
+            Recall::Everything => (json!({"op": "readback", "sessions": all}), usize::MAX),
+        };
+        let hits =
+            |Hits { hits }| hits.into_iter().take(most).map(|found| found.hit(&dates)).collect();
+        self.step(request, meter, hits).await
+    }
+
+    /// Has an agent answer.
+    pub async fn answer(
+        &mut self,
+        query: &Query,
+        rules: &str,
+        meter: &Meter<'_>,
+    ) -> Result<String, Failure> {
+        #[derive(Deserialize)]
+        struct Answered {
+            text: String,
+        }
+        let request = json!({"op": "answer", "query": query, "rules": rules});
+        self.step(request, meter, |Answered { text }| Ok(text)).await
+    }
+
+    /// Closes it, and gives its snapshot. With a `mark`, no other snapshot has the same bytes.
+    pub async fn close(
+        &mut self,
+        mark: Option<Key>,
+        meter: &Meter<'_>,
+    ) -> Result<Vec<u8>, Failure> {
+        self.step(json!({"op": "close"}), meter, |_: Value| Ok(())).await?;
+        (self.id, self.about.mark) = (None, mark);
+        self.link.hang_up().await;
+        let (memory, about) = (self.folder.path().join(MEMORY), json!(self.about).to_string());
+        let name = self.name.clone();
+        let pack = move || {
+            std::fs::write(memory.join("about.json"), about).and_then(|()| snapshot::pack(&memory))
+        };
+        off_thread(move || {
+            pack().map_err(|error| failed(format!("{name}: its state cannot be copied: {error}")))
+        })
+        .await
+    }
+
+    async fn step<Reply: DeserializeOwned, T>(
+        &mut self,
+        mut request: Value,
+        meter: &Meter<'_>,
+        check: impl FnOnce(Reply) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        request["memory"] = json!(self.id);
+        let session = request["session"]["id"].as_u64().map(|id| format!(" of session {id}"));
+        let what = format!(
+            "`{}`{}",
+            request["op"].as_str().unwrap_or_default(),
+            session.unwrap_or_default()
+        );
+        let asked =
+            meter.run(self.link.ask(request), &mut self.proxy.calls, self.timeout, &mut self.spent);
+        match asked.await.and_then(read).and_then(check) {
+            Err(Failure { reason, detail }) if reason != Reason::Pending => {
+                let detail = format!("{} failed at {what}: {detail}", self.name);
+                Err(self.link.explain(Failure { reason, detail }).await)
+            }
+            outcome => outcome,
+        }
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        if let Some(id) = &self.id {
+            self.link.abandon(json!({"op": "close", "memory": id}));
+        }
+    }
+}
+
+fn new_folder() -> Result<TempDir, Failure> {
+    let mut folder = tempfile::Builder::new();
+    #[cfg(unix)]
+    folder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    folder
+        .prefix("memsweep-")
+        .tempdir()
+        .map_err(|error| failed(format!("no folder can be made for it: {error}")))
+}
+
+fn restore(snapshot: Option<&[u8]>, namespace: String) -> Result<(TempDir, About), Failure> {
+    let folder = new_folder()?;
+    let memory = folder.path().join(MEMORY);
+    let about = std::fs::create_dir_all(memory.join("state")).and_then(|()| {
+        let Some(snapshot) = snapshot else {
+            return Ok(About { namespace, dates: Vec::new(), mark: None });
+        };
+        snapshot::unpack(snapshot, &memory)?;
+        Ok(serde_json::from_slice(&std::fs::read(memory.join("about.json"))?)?)
+    });
+    Ok((
+        folder,
+        about.map_err(|error| failed(format!("its snapshot cannot be restored: {error}")))?,
+    ))
+}
+
+/// A sweep may use less than a system offers, but must heed all that it warns of.
+fn agrees(declared: &Abilities, planned: &Abilities) -> Result<(), Failure> {
+    let is_warning =
+        |ability: &&Ability| matches!(ability, Ability::ReadsWrite | Ability::External);
+    if let Some(unheeded) = declared.difference(planned).find(is_warning) {
+        return Err(failed(format!("it declares `{unheeded}`, which the sweep's `can` lacks")));
+    }
+    let lacking = planned.difference(declared).find(|ability| !is_warning(ability));
+    lacking.map_or(Ok(()), |it| {
+        Err(failed(format!("it does not declare `{it}`, which the sweep's `can` has")))
+    })
+}
+
+fn read<T: DeserializeOwned>(result: Value) -> Result<T, Failure> {
+    serde_path_to_error::deserialize(result)
+        .map_err(|error| failed(format!("its result cannot be read: {error}")))
+}
+
+#[derive(Deserialize)]
+struct Found {
+    text: String,
+    #[serde(default)]
+    sessions: Vec<SessionId>,
+    date: Option<When>,
+    score: Option<f32>,
+}
+
+impl Found {
+    fn hit(self, dates: &[Option<When>]) -> Result<Hit, Failure> {
+        let Self { text, sessions, date, score } = self;
+        if let Some(id) = sessions.iter().find(|id| !(1..=dates.len()).contains(&id.0)) {
+            return Err(failed(format!(
+                "a hit names session {id}, and it was given 1 to {}",
+                dates.len()
+            )));
+        }
+        let sessions = sessions.into_iter().sorted().dedup().collect_vec();
+        let date = date.or_else(|| dates[sessions.last()?.0 - 1].clone());
+        Ok(Hit { text, sessions, date, score: score.filter(|score| score.is_finite()) })
+    }
+}

@@ -1,0 +1,136 @@
+//! The command that starts a program, in a home of its own and with none of the worker's variables
+//! but those named here. A stray key would let a library call a provider past the proxy.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, io};
+
+use memsweep_domain::Failure;
+use memsweep_domain::bridge::{Program, Start};
+
+use super::environment::python_in;
+use super::{Site, failed, find_maker};
+
+/// What programs need in order to start at all.
+const INHERITED: [&str; 5] =
+    ["PATH", "LD_LIBRARY_PATH", "SSL_CERT_FILE", "SSL_CERT_DIR", "SYSTEMROOT"];
+/// So that the same sessions make the same requests on any machine.
+const FIXED: [(&str, &str); 5] = [
+    ("LANG", "C.UTF-8"),
+    ("TZ", "UTC"),
+    ("PYTHONHASHSEED", "0"),
+    ("PYTHONUNBUFFERED", "1"),
+    ("NO_PROXY", "127.0.0.1"),
+];
+
+pub(super) struct Launch {
+    pub(super) command: Command,
+    /// The values that it was passed, which must not be quoted in a failure.
+    pub(super) secrets: Vec<String>,
+}
+
+/// `folder` is the child's own. It may have to make an environment first.
+pub(super) fn launch(program: &Program, site: &Site, folder: &Path) -> Result<Launch, Failure> {
+    let [home, temporary, package] = ["home", "tmp", "python"].map(|name| folder.join(name));
+    [&home, &temporary]
+        .into_iter()
+        .try_for_each(fs::create_dir)
+        .and_then(|()| write_package(&package))
+        .map_err(Failure::internal)?;
+    // The child works in its state, so what is relative to the sweep has to be spelt out.
+    let located =
+        |word: &str| Some(site.root.join(word)).filter(|it| it.is_file()).unwrap_or(word.into());
+    let interpreter = |python: Option<&str>| python.map_or("python3".into(), located);
+    let serve = |python: PathBuf, module: OsString| {
+        vec![python.into(), "-m".into(), "memsweep".into(), module]
+    };
+
+    let (mut variables, mut passed) = (Vec::new(), program.pass_env.clone());
+    let mut python_path: Vec<_> = program
+        .env
+        .get("PYTHONPATH")
+        .into_iter()
+        .flat_map(env::split_paths)
+        .map(|it| site.root.join(it))
+        .collect();
+    python_path.push(package);
+    let words: Vec<OsString> = match &program.start {
+        Start::Command(words) => words.iter().map(|word| located(word).into()).collect(),
+        Start::Module { module, python } => {
+            let (name, class) = module.split_at(module.rfind(':').unwrap_or(module.len()));
+            let mut module =
+                OsString::from(if Path::new(name).extension().is_some_and(|it| it == "py") {
+                    site.root.join(name)
+                } else {
+                    name.into()
+                });
+            module.push(class);
+            serve(interpreter(python.as_deref()), module)
+        }
+        Start::Maker { name, python, path } => {
+            let maker = find_maker(name).map_err(Failure::internal)?;
+            let environment = maker
+                .needs_environment(python.is_some())
+                .then(|| maker.prepare(site))
+                .transpose()?;
+            variables = maker.variables(environment.as_deref());
+            variables
+                .extend(path.iter().map(|it| {
+                    ("MEMSWEEP_SOURCE".into(), site.root.join(it).display().to_string())
+                }));
+            passed.extend(maker.pass_env.iter().cloned());
+            let pinned = environment.filter(|_| python.is_none() && maker.requirements.is_some());
+            let python = pinned.map_or_else(|| interpreter(python.as_deref()), |it| python_in(&it));
+            serve(python, format!("memsweep.bridges.{}", maker.module).into())
+        }
+        Start::Url(_) => Vec::new(),
+    };
+    if !matches!(program.start, Start::Maker { .. }) {
+        python_path.push(site.root.clone());
+        // Compiled files go by the second, and would let an edit pass unnoticed.
+        variables.push(("PYTHONDONTWRITEBYTECODE".into(), "1".into()));
+    }
+
+    let mut command = Command::new(words.first().ok_or_else(|| failed("its command is empty"))?);
+    let inherit = |name: &str| Some((name.to_owned(), env::var(name).ok()?));
+    let passed: Vec<_> = passed.iter().filter_map(|name| inherit(name)).collect();
+    command
+        .args(&words[1..])
+        .env_clear()
+        .envs(FIXED)
+        .envs(INHERITED.into_iter().filter_map(inherit));
+    command.envs([
+        ("HOME", &home),
+        ("USERPROFILE", &home),
+        ("TMPDIR", &temporary),
+        ("TEMP", &temporary),
+    ]);
+    // Where `pip install --user` has put packages, which a new home would hide.
+    command.envs(
+        env::var_os("PYTHONUSERBASE")
+            .or(env::home_dir().map(|it| it.join(".local").into()))
+            .map(|it| ("PYTHONUSERBASE", it)),
+    );
+    command.envs(variables).envs(passed.clone()).envs(&program.env);
+    command.env(
+        "PYTHONPATH",
+        env::join_paths(python_path).map_err(|error| failed(error.to_string()))?,
+    );
+    // A short value, such as `1`, is no key, and is found in any text.
+    Ok(Launch {
+        command,
+        secrets: passed.into_iter().map(|(_, value)| value).filter(|it| it.len() >= 8).collect(),
+    })
+}
+
+pub(super) fn write_package(folder: &Path) -> io::Result<()> {
+    for (name, text) in
+        memsweep_python::FILES.iter().filter(|(name, _)| name.starts_with("memsweep/"))
+    {
+        let file = folder.join(name);
+        fs::create_dir_all(file.parent().unwrap_or(folder))?;
+        fs::write(file, text)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,201 @@
+//! The bridges that come with memsweep, as `python/bridges.toml` describes them.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use memsweep_domain::bridge::{Abilities, Ability};
+use memsweep_domain::model::Options;
+use memsweep_domain::plan::Access;
+use memsweep_domain::{BadInput, Failure, Key, input};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{About, Configured, Keeper, System};
+
+/// A maker's system. The head of that file says what each field means.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Maker {
+    #[serde(skip)]
+    pub(super) name: String,
+    #[serde(skip_serializing)]
+    summary: String,
+    pub(super) module: String,
+    files: Vec<String>,
+    /// What it declares.
+    pub can: Abilities,
+    models: Vec<String>,
+    pub(super) requirements: Option<String>,
+    pub(super) python: Option<String>,
+    pub(super) uv_args: Vec<String>,
+    pub(super) npm: Option<String>,
+    /// What the user has to fetch, if the maker has no package.
+    #[serde(skip_serializing)]
+    pub path: Option<String>,
+    pub(super) env: BTreeMap<String, String>,
+    pub(super) pass_env: Vec<String>,
+    pub(super) warm: Vec<String>,
+    #[serde(skip_serializing)]
+    options: Options,
+    #[serde(skip_serializing)]
+    search_options: Options,
+}
+
+/// Every one, by name.
+pub fn makers() -> impl Iterator<Item = &'static Maker> {
+    static MAKERS: LazyLock<Vec<Maker>> = LazyLock::new(|| {
+        let table: BTreeMap<String, Maker> =
+            toml::from_str(memsweep_python::BRIDGES).expect("a tested file");
+        table.into_iter().map(|(name, maker)| Maker { name, ..maker }).collect()
+    });
+    MAKERS.iter()
+}
+
+/// The one that a user named, in any letter case.
+pub fn find_maker(name: &str) -> Result<&'static Maker, BadInput> {
+    input::pick("library", name, &makers().collect::<Vec<_>>(), |maker| &maker.name).copied()
+}
+
+pub(super) fn file(path: &str) -> &'static str {
+    let found = memsweep_python::FILES.iter().find(|(name, _)| *name == path);
+    found.unwrap_or_else(|| panic!("bridges.toml names {path}, which a test would have missed")).1
+}
+
+impl Maker {
+    /// The models that it calls unless a sweep names others: for chat, and for embeddings.
+    pub fn default_models(&self) -> [Option<&'static str>; 2] {
+        [("chat", "openai/gpt-4o-mini"), ("embedding", "openai/text-embedding-3-small")]
+            .map(|(kind, model)| self.models.iter().any(|it| it == kind).then_some(model))
+    }
+
+    /// The hash of its bridge and its pins.
+    pub fn fingerprint(&self) -> Key {
+        let code = self.code().map(|name| file(&format!("memsweep/bridges/{name}")));
+        Key::of("maker", &(self, code.collect::<Vec<_>>(), self.pins()))
+    }
+
+    fn code(&self) -> impl Iterator<Item = String> {
+        let module = self.module.split(':').next().unwrap_or_default().replace('.', "/");
+        self.files.iter().cloned().chain([module + ".py"])
+    }
+
+    /// The files that its environment is made from: each one's name there, and its text.
+    pub(super) fn pins(&self) -> Vec<(&'static str, &'static str)> {
+        let python = self
+            .requirements
+            .iter()
+            .map(|name| ("requirements.txt", file(&format!("locks/{name}"))));
+        let node = self.npm.iter().flat_map(|folder| {
+            ["package.json", "package-lock.json"]
+                .map(|name| (name, file(&format!("locks/{folder}/{name}"))))
+        });
+        python.chain(node).collect()
+    }
+}
+
+impl System for Maker {
+    fn about(&self) -> About {
+        let Self { name, summary, can, .. } = find_maker(&self.name).expect("it is one of them");
+        let agent = can.contains(&Ability::Answer);
+        About {
+            bridged: true,
+            agent,
+            can: can.into(),
+            ..About::local(name, summary, Access::Ranked)
+        }
+    }
+
+    /// It knows which of its options affect only search, wherever a sweep puts them.
+    fn configure(&self, given: &Options) -> Result<Configured, BadInput> {
+        let (mut write_options, mut read_options) =
+            (self.options.clone(), self.search_options.clone());
+        for (key, value) in given {
+            let Some(default) = write_options.get_mut(key).or(read_options.get_mut(key)) else {
+                let known =
+                    self.options.keys().chain(self.search_options.keys()).map(String::as_str);
+                return Err(input::unknown(
+                    "option",
+                    key,
+                    &known.chain(["model", "embedding_model"]).collect::<Vec<_>>(),
+                ));
+            };
+            *default = like(default, value).ok_or_else(|| {
+                BadInput::new(format!("option `{key}` takes a value like its default, {default}"))
+            })?;
+        }
+        Ok(Configured { write_options, read_options, ..Configured::default() })
+    }
+
+    fn keeper(&'static self, _: &Options) -> Result<Keeper, Failure> {
+        Ok(Keeper::Bridged)
+    }
+}
+
+/// The value, if it is of its default's kind.
+fn like(default: &Value, value: &Value) -> Option<Value> {
+    match default {
+        Value::Number(number) if number.is_f64() => value.as_f64().map(Value::from),
+        Value::Number(_) => value.as_u64().map(Value::from),
+        _ => (std::mem::discriminant(default) == std::mem::discriminant(value))
+            .then(|| value.clone()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_bridge_lists_every_file_that_it_imports() {
+        assert!(makers().map(Maker::fingerprint).all_unique());
+        for maker in makers() {
+            let listed = maker.code().collect_vec();
+            for name in &listed {
+                let lines = file(&format!("memsweep/bridges/{name}")).lines();
+                for import in lines.filter_map(|line| line.trim().strip_prefix("from .")) {
+                    let (module, names) = import.split_once(" import ").unwrap();
+                    let (bare, parts) =
+                        (module.trim_start_matches('.'), name.split('/').collect_vec());
+                    // Further up is the package itself.
+                    let Some(depth) = (parts.len() - 1).checked_sub(module.len() - bare.len())
+                    else {
+                        continue;
+                    };
+                    for module in if bare.is_empty() { names } else { bare }.split(", ") {
+                        let path =
+                            parts[..depth].iter().copied().chain(module.split('.')).join("/");
+                        assert!(
+                            listed.contains(&format!("{path}.py")),
+                            "{} lacks {path}",
+                            maker.name
+                        );
+                    }
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn options_are_checked_against_their_defaults_and_sorted() {
+        let configure = |options: Value| {
+            find_maker("mem0-oss").unwrap().configure(options.as_object().unwrap())
+        };
+        assert_eq!(
+            configure(json!({"threshold": 0})).unwrap().read_options["threshold"],
+            json!(0.0)
+        );
+        assert_eq!(
+            configure(json!({"treshold": 0})).unwrap_err().hint.unwrap(),
+            "did you mean `threshold`?"
+        );
+        assert!(
+            configure(json!({"threshold": "low"}))
+                .unwrap_err()
+                .cause
+                .ends_with("like its default, 0.1")
+        );
+    }
+}

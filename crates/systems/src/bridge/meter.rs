@@ -1,0 +1,223 @@
+//! One step of a child's work, with the model calls that it makes meanwhile.
+//!
+//! A clean return proves little, since libraries swallow errors. So a step fails with any of its calls.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use base64::Engine;
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use memsweep_domain::model::{Model, Options, WireFormat};
+use memsweep_domain::{Failure, Key, Reason};
+use memsweep_gateway::{Books, Caller, Gateway, Relayed};
+use serde_json::{Value, json};
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::{Instant, sleep};
+
+use super::failed;
+use super::proxy::{Call, Kind};
+
+/// Time spent on calls does not count against the time limit, so this is what ends a loop of them.
+const MOST_CALLS: u32 = 10_000;
+
+/// The models that a step may call.
+#[derive(Clone, Copy)]
+pub struct Meter<'a> {
+    /// What carries the calls.
+    pub gateway: &'a Gateway,
+    /// Where chat goes, whatever model it names.
+    pub chat: Option<(Caller<'a>, Relayed<'a>)>,
+    /// Likewise for embeddings.
+    pub embedder: Option<(Caller<'a>, &'a Model)>,
+    /// The job, if there is one to say when to stop.
+    pub job: Option<&'a dyn Books>,
+    /// Names the step. When it is taken again, each request gets the reply that it had.
+    pub step: Key,
+}
+
+/// What steps have taken.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Spent {
+    /// Model calls, kept replies included.
+    pub calls: u32,
+    /// Time in which none was in flight.
+    pub own_time: Duration,
+}
+
+impl Meter<'_> {
+    /// Serves `calls` until `work` is done. A call that is in flight then is seen through.
+    pub(super) async fn run<T>(
+        &self,
+        work: impl Future<Output = Result<T, Failure>>,
+        calls: &mut UnboundedReceiver<Call>,
+        limit: Duration,
+        spent: &mut Spent,
+    ) -> Result<T, Failure> {
+        let (mut work, mut in_flight) = (std::pin::pin!(work), FuturesUnordered::new());
+        let (mut asked, before) = (Asked::default(), *spent);
+        let mut stop =
+            self.job.map_or_else(|| Box::pin(std::future::pending()) as _, Books::interrupted);
+        let mut outcome = loop {
+            let (since, is_idle) = (Instant::now(), in_flight.is_empty());
+            let left = (limit + before.own_time).saturating_sub(spent.own_time);
+            let ended = tokio::select! {
+                biased;
+                Some(served) = in_flight.next() => Result::err(served).map(Err),
+                failure = &mut stop => Some(Err(failure)),
+                Some(call) = calls.recv() => {
+                    let (occurrence, is_new) = asked.note(&call);
+                    spent.calls += u32::from(is_new);
+                    in_flight.push(self.serve(call, occurrence));
+                    let endless = || Err(failed(format!("it made over {MOST_CALLS} model calls in one step")));
+                    (spent.calls - before.calls > MOST_CALLS).then(endless)
+                }
+                done = &mut work => Some(done),
+                () = sleep(left), if is_idle => {
+                    Some(Err(failed(format!("no reply within its `timeout` of {}", humantime::format_duration(limit)))))
+                }
+            };
+            spent.own_time += if is_idle { since.elapsed() } else { Duration::ZERO };
+            if let Some(outcome) = ended {
+                break outcome;
+            }
+        };
+        while let Some(served) = in_flight.next().await {
+            outcome = outcome.and_then(|value| served.map(|()| value));
+        }
+        if outcome.is_ok() && asked.was_any_given_up() {
+            let detail = "it stopped waiting for a model call and went on without it; raise its client's time-out";
+            return Err(Failure::new(Reason::Timeout, detail));
+        }
+        outcome
+    }
+
+    async fn serve(
+        &self,
+        Call { request, reply, .. }: Call,
+        occurrence: usize,
+    ) -> Result<(), Failure> {
+        let variation = Key::of("proxied", &(self.step, occurrence));
+        let lacks = |what, option| {
+            failed(format!("it asked for {what}, and the sweep gives it no `options.{option}`"))
+        };
+        let served = async {
+            match request? {
+                (Kind::Chat, body) => {
+                    let (caller, to) = self.chat.ok_or_else(|| lacks("chat", "model"))?;
+                    self.gateway.relay(Caller { variation, ..caller }, to, &body).await
+                }
+                (Kind::Embeddings, body) => {
+                    let (caller, model) =
+                        self.embedder.ok_or_else(|| lacks("embeddings", "embedding_model"))?;
+                    embed(self.gateway, Caller { variation, ..caller }, model, &body).await
+                }
+            }
+        };
+        let served = served.await;
+        let outcome = served.as_ref().map(drop).map_err(Failure::clone);
+        let _ = reply.send(served);
+        outcome
+    }
+}
+
+/// By request, whether the child gave up each time that it made it.
+#[derive(Default)]
+struct Asked(HashMap<Key, Vec<Arc<AtomicBool>>>);
+
+impl Asked {
+    /// Which occurrence of its request a call is, and whether that is a new one. A client that timed
+    /// out and asks again gets the reply that is already being paid for.
+    fn note(&mut self, call: &Call) -> (usize, bool) {
+        let body = call.request.as_ref().ok().map(|(_, body)| body);
+        let times = self.0.entry(Key::of("request", &body)).or_default();
+        let again = times.iter().position(|given_up| given_up.load(Ordering::Relaxed));
+        let occurrence = again.unwrap_or(times.len());
+        times.splice(
+            occurrence..again.map_or(occurrence, |at| at + 1),
+            [Arc::clone(&call.given_up)],
+        );
+        (occurrence, again.is_none())
+    }
+
+    fn was_any_given_up(&self) -> bool {
+        self.0.values().flatten().any(|given_up| given_up.load(Ordering::Relaxed))
+    }
+}
+
+async fn embed(
+    gateway: &Gateway,
+    caller: Caller<'_>,
+    model: &Model,
+    request: &Options,
+) -> Result<Value, Failure> {
+    let texts = request
+        .get("input")
+        .and_then(texts)
+        .ok_or_else(|| failed("it asked for embeddings of something that is no text"))?;
+    let mut model = model.clone();
+    if let Some(size) = request.get("dimensions").filter(|size| !size.is_null()) {
+        if model.kind == WireFormat::Gemini {
+            return Err(failed(
+                "it asked for `dimensions`, which the proxy cannot pass to Gemini's own format",
+            ));
+        }
+        model.extra_body.insert("dimensions".into(), size.clone());
+    }
+    let is_base64 = request.get("encoding_format").is_some_and(|format| format == "base64");
+    let row = |(index, vector): (usize, Vec<f32>)| {
+        let bytes = || vector.iter().flat_map(|number| number.to_le_bytes()).collect::<Vec<_>>();
+        let embedding = if is_base64 {
+            base64::engine::general_purpose::STANDARD.encode(bytes()).into()
+        } else {
+            json!(vector)
+        };
+        json!({"object": "embedding", "index": index, "embedding": embedding})
+    };
+    let rows: Vec<_> =
+        gateway.embed(caller, &model, &texts).await?.into_iter().enumerate().map(row).collect();
+    // The books have the real count. A kept reply has none, and the child must not see a difference.
+    let usage = json!({"prompt_tokens": 0, "total_tokens": 0});
+    Ok(json!({"object": "list", "model": model.name.id, "data": rows, "usage": usage}))
+}
+
+/// One text or a list of them. Some clients send each as OpenAI's tokens, which no other model knows.
+fn texts(input: &Value) -> Option<Vec<String>> {
+    let text = |one: &Value| {
+        let decoded = || {
+            let tokens: Vec<u32> = serde_json::from_value(one.clone()).ok()?;
+            let bytes = tiktoken_rs::cl100k_base_singleton().decode_bytes(&tokens).ok()?;
+            Some(String::from_utf8_lossy(&bytes).into_owned())
+        };
+        one.as_str().map(str::to_owned).or_else(decoded)
+    };
+    match input {
+        Value::Array(many) if !many.first().is_some_and(Value::is_number) => {
+            many.iter().map(text).collect()
+        }
+        one => Some(vec![text(one)?]),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn input_is_read_in_each_form_that_clients_send() {
+        for input in [
+            json!("hello world"),
+            json!(["hello world"]),
+            json!([15339, 1917]),
+            json!([[15339, 1917]]),
+        ] {
+            assert_eq!(texts(&input).unwrap(), ["hello world"]);
+        }
+        assert_eq!(
+            [json!([4_000_000_000_u32]), json!({}), json!([null])].map(|it| texts(&it)),
+            [None, None, None]
+        );
+    }
+}

@@ -1,0 +1,59 @@
+//! Systems that run as programs of their own. `docs/bridge.md` has the protocol.
+//!
+//! ```text
+//! worker ── open, add, flush, search, … ──▶ child ── chat, embeddings ──▶ proxy ──▶ gateway
+//! ```
+//!
+//! - `child` is one open memory, and the operations on it; `link` carries them.
+//! - `launch` says how a program is started, and `process` sees that it ends.
+//! - `proxy` takes the child's model calls, and `meter` makes them, a step at a time.
+//! - `snapshot` copies its state, and `sources` names its code.
+//! - `makers` are the bridges that come with memsweep, and `environment` installs what they need.
+
+mod child;
+mod environment;
+mod launch;
+mod link;
+mod makers;
+mod meter;
+mod process;
+mod proxy;
+mod snapshot;
+mod sources;
+mod streaming;
+
+use std::path::PathBuf;
+
+use memsweep_domain::{Failure, Reason};
+
+pub use self::child::{Child, Described, Opening, describe};
+pub use self::makers::{Maker, find_maker, makers};
+pub use self::meter::{Meter, Spent};
+pub use self::sources::{check_copy, hash_sources};
+
+/// Where things are on the machine that runs a bridged system.
+#[derive(Debug, Clone)]
+pub struct Site {
+    /// What a sweep's paths are relative to. It is absolute.
+    pub root: PathBuf,
+    /// Where the makers' environments are kept, if there is anywhere.
+    pub environments: Option<PathBuf>,
+}
+
+fn failed(detail: impl Into<String>) -> Failure {
+    Failure::new(Reason::SystemFailed, detail)
+}
+
+/// Something that no other process can guess.
+fn secret() -> String {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).expect("the system gives random numbers");
+    format!("{:.32}", memsweep_domain::Key(bytes))
+}
+
+/// Runs work on files, so that heartbeats and replies do not wait for it.
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
+    tokio::task::spawn_blocking(work).await.map_err(Failure::internal)?
+}

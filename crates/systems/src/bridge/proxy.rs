@@ -1,0 +1,162 @@
+//! An OpenAI-compatible server on loopback, for one child alone. It only takes calls: whichever job
+//! the child is working for makes them.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use http::{Response, StatusCode};
+use memsweep_domain::Failure;
+use memsweep_domain::model::Options;
+use serde_json::{Value, json};
+use subtle::ConstantTimeEq;
+use tokio::net::TcpListener;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::{failed, secret, streaming};
+
+const MOST_REQUEST_BYTES: usize = 64 << 20;
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Kind {
+    Chat,
+    Embeddings,
+}
+
+pub(super) struct Call {
+    /// One that cannot be served fails its step too, whatever the child makes of the refusal.
+    pub(super) request: Result<(Kind, Options), Failure>,
+    pub(super) reply: oneshot::Sender<Result<Value, Failure>>,
+    /// Set if the child stopped waiting.
+    pub(super) given_up: Arc<AtomicBool>,
+}
+
+pub(super) struct Proxy {
+    pub(super) base_url: String,
+    pub(super) key: String,
+    pub(super) calls: mpsc::UnboundedReceiver<Call>,
+    _server: JoinSet<std::io::Result<()>>,
+}
+
+struct Shared {
+    key: String,
+    calls: mpsc::UnboundedSender<Call>,
+    /// The calls in flight, and when the last one ended.
+    activity: Mutex<(usize, Instant)>,
+}
+
+impl Proxy {
+    pub(super) async fn start() -> Result<Self, Failure> {
+        let listener = TcpListener::bind("127.0.0.1:0").await.map_err(Failure::internal)?;
+        let base_url = format!("http://{}/v1", listener.local_addr().map_err(Failure::internal)?);
+        let (key, (sender, calls)) = (format!("sk-{}", secret()), mpsc::unbounded_channel());
+        let shared =
+            Shared { key: key.clone(), calls: sender, activity: (0, Instant::now()).into() };
+        let mut server = JoinSet::new();
+        server.spawn(
+            axum::serve(listener, Router::new().fallback(serve).with_state(Arc::new(shared)))
+                .into_future(),
+        );
+        Ok(Self { base_url, key, calls, _server: server })
+    }
+}
+
+async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Response<Body> {
+    let given = request.headers().get("authorization").map(http::HeaderValue::as_bytes);
+    if !bool::from(given.unwrap_or_default().ct_eq(format!("Bearer {}", shared.key).as_bytes())) {
+        return refusal(
+            StatusCode::UNAUTHORIZED,
+            "this proxy takes only the key that its system was given",
+        );
+    }
+    let path = request.uri().path().trim_end_matches('/').to_owned();
+    if request.method() == http::Method::GET {
+        let (in_flight, since) = *shared.activity();
+        let idle = if in_flight > 0 { 0.0 } else { since.elapsed().as_secs_f64() };
+        return match &*path {
+            "/v1/activity" => reply(&json!({"in_flight": in_flight, "idle_seconds": idle})),
+            _ => refusal(StatusCode::NOT_FOUND, "there is no such page"),
+        };
+    }
+    let mut flight = Flight::begin(&shared);
+    let request = read(&path, request.into_body()).await;
+    let is_streamed =
+        request.as_ref().is_ok_and(|(_, body)| body.get("stream") == Some(&true.into()));
+    let (sender, replied) = oneshot::channel();
+    let _ =
+        shared.calls.send(Call { request, reply: sender, given_up: Arc::clone(&flight.given_up) });
+    let replied = replied.await.unwrap_or_else(|_| Err(failed("its job has ended")));
+    flight.has_landed = true;
+    match replied {
+        Ok(whole) if is_streamed => {
+            respond(StatusCode::OK, "text/event-stream", streaming::events(&whole))
+        }
+        Ok(whole) => reply(&whole),
+        // The gateway has tried again as often as is worth it, and no client does after a 400.
+        Err(failure) => refusal(StatusCode::BAD_REQUEST, &failure.to_string()),
+    }
+}
+
+async fn read(path: &str, body: Body) -> Result<(Kind, Options), Failure> {
+    let kind = match path {
+        "/v1/chat/completions" => Kind::Chat,
+        "/v1/embeddings" => Kind::Embeddings,
+        _ => {
+            return Err(failed(format!(
+                "it called {path:?}, and the proxy has only /v1/chat/completions and /v1/embeddings"
+            )));
+        }
+    };
+    let unreadable = |error: &dyn std::fmt::Display| {
+        failed(format!("its request to {path} cannot be read: {error}"))
+    };
+    let body =
+        axum::body::to_bytes(body, MOST_REQUEST_BYTES).await.map_err(|error| unreadable(&error))?;
+    Ok((kind, serde_json::from_slice(&body).map_err(|error| unreadable(&error))?))
+}
+
+impl Shared {
+    fn activity(&self) -> MutexGuard<'_, (usize, Instant)> {
+        self.activity.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A call in flight. It is dropped before it has landed if the child hangs up.
+struct Flight<'a> {
+    shared: &'a Shared,
+    given_up: Arc<AtomicBool>,
+    has_landed: bool,
+}
+
+impl<'a> Flight<'a> {
+    fn begin(shared: &'a Shared) -> Self {
+        shared.activity().0 += 1;
+        Self { shared, given_up: Arc::default(), has_landed: false }
+    }
+}
+
+impl Drop for Flight<'_> {
+    fn drop(&mut self) {
+        self.given_up.store(!self.has_landed, Ordering::Relaxed);
+        let mut activity = self.shared.activity();
+        *activity = (activity.0 - 1, Instant::now());
+    }
+}
+
+fn reply(body: &Value) -> Response<Body> {
+    respond(StatusCode::OK, "application/json", body.to_string())
+}
+
+fn refusal(status: StatusCode, message: &str) -> Response<Body> {
+    let error = json!({"error": {"message": message, "type": "memsweep_proxy"}});
+    respond(status, "application/json", error.to_string())
+}
+
+fn respond(status: StatusCode, kind: &'static str, body: String) -> Response<Body> {
+    let head = Response::builder().status(status).header("content-type", kind);
+    head.body(body.into()).expect("the head is fixed")
+}

@@ -1,0 +1,140 @@
+//! The processes of bridged systems: which may run, and how many at once.
+//!
+//! Opening a memory can take many seconds, so a child that has served one question waits for the
+//! next about the same memory, until its place is wanted.
+
+use std::num::NonZeroUsize;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use memsweep_domain::bridge::Runtime;
+use memsweep_domain::{BadInput, Key};
+use memsweep_systems::bridge::{Child, Site, check_copy};
+use tokio::sync::Notify;
+use wildmatch::WildMatch;
+
+/// How a worker runs bridged systems.
+#[derive(Debug, Clone)]
+pub struct Bridges {
+    /// Where their files and environments are.
+    pub site: Site,
+    /// The programs that may run, as patterns in which `*` is any text. Anyone who can submit a
+    /// sweep can run these.
+    pub allowed: Vec<String>,
+    /// The most children at once, of all systems together.
+    pub most: NonZeroUsize,
+}
+
+impl Bridges {
+    /// No file is read for a program that is not allowed.
+    pub(crate) fn admit(&self, runtime: &Runtime) -> Result<(), BadInput> {
+        let line = runtime.program.to_string();
+        if !self.allowed.iter().any(|pattern| WildMatch::new(pattern.trim()).matches(&line)) {
+            let error = BadInput::new(format!("the worker may not run `{line}`"));
+            return Err(
+                error.hint(format!("its operator can allow that with --allow-system '{line}'"))
+            );
+        }
+        check_copy(&self.site.root, runtime)
+    }
+}
+
+pub(crate) struct Children {
+    most: usize,
+    roll: Mutex<Roll>,
+    changed: Notify,
+}
+
+/// A program is named by the hash of its runtime.
+#[derive(Default)]
+struct Roll {
+    working: Vec<Key>,
+    /// The longest idle first.
+    idle: Vec<Idle>,
+}
+
+struct Idle {
+    program: Key,
+    memory: Key,
+    child: Child,
+}
+
+/// The right to have one child running.
+pub(crate) struct Seat<'a> {
+    children: &'a Children,
+    program: Key,
+}
+
+impl Children {
+    pub(crate) fn new(most: NonZeroUsize) -> Self {
+        Self { most: most.get(), roll: Mutex::default(), changed: Notify::new() }
+    }
+
+    /// Waits for room. An idle child that has this `memory` open comes with its own seat.
+    pub(crate) async fn seat(
+        &self,
+        runtime: &Runtime,
+        memory: Option<Key>,
+    ) -> (Seat<'_>, Option<Child>) {
+        let program = Key::of("runtime", runtime);
+        loop {
+            let changed = self.changed.notified();
+            if let Some(former) = self.sit(program, runtime.processes.get(), memory) {
+                let wanted = former
+                    .into_iter()
+                    .find(|it| (it.program, Some(it.memory)) == (program, memory));
+                return (Seat { children: self, program }, wanted.map(|idle| idle.child));
+            }
+            changed.await;
+        }
+    }
+
+    /// `None` if there is no room. Otherwise the child whose seat it was, if it was anyone's.
+    fn sit(&self, program: Key, most_own: usize, memory: Option<Key>) -> Option<Vec<Idle>> {
+        let mut roll = self.roll();
+        let all = roll.working.iter().chain(roll.idle.iter().map(|idle| &idle.program));
+        let has_own_room = all.clone().filter(|it| **it == program).count() < most_own;
+        let has_room = has_own_room && all.count() < self.most;
+        let former = match roll
+            .idle
+            .iter()
+            .position(|it| (it.program, Some(it.memory)) == (program, memory))
+        {
+            None if has_room => None,
+            None => {
+                Some(roll.idle.iter().position(|idle| has_own_room || idle.program == program)?)
+            }
+            ready => ready,
+        };
+        roll.working.push(program);
+        Some(former.map(|at| roll.idle.remove(at)).into_iter().collect())
+    }
+
+    /// Ends a program's idle children, once no sweep has work for it.
+    pub(crate) fn dismiss(&self, runtime: &Runtime) {
+        let program = Key::of("runtime", runtime);
+        let dismissed: Vec<_> =
+            self.roll().idle.extract_if(.., |idle| idle.program == program).collect();
+        drop(dismissed);
+    }
+
+    fn roll(&self) -> MutexGuard<'_, Roll> {
+        self.roll.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Seat<'_> {
+    /// Leaves a child in it, for the next question about this memory.
+    pub(crate) fn leave(self, child: Child, memory: Key) {
+        self.children.roll().idle.push(Idle { program: self.program, memory, child });
+    }
+}
+
+impl Drop for Seat<'_> {
+    fn drop(&mut self) {
+        let mut roll = self.children.roll();
+        if let Some(at) = roll.working.iter().position(|program| *program == self.program) {
+            roll.working.swap_remove(at);
+        }
+        self.children.changed.notify_waiters();
+    }
+}
