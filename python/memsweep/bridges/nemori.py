@@ -1,5 +1,6 @@
 """Nemori 0.1: episodes, and the facts that it failed to predict from what it knew."""
 
+import logging
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +11,7 @@ from .hits import from_sessions, interleaved
 from .kept import Origins, vector_size
 from .sessions import moment
 from .source import checkout, import_from
-from .swallowed import logged_errors
+from .swallowed import is_error, logged_errors
 
 _USER = "user"
 # Its code is the top-level package `src`, and so are its loggers.
@@ -56,7 +57,7 @@ class Nemori(System):
             {**message, **stamp, "metadata": {"session": session.id}}
             for message in session.messages
         ]
-        with logged_errors(self, _LOGGER):
+        with logged_errors(self, _LOGGER, _is_final):
             self._memory.add_messages(_USER, messages)
             self._memory.flush(_USER)
             # The step's own time-out bounds this.
@@ -74,7 +75,7 @@ class Nemori(System):
         return len(self._hits())
 
     def search(self, query: Query, top_k: int) -> list[Hit]:
-        with logged_errors(self, _LOGGER):
+        with logged_errors(self, _LOGGER, _is_final):
             found = self._memory.search(
                 _USER,
                 query.text,
@@ -107,3 +108,10 @@ class Nemori(System):
         texts = {episode.episode_id: f"{episode.title}: {episode.content}" for episode in episodes}
         texts |= {fact.memory_id: fact.content for fact in facts}
         return {item: Hit(text, self._origins.of(item)) for item, text in texts.items()}
+
+
+def _is_final(record: logging.LogRecord) -> bool:
+    """Its client logs an error for each reply that it asks for again, and warns on giving up."""
+    if record.name.endswith(".llm_client"):
+        return record.getMessage().startswith(("JSON parsing failed, retried", "All retries"))
+    return is_error(record)

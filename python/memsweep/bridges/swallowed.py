@@ -3,7 +3,7 @@
 import io
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 
 from memsweep import System
@@ -11,7 +11,7 @@ from memsweep import System
 
 class _Collector(logging.Handler):
     def __init__(self) -> None:
-        super().__init__(logging.ERROR)
+        super().__init__()
         self.messages: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -24,10 +24,17 @@ def report(system: System, errors: list[str]) -> None:
         raise RuntimeError(f"the library carried on after an error: {errors[0]}")
 
 
+def is_error(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.ERROR
+
+
 @contextmanager
-def logged_errors(system: System, logger: str) -> Iterator[None]:
-    """Reports what this logger, or one under it, logs as an error meanwhile."""
+def logged_errors(
+    system: System, logger: str, counts: Callable[[logging.LogRecord], bool] = is_error
+) -> Iterator[None]:
+    """Reports the errors that this logger, or one under it, logs meanwhile."""
     collector = _Collector()
+    collector.addFilter(counts)
     logging.getLogger(logger).addHandler(collector)
     try:
         yield
