@@ -8,6 +8,5 @@ MODEL = "all-MiniLM-L6-v2"
 
 def prefer_downloaded_model() -> None:
     """Keeps Hugging Face's client off the network if the environment has the model already."""
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    if "HF_HOME" in os.environ and any(Path(os.environ["HF_HOME"]).glob(f"hub/*{MODEL}")):
+    if "HF_HUB_CACHE" in os.environ and any(Path(os.environ["HF_HUB_CACHE"]).glob(f"*{MODEL}")):
         os.environ["HF_HUB_OFFLINE"] = "1"
