@@ -24,7 +24,7 @@ pub fn clean(ledger: &Ledger, request: &CleanRequest, is_live: bool) -> Result<C
     let named = request.sweeps.iter().map(|name| Ok((ledger.find(name)?, name.contains('@'))));
     let named: Vec<_> = named.collect::<Result<_, Error>>()?;
     for revision in &revisions {
-        if is_kept(revision, request, &named, is_live)? {
+        if is_kept(revision, request, &named, is_live)? && revision.plan.answers_from.is_none() {
             jobs.extend(ledger.inject_jobs(revision.id)?);
             blobs.extend(revision.plan.blobs());
         }

@@ -17,8 +17,9 @@ use memsweep_domain::bridge::Runtime;
 use memsweep_domain::job::{Stage, Task};
 use memsweep_domain::model::{ModelName, Provider};
 use memsweep_domain::plan::{Cell, Plan, SystemVariant};
-use memsweep_store::{CallKind, Error, Ledger};
+use memsweep_store::{CallKind, Error, Ledger, RevisionId};
 
+use crate::rejudging;
 use crate::tasks::{Order, Step, Tasks};
 
 /// The lane of the jobs that call no provider.
@@ -90,6 +91,9 @@ impl Graph {
         new_build: impl Fn(Key) -> Result<Key, Error>,
         on_cell: impl Fn(Cell, &[Key]) -> Result<(), Error>,
     ) -> Result<Self, Error> {
+        if let Some(source) = rejudging::source(ledger, &tasks.plan)? {
+            return Self::of_judges(tasks, order, ledger, source, on_cell);
+        }
         let mut builds = HashMap::new();
         let build = |builds: &mut HashMap<Key, Key>| {
             let build_of = |memory| match builds.entry(memory) {
@@ -126,28 +130,35 @@ impl Graph {
         mut build_of: impl FnMut(Key) -> Result<Key, E>,
         mut on_cell: impl FnMut(Cell, &[Key]) -> Result<(), E>,
     ) -> Result<Self, E> {
-        let (mut graph, plan) = (Self::default(), &tasks.plan);
+        let mut graph = Self::default();
         for cell in tasks.cells(order) {
-            let mut jobs = Vec::new();
-            let mut add = |step| {
-                let key = graph.add(tasks, cell, step);
-                jobs.push(key);
-                key
-            };
-            if tasks.applies(cell) {
-                let memory = add(Step::Inject { build: build_of(tasks.memory(cell))? });
-                let mut after = memory;
-                if plan.runs(Stage::Search) {
-                    after = add(Step::Search { after });
-                }
-                if let Some(reader) = cell.reader {
-                    after = add(Step::Answer { after, reader, memory });
-                }
-                if plan.runs(Stage::Judge) {
-                    for judge in 0..plan.benchmarks[cell.benchmark].judges.len() {
-                        add(Step::Judge { after, judge });
+            let build = tasks.applies(cell).then(|| build_of(tasks.memory(cell))).transpose()?;
+            let jobs = build.map(|it| chain(tasks, cell, it, |step| graph.add(tasks, cell, step)));
+            on_cell(cell, &jobs.unwrap_or_default())?;
+        }
+        Ok(graph)
+    }
+
+    /// The judges of the answers that another revision has, and no job before them.
+    fn of_judges(
+        tasks: &Tasks,
+        order: Order,
+        ledger: &Ledger,
+        source: RevisionId,
+        on_cell: impl Fn(Cell, &[Key]) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
+        let mut graph = Self::default();
+        for cell in tasks.cells(order) {
+            let mut jobs = rejudging::kept_jobs(ledger, source, cell)?;
+            if let Some(&after) = jobs.last() {
+                let is_answered = ledger.is_done(after)?;
+                jobs.extend(judges(tasks, cell, after).map(|step| {
+                    if is_answered {
+                        graph.add(tasks, cell, step)
+                    } else {
+                        tasks.task(cell, step).key()
                     }
-                }
+                }));
             }
             on_cell(cell, &jobs)?;
         }
@@ -213,4 +224,35 @@ impl Graph {
         }
         key
     }
+}
+
+/// The keys of an applicable cell's jobs, in order. `key_of` names each step, for the next to follow.
+pub(crate) fn chain(
+    tasks: &Tasks,
+    cell: Cell,
+    build: Key,
+    mut key_of: impl FnMut(Step) -> Key,
+) -> Vec<Key> {
+    let mut jobs = Vec::new();
+    let mut add = |step| {
+        let key = key_of(step);
+        jobs.push(key);
+        key
+    };
+    let memory = add(Step::Inject { build });
+    let mut after = memory;
+    if tasks.plan.runs(Stage::Search) {
+        after = add(Step::Search { after });
+    }
+    if let Some(reader) = cell.reader {
+        after = add(Step::Answer { after, reader, memory });
+    }
+    jobs.extend(judges(tasks, cell, after).map(key_of));
+    jobs
+}
+
+fn judges(tasks: &Tasks, cell: Cell, after: Key) -> impl Iterator<Item = Step> {
+    let panel = tasks.plan.benchmarks[cell.benchmark].judges.len();
+    let panel = if tasks.plan.runs(Stage::Judge) { panel } else { 0 };
+    (0..panel).map(move |judge| Step::Judge { after, judge })
 }

@@ -12,12 +12,14 @@
 //! - `traces` and `metrics` are what telemetry is told.
 //! - `dispatch` keeps the lanes filled; `workers` and `status` say who serves them and how it goes.
 //! - `clean` finds what no sweep needs any more, and `backup` sends a copy of the store.
+//! - [`bundle`] moves a revision between stores, and `rejudging` puts one's answers to new judges.
 //! - `views` are what a report may be asked for.
 //! - `ceilings` are the operator's limits, and `network` puts the service on a port.
 
 mod accounts;
 mod backup;
 mod budget;
+pub mod bundle;
 mod calls;
 mod ceilings;
 mod clean;
@@ -31,6 +33,7 @@ mod metrics;
 mod network;
 mod prefixes;
 pub mod prepare;
+mod rejudging;
 mod run;
 mod service;
 mod slots;

@@ -131,7 +131,7 @@ impl Run {
             run.progress[stage as usize].jobs += 1;
             match *found {
                 state @ (JobState::Done | JobState::Failed) => run.settle_node(index, state),
-                _ if stage == Stage::Inject => run.line_up(index),
+                _ if run.graph.parent(index).is_none() => run.line_up(index),
                 _ => {}
             }
         }

@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt};
 use memsweep_domain::LaneFilter;
 use memsweep_proto::v1::complete_request::Ending as WireEnding;
 use memsweep_proto::v1::coordinator_server::{Coordinator, CoordinatorServer};
-use memsweep_proto::{chunks, continue_trace, from_json, key, micros, money, refusal, v1};
+use memsweep_proto::{chunks, continue_trace, from_json, key, micros, money, refusal, to_json, v1};
 use memsweep_queue::Ticket;
 use memsweep_report::Rendered;
 use memsweep_store::{Blob, Ledger};
@@ -19,6 +19,7 @@ use tonic::{Request, Response, Status, Streaming};
 use tracing::Span;
 
 use crate::Wishes;
+use crate::bundle::{self, transfer};
 use crate::calls::Applicant;
 use crate::estimate::{Blobs, Outlook};
 use crate::leases::Ending;
@@ -55,6 +56,7 @@ impl Service {
 #[tonic::async_trait]
 impl Coordinator for Service {
     type BackupStream = BoxStream<'static, Result<v1::Chunk, Status>>;
+    type BundleStream = BoxStream<'static, Result<v1::Chunk, Status>>;
     type GetBlobStream = BoxStream<'static, Result<v1::Chunk, Status>>;
     type ReportStream = BoxStream<'static, Result<v1::Page, Status>>;
     type WatchStream = BoxStream<'static, Result<v1::Progress, Status>>;
@@ -165,6 +167,29 @@ impl Coordinator for Service {
 
     async fn backup(&self, _: Request<v1::Empty>) -> Reply<Self::BackupStream> {
         Ok(Response::new(crate::backup::stream(self.store().await?).boxed()))
+    }
+
+    async fn get_plan(&self, request: Request<v1::SweepRef>) -> Reply<v1::StoredPlan> {
+        let sweep = request.into_inner().sweep;
+        let found = self.writer.ask(move |state| state.ledger.find(&sweep)).await?;
+        Ok(Response::new(v1::StoredPlan {
+            plan_json: to_json(&found.plan),
+            revision: found.number,
+        }))
+    }
+
+    async fn bundle(&self, request: Request<v1::SweepRef>) -> Reply<Self::BundleStream> {
+        Ok(Response::new(transfer::send(self.store().await?, request.into_inner().sweep).boxed()))
+    }
+
+    async fn seed(&self, request: Request<Streaming<v1::SeedRequest>>) -> Reply<v1::SweepRef> {
+        let (file, name) = transfer::receive(&self.store().await?, request.into_inner()).await?;
+        let verified = off_thread(move || bundle::verify(&file).map(|findings| (file, findings)));
+        let (file, findings) = verified.await?.map_err(writer::status)?;
+        let seeded = self
+            .writer
+            .ask(move |state| bundle::seed(&state.ledger, &file, &findings, name.as_deref()));
+        Ok(Response::new(v1::SweepRef { sweep: seeded.await? }))
     }
 
     async fn renew(&self, request: Request<v1::RenewRequest>) -> Reply<v1::RenewReply> {

@@ -16,7 +16,7 @@ use crate::graph::Graph;
 use crate::run::{JobState, Run};
 use crate::state::{Result, State};
 use crate::tasks::{Order, Tasks};
-use crate::{Wishes, random_key};
+use crate::{Wishes, random_key, rejudging};
 
 impl State {
     /// Starts a plan, in place of any other revision of its sweep. If it is the same plan as the
@@ -32,8 +32,8 @@ impl State {
                 .hint("plan it without --pilot, which uses what it has measured")
                 .into());
         }
-        let Plan { name, systems, .. } = &mut tasks.plan;
-        for system in systems {
+        let Plan { name, systems, answers_from, .. } = &mut tasks.plan;
+        for system in systems.iter_mut().filter(|_| answers_from.is_none()) {
             if wishes.fresh.contains(&system.table) {
                 self.ledger.put_fresh(name, &system.table, wishes.mark)?;
             }
@@ -133,8 +133,15 @@ impl State {
 
     /// Checks all that can be wrong with a plan, before anything is written.
     fn tasks_of(&self, plan: Plan) -> Result<Tasks> {
+        // Its plan names a stranger's programs and addresses, and its books are theirs.
+        if self.ledger.seeded_from(&plan.name)?.is_some() {
+            let error =
+                BadInput::new(format!("`{}` came from a bundle, and is never run", plan.name));
+            return Err(error.hint("give your own sweep another name, or use `rejudge`").into());
+        }
         self.options.ceilings.check(&plan)?;
-        for blob in plan.blobs() {
+        let needs_data = rejudging::source(&self.ledger, &plan)?.is_none();
+        for blob in plan.blobs().filter(|_| needs_data) {
             if !self.ledger.has_blob(blob)? {
                 return Err(BadInput::new(format!("blob {blob} has not been put")).into());
             }
@@ -152,6 +159,7 @@ impl State {
         let graph = Graph::current(&tasks, order, ledger, new_build, |cell, jobs| {
             ledger.put_cell(id, cell, jobs)
         })?;
+        rejudging::copy_failures(ledger, &tasks, id)?;
         let found = graph.nodes.iter().map(|node| {
             ledger.standing(id, node.key).map(|standing| match standing {
                 Standing::Done { .. } => JobState::Done,

@@ -110,6 +110,6 @@ pub(crate) fn stopped() -> Status {
 pub(crate) fn status(error: Error) -> Status {
     match error {
         Error::BadInput(bad) => memsweep_proto::refusal(&bad),
-        Error::Sqlite(_) | Error::Damaged(_) => Status::data_loss(error.to_string()),
+        Error::Sqlite(_) | Error::Damaged(_) | Error::Io(_) => Status::data_loss(error.to_string()),
     }
 }

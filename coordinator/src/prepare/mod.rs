@@ -12,6 +12,7 @@ mod pilot;
 mod place;
 mod prices;
 mod providers;
+mod rejudge;
 mod submission;
 mod systems;
 
@@ -30,11 +31,13 @@ pub use self::bridged::describe_systems;
 pub use self::environment::fill_from_env;
 use self::models::Models;
 use self::place::Place;
+pub use self::rejudge::rejudge;
+pub(crate) use self::rejudge::{add_note, sweep_name};
 pub use self::submission::{Draft, Submission};
 
 /// For a sweep file or a prompt, of which real ones have a few kilobytes.
 const MOST_FILE_BYTES: u64 = 1 << 20;
-const MOST_REPEATS: u32 = 1000;
+pub(crate) const MOST_REPEATS: u32 = 1000;
 /// Questions of each benchmark in a smoke run that gives no limit.
 const SMOKE_LIMIT: NonZeroUsize = NonZeroUsize::new(5).unwrap();
 
@@ -60,11 +63,8 @@ pub fn resolve(
     env: &dyn Fn(&str) -> Option<String>,
 ) -> Result<Draft, BadInput> {
     let root = Place::root(source);
-    let name = root.key("name").label(sweep.name.as_deref().unwrap_or_default())?;
-    if name.contains('@') {
-        let error = BadInput::new("a sweep's name cannot hold `@`, which marks a revision");
-        return Err(root.key("name").blame(error));
-    }
+    let name = sweep_name(sweep.name.as_deref().unwrap_or_default());
+    let name = name.map_err(|error| root.key("name").blame(error))?;
     let budget = sweep.budget_usd.map(Usd::from_dollars).transpose();
     let budget = budget.map_err(|error| root.key("budget_usd").blame(error))?;
     let repeats = sweep.repeats.map_or(1, NonZeroU32::get);
@@ -91,6 +91,7 @@ pub fn resolve(
         readers: models.readers(sweep.answer.models.as_ref(), &root.key("answer").key("models"))?,
         benchmarks: Vec::new(),
         systems: systems::variants(&sweep.systems, &root.key("systems"), &mut models)?,
+        answers_from: None,
     };
     if !plan.runs(plan.repeat_from) {
         plan.repeats = 1;

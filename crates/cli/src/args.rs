@@ -15,6 +15,7 @@ use memsweep_domain::{BadInput, Format};
 
 use crate::place::{Place, Remote};
 use crate::settings::{CoordinatorFlags, WorkerFlags};
+use crate::{bundle, rejudge};
 
 /// Runs long-term-memory benchmarks against memory systems.
 ///
@@ -78,6 +79,14 @@ pub(crate) enum Command {
         #[command(flatten)]
         place: Place,
     },
+    /// Pack a sweep's settings, contexts, replies and verdicts into one file, without secrets
+    Bundle(bundle::Bundle),
+    /// Recompute a bundle's scores with no key or network. Exits with 1 if anything is amiss
+    Verify(bundle::Verify),
+    /// Verify a bundle and put its sweep in a store, to read or to judge again
+    Seed(bundle::Seed),
+    /// Put a sweep's answers to other judges, and pay for that alone. Exits as `run` does
+    Rejudge(Box<rejudge::Rejudge>),
     /// List the memory systems and what each can do
     #[command(args_conflicts_with_subcommands = true)]
     Systems {
@@ -395,11 +404,11 @@ pub(crate) enum ExportFormat {
 }
 
 /// One of the domain's words, with the nearest if it is misspelt.
-fn word<T: FromStr<Err = BadInput>>(given: &str) -> Result<T, String> {
+pub(crate) fn word<T: FromStr<Err = BadInput>>(given: &str) -> Result<T, String> {
     given.parse().map_err(|error: BadInput| error.inline())
 }
 
-fn dollars(given: &str) -> Result<Usd, String> {
+pub(crate) fn dollars(given: &str) -> Result<Usd, String> {
     let amount = given.trim().trim_start_matches('$').parse();
     Usd::from_dollars(amount.map_err(|_| "write it as 25 or 0.50")?).map_err(|error| error.inline())
 }

@@ -32,7 +32,9 @@ pub(crate) async fn run(
     // Whoever wrote the sweep is the one running it, so each system has the processes that it asks for.
     let bridges =
         Bridges { site: site.clone(), allowed: vec!["*".into()], most: NonZeroUsize::MAX };
-    systems::prepare_for(&submission.plan().systems, site).await?;
+    if submission.plan().answers_from.is_none() {
+        systems::prepare_for(&submission.plan().systems, site).await?;
+    }
     let (queue, done) = (Arc::new(InProcess::default()), CancellationToken::new());
     let options = memsweep_coordinator::Options {
         lease: LEASE,

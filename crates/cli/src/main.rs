@@ -2,6 +2,7 @@
 
 mod args;
 mod backup;
+mod bundle;
 mod clean;
 mod doctor;
 mod dotenv;
@@ -17,6 +18,7 @@ mod probes;
 mod progress;
 mod read;
 mod redis;
+mod rejudge;
 mod remote;
 mod run;
 mod serve;
@@ -41,8 +43,11 @@ fn main() -> ExitCode {
 fn start() -> Result<Exit, Error> {
     dotenv::load(Path::new(""));
     let mut command = args::parse();
-    if let Some(subject) = command.subject()
-        && let Some(folder) = subject.file.as_deref().and_then(Path::parent)
+    let file = match &mut command {
+        Command::Rejudge(args) => args.providers.as_deref(),
+        command => command.subject().and_then(|subject| subject.file.as_deref()),
+    };
+    if let Some(folder) = file.and_then(Path::parent)
         && folder.canonicalize().is_ok_and(|folder| Some(folder) != std::env::current_dir().ok())
     {
         dotenv::load(folder);
@@ -71,6 +76,10 @@ async fn dispatch(command: Command) -> Result<Exit, Error> {
         Command::Clean(args) => return clean::command(args).await,
         Command::Plan(args) => return plan::command(*args).await,
         Command::Doctor(args) => return doctor::command(*args).await,
+        Command::Bundle(args) => return bundle::write(args).await,
+        Command::Verify(args) => return bundle::verify(&args),
+        Command::Seed(args) => return bundle::seed(args).await,
+        Command::Rejudge(args) => return rejudge::command(*args).await,
         Command::Retry { target, detach, budget } => {
             return remote::retry(target, detach, budget.run_budget).await;
         }

@@ -46,6 +46,9 @@ pub struct Plan {
     pub benchmarks: Vec<BenchmarkVariant>,
     /// One for each system, `top_k` and setting.
     pub systems: Vec<SystemVariant>,
+    /// The revision, as `NAME@NUMBER`, whose answers it judges. It then runs nothing else.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub answers_from: Option<String>,
 }
 
 crate::words! {
@@ -242,10 +245,13 @@ impl Plan {
 
     /// Every remote model that it calls. Some may come twice.
     pub fn models(&self) -> impl Iterator<Item = &Model> {
-        let readers = self.readers.iter().filter(|_| self.runs(Stage::Answer));
+        let answers = self.answers_from.is_none();
+        let readers = self.readers.iter().filter(move |_| answers && self.runs(Stage::Answer));
         let roles = readers.chain(self.benchmarks.iter().flat_map(|b| &b.judges));
         let of_roles = roles.filter_map(|role| Some(&role.remote.as_ref()?.model));
-        of_roles.chain(self.systems.iter().flat_map(|system| system.setup.models()))
+        of_roles.chain(
+            self.systems.iter().filter(move |_| answers).flat_map(|system| system.setup.models()),
+        )
     }
 
     /// What a model costs, if that is known.

@@ -29,6 +29,7 @@ use memsweep_domain::money::Usd;
 pub use gateway::{Caller, Gateway};
 pub use kept::Completion;
 pub use limiter::{InProcessLimiter, Limiter, RedisLimiter};
+pub use model::chat_key;
 pub use relay::Relayed;
 pub use secret::Secret;
 pub use service::{Api, Request};

@@ -50,6 +50,23 @@ impl Gateway {
     }
 }
 
+/// The key under which the reply to a prompt is kept. Nothing is sent.
+pub fn chat_key(
+    model: &Model,
+    prompt: &Prompt,
+    decoding: Decoding,
+    variation: Key,
+) -> Result<Key, Failure> {
+    let (url, mut body) = wire::format(model).chat(model, prompt, decoding);
+    call_key(model, &url, &mut body, variation)
+}
+
+/// Adds the model's own fields to the body first.
+fn call_key(model: &Model, url: &str, body: &mut Value, variation: Key) -> Result<Key, Failure> {
+    wire::add_extra_body(body, model)?;
+    Ok(Key::of("call", &(url, &model.version, &*body, variation)))
+}
+
 #[derive(Clone, Copy)]
 enum Asked<'a> {
     Chat(&'a Prompt, Decoding),
@@ -86,9 +103,8 @@ where
         let no_embeddings =
             || Failure::new(Reason::Rejected, format!("{} has no embeddings", model.kind));
         let (url, mut body) = request.ok_or_else(no_embeddings)?;
-        wire::add_extra_body(&mut body, model)?;
         let mut intent = Intent {
-            key: Key::of("call", &(&url, &model.version, &body, caller.variation)),
+            key: call_key(model, &url, &mut body, caller.variation)?,
             model: model.name.clone(),
             prompt_bytes: prompt_bytes.try_into().unwrap_or(u32::MAX),
             output_cap: 0,

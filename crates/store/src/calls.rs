@@ -41,16 +41,17 @@ pub struct Settled {
 
 impl Ledger {
     /// The reply that was paid for under a call's key. The job is noted as resting on it.
+    /// One from a bundle is never given, since anyone could have written it.
     pub fn use_kept_reply(&self, job: Key, call: Key) -> Result<Option<Vec<u8>>> {
-        let sql =
-            "SELECT id, reply FROM calls WHERE key = ? AND reply IS NOT NULL ORDER BY id DESC";
+        let sql = "SELECT id, reply FROM calls WHERE key = ? AND reply IS NOT NULL
+                   AND sweep NOT IN (SELECT sweep FROM seeds) ORDER BY id DESC";
         let Some((number, reply)) = self.first(sql, [call.0], |row| row.try_into())? else {
             return Ok(None);
         };
         self.note_use(job, number).map(|()| Some(reply))
     }
 
-    fn note_use(&self, job: Key, call: u64) -> Result<()> {
+    pub(crate) fn note_use(&self, job: Key, call: u64) -> Result<()> {
         self.execute("INSERT OR IGNORE INTO uses VALUES (?, ?)", (job.0, call)).map(drop)
     }
 

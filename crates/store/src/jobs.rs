@@ -74,7 +74,8 @@ impl Ledger {
 
     /// Where a job stands.
     pub fn standing(&self, revision: RevisionId, job: Key) -> Result<Standing> {
-        let sql = "SELECT output, revision != ?, seconds FROM results WHERE job = ?";
+        let sql = "SELECT output, revision != ? OR job IN (SELECT job FROM reused_results), seconds
+                   FROM results WHERE job = ?";
         let done = self.first(sql, (revision, job.0), |row| {
             Ok(Standing::Done { output: json(row, 0)?, reused: row.get(1)?, seconds: row.get(2)? })
         })?;

@@ -13,7 +13,8 @@ const LOCK_FILE: &str = "lock";
 /// "mswp", which tells a ledger from any other SQLite file.
 const APPLICATION_ID: i64 = 0x6d73_7770;
 /// A store's format version is the number of these that it has had. Never edit a released one.
-const MIGRATIONS: &[&str] = &[include_str!("../migrations/1-first.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("../migrations/1-first.sql"), include_str!("../migrations/2-seeds.sql")];
 
 /// An open store.
 #[derive(Debug)]
@@ -60,7 +61,14 @@ impl Ledger {
         connection.execute_batch("BEGIN")?;
         match format_version(&connection, folder)? {
             0 => Err(no_store()),
-            _ => Ok(Self { connection, folder: folder.to_owned(), _lock: None }),
+            version => {
+                // A reader may not bring a store up to date. So far migrations only add tables, and
+                // empty ones of its own serve as well.
+                for migration in &MIGRATIONS[version..] {
+                    connection.execute_batch(&migration.replace("CREATE", "CREATE TEMP"))?;
+                }
+                Ok(Self { connection, folder: folder.to_owned(), _lock: None })
+            }
         }
     }
 
@@ -69,9 +77,16 @@ impl Ledger {
         if folder.join(LEDGER_FILE).exists() {
             return Self::read(folder);
         }
-        let connection = Connection::open_in_memory()?;
+        Ok(Self { folder: folder.to_owned(), ..Self::scratch()? })
+    }
+
+    /// An empty ledger that is kept nowhere. What outgrows its cache goes to a nameless file.
+    pub fn scratch() -> Result<Self> {
+        let connection = Connection::open("")?;
+        connection.set_prepared_statement_cache_capacity(64);
+        connection.execute_batch("PRAGMA cache_size = -32000; BEGIN")?;
         MIGRATIONS.iter().try_for_each(|migration| connection.execute_batch(migration))?;
-        Ok(Self { connection, folder: folder.to_owned(), _lock: None })
+        Ok(Self { connection, folder: PathBuf::new(), _lock: None })
     }
 
     /// The one file that holds all of a store, once no process has it open.
@@ -92,6 +107,20 @@ impl Ledger {
     /// Makes the group durable.
     pub fn commit(&self) -> Result<()> {
         self.execute("COMMIT", []).map(drop)
+    }
+
+    /// Makes some writes, within a group or alone, and undoes them all if they end in an error.
+    pub fn atomically<T>(&self, writes: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.connection.execute_batch("SAVEPOINT whole")?;
+        let outcome = writes();
+        let end =
+            if outcome.is_ok() { "RELEASE whole" } else { "ROLLBACK TO whole; RELEASE whole" };
+        match (outcome, self.connection.execute_batch(end)) {
+            // A full disk undoes them itself, and is the cause that matters.
+            (Err(cause @ Error::Sqlite(_)), _) => Err(cause),
+            (_, Err(error)) => Err(error.into()),
+            (outcome, Ok(())) => outcome,
+        }
     }
 }
 
@@ -156,6 +185,33 @@ mod tests {
         Ledger::read(folder.path()).unwrap();
         drop(writer);
         Ledger::write(folder.path()).unwrap();
+    }
+
+    #[test]
+    fn a_store_of_the_first_format_is_read_as_it_is_and_brought_up_to_date_by_a_writer() {
+        let folder = tempfile::tempdir().unwrap();
+        let first = Connection::open(Ledger::file(folder.path())).unwrap();
+        let header = format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = 1");
+        first.execute_batch(&format!("{}; {header}", MIGRATIONS[0])).unwrap();
+        for (open, version) in
+            [(Ledger::read as fn(&Path) -> _, 1), (Ledger::write, MIGRATIONS.len())]
+        {
+            let ledger = open(folder.path()).unwrap();
+            assert_eq!(ledger.cost("s").unwrap().calls, 0);
+            assert_eq!(ledger.seeded_from("s").unwrap(), None);
+            assert_eq!(format_version(&first, folder.path()).unwrap(), version);
+        }
+    }
+
+    #[test]
+    fn writes_that_end_in_an_error_leave_nothing() {
+        let ledger = Ledger::scratch().unwrap();
+        let add = |name: &str| ledger.execute("INSERT INTO sweeps (name) VALUES (?)", [name]);
+        ledger.atomically(|| add("kept")).unwrap();
+        let refused =
+            ledger.atomically(|| add("undone").and(Err::<(), _>(BadInput::new("no").into())));
+        assert!(matches!(refused, Err(Error::BadInput(_))));
+        assert_eq!(ledger.sweeps().unwrap(), ["kept"]);
     }
 
     #[test]

@@ -11,6 +11,7 @@ mod ledger;
 mod measures;
 mod memories;
 mod revisions;
+mod seeds;
 mod spending;
 mod sql;
 
@@ -21,6 +22,7 @@ pub use ledger::Ledger;
 pub use measures::{Appetite, CallKind, Measure};
 pub use memories::Namespace;
 pub use revisions::{Revision, RevisionId};
+pub use seeds::{Booked, Seed};
 pub use spending::{Cost, Served};
 
 use memsweep_domain::BadInput;
@@ -37,6 +39,9 @@ pub enum Error {
     /// The store holds something that cannot be what was written.
     #[error("the store is damaged: {0}")]
     Damaged(String),
+    /// A file that is made from the store could not be written.
+    #[error("cannot write the file: {0}")]
+    Io(#[from] std::io::Error),
 }
 
 type Result<T> = std::result::Result<T, Error>;

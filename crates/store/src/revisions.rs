@@ -149,9 +149,17 @@ impl Ledger {
                    ORDER BY system, question, reader, repeat";
         self.all(sql, (revision, benchmark, history), |row| {
             let (system, question, reader, repeat, jobs): (_, _, _, _, Vec<u8>) = row.try_into()?;
-            let jobs = jobs.as_chunks().0.iter().copied().map(Key).collect();
-            Ok((Cell { benchmark, history, system, question, reader, repeat }, jobs))
+            Ok((Cell { benchmark, history, system, question, reader, repeat }, keys(&jobs)))
         })
+    }
+
+    /// The jobs of one cell, if the revision has it.
+    pub fn jobs_of(&self, revision: RevisionId, cell: Cell) -> Result<Option<Vec<Key>>> {
+        let Cell { benchmark, history, system, question, reader, repeat } = cell;
+        let sql = "SELECT jobs FROM cells WHERE revision = ? AND benchmark = ? AND history = ?
+                   AND system = ? AND question = ? AND reader = coalesce(?, -1) AND repeat = ?";
+        let place = params![revision, benchmark, history, system, question, reader, repeat];
+        self.first(sql, place, |row| Ok(keys(&row.get::<_, Vec<u8>>(0)?)))
     }
 
     /// The mark that the latest `--fresh` left on a system of a sweep.
@@ -174,4 +182,8 @@ impl Ledger {
     pub fn new_build(&self, memory: Key, build: Key) -> Result<Key> {
         self.execute("REPLACE INTO builds VALUES (?, ?)", [memory.0, build.0]).map(|_| build)
     }
+}
+
+fn keys(end_to_end: &[u8]) -> Vec<Key> {
+    end_to_end.as_chunks().0.iter().copied().map(Key).collect()
 }

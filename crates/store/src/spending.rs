@@ -2,10 +2,27 @@
 
 use memsweep_domain::Key;
 use memsweep_domain::money::{Usage, Usd};
+use rusqlite::Row;
 use serde::Serialize;
 
 use crate::sql::key;
 use crate::{Ledger, Result};
+
+/// Whether the sweep that the first parameter names paid for a call.
+pub(crate) const IS_OURS: &str = "(name = ?1 AND calls.id NOT IN (SELECT call FROM reused_calls))";
+
+/// From five columns, in the order of the table's.
+pub(crate) fn usage(row: &Row<'_>, first: usize) -> rusqlite::Result<Option<Usage>> {
+    let Some(input_tokens) = row.get(first)? else { return Ok(None) };
+    Ok(Some(Usage {
+        input_tokens,
+        cached_tokens: row.get(first + 1)?,
+        cache_write_tokens: row.get(first + 2)?,
+        output_tokens: row.get(first + 3)?,
+        reasoning_tokens: row.get(first + 4)?,
+        stated_cost: None,
+    }))
+}
 
 /// What is known to have been paid under a sweep's name.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
@@ -57,7 +74,8 @@ impl Ledger {
     /// A sweep's cost, over all its revisions.
     pub fn cost(&self, sweep: &str) -> Result<Cost> {
         let sql = "SELECT state = 'served', charge, input_tokens, output_tokens FROM calls
-                   WHERE sweep = (SELECT id FROM sweeps WHERE name = ?) AND state != 'unbilled'";
+                   WHERE sweep = (SELECT id FROM sweeps WHERE name = ?) AND state != 'unbilled'
+                   AND id NOT IN (SELECT call FROM reused_calls)";
         let (mut cost, mut known, mut unknown) = (Cost::default(), Usd(0), Usd(0));
         self.all(sql, [sweep], |row| {
             let (served, charge, input, output): (bool, Option<u64>, Option<u64>, Option<u64>) =
@@ -77,22 +95,12 @@ impl Ledger {
 
     /// The calls behind a job, latest first, as one sweep sees them.
     pub fn served_to(&self, job: Key, sweep: &str) -> Result<Vec<Served>> {
-        let sql = "SELECT call, key, name = ?2, reply IS NOT NULL, charge, seconds, waited, host,
+        let sql = format!("SELECT call, key, {IS_OURS}, reply IS NOT NULL, charge, seconds, waited, host,
                           input_tokens, cached_tokens, written_tokens, output_tokens, reasoning_tokens, model
                    FROM uses JOIN calls ON calls.id = call JOIN sweeps ON sweeps.id = sweep
-                   WHERE uses.job = ?1 AND state = 'served' ORDER BY call DESC";
-        self.all(sql, (job.0, sweep), |row| {
-            let usage = |input_tokens| {
-                Ok::<_, rusqlite::Error>(Usage {
-                    input_tokens,
-                    cached_tokens: row.get(9)?,
-                    cache_write_tokens: row.get(10)?,
-                    output_tokens: row.get(11)?,
-                    reasoning_tokens: row.get(12)?,
-                    stated_cost: None,
-                })
-            };
-            let usage = row.get::<_, Option<u32>>(8)?.map(usage).transpose()?;
+                   WHERE uses.job = ?2 AND state = 'served' ORDER BY call DESC");
+        self.all(&sql, (sweep, job.0), |row| {
+            let usage = usage(row, 8)?;
             // With no usage, the charge is only the most that it can be. That is exact if it is 0.
             let charge = row.get::<_, Option<u64>>(4)?;
             Ok(Served {

@@ -7,6 +7,7 @@ mod backup;
 mod bad_input;
 mod bridge;
 mod browser;
+mod bundles;
 mod cluster;
 mod comparing;
 mod deploy;

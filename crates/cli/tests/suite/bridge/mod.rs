@@ -20,7 +20,7 @@ fn repository() -> &'static Path {
 }
 
 /// The interpreter itself, since a version manager's shim is slow and needs its user's variables.
-fn python() -> Option<String> {
+pub(crate) fn python() -> Option<String> {
     let asked = Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).output();
     let asked = asked.ok().or_else(|| memsweep_testkit::skip("python3"))?;
     Some(String::from_utf8(asked.stdout).unwrap().trim().to_owned())
