@@ -1,15 +1,16 @@
 //! What is left to do of a plan, and what that will take. It makes no call.
 //!
+//! - `blobs` holds the data of a plan that no store has yet.
 //! - `rehearsal` runs a system on one history, to see how large its contexts are.
 //! - `calls` sizes each job's calls from that, its prompts, and what earlier calls were like.
 //! - `work` sums them, and finds the limit that binds.
 
+mod blobs;
 mod calls;
 mod rehearsal;
 mod work;
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use memsweep_domain::Key;
@@ -17,9 +18,10 @@ use memsweep_domain::model::Provider;
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Plan;
 use memsweep_proto::v1::{Estimate, EstimateLine};
-use memsweep_store::{Error, Ledger};
+use memsweep_store::Ledger;
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::blobs::Blobs;
 use self::calls::Sizer;
 use self::work::{Work, bound, whole};
 use crate::budget::Caps;
@@ -28,9 +30,6 @@ use crate::run::JobState;
 use crate::state::Result;
 use crate::tasks::{Order, Tasks};
 use crate::{Ceilings, Wishes};
-
-/// Blobs that a store need not have yet.
-pub(crate) type Blobs = HashMap<Key, Arc<[u8]>>;
 
 /// What an estimate is made from.
 pub(crate) struct Outlook<'a> {
@@ -133,9 +132,6 @@ impl Outlook<'_> {
     }
 
     fn document<T: DeserializeOwned>(&self, hash: Key) -> Result<T> {
-        match self.blobs.get(&hash) {
-            Some(json) => serde_json::from_slice(json).map_err(|e| Error::Damaged(e.to_string())),
-            None => self.ledger.document(hash),
-        }
+        self.blobs.document(hash)?.map_or_else(|| self.ledger.document(hash), Ok)
     }
 }

@@ -27,7 +27,7 @@ pub(super) struct Wanted {
 }
 
 pub(super) enum Data {
-    Folder(PathBuf),
+    Local(PathBuf),
     Pinned(&'static Dataset),
 }
 
@@ -64,19 +64,21 @@ pub(super) fn wanted(
 }
 
 fn data(name: &str, path: Option<&Path>, place: &Place<'_>) -> Result<Data, BadInput> {
+    let pinned = memsweep_data::datasets().iter().find(|dataset| dataset.name == name);
     let Some(path) = path else {
-        let pinned = memsweep_data::datasets().iter().find(|dataset| dataset.name == name);
         let error = || {
-            place.blame(BadInput::new(format!("`{name}` has no download, so it needs a `path`")))
+            let error = BadInput::new(format!("`{name}` has no download, so it needs a `path`"));
+            place.blame(error.hint("name its file or folder in `path`, or with --path"))
         };
         return pinned.map(Data::Pinned).ok_or_else(error);
     };
-    let folder = place.source.folder.join(path);
-    if !folder.is_dir() {
-        let error = BadInput::new(format!("there is no folder `{}`", folder.display()));
-        return Err(place.blame(error.hint("leave the path out to download the data")));
+    let path = place.source.folder.join(path);
+    if !path.exists() {
+        let error = BadInput::new(format!("there is no file or folder `{}`", path.display()));
+        let hint = pinned.map(|_| "leave the path out to download the data".to_owned());
+        return Err(place.blame(BadInput { hint, ..error }));
     }
-    Ok(Data::Folder(folder))
+    Ok(Data::Local(path))
 }
 
 fn names(given: Option<&List<String>>, place: &Place<'_>) -> Result<Option<Names>, BadInput> {

@@ -1,11 +1,11 @@
 //! Reading a sweep's data, and sending it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
+use memsweep_benchmarks::Selection;
 use memsweep_data::Dataset;
 use memsweep_domain::history::History;
 use memsweep_domain::job::Stage;
@@ -13,9 +13,8 @@ use memsweep_domain::model::{Decoding, Model, ModelName, Provider, WireFormat};
 use memsweep_domain::money::Price;
 use memsweep_domain::plan::{BenchmarkVariant, HistoryRef, Plan, SystemVariant};
 use memsweep_domain::{BadInput, Key, input};
-use memsweep_proto::{Client, patiently, put_blob, to_json, v1};
+use memsweep_proto::{Client, patiently, put_blob, v1};
 use memsweep_store::Ledger;
-use serde::Serialize;
 use tonic::Status;
 
 use super::benchmarks::{Data, Wanted};
@@ -87,7 +86,7 @@ impl Draft {
     pub fn downloads(&self) -> impl Iterator<Item = &'static Dataset> {
         self.wanted.iter().filter_map(|wanted| match wanted.data {
             Data::Pinned(dataset) => Some(dataset),
-            Data::Folder(_) => None,
+            Data::Local(_) => None,
         })
     }
 
@@ -107,11 +106,11 @@ impl Draft {
 
     /// Reads the data. `downloaded` gives the folder of each of [`Self::downloads`].
     pub fn load(self, downloaded: impl Fn(&Dataset) -> PathBuf) -> Result<Submission, BadInput> {
-        let mut submission = Submission { plan: self.plan, blobs: HashMap::new() };
+        let mut submission = Submission { plan: self.plan, blobs: Blobs::new() };
         let mut tables = HashSet::new();
         for wanted in self.wanted {
             let histories = match &wanted.data {
-                Data::Folder(folder) => submission.read(&wanted, folder)?,
+                Data::Local(path) => submission.read(&wanted, path)?,
                 Data::Pinned(dataset) => submission.read(&wanted, &downloaded(dataset))?,
             };
             let horizons: HashSet<_> = histories.iter().map(|history| &history.horizon).collect();
@@ -174,47 +173,44 @@ impl Submission {
     }
 
     async fn upload(&self, mut client: Client) -> Result<(), Status> {
-        let hashes = self.blobs.keys().map(|hash| hash.0.to_vec()).collect();
+        let hashes = self.blobs.hashes().map(|hash| hash.0.to_vec()).collect();
         let missing = client.missing_blobs(v1::Hashes { hashes }).await?.into_inner().hashes;
-        let missing =
-            missing.iter().filter_map(|hash| self.blobs.get(&Key::try_from(&hash[..]).ok()?));
-        let uploads: Vec<_> =
-            missing.map(|blob| put_blob(client.clone(), Arc::clone(blob))).collect();
-        stream::iter(uploads).buffer_unordered(UPLOADS_AT_ONCE).try_for_each(async |_| Ok(())).await
+        let missing = missing.iter().filter_map(|hash| Key::try_from(&hash[..]).ok());
+        let uploads: Vec<_> = missing.map(|hash| self.upload_one(client.clone(), hash)).collect();
+        stream::iter(uploads).buffer_unordered(UPLOADS_AT_ONCE).try_collect().await
     }
 
-    fn read(&mut self, wanted: &Wanted, folder: &Path) -> Result<Vec<HistoryRef>, BadInput> {
-        let mut histories = Vec::new();
-        let load =
-            |each: &mut dyn FnMut(History)| wanted.benchmark.load(folder, &wanted.selection, each);
-        if let Some(sampling) = self.plan.sampling {
-            let mut all = Vec::new();
-            load(&mut |history| all.push(history))?;
-            histories.extend(
-                memsweep_benchmarks::sample(all, sampling).into_iter().map(|h| self.keep(h)),
-            );
-        } else {
-            load(&mut |history| histories.push(self.keep(history)))?;
+    /// A blob is read only once its turn has come.
+    async fn upload_one(&self, client: Client, hash: Key) -> Result<(), Status> {
+        match self.blobs.get(hash).map_err(|error| Status::data_loss(error.inline()))? {
+            Some(json) => put_blob(client, json.into()).await.map(drop),
+            None => Ok(()),
         }
-        Ok(histories)
     }
 
-    fn keep(&mut self, History { horizon, name, sessions, questions }: History) -> HistoryRef {
-        HistoryRef {
+    fn read(&mut self, wanted: &Wanted, root: &Path) -> Result<Vec<HistoryRef>, BadInput> {
+        let (sampling, mut histories) = (self.plan.sampling, Vec::new());
+        let load = |selection: &Selection, each: &mut dyn FnMut(History)| {
+            wanted.benchmark.load(root, selection, each)
+        };
+        let keep = &mut |history| histories.push(self.keep(history));
+        match sampling {
+            Some(sampling) => memsweep_benchmarks::sample(load, &wanted.selection, sampling, keep)?,
+            None => load(&wanted.selection, keep)?,
+        }
+        histories.into_iter().collect()
+    }
+
+    fn keep(&mut self, history: History) -> Result<HistoryRef, BadInput> {
+        let History { horizon, name, sessions, questions } = history;
+        Ok(HistoryRef {
             horizon,
             name,
             session_count: sessions.len(),
             bytes: sessions.iter().flat_map(|s| &s.turns).map(|turn| turn.text.len()).sum(),
-            sessions: self.put(&sessions),
-            questions: self.put(&questions),
+            sessions: self.blobs.put(&sessions)?,
+            questions: self.blobs.put(&questions)?,
             opening: None,
-        }
-    }
-
-    pub(super) fn put(&mut self, document: &impl Serialize) -> Key {
-        let json = to_json(document).into_bytes();
-        let hash = Key::of_bytes(&json);
-        self.blobs.insert(hash, json.into());
-        hash
+        })
     }
 }

@@ -9,7 +9,7 @@ use memsweep_domain::{BadInput, Failure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::load::Catalog;
+use crate::load::Layout;
 use crate::{Metric, Selection, Share};
 
 /// A dataset, with its way of judging and scoring answers. It calls no model itself.
@@ -18,14 +18,14 @@ pub trait Benchmark: Sync {
     fn about(&self) -> &'static About;
 
     /// Calls `each` for every selected history, one at a time: horizons in the benchmark's order,
-    /// then by name.
+    /// then by name, or in the order of the file that holds them all.
     fn load(
         &self,
         root: &Path,
         selection: &Selection,
         each: &mut dyn FnMut(History),
     ) -> Result<(), BadInput> {
-        self.about().catalog.load(root, selection, each)
+        self.about().layout.load(root, selection, each)
     }
 
     /// The checks of a rubric on one answer, in a fixed order. Their number depends on the rubric
@@ -44,8 +44,13 @@ pub trait Benchmark: Sync {
     }
 
     /// One entry for each of [`About::metrics`], or `None` where one does not apply to this
-    /// question. `passed` is the panel's decision on each check.
-    fn score(&self, question: &Question, passed: &[bool]) -> Result<Vec<Option<Share>>, Failure>;
+    /// question. `passed` is the panel's decision on each check of `answer`.
+    fn score(
+        &self,
+        question: &Question,
+        answer: &str,
+        passed: &[bool],
+    ) -> Result<Vec<Option<Share>>, Failure>;
 
     /// One entry for each of [`About::retrieval_metrics`], or `None` where one does not apply.
     /// Whether it applies depends on the question alone.
@@ -80,7 +85,7 @@ pub struct About {
     /// How its paper presents them.
     pub reporting: Reporting,
     /// How its histories are found and read.
-    pub(crate) catalog: Catalog,
+    pub(crate) layout: Layout,
     /// A rubric on which to try a user's judge template before anything is paid for.
     pub(crate) example_rubric: fn() -> Value,
 }

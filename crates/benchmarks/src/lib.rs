@@ -19,6 +19,7 @@ mod reply;
 mod sample;
 mod subtlememory;
 mod template;
+mod text;
 
 use memsweep_domain::{BadInput, input};
 

@@ -1,12 +1,17 @@
 //! From votes to decisions, and from questions' scores to one figure.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashSet};
 
 use memsweep_domain::Failure;
 use memsweep_domain::history::{Hit, SessionId};
 
+use crate::text::words;
+
 pub(crate) const ACCURACY: Metric = Metric::pooled("accuracy");
+pub(crate) const F1: Metric = Metric::pooled("f1");
 pub(crate) const EVIDENCE_RECALL: Metric = Metric::of_sessions("evidence_recall");
+pub(crate) const GOLD_IN_CONTEXT: Metric = Metric::pooled("gold_in_context");
 
 /// What one question adds to a metric.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -46,7 +51,15 @@ pub struct Metric {
     pub name: &'static str,
     /// Whether it can be taken only of hits that name their sessions.
     pub needs_provenance: bool,
-    histories_weigh_alike: bool,
+    alike: Alike,
+}
+
+/// What weighs alike in a figure.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Alike {
+    Points,
+    Histories,
+    MainSlices,
 }
 
 impl Metric {
@@ -57,43 +70,52 @@ impl Metric {
 
     /// All that was earned over all that was possible.
     pub(crate) const fn pooled(name: &'static str) -> Self {
-        Self { name, needs_provenance: false, histories_weigh_alike: false }
+        Self { name, needs_provenance: false, alike: Alike::Points }
     }
 
     /// The mean of each history's own figure.
     pub(crate) const fn by_history(name: &'static str) -> Self {
-        Self { name, needs_provenance: false, histories_weigh_alike: true }
+        Self { alike: Alike::Histories, ..Self::pooled(name) }
     }
 
-    /// The figure, from 0 to 1, for shares that each come with their history's index. `None` if
-    /// there are none.
-    pub fn pool(&self, shares: &[(usize, Share)]) -> Option<f64> {
+    /// The mean of each main slice's own figure.
+    pub(crate) const fn by_slice(name: &'static str) -> Self {
+        Self { alike: Alike::MainSlices, ..Self::pooled(name) }
+    }
+
+    /// The figure, from 0 to 1, for shares that each come with numbers for their history and their
+    /// main slice. `None` if there are none.
+    pub fn pool(&self, shares: &[((usize, usize), Share)]) -> Option<f64> {
         let ratios = self.groups(shares).into_values().map(|sum| Share::of_one(sum.ratio()));
         ratios.reduce(Share::plus).map(Share::ratio)
     }
 
     /// What each share weighs in that figure. They add up to 1.
-    pub fn weights(&self, shares: &[(usize, Share)]) -> Vec<f64> {
+    pub fn weights(&self, shares: &[((usize, usize), Share)]) -> Vec<f64> {
         let groups = self.groups(shares);
-        let weight = |&(history, share): &(usize, Share)| {
-            share.possible / groups[&self.group(history)].possible / groups.len() as f64
+        let weight = |&(place, share): &(_, Share)| {
+            share.possible / groups[&self.group(place)].possible / groups.len() as f64
         };
         shares.iter().map(weight).collect()
     }
 
-    fn groups(&self, shares: &[(usize, Share)]) -> BTreeMap<usize, Share> {
+    fn groups(&self, shares: &[((usize, usize), Share)]) -> BTreeMap<usize, Share> {
         let mut groups = BTreeMap::<usize, Share>::new();
-        for &(history, share) in shares {
+        for &(place, share) in shares {
             groups
-                .entry(self.group(history))
+                .entry(self.group(place))
                 .and_modify(|sum| *sum = sum.plus(share))
                 .or_insert(share);
         }
         groups
     }
 
-    fn group(&self, history: usize) -> usize {
-        if self.histories_weigh_alike { history } else { 0 }
+    fn group(&self, (history, main_slice): (usize, usize)) -> usize {
+        match self.alike {
+            Alike::Points => 0,
+            Alike::Histories => history,
+            Alike::MainSlices => main_slice,
+        }
     }
 }
 
@@ -112,6 +134,15 @@ pub fn decide(votes: &[Option<bool>]) -> Option<bool> {
 pub(crate) fn recall(wanted: &[SessionId], hits: &[Hit]) -> Option<Share> {
     let found: HashSet<_> = hits.iter().flat_map(|hit| &hit.sessions).collect();
     let share = Share::count(wanted.iter().map(|session| found.contains(session)))?;
+    Some(Share::of_one(share.ratio()))
+}
+
+/// The part of `texts` whose words some hit holds in a row, or `None` if none has any words.
+pub(crate) fn quoted(texts: &[String], hits: &[Hit]) -> Option<Share> {
+    // Lazy, since a context can be a whole history and most hits need never be read.
+    let held: Vec<_> = hits.iter().map(|hit| LazyCell::new(|| words(&hit.text))).collect();
+    let wanted = texts.iter().map(|text| words(text)).filter(|words| !words.trim().is_empty());
+    let share = Share::count(wanted.map(|words| held.iter().any(|hit| hit.contains(&words))))?;
     Some(Share::of_one(share.ratio()))
 }
 

@@ -49,6 +49,17 @@ fn without_role(text: &str) -> &str {
     ["assistant", "user", "system", "developer"].into_iter().find_map(after).unwrap_or(text)
 }
 
+/// Reads YES or NO alone on the first line, or an [`answer_object`].
+pub(crate) fn leading_verdict(reply: &str) -> Option<bool> {
+    let reply = without_thoughts(reply);
+    answer_object(reply).or_else(|| {
+        // An explanation may follow, but not the opposite verdict.
+        let mut lines = reply.lines().map(bare_word);
+        let verdict = lines.next()??;
+        lines.flatten().all(|later| later == verdict).then_some(verdict)
+    })
+}
+
 /// Reads a text that is just "yes" or "no", give or take punctuation and emphasis.
 pub(crate) fn bare_word(text: &str) -> Option<bool> {
     yes_or_no(text.trim_matches(|c: char| c.is_whitespace() || "*_`\"'.,:;!".contains(c)))

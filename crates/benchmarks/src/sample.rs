@@ -5,25 +5,45 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
-use memsweep_domain::Key;
-use memsweep_domain::history::{History, SessionId};
+use memsweep_domain::history::{History, Question, SessionId};
 use memsweep_domain::plan::Sampling;
+use memsweep_domain::{BadInput, Key};
+
+use crate::{Names, Selection};
 
 /// How many of its last sessions a smoke test keeps besides the evidence.
 const RECENT_SESSIONS: usize = 5;
 
-/// Keeps `limit` questions in all, in the data's order, and the histories that they belong to.
-pub fn sample(mut histories: Vec<History>, sampling: Sampling) -> Vec<History> {
-    let drawn: HashSet<_> = draw(&histories, sampling.seed).take(sampling.limit.get()).collect();
-    for (history, History { questions, .. }) in histories.iter_mut().enumerate() {
-        let mut is_drawn = (0..).map(|question| drawn.contains(&(history, question)));
-        questions.retain(|_| is_drawn.next() == Some(true));
-    }
-    histories.retain(|history| !history.questions.is_empty());
-    if sampling.smoke {
-        histories.iter_mut().for_each(trim_sessions);
-    }
-    histories
+/// Calls `each` for the histories of `limit` questions in all, with those alone, in the data's order.
+///
+/// `load` reads a selection. It is called twice, to draw and then for what was drawn, so that only
+/// one history's sessions are held at a time.
+pub fn sample(
+    load: impl Fn(&Selection, &mut dyn FnMut(History)) -> Result<(), BadInput>,
+    selection: &Selection,
+    sampling: Sampling,
+    each: &mut dyn FnMut(History),
+) -> Result<(), BadInput> {
+    let mut outlines = Vec::new();
+    load(selection, &mut |history| outlines.push(History { sessions: Vec::new(), ..history }))?;
+    let places: Vec<_> = draw(&outlines, sampling.seed).take(sampling.limit.get()).collect();
+    let id = |of: &History, question: &Question| key(sampling.seed, of, Some(&question.id));
+    let drawn: HashSet<_> =
+        places.iter().map(|&(h, q)| id(&outlines[h], &outlines[h].questions[q])).collect();
+
+    let names: BTreeSet<_> = places.iter().map(|&(h, _)| &outlines[h].name).collect();
+    let names = Names { names: names.into_iter().cloned().collect(), place: "the sample".into() };
+    load(&Selection { personas: Some(names), ..selection.clone() }, &mut |mut history| {
+        let mut questions = std::mem::take(&mut history.questions);
+        questions.retain(|question| drawn.contains(&id(&history, question)));
+        history.questions = questions;
+        if sampling.smoke {
+            trim_sessions(&mut history);
+        }
+        if !history.questions.is_empty() {
+            each(history);
+        }
+    })
 }
 
 /// A question that is still to be drawn.

@@ -25,7 +25,7 @@ pub(crate) async fn command(args: Plan) -> Result<Exit, Error> {
 
     let (mut estimate, mut exit) = (foresee(&submission, &found, &wishes).await?, Exit::Done);
     if args.pilot && estimate.calls > 0 {
-        exit = fly(submission.pilot(), &found, &wishes, &written.site).await?;
+        exit = fly(submission.pilot()?, &found, &wishes, &written.site).await?;
         estimate = foresee(&submission, &found, &wishes).await?;
     }
     if args.json {

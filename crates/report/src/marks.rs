@@ -90,7 +90,7 @@ impl<'a> Series<'a> {
 
     /// The figure that these shares make, from 0 to 1.
     pub(crate) fn pool(&self, shares: &[(&Asked<'_>, Share)]) -> Option<f64> {
-        self.metric.pool(&by_history(shares))
+        self.metric.pool(&placed(shares))
     }
 
     /// The same shares, each with its weight in that figure.
@@ -99,12 +99,12 @@ impl<'a> Series<'a> {
             let (history, stratum) = question.groups;
             Observation { value: share.ratio(), weight, history, stratum }
         };
-        shares.iter().zip(self.metric.weights(&by_history(shares))).map(observe).collect()
+        shares.iter().zip(self.metric.weights(&placed(shares))).map(observe).collect()
     }
 }
 
-fn by_history(shares: &[(&Asked<'_>, Share)]) -> Vec<(usize, Share)> {
-    shares.iter().map(|(question, share)| (question.groups.0, *share)).collect()
+fn placed(shares: &[(&Asked<'_>, Share)]) -> Vec<((usize, usize), Share)> {
+    shares.iter().map(|(question, share)| (question.groups, *share)).collect()
 }
 
 /// A benchmark's horizons, in order.
@@ -223,7 +223,7 @@ fn judged(history: &History<'_>, trace: &Trace) -> Vec<Part> {
     let (benchmark, question) = (history.benchmark, history.question(trace));
     let with_no_pass = || {
         let checks = benchmark.checks(&question.query.text, &question.rubric, "")?;
-        benchmark.score(question, &vec![false; checks.len()])
+        benchmark.score(question, "", &vec![false; checks.len()])
     };
     parts(trace.shares.clone(), benchmark.about().metrics.len(), with_no_pass)
 }

@@ -186,8 +186,9 @@ impl<'a> History<'a> {
         };
         let votes: Vec<_> = self.variant.judges.iter().map(judge).collect();
         let passed = answered().and_then(|_| panel(&votes).unwrap_or(Err(no_job.clone())));
-        let shares =
-            passed.and_then(|passed| self.benchmark.score(&self.questions[cell.question], &passed));
+        let shares = passed.and_then(|passed| {
+            self.benchmark.score(&self.questions[cell.question], &answered()?.text, &passed)
+        });
         Trace { cell, jobs, remarks, context, answer, votes, shares }
     }
 }

@@ -81,7 +81,7 @@ fn read(Found { path, .. }: &Found) -> Result<(Vec<Session>, Vec<Question>), Bad
     });
     let placed = |(index, probe)| (json::place(path, format_args!("probes[{index}]")), probe);
     let questions = probes.into_iter().map(Question::from).enumerate().map(placed).collect();
-    Timeline::new(path, conversations)?.with_questions(path, questions)
+    Timeline::new(path.display(), conversations)?.with_questions(path.display(), questions)
 }
 
 impl From<Probe> for Question {

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::benchmark::{greedy, seal, unseal};
-use crate::{About, Benchmark, Check, Metric, Reporting, Share, metric, reply};
+use crate::load::Layout;
+use crate::{About, Benchmark, Check, Reporting, Share, metric, reply};
 
 pub(crate) struct Atlas;
 
@@ -24,9 +25,9 @@ static ABOUT: About = About {
     judge_decoding: greedy(1024),
     has_rules: true,
     metrics: &[metric::ACCURACY],
-    retrieval_metrics: &[Metric::pooled("gold_in_context")],
+    retrieval_metrics: &[metric::GOLD_IN_CONTEXT],
     reporting: Reporting::USUAL,
-    catalog: files::CATALOG,
+    layout: Layout::Folders(files::CATALOG),
     example_rubric: || seal(&Rubric { gold: "Oslo".into(), answer_type: AnswerType::ShortAnswer }),
 };
 
@@ -68,20 +69,14 @@ impl Benchmark for Atlas {
     }
 
     fn read_verdict(&self, reply: &str) -> Option<bool> {
-        let reply = reply::without_thoughts(reply);
-        reply::answer_object(reply).or_else(|| {
-            // An explanation may follow, but not the opposite verdict.
-            let mut lines = reply.lines().map(reply::bare_word);
-            let verdict = lines.next()??;
-            lines.flatten().all(|later| later == verdict).then_some(verdict)
-        })
+        reply::leading_verdict(reply)
     }
 
     fn apply_rules(&self, rubric: &Value, answer: &str) -> Result<Vec<Verdict>, Failure> {
         Ok(vec![rules::judge(&unseal(rubric)?, answer)])
     }
 
-    fn score(&self, _: &Question, passed: &[bool]) -> Result<Vec<Option<Share>>, Failure> {
+    fn score(&self, _: &Question, _: &str, passed: &[bool]) -> Result<Vec<Option<Share>>, Failure> {
         metric::accuracy(passed)
     }
 
@@ -91,16 +86,8 @@ impl Benchmark for Atlas {
         hits: &[Hit],
     ) -> Result<Vec<Option<Share>>, Failure> {
         let Rubric { gold, answer_type } = unseal(&question.rubric)?;
-        let gold = words(&gold);
         // "Unknown" and "No" are conclusions, which no context need spell out.
         let quotable = !matches!(answer_type, AnswerType::Abstain | AnswerType::Boolean);
-        let found = || Share::of_one(hits.iter().any(|hit| words(&hit.text).contains(&gold)));
-        Ok(vec![(quotable && !gold.trim().is_empty()).then(found)])
+        Ok(vec![quotable.then(|| metric::quoted(&[gold], hits)).flatten()])
     }
-}
-
-/// A text's words in lower case, each between spaces, so that a substring is whole words.
-fn words(text: &str) -> String {
-    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    format!(" {} ", words.collect::<Vec<_>>().join(" ").to_lowercase())
 }

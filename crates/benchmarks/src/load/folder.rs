@@ -7,7 +7,7 @@ use std::{fs, io};
 use memsweep_domain::BadInput;
 use serde_json::Value;
 
-use super::json;
+use super::{json, no_data};
 
 /// What a folder holds, by name, less hidden files and spare copies.
 pub(crate) struct Folder {
@@ -35,6 +35,10 @@ impl Entry {
 
 impl Folder {
     pub(crate) fn open(path: &Path) -> Result<Self, BadInput> {
+        if path.is_file() {
+            let error = BadInput::new("is a file, but this benchmark's data is a folder");
+            return Err(error.at(path.display()));
+        }
         let mut entries = Vec::new();
         for entry in fs::read_dir(path).map_err(|error| unreadable(path, &error))? {
             let entry = entry.map_err(|error| unreadable(path, &error))?;
@@ -118,6 +122,24 @@ impl Folder {
             (first, _) => Ok(first),
         }
     }
+}
+
+/// The file of a benchmark that has just one: `root` itself, or the JSON file in it or in its `data`
+/// whose name starts with `prefix`.
+pub(crate) fn data_file(root: &Path, prefix: &str, example: &str) -> Result<PathBuf, BadInput> {
+    if root.is_file() {
+        return Ok(root.to_owned());
+    }
+    let search = |folder: &Folder| {
+        let file = folder.json_file(prefix).map_err(|error| error.hint("name one in `path`"))?;
+        Ok::<_, BadInput>(file.map(|file| file.path.clone()))
+    };
+    let folder = Folder::open(root)?;
+    let file = match search(&folder)? {
+        None => folder.folder("data")?.as_ref().map_or(Ok(None), search)?,
+        found => found,
+    };
+    file.ok_or_else(|| no_data(root, example))
 }
 
 /// The error for two files or folders where one is expected.

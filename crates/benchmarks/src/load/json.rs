@@ -1,4 +1,4 @@
-//! The one reader of data files, and its limits.
+//! Reading a data file whole, the limits on that, and the values that files have in common.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -7,9 +7,10 @@ use std::path::Path;
 use memsweep_domain::{BadInput, input};
 use serde::de::{self, DeserializeOwned, IntoDeserializer};
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
-/// The largest real file has under 2 MB.
-const MOST_MEGABYTES: u64 = 256;
+/// Of what is held at once. The largest real file or record has under 10 MB.
+pub(super) const MOST_MEGABYTES: u64 = 256;
 /// Real files nest under 10 deep.
 const DEEPEST: usize = 64;
 
@@ -17,15 +18,10 @@ const DEEPEST: usize = 64;
 pub(crate) fn read<T: DeserializeOwned>(file: &Path) -> Result<T, BadInput> {
     let bytes = read_bytes(file).map_err(|error| super::folder::unreadable(file, &error))?;
     let text = input::decode(&bytes).map_err(|error| error.at(file.display()))?;
-    if let Some(offset) = too_deep(&text) {
-        let (line, column) = input::position(&text, offset);
-        return Err(BadInput::new(format!("the JSON nests more than {DEEPEST} levels deep"))
-            .at(format!("{}:{line}:{column}", file.display())));
-    }
-    serde_json::from_str(&text).map_err(|error| {
-        let place = format!("{}:{}:{}", file.display(), error.line(), error.column().max(1));
-        explain::<T>(&text, &error).at(place)
-    })
+    let at = |(line, column)| format!("{}:{line}:{column}", file.display());
+    check_depth(&text).map_err(|(position, error)| error.at(at(position)))?;
+    serde_json::from_str(&text)
+        .map_err(|error| explain::<T>(&text, &error).at(at((error.line(), error.column().max(1)))))
 }
 
 /// Names a value in a file, for a fault that shows only after the file was read.
@@ -51,18 +47,44 @@ pub(crate) fn non_blank<'de, D: Deserializer<'de>>(deserializer: D) -> Result<St
     if text.trim().is_empty() { Err(de::Error::custom("the text is empty")) } else { Ok(text) }
 }
 
-fn read_bytes(file: &Path) -> io::Result<Vec<u8>> {
+/// Text that says something, or a number as text: files give years, counts and ids both ways.
+pub(crate) struct Scalar(pub(crate) String);
+
+impl<'de> Deserialize<'de> for Scalar {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            Value::Number(number) => Ok(Self(number.to_string())),
+            Value::String(text) => {
+                non_blank(text.into_deserializer()).map(|text| Self(text.trim().to_owned()))
+            }
+            _ => Err(de::Error::custom("expected text or a number")),
+        }
+    }
+}
+
+pub(super) fn open(file: &Path) -> io::Result<File> {
     // Asked before opening, because opening a named pipe blocks.
-    let metadata = fs::metadata(file)?;
-    if !metadata.is_file() {
+    if !fs::metadata(file)?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
+    File::open(file)
+}
+
+fn read_bytes(file: &Path) -> io::Result<Vec<u8>> {
+    let file = open(file)?;
+    let metadata = file.metadata()?;
     if metadata.len() > MOST_MEGABYTES << 20 {
         return Err(io::Error::other(format!("it is larger than {MOST_MEGABYTES} MB")));
     }
     let mut bytes = Vec::with_capacity(metadata.len().try_into().unwrap_or(0));
-    File::open(file)?.take(MOST_MEGABYTES << 20).read_to_end(&mut bytes)?;
+    file.take(MOST_MEGABYTES << 20).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+/// Refuses a text that nests too deep, with the line and column where it does.
+pub(super) fn check_depth(text: &str) -> Result<(), ((usize, usize), BadInput)> {
+    let error = || BadInput::new(format!("the JSON nests more than {DEEPEST} levels deep"));
+    too_deep(text).map_or(Ok(()), |offset| Err((input::position(text, offset), error())))
 }
 
 /// The offset of the first bracket past the limit. Serde's own limit passes over ignored fields.
@@ -84,7 +106,7 @@ fn too_deep(text: &str) -> Option<usize> {
 }
 
 /// Words serde's error for a person. Tracking the path is slow, so only a bad file pays for it.
-fn explain<T: DeserializeOwned>(text: &str, error: &serde_json::Error) -> BadInput {
+pub(super) fn explain<T: DeserializeOwned>(text: &str, error: &serde_json::Error) -> BadInput {
     if error.is_eof() {
         let cause =
             if text.trim().is_empty() { "the file is empty" } else { "the JSON is cut off" };

@@ -2,17 +2,19 @@
 //! anything real in silence.
 //!
 //! A loader finds its histories with [`Folder`], lets the [`Selection`] choose among them, reads
-//! each with [`json`], and numbers its sessions with a [`Timeline`].
+//! each with [`json`], and numbers its sessions with a [`Timeline`]. Where one file holds many
+//! histories, it reads them one by one as [`records`], and the selection chooses as they pass.
 
 mod folder;
 pub(crate) mod json;
+pub(crate) mod records;
 mod selection;
 mod timeline;
 
-pub(crate) use folder::{Entry, Folder};
-pub(crate) use selection::{Catalog, Found};
+pub(crate) use folder::{Entry, Folder, data_file};
+pub(crate) use selection::{Catalog, Content, Found, Layout, Sink, no_data};
 pub use selection::{Names, Selection};
-pub(crate) use timeline::{Conversation, Role, Timeline};
+pub(crate) use timeline::{Conversation, Role, Timeline, missing_evidence, moment};
 
 /// A question's main slice, then each finer one that is not blank, as `dimension:name`.
 pub(crate) fn slices(main: &str, finer: &[(&str, &str)]) -> Vec<String> {

@@ -1,5 +1,6 @@
-//! Choosing histories by name, before any is read.
+//! Choosing histories by name: before any is read, where each has files of its own.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use memsweep_domain::history::{History, Question, Session};
@@ -33,9 +34,53 @@ pub(crate) struct Found {
     pub(crate) path: PathBuf,
 }
 
-type Content = (Vec<Session>, Vec<Question>);
+pub(crate) type Content = (Vec<Session>, Vec<Question>);
+
+/// The horizon of a benchmark that has no splits.
+const FULL: &str = "full";
+
+/// Takes a history as it is read: its place, its name in any letter case, and its content.
+pub(crate) type Sink<'a> = &'a mut dyn FnMut(String, &str, Content) -> Result<(), BadInput>;
 
 /// How one benchmark's histories are found and read.
+#[derive(Debug)]
+pub(crate) enum Layout {
+    /// Each has files of its own.
+    Folders(Catalog),
+    /// They share files, so their names are known only once all have been read.
+    Shared(fn(&Path, Sink<'_>) -> Result<(), BadInput>),
+}
+
+impl Layout {
+    pub(crate) fn load(
+        &self,
+        root: &Path,
+        selection: &Selection,
+        each: &mut dyn FnMut(History),
+    ) -> Result<(), BadInput> {
+        let read = match self {
+            Self::Folders(catalog) => return catalog.load(root, selection, each),
+            Self::Shared(read) => read,
+        };
+        selection.horizons.as_ref().map(|names| names.among("horizon", &[FULL])).transpose()?;
+        let mut places = BTreeMap::new();
+        read(root, &mut |place, name, (sessions, questions)| {
+            let name = name.trim().to_lowercase();
+            if let Some(first) = places.insert(name.clone(), place.clone()) {
+                let cause = format!("`{}` is also in {first}", input::excerpt(&name, 80));
+                return Err(BadInput::new(cause).at(place));
+            }
+            if selection.personas.as_ref().is_none_or(|personas| personas.include(&name)) {
+                each(History { horizon: FULL.to_owned(), name, sessions, questions });
+            }
+            Ok(())
+        })?;
+        let known: Vec<_> = places.keys().map(String::as_str).collect();
+        selection.personas.as_ref().map_or(Ok(()), |names| names.among("persona", &known).map(drop))
+    }
+}
+
+/// The histories that a folder holds.
 #[derive(Debug)]
 pub(crate) struct Catalog {
     /// In the order of loading.
@@ -48,7 +93,7 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
-    pub(crate) fn load(
+    fn load(
         &self,
         root: &Path,
         selection: &Selection,
@@ -67,11 +112,6 @@ impl Catalog {
     }
 
     fn select(&self, root: &Folder, selection: &Selection) -> Result<Vec<Found>, BadInput> {
-        let nothing = |what: &str| {
-            BadInput::new(format!("found no {what} here"))
-                .hint(format!("expected files such as {}", self.example))
-                .at(root.path.display())
-        };
         let named = selection.horizons.as_ref().map(|names| names.among("horizon", self.horizons));
         let named = named.transpose()?;
 
@@ -79,7 +119,7 @@ impl Catalog {
         for horizon in named.as_deref().unwrap_or(self.horizons) {
             let mut found = (self.find)(root, horizon)?;
             if found.is_empty() && named.is_some() {
-                return Err(nothing(&format!("data for horizon `{horizon}`")));
+                return Err(nothing(&format!("horizon `{horizon}`"), &root.path, self.example));
             }
             found.sort_by(|a, b| a.name.cmp(&b.name));
             if let Some([first, second]) = found.array_windows().find(|[a, b]| a.name == b.name) {
@@ -88,7 +128,7 @@ impl Catalog {
             all.append(&mut found);
         }
         if all.is_empty() {
-            return Err(nothing("data for this benchmark"));
+            return Err(no_data(&root.path, self.example));
         }
 
         if let Some(personas) = &selection.personas {
@@ -103,7 +143,22 @@ impl Catalog {
     }
 }
 
+/// The error for a folder that holds nothing like `example`.
+pub(crate) fn no_data(root: &Path, example: &str) -> BadInput {
+    nothing("this benchmark", root, example)
+}
+
+fn nothing(wanted: &str, root: &Path, example: &str) -> BadInput {
+    BadInput::new(format!("found no data for {wanted} here"))
+        .hint(format!("expected files such as {example}"))
+        .at(root.display())
+}
+
 impl Names {
+    fn include(&self, lower_case: &str) -> bool {
+        self.names.iter().any(|given| given.trim().to_lowercase() == lower_case)
+    }
+
     /// The known names that were given, each once and in their own order.
     fn among<'a>(&self, kind: &str, known: &[&'a str]) -> Result<Vec<&'a str>, BadInput> {
         if self.names.is_empty() {

@@ -1,8 +1,9 @@
 //! One history's sessions, renumbered so that no id can give an answer away.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::Path;
+use std::fmt::Display;
 
+use jiff::fmt::strtime::BrokenDownTime;
 use memsweep_domain::BadInput;
 use memsweep_domain::history::{Question, Session, SessionId, Speaker, Turn, When};
 use memsweep_domain::input::excerpt;
@@ -28,6 +29,20 @@ impl Role {
     }
 }
 
+/// Reads a time of day written in a `strftime` format, of which `example` is one.
+pub(crate) fn moment(text: &str, format: &str, example: &str) -> Result<When, BadInput> {
+    let read = BrokenDownTime::parse(format, text.trim()).and_then(|mut parts| {
+        // The date decides, should the day's name differ.
+        parts.set_weekday(None);
+        parts.to_datetime()
+    });
+    let moment = read.map_err(|_| {
+        BadInput::new(format!("`{}` is not a date", excerpt(text, 80)))
+            .hint(format!("write it as {example}"))
+    })?;
+    moment.to_string().parse()
+}
+
 /// A session that still has the benchmark's own id.
 pub(crate) struct Conversation {
     /// Where it was read.
@@ -46,7 +61,7 @@ pub(crate) struct Timeline {
 impl Timeline {
     /// Numbers the conversations, which come in order from `source`.
     pub(crate) fn new(
-        source: &Path,
+        source: impl Display,
         conversations: impl Iterator<Item = Conversation>,
     ) -> Result<Self, BadInput> {
         let (mut sessions, mut ids) = (Vec::new(), HashMap::new());
@@ -60,19 +75,14 @@ impl Timeline {
             sessions.push(Session { id: position, date, turns });
         }
         if sessions.is_empty() {
-            return Err(BadInput::new("the history has no sessions").at(source.display()));
+            return Err(BadInput::new("the history has no sessions").at(source));
         }
         Ok(Self { sessions, ids })
     }
 
     /// Our id for one of the benchmark's.
     pub(crate) fn locate(&self, id: &str) -> Result<SessionId, BadInput> {
-        self.ids.get(id).map(|(position, _)| *position).ok_or_else(|| {
-            BadInput::new(format!(
-                "the evidence names session `{}`, which is missing",
-                excerpt(id, 80)
-            ))
-        })
+        self.ids.get(id).map(|(position, _)| *position).ok_or_else(|| missing_evidence(id))
     }
 
     /// Our ids for several of the benchmark's: in order, each once.
@@ -85,11 +95,11 @@ impl Timeline {
     /// Completes the history with the questions of `source`, each with the place where it was read.
     pub(crate) fn with_questions(
         self,
-        source: &Path,
+        source: impl Display,
         questions: Vec<(String, Question)>,
     ) -> Result<(Vec<Session>, Vec<Question>), BadInput> {
         if questions.is_empty() {
-            return Err(BadInput::new("the history has no questions").at(source.display()));
+            return Err(BadInput::new("the history has no questions").at(source));
         }
         let mut ids = HashSet::new();
         if let Some((place, again)) = questions.iter().find(|(_, next)| !ids.insert(&next.id)) {
@@ -98,4 +108,9 @@ impl Timeline {
         }
         Ok((self.sessions, questions.into_iter().map(|(_, question)| question).collect()))
     }
+}
+
+/// The error for evidence that is not in the history.
+pub(crate) fn missing_evidence(id: &str) -> BadInput {
+    BadInput::new(format!("the evidence names session `{}`, which is missing", excerpt(id, 80)))
 }

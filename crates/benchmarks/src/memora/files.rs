@@ -143,7 +143,7 @@ fn read(found: &Found) -> Result<(Vec<Session>, Vec<Question>), BadInput> {
             questions.push((place, question));
         }
     }
-    timeline.with_questions(file, questions)
+    timeline.with_questions(file.display(), questions)
 }
 
 /// The sessions, and apart from them what each did to the persona's state: that is the answer key.
@@ -173,7 +173,7 @@ fn read_sessions(folder: &Folder) -> Result<(Timeline, Vec<Operation>, u64), Bad
             turns: turns.collect(),
         }
     });
-    Ok((Timeline::new(&folder.path, conversations)?, operations, gaps))
+    Ok((Timeline::new(folder.path.display(), conversations)?, operations, gaps))
 }
 
 impl Asked {

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::benchmark::{greedy, seal, unseal};
+use crate::load::Layout;
 use crate::{About, Benchmark, Check, Metric, OverHorizons, Reporting, Share, metric, reply};
 
 pub(crate) struct Memora;
@@ -41,7 +42,7 @@ static ABOUT: About = About {
         bootstraps: false,
         trade_off: Some(["presence_accuracy", "forgetting_accuracy"]),
     },
-    catalog: files::CATALOG,
+    layout: Layout::Folders(files::CATALOG),
     example_rubric: || {
         let criterion = Criterion { text: "Is it?".into(), kind: Kind::Presence, passes_on: true };
         seal(&Rubric { criteria: vec![criterion] })
@@ -95,7 +96,12 @@ impl Benchmark for Memora {
         reply::answer_object(reply).or_else(|| reply::bare_word(reply).filter(|_| unquoted))
     }
 
-    fn score(&self, question: &Question, passed: &[bool]) -> Result<Vec<Option<Share>>, Failure> {
+    fn score(
+        &self,
+        question: &Question,
+        _: &str,
+        passed: &[bool],
+    ) -> Result<Vec<Option<Share>>, Failure> {
         let Rubric { criteria } = unseal(&question.rubric)?;
         metric::one_for_each(criteria.len(), passed)?;
         let share = |kind| {

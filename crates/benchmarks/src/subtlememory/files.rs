@@ -122,7 +122,7 @@ fn read(bundle: &Found) -> Result<(Vec<Session>, Vec<Question>), BadInput> {
             questions.push((place.clone(), question.map_err(|error| error.at(place))?));
         }
     }
-    timeline.with_questions(file, questions)
+    timeline.with_questions(file.display(), questions)
 }
 
 fn read_sessions(file: &Path) -> Result<Timeline, BadInput> {
@@ -135,7 +135,7 @@ fn read_sessions(file: &Path) -> Result<Timeline, BadInput> {
         date: Some(chat.timestamp),
         turns: chat.history.into_iter().map(turn).collect(),
     });
-    Timeline::new(file, conversations)
+    Timeline::new(file.display(), conversations)
 }
 
 impl Case {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::benchmark::{greedy, ruling, seal, unseal};
+use crate::load::Layout;
 use crate::{About, Benchmark, Check, Reporting, Share, metric, reply};
 
 pub(crate) struct SubtleMemory;
@@ -28,7 +29,7 @@ static ABOUT: About = About {
     metrics: &[metric::ACCURACY],
     retrieval_metrics: &[metric::EVIDENCE_RECALL],
     reporting: Reporting { bootstraps: true, ..Reporting::USUAL },
-    catalog: files::CATALOG,
+    layout: Layout::Folders(files::CATALOG),
     example_rubric: || {
         let one = |text: &str| vec![text.to_owned()];
         seal(&Rubric {
@@ -92,7 +93,7 @@ impl Benchmark for SubtleMemory {
         labels.all(|other| other == Some(verdict)).then_some(verdict)
     }
 
-    fn score(&self, _: &Question, passed: &[bool]) -> Result<Vec<Option<Share>>, Failure> {
+    fn score(&self, _: &Question, _: &str, passed: &[bool]) -> Result<Vec<Option<Share>>, Failure> {
         metric::accuracy(passed)
     }
 

@@ -54,8 +54,8 @@ fn figure(
         |question: &Question| slice.is_none_or(|name| question.slices.contains(&name.into()));
     let own = decided.iter().filter(|(question, _)| wanted(question));
     let shares =
-        own.filter_map(|(question, passed)| benchmark.score(question, passed).unwrap()[metric]);
-    benchmark.about().metrics[metric].pool(&shares.map(|share| (0, share)).collect::<Vec<_>>())
+        own.filter_map(|(question, passed)| benchmark.score(question, "", passed).unwrap()[metric]);
+    benchmark.about().metrics[metric].pool(&shares.map(|share| ((0, 0), share)).collect::<Vec<_>>())
 }
 
 /// A question with a golden's numbers of criteria, and decisions with its numbers of passes.
@@ -152,7 +152,7 @@ fn memora_table() {
                     let cell = &report["tasks"][task];
                     let share =
                         Share { earned: cell["fama"].as_f64().unwrap() / 100.0, possible: 1.0 };
-                    vec![(history, share); count(&cell["questions"])]
+                    vec![((history, 0), share); count(&cell["questions"])]
                 });
                 let fama = benchmark("memora").about().metrics[0].pool(&shares.collect::<Vec<_>>());
                 assert_close(

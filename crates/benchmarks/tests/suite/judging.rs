@@ -81,7 +81,7 @@ fn a_forgetting_criterion_passes_on_no() {
 fn what_does_not_fit_the_rubric_is_a_failure_and_no_score() {
     for data in [Data::memora(), Data::atlas(), Data::subtlememory()] {
         let (benchmark, question) = (data.benchmark, data.question(0));
-        assert!(benchmark.score(&question, &[true; 3]).is_err());
+        assert!(benchmark.score(&question, "", &[true; 3]).is_err());
         assert!(benchmark.checks("Which?", &json!({}), "That.").is_err());
         let ruled = benchmark.apply_rules(&question.rubric, "That.");
         assert_eq!(ruled.is_ok(), benchmark.about().has_rules);
@@ -136,7 +136,7 @@ proptest! {
         let asked = memora_question("q", presence.len(), forgetting.len());
         data.put(QUESTIONS, &json!({ "questions": { "reasoning": [asked] } }));
         let question = data.question(0);
-        let score = |passed: &[bool]| ratios(&data.benchmark.score(&question, passed).unwrap());
+        let score = |passed: &[bool]| ratios(&data.benchmark.score(&question, "", passed).unwrap());
 
         let mut passed = [presence, forgetting].concat();
         let before = score(&passed);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use memsweep_benchmarks::sample;
+use memsweep_benchmarks::{Selection, sample};
 use memsweep_domain::history::{History, Query, Question, Session, SessionId, Speaker, Turn};
 use memsweep_domain::plan::Sampling;
 use proptest::prelude::*;
@@ -39,7 +39,17 @@ fn histories() -> Vec<History> {
 }
 
 fn draw(limit: usize, seed: u64, smoke: bool) -> Vec<History> {
-    sample(histories(), Sampling { limit: limit.try_into().unwrap(), seed, smoke })
+    let load = |selection: &Selection, each: &mut dyn FnMut(History)| {
+        let is_wanted = |history: &History| {
+            selection.personas.as_ref().is_none_or(|wanted| wanted.names.contains(&history.name))
+        };
+        histories().into_iter().filter(is_wanted).for_each(each);
+        Ok(())
+    };
+    let (sampling, mut drawn) =
+        (Sampling { limit: limit.try_into().unwrap(), seed, smoke }, Vec::new());
+    sample(load, &Selection::default(), sampling, &mut |history| drawn.push(history)).unwrap();
+    drawn
 }
 
 fn names(histories: &[History]) -> Vec<String> {

@@ -1,0 +1,167 @@
+//! Reading a file of many records, of which only a few are in memory at a time.
+//!
+//! They may be one JSON array, or follow one another as in JSON Lines.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use encoding_rs::{Decoder, DecoderResult, UTF_8};
+use memsweep_domain::BadInput;
+use serde::de::DeserializeOwned;
+
+use super::folder::unreadable;
+use super::json::{self, MOST_MEGABYTES};
+
+/// The least that is read at once.
+const CHUNK_BYTES: u64 = 1 << 16;
+
+/// Calls `take` for each record, with the place where it starts. An error of its own that names no
+/// place gets that one. A file with no record is refused.
+pub(crate) fn each<T: DeserializeOwned>(
+    file: &Path,
+    mut take: impl FnMut(&str, T) -> Result<(), BadInput>,
+) -> Result<(), BadInput> {
+    let mut window = Window::open(file)?;
+    let in_array = window.skip('[')?;
+    if window.peek()?.is_none_or(|next| in_array && next == ']') {
+        return Err(BadInput::new("the file holds no records").at(file.display()));
+    }
+    loop {
+        let place = window.place((1, 1));
+        take(&place, window.record()?).map_err(|error| error.at(place))?;
+        let has_more = if in_array { window.skip(',')? } else { window.peek()?.is_some() };
+        if !has_more {
+            break;
+        }
+        window.peek()?;
+    }
+    let is_closed = !in_array || window.skip(']')?;
+    let cause = match (is_closed, window.peek()?) {
+        (true, None) => return Ok(()),
+        (true, Some(_)) => "not valid JSON: trailing characters",
+        (false, None) => "the JSON is cut off",
+        (false, Some(_)) => "not valid JSON: expected `,` or `]`",
+    };
+    Err(BadInput::new(cause).at(window.place((1, 1))))
+}
+
+/// The part of a file's text that has been read and is still needed.
+struct Window<'a> {
+    path: &'a Path,
+    file: File,
+    /// `None` once the file has ended.
+    decoder: Option<Decoder>,
+    text: String,
+    /// How much of `text` is done with.
+    start: usize,
+    /// The line and column of `start` in the file. As in serde's errors, a column counts bytes.
+    position: (usize, usize),
+    longest_record: usize,
+}
+
+impl<'a> Window<'a> {
+    fn open(path: &'a Path) -> Result<Self, BadInput> {
+        Ok(Self {
+            path,
+            file: json::open(path).map_err(|error| unreadable(path, &error))?,
+            decoder: Some(UTF_8.new_decoder()),
+            text: String::new(),
+            start: 0,
+            position: (1, 1),
+            longest_record: 0,
+        })
+    }
+
+    fn rest(&self) -> &str {
+        &self.text[self.start..]
+    }
+
+    /// The next character, once white space has been passed over.
+    fn peek(&mut self) -> Result<Option<char>, BadInput> {
+        loop {
+            self.advance(self.rest().len() - self.rest().trim_start().len());
+            if !self.rest().is_empty() || !self.widen()? {
+                return Ok(self.rest().chars().next());
+            }
+        }
+    }
+
+    /// Passes over a mark if it is next, and says whether it was.
+    fn skip(&mut self, mark: char) -> Result<bool, BadInput> {
+        let is_next = self.peek()? == Some(mark);
+        self.advance(if is_next { mark.len_utf8() } else { 0 });
+        Ok(is_next)
+    }
+
+    fn record<T: DeserializeOwned>(&mut self) -> Result<T, BadInput> {
+        // One that runs past the window is parsed again, which this makes rare.
+        if self.rest().len() < self.longest_record {
+            self.widen()?;
+        }
+        loop {
+            let mut values = serde_json::Deserializer::from_str(self.rest()).into_iter();
+            let (outcome, length) = (values.next(), values.byte_offset());
+            let error = match outcome {
+                Some(Ok(record)) => {
+                    json::check_depth(&self.rest()[..length])
+                        .map_err(|(position, error)| error.at(self.place(position)))?;
+                    self.longest_record = self.longest_record.max(length);
+                    self.advance(length);
+                    return Ok(record);
+                }
+                Some(Err(error)) => error,
+                None => return Err(BadInput::new("the JSON is cut off").at(self.place((1, 1)))),
+            };
+            if !error.is_eof() || !self.widen()? {
+                let place = self.place((error.line(), error.column().max(1)));
+                return Err(json::explain::<T>(self.rest(), &error).at(place));
+            }
+        }
+    }
+
+    /// Reads as much again as it holds. False if the file has ended.
+    fn widen(&mut self) -> Result<bool, BadInput> {
+        let Some(mut decoder) = self.decoder.take() else { return Ok(false) };
+        self.text.drain(..std::mem::take(&mut self.start));
+        let room = (MOST_MEGABYTES << 20).saturating_sub(self.text.len() as u64);
+        if room == 0 {
+            let error = BadInput::new(format!("the record is larger than {MOST_MEGABYTES} MB"));
+            return Err(error.at(self.place((1, 1))));
+        }
+        let wanted = (self.text.len().max(self.longest_record) as u64).max(CHUNK_BYTES).min(room);
+        let mut bytes = Vec::new();
+        let read = (&self.file).take(wanted).read_to_end(&mut bytes);
+        let is_last = read.map_err(|error| unreadable(self.path, &error))? == 0;
+
+        let needed = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
+        self.text.reserve(needed.expect("the limit is far below what overflows"));
+        let (outcome, _) =
+            decoder.decode_to_string_without_replacement(&bytes, &mut self.text, is_last);
+        if outcome != DecoderResult::InputEmpty {
+            self.advance(self.text.len());
+            let cause = format!("the text is not valid {}", decoder.encoding().name());
+            return Err(BadInput::new(cause).hint("save the file as UTF-8").at(self.place((1, 1))));
+        }
+        self.decoder = (!is_last).then_some(decoder);
+        Ok(!is_last)
+    }
+
+    fn advance(&mut self, length: usize) {
+        let passed = &self.rest()[..length];
+        let last_line = passed.rfind('\n').map_or(length, |newline| length - newline - 1);
+        self.position = self.in_file((passed.matches('\n').count() + 1, last_line + 1));
+        self.start += length;
+    }
+
+    /// Where in the file a line and column of [`Self::rest`] are.
+    fn in_file(&self, (line, column): (usize, usize)) -> (usize, usize) {
+        let (first_line, first_column) = self.position;
+        (first_line + line - 1, if line == 1 { first_column + column - 1 } else { column })
+    }
+
+    fn place(&self, position: (usize, usize)) -> String {
+        let (line, column) = self.in_file(position);
+        format!("{}:{line}:{column}", self.path.display())
+    }
+}
