@@ -87,7 +87,7 @@ fn split(path: &Path) -> Option<(String, PathBuf)> {
 
 /// Where a file of the repository goes in the dataset's folder, if anywhere.
 fn kept_as<'a>(dataset: &Dataset, path: &'a Path) -> Option<&'a Path> {
-    if path == Path::new("LICENSE") {
+    if path == Path::new("LICENSE") || path == Path::new("LICENSE.txt") {
         return Some(path);
     }
     path.strip_prefix(&dataset.root).ok().filter(|path| dataset.is_data(path))

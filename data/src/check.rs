@@ -40,7 +40,7 @@ pub(crate) fn wrong_commit(dataset: &Dataset, commit: &str) -> Option<String> {
 
 /// The first way in which the folder differs from the pinned data, if it does.
 pub(crate) fn flaw(dataset: &Dataset, folder: &Path) -> Result<Option<String>, DiskError> {
-    if let Some(missing) = dataset.folders.iter().find(|part| !folder.join(part).is_dir()) {
+    if let Some(missing) = dataset.folders.iter().find(|part| !folder.join(part).exists()) {
         return Ok(Some(format!("it has no data in {}", dataset.root.join(missing).display())));
     }
     let files = data_files(dataset, folder)?;

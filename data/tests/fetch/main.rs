@@ -129,6 +129,17 @@ async fn real_memora_has_the_pinned_hash() {
 }
 
 #[tokio::test]
+async fn real_locomo_has_the_pinned_hash_and_is_kept_alone_with_its_licence() {
+    let Some(shared) = shared() else { return };
+    let mut tarball = Tarball::new("main", None);
+    tarball.folder("data/", &shared.join("datasets/locomo"));
+    tarball.file("data/personas.json", "{}");
+    tarball.file("LICENSE.txt", "CC BY-NC");
+    let rig = Rig::serving("locomo", tarball);
+    assert_eq!(files(&rig.fetch().await), ["LICENSE.txt", "locomo10.json"]);
+}
+
+#[tokio::test]
 async fn one_altered_byte_is_refused() {
     let Some(mut tarball) = real_atlas() else { return };
     let path = "complex_test_set/benchmark_complex_050.json";
