@@ -12,7 +12,10 @@
 mod atlas;
 mod benchmark;
 mod context;
+mod custom;
 mod load;
+mod locomo;
+mod longmemeval;
 mod memora;
 mod metric;
 mod reply;
@@ -35,7 +38,14 @@ pub use template::{
 
 /// Every benchmark.
 pub fn all() -> &'static [&'static dyn Benchmark] {
-    &[&memora::Memora, &atlas::Atlas, &subtlememory::SubtleMemory]
+    &[
+        &memora::Memora,
+        &atlas::Atlas,
+        &subtlememory::SubtleMemory,
+        &locomo::Locomo,
+        &longmemeval::LongMemEval,
+        &custom::Custom,
+    ]
 }
 
 /// The benchmark that a user named, in any letter case.

@@ -4,13 +4,9 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::fixtures::{CASES, CHATS, Data, QUESTIONS, SESSION, WORLD, memora_question, only};
-
-#[track_caller]
-fn refuses(data: &Data, place: &str, cause: &str) {
-    let error = data.error();
-    assert!(error.starts_with(place) && error.contains(cause), "{error}");
-}
+use crate::fixtures::{
+    CASES, CHATS, Data, QUESTIONS, SESSION, WORLD, memora_question, only, refuses,
+};
 
 #[test]
 fn broken_json() {

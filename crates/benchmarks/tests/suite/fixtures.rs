@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use memsweep_benchmarks::{Benchmark, Check, Names, Selection, find};
+use memsweep_benchmarks::{Benchmark, Check, Names, Selection, Share, find};
 use memsweep_domain::history::{History, Hit, Question, SessionId};
 use memsweep_domain::model::Template;
 use proptest::test_runner::{Config, RngSeed};
@@ -144,6 +144,27 @@ impl Data {
         self.histories()[0].questions[index].clone()
     }
 
+    /// The metrics of an answer to the first history's question, if the judges decide so.
+    pub(crate) fn scores(&self, index: usize, answer: &str, passed: bool) -> Vec<Option<f64>> {
+        ratios(&self.benchmark.score(&self.question(index), answer, &[passed]).unwrap())
+    }
+
+    pub(crate) fn retrieval(&self, index: usize, hits: &[Hit]) -> Vec<Option<f64>> {
+        ratios(&self.benchmark.measure_retrieval(&self.question(index), hits).unwrap())
+    }
+
+    /// Whether the benchmark's rules pass an answer.
+    pub(crate) fn rules_pass(&self, index: usize, answer: &str) -> bool {
+        self.benchmark.apply_rules(&self.question(index).rubric, answer).unwrap()[0].passed
+    }
+
+    /// What a judge is told on a question's first check.
+    pub(crate) fn told(&self, index: usize) -> String {
+        let Question { query, rubric, .. } = self.question(index);
+        let checks = self.benchmark.checks(&query.text, &rubric, "AN ANSWER").unwrap();
+        told_to_judge(self.benchmark, &checks[0])
+    }
+
     pub(crate) fn error(&self) -> String {
         self.select("", &Selection::default()).unwrap_err()
     }
@@ -206,6 +227,16 @@ pub(crate) fn told_to_judge(benchmark: &dyn Benchmark, check: &Check) -> String 
     let template = template(benchmark.about().judge_prompt);
     let prompt = memsweep_benchmarks::judge_prompt(&template, variables).unwrap();
     prompt.system.unwrap_or_default() + &prompt.user
+}
+
+#[track_caller]
+pub(crate) fn refuses(data: &Data, place: &str, cause: &str) {
+    let error = data.error();
+    assert!(error.starts_with(place) && error.contains(cause), "{error}");
+}
+
+pub(crate) fn ratios(shares: &[Option<Share>]) -> Vec<Option<f64>> {
+    shares.iter().map(|share| share.map(|share| share.earned / share.possible)).collect()
 }
 
 pub(crate) fn seeded() -> Config {

@@ -1,14 +1,10 @@
 //! Checks, verdicts, panels and scores.
 
-use memsweep_benchmarks::{Check, Share, all, clean_answer, decide};
+use memsweep_benchmarks::{Check, all, clean_answer, decide};
 use proptest::prelude::*;
 use serde_json::json;
 
-use crate::fixtures::{Data, QUESTIONS, benchmark, hit, memora_question, seeded};
-
-fn ratios(shares: &[Option<Share>]) -> Vec<Option<f64>> {
-    shares.iter().map(|share| share.map(|share| share.earned / share.possible)).collect()
-}
+use crate::fixtures::{Data, QUESTIONS, benchmark, hit, memora_question, ratios, seeded};
 
 #[test]
 fn only_clear_verdicts_are_read() {

@@ -3,10 +3,14 @@
 #![cfg(test)]
 
 mod bad_files;
+mod custom;
 mod fixtures;
 mod goldens;
 mod judging;
 mod loading;
+mod locomo;
+mod longmemeval;
 mod prompts;
 mod real_data;
+mod records;
 mod sampling;

@@ -98,3 +98,15 @@ fn subtlememory_excerpt() {
     let checks = subtle.checks(&question.query.text, &question.rubric, "a").unwrap();
     assert!(told_to_judge(subtle, &checks[0]).contains("Subtype: a_user_vs_user"));
 }
+
+#[test]
+fn locomo() {
+    let Some(shared) = shared() else { return };
+    let all = read("locomo", &shared.join("datasets/locomo"), "full");
+    assert!(matches!(census("locomo", &all), [10, 272, 5_882, _, 1_986, 1_986]));
+    let categories = ["multi-hop", "temporal", "open-domain", "single-hop", "adversarial"];
+    assert_eq!(categories.map(|category| in_slice(&all, category)), [282, 321, 96, 841, 446]);
+    assert_eq!(questions(&all).filter(|question| question.evidence.is_empty()).count(), 4);
+    // Of the nine entries that match no turn as written, six can be read.
+    assert_eq!(questions(&all).filter(|question| question.caveat.is_some()).count(), 3);
+}

@@ -9,6 +9,7 @@ mod bridge;
 mod browser;
 mod cluster;
 mod comparing;
+mod datasets;
 mod deploy;
 mod doctor;
 mod everyday;

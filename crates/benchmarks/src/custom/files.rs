@@ -1,0 +1,158 @@
+//! A folder with two files of JSON Lines: the sessions, and apart from them the questions.
+//!
+//! People write these, so an unknown key is refused: a misspelt one would be lost in silence.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use memsweep_domain::history::{Query, Question, When};
+use memsweep_domain::{BadInput, input};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::Rubric;
+use crate::benchmark::seal;
+use crate::load::json::{Scalar, any_case, non_blank};
+use crate::load::{self, Content, Conversation, Folder, Role, Sink, Timeline, records};
+
+const SESSIONS: &str = "sessions.jsonl";
+const QUESTIONS: &str = "questions.jsonl";
+/// The history of the lines that name none.
+const DEFAULT: &str = "default";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a session, as an object")]
+struct Chat {
+    history: Option<Scalar>,
+    id: Option<Scalar>,
+    date: Option<When>,
+    messages: Vec<Message>,
+    #[serde(rename = "meta")]
+    _meta: Option<IgnoredAny>,
+}
+
+/// Other keys are allowed here, since both of its own are required and chat logs have many.
+#[derive(Deserialize)]
+#[serde(expecting = "a message, as an object")]
+struct Message {
+    #[serde(deserialize_with = "any_case")]
+    role: Role,
+    content: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a question, as an object")]
+struct Asked {
+    history: Option<Scalar>,
+    id: Option<Scalar>,
+    #[serde(deserialize_with = "non_blank")]
+    question: String,
+    answer: Option<Scalar>,
+    unanswerable: Option<bool>,
+    evidence: Option<Vec<Scalar>>,
+    category: Option<Scalar>,
+    date: Option<When>,
+    #[serde(rename = "meta")]
+    _meta: Option<IgnoredAny>,
+}
+
+/// One history's lines, in the files' order.
+#[derive(Default)]
+struct Lines {
+    conversations: Vec<Conversation>,
+    /// Each with its place.
+    questions: Vec<(String, Asked)>,
+}
+
+pub(super) fn read(root: &Path, sink: Sink<'_>) -> Result<(), BadInput> {
+    let folder = Folder::open(root)?;
+    if folder.entry(SESSIONS)?.or(folder.entry(QUESTIONS)?).is_none() {
+        return Err(load::no_data(root, &format!("{SESSIONS} and {QUESTIONS}")));
+    }
+    let part = |name| folder.entry(name)?.ok_or_else(|| folder.lacks(name));
+
+    let mut histories = BTreeMap::<String, Lines>::new();
+    records::each(&part(SESSIONS)?.path, |place, chat: Chat| {
+        if chat.messages.is_empty() {
+            return Err(BadInput::new("the session has no messages"));
+        }
+        let own = &mut histories.entry(name(chat.history.as_ref())).or_default().conversations;
+        own.push(Conversation {
+            place: place.to_owned(),
+            id: id_or_number(chat.id, own.len()),
+            date: chat.date,
+            turns: chat.messages.into_iter().map(|turn| turn.role.says(turn.content)).collect(),
+        });
+        Ok(())
+    })?;
+    records::each(&part(QUESTIONS)?.path, |place, asked: Asked| {
+        let name = name(asked.history.as_ref());
+        let Some(lines) = histories.get_mut(&name) else {
+            let known: Vec<_> = histories.keys().map(String::as_str).collect();
+            let error = input::unknown("history", &name, &known);
+            let unnamed = asked.history.is_none().then(|| "missing key `history`".to_owned());
+            return Err(BadInput { cause: unnamed.unwrap_or(error.cause), ..error });
+        };
+        lines.questions.push((place.to_owned(), asked));
+        Ok(())
+    })?;
+
+    histories.into_iter().try_for_each(|(name, lines)| {
+        let place = lines.conversations[0].place.clone();
+        sink(place.clone(), &name, lines.resolve(&place)?)
+    })
+}
+
+fn name(history: Option<&Scalar>) -> String {
+    history.map_or(DEFAULT, |name| &name.0).to_lowercase()
+}
+
+fn id_or_number(id: Option<Scalar>, index: usize) -> String {
+    id.map_or_else(|| (index + 1).to_string(), |id| id.0)
+}
+
+impl Lines {
+    fn resolve(mut self, place: &str) -> Result<Content, BadInput> {
+        if self.conversations.iter().all(|chat| chat.date.is_some()) {
+            self.conversations.sort_by_key(|chat| chat.date.as_ref().map(When::unix_seconds));
+        }
+        let timeline = Timeline::new(place, self.conversations.into_iter())?;
+        let mut questions = Vec::new();
+        for (index, (place, asked)) in self.questions.into_iter().enumerate() {
+            let question = asked.resolve(index, &timeline).map_err(|error| error.at(&place))?;
+            questions.push((place, question));
+        }
+        timeline.with_questions(place, questions)
+    }
+}
+
+impl Asked {
+    fn resolve(self, index: usize, timeline: &Timeline) -> Result<Question, BadInput> {
+        let rubric = match (self.answer, self.unanswerable.unwrap_or(false)) {
+            (Some(gold), false) => Rubric::Answer(gold.0),
+            (None, true) => Rubric::Unanswerable,
+            (Some(_), true) => {
+                return Err(BadInput::new("an unanswerable question cannot have an `answer`"));
+            }
+            (None, false) => {
+                let error = BadInput::new("the question has no `answer`");
+                return Err(error.hint("give one, or add \"unanswerable\": true"));
+            }
+        };
+        let category = self.category.map(|category| category.0.to_lowercase());
+        if category.as_deref() == Some("all") {
+            let error = BadInput::new("`all` is what reports call every category together");
+            return Err(error.hint("give this one another name"));
+        }
+        let evidence: Vec<_> = self.evidence.into_iter().flatten().map(|id| id.0).collect();
+        Ok(Question {
+            id: id_or_number(self.id, index),
+            query: Query { text: self.question.trim().to_owned(), date: self.date },
+            slices: category.into_iter().collect(),
+            evidence: timeline.locate_all(&evidence)?,
+            outdated: Vec::new(),
+            rubric: seal(&rubric),
+            caveat: None,
+        })
+    }
+}

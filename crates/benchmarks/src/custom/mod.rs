@@ -1,0 +1,105 @@
+//! A user's own conversations and questions, each question with one gold answer or none.
+
+mod files;
+
+use memsweep_domain::Failure;
+use memsweep_domain::history::{Hit, Question};
+use memsweep_domain::job::Verdict;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::benchmark::{greedy, ruling, seal, unseal};
+use crate::load::Layout;
+use crate::text::{abstains, token_f1, words};
+use crate::{About, Benchmark, Check, Reporting, Share, metric, reply};
+
+pub(crate) struct Custom;
+
+static ABOUT: About = About {
+    name: "custom",
+    top_k: 20,
+    answer_prompts: &[("standard", include_str!("../../prompts/custom/standard.jinja"))],
+    judge_prompt: include_str!("../../prompts/custom/judge.jinja"),
+    answer_decoding: greedy(1024),
+    judge_decoding: greedy(1024),
+    has_rules: true,
+    metrics: &[metric::ACCURACY, metric::F1],
+    // This one first, to rank by, since it needs no evidence to be named.
+    retrieval_metrics: &[metric::GOLD_IN_CONTEXT, metric::EVIDENCE_RECALL],
+    reporting: Reporting::USUAL,
+    layout: Layout::Shared(files::read),
+    example_rubric: || seal(&Rubric::Answer("Oslo".into())),
+};
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Rubric {
+    Answer(String),
+    Unanswerable,
+}
+
+fn gold(rubric: &Value) -> Result<Option<String>, Failure> {
+    Ok(match unseal(rubric)? {
+        Rubric::Answer(gold) => Some(gold),
+        Rubric::Unanswerable => None,
+    })
+}
+
+impl Benchmark for Custom {
+    fn about(&self) -> &'static About {
+        &ABOUT
+    }
+
+    fn checks(&self, question: &str, rubric: &Value, answer: &str) -> Result<Vec<Check>, Failure> {
+        let gold = gold(rubric)?;
+        let variables = json!({
+            "question": question, "answer": answer,
+            "unanswerable": gold.is_none(), "gold": gold.unwrap_or_default(),
+        });
+        Ok(vec![Check::Ask { variables, passes_on: true }])
+    }
+
+    fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {
+        Ok(vec![match gold(rubric)? {
+            Some(gold) => format!("Does the answer give all of this one? {gold}"),
+            None => "Does the answer say that it does not know?".to_owned(),
+        }])
+    }
+
+    fn read_verdict(&self, reply: &str) -> Option<bool> {
+        reply::leading_verdict(reply)
+    }
+
+    fn apply_rules(&self, rubric: &Value, answer: &str) -> Result<Vec<Verdict>, Failure> {
+        let holds = |gold: &str| match words(gold) {
+            // As with `?` or an emoji.
+            none if none.trim().is_empty() => answer.contains(gold),
+            some => words(answer).contains(&some),
+        };
+        Ok(vec![match gold(rubric)? {
+            Some(gold) if holds(&gold) => ruling(true, "holds the gold answer"),
+            Some(_) => ruling(false, "lacks the gold answer"),
+            None if abstains(answer) => ruling(true, "abstains"),
+            None => ruling(false, "does not abstain"),
+        }])
+    }
+
+    fn score(
+        &self,
+        question: &Question,
+        answer: &str,
+        passed: &[bool],
+    ) -> Result<Vec<Option<Share>>, Failure> {
+        let f1 = gold(&question.rubric)?.map(|gold| Share::of_one(token_f1(answer, &gold)));
+        Ok(vec![metric::accuracy(passed)?[0], f1])
+    }
+
+    fn measure_retrieval(
+        &self,
+        question: &Question,
+        hits: &[Hit],
+    ) -> Result<Vec<Option<Share>>, Failure> {
+        let quoted = metric::quoted(gold(&question.rubric)?.as_slice(), hits);
+        Ok(vec![quoted, metric::recall(&question.evidence, hits)])
+    }
+}

@@ -1,0 +1,128 @@
+//! LongMemEval: 500 questions, each with a history of its own in which few sessions matter.
+
+mod files;
+
+use std::collections::HashSet;
+
+use memsweep_domain::Failure;
+use memsweep_domain::history::{Hit, Question, SessionId};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::benchmark::{greedy, seal, unseal};
+use crate::load::Layout;
+use crate::{About, Benchmark, Check, Metric, Reporting, Share, metric, reply};
+
+pub(crate) struct LongMemEval;
+
+static ABOUT: About = About {
+    name: "longmemeval",
+    top_k: 20,
+    answer_prompts: &[("standard", include_str!("../../prompts/longmemeval/standard.jinja"))],
+    judge_prompt: include_str!("../../prompts/longmemeval/judge.jinja"),
+    answer_decoding: greedy(1024),
+    judge_decoding: greedy(1024),
+    has_rules: false,
+    metrics: &[
+        metric::ACCURACY,
+        Metric::by_slice("task_averaged_accuracy"),
+        Metric::pooled("abstention_accuracy"),
+    ],
+    retrieval_metrics: &[
+        metric::EVIDENCE_RECALL,
+        Metric::of_sessions("recall_all@5"),
+        Metric::of_sessions("ndcg_any@5"),
+        Metric::of_sessions("recall_all@10"),
+        Metric::of_sessions("ndcg_any@10"),
+    ],
+    reporting: Reporting::USUAL,
+    layout: Layout::Shared(files::read),
+    example_rubric: || {
+        seal(&Rubric { gold: "Oslo".into(), question_type: Kind::MultiSession, abstention: false })
+    },
+};
+
+/// Each field is also a variable of the judge's template.
+#[derive(Serialize, Deserialize)]
+struct Rubric {
+    /// On a preference, what a good answer does. On an abstention, why there is no answer.
+    gold: String,
+    question_type: Kind,
+    abstention: bool,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Kind {
+    SingleSessionUser,
+    SingleSessionAssistant,
+    SingleSessionPreference,
+    MultiSession,
+    TemporalReasoning,
+    KnowledgeUpdate,
+}
+
+impl Benchmark for LongMemEval {
+    fn about(&self) -> &'static About {
+        &ABOUT
+    }
+
+    fn checks(&self, question: &str, rubric: &Value, answer: &str) -> Result<Vec<Check>, Failure> {
+        let mut variables = seal(&unseal::<Rubric>(rubric)?);
+        variables["question"] = question.into();
+        variables["answer"] = answer.into();
+        Ok(vec![Check::Ask { variables, passes_on: true }])
+    }
+
+    fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {
+        let Rubric { gold, question_type, abstention } = unseal(rubric)?;
+        let asked = match question_type {
+            _ if abstention => "Does the answer say that the question cannot be answered?",
+            Kind::SingleSessionPreference => "Does the answer use what is known of the user?",
+            _ => "Does the answer give all of this one?",
+        };
+        Ok(vec![format!("{asked} {gold}")])
+    }
+
+    fn read_verdict(&self, reply: &str) -> Option<bool> {
+        reply::leading_verdict(reply)
+    }
+
+    fn score(
+        &self,
+        question: &Question,
+        _: &str,
+        passed: &[bool],
+    ) -> Result<Vec<Option<Share>>, Failure> {
+        let Rubric { abstention, .. } = unseal(&question.rubric)?;
+        let judged = metric::accuracy(passed)?[0];
+        Ok(vec![judged, judged, judged.filter(|_| abstention)])
+    }
+
+    fn measure_retrieval(
+        &self,
+        question: &Question,
+        hits: &[Hit],
+    ) -> Result<Vec<Option<Share>>, Failure> {
+        let (Rubric { abstention, .. }, evidence) = (unseal(&question.rubric)?, &question.evidence);
+        if abstention || evidence.is_empty() {
+            return Ok(vec![None; ABOUT.retrieval_metrics.len()]);
+        }
+        let ranked = [5, 10].into_iter().flat_map(|depth| at_depth(evidence, hits, depth));
+        let ranked = ranked.map(|score| Some(Share::of_one(score)));
+        Ok([metric::recall(evidence, hits)].into_iter().chain(ranked).collect())
+    }
+}
+
+/// Whether the first `depth` sessions that the hits name hold all the evidence, and their NDCG.
+fn at_depth(evidence: &[SessionId], hits: &[Hit], depth: usize) -> [f64; 2] {
+    let mut seen = HashSet::new();
+    let sessions = hits.iter().flat_map(|hit| &hit.sessions).filter(|id| seen.insert(**id));
+    let found = (1..=depth).zip(sessions).filter(|(_, id)| evidence.contains(id));
+    let ranks: Vec<_> = found.map(|(rank, _)| rank).collect();
+    // As in the reference, the second rank is worth as much as the first.
+    let gain = |rank: usize| 1.0 / (rank.max(2) as f64).log2();
+    let gained = ranks.iter().fold(0.0, |sum, &rank| sum + gain(rank));
+    let ideal: f64 = (1..=evidence.len().min(depth)).map(gain).sum();
+    [(ranks.len() == evidence.len()).into(), gained / ideal]
+}

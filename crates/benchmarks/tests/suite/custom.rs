@@ -1,0 +1,91 @@
+//! A user's own sessions and questions.
+
+use memsweep_benchmarks::Selection;
+
+use crate::fixtures::{Data, hit, ids, refuses};
+
+const SESSIONS: &str = "sessions.jsonl";
+const QUESTIONS: &str = "questions.jsonl";
+
+/// The manual's example, so that it cannot go stale.
+fn example() -> Data {
+    let blocks = include_str!("../../../../docs/benchmarks.md").split("```jsonl\n").skip(1);
+    let data = Data::empty("custom");
+    for (file, block) in [SESSIONS, QUESTIONS].into_iter().zip(blocks) {
+        data.write(file, block.split_once("```").unwrap().0);
+    }
+    data
+}
+
+#[test]
+fn the_manuals_example_loads() {
+    let [history] = &example().histories()[..] else { panic!("one history") };
+    assert_eq!((&*history.name, history.sessions.len()), ("ada", 2));
+    assert_eq!(history.sessions[1].transcript(), "User: I moved to Oslo.\nAssistant: Welcome!");
+    let [first, second] = &history.questions[..] else { panic!("two questions") };
+    assert_eq!([&first.id, &second.id], ["1", "2"]);
+    assert_eq!((&first.evidence, &first.slices), (&ids(&[2]), &vec!["update".to_owned()]));
+    assert!(second.evidence.is_empty() && second.slices.is_empty());
+}
+
+#[test]
+fn nearly_every_key_may_be_left_out_or_null() {
+    let data = Data::empty("custom");
+    let session = r#"{"id": null, "messages": [{"role": "USER", "content": "Hi", "name": "x"}]}"#;
+    data.write(SESSIONS, [session; 2].join("\n"));
+    data.write(QUESTIONS, r#"{"question": "When?", "answer": 2022, "evidence": [2], "meta": {}}"#);
+    assert_eq!(data.histories()[0].name, "default");
+    assert_eq!(data.question(0).evidence, ids(&[2]));
+    assert!(data.told(0).contains("<reference>\n2022\n"));
+}
+
+#[test]
+fn sessions_go_by_date_only_if_all_have_one() {
+    let data = example();
+    data.replace(SESSIONS, "2025-03-01", "2025-12-01");
+    assert_eq!(data.question(0).evidence, ids(&[1]));
+    data.replace(SESSIONS, "\"2025-06-01\"", "null");
+    assert_eq!(data.question(0).evidence, ids(&[2]));
+}
+
+#[test]
+fn answers_are_ruled_on_and_scored() {
+    let data = example();
+    assert!(data.rules_pass(0, "In OSLO, now.") && !data.rules_pass(0, "Oslofjord"));
+    assert!(data.rules_pass(1, "Not mentioned.") && !data.rules_pass(1, "Rex"));
+    assert_eq!(data.scores(0, "Oslo, in Norway", true), [Some(1.0), Some(0.5)]);
+    assert_eq!(data.scores(1, "Rex", false), [Some(0.0), None]);
+    assert!(data.told(1).contains("not knowing") && !data.told(1).contains("<reference>"));
+    let hits = [hit("Lives in Oslo.", &[1])];
+    assert_eq!(data.retrieval(0, &hits), [Some(1.0), Some(0.0)]);
+    assert_eq!(data.retrieval(1, &hits), [None, None]);
+
+    data.replace(QUESTIONS, "Oslo", "🙂");
+    assert!(data.rules_pass(0, "🙂") && !data.rules_pass(0, "?"));
+}
+
+#[test]
+fn faults_are_refused_with_their_line() {
+    for (file, old, new, line, cause) in [
+        (SESSIONS, "\"move\"", "\"intro\"", 2, "`intro` is also in sessions.jsonl:1:1"),
+        (SESSIONS, "2025-06-01", "01/06/2025", 2, "date: `01/06/2025` is not a date"),
+        (SESSIONS, "assistant", "system", 2, "messages[1].role: unknown value `system`"),
+        (SESSIONS, "\"ada\", \"id\": \"intro\"", "\"bo\"", 1, "the history has no questions"),
+        (QUESTIONS, "evidence", "evidance", 1, "did you mean `evidence`?"),
+        (QUESTIONS, "\"move\"", "\"moved\"", 1, "names session `moved`, which is missing"),
+        (QUESTIONS, "\"ada\"", "\"adda\"", 1, "unknown history `adda`; did you mean `ada`?"),
+        (QUESTIONS, "\"history\": \"ada\", ", "", 1, "missing key `history`"),
+        (QUESTIONS, "\"Oslo\"", "[\"Oslo\"]", 1, "answer: expected text or a number"),
+        (QUESTIONS, "\"Oslo\"", "\" \"", 1, "answer: the text is empty"),
+        (QUESTIONS, "update", "All", 1, "`all` is what reports call"),
+        (QUESTIONS, "true", "false", 2, "the question has no `answer`"),
+        (QUESTIONS, "true", "true, \"answer\": 1", 2, "cannot have an `answer`"),
+        (QUESTIONS, "true", "true, \"id\": 1", 2, "two questions have the id `1`"),
+    ] {
+        refuses(example().replace(file, old, new), &format!("{file}:{line}:"), cause);
+    }
+    refuses(example().write(SESSIONS, r#"{"messages": []}"#), SESSIONS, "has no messages");
+    refuses(example().rename(QUESTIONS, ".gone"), "", "`questions.jsonl` is missing");
+    let error = example().select(SESSIONS, &Selection::default()).unwrap_err();
+    assert_eq!(error, "sessions.jsonl: is a file, but this benchmark's data is a folder");
+}
