@@ -65,7 +65,11 @@ const operations = {
 
   async store({ messages, key, time }) {
     clockOffset = time === null ? 0 : time - realNow();
-    await plugin.store(messages, { agentId: "main", sessionId: key, sessionKey: `agent:main:${key}` });
+    await plugin.store(messages, {
+      agentId: "main",
+      sessionId: key,
+      sessionKey: `agent:main:${key}`,
+    });
   },
 
   // Reads from the service behind a plugin, for what the plugin itself does not offer.
@@ -75,7 +79,8 @@ const operations = {
       headers: { "Content-Type": "application/json", ...headers },
       body: JSON.stringify(body),
     });
-    if (!response.ok) throw new Error(`HTTP ${response.status}: ${(await response.text()).slice(0, 300)}`);
+    if (!response.ok)
+      throw new Error(`HTTP ${response.status}: ${(await response.text()).slice(0, 300)}`);
     return await response.json();
   },
 
