@@ -79,8 +79,10 @@ fn both_speakers_reach_every_system_and_no_part_of_the_key_does() {
     let writers: [(_, fn(&Project)); 3] =
         [("memora", write_memora), ("atlas", write_atlas), ("subtlememory", write_subtlememory)];
     for (benchmark, write) in writers {
-        let local =
-            memsweep_systems::all().iter().map(|system| system.about()).filter(|s| !s.hosted);
+        let local = memsweep_systems::all()
+            .iter()
+            .map(|system| system.about())
+            .filter(|s| !s.hosted && !s.bridged);
         for system in local.map(|system| system.name) {
             if (benchmark, system) == ("atlas", "oracle") {
                 continue;

@@ -47,7 +47,7 @@ fn measure(system: &str, benchmark: &str, flags: &str) -> Option<Value> {
     let written = rows.iter().find(|row| row["stage"] == "inject" && row["model"] == "p/writer");
     let booked = books["models"]["writer"]["chat"].as_u64().unwrap_or(0);
     assert_eq!(written.map_or(Some(0), |row| row["calls"].as_u64()), Some(booked));
-    assert!(!report["notes"].to_string().contains("nothing"), "{}", report["notes"]);
+    assert!(!report["notes"].to_string().contains("Warning"), "{}", report["notes"]);
     Some(report)
 }
 

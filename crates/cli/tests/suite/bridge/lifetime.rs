@@ -65,7 +65,7 @@ fn a_child_that_raises_crashes_hangs_or_garbles_costs_its_own_job_only() {
         ("crash", "it ended (exit status: 7)"),
         ("hang", "no reply within its `timeout` of 8s"),
         ("garble", "{not json\", and no object with `id` 3"),
-        ("link", "its state cannot be copied: `link` is a link"),
+        ("link", "its state cannot be copied: `state/link` is a link"),
     ];
     let table = |(fault, _)| {
         let table = system(&project, "Faulty", &format!("fault = '{fault}', when = 'bakery'"));

@@ -47,6 +47,11 @@ fn a_cluster_gives_what_one_process_gives_in_any_start_order() {
         for row in report["breakdown"].as_array_mut().unwrap() {
             row.as_object_mut().unwrap().retain(|figure, _| !figure.ends_with("_seconds"));
         }
+        for board in report["leaderboards"].as_array_mut().unwrap() {
+            for entry in board["systems"].as_array_mut().unwrap() {
+                entry.as_object_mut().unwrap().retain(|figure, _| !figure.contains("seconds"));
+            }
+        }
         report
     });
     assert_eq!(ours, theirs);
