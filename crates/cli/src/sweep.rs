@@ -123,10 +123,13 @@ fn apply(flags: SweepFlags, sweep: &mut Sweep, source: &mut Source) -> Result<()
     let new = |name| SystemTable { name, ..SystemTable::default() };
     choose(&mut sweep.systems, &flags.system, |table| (&table.name, table.label.as_ref()), new);
     for table in &mut sweep.systems {
-        replace(&mut table.top_k, &flags.top_k);
+        let known = memsweep_systems::find(&table.name);
+        let access = known.map_or(Access::Ranked, |system| system.about().access);
+        if access == Access::Ranked {
+            replace(&mut table.top_k, &flags.top_k);
+        }
         // The oracle and the floor have no memory of their own to read back.
-        let access = memsweep_systems::find(&table.name).map(|system| system.about().access);
-        if !matches!(access, Ok(Access::Evidence | Access::Nothing)) {
+        if !matches!(access, Access::Evidence | Access::Nothing) {
             replace(&mut table.settings, &flags.setting);
         }
     }

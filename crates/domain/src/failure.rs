@@ -50,6 +50,21 @@ crate::words! {
     }
 }
 
+impl Reason {
+    /// Whether it can be down to the question itself, and so come back however often it is run.
+    pub fn may_last(self) -> bool {
+        matches!(
+            self,
+            Self::ContextLength
+                | Self::RequestTooLarge
+                | Self::ContentFilter
+                | Self::EmptyReply
+                | Self::CutOff
+                | Self::UnreadableVerdict
+        )
+    }
+}
+
 /// Why a job stopped short of a result. It is never a score.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{reason}: {detail}")]

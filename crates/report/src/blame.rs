@@ -41,7 +41,7 @@ pub(crate) struct Course {
 /// What the two contexts show, whatever was answered.
 #[derive(Clone, Copy)]
 struct Contexts {
-    /// Something was kept of every evidence session.
+    /// Something was kept of every evidence session, or the system cannot say.
     kept_of_each: bool,
     /// The search found something of each, or cannot say.
     found_of_each: bool,
@@ -125,12 +125,15 @@ impl Contexts {
             history.question(search).evidence.iter().all(|session| sessions.contains(session))
         };
         let texts: HashSet<_> = found.iter().map(|hit| &hit.text).collect();
+        let was_found = |hit: &Hit| {
+            texts.contains(&hit.text) || found.iter().any(|it| it.text.contains(&hit.text))
+        };
         let system = history.system(search);
         let cannot_say = !system.has_context() || (!system.can.provenance && !found.is_empty());
         Ok(Some(Self {
-            kept_of_each: of_each(&kept),
+            kept_of_each: of_each(&kept) || kept.iter().any(|hit| hit.sessions.is_empty()),
             found_of_each: cannot_say || of_each(found),
-            found_all: kept.iter().all(|hit| texts.contains(&hit.text)),
+            found_all: kept.iter().all(was_found),
         }))
     }
 }

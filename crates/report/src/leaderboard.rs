@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use memsweep_benchmarks::OverHorizons;
 use memsweep_domain::job::Stage;
-use memsweep_domain::plan::{Access, Setting};
+use memsweep_domain::plan::{Access, Plan, Setting};
 use serde::Serialize;
 
 use crate::breakdown::{By, Row};
@@ -34,7 +34,7 @@ pub(crate) struct Entry {
     pub(crate) figure: Figure,
     /// The best and the worst place that the significant differences leave it.
     pub(crate) rank: Option<[usize; 2]>,
-    /// Injecting, searching and answering, without reuse. Judging is the benchmark's cost.
+    /// Injecting, searching and answering once, without reuse. Judging is the benchmark's cost.
     pub(crate) usd: Option<f64>,
     /// The median search plus the median answer.
     seconds: Option<f64>,
@@ -53,7 +53,7 @@ pub(crate) struct Pair {
     pub(crate) difference: Difference,
 }
 
-pub(crate) fn all(series: &[Series<'_>], costs: &[Row]) -> Vec<Leaderboard> {
+pub(crate) fn all(plan: &Plan, series: &[Series<'_>], costs: &[Row]) -> Vec<Leaderboard> {
     let ranked = series.iter().filter(|s| s.is_headline && s.system.setting == Setting::Search);
     let mut boards = Vec::new();
     for all in ranked.collect_vec().chunk_by(|a, b| std::ptr::eq(a.benchmark, b.benchmark)) {
@@ -62,7 +62,7 @@ pub(crate) fn all(series: &[Series<'_>], costs: &[Row]) -> Vec<Leaderboard> {
         for horizon in horizons.into_iter().map(Some).chain(pools.then_some(None)) {
             for reader in all.iter().map(|series| series.reader).unique_by(|r| r.map(|r| &r.name)) {
                 let rivals = all.iter().copied().filter(|series| series.reader == reader);
-                boards.push(Leaderboard::new(&rivals.collect_vec(), horizon, costs));
+                boards.push(Leaderboard::new(plan, &rivals.collect_vec(), horizon, costs));
             }
         }
     }
@@ -73,9 +73,10 @@ pub(crate) fn all(series: &[Series<'_>], costs: &[Row]) -> Vec<Leaderboard> {
 }
 
 impl Leaderboard {
-    fn new(rivals: &[&Series<'_>], horizon: Option<&str>, costs: &[Row]) -> Self {
+    fn new(plan: &Plan, rivals: &[&Series<'_>], horizon: Option<&str>, costs: &[Row]) -> Self {
         let score = |entry: &Entry| entry.figure.value.unwrap_or(-1.0);
-        let entries = rivals.iter().map(|series| (*series, Entry::new(series, horizon, costs)));
+        let entries =
+            rivals.iter().map(|series| (*series, Entry::new(plan, series, horizon, costs)));
         let entries =
             entries.sorted_by(|(_, a), (_, b)| score(b).total_cmp(&score(a))).collect_vec();
         let mut pairs = Vec::new();
@@ -130,7 +131,7 @@ impl Leaderboard {
 }
 
 impl Entry {
-    fn new(series: &Series<'_>, horizon: Option<&str>, costs: &[Row]) -> Self {
+    fn new(plan: &Plan, series: &Series<'_>, horizon: Option<&str>, costs: &[Row]) -> Self {
         let (system, reader) = (series.system, series.reader.map(|reader| &reader.name));
         let embedder = system.setup.embedder().map(|model| model.name.to_string());
         let is_own = |row: &&Row| {
@@ -145,15 +146,19 @@ impl Entry {
         };
         let own = costs.iter().filter(is_own).collect_vec();
         let medians = own.iter().filter_map(|row| Some(row.question_seconds?.p50));
+        let once = |row: &&Row| {
+            let times = if row.stage >= Some(plan.repeat_from) { plan.repeats } else { 1 };
+            Some(row.usd_without_reuse? / f64::from(times))
+        };
         let figure = Figure::of(series, &series.at(horizon));
         Self {
             system: system.label.clone(),
             access: system.access,
             agent: system.is_agent(),
             rank: None,
-            usd: figure.value.and(own.iter().map(|row| row.usd_without_reuse).sum()),
+            usd: figure.value.and(own.iter().map(once).sum()),
             // Medians cannot be pooled.
-            seconds: horizon.and(medians.reduce(|a, b| a + b)),
+            seconds: horizon.and(figure.value).and(medians.reduce(|a, b| a + b)),
             on_usd_frontier: false,
             on_seconds_frontier: false,
             figure,

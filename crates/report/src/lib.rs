@@ -116,7 +116,10 @@ pub fn render(ledger: &Ledger, sweep: &str, view: &View) -> Result<Rendered, Err
             let text = match format {
                 Format::Text => page::text::write(page::blocks(&report, *full)),
                 Format::Markdown => page::markdown::write(page::blocks(&report, *full)),
-                Format::Latex => page::latex::write(page::blocks(&report, true)),
+                Format::Latex => page::latex::write(
+                    page::blocks(&report, true),
+                    notes::extent(&revision.plan).as_slice(),
+                ),
                 Format::Html => html::write(ledger, &revision, &report)?,
                 Format::Csv => csv::write(&report),
                 Format::Json => json(&report),
@@ -176,7 +179,7 @@ impl Report {
         let stopped_early = !plan.runs(natural_end);
         let (series, breakdown) = (marks.finish(), breakdown.finish());
         let (scores, leaderboards) =
-            (scores::by_horizon(&series), leaderboard::all(&series, &breakdown));
+            (scores::by_horizon(&series), leaderboard::all(plan, &series, &breakdown));
         let (agreement, stray_labels) = judging.finish(plan)?;
         let waterfall = waterfall.finish(plan);
         let notes = [

@@ -91,11 +91,7 @@ impl Notes {
         stopped_early: bool,
         provenance: &Provenance,
     ) -> Vec<String> {
-        let mut notes: Vec<_> =
-            plan.note.iter().cloned().chain(plan.sampling.map(sampled)).collect();
-        if plan.pilot {
-            notes.push("Pilot: a few questions, run to measure cost. It is not a score.".into());
-        }
+        let mut notes: Vec<_> = plan.note.iter().cloned().chain(extent(plan)).collect();
         for (name, model) in provenance.models.iter().filter(|(_, model)| model.hosts.len() > 1) {
             let hosts = model.hosts.iter().map(|(host, calls)| format!("{host} ({calls} calls)"));
             notes.push(format!(
@@ -135,6 +131,12 @@ impl Notes {
         }
         notes
     }
+}
+
+/// Says so if the figures are not of the whole benchmark.
+pub(crate) fn extent(plan: &Plan) -> Option<String> {
+    let pilot = || "Pilot: a few questions, run to measure cost. It is not a score.".to_owned();
+    plan.pilot.then(pilot).or(plan.sampling.map(sampled))
 }
 
 fn sampled(Sampling { limit, seed, smoke }: Sampling) -> String {
@@ -185,7 +187,7 @@ pub(crate) fn about_statistics(scores: &[Score], boards: &[Leaderboard]) -> Vec<
     let pairs = boards.iter().flat_map(|board| &board.pairs);
     let (tests, uneven) = (pairs.clone().count(), pairs.filter(|pair| pair.left_out > 0).count());
     let notes = [
-        (used(Method::ClusteredT), "Brackets are 95% t-intervals, clustered by history.".to_owned()),
+        (used(Method::ClusteredT), "Intervals are 95% t-intervals, clustered by history.".to_owned()),
         (
             used(Method::Bootstrap),
             format!("Headline intervals are the paper's: {RESAMPLES} resamples of questions within main slices, seed {SEED}. They ignore that questions share histories."),
@@ -196,7 +198,7 @@ pub(crate) fn about_statistics(scores: &[Score], boards: &[Leaderboard]) -> Vec<
         ),
         (
             tests > 0,
-            format!("A rank such as 1-3 is a tie. Systems are compared on the questions scored on both sides, with Holm's correction over {tests} pairs."),
+            format!("A rank such as 1-3 is a tie. Systems are compared on the questions scored on both sides, with Holm's correction over {tests} {}.", if tests == 1 { "pair" } else { "pairs" }),
         ),
         (uneven > 0, format!("{uneven} of those pairs leave out questions that only one side has a score for.")),
     ];

@@ -55,8 +55,8 @@ type Position = ([usize; 3], usize, (Depth, String));
 struct Tally {
     correct_if: &'static str,
     answers: usize,
-    /// Each with its history.
-    courses: Vec<(usize, Course)>,
+    /// Each with its history and question.
+    courses: Vec<([usize; 2], Course)>,
 }
 
 #[derive(Default)]
@@ -78,7 +78,7 @@ impl Waterfall {
                 let tally = self.0.entry((board, cell.system, (depth, slice.to_owned())));
                 let tally = tally.or_insert(Tally { correct_if, answers: 0, courses: Vec::new() });
                 tally.answers += 1;
-                tally.courses.extend(course.map(|course| (history.index, course)));
+                tally.courses.extend(course.map(|course| ([history.index, cell.question], course)));
             }
         }
         Ok(())
@@ -113,25 +113,26 @@ impl Waterfall {
 }
 
 /// How many have all three scores, and the two rates among those.
-fn rates(courses: &[(usize, Course)]) -> (usize, [Rate; 2]) {
-    let all_three = |&(history, it): &(usize, Course)| {
-        Some((history, [it.oracle?, it.readback?, it.missed_at.is_none()]))
+fn rates(courses: &[([usize; 2], Course)]) -> (usize, [Rate; 2]) {
+    let all_three = |&(question, it): &([usize; 2], Course)| {
+        Some((question, [it.oracle?, it.readback?, it.missed_at.is_none()]))
     };
     let scored = courses.iter().filter_map(all_three).collect_vec();
     let rate = |step: usize| {
         let reached = scored.iter().filter(|(_, correct)| correct[..step].iter().all(|it| *it));
-        let observe = |&(history, correct): &(usize, [bool; 3])| Observation {
-            value: correct[step].into(),
-            weight: 1.0,
-            history,
-            stratum: 0,
+        let reached = reached.map(|(question, correct)| (*question, correct[step])).collect_vec();
+        let passes = |answers: &[([usize; 2], bool)]| answers.iter().filter(|it| it.1).count();
+        // A question's repeats are one observation, or they would narrow the interval.
+        let observe = |repeats: &[([usize; 2], bool)]| {
+            let (weight, [history, _]) = (repeats.len() as f64, repeats[0].0);
+            Observation { value: passes(repeats) as f64 / weight, weight, history, stratum: 0 }
         };
-        let reached = reached.map(observe).collect_vec();
-        let value = (!reached.is_empty()).then(|| percent(stats::mean(&reached)));
+        let questions = reached.chunk_by(|a, b| a.0 == b.0).map(observe).collect_vec();
+        let value = (!reached.is_empty()).then(|| percent(stats::mean(&questions)));
         Rate {
             value,
-            ci95: value.map(|_| stats::of_score(&reached, Method::ClusteredT).ends.map(percent)),
-            count: reached.iter().filter(|o| o.value > 0.0).count(),
+            ci95: value.map(|_| stats::of_score(&questions, Method::ClusteredT).ends.map(percent)),
+            count: passes(&reached),
             of: reached.len(),
         }
     };
@@ -148,7 +149,7 @@ mod tests {
             let readback = q < or || (o..o + r - or).contains(&q);
             let correct = q < ora || (or..or + a - ora).contains(&q);
             let missed_at = (!correct).then_some(Step::Undecided);
-            (q % 10, Course { oracle: Some(q < o), readback: Some(readback), missed_at })
+            ([q % 10, q], Course { oracle: Some(q < o), readback: Some(readback), missed_at })
         };
         rates(&(0..1522).map(course).collect_vec())
             .1
@@ -162,8 +163,20 @@ mod tests {
     }
 
     #[test]
+    fn repeats_do_not_narrow_an_interval() {
+        let interval = |repeats: usize| {
+            let course = |n: usize| {
+                let missed_at = (n < repeats).then_some(Step::NotUsed);
+                ([0, n / repeats], Course { oracle: Some(true), readback: Some(true), missed_at })
+            };
+            rates(&(0..4 * repeats).map(course).collect_vec()).1.map(|rate| rate.ci95)
+        };
+        assert_eq!(interval(10), interval(1));
+    }
+
+    #[test]
     fn a_rate_of_nothing_has_no_value() {
-        let course = |oracle| (0, Course { oracle, readback: Some(true), missed_at: None });
+        let course = |oracle| ([0; 2], Course { oracle, readback: Some(true), missed_at: None });
         let (scored, rates) = rates(&[course(Some(false)), course(None)]);
         assert_eq!((scored, rates.map(|rate| rate.value)), (1, [None, None]));
     }

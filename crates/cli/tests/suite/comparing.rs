@@ -169,6 +169,11 @@ fn the_gate_fails_on_a_drop_and_never_passes_an_outage() {
         is_down.store(true, Ordering::Relaxed);
     }
     assert_eq!(["n@1 n@2 --margin 100", "n@2 n@3"].map(gate), [3, 3]);
+    // What was scored before is kept, so only the new system meets the outage.
+    project.edit("s.toml", "version = 3", "version = 1");
+    project.run("run s.toml --system bm25,no-context").exits(3);
+    assert_eq!(["n@1 n@4", "n@4 n@4", "n@1 n@4:bm25", "s@4:bm25 s@2"].map(gate), [3, 3, 0, 2]);
+    assert!(project.run("compare s@1 s@3").stdout.contains("B: Limited run"));
     let compared = project.run("compare n@1 n@2 --format json").exits(0).json();
     assert_eq!(
         (&compared["rows"][0]["became_unscored"], &compared["rows"][0]["overall"]),

@@ -11,7 +11,7 @@ use crate::page::{Block, Cell, figures, section};
 const MOST_FLIPS: usize = 5;
 
 pub(super) fn blocks(comparison: &Comparison) -> Vec<Block> {
-    let Comparison { a, b, margin, rows, differences, .. } = comparison;
+    let Comparison { a, b, margin, rows, differences, outages, notes, .. } = comparison;
     let mut blocks = vec![Block::Heading(format!("A is {a}, B is {b}"))];
     for row in rows {
         let name = |it: &Contestant| {
@@ -45,6 +45,11 @@ pub(super) fn blocks(comparison: &Comparison) -> Vec<Block> {
     let mut outcome =
         vec![format!("{drops} of {} scores dropped by more than {margin} points.", rows.len())];
     outcome.extend(
+        (*outages > 0)
+            .then(|| format!("Failed or stopped jobs left {outages} of B's rows unscored.")),
+    );
+    outcome.extend(notes.iter().cloned());
+    outcome.extend(
         comparison
             .incomplete
             .then(|| "B lacks scores, so it cannot be said to be no worse.".to_owned()),
@@ -76,7 +81,7 @@ fn remarks(row: &Row) -> Vec<String> {
     }];
     for (count, why) in [
         (row.became_unscored, "became unscored in B"),
-        (row.missing, "are not in B, or not with the same words and key"),
+        (row.missing, "are not scored in B with the same words and key"),
         (row.only_in_b, "are scored in B alone"),
     ] {
         remarks.extend((count > 0).then(|| format!("Left out: {count} {why}.")));

@@ -18,9 +18,9 @@ use serde::Serialize;
 
 use self::side::Side;
 use crate::difference::{self, Difference, Paired};
-use crate::marks::{self, Depth, Part, Series};
+use crate::marks::{self, Depth, Mark, Part, Series};
 use crate::page::{self, system_name};
-use crate::{FORMAT_VERSION, Rendered};
+use crate::{FORMAT_VERSION, Rendered, notes};
 
 /// What is set against a baseline, and how.
 #[derive(Debug, Clone)]
@@ -41,8 +41,12 @@ struct Comparison {
     margin: f64,
     /// Some score dropped by more than the margin.
     regressed: bool,
-    /// B lacks a score that A has, or nothing could be compared.
+    /// B lacks a score that A has or had an outage, or nothing could be compared.
     incomplete: bool,
+    /// B's rows that a provider, a system or a stop left unscored, whether or not A has them.
+    outages: usize,
+    /// What has to be said of either side's figures.
+    notes: Vec<String>,
     rows: Vec<Row>,
     differences: Vec<setup::Differs>,
 }
@@ -61,7 +65,7 @@ struct Row {
     slices: BTreeMap<String, Difference>,
     /// Scored in A, and failed or pending in B.
     became_unscored: usize,
-    /// Scored in A, and not asked in B, or not in the same words with the same key.
+    /// Scored in A, and not asked in B, no longer applicable there, or not in the same words with the same key.
     missing: usize,
     /// Scored in B alone.
     only_in_b: usize,
@@ -69,7 +73,7 @@ struct Row {
     flipped: Vec<Flip>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, PartialEq)]
 struct Contestant {
     system: String,
     answer_model: Option<String>,
@@ -95,7 +99,7 @@ pub(crate) fn compare(
         return Err(BadInput::new("a margin is from 0 to 100 points").at("--margin").into());
     }
     let (a, b) = (Side::find(ledger, baseline)?, Side::find(ledger, other)?);
-    let (of_a, of_b) = (a.headlines(ledger, &b)?, b.headlines(ledger, &a)?);
+    let ((of_a, _), (of_b, outages)) = (a.headlines(ledger, &b)?, b.headlines(ledger, &a)?);
     let lineup = lineup::pairs(&of_a, &of_b);
     if lineup.iter().all(|(_, b)| b.is_none()) && (!of_b.is_empty() || of_a.is_empty()) {
         let error = BadInput::new(format!(
@@ -119,8 +123,14 @@ pub(crate) fn compare(
         margin: *margin,
         regressed: rows.iter().any(|row| row.drops_beyond(*margin)),
         incomplete: rows.iter().any(|row| row.became_unscored + row.missing > 0)
-            || lineup.iter().any(never_ran)
+            || outages > 0
+            || of_b.iter().any(has_no_score)
             || rows.iter().all(|row| row.overall.is_none()),
+        outages,
+        notes: [("A", &a), ("B", &b)]
+            .iter()
+            .filter_map(|(side, it)| Some(format!("{side}: {}", notes::extent(&it.revision.plan)?)))
+            .collect(),
         differences: setup::differences([&a.revision, &b.revision], &lineup),
         rows,
     };
@@ -128,7 +138,7 @@ pub(crate) fn compare(
         Format::Json => crate::json(&comparison),
         Format::Text => page::text::write(layout::blocks(&comparison)),
         Format::Markdown => page::markdown::write(layout::blocks(&comparison)),
-        Format::Latex => page::latex::write(layout::blocks(&comparison)),
+        Format::Latex => page::latex::write(layout::blocks(&comparison), &comparison.notes),
         Format::Csv | Format::Html => {
             let error = BadInput::new(format!("a comparison cannot be written as {format}"));
             return Err(error
@@ -140,11 +150,9 @@ pub(crate) fn compare(
     Ok(Rendered { text, has_unscored: comparison.incomplete, regressed: comparison.regressed })
 }
 
-/// An outage of two nights leaves nothing that "became" unscored, and must not pass either.
-fn never_ran((_, b): &(&Series<'_>, Option<&Series<'_>>)) -> bool {
-    let marks = || b.iter().flat_map(|series| &series.marks);
-    marks().any(|mark| matches!(mark.part, Part::Unscored))
-        && marks().all(|mark| mark.part.share().is_none())
+fn has_no_score(Series { marks, .. }: &Series<'_>) -> bool {
+    marks.iter().any(|mark| matches!(mark.part, Part::Unscored))
+        && marks.iter().all(|mark| mark.part.share().is_none())
 }
 
 impl Row {
@@ -156,8 +164,10 @@ impl Row {
         let became_unscored = scored_in_a()
             .filter(|(_, b)| b.is_some_and(|b| matches!(b.part, Part::Unscored)))
             .count();
-        // A setting that cannot serve a question, as the oracle may not, has lost nothing.
-        let missing = scored_in_a().filter(|(_, b)| b.is_none()).count();
+        // Another system may be unable to serve a question, as the oracle may. The same one has lost it.
+        let is_same = b.is_some_and(|b| Contestant::from(b) == a.into());
+        let is_lost = |b: &Mark<'_>| is_same && matches!(b.part, Part::NotApplicable);
+        let missing = scored_in_a().filter(|(_, b)| b.is_none_or(is_lost)).count();
 
         let of_main = |pair: &Paired<'_>| {
             marks::slices(&pair.question.slices)

@@ -49,7 +49,7 @@ fn facts(
         let histories = variant.histories.iter().filter(|h| h.horizon == horizon).collect_vec();
         (
             horizon.to_owned(),
-            format!("{} histories, {:.12}", histories.len(), Key::of("data", &histories)),
+            format!("{:.12} (histories: {})", Key::of("data", &histories), histories.len()),
         )
     };
     let mut facts = BTreeMap::new();

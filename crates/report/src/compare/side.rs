@@ -8,7 +8,7 @@ use memsweep_domain::{BadInput, input};
 use memsweep_store::{Error, Ledger, Revision};
 
 use crate::marks::{Marks, Series};
-use crate::trace;
+use crate::trace::{self, Trace};
 
 pub(super) struct Side {
     pub(super) revision: Revision,
@@ -63,25 +63,37 @@ impl Side {
         Err(error.into())
     }
 
-    /// Its headline series. If only the other side names a system, it is meant on this one too.
+    /// If only the other side names a system, it is meant on this one too. Another sweep need not
+    /// have it, but another revision that lacks it has lost it.
+    fn wanted(&self, other: &Self) -> Result<Option<String>, BadInput> {
+        let (None, Some(theirs)) = (&self.system, &other.system) else {
+            return Ok(self.system.clone());
+        };
+        let found = system_of(&self.revision.plan, theirs);
+        if found.is_err() && self.revision.plan.name == other.revision.plan.name {
+            let error = BadInput::new(format!("`{self}` has no system `{theirs}`"));
+            return Err(error.hint("name a system on each side, as in SWEEP:SYSTEM"));
+        }
+        Ok(found.ok())
+    }
+
+    /// Its headline series, and how many of their rows an outage left unscored.
     pub(super) fn headlines<'a>(
         &'a self,
         ledger: &'a Ledger,
         other: &Self,
-    ) -> Result<Vec<Series<'a>>, Error> {
-        let theirs = other.system.as_ref().and_then(|it| system_of(&self.revision.plan, it).ok());
-        let wanted = self.system.clone().or(theirs);
-        let mut marks = Marks::default();
+    ) -> Result<(Vec<Series<'a>>, usize), Error> {
+        let wanted = self.wanted(other)?;
+        let is_wanted = |system| wanted.as_ref().is_none_or(|it| *it == name(system));
+        let (mut marks, mut outages) = (Marks::default(), 0);
         for history in trace::histories(ledger, &self.revision) {
-            marks.add(&history?)?;
+            let history = history?;
+            marks.add(&history)?;
+            let traces = history.traces.iter().filter(|trace| is_wanted(history.system(trace)));
+            outages += traces.filter_map(Trace::fault).filter(|it| !it.reason.may_last()).count();
         }
-        let is_wanted =
-            |series: &Series<'_>| wanted.as_ref().is_none_or(|it| *it == name(series.system));
-        Ok(marks
-            .finish()
-            .into_iter()
-            .filter(|series| series.is_headline && is_wanted(series))
-            .collect())
+        let series = marks.finish().into_iter();
+        Ok((series.filter(|it| it.is_headline && is_wanted(it.system)).collect(), outages))
     }
 }
 

@@ -160,6 +160,12 @@ function step(event) {
   event.target[next]?.focus();
 }
 
+/** Only the button that last had the focus is a stop for Tab, so one Tab leaves the list. */
+function rove({ target, currentTarget: list }) {
+  for (const stop of list.querySelectorAll("[tabindex='0']")) stop.tabIndex = -1;
+  target.tabIndex = 0;
+}
+
 export function explorer(data, board) {
   const horizons = horizonsOf(data.report, board);
   const questions = data.questions.filter(
@@ -184,7 +190,7 @@ export function explorer(data, board) {
   const sides = () => [columns[state.a], columns[state.b]];
 
   const count = html("p", { class: "soft", role: "status" });
-  const list = html("div", { class: "questions", keydown: step });
+  const list = html("div", { class: "questions", keydown: step, focusin: rove });
   const pane = html("article", { "aria-label": "The open question" }, soft("Choose a question."));
 
   async function open(question) {
@@ -200,7 +206,12 @@ export function explorer(data, board) {
       button.setAttribute("aria-current", true);
       open(question);
     };
-    const attributes = { type: "button", click, "aria-current": question === state.open };
+    const attributes = {
+      type: "button",
+      tabindex: -1,
+      click,
+      "aria-current": question === state.open,
+    };
     const button = html(
       "button",
       attributes,
@@ -219,7 +230,7 @@ export function explorer(data, board) {
       showFrom(found, start + PAGE_SIZE).focus();
     };
     if (found.length > start + PAGE_SIZE)
-      list.append(html("button", { type: "button", click }, "Show more"));
+      list.append(html("button", { type: "button", tabindex: -1, click }, "Show more"));
     return items[0];
   }
 
@@ -235,13 +246,18 @@ export function explorer(data, board) {
     );
     count.textContent = `${found.length} of ${questions.length} questions`;
     list.replaceChildren();
-    showFrom(found, 0);
+    showFrom(found, 0)?.setAttribute("tabindex", 0);
     if (state.open && ("a" in change || "b" in change)) open(state.open);
   }
 
   const filter = (label, field, names) =>
     menu(label, ["any", ...names], (at) => update({ [field]: names[at - 1] ?? null }));
   const input = (event) => update({ text: event.target.value });
+  const keydown = (event) => {
+    if (!["ArrowDown", "Enter"].includes(event.key)) return;
+    event.preventDefault();
+    list.firstElementChild?.focus();
+  };
   const isFiner = (slice) => slice.includes(":");
   const slices = unique(questions.flatMap((it) => it.slices)).toSorted(
     (a, b) => isFiner(a) - isFiner(b) || a.localeCompare(b),
@@ -253,13 +269,17 @@ export function explorer(data, board) {
       "label",
       {},
       "Words or id (press /)",
-      html("input", { type: "search", name: "words", input }),
+      html("input", { type: "search", name: "words", input, keydown }),
     ),
     filter("In slice", "slice", slices),
     filter("History", "history", unique(questions.map((it) => it.history))),
     menu("Outcome", Object.keys(OUTCOMES), (at) => update({ outcome: Object.keys(OUTCOMES)[at] })),
-    menu("System A", systems, (a) => update({ a }), state.a),
-    menu("System B", systems, (b) => update({ b }), state.b),
+    html(
+      "div",
+      { class: "pair" },
+      menu("System A", systems, (a) => update({ a }), state.a),
+      menu("System B", systems, (b) => update({ b }), state.b),
+    ),
   );
   update({});
   const about = `Scores are of ${words(board.metric)}, from 0 to 1.`;

@@ -48,7 +48,7 @@ function heading({ report }) {
         .filter(Boolean)
         .join(" · "),
       " · ",
-      html("a", { href: "#notes" }, `${report.notes.length} notes`),
+      html("a", { href: "#notes" }, "notes"),
     ),
     ...[...unscored, ...warnings].map((text) => html("p", { class: "alert" }, text)),
   ];
@@ -72,8 +72,11 @@ function start(data) {
     { class: "board" },
     !boards.length && section("No scores", "The sweep has ranked nothing."),
   );
-  const show = (index) =>
+  const show = (index) => {
     shown.replaceChildren(...SECTIONS.map((draw) => draw(data, boards[index])).filter(Boolean));
+    const halves = [...shown.querySelectorAll(".half")];
+    if (halves.length % 2) halves.at(-1).classList.remove("half");
+  };
   const name = (board) =>
     `${board.benchmark}, ${board.horizon}: ${board.answer_model ?? "retrieval"}`;
   const list = (items) =>

@@ -37,7 +37,8 @@ export function horizonsOf(report, board) {
 }
 
 export function leaderboard(_, board) {
-  const floor = board.systems.find((entry) => entry.access === "nothing")?.value ?? null;
+  const noMemory = board.systems.find((entry) => entry.access === "nothing");
+  const floor = noMemory?.value ?? null;
   const isRepeated = board.systems.some((entry) => entry.repeats);
   const roles = { nothing: " floor", evidence: " is given the evidence" };
   const row = (entry) => [
@@ -57,7 +58,7 @@ export function leaderboard(_, board) {
   const ruler = html(
     "div",
     { class: "ruler" },
-    [0, 25, 50, 75, 100].map((tick) => html("span", {}, tick)),
+    [0, 25, 50, 75, 100].map((tick) => html("span", { style: `left: ${tick}%` }, tick)),
   );
   const header = [
     "System",
@@ -83,7 +84,8 @@ export function leaderboard(_, board) {
     ["", "Difference", "95% interval", "Scored on both sides", "Left out", "p (Holm)", ""],
     board.pairs.map(pair),
   );
-  const about = `A rank such as 1–3 is a tie: the paired tests cannot say which of those places is right. ${floor === null ? "The sweep has no floor." : "The dashed line is what no memory at all scores."}`;
+  const noFloor = noMemory ? "The floor has no score." : "The sweep has no floor.";
+  const about = `A rank such as 1–3 is a tie: the paired tests cannot say which of those places is right. ${floor === null ? noFloor : "The dashed line is what no memory at all scores."}`;
   return section("Leaderboard", about, [
     table(header, board.systems.map(row), "leaderboard"),
     board.pairs.length > 0 && fold("Every pair", pairs),
@@ -96,15 +98,7 @@ function against(board, field, write, title, about) {
   const unknown = scored.filter((entry) => entry[field] === null).map((entry) => entry.system);
   const mark = (entry) => ({ ...entry, x: entry[field], filled: entry[`on_${field}_frontier`] });
   const series = known.map((entry) => ({ name: entry.system, marks: [mark(entry)] }));
-  if (!known.some((entry) => entry[field] > 0)) {
-    const why = unknown.length ? `Unknown for ${unknown.join(", ")}.` : "";
-    return section(
-      `Score against ${title}`,
-      known.length ? `Nothing was spent. ${why}` : why,
-      null,
-      "half",
-    );
-  }
+  if (!known.some((entry) => entry[field] > 0)) return null;
   const across = priceScale(
     known.map((entry) => entry[field]),
     write,
@@ -113,7 +107,7 @@ function against(board, field, write, title, about) {
   const leftOff = unknown.length > 0 && soft(`Unknown, and so left off: ${unknown.join(", ")}.`);
   return section(
     `Score against ${title}`,
-    "Filled points are the frontier: no other system scores as well for less.",
+    "Filled points are the frontier: no other system scores as well for less. It leaves out the oracle, and a system with unscored questions.",
     [drawn, leftOff],
     "half",
   );
@@ -188,7 +182,9 @@ function heat(scores, nameOf, times = 1) {
       ...cells.map((cell) => (cell ? shade(cell, times) : "–")),
     ];
   };
-  return table(["", ...systems], [...Map.groupBy(scores, nameOf)].map(row), "heat");
+  const drawn = table(["", ...systems], [...Map.groupBy(scores, nameOf)].map(row), "heat");
+  drawn.style.setProperty("--columns", systems.length);
+  return drawn;
 }
 
 export function slices({ report }, board) {
@@ -230,7 +226,8 @@ export function waterfall({ report }, board) {
     ];
   };
   const header = ["System", "P_preserve", "P_retrieve", "Left out", "", ...STEPS.map(words)];
-  const ofSlice = (slice) => table(header, rows.filter((it) => it.slice === slice).map(row));
+  const ofSlice = (slice) =>
+    table(header, rows.filter((it) => it.slice === slice).map(row), "falls");
   const about = `P_preserve is the share of the oracle's correct answers that are still correct from what the system kept. P_retrieve is the share of those that are still correct from what it found. An answer is correct if ${rows[0].correct_if}.`;
   return section("Where questions are lost", about, [
     choice("Slice", unique(rows.map((it) => it.slice)), ofSlice),
@@ -242,7 +239,9 @@ export function stages({ report }, board) {
   const horizons = horizonsOf(report, board);
   const isHere = (row) =>
     row.by.length === 4 && row.benchmark === board.benchmark && horizons.includes(row.horizon);
-  const costs = [...Map.groupBy(report.breakdown.filter(isHere), systemName)].map(
+  const failed = board.systems.filter((it) => it.value === null && it.unscored > 0);
+  const isShown = (row) => isHere(row) && !failed.some((it) => it.system === row.system);
+  const costs = [...Map.groupBy(report.breakdown.filter(isShown), systemName)].map(
     ([name, rows]) => {
       const of = (stage) =>
         rows.filter((row) => row.stage === stage).map((row) => row.usd_without_reuse);
@@ -263,7 +262,7 @@ export function stages({ report }, board) {
     ...usd.map(dollars),
   ];
   const about =
-    "What each system would cost alone in an empty store, with every answer model. An unknown cost has no bar.";
+    "What each system would cost alone in an empty store, with every answer model. An unknown cost has no bar, and a system with no score no row.";
   return section("Cost by stage", about, [
     table(["System", "", ...STAGES], costs.map(row)),
     legend(STAGES),

@@ -10,32 +10,45 @@ use super::{Block, Cell};
 /// A float cannot break across pages.
 const MOST_ROWS: usize = 36;
 
-pub(crate) fn write(blocks: Vec<Block>) -> String {
+/// `warnings` go in every caption, since a float is read without the comments round it.
+pub(crate) fn write(blocks: Vec<Block>, warnings: &[String]) -> String {
     let mut page = "% Needs \\usepackage{booktabs,graphicx}\n".to_owned();
-    let mut caption = String::new();
+    let (mut caption, mut floats, mut under_heading) = (String::new(), 0, 0);
     // Escaped even here: TeX reads `^^M` as the end of a line.
     let comment = |text: &str| format!("% {}\n", escape(text));
     for block in blocks {
         match block {
             Block::Heading(heading) => {
                 page = page + "\n" + &comment(&heading);
-                caption = heading;
+                (caption, under_heading) = (heading, 0);
             }
             Block::List(items) => page.extend(items.iter().map(|item| comment(item))),
             Block::Table(rows) => {
-                page.extend(
-                    rows[1..].chunks(MOST_ROWS).map(|body| table(&caption, &rows[0], body)),
-                );
+                for body in rows[1..].chunks(MOST_ROWS) {
+                    (floats, under_heading) = (floats + 1, under_heading + 1);
+                    let part = if under_heading > 1 {
+                        format!(", part {under_heading}")
+                    } else {
+                        String::new()
+                    };
+                    let has_intervals =
+                        body.iter().flatten().any(|cell| cell.aside.starts_with('['));
+                    let brackets = has_intervals.then_some("Brackets are 95% intervals.");
+                    let remarks = brackets.into_iter().chain(warnings.iter().map(String::as_str));
+                    let caption = format!("{caption}{part}. {}", remarks.format(" "));
+                    page += &table(caption.trim_end(), floats, &rows[0], body);
+                }
             }
         }
     }
     page
 }
 
-fn table(caption: &str, header: &[Cell], body: &[Vec<Cell>]) -> String {
+fn table(caption: &str, number: usize, header: &[Cell], body: &[Vec<Cell>]) -> String {
     let row = |cells: &[Cell]| format!("    {} \\\\\n", cells.iter().map(cell).join(" & "));
     let mut table = "\\begin{table}[htbp]\n  \\centering\\small\n".to_owned();
-    let _ = writeln!(table, "  \\caption{{{}}}", escape(caption));
+    let _ =
+        writeln!(table, "  \\caption{{{}}}\n  \\label{{tab:memsweep-{number}}}", escape(caption));
     table += "  \\resizebox{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}{!}{%\n";
     let _ = writeln!(table, "  \\begin{{tabular}}{{l{}}}", "r".repeat(header.len() - 1));
     let body = body.iter().map(|cells| row(cells)).join("");
