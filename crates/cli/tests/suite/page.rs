@@ -54,7 +54,7 @@ fn the_page_is_filtered_and_read_by_keyboard_with_no_error_and_no_request() {
     assert!((2..30).contains(&found));
     browser.press("/FOOD");
     assert_eq!(browser.texts("[role=status]"), [format!("{found} of 30 questions")]);
-    browser.press(&[&TAB.repeat(6), DOWN, ENTER].concat());
+    browser.press(&[DOWN, DOWN, ENTER].concat());
     assert_eq!(
         browser.texts("article > div > h3")[0],
         browser.texts(".questions button > span")[1]

@@ -112,8 +112,14 @@ fn a_system_that_drops_sessions_and_one_that_hides_them_are_blamed_at_the_right_
     project.sweep(
         "",
         &server.url,
-        &[benchmark, table("drops"), table("hides"), "[[systems]]\nname = 'oracle'".into()]
-            .concat(),
+        &[
+            benchmark,
+            table("drops"),
+            table("hides"),
+            system(&project, "Vague", ""),
+            "[[systems]]\nname = 'oracle'".into(),
+        ]
+        .concat(),
     );
     let report = project.run("run s.toml --setting search,readback --format json").exits(0).json();
 
@@ -126,7 +132,7 @@ fn a_system_that_drops_sessions_and_one_that_hides_them_are_blamed_at_the_right_
     let counts = |row: &Value| {
         ["correct", "not_kept", "not_retrieved", "not_used"].map(|step| row[step].clone())
     };
-    assert_eq!([counts(rows[0]), counts(rows[1])], [[2, 1, 0, 2], [2, 0, 1, 2]]);
+    assert_eq!([0, 1, 2].map(|at| counts(rows[at])), [[2, 1, 0, 2], [2, 0, 1, 2], [3, 0, 0, 2]]);
     let rates = |row: &Value| {
         ["p_preserve", "p_retrieve"].map(|rate| format!("{:.1}", number(&row[rate]["value"])))
     };

@@ -78,6 +78,18 @@ class Forgetful(Keeper):
         pass
 
 
+class Vague(Keeper):
+    """Loses nothing, but names no session, and words what it finds in its own way."""
+
+    provenance = False
+
+    def search(self, query, top_k):
+        return [Hit(f"Found: {hit.text}") for hit in super().search(query, top_k)]
+
+    def readback(self, sessions):
+        return [Hit(hit.text) for hit in super().readback(sessions)]
+
+
 class Restless(Keeper):
     """Every search leaves a trace."""
 
