@@ -7,8 +7,10 @@ use itertools::{Itertools, iproduct};
 use memsweep_benchmarks::About;
 use memsweep_domain::history::Question;
 use memsweep_domain::job::{Agent, Answer, Asked, Inject, Judge, Recall, Search, Stage, Task};
+use memsweep_domain::manner::Manner;
 use memsweep_domain::model::{Decoding, Model, Template};
-use memsweep_domain::plan::{Access, Cell, HistoryRef, Plan, Remote, Setting};
+use memsweep_domain::plan::{Access, Cell, HistoryRef, Plan, Remote, Role, Setting};
+use memsweep_domain::saved::{self, SAVED_JUDGE, SavedAt};
 use memsweep_domain::{BadInput, Key};
 use memsweep_store::CallKind;
 
@@ -96,15 +98,37 @@ impl Tasks {
         self.task(cell, Step::Inject { build: Key([0; 32]) }).key()
     }
 
-    /// False if the cell needs evidence, and its question names none.
+    /// False if the cell needs evidence and its question names none, or if it is of an imported
+    /// system that has nothing for this horizon and reader.
     pub(crate) fn applies(&self, cell: Cell) -> bool {
+        if let Some(imported) = &self.plan.systems[cell.system].setup.imported {
+            let [benchmark, horizon, _, _, reader] = self.names(cell).map(str::to_owned);
+            return imported.covers.contains(&[benchmark, horizon, reader]);
+        }
         !matches!(self.recall(cell), Recall::Readback(sessions) if sessions.is_empty())
+    }
+
+    pub(crate) fn manner(&self, cell: Cell) -> &Manner {
+        self.plan.systems[cell.system].manner(&self.plan.benchmarks[cell.benchmark])
+    }
+
+    /// Its benchmark, horizon, history, question and reader.
+    fn names(&self, cell: Cell) -> [&str; 5] {
+        let (benchmark, history) = (&self.plan.benchmarks[cell.benchmark], self.history(cell));
+        let reader = cell.reader.map_or("", |reader| &self.plan.readers[reader].name);
+        [&benchmark.label, &history.horizon, &history.name, &self.question(cell).id, reader]
+    }
+
+    fn saved(&self, cell: Cell) -> Option<SavedAt> {
+        let answers = self.plan.systems[cell.system].setup.imported.as_ref()?.answers;
+        Some(SavedAt { answers, place: saved::place(self.names(cell), cell.repeat) })
     }
 
     pub(crate) fn task(&self, cell: Cell, step: Step) -> Task {
         let (system, benchmark) =
             (&self.plan.systems[cell.system], &self.plan.benchmarks[cell.benchmark]);
         let (about, question) = (self.abouts[cell.benchmark], self.question(cell));
+        let manner = self.manner(cell);
         let repeat = |stage| if stage >= self.plan.repeat_from { cell.repeat } else { 0 };
         match step {
             Step::Inject { build } => Task::Inject(Inject {
@@ -122,11 +146,12 @@ impl Tasks {
             }),
             Step::Answer { after, reader, memory } => {
                 let remote = self.plan.readers[reader].remote.as_ref();
-                let decoding = Decoding { reasoning: system.reasoning, ..about.answer_decoding };
+                let standard = manner.answer.unwrap_or(about.answer_decoding);
+                let decoding = Decoding { reasoning: system.reasoning, ..standard };
                 let fits = (system.setting, system.access) == (Setting::Search, Access::Everything);
                 Task::Answer(Answer {
                     after,
-                    query: question.query.clone(),
+                    query: manner.query(&question.query),
                     reader: remote.map(|r| asked(r, &benchmark.answer_prompt.template, decoding)),
                     fit: fits && remote.is_some(),
                     fresh: system.setup.fresh,
@@ -136,18 +161,23 @@ impl Tasks {
                             (system.read_options.clone(), system.setup.clone());
                         Box::new(Agent { memory, system, read_options })
                     }),
+                    layout: manner.layout.clone(),
+                    allowance: manner.allowance,
+                    saved: self.saved(cell),
                 })
             }
             Step::Judge { after, judge } => {
-                let remote = benchmark.judges[judge].remote.as_ref();
+                let Role { name, remote } = &benchmark.judges[judge];
+                let standard = manner.judge.unwrap_or(about.judge_decoding);
                 let template = &benchmark.judge_prompt.template;
                 Task::Judge(Judge {
                     after,
                     benchmark: benchmark.name.clone(),
                     question: question.query.text.clone(),
                     rubric: question.rubric.clone(),
-                    judge: remote.map(|remote| asked(remote, template, about.judge_decoding)),
+                    judge: remote.as_ref().map(|remote| asked(remote, template, standard)),
                     repeat: repeat(Stage::Judge),
+                    saved: self.saved(cell).filter(|_| name == SAVED_JUDGE),
                 })
             }
         }
@@ -196,10 +226,11 @@ impl Tasks {
                 Recall::Readback(question.evidence.clone())
             }
             (Setting::Search, Access::Everything | Access::Nothing) => Recall::Everything,
-            (Setting::Search, Access::Ranked) => Recall::Search {
-                query: question.query.clone(),
-                top_k: system.top_k.map_or(self.abouts[cell.benchmark].top_k, NonZeroUsize::get),
-            },
+            (Setting::Search, Access::Ranked) => {
+                let (manner, usual) = (self.manner(cell), self.abouts[cell.benchmark].top_k);
+                let top_k = system.top_k.or(manner.top_k).map_or(usual, NonZeroUsize::get);
+                Recall::Search { query: manner.query(&question.query), top_k }
+            }
         }
     }
 }

@@ -51,6 +51,17 @@ impl RoleVariables {
 struct Known {
     providers: BTreeMap<String, KnownProvider>,
     models: BTreeMap<String, ModelTable>,
+    retired: BTreeMap<String, Retired>,
+}
+
+/// A model that its maker no longer serves.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Retired {
+    /// The day.
+    pub on: String,
+    /// The id of the nearest model that is served.
+    pub successor: String,
 }
 
 static KNOWN: LazyLock<Known> = LazyLock::new(|| {
@@ -64,13 +75,23 @@ pub fn providers() -> &'static BTreeMap<String, KnownProvider> {
 
 /// What is known of a model or its family, by its own id. A vendor prefix and a date suffix are ignored.
 pub fn model(id: &str) -> Option<&'static ModelTable> {
-    let wanted = spelling(without_date(id.rsplit('/').next()?));
+    let wanted = bare_name(id);
     let closeness = |known: &str| match spelling(known).strip_suffix('*') {
         Some(family) => wanted.starts_with(family).then_some(family.len()),
         None => (spelling(known) == wanted).then_some(usize::MAX),
     };
     let matches = KNOWN.models.iter().filter_map(|(known, table)| Some((closeness(known)?, table)));
     matches.max_by_key(|(closeness, _)| *closeness).map(|(_, table)| table)
+}
+
+/// Whether a model is retired, likewise.
+pub fn retired(id: &str) -> Option<&'static Retired> {
+    KNOWN.retired.iter().find(|(known, _)| spelling(known) == bare_name(id)).map(|(_, it)| it)
+}
+
+/// A model's name without its provider, vendor and date, in one spelling.
+pub fn bare_name(name: &str) -> String {
+    spelling(without_date(name.rsplit('/').next().unwrap_or(name)))
 }
 
 /// Anthropic's `claude-haiku-4-5` is OpenRouter's `claude-haiku-4.5`.

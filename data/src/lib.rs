@@ -4,6 +4,7 @@
 //! - [`Cache`]: downloads that data, checks it and keeps it.
 //! - [`providers`] and [`model`]: the defaults in `providers.toml`.
 //! - [`price`]: the list prices in `prices.toml`.
+//! - [`PRESETS`], [`paper`] and [`published`]: the papers' experiments, choices and figures.
 //! - [`sample`]: a sweep and its data that need no key and no network.
 
 mod archive;
@@ -13,12 +14,17 @@ mod dataset;
 mod download;
 mod error;
 mod known;
+mod presets;
 mod prices;
+mod protocols;
+pub mod published;
 pub mod sample;
 mod slot;
 
 pub use cache::Cache;
 pub use dataset::{Dataset, datasets};
 pub use error::FetchError;
-pub use known::{KnownProvider, RoleVariables, model, providers};
+pub use known::{KnownProvider, Retired, RoleVariables, bare_name, model, providers, retired};
+pub use presets::{PRESETS, Preset};
 pub use prices::{price, prices_dated};
+pub use protocols::paper;

@@ -230,6 +230,7 @@ impl<'a> Sizer<'a> {
         if task.fit {
             let room = Answer::usable(asked.window)
                 .saturating_sub(asked.decoding.max_output_tokens as usize);
+            let room = task.allowance.map_or(room, |it| it.of(asked.window).min(room));
             context = context.min(room as f64 * BYTES_PER_TOKEN);
         }
         let shares = task.fit && context_first && context >= Prompt::SHORTEST_CACHED as f64;

@@ -48,6 +48,9 @@ impl Rehearsal {
     /// On the history of a cell, whose sessions these are.
     pub(super) fn of(tasks: &Tasks, cell: Cell, sessions: Vec<Session>) -> Result<Self, Failure> {
         let (variant, history) = (&tasks.plan.systems[cell.system], tasks.history(cell));
+        if variant.is_imported() {
+            return Ok(Self::default());
+        }
         let system = match memsweep_systems::keeper(&variant.setup)? {
             Keeper::Local(system) => system,
             Keeper::Bridged => return Ok(Self { steps: Some([1.0; 2]), ..Self::default() }),
@@ -68,9 +71,10 @@ impl Rehearsal {
         let questions = tasks.questions_of(cell).len();
         let cells = (0..questions).map(|question| Cell { question, ..cell });
         let cells = cells.step_by(questions.div_ceil(MOST_QUESTIONS)).chain([cell]);
+        let layout = tasks.manner(cell).layout.as_ref();
         let (mut searches, mut bytes, mut extents) = (0, 0, 0.0);
         for recall in cells.filter(|cell| tasks.applies(*cell)).map(|cell| tasks.recall(cell)) {
-            bytes += lay_out(&block_on(memory.recall(&recall, &counter))?, 0).len();
+            bytes += lay_out(&block_on(memory.recall(&recall, &counter))?, 0, layout).len();
             (searches, extents) = (searches + 1, extents + extent(&recall, history));
         }
         Ok(Self {

@@ -118,7 +118,7 @@ fn answer_prompts(
     let default = [built_in[0].0.to_owned()];
     let given = place.list(table.prompts.as_ref())?.unwrap_or(&default);
     let prompt = |(index, given): (usize, &String)| {
-        template(given, built_in, &place.key(index), memsweep_benchmarks::check_answer_template)
+        template(benchmark, Stage::Answer, given, built_in, &place.key(index))
     };
     let prompts = given.iter().enumerate().map(prompt).collect::<Result<Vec<_>, _>>()?;
     place.distinct(prompts.iter().map(|prompt| &prompt.name)).map(|()| prompts)
@@ -131,24 +131,40 @@ fn judge_prompt(
 ) -> Result<NamedTemplate, BadInput> {
     let built_in = [("standard", benchmark.about().judge_prompt)];
     let given = table.judge_prompt.as_deref().unwrap_or(built_in[0].0);
-    template(given, &built_in, place, |t| memsweep_benchmarks::check_judge_template(benchmark, t))
+    template(benchmark, Stage::Judge, given, &built_in, place)
 }
 
-/// A built-in prompt by its name, or a file by a path that has a dot or a slash.
+/// A built-in prompt by its name, or a file by a path that has a dot or a slash. A YAML file is the
+/// reference harness's own, and may be followed by `#KEY`.
 fn template(
+    benchmark: &dyn Benchmark,
+    stage: Stage,
     given: &str,
     built_in: &[(&str, &str)],
     place: &Place<'_>,
-    check: impl Fn(&Template) -> Result<(), BadInput>,
 ) -> Result<NamedTemplate, BadInput> {
     if !given.contains(['.', '/', '\\']) {
         let (name, text) =
             input::pick("prompt", given, built_in, |p| p.0).map_err(|e| place.blame(e))?;
         return Ok(NamedTemplate { name: (*name).to_owned(), template: Template((*text).into()) });
     }
-    let path = place.source.folder.join(given);
-    let template = Template(read_text(&path)?.into());
-    check(&template).map_err(|error| error.at(path.display()))?;
-    let name = place.label(&path.file_stem().unwrap_or_default().to_string_lossy())?;
-    Ok(NamedTemplate { name, template })
+    let is_yaml =
+        |file: &str| Path::new(file).extension().is_some_and(|it| it == "yaml" || it == "yml");
+    let (file, key) = given.rsplit_once('#').filter(|(file, _)| is_yaml(file)).unzip();
+    let path = place.source.folder.join(file.unwrap_or(given));
+    let (text, at_file) = (read_text(&path)?, |error: BadInput| error.at(path.display()));
+    let NamedTemplate { name, template } =
+        match benchmark.harness().filter(|_| is_yaml(file.unwrap_or(given))) {
+            Some(harness) => harness.prompt(&text, stage, key).map_err(at_file)?,
+            None => NamedTemplate {
+                name: path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+                template: Template(text.into()),
+            },
+        };
+    match stage {
+        Stage::Judge => memsweep_benchmarks::check_judge_template(benchmark, &template),
+        _ => memsweep_benchmarks::check_answer_template(&template),
+    }
+    .map_err(at_file)?;
+    Ok(NamedTemplate { name: place.label(&name)?, template })
 }

@@ -24,7 +24,7 @@ const PROCESSES: NonZeroUsize = NonZeroUsize::new(4).unwrap();
 const TIMEOUT: Duration = Duration::from_mins(10);
 const SNAPSHOT_EVERY: NonZeroUsize = NonZeroUsize::new(50).unwrap();
 /// The system sets its own temperature, and a cap of its own if that is lower.
-const DECODING: Decoding = Decoding { temperature: 1.0, max_output_tokens: 8192, reasoning: None };
+const DECODING: Decoding = Decoding::new(1.0, 8192);
 /// In a maker's folder, which may hold data too.
 const CODE: [&str; 5] = ["py", "js", "mjs", "cjs", "ts"];
 /// Among the read options, so that it enters the keys of searches alone.
@@ -54,6 +54,25 @@ pub async fn describe_systems(
             described.sources.iter().map(|file| relative(&root.join(file), &root)).collect();
     }
     Ok(())
+}
+
+/// An error for each maker's source that is not where the sweep says. It can be planned without.
+pub fn missing_sources(sweep: &Sweep, source: &Source) -> Vec<BadInput> {
+    let missing = |(index, table): (usize, &SystemTable)| {
+        let (name, maker) = (&table.name, find_maker(&table.name).ok()?);
+        let cause = match &table.path {
+            Some(path) if source.folder.join(path).exists() => return None,
+            Some(path) => format!("there is no folder `{path}` with the source of `{name}`"),
+            None => maker
+                .path
+                .as_ref()
+                .map(|_| format!("`{name}` has no package, so it needs a `path`"))?,
+        };
+        let hint = maker.path.as_ref().map(|what| format!("fetch {what}, and name its folder"));
+        let place = Place::root(source).key("systems").key(index).key("path");
+        Some(place.blame(BadInput { hint, ..BadInput::new(cause) }))
+    };
+    sweep.systems.iter().enumerate().filter_map(missing).collect()
 }
 
 /// So that a worker finds its own copy, wherever it has the sweep's folder.
@@ -164,7 +183,7 @@ pub(super) fn variant(
             .blame(BadInput::new(format!("`{}` has neither `search` nor `answer`", table.name))));
     }
 
-    let [writing, searching] = sources(table, &program, maker, place)?;
+    let [writing, searching] = sources(table, &program, place)?;
     let built_in = maker.map(Maker::fingerprint);
     read_options.extend(
         (!searching.is_empty())
@@ -189,7 +208,7 @@ pub(super) fn variant(
     let name = place.key("name").label(maker.map_or(&table.name, |maker| maker.about().name))?;
     let (can, model, bridge) =
         ((&bridge.can).into(), chat.map(|it| it.model), Some(Box::new(bridge)));
-    let setup = SystemSetup { name, write_options, model, version: None, fresh: None, bridge };
+    let setup = SystemSetup { name, write_options, model, bridge, ..SystemSetup::default() };
     Ok(SystemVariant { runtime: Some(runtime), ..plain(setup, can, read_options) })
 }
 
@@ -214,7 +233,6 @@ fn named_models(
 fn sources(
     table: &SystemTable,
     program: &Program,
-    maker: Option<&Maker>,
     place: &Place<'_>,
 ) -> Result<[BTreeMap<String, Key>; 2], BadInput> {
     let root = &place.source.folder;
@@ -235,7 +253,7 @@ fn sources(
             writing
                 .extend(hash("command", &files.map(|(_, word)| word.clone()).collect::<Vec<_>>())?);
         }
-        Start::Maker { path: Some(path), .. } => {
+        Start::Maker { path: Some(path), .. } if root.join(path).exists() => {
             let is_code = |file: &Path| {
                 file.extension().is_some_and(|it| CODE.iter().any(|code| it == *code))
             };
@@ -243,12 +261,6 @@ fn sources(
                 hash_sources(root, std::slice::from_ref(path), is_code)
                     .map_err(|e| place.key("path").blame(e))?,
             );
-        }
-        Start::Maker { name, path: None, .. }
-            if let Some(what) = maker.and_then(|it| it.path.as_ref()) =>
-        {
-            let error = BadInput::new(format!("`{name}` has no package, so it needs a `path`"));
-            return Err(place.blame(error.hint(format!("fetch {what}, and name its folder"))));
         }
         _ => {}
     }

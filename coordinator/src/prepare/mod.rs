@@ -7,12 +7,15 @@
 mod benchmarks;
 mod bridged;
 mod environment;
+mod import;
 mod models;
+mod paper;
 mod pilot;
 mod place;
 mod prices;
 mod providers;
 mod submission;
+mod substitutes;
 mod systems;
 
 use std::fs::File;
@@ -22,12 +25,13 @@ use std::path::Path;
 
 use memsweep_domain::job::Stage;
 use memsweep_domain::money::Usd;
-use memsweep_domain::plan::{Plan, Sampling};
+use memsweep_domain::plan::{Plan, Role, Sampling, SystemVariant};
 use memsweep_domain::sweep::{Source, Sweep};
 use memsweep_domain::{BadInput, input};
 
-pub use self::bridged::describe_systems;
+pub use self::bridged::{describe_systems, missing_sources};
 pub use self::environment::fill_from_env;
+pub use self::import::{Given, Import};
 use self::models::Models;
 use self::place::Place;
 pub use self::submission::{Draft, Submission};
@@ -59,6 +63,23 @@ pub fn resolve(
     source: &Source,
     env: &dyn Fn(&str) -> Option<String>,
 ) -> Result<Draft, BadInput> {
+    draft(sweep, source, env, |models, root| {
+        let readers =
+            models.readers(sweep.answer.models.as_ref(), &root.key("answer").key("models"))?;
+        Ok((readers, systems::variants(sweep, &root.key("systems"), models)?))
+    })
+}
+
+/// `answerers` gives the readers and the systems.
+fn draft(
+    sweep: &Sweep,
+    source: &Source,
+    env: &dyn Fn(&str) -> Option<String>,
+    answerers: impl FnOnce(
+        &mut Models<'_>,
+        &Place<'_>,
+    ) -> Result<(Vec<Role>, Vec<SystemVariant>), BadInput>,
+) -> Result<Draft, BadInput> {
     let root = Place::root(source);
     let name = root.key("name").label(sweep.name.as_deref().unwrap_or_default())?;
     if name.contains('@') {
@@ -75,6 +96,7 @@ pub fn resolve(
     let limit = sweep.limit.or(sweep.smoke.then_some(SMOKE_LIMIT));
 
     let mut models = Models::new(sweep, &root, env)?;
+    let (readers, systems) = answerers(&mut models, &root)?;
     let mut plan = Plan {
         name,
         note: sweep.note.clone(),
@@ -88,9 +110,10 @@ pub fn resolve(
         providers: [].into(),
         prices: [].into(),
         prices_dated: None,
-        readers: models.readers(sweep.answer.models.as_ref(), &root.key("answer").key("models"))?,
+        stands_for: [].into(),
+        readers,
         benchmarks: Vec::new(),
-        systems: systems::variants(&sweep.systems, &root.key("systems"), &mut models)?,
+        systems,
     };
     if !plan.runs(plan.repeat_from) {
         plan.repeats = 1;

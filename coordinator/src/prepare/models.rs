@@ -15,6 +15,7 @@ use memsweep_domain::sweep::{List, ModelTable, Sweep};
 use super::place::Place;
 use super::prices::{Found, Prices};
 use super::providers::{BUILTIN, Providers};
+use super::substitutes::{Substitutes, retirement};
 
 pub(super) const EXTRACTIVE: &str = "builtin/extractive";
 pub(super) const RULES: &str = "builtin/rules";
@@ -25,6 +26,7 @@ pub(super) struct Models<'a> {
     providers: Providers<'a>,
     tables: BTreeMap<ModelName, ModelTable>,
     prices: Prices,
+    substitutes: Substitutes,
     /// Every model that the sweep names for a part, whether or not its stage will run.
     named: Vec<ModelName>,
 }
@@ -46,6 +48,7 @@ impl<'a> Models<'a> {
         Ok(Self {
             tables: tables.into_iter().collect(),
             prices: Prices::new(&sweep.prices, &root.key("prices"), &providers)?,
+            substitutes: Substitutes::new(&sweep.substitute, &root.key("substitute"))?,
             providers,
             named: Vec::new(),
             root: root.clone(),
@@ -71,9 +74,9 @@ impl<'a> Models<'a> {
         let mut roles = Vec::new();
         for (index, given) in names.iter().enumerate() {
             let place = place.key(index);
-            let name: ModelName = given.parse().map_err(|error| place.blame(error))?;
+            let name = self.substitutes.apply(given.parse().map_err(|error| place.blame(error))?);
             roles.push(if name.provider == BUILTIN {
-                if !given.trim().eq_ignore_ascii_case(builtin) {
+                if !name.to_string().eq_ignore_ascii_case(builtin) {
                     let cause = format!("the only built-in that fits here is `{builtin}`");
                     return Err(place.blame(BadInput::new(cause)));
                 }
@@ -84,7 +87,7 @@ impl<'a> Models<'a> {
                     let error = BadInput::new(format!("the price of `{name}` needs `output`"));
                     return Err(self.root.key("prices").key(&name).blame(error));
                 }
-                Role { name: name.to_string(), remote: Some(self.remote(name, &place)?) }
+                Role { name: name.to_string(), remote: Some(self.model(name, &place)?) }
             });
         }
         place.distinct(roles.iter().map(|role| &role.name)).map(|()| roles)
@@ -118,11 +121,17 @@ impl<'a> Models<'a> {
         Ok(model)
     }
 
+    /// A system's own model, or its substitute.
     pub(super) fn remote(
         &mut self,
         name: ModelName,
         place: &Place<'_>,
     ) -> Result<Remote, BadInput> {
+        let name = self.substitutes.apply(name);
+        self.model(name, place)
+    }
+
+    fn model(&mut self, name: ModelName, place: &Place<'_>) -> Result<Remote, BadInput> {
         let remote = self.describe(name, place)?;
         if remote.model.kind == WireFormat::Memory {
             let cause =
@@ -173,7 +182,7 @@ impl<'a> Models<'a> {
     }
 
     /// Gives the plan the providers and prices of the models that it will call, and returns
-    /// warnings of the tables that name none of its models.
+    /// warnings: of retired models, and of the tables that name none of its models.
     pub(super) fn finish<'r>(
         mut self,
         plan: &mut Plan,
@@ -184,8 +193,10 @@ impl<'a> Models<'a> {
             plan.systems.iter().flat_map(|system| system.setup.models()).flat_map(Model::names);
         let readers = plan.readers.iter().filter(|_| plan.runs(Stage::Answer)).filter_map(name);
         let judges = judges.filter_map(name);
-        for model in of_systems.chain(readers).chain(judges).collect::<Vec<_>>() {
+        let mut retired = Vec::new();
+        for model in of_systems.chain(readers).chain(judges).unique().collect::<Vec<_>>() {
             let endpoint = self.providers.get(&model.provider, &self.root)?;
+            retired.extend(endpoint.known_as.and_then(|_| retirement(&model)));
             plan.providers.insert(model.provider.clone(), endpoint.provider.clone());
             if let Some(Found { price, listed, .. }) = self.prices.find(&model, endpoint) {
                 plan.prices.insert(model.to_string(), price);
@@ -203,7 +214,9 @@ impl<'a> Models<'a> {
         };
         let models = self.tables.keys().filter(|model| !self.named.contains(model));
         let prices = self.prices.unused(&self.named).map(|name| unused("prices", name));
-        Ok(models.map(|name| unused("models", name)).chain(prices).collect())
+        let unused = models.map(|name| unused("models", name)).chain(prices);
+        plan.stands_for = self.substitutes.stand_for();
+        Ok(retired.into_iter().chain(unused).chain(self.substitutes.unused()).collect())
     }
 }
 

@@ -31,12 +31,7 @@ impl<'a> Place<'a> {
 
     /// A name for reports to show.
     pub(super) fn label(&self, given: &str) -> Result<String, BadInput> {
-        let label = given.trim();
-        if (1..=LONGEST_LABEL).contains(&label.chars().count()) && !label.contains(char::is_control)
-        {
-            return Ok(label.to_owned());
-        }
-        Err(self.blame(BadInput::new("a name is one line of 1 to 200 characters")))
+        label(given).map_err(|error| self.blame(error))
     }
 
     /// A list that may be left out, but not be empty or say anything twice.
@@ -72,6 +67,14 @@ impl fmt::Display for Place<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.source.place(&self.path.iter().map(String::as_str).collect::<Vec<_>>()))
     }
+}
+
+pub(super) fn label(given: &str) -> Result<String, BadInput> {
+    let label = given.trim();
+    if (1..=LONGEST_LABEL).contains(&label.chars().count()) && !label.contains(char::is_control) {
+        return Ok(label.to_owned());
+    }
+    Err(BadInput::new("a name is one line of 1 to 200 characters"))
 }
 
 /// A variant's label says what sets it apart, if there are others to tell it from.

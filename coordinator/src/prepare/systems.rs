@@ -8,23 +8,23 @@ use memsweep_domain::job::{Stage, SystemSetup};
 use memsweep_domain::model::{Effort, Model, ModelName, Options, WireFormat};
 use memsweep_domain::plan::{Access, Plan, Setting, SystemVariant};
 use memsweep_domain::service::Capabilities;
-use memsweep_domain::sweep::SystemTable;
+use memsweep_domain::sweep::{Sweep, SystemTable};
 
-use super::bridged;
 use super::models::{Models, check_effort};
 use super::place::{Place, variant_label};
+use super::{bridged, paper};
 
 pub(super) fn variants(
-    tables: &[SystemTable],
+    sweep: &Sweep,
     place: &Place<'_>,
     models: &mut Models<'_>,
 ) -> Result<Vec<SystemVariant>, BadInput> {
-    if tables.is_empty() {
+    if sweep.systems.is_empty() {
         let error = BadInput::new("the sweep has no system");
         return Err(place.blame(error.hint("add a [[systems]] table, or pass --system bm25")));
     }
     let (mut variants, mut labels) = (Vec::new(), HashSet::new());
-    for (index, table) in tables.iter().enumerate() {
+    for (index, table) in paper::tables(sweep, place)?.iter().enumerate() {
         for variant in spread(table, &place.key(index), models)? {
             if !labels.insert((variant.label.to_lowercase(), variant.setting)) {
                 let error = BadInput::new(format!("two systems are called `{}`", variant.label));
@@ -33,6 +33,7 @@ pub(super) fn variants(
             variants.push(variant);
         }
     }
+    paper::give_manners(sweep, &mut variants);
     Ok(variants)
 }
 
@@ -61,9 +62,7 @@ fn registered(
         name: about.name.to_owned(),
         write_options: configured.write_options,
         model: service.transpose()?.or(model),
-        version: None,
-        fresh: None,
-        bridge: None,
+        ..SystemSetup::default()
     };
     let can = about.self_hosted.filter(|_| self_hosted).unwrap_or(about.can);
     let plain = plain(setup, can, configured.read_options);
@@ -83,6 +82,7 @@ pub(super) fn plain(setup: SystemSetup, can: Capabilities, read_options: Options
         read_options,
         reasoning: None,
         runtime: None,
+        manners: [].into(),
     }
 }
 

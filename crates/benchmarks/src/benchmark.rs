@@ -9,6 +9,7 @@ use memsweep_domain::{BadInput, Failure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::harness::Harness;
 use crate::load::Layout;
 use crate::{Metric, Selection, Share};
 
@@ -31,6 +32,11 @@ pub trait Benchmark: Sync {
     /// The checks of a rubric on one answer, in a fixed order. Their number depends on the rubric
     /// alone.
     fn checks(&self, question: &str, rubric: &Value, answer: &str) -> Result<Vec<Check>, Failure>;
+
+    /// Its reference harness's files, where memsweep knows them.
+    fn harness(&self) -> Option<&'static dyn Harness> {
+        None
+    }
 
     /// Each check as a question for a person, who is to say yes where a judge should.
     fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure>;
@@ -138,12 +144,12 @@ pub enum Check {
 
 /// Temperature 0, with a cap on the reply.
 pub(crate) const fn greedy(max_output_tokens: u32) -> Decoding {
-    Decoding { temperature: 0.0, max_output_tokens, reasoning: None }
+    Decoding::new(0.0, max_output_tokens)
 }
 
 /// The verdict of a rule, which names itself as the grounds.
 pub(crate) fn ruling(passed: bool, rule: &str) -> Verdict {
-    Verdict { passed, grounds: rule.to_owned(), served_by: None }
+    Verdict { passed, grounds: rule.to_owned(), served_by: None, flag: None }
 }
 
 /// Turns a benchmark's rubric into the JSON that the rest of memsweep carries unread.

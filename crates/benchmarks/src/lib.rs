@@ -13,6 +13,8 @@ mod atlas;
 mod benchmark;
 mod context;
 mod custom;
+mod gaps;
+pub mod harness;
 mod load;
 mod locomo;
 mod longmemeval;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::builder::FalseyValueParser;
 use clap::parser::ValueSource;
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use memsweep_domain::job::Stage;
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Setting;
@@ -46,6 +46,11 @@ pub(crate) enum Command {
         #[arg(default_value = "sweep.toml")]
         file: PathBuf,
     },
+    /// List the papers' experiments that --preset runs, or print one as a sweep file
+    Presets {
+        /// The one to print
+        name: Option<String>,
+    },
     /// Print a sweep's scores and cost
     Report(Report),
     /// Say how two systems, sweeps or revisions differ, and how surely
@@ -53,8 +58,10 @@ pub(crate) enum Command {
     /// Only questions that are scored on both sides count. With --fail-on-regression it is a gate:
     /// it exits with 4 on a drop beyond --margin, and else with 3 if B lacks a score that A has.
     Compare(Compare),
-    /// Print one line for each question, system, model and repeat, or a sheet of verdicts to label
-    Export(Export),
+    /// Print every answer and its score, a sheet for people, or a reference harness's files
+    Export(crate::export::Flags),
+    /// Make a sweep of answers from another harness, another tool, or people. Exits as `run` does
+    Import(Box<crate::import::Flags>),
     /// Print what one question retrieved, was asked, answered and judged
     Show(Show),
     /// Print how sweeps, lanes and workers stand, and which jobs are parked
@@ -155,6 +162,9 @@ pub(crate) struct Run {
     /// With --coordinator: print the revision and return at once, leaving the sweep running
     #[arg(long, env = "MEMSWEEP_DETACH", value_parser = FalseyValueParser::new())]
     pub(crate) detach: bool,
+    /// Run a preset without asking, once its cost is shown
+    #[arg(long, env = "MEMSWEEP_YES", value_parser = FalseyValueParser::new())]
+    pub(crate) yes: bool,
     #[command(flatten)]
     pub(crate) wishes: WishFlags,
     #[command(flatten)]
@@ -229,6 +239,9 @@ pub(crate) struct RunBudget {
 #[derive(Args, Default)]
 #[command(next_help_heading = "The sweep (lists take commas, or the flag again)")]
 pub(crate) struct SweepFlags {
+    /// A paper's experiment, in place of a file: see `memsweep presets`
+    #[arg(long, env = "MEMSWEEP_PRESET", value_name = "NAME", conflicts_with = "file")]
+    pub(crate) preset: Option<String>,
     /// Its name [default: the file's, or the benchmarks']
     #[arg(long, env = "MEMSWEEP_NAME")]
     pub(crate) name: Option<String>,
@@ -262,6 +275,9 @@ pub(crate) struct SweepFlags {
     /// The panel of judges [default: the first answer model]
     #[arg(long, env = "MEMSWEEP_JUDGE", value_name = "MODEL", value_delimiter = ',')]
     pub(crate) judge: Vec<String>,
+    /// Use another model wherever the sweep names this one, as in gpt-4.1=openai/gpt-5.4
+    #[arg(long, env = "MEMSWEEP_SUBSTITUTE", value_name = "OLD=NEW", value_delimiter = ',', value_parser = pair)]
+    pub(crate) substitute: Vec<(String, String)>,
     /// Draw this many questions of each benchmark, across its slices and from few histories
     #[arg(long, env = "MEMSWEEP_LIMIT", value_name = "N")]
     pub(crate) limit: Option<NonZeroUsize>,
@@ -352,21 +368,6 @@ pub(crate) struct Compare {
 }
 
 #[derive(Args)]
-pub(crate) struct Export {
-    #[command(flatten)]
-    pub(crate) target: Target,
-    /// How to print it
-    #[arg(long, env = "MEMSWEEP_EXPORT_FORMAT", default_value = "jsonl", ignore_case = true)]
-    pub(crate) format: ExportFormat,
-    /// How many verdicts to draw [default: 100]
-    #[arg(long, value_name = "N")]
-    pub(crate) size: Option<NonZeroUsize>,
-    /// The seed of that draw [default: 0]
-    #[arg(long, value_name = "N")]
-    pub(crate) seed: Option<u64>,
-}
-
-#[derive(Args)]
 pub(crate) struct Show {
     #[command(flatten)]
     pub(crate) target: Target,
@@ -386,22 +387,19 @@ pub(crate) struct Show {
     pub(crate) system: Option<String>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum ExportFormat {
-    /// Every answer and its score
-    Jsonl,
-    /// A CSV of checks for people to label, drawn across slices and verdicts
-    Verdicts,
-}
-
 /// One of the domain's words, with the nearest if it is misspelt.
-fn word<T: FromStr<Err = BadInput>>(given: &str) -> Result<T, String> {
+pub(crate) fn word<T: FromStr<Err = BadInput>>(given: &str) -> Result<T, String> {
     given.parse().map_err(|error: BadInput| error.inline())
 }
 
-fn dollars(given: &str) -> Result<Usd, String> {
+pub(crate) fn dollars(given: &str) -> Result<Usd, String> {
     let amount = given.trim().trim_start_matches('$').parse();
     Usd::from_dollars(amount.map_err(|_| "write it as 25 or 0.50")?).map_err(|error| error.inline())
+}
+
+fn pair(given: &str) -> Result<(String, String), String> {
+    let (old, new) = given.split_once('=').ok_or("write it as OLD=provider/model")?;
+    Ok((old.to_owned(), new.to_owned()))
 }
 
 impl Command {

@@ -14,7 +14,7 @@ use memsweep_worker::Keys;
 
 use crate::args::Clean;
 use crate::outcome::{Error, Exit};
-use crate::output::{print, say, table};
+use crate::output::{agrees, print, say, table};
 use crate::place::Found;
 
 /// For one namespace.
@@ -99,9 +99,7 @@ fn confirm() -> bool {
         say("Nothing was deleted. Add --yes to delete these.");
         return false;
     }
-    say("Delete these? [y/N]");
-    let answer = std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
-    ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
+    agrees("Delete these?")
 }
 
 enum Fate {

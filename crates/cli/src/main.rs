@@ -7,12 +7,15 @@ mod doctor;
 mod dotenv;
 mod embedded;
 mod estimate;
+mod export;
 mod fetch;
+mod import;
 mod init;
 mod outcome;
 mod output;
 mod place;
 mod plan;
+mod presets;
 mod probes;
 mod progress;
 mod read;
@@ -66,6 +69,7 @@ async fn dispatch(command: Command) -> Result<Exit, Error> {
     signals::survive_file_size_limit();
     match command {
         Command::Run(args) => return run::run(*args).await,
+        Command::Import(flags) => return import::command(*flags).await,
         Command::Watch(target) => return remote::watch(target).await,
         Command::Compare(args) => return read::compare(args).await,
         Command::Clean(args) => return clean::command(args).await,
@@ -78,7 +82,8 @@ async fn dispatch(command: Command) -> Result<Exit, Error> {
         Command::Backup { folder, place } => backup::command(&folder, place).await,
         Command::Init { file } => init::write(&file),
         Command::Report(args) => read::report(args).await,
-        Command::Export(args) => read::export(args).await,
+        Command::Export(flags) => export::command(flags).await,
+        Command::Presets { name } => presets::command(name.as_deref()),
         Command::Show(args) => read::show(args).await,
         Command::Status { sweep, place, json } => status::command(sweep, place, json).await,
         Command::Systems { json, command: None } => systems::list(json),

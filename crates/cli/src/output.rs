@@ -33,3 +33,10 @@ pub(crate) fn table<const N: usize>(
     table.add_rows(rows.map(|row| row.map(|cell| printable(&cell).replace('\n', " "))));
     (!table.is_empty()).then(|| table.trim_fmt() + "\n")
 }
+
+/// Asks, and takes anything but a yes for a no.
+pub(crate) fn agrees(question: &str) -> bool {
+    say(format!("{question} [y/N]"));
+    let answer = std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+    ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
+}

@@ -18,9 +18,11 @@ pub(crate) async fn command(args: Plan) -> Result<Exit, Error> {
     let written = sweep::read(file.as_deref(), sweep).await?;
     let draft = written.resolve()?;
     let (wishes, found) = (run::wishes(&draft, &args.wishes)?, place.find().await?);
-    if args.pilot && matches!(found, Found::Store(_)) {
-        run::check_keys(&draft, &written)?;
+    if args.pilot {
+        written.check_sources()?;
+        run::check_keys(&draft, &written, &found)?;
     }
+    written.missing().iter().for_each(|lack| say(format!("warning: {}", lack.inline())));
     let submission = run::load(draft, &downloads).await?;
 
     let (mut estimate, mut exit) = (foresee(&submission, &found, &wishes).await?, Exit::Done);
@@ -36,7 +38,7 @@ pub(crate) async fn command(args: Plan) -> Result<Exit, Error> {
     Ok(exit)
 }
 
-async fn foresee(
+pub(crate) async fn foresee(
     submission: &Submission,
     found: &Found,
     wishes: &Wishes,

@@ -1,6 +1,5 @@
 //! The commands that only read.
 
-use std::num::NonZeroUsize;
 use std::path::Path;
 
 use memsweep_domain::{BadInput, input};
@@ -9,12 +8,10 @@ use memsweep_report::{Against, Labels, Rendered, View, Wanted};
 use memsweep_store::Ledger;
 use tonic::Status;
 
-use crate::args::{self, ExportFormat, Target};
+use crate::args::{self, Target};
 use crate::outcome::{Error, Exit};
 use crate::output::print;
 use crate::place::Found;
-
-const SHEET_SIZE: NonZeroUsize = NonZeroUsize::new(100).unwrap();
 
 pub(crate) async fn report(args: args::Report) -> Result<(), Error> {
     let args::Report { target, format, full, labels } = args;
@@ -30,17 +27,6 @@ fn read_labels(file: &Path) -> Result<Labels, BadInput> {
     memsweep_report::read_labels(
         &input::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes)),
     )
-}
-
-pub(crate) async fn export(args: args::Export) -> Result<(), Error> {
-    let view = match (args.format, args.size, args.seed) {
-        (ExportFormat::Verdicts, size, seed) => {
-            View::Verdicts { size: size.unwrap_or(SHEET_SIZE), seed: seed.unwrap_or(0) }
-        }
-        (ExportFormat::Jsonl, None, None) => View::Export,
-        _ => return Err(BadInput::new("--size and --seed are for --format verdicts").into()),
-    };
-    print_view(args.target, view).await
 }
 
 pub(crate) async fn compare(args: args::Compare) -> Result<Exit, Error> {

@@ -13,7 +13,7 @@ use crate::outcome::{Error, Exit};
 use crate::output::{print, say};
 use crate::place::Found;
 use crate::sweep::Written;
-use crate::{embedded, fetch, read, remote, sweep, telemetry};
+use crate::{embedded, fetch, plan, presets, read, remote, sweep, telemetry};
 
 const NEXT_STEPS: &str = "
 Next, try a real benchmark. With no key, this measures retrieval:
@@ -22,33 +22,36 @@ With OPENAI_API_KEY set, this answers and judges five questions:
   memsweep run --benchmark memora --system bm25 --model openai/gpt-4o-mini --limit 5
 For anything larger, `memsweep init` writes a sweep file.";
 
+/// What follows once a sweep has started.
+#[derive(Clone, Copy)]
+pub(crate) struct Ending {
+    pub(crate) detach: bool,
+    pub(crate) format: Format,
+}
+
 pub(crate) async fn run(args: Run) -> Result<Exit, Error> {
     let Subject { file, place, downloads, sweep } = args.subject;
+    let is_preset = sweep.preset.is_some();
     let written = sweep::read(file.as_deref(), sweep).await?;
     let draft = written.resolve()?;
-    let wishes = wishes(&draft, &args.wishes)?;
-    let store = match place.find().await? {
-        Found::Store(store) => store,
-        Found::Coordinator(client) => {
-            let started = load(draft, &downloads).await?.send(client.clone(), &wishes).await?;
-            return remote::follow(client, started, args.detach, args.format).await;
-        }
-    };
-    if args.detach {
-        return Err(BadInput::new("only a sweep on a cluster can go on alone")
-            .at("--detach")
-            .hint("add --coordinator")
-            .into());
+    let (wishes, found) = (wishes(&draft, &args.wishes)?, place.find().await?);
+    if args.detach && matches!(found, Found::Store(_)) {
+        let error = BadInput::new("only a sweep on a cluster can go on alone");
+        return Err(error.at("--detach").hint("add --coordinator").into());
     }
-    check_keys(&draft, &written)?;
-    let ledger = Ledger::write(&store)?;
-    // The sample never calls out, not even to a collector.
-    if written.sample.is_none() {
-        telemetry::start("memsweep", None);
+    // A preset's cost is shown even to someone who has yet to get what it needs.
+    let ready = written.check_sources().and_then(|()| check_keys(&draft, &written, &found));
+    if !is_preset {
+        ready.clone()?;
     }
-    let revision =
-        embedded::run(ledger, load(draft, &downloads).await?, &wishes, &written.site).await?;
-    let exit = conclude(&Found::Store(store), &revision, args.format).await?;
+    let submission = load(draft, &downloads).await?;
+    if is_preset {
+        let estimate = plan::foresee(&submission, &found, &wishes).await?;
+        presets::show_cost(&estimate, args.yes || ready.is_err())?;
+        ready?;
+    }
+    let ending = Ending { detach: args.detach, format: args.format };
+    let exit = submit(submission, &wishes, &written, found, ending).await?;
     match written.sample {
         Some(_) if Path::new("sweep.toml").exists() => {
             say("\nThat was the sample. Next:\n  memsweep run sweep.toml");
@@ -57,6 +60,29 @@ pub(crate) async fn run(args: Run) -> Result<Exit, Error> {
         None => {}
     }
     Ok(exit)
+}
+
+/// Runs a sweep here or on a cluster, and prints its report.
+pub(crate) async fn submit(
+    submission: Submission,
+    wishes: &Wishes,
+    written: &Written,
+    found: Found,
+    Ending { detach, format }: Ending,
+) -> Result<Exit, Error> {
+    let ledger = match found {
+        Found::Store(ref store) => Ledger::write(store)?,
+        Found::Coordinator(client) => {
+            let started = submission.send(client.clone(), wishes).await?;
+            return remote::follow(client, started, detach, format).await;
+        }
+    };
+    // The sample never calls out, not even to a collector.
+    if written.sample.is_none() {
+        telemetry::start("memsweep", None);
+    }
+    let revision = embedded::run(ledger, submission, wishes, &written.site).await?;
+    conclude(&found, &revision, format).await
 }
 
 /// Prints the report of a revision that is no longer running.
@@ -79,8 +105,9 @@ pub(crate) fn wishes(draft: &Draft, flags: &WishFlags) -> Result<Wishes, BadInpu
 }
 
 /// On a cluster the keys are the workers', and a lane that lacks one says so.
-pub(crate) fn check_keys(draft: &Draft, written: &Written) -> Result<(), BadInput> {
-    draft.providers().iter().try_for_each(|(name, provider)| written.key(name, provider).map(drop))
+pub(crate) fn check_keys(draft: &Draft, written: &Written, found: &Found) -> Result<(), BadInput> {
+    let mut providers = draft.providers().iter().filter(|_| matches!(found, Found::Store(_)));
+    providers.try_for_each(|(name, provider)| written.key(name, provider).map(drop))
 }
 
 pub(crate) async fn load(draft: Draft, downloads: &Downloads) -> Result<Submission, Error> {

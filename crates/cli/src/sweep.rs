@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use crate::args::SweepFlags;
 use crate::outcome::Error;
 use crate::output::say;
-use crate::systems;
+use crate::{presets, systems};
 
 pub(crate) struct Written {
     pub(crate) sweep: Sweep,
@@ -32,6 +32,15 @@ impl Written {
         let draft = prepare::resolve(&self.sweep, &self.source, &env)?;
         draft.warnings.iter().for_each(|warning| say(format!("warning: {warning}")));
         Ok(draft)
+    }
+
+    /// The makers' sources that it needs to run, and that are not here.
+    pub(crate) fn missing(&self) -> Vec<BadInput> {
+        prepare::missing_sources(&self.sweep, &self.source)
+    }
+
+    pub(crate) fn check_sources(&self) -> Result<(), BadInput> {
+        self.missing().into_iter().next().map_or(Ok(()), Err)
     }
 
     /// Reads a provider's key, if it takes one.
@@ -52,15 +61,26 @@ pub(crate) fn env(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
+pub(crate) fn source(file: &Path) -> Result<Source, BadInput> {
+    Ok(Source {
+        text: read_text(file)?,
+        name: file.display().to_string(),
+        folder: file.parent().unwrap_or(file).to_owned(),
+        ..Source::default()
+    })
+}
+
 pub(crate) async fn read(file: Option<&Path>, flags: SweepFlags) -> Result<Written, Error> {
     let (mut source, mut sample) =
         (Source { name: "the command line".into(), ..Source::default() }, None);
     let mut default_name = flags.benchmark.join("+").to_lowercase();
     if let Some(file) = file {
-        source.text = read_text(file)?;
-        source.name = file.display().to_string();
-        source.folder = file.parent().unwrap_or(file).to_owned();
+        source = self::source(file)?;
         default_name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    } else if let Some(name) = &flags.preset {
+        let preset = presets::find(name).map_err(|error| error.at("--preset"))?;
+        (source.text, source.name) = (preset.text.to_owned(), format!("preset {}", preset.name));
+        preset.name.clone_into(&mut default_name);
     } else if flags.benchmark.is_empty() {
         if flags.path.is_some() {
             return Err(BadInput::new("whose data is this?")
@@ -98,6 +118,7 @@ fn apply(flags: SweepFlags, sweep: &mut Sweep, source: &mut Source) -> Result<()
         ("top_k", "--top-k", !flags.top_k.is_empty()),
         ("settings", "--setting", !flags.setting.is_empty()),
         ("answer", "--model", !flags.model.is_empty()),
+        ("substitute", "--substitute", !flags.substitute.is_empty()),
         ("repeats", "--repeats", flags.repeats.is_some()),
         ("stages", "--stages", !flags.stages.is_empty()),
     ];
@@ -135,6 +156,7 @@ fn apply(flags: SweepFlags, sweep: &mut Sweep, source: &mut Source) -> Result<()
     }
     replace(&mut sweep.answer.models, &flags.model);
     replace(&mut sweep.stages, &flags.stages);
+    sweep.substitute.extend(flags.substitute);
     sweep.name = flags.name.or(sweep.name.take());
     sweep.budget_usd = flags.budget_usd.map(Usd::dollars).or(sweep.budget_usd);
     sweep.limit = flags.limit.or(sweep.limit);

@@ -41,6 +41,8 @@ crate::words! {
         WorkerLost = "worker_lost",
         /// A fault in memsweep or in its store.
         Internal = "internal",
+        /// An imported file has no answer to this question, or no verdict on it.
+        NotImported = "not_imported",
         /// The job has not run: the sweep is running, or was stopped.
         Pending = "pending",
         /// The sweep was told to stop before judging. No failure.

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::bridge::Bridge;
 use crate::history::{Query, SessionId};
+use crate::manner::{Allowance, Layout};
 use crate::model::{Decoding, Model, Options, Template};
+use crate::saved::{Imported, SavedAt};
 use crate::service::Built;
 use crate::{Failure, Key, is_default};
 
@@ -104,7 +106,7 @@ impl Task {
 }
 
 /// A memory system with the settings that decide what it keeps.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct SystemSetup {
     /// The system's registered name.
     pub name: String,
@@ -122,6 +124,9 @@ pub struct SystemSetup {
     /// Set if it runs as a program of its own. `model` is then its chat model.
     #[serde(default, skip_serializing_if = "is_default")]
     pub bridge: Option<Box<Bridge>>,
+    /// Set if it is not run at all, and has only answers from elsewhere.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub imported: Option<Imported>,
 }
 
 impl SystemSetup {
@@ -214,6 +219,15 @@ pub struct Answer {
     /// Set if the system answers for itself, with the reader as its model.
     #[serde(default, skip_serializing_if = "is_default")]
     pub agent: Option<Box<Agent>>,
+    /// How the hits are laid out, if not in the standard way.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub layout: Option<Layout>,
+    /// With `fit`, a limit below what the window has room for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allowance: Option<Allowance>,
+    /// Set if the answer is imported.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub saved: Option<SavedAt>,
 }
 
 /// A system that answers for itself.
@@ -250,6 +264,9 @@ pub struct Judge {
     pub judge: Option<Asked>,
     /// Which repeat this is, or 0 where the stage is not repeated.
     pub repeat: u32,
+    /// Set if the verdicts are imported, and nobody is asked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub saved: Option<SavedAt>,
 }
 
 /// What a job gave.
@@ -290,7 +307,7 @@ impl Output {
 /// A model's answer to a question.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Answered {
-    /// Never empty.
+    /// Empty only if it is imported, and stands for a failure that was judged.
     pub text: String,
     /// How many of the context's first, oldest hits were left out to fit the window.
     pub hits_cut: usize,
@@ -310,6 +327,9 @@ pub struct Verdict {
     pub grounds: String,
     /// The model that the provider says it used. `None` where a rule decided.
     pub served_by: Option<String>,
+    /// If it is imported, why memsweep would have given none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub flag: Option<String>,
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@
 //! - [`model`], [`call`] and [`money`]: providers, one request to one of them, and what it costs.
 //! - [`service`]: hosted memory systems, and the journal of writing to one.
 //! - [`bridge`]: systems that run as programs of their own.
+//! - [`manner`]: a paper's own way with a system. [`saved`]: answers that were given elsewhere.
 //! - [`input`]: reading what people write, and telling them what is wrong with it.
 
 pub mod bridge;
@@ -18,10 +19,12 @@ pub mod input;
 pub mod job;
 mod key;
 mod lanes;
+pub mod manner;
 pub mod model;
 pub mod money;
 mod origin;
 pub mod plan;
+pub mod saved;
 pub mod service;
 pub mod sweep;
 mod when;

@@ -284,9 +284,17 @@ pub struct Decoding {
     /// `None` leaves reasoning to the model's default.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reasoning: Option<Effort>,
+    /// A reply that stops at the cap is an answer, as in some papers, and no failure.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keeps_cut: bool,
 }
 
 impl Decoding {
+    /// With reasoning left to the model, and only whole replies taken.
+    pub const fn new(temperature: f64, max_output_tokens: u32) -> Self {
+        Self { temperature, max_output_tokens, reasoning: None, keeps_cut: false }
+    }
+
     /// Whether the model is expected to spend output tokens on reasoning.
     pub fn thinks(&self, model: &Model) -> bool {
         self.reasoning.map_or(model.reasons == Some(true), |effort| effort != Effort::None)

@@ -3,11 +3,13 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
+use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
 use crate::bridge::{Ability, Runtime};
 use crate::job::{Stage, SystemSetup};
+use crate::manner::Manner;
 use crate::model::{Effort, Model, ModelName, Options, Provider, Template};
 use crate::money::{Price, Usd};
 use crate::service::{Capabilities, WHOLE_SERVICE};
@@ -40,6 +42,9 @@ pub struct Plan {
     pub prices: BTreeMap<String, Price>,
     /// The date of the built-in price table, if any price is from there.
     pub prices_dated: Option<String>,
+    /// For each model that stands in for another, that other.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stands_for: BTreeMap<String, String>,
     /// Who answers. With none, the sweep measures retrieval alone.
     pub readers: Vec<Role>,
     /// One for each benchmark and answer prompt.
@@ -76,8 +81,15 @@ pub struct Sampling {
 pub struct Role {
     /// What reports call it: `provider/model`.
     pub name: String,
-    /// `None` is the built-in one.
+    /// `None` if it is built in, or has only what was imported.
     pub remote: Option<Remote>,
+}
+
+impl Role {
+    /// Whether it is the reader or the judge that needs no model.
+    pub fn is_built_in(&self) -> bool {
+        self.name.starts_with("builtin/")
+    }
 }
 
 /// A model behind a provider, with its sizes.
@@ -176,6 +188,9 @@ pub struct SystemVariant {
     /// How a worker runs it, if it is bridged.
     #[serde(default, skip_serializing_if = "is_default")]
     pub runtime: Option<Runtime>,
+    /// Under the paper protocol, how each benchmark of this name treats it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub manners: BTreeMap<String, Manner>,
 }
 
 impl SystemVariant {
@@ -184,9 +199,20 @@ impl SystemVariant {
         self.setting == Setting::Search && self.declares(Ability::Answer)
     }
 
-    /// Whether it gives a context. An agent need not.
+    /// Whether it gives a context. An agent need not, and an imported system does not.
     pub fn has_context(&self) -> bool {
-        !self.is_agent() || self.declares(Ability::Search)
+        !self.is_imported() && (!self.is_agent() || self.declares(Ability::Search))
+    }
+
+    /// Whether its answers were given elsewhere.
+    pub fn is_imported(&self) -> bool {
+        self.setup.imported.is_some()
+    }
+
+    /// How a benchmark treats it.
+    pub fn manner(&self, benchmark: &BenchmarkVariant) -> &Manner {
+        static STANDARD: LazyLock<Manner> = LazyLock::new(Manner::default);
+        self.manners.get(&benchmark.name).unwrap_or(&STANDARD)
     }
 
     /// Whether it is a bridged system that declares this.
@@ -275,8 +301,9 @@ impl Plan {
     /// Every blob that the plan names. Some may be named twice.
     pub fn blobs(&self) -> impl Iterator<Item = Key> {
         let histories = self.benchmarks.iter().flat_map(|benchmark| &benchmark.histories);
-        histories.flat_map(|history| {
+        let data = histories.flat_map(|history| {
             [history.sessions, history.questions].into_iter().chain(history.opening.map(|o| o.0))
-        })
+        });
+        data.chain(self.systems.iter().filter_map(|s| Some(s.setup.imported.as_ref()?.answers)))
     }
 }

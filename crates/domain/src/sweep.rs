@@ -36,6 +36,7 @@ pub struct Sweep {
     pub providers: BTreeMap<String, ProviderTable>,
     pub models: BTreeMap<String, ModelTable>,
     pub prices: BTreeMap<String, PriceTable>,
+    pub substitute: BTreeMap<String, String>,
     pub answer: AnswerTable,
     pub benchmarks: Vec<BenchmarkTable>,
     pub systems: Vec<SystemTable>,

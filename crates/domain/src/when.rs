@@ -12,6 +12,11 @@ use crate::BadInput;
 pub struct When(Pieces<'static>);
 
 impl When {
+    /// The moment this many seconds after 1970 began, in UTC.
+    pub fn from_unix(seconds: i64) -> Self {
+        Self(jiff::civil::date(1970, 1, 1).into()).later(seconds)
+    }
+
     /// Seconds since 1970, reading a missing time as midnight and a missing offset as UTC.
     pub fn unix_seconds(&self) -> i64 {
         let offset = self.0.to_numeric_offset().map_or(0, jiff::tz::Offset::seconds);
@@ -30,7 +35,12 @@ impl When {
         self.civil().strftime("%Y-%m-%dT%H:%M:%S").to_string()
     }
 
-    /// The same with its offset, or `Z` if it has none.
+    /// As in `9:30 am on 1 June, 2025`.
+    pub fn in_words(&self) -> String {
+        self.civil().strftime("%-I:%M %P on %-d %B, %Y").to_string()
+    }
+
+    /// The wall clock with its offset, or `Z` if it has none.
     pub fn rfc3339(&self) -> String {
         let minutes = self.0.to_numeric_offset().map_or(0, |offset| offset.seconds() / 60);
         let sign = if minutes < 0 { '-' } else { '+' };

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 /// A chat model's reply.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Completion {
-    /// Its text. Never empty, and never cut off.
+    /// Its text. Never empty, and cut off only if that was allowed.
     pub text: String,
     /// The model that the provider says it used.
     pub served_by: Option<String>,

@@ -27,7 +27,7 @@ impl Gateway {
         decoding: Decoding,
         read: impl Fn(Completion) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let content = |billed: &Billed| billed.completion(decoding.max_output_tokens);
+        let content = |billed: &Billed| billed.completion(decoding);
         self.call(caller, ModelCall { model, asked: Asked::Chat(prompt, decoding), content, read })
             .await
     }
@@ -71,8 +71,8 @@ where
 {
     type Value = T;
 
-    /// Only whole replies are kept, and a whole reply is the same under any cap. So the cap stays
-    /// out of the key, and raising it for the few replies that it cut pays for those alone.
+    /// A whole reply is the same under any cap. So unless cut ones are kept too, the cap stays out
+    /// of the key, and raising it for the few replies that it cut pays for those alone.
     fn prepare(&self, caller: Caller<'_>) -> Result<Prepared, Failure> {
         let (model, format) = (self.model, wire::format(self.model));
         let (request, prompt_bytes): (Option<(String, Value)>, _) = match self.asked {
@@ -96,6 +96,9 @@ where
             skip_kept: false,
         };
         if let Asked::Chat(prompt, decoding) = self.asked {
+            if decoding.keeps_cut {
+                intent.key = Key::of("cut call", &(intent.key, decoding.max_output_tokens));
+            }
             let prefix = Prefix::of(model, prompt);
             (intent.output_cap, intent.prefix) =
                 (decoding.max_output_tokens, prefix.map(|p| p.key));

@@ -80,7 +80,7 @@ impl Relay<'_> {
 
     /// A reply may have tool calls in place of text, or be cut where the system asked for that.
     fn check(&self, billed: &Billed) -> Result<(), Failure> {
-        let Err(failure) = billed.completion(self.cap()) else { return Ok(()) };
+        let Err(failure) = billed.completion(Decoding::new(0.0, self.cap())) else { return Ok(()) };
         let was_cut =
             billed.said.as_ref().is_some_and(|said| said.finish.eq_ignore_ascii_case("length"));
         match failure.reason {

@@ -113,6 +113,10 @@ impl Contexts {
         search: &Trace,
         readback: &Trace,
     ) -> Result<Option<Self>, Error> {
+        // An import has no contexts, so the controls alone decide.
+        if history.system(search).is_imported() {
+            return Ok(Some(Self { kept_of_each: true, found_of_each: true, found_all: false }));
+        }
         let (Ok(found), Ok(answer), Ok(kept)) =
             (&search.context, &search.answer, &readback.context)
         else {

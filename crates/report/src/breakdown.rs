@@ -219,6 +219,9 @@ impl Breakdown {
             Stage::Answer => trace.cell.reader.map(|reader| &history.plan.readers[reader]),
             Stage::Judge => history.variant.judges.get(at - Stage::Judge as usize),
         };
+        if system.is_imported() && role.is_none_or(|role| role.remote.is_none()) {
+            return Ok(Vec::new());
+        }
         let runs_system = role.is_none() || (stage == Stage::Answer && system.is_agent());
         let own = system.setup.model.as_ref().map(|model| model.name.to_string());
         let embedder =

@@ -26,6 +26,8 @@ struct Row<'a> {
     slices: &'a [String],
     sessions_cut: Option<usize>,
     missed_at: Option<Step>,
+    passed: Option<Vec<bool>>,
+    flag: Option<&'a str>,
 }
 
 /// One line for each question, system, answer model and repeat.
@@ -52,6 +54,8 @@ pub(crate) fn export(ledger: &Ledger, revision: &Revision) -> Result<String, Err
                 slices: &question.slices,
                 sessions_cut: answer.map(|answer| answer.hits_cut),
                 missed_at: course.and_then(|course| course.missed_at),
+                passed: trace.passed(),
+                flag: trace.flag(),
             };
             lines += &serde_json::to_string(&row).expect("plain data serializes");
             lines.push('\n');

@@ -156,7 +156,7 @@ impl Entry {
             access: system.access,
             agent: system.is_agent(),
             rank: None,
-            usd: figure.value.and(own.iter().map(once).sum()),
+            usd: figure.value.filter(|_| !system.is_imported()).and(own.iter().map(once).sum()),
             // Medians cannot be pooled.
             seconds: horizon.and(figure.value).and(medians.reduce(|a, b| a + b)),
             on_usd_frontier: false,

@@ -6,8 +6,11 @@
 //! - `blame` and `waterfall` say where a question was lost; `judging` and `labels` how far to trust a verdict.
 //! - `notes`, `memories` and `provenance` say what stands behind the figures, and `breakdown` what they cost.
 //! - `page` and `html` lay the report out for people, and `csv` and `sheet` for spreadsheets.
-//! - `export` gives every cell, and `show` one question in full.
+//! - `published` sets the papers' figures beside ours.
+//! - `export` gives every cell, `reference` a harness's own files, and `show` one question in full.
+//! - `answers` writes questions for people, and reads answers that are to be imported.
 
+mod answers;
 mod blame;
 mod breakdown;
 mod compare;
@@ -23,6 +26,8 @@ mod memories;
 mod notes;
 mod page;
 mod provenance;
+mod published;
+mod reference;
 mod scores;
 mod sheet;
 mod show;
@@ -38,6 +43,7 @@ use memsweep_domain::plan::Sampling;
 use memsweep_store::{Cost, Error, Ledger, Revision};
 use serde::Serialize;
 
+pub use answers::read_answers;
 pub use compare::Against;
 pub use labels::{Labels, read_labels};
 pub use show::Wanted;
@@ -78,6 +84,15 @@ pub enum View {
         /// The same seed draws the same rows.
         seed: u64,
     },
+    /// A sheet of questions for people to answer.
+    Questions {
+        /// The most rows, if not all.
+        size: Option<NonZeroUsize>,
+        /// The same seed draws the same rows.
+        seed: u64,
+    },
+    /// The files that each reference harness would have saved: a JSON line of `path` and `text` for each.
+    Reference,
     /// Its scores as the baseline for others.
     Comparison(Against),
 }
@@ -109,6 +124,10 @@ pub fn render(ledger: &Ledger, sweep: &str, view: &View) -> Result<Rendered, Err
         View::Verdicts { size, seed } => {
             labels::draw(ledger, &revision()?, *size, *seed).map(plain)
         }
+        View::Questions { size, seed } => {
+            answers::questions(ledger, &revision()?, *size, *seed).map(plain)
+        }
+        View::Reference => reference::files(ledger, &revision()?).map(plain),
         View::Comparison(against) => compare::compare(ledger, sweep, against),
         View::Scores { format, full, labels } => {
             let revision = revision()?;
@@ -147,6 +166,7 @@ struct Report {
     leaderboards: Vec<Leaderboard>,
     waterfall: Vec<waterfall::Row>,
     agreement: Vec<Agreement>,
+    published: Vec<published::Beside>,
     cost: Cost,
     breakdown: Vec<Row>,
     unscored: Vec<Unscored>,
@@ -182,6 +202,12 @@ impl Report {
             (scores::by_horizon(&series), leaderboard::all(plan, &series, &breakdown));
         let (agreement, stray_labels) = judging.finish(plan)?;
         let waterfall = waterfall.finish(plan);
+        let over_horizons = scores::over_horizons(&series);
+        let published = published::all(
+            plan,
+            &scores.iter().chain(&over_horizons).collect::<Vec<_>>(),
+            &waterfall,
+        );
         let notes = [
             notes.finish(plan, stopped_early, &provenance),
             memories.warnings(plan),
@@ -196,10 +222,11 @@ impl Report {
             complete: unscored.is_empty() && !stopped_early && !plan.pilot,
             sampling: plan.sampling,
             scores,
-            over_horizons: scores::over_horizons(&series),
+            over_horizons,
             leaderboards,
             waterfall,
             agreement,
+            published,
             cost: ledger.cost(&plan.name)?,
             breakdown,
             unscored,

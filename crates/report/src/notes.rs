@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use memsweep_domain::Reason;
 use memsweep_domain::job::Stage;
-use memsweep_domain::plan::{Access, Plan, Sampling};
+use memsweep_domain::plan::{Access, Plan, Protocol, Sampling};
 use serde::Serialize;
 
 use crate::leaderboard::Leaderboard;
@@ -14,7 +14,7 @@ use crate::provenance::Provenance;
 use crate::scores::Score;
 use crate::stats::{Method, RESAMPLES, SEED};
 use crate::trace::History;
-use crate::{blame, waterfall};
+use crate::{blame, published, waterfall};
 
 /// The rows of the export that one reason left without a score.
 #[derive(Debug, Clone, Serialize)]
@@ -36,6 +36,8 @@ pub(crate) struct Notes {
     not_applicable: BTreeMap<[String; 2], usize>,
     /// Scored answers for which a judge failed, and was outvoted in any case.
     short_panels: usize,
+    /// By system and flag, the imported answers that we would have left unscored.
+    flagged: BTreeMap<[String; 2], usize>,
 }
 
 #[derive(Default)]
@@ -61,9 +63,14 @@ impl Notes {
                 self.unscored.entry(failure.reason).or_insert_with(first).count += 1;
             }
             if trace.context.as_ref().is_err_and(|failure| failure.reason == Reason::NotApplicable)
+                && !history.system(trace).is_imported()
             {
                 let whose = [label.clone(), history.system(trace).label.clone()];
                 *self.not_applicable.entry(whose).or_default() += 1;
+            }
+            if let Some(flag) = trace.flag() {
+                let whose = [history.system(trace).label.clone(), flag.to_owned()];
+                *self.flagged.entry(whose).or_default() += 1;
             }
             let whole = trace
                 .votes
@@ -99,6 +106,17 @@ impl Notes {
                 hosts.format(", ")
             ));
         }
+        for ([system, flag], answers) in self.flagged {
+            notes.push(format!(
+                "Warning: {answers} of {system}'s saved scores count here, though memsweep would have given none: {flag}."
+            ));
+        }
+        if plan.protocol == Protocol::Paper && plan.runs(Stage::Answer) {
+            let wording = plan.benchmarks.iter().filter_map(published::own_wording).unique();
+            notes.extend(wording.map(|wording| format!("Paper protocol. {wording}")));
+        }
+        notes
+            .extend(plan.stands_for.iter().map(|(new, old)| format!("{new} stands in for {old}.")));
         if stopped_early {
             notes.push(format!("The run was told to stop after {}.", plan.last_stage));
         }
@@ -152,14 +170,14 @@ fn sampled(Sampling { limit, seed, smoke }: Sampling) -> String {
 
 fn about_judging(plan: &Plan) -> Vec<String> {
     let mut notes = Vec::new();
-    for reader in plan.readers.iter().filter(|reader| reader.remote.is_none()) {
+    for reader in plan.readers.iter().filter(|reader| reader.is_built_in()) {
         notes.push(format!(
             "{} copies a sentence from the context; it is not a language model.",
             reader.name
         ));
     }
     for judge in plan.benchmarks.iter().flat_map(|benchmark| &benchmark.judges) {
-        if judge.remote.is_none() {
+        if judge.is_built_in() {
             notes.push(format!(
                 "{} matches text, so its scores differ from a model judge's.",
                 judge.name

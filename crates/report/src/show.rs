@@ -142,11 +142,12 @@ fn asked(history: &History<'_>, trace: &Trace, hits: &[Hit], answer: &Answered) 
     if is_built_in || history.system(trace).is_agent() {
         return String::new();
     }
-    let (template, query) =
-        (&history.variant.answer_prompt.template, &history.question(trace).query);
-    let Ok(prompt) = answer_prompt(template, query, &lay_out(hits, answer.hits_cut)) else {
-        return String::new();
-    };
+    let manner = history.system(trace).manner(history.variant);
+    let (query, layout) = (manner.query(&history.question(trace).query), manner.layout.as_ref());
+    let context = lay_out(hits, answer.hits_cut, layout);
+    let was_asked = !hits.is_empty() || layout.is_none_or(|it| it.answer_if_empty.is_none());
+    let prompt = answer_prompt(&history.variant.answer_prompt.template, &query, &context);
+    let Some(prompt) = prompt.ok().filter(|_| was_asked) else { return String::new() };
     let system = prompt.system.map(|text| part("Asked (system)", &text)).unwrap_or_default();
     system + &part("Asked (user)", &prompt.user)
 }
@@ -177,7 +178,8 @@ fn judged(history: &History<'_>, trace: &Trace, answer: &Answered) -> String {
 fn vote(vote: Result<&Verdict, Failure>) -> String {
     match vote {
         Ok(verdict) => {
-            format!("{}: {}", if verdict.passed { "pass" } else { "fail" }, verdict.grounds)
+            let flag = verdict.flag.iter().map(|flag| format!(" (flagged: {flag})")).join("");
+            format!("{}: {}{flag}", if verdict.passed { "pass" } else { "fail" }, verdict.grounds)
         }
         Err(failure) => format!("no vote ({failure})"),
     }

@@ -74,6 +74,16 @@ impl Trace {
         self.shares.as_ref().ok()?.first()?.map(Share::ratio)
     }
 
+    /// The panel's decision on each check.
+    pub(crate) fn passed(&self) -> Option<Vec<bool>> {
+        panel(&self.votes)?.ok()
+    }
+
+    /// Why we would have given no score, if it is imported with one.
+    pub(crate) fn flag(&self) -> Option<&str> {
+        self.votes.iter().flatten().flatten().flatten().find_map(|verdict| verdict.flag.as_deref())
+    }
+
     /// Each judge's vote on one check.
     pub(crate) fn votes_on(&self, check: usize) -> impl Iterator<Item = Result<&Verdict, Failure>> {
         self.votes.iter().map(move |judge| {
@@ -153,7 +163,9 @@ impl<'a> History<'a> {
             Some((_, Standing::Done { output: Output::Hosted(built), .. })) => Some(built.remarks),
             _ => None,
         };
-        let no_job = if standings.is_empty() {
+        let no_job = if standings.is_empty() && self.plan.systems[cell.system].is_imported() {
+            Failure::new(Reason::NotApplicable, "no file has this horizon and answer model")
+        } else if standings.is_empty() {
             Failure::new(Reason::NotApplicable, "the data names no evidence for this question")
         } else {
             Failure::new(Reason::NotJudged, "the sweep stops before this stage")
@@ -220,7 +232,12 @@ mod tests {
     fn decided(judges: &str) -> Result<Vec<bool>, Reason> {
         let vote = |letter| match letter {
             'u' => Err(Failure::new(Reason::UnreadableVerdict, "")),
-            _ => Ok(Verdict { passed: letter == 'p', grounds: String::new(), served_by: None }),
+            _ => Ok(Verdict {
+                passed: letter == 'p',
+                grounds: String::new(),
+                served_by: None,
+                flag: None,
+            }),
         };
         let judge = |word: &str| match word {
             "-" => Err(Failure::new(Reason::Quota, "")),

@@ -27,16 +27,21 @@ pub(super) async fn answer(job: &Job<'_>, task: Answer, hits: Key) -> Result<Ans
 
     let room = if task.fit {
         let bare = answer_prompt(&template, &task.query, "")?;
-        Some(off_thread(move || Ok(fit::room(window, decoding.max_output_tokens, &bare))).await?)
+        let room = off_thread(move || Ok(fit::room(window, decoding.max_output_tokens, &bare)));
+        Some(room.await?.min(task.allowance.map_or(usize::MAX, |it| it.of(window))))
     } else {
         None
     };
     let lay_out = async {
-        let blob = job.worker.link.blob(hits).await?;
-        off_thread(move || Context::new(&parse::<Vec<Hit>>(&blob)?, room).map(Arc::new)).await
+        let (blob, layout) = (job.worker.link.blob(hits).await?, task.layout.clone());
+        let context = move || Context::new(&parse::<Vec<Hit>>(&blob)?, room, layout.as_ref());
+        off_thread(context).await.map(Arc::new)
     };
-    let context =
-        job.worker.caches.contexts.get(Key::of("context", &(hits, room)), lay_out).await?;
+    let laid_out_as = Key::of("context", &(hits, room, &task.layout));
+    let context = job.worker.caches.contexts.get(laid_out_as, lay_out).await?;
+    if let Some(text) = task.layout.and_then(|it| it.answer_if_empty).filter(|_| context.is_empty) {
+        return Ok(Answered { text, hits_cut: 0, served_by: None });
+    }
 
     let mut prompt = answer_prompt(&template, &task.query, &context.text)?;
     // A context that is fitted is a whole history, which every question about it is given.

@@ -3,6 +3,7 @@
 use memsweep_benchmarks::lay_out;
 use memsweep_domain::history::Hit;
 use memsweep_domain::job::Answer;
+use memsweep_domain::manner::Layout;
 use memsweep_domain::model::Prompt;
 use memsweep_domain::{Failure, Reason};
 
@@ -20,14 +21,20 @@ const LONGEST_PIECE: usize = 4096;
 pub(super) struct Context {
     pub(super) text: String,
     pub(super) hits_cut: usize,
+    pub(super) is_empty: bool,
 }
 
 impl Context {
     /// With a `room` in tokens, keeps the longest run of last hits that fits. Skipping a long
     /// session for shorter, older ones could show a fact without the news that it has changed.
-    pub(super) fn new(hits: &[Hit], room: Option<usize>) -> Result<Self, Failure> {
+    pub(super) fn new(
+        hits: &[Hit],
+        room: Option<usize>,
+        layout: Option<&Layout>,
+    ) -> Result<Self, Failure> {
+        let joiner = layout.map_or(1, |layout| tokens(&layout.joiner));
         let shown = room.map_or(hits.len(), |room| {
-            let sizes = hits.rchunks(1).map(|hit| tokens(&lay_out(hit, 0)) + 1);
+            let sizes = hits.rchunks(1).map(|hit| tokens(&lay_out(hit, 0, layout)) + joiner);
             sizes.scan(room, |left, size| left.checked_sub(size).map(|rest| *left = rest)).count()
         });
         if shown == 0 && !hits.is_empty() {
@@ -35,7 +42,7 @@ impl Context {
             return Err(Failure::new(Reason::ContextLength, detail));
         }
         let hits_cut = hits.len() - shown;
-        Ok(Self { text: lay_out(hits, hits_cut), hits_cut })
+        Ok(Self { text: lay_out(hits, hits_cut, layout), hits_cut, is_empty: hits.is_empty() })
     }
 }
 
@@ -88,11 +95,11 @@ mod tests {
     #[test]
     fn an_old_session_is_not_shown_in_place_of_a_newer_one_that_is_too_long() {
         let hits = sessions(vec!["old".into(), "long ".repeat(500), "new".into()]);
-        let context = Context::new(&hits, Some(100)).unwrap();
+        let context = Context::new(&hits, Some(100), None).unwrap();
         assert_eq!(context.hits_cut, 2);
         assert!(context.text.ends_with("new") && !context.text.contains("old\n"));
         assert_eq!(
-            Context::new(&hits[..2], Some(100)).err().unwrap().reason,
+            Context::new(&hits[..2], Some(100), None).err().unwrap().reason,
             Reason::ContextLength
         );
     }
@@ -102,7 +109,7 @@ mod tests {
 
         #[test]
         fn what_is_shown_fits(texts in prop::collection::vec("[a-z é字\n]{1,60}", 1..40), room in 200..900usize) {
-            let context = Context::new(&sessions(texts), Some(room)).unwrap();
+            let context = Context::new(&sessions(texts), Some(room), None).unwrap();
             prop_assert!(tokens(&context.text) <= room + RESERVE);
         }
     }

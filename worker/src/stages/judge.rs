@@ -12,6 +12,9 @@ use super::fit;
 use crate::job::Job;
 
 pub(super) async fn judge(job: &Job<'_>, task: Judge, answer: &str) -> Result<Vec<Vote>, Failure> {
+    if answer.is_empty() {
+        return Err(Failure::new(Reason::EmptyReply, "the imported answer is a failure"));
+    }
     let benchmark = memsweep_benchmarks::find(&task.benchmark).map_err(Failure::internal)?;
     let Some(Asked { model, template, decoding, window }) = &task.judge else {
         let verdicts = job.timed(async { benchmark.apply_rules(&task.rubric, answer) }).await?;
@@ -30,7 +33,7 @@ pub(super) async fn judge(job: &Job<'_>, task: Judge, answer: &str) -> Result<Ve
                 let detail = format!("no verdict in {:?}", excerpt(&text, 300));
                 return Err(Failure::new(Reason::UnreadableVerdict, detail));
             };
-            Ok(Verdict { passed: said == passes_on, grounds: text, served_by })
+            Ok(Verdict { passed: said == passes_on, grounds: text, served_by, flag: None })
         };
         let prompt = Prompt { shared, ..judge_prompt(template, &variables)? };
         fit::check(&prompt, *window).await?;

@@ -6,11 +6,13 @@ mod extractive;
 mod fit;
 mod judge;
 mod memory;
+mod saved;
 
 use std::sync::Arc;
 
 use memsweep_domain::Failure;
-use memsweep_domain::job::{Output, Task};
+use memsweep_domain::job::{Answer, Inject, Judge, Output, SystemSetup, Task};
+use memsweep_domain::saved::Answers;
 use memsweep_domain::service::Built;
 use memsweep_systems::{Memory, Remote};
 
@@ -22,6 +24,7 @@ pub(crate) struct Caches {
     memories: Cache<Arc<dyn Memory>>,
     remotes: Cache<Arc<Remote>>,
     contexts: Cache<Arc<fit::Context>>,
+    saved: Cache<Arc<Answers>>,
 }
 
 /// `input` is the output of the job that [`Task::input`] names.
@@ -31,6 +34,18 @@ pub(crate) async fn run(
     input: Option<Output>,
 ) -> Result<Output, Failure> {
     match (task, input) {
+        (Task::Inject(Inject { system: SystemSetup { imported: Some(imported), .. }, .. }), _) => {
+            Ok(Output::Memory(imported.answers))
+        }
+        (Task::Search(task), _) if task.system.imported.is_some() => {
+            job.worker.link.put_blob(b"[]".to_vec()).await.map(Output::Context)
+        }
+        (Task::Answer(Answer { saved: Some(at), .. }), _) => {
+            saved::answer(job, at).await.map(Output::Answer)
+        }
+        (Task::Judge(Judge { saved: Some(at), .. }), _) => {
+            saved::votes(job, at).await.map(Output::Votes)
+        }
         (Task::Inject(task), None) => memory::inject(job, task).await,
         (
             Task::Search(task),

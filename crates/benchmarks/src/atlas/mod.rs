@@ -1,6 +1,7 @@
 //! Atlas: small worlds, each with probes that have one short gold answer.
 
 mod files;
+mod results;
 mod rules;
 
 use memsweep_domain::Failure;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::benchmark::{greedy, seal, unseal};
+use crate::harness::Harness;
 use crate::load::Layout;
 use crate::{About, Benchmark, Check, Reporting, Share, metric, reply};
 
@@ -58,6 +60,10 @@ impl Benchmark for Atlas {
             "question": question, "answer": answer, "gold": gold, "answer_type": answer_type,
         });
         Ok(vec![Check::Ask { variables, passes_on: true }])
+    }
+
+    fn harness(&self) -> Option<&'static dyn Harness> {
+        Some(&results::Results)
     }
 
     fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {

@@ -5,6 +5,7 @@
 
 mod evidence;
 mod files;
+mod results;
 
 use memsweep_domain::Failure;
 use memsweep_domain::history::{Hit, Question};
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::benchmark::{greedy, seal, unseal};
+use crate::harness::Harness;
 use crate::load::Layout;
 use crate::{About, Benchmark, Check, Metric, OverHorizons, Reporting, Share, metric, reply};
 
@@ -20,7 +22,10 @@ pub(crate) struct Memora;
 static ABOUT: About = About {
     name: "memora",
     top_k: 50,
-    answer_prompts: &[("standard", include_str!("../../prompts/memora/standard.jinja"))],
+    answer_prompts: &[
+        ("standard", include_str!("../../prompts/memora/standard.jinja")),
+        ("plain", include_str!("../../prompts/memora/plain.jinja")),
+    ],
     judge_prompt: include_str!("../../prompts/memora/judge.jinja"),
     // Some questions ask for a whole document.
     answer_decoding: greedy(4096),
@@ -83,6 +88,10 @@ impl Benchmark for Memora {
             passes_on,
         };
         Ok(unseal::<Rubric>(rubric)?.criteria.into_iter().map(ask).collect())
+    }
+
+    fn harness(&self) -> Option<&'static dyn Harness> {
+        Some(&results::Results)
     }
 
     fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {

@@ -2,7 +2,10 @@
 //!
 //! On a contradiction the right answer reports it, so no prompt here may let the newer fact win.
 
+mod artifacts;
 mod files;
+mod prompts;
+mod results;
 
 use memsweep_domain::Failure;
 use memsweep_domain::history::{Hit, Question};
@@ -10,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::benchmark::{greedy, ruling, seal, unseal};
+use crate::harness::Harness;
 use crate::load::Layout;
 use crate::{About, Benchmark, Check, Reporting, Share, metric, reply};
 
@@ -76,6 +80,10 @@ impl Benchmark for SubtleMemory {
             Check::Ask { variables, passes_on: true }
         };
         Ok(vec![check])
+    }
+
+    fn harness(&self) -> Option<&'static dyn Harness> {
+        Some(&results::Results)
     }
 
     fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {

@@ -26,12 +26,12 @@ fn hits_are_laid_out_under_their_sessions_and_dates() {
     let dated = Hit { date: "2025-06-01".parse().ok(), ..hit("a", &[1]) };
     let hits = [dated, hit("b", &[2, 5]), hit("c", &[])];
     assert_eq!(
-        lay_out(&hits, 0),
+        lay_out(&hits, 0, None),
         "[Session 1 | 2025-06-01]\na\n\n[Sessions 2, 5]\nb\n\n[Memory]\nc"
     );
-    assert_eq!(lay_out(&hits, 2), "Only the last 1 of 3 entries are shown.\n\n[Memory]\nc");
-    assert_eq!(lay_out(&hits, 9), "Only the last 0 of 3 entries are shown.");
-    assert_eq!(lay_out(&[], 0), "Nothing was found in memory.");
+    assert_eq!(lay_out(&hits, 2, None), "Only the last 1 of 3 entries are shown.\n\n[Memory]\nc");
+    assert_eq!(lay_out(&hits, 9, None), "Only the last 0 of 3 entries are shown.");
+    assert_eq!(lay_out(&[], 0, None), "Nothing was found in memory.");
 }
 
 #[test]

@@ -19,7 +19,7 @@ use crate::outcome::Error;
 use crate::sweep::Written;
 use crate::systems::prepare_for;
 
-const ANSWERING: Decoding = Decoding { temperature: 0.0, max_output_tokens: 4096, reasoning: None };
+const ANSWERING: Decoding = Decoding::new(0.0, 4096);
 
 pub(super) async fn try_systems(
     checks: &mut Checks,

@@ -68,10 +68,9 @@ pub(crate) async fn command(args: Doctor) -> Result<Exit, Error> {
         checks.note(&subject, finding)?;
     }
 
-    match sweep::read(file.as_deref(), sweep)
-        .await
-        .and_then(|written| Ok((written.resolve()?, written)))
-    {
+    match sweep::read(file.as_deref(), sweep).await.and_then(|written| {
+        Ok((written.check_sources().and_then(|()| written.resolve())?, written))
+    }) {
         Ok((draft, written)) => {
             checks.note("sweep", Ok(format!("{} is sound", written.source.name)))?;
             providers(&mut checks, &draft, &written, on_cluster, plant).await?;

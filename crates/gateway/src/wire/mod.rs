@@ -155,7 +155,8 @@ pub(crate) fn read(format: &dyn Format, response: &Response) -> Result<Billed, S
 }
 
 impl Billed {
-    pub(crate) fn completion(&self, output_cap: u32) -> Result<Completion, Failure> {
+    pub(crate) fn completion(&self, decoding: Decoding) -> Result<Completion, Failure> {
+        let Decoding { max_output_tokens: output_cap, keeps_cut, .. } = decoding;
         let fail = |reason, detail: &str| Err(Failure::new(reason, detail));
         let Some(Said { text, finish, refusal }) = &self.said else {
             return fail(Reason::BadReply, "the reply has no message");
@@ -173,7 +174,7 @@ impl Billed {
             "model_context_window_exceeded" => {
                 fail(Reason::CutOff, "the reply ran into the end of the model's window")
             }
-            "length" | "max_tokens" | "model_length" => fail(
+            "length" | "max_tokens" | "model_length" if empty || !keeps_cut => fail(
                 if empty { Reason::EmptyReply } else { Reason::CutOff },
                 &format!(
                     "the reply stopped at {output_cap} tokens; raise the model's `max_output_tokens`"

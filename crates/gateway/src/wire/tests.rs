@@ -14,7 +14,7 @@ fn model(kind: &str, more: Value) -> Model {
 }
 
 fn request(model: &Model, prompt: &Prompt, reasoning: Option<Effort>) -> (String, Value) {
-    let decoding = Decoding { temperature: 0.5, max_output_tokens: 9000, reasoning };
+    let decoding = Decoding { reasoning, ..Decoding::new(0.5, 9000) };
     let (url, mut body) = format(model).chat(model, prompt, decoding);
     add_extra_body(&mut body, model).unwrap();
     format(model).finish(&mut body, model, 9000, Prefix::of(model, prompt));
@@ -39,7 +39,10 @@ fn reply(kind: &str, body: &Value) -> Billed {
 }
 
 fn answer(kind: &str, body: &Value) -> Result<String, Reason> {
-    reply(kind, body).completion(9).map(|reply| reply.text).map_err(|failure| failure.reason)
+    reply(kind, body)
+        .completion(Decoding::new(0.0, 9))
+        .map(|reply| reply.text)
+        .map_err(|failure| failure.reason)
 }
 
 /// In micro-dollars, which is tokens times dollars a million.

@@ -286,3 +286,27 @@ export function agreement({ report }, board) {
     )
   );
 }
+
+export function published({ report }, board) {
+  const beside = report.published.find((it) => it.benchmark === board.benchmark);
+  const figures = (beside?.figures ?? []).filter(
+    (it) => it.horizon === board.horizon && it.answer_model === board.answer_model,
+  );
+  if (!figures.length) return null;
+  const row = (it) => [
+    systemName(it),
+    words(it.metric),
+    it.slice,
+    withInterval(it),
+    points(it.published),
+    it.within === false ? "outside our interval" : "",
+  ];
+  const draw = (rows) => table(["", "Metric", "Slice", "Ours", "Published", ""], rows.map(row));
+  const overall = figures.filter((it) => it.slice === "all");
+  const reasons = beside.reasons.map((reason) => html("li", {}, reason));
+  return section("Beside the published figures", `From ${beside.source}.`, [
+    draw(overall.length ? overall : figures),
+    overall.length > 0 && fold("Every slice", draw(figures)),
+    reasons.length > 0 && [html("h4", {}, "Why ours may differ"), html("ul", {}, reasons)],
+  ]);
+}

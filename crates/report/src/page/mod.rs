@@ -6,6 +6,7 @@ mod bill;
 pub(crate) mod figures;
 pub(crate) mod latex;
 pub(crate) mod markdown;
+mod published;
 mod tables;
 pub(crate) mod text;
 
@@ -73,6 +74,7 @@ pub(crate) fn blocks(report: &Report, full: bool) -> Vec<Block> {
     let mut blocks =
         vec![Block::Heading(format!("{}, revision {}{state}", report.sweep, report.revision))];
     blocks.extend(tables::blocks(report, full));
+    blocks.extend(report.published.iter().flat_map(|beside| published::blocks(beside, full)));
     let unscored = report.unscored.iter().flat_map(|u| {
         // A program's last lines are easier to read as lines.
         let (first, more) = u.example.split_once('\n').unwrap_or((&u.example, ""));

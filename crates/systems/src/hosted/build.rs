@@ -51,7 +51,7 @@ impl Hosted {
         journal: &dyn Journal,
         past: Vec<Entry>,
     ) -> Result<Finished> {
-        let (steps, mut progress) = (steps::of(sessions, self.adapter), Progress::default());
+        let (steps, mut progress) = (steps::of(sessions, self), Progress::default());
         for entry in past {
             progress.apply(entry);
         }

@@ -32,12 +32,15 @@ fn memories(reply: &Value) -> Result<Vec<Found>> {
     Found::rows(&reply["results"], &["/memory"], &["/run_id", "/session_id"], "/score")
 }
 
-/// A session is one write, and its facts are stored together, so any of them shows that it is there.
+/// A write's facts are stored together, so any of a session's shows that its first write is there.
 async fn find_by_session(
     adapter: &dyn Adapter,
     at: &Site<'_>,
     write: &Write<'_>,
 ) -> Result<Option<Written>> {
+    if write.part > 0 {
+        return Ok(None);
+    }
     let listed = adapter.list(at, Some(&Kept::named(write.session)), &Page::FIRST).await?;
     Ok(listed.found.iter().any(|row| row.session == Some(write.session)).then(Written::default))
 }

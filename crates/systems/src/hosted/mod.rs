@@ -25,6 +25,8 @@ pub(crate) mod nebula;
 pub(crate) mod supermemory;
 pub(crate) mod zep;
 
+use std::num::NonZeroUsize;
+
 use async_trait::async_trait;
 use memsweep_domain::history::Session;
 use memsweep_domain::model::{Model, Options};
@@ -81,6 +83,9 @@ struct Settings {
     provider: Option<String>,
     self_hosted: bool,
     on_doubt: OnDoubt,
+    /// The most in one write, if that is below what the service takes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_messages: Option<NonZeroUsize>,
     /// More fields for each request of that kind.
     create: Options,
     add: Options,
@@ -111,12 +116,13 @@ enum OnDoubt {
 impl Hosted {
     /// What it can do.
     pub fn can(&self) -> Capabilities {
-        self.adapter.can()
+        let (can, wanted) = (self.adapter.can(), self.settings.max_messages.map(usize::from));
+        Capabilities { max_messages: can.max_messages.into_iter().chain(wanted).min(), ..can }
     }
 
     /// The steps that building a memory of these sessions takes: those that add, and all of them.
     pub fn count_steps(&self, sessions: &[Session]) -> (usize, usize) {
-        let steps = steps::of(sessions, self.adapter);
+        let steps = steps::of(sessions, self);
         (steps.iter().filter(|step| matches!(step, steps::Step::Add(_))).count(), steps.len())
     }
 

@@ -107,6 +107,10 @@ impl Adapter for Nebula {
 
     /// A session is one write, and one that failed before is not the one looked for.
     async fn find(&self, at: &Site<'_>, write: &Write<'_>) -> Result<Option<Written>> {
+        // Nothing tells a session's later writes from its first.
+        if write.part > 0 {
+            return Ok(None);
+        }
         let reply = sources(at, Some(&Kept::named(write.session)), &Page::FIRST).await?;
         let is_it = |row: &&Value| {
             row["metadata"]["session_id"] == write.session_name()

@@ -9,7 +9,7 @@ use memsweep_domain::history::{Session, SessionId, Speaker, When};
 use memsweep_domain::service::Capabilities;
 use serde_json::{Value, json};
 
-use super::adapter::Adapter;
+use super::Hosted;
 use crate::passages::split;
 
 pub(super) enum Step<'a> {
@@ -68,7 +68,7 @@ pub(super) fn session_of(name: &str) -> Option<SessionId> {
     name.strip_prefix("session-")?.parse().ok().map(SessionId)
 }
 
-pub(super) fn of<'a>(sessions: &'a [Session], adapter: &dyn Adapter) -> Vec<Step<'a>> {
+pub(super) fn of<'a>(sessions: &'a [Session], system: &Hosted) -> Vec<Step<'a>> {
     let (mut steps, mut earlier) = (Vec::new(), HashMap::<i64, i64>::new());
     for session in sessions {
         let time = session.date.as_ref().map(|date| {
@@ -76,12 +76,13 @@ pub(super) fn of<'a>(sessions: &'a [Session], adapter: &dyn Adapter) -> Vec<Step
             date.later(60 * *before)
         });
         let mut offset = 0;
-        for (part, messages) in batches(session, adapter.can()).into_iter().enumerate() {
+        for (part, messages) in batches(session, system.can()).into_iter().enumerate() {
             let write = Write { session: session.id, part, offset, time: time.clone(), messages };
             offset += write.messages.len();
             steps.push(Step::Add(write));
         }
-        steps.extend((offset > 0 && adapter.habits().flushes).then_some(Step::Flush(session)));
+        let flushes = offset > 0 && system.adapter.habits().flushes;
+        steps.extend(flushes.then_some(Step::Flush(session)));
     }
     steps
 }
@@ -128,11 +129,11 @@ mod tests {
         };
         let sessions =
             (1..).zip(["2025-06-01", "2025-06-01", "2025-06-02"]).map(session).collect_vec();
-        let times =
-            of(&sessions, super::super::mem0::SYSTEM.usual).into_iter().map(|step| match step {
-                Step::Add(write) => write.time.unwrap().wall_clock(),
-                Step::Flush(_) => unreachable!(),
-            });
+        let system = Hosted { adapter: super::super::mem0::SYSTEM.usual, settings: <_>::default() };
+        let times = of(&sessions, &system).into_iter().map(|step| match step {
+            Step::Add(write) => write.time.unwrap().wall_clock(),
+            Step::Flush(_) => unreachable!(),
+        });
         assert!(times.eq(["2025-06-01T00:00:00", "2025-06-01T00:01:00", "2025-06-02T00:00:00"]));
     }
 

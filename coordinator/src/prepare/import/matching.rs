@@ -1,0 +1,208 @@
+//! Finding each imported row's question, and making systems of the rows.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use itertools::Itertools;
+use memsweep_benchmarks::Benchmark;
+use memsweep_domain::history::Question;
+use memsweep_domain::job::{Stage, SystemSetup, Verdict};
+use memsweep_domain::model::Options;
+use memsweep_domain::plan::{Access, BenchmarkVariant, Role, Setting, SystemVariant};
+use memsweep_domain::saved::{self, Answers, Imported, Passed, Row, SAVED_JUDGE, Saved, blind_id};
+use memsweep_domain::service::Capabilities;
+use memsweep_domain::{BadInput, Failure, Key, Reason, input};
+
+use super::{Import, named};
+use crate::estimate::Blobs;
+use crate::prepare::Submission;
+use crate::prepare::place::label;
+use crate::prepare::systems::plain;
+
+/// One system's rows so far.
+#[derive(Default)]
+struct Gathered<'a> {
+    label: String,
+    answers: Answers,
+    places: HashMap<Key, &'a str>,
+    covers: BTreeSet<[String; 3]>,
+}
+
+/// By label in lower case, and setting.
+type Systems<'a> = BTreeMap<(String, Setting), Gathered<'a>>;
+
+impl Import {
+    /// Narrows the data to the questions that some row is about, and adds the rows as its systems.
+    pub fn adopt(&self, mut submission: Submission) -> Result<Submission, BadInput> {
+        let Submission { plan, blobs } = &mut submission;
+        let (mut systems, mut notes) = (Systems::new(), Vec::new());
+        let keeps_verdicts =
+            self.given.judges.is_empty() && self.rows.iter().any(|row| row.passed.is_some());
+        for variant in &mut plan.benchmarks {
+            notes.extend(self.gather(variant, blobs, &mut systems)?);
+            variant
+                .judges
+                .extend(keeps_verdicts.then(|| Role { name: SAVED_JUDGE.into(), remote: None }));
+        }
+        for ((_, setting), Gathered { label, answers, covers, .. }) in systems {
+            let imported = Imported { answers: blobs.put(&answers)?, covers };
+            plan.systems.push(system(label, setting, imported));
+        }
+        if keeps_verdicts {
+            plan.last_stage = Stage::Judge;
+        }
+        notes.push(
+            "The answers are imported, so their contexts, cost and latency are unknown.".into(),
+        );
+        plan.note = Some(notes.join(" "));
+        Ok(submission)
+    }
+
+    /// Gives a warning if the rows leave out some of their histories' questions.
+    fn gather<'a>(
+        &'a self,
+        variant: &mut BenchmarkVariant,
+        blobs: &mut Blobs,
+        systems: &mut Systems<'a>,
+    ) -> Result<Option<String>, BadInput> {
+        let benchmark = memsweep_benchmarks::find(&variant.name)?;
+        let read = variant.histories.iter().map(|it| blobs.document::<Vec<Question>>(it.questions));
+        let questions: Vec<_> = read.map_ok(Option::unwrap_or_default).try_collect()?;
+        let (index, mut asked) = (Index::new(variant, &questions), HashSet::new());
+        let is_own =
+            |row: &&Row| named(row.whose.benchmark.as_ref()).eq_ignore_ascii_case(&variant.label);
+        for row in self.rows.iter().filter(is_own) {
+            let (at, number) = index.find(row).map_err(|error| error.at(&row.place))?;
+            let (history, question) = (&variant.histories[at], &questions[at][number]);
+            let [name, reader] =
+                [&row.whose.system, &row.whose.answer_model].map(|it| named(it.as_ref()).trim());
+            let setting = row.whose.setting.unwrap_or(Setting::Search);
+            let label = label(name).map_err(|error| error.at(&row.place))?;
+            let system = systems.entry((name.to_lowercase(), setting));
+            let system = system.or_insert_with(|| Gathered { label, ..Gathered::default() });
+
+            let names = [&variant.label, &history.horizon, &history.name, &question.id, reader];
+            let place = saved::place(names, row.whose.repeat);
+            if let Some(earlier) = system.places.insert(place, &row.place) {
+                let cause =
+                    format!("`{name}` has answered `{}` already, in {earlier}", row.question_id);
+                let hint = "import one of them, or tell them apart by `system` or `repeat`";
+                return Err(BadInput::new(cause).hint(hint).at(&row.place));
+            }
+            system
+                .answers
+                .insert(place, save(row, benchmark, question).map_err(|it| it.at(&row.place))?);
+            system.covers.insert([&variant.label, &history.horizon, reader].map(str::to_owned));
+            asked.insert((at, number));
+        }
+
+        let (total, mut kept) = (questions.iter().map(Vec::len).sum::<usize>(), Vec::new());
+        for (at, (mut history, all)) in variant.histories.drain(..).zip(&questions).enumerate() {
+            let some = all.iter().enumerate().filter(|(number, _)| asked.contains(&(at, *number)));
+            let some = some.map(|(_, question)| question).collect_vec();
+            history.questions = blobs.put(&some)?;
+            kept.extend((!some.is_empty()).then_some(history));
+        }
+        variant.histories = kept;
+        Ok((asked.len() < total).then(|| {
+            format!(
+                "Warning: the files cover {} of {total} questions of {}.",
+                asked.len(),
+                variant.label
+            )
+        }))
+    }
+}
+
+/// One of memsweep's own names makes it the oracle or the floor, as it was there.
+fn system(label: String, setting: Setting, imported: Imported) -> SystemVariant {
+    let known = memsweep_systems::find(&label).ok().map(|system| system.about().access);
+    let setup =
+        SystemSetup { name: label.to_lowercase(), imported: Some(imported), ..<_>::default() };
+    SystemVariant {
+        table: label.clone(),
+        label,
+        setting,
+        access: known.unwrap_or(Access::Ranked),
+        ..plain(setup, Capabilities::ALL, Options::new())
+    }
+}
+
+/// By id in lower case, the history and the number of each question that has it.
+struct Index<'a> {
+    variant: &'a BenchmarkVariant,
+    by_id: HashMap<String, Vec<(usize, usize)>>,
+}
+
+impl<'a> Index<'a> {
+    fn new(variant: &'a BenchmarkVariant, questions: &[Vec<Question>]) -> Self {
+        let mut by_id = HashMap::<_, Vec<_>>::new();
+        for (at, (history, questions)) in variant.histories.iter().zip(questions).enumerate() {
+            for (number, Question { id, .. }) in questions.iter().enumerate() {
+                for id in [id.to_lowercase(), blind_id(&history.horizon, &history.name, id)] {
+                    by_id.entry(id).or_default().push((at, number));
+                }
+            }
+        }
+        Self { variant, by_id }
+    }
+
+    fn find(&self, row: &Row) -> Result<(usize, usize), BadInput> {
+        let (id, label) = (input::excerpt(&row.question_id, 200), &self.variant.label);
+        let agrees = |given: &Option<String>, known: &str| {
+            given.as_ref().is_none_or(|given| given.to_lowercase() == known.to_lowercase())
+        };
+        let all = self.by_id.get(&row.question_id.to_lowercase()).into_iter().flatten();
+        let found = all.copied().filter(|(at, _)| {
+            let history = &self.variant.histories[*at];
+            agrees(&row.horizon, &history.horizon) && agrees(&row.history, &history.name)
+        });
+        match found.collect_vec()[..] {
+            [one] => Ok(one),
+            [] => Err(BadInput::new(format!("the data of {label} has no such question: `{id}`"))
+                .hint("--path names the data that the answers are about")),
+            ref many => Err(BadInput::new(format!(
+                "{} questions of {label} have the id `{id}`",
+                many.len()
+            ))
+            .hint("say which with `horizon` and `history`")),
+        }
+    }
+}
+
+/// A verdict on an empty answer is kept, and flagged.
+fn save(row: &Row, benchmark: &dyn Benchmark, question: &Question) -> Result<Saved, BadInput> {
+    let lack = |what: &str| match row.reason {
+        Some(reason @ (Reason::NotApplicable | Reason::NotJudged)) => {
+            Failure::new(reason, "the file says so")
+        }
+        Some(reason) => {
+            Failure::new(Reason::NotImported, format!("the file gives the reason {reason}"))
+        }
+        None => Failure::new(Reason::NotImported, format!("the row has no {what}")),
+    };
+    let answer = row.answer.trim().to_owned();
+    let Some(passed) = &row.passed else {
+        let answer = Some(answer).filter(|it| !it.is_empty()).ok_or_else(|| lack("answer"));
+        return Ok(Saved { answer, verdicts: Err(lack("verdict")) });
+    };
+    let checks = benchmark.checks(&question.query.text, &question.rubric, &answer);
+    let checks = checks.map_err(|failure| BadInput::new(failure.detail))?.len();
+    let passed = match *passed {
+        Passed::Each(ref each) if each.len() == checks => each.clone(),
+        Passed::Each(ref each) => {
+            let cause = format!("it has {} verdicts, and the question {checks} checks", each.len());
+            return Err(BadInput::new(cause));
+        }
+        Passed::Score(false) if checks > 1 => {
+            let error =
+                BadInput::new(format!("a score of 0 does not say which of {checks} checks failed"));
+            return Err(error.hint("give `passed`, or leave `score` out and add --judge"));
+        }
+        Passed::All(all) | Passed::Score(all) => vec![all; checks],
+    };
+    let failed = answer.is_empty().then(|| "the answer is empty, or an error".to_owned());
+    let (grounds, flag) = (&row.grounds, failed.or(row.flag.clone()));
+    let verdict =
+        |passed| Verdict { passed, grounds: grounds.clone(), served_by: None, flag: flag.clone() };
+    Ok(Saved { answer: Ok(answer), verdicts: Ok(passed.into_iter().map(verdict).collect()) })
+}

@@ -1,0 +1,150 @@
+//! Answers from elsewhere, made into a sweep.
+//!
+//! `files` reads them as rows, which say what data is needed; `matching` finds each row's question.
+
+mod files;
+mod matching;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use itertools::Itertools;
+use memsweep_domain::BadInput;
+use memsweep_domain::job::Stage;
+use memsweep_domain::plan::Role;
+use memsweep_domain::saved::Row;
+use memsweep_domain::sweep::{BenchmarkTable, List, Source, Sweep};
+
+use super::{Draft, draft};
+
+/// What reports call the answer model of a file that names none.
+const UNKNOWN: &str = "unknown";
+
+/// What the user says of all the files, in place of what they say.
+#[derive(Debug, Default)]
+pub struct Given {
+    /// The benchmark, for rows that name none or use a label.
+    pub benchmark: Option<String>,
+    /// Its data.
+    pub path: Option<PathBuf>,
+    /// Whose answers they are.
+    pub system: Option<String>,
+    /// Which model wrote them.
+    pub model: Option<String>,
+    /// Who is to judge them, in place of any saved verdicts.
+    pub judges: Vec<String>,
+}
+
+/// Rows that each name their benchmark, system and answer model.
+pub struct Import {
+    rows: Vec<Row>,
+    /// By benchmark, the data that its saved runs lie beside.
+    data: BTreeMap<&'static str, PathBuf>,
+    given: Given,
+}
+
+/// A name that [`Import::read`] has filled in.
+fn named(name: Option<&String>) -> &str {
+    name.map_or("", String::as_str)
+}
+
+impl Import {
+    /// Reads files of answers, and the saved runs in folders.
+    pub fn read(paths: &[PathBuf], given: Given) -> Result<Self, BadInput> {
+        let (mut rows, mut data) = (Vec::new(), BTreeMap::new());
+        let found = paths.iter().map(|path| files::find(path, given.benchmark.as_deref()));
+        for file in found.flatten_ok() {
+            let file = file?;
+            let beside = |it: &dyn memsweep_benchmarks::Benchmark| {
+                Some((it.about().name, it.harness()?.data_beside(&file.path)?))
+            };
+            data.extend(file.of.and_then(beside));
+            let stem = file.path.file_stem().unwrap_or_default().to_string_lossy();
+            for mut row in file.read()? {
+                let whose = &mut row.whose;
+                let Some(benchmark) = whose.benchmark.take().or(given.benchmark.clone()) else {
+                    let error = BadInput::new("the row does not say which benchmark it is of");
+                    return Err(error.hint("add --benchmark").at(row.place));
+                };
+                whose.benchmark = Some(benchmark);
+                whose.system =
+                    given.system.clone().or(whose.system.take()).or(Some(stem.to_string()));
+                let model = given.model.clone().or(whose.answer_model.take());
+                whose.answer_model = model.or(Some(UNKNOWN.into()));
+                rows.push(row);
+            }
+        }
+        if rows.iter().all(|row| row.answer.trim().is_empty() && row.passed.is_none()) {
+            return Err(BadInput::new("no row has an answer").hint("fill in the column `answer`"));
+        }
+        Ok(Self { rows, data, given })
+    }
+
+    /// Gives `sweep` the benchmarks that the rows are of, and checks it. Its own tables say where
+    /// their data is and how to reach a judge.
+    pub fn resolve(
+        &self,
+        sweep: &mut Sweep,
+        source: &Source,
+        env: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<Draft, BadInput> {
+        let labels = self.rows.iter().map(|row| named(row.whose.benchmark.as_ref()));
+        let tables = labels.unique_by(|it| it.to_lowercase()).map(|it| self.table(it, sweep));
+        let benchmarks: Vec<_> = tables.collect::<Result<_, _>>()?;
+        let names = benchmarks.iter().map(|table| table.name.to_lowercase()).unique().join("+");
+        let repeats = self.rows.iter().map(|row| row.whose.repeat.saturating_add(1)).max();
+        let own = std::mem::take(sweep);
+        *sweep = Sweep {
+            name: own.name.or(Some(format!("{names}-imported"))),
+            budget_usd: own.budget_usd,
+            repeats: repeats.and_then(NonZeroU32::new),
+            stages: self.given.judges.is_empty().then(|| List(vec![Stage::Answer])),
+            providers: own.providers,
+            models: own.models,
+            prices: own.prices,
+            benchmarks,
+            ..Sweep::default()
+        };
+        draft(sweep, source, env, |_, root| {
+            let models = self.rows.iter().map(|row| named(row.whose.answer_model.as_ref()));
+            let reader = |name| Ok(Role { name: root.label(name)?, remote: None });
+            Ok((models.unique().map(reader).collect::<Result<_, BadInput>>()?, Vec::new()))
+        })
+    }
+
+    /// A label may be a benchmark's name or a table's label, and either may end in `@PROMPT`.
+    fn table(&self, label: &str, sweep: &Sweep) -> Result<BenchmarkTable, BadInput> {
+        let stem = label.rsplit_once('@').map_or(label, |(stem, _)| stem);
+        let own = sweep.benchmarks.iter().find(|table| {
+            let called = table.label.as_ref().unwrap_or(&table.name);
+            [label, stem].iter().any(|it| it.eq_ignore_ascii_case(called))
+        });
+        let rows = self.rows.iter();
+        let rows =
+            rows.filter(|row| named(row.whose.benchmark.as_ref()).eq_ignore_ascii_case(label));
+        let benchmark = memsweep_benchmarks::find(own.map_or(stem, |table| &table.name));
+        let benchmark = benchmark.or_else(|error| match &self.given.benchmark {
+            Some(name) => memsweep_benchmarks::find(name).map_err(|error| error.at("--benchmark")),
+            None => Err(error
+                .hint("for a label, add --benchmark, or --sweep with the file that has it")
+                .at(rows.clone().next().map_or("", |row| &row.place))),
+        })?;
+        let all_of = |field: fn(&Row) -> Option<&String>| {
+            let names: Option<Vec<_>> =
+                rows.clone().map(|row| Some(field(row)?.to_lowercase())).collect();
+            Some(List(names?.into_iter().unique().collect()))
+        };
+        let (name, own) = (benchmark.about().name, own.cloned().unwrap_or_default());
+        Ok(BenchmarkTable {
+            name: name.to_owned(),
+            label: Some(if label.eq_ignore_ascii_case(name) { name } else { label }.to_owned()),
+            path: self.given.path.clone().or(own.path).or(self.data.get(name).cloned()),
+            horizons: all_of(|row| row.horizon.as_ref()).or(own.horizons),
+            personas: all_of(|row| row.history.as_ref()).or(own.personas),
+            judges: Some(List(self.given.judges.clone())),
+            prompts: None,
+            ..own
+        })
+    }
+}

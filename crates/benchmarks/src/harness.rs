@@ -1,0 +1,141 @@
+//! A benchmark's reference harness, as far as its files go: saved runs, and prompts.
+
+use std::path::{Path, PathBuf};
+
+use memsweep_domain::BadInput;
+use memsweep_domain::history::{Hit, Question, Session, When};
+use memsweep_domain::job::{Stage, Verdict};
+use memsweep_domain::plan::NamedTemplate;
+use memsweep_domain::saved::{Row, Whose};
+use serde_json::Value;
+
+/// Reads and writes what a reference harness does.
+pub trait Harness: Sync {
+    /// Whether a file is, by its name, one from which a saved run is read.
+    fn saved(&self, file: &Path) -> bool;
+
+    /// The answers and verdicts of a saved run.
+    fn read(&self, file: &Path) -> Result<Vec<Row>, BadInput>;
+
+    /// The benchmark's data, if a saved run still lies in its checkout.
+    fn data_beside(&self, file: &Path) -> Option<PathBuf>;
+
+    /// The files that it would have saved, as relative path and text.
+    fn write(&self, run: &Run<'_>) -> Vec<(String, String)>;
+
+    /// A stage's prompt from its YAML file, by a key or the usual one.
+    fn prompt(&self, _yaml: &str, _: Stage, _key: Option<&str>) -> Result<NamedTemplate, BadInput> {
+        Err(BadInput::new("this benchmark's reference keeps no prompts in YAML"))
+    }
+}
+
+/// One system's answers on one horizon, with one reader, once.
+#[derive(Debug)]
+pub struct Run<'a> {
+    /// Tells it from the sweep's other runs, and is fit for a file's name.
+    pub name: String,
+    /// The same in full. It is written as the extra key `memsweep`, and read back from there.
+    pub whose: Whose,
+    /// The benchmark's split.
+    pub horizon: &'a str,
+    /// The panel.
+    pub judges: Vec<&'a str>,
+    /// When it was made.
+    pub time: &'a When,
+    /// Those with a scored answer.
+    pub histories: Vec<Ran<'a>>,
+}
+
+/// One history of a run.
+#[derive(Debug)]
+pub struct Ran<'a> {
+    /// The persona or world.
+    pub name: &'a str,
+    /// What the system was given.
+    pub sessions: &'a [Session],
+    /// Those that are scored.
+    pub answers: Vec<Judged<'a>>,
+}
+
+/// One scored answer.
+#[derive(Debug)]
+pub struct Judged<'a> {
+    /// What was asked.
+    pub question: &'a Question,
+    /// What was retrieved.
+    pub hits: Vec<Hit>,
+    /// Those, as the reader saw them.
+    pub context: String,
+    /// What was answered.
+    pub answer: &'a str,
+    /// For each check, each judge's verdict, if it gave one.
+    pub votes: Vec<Vec<Option<&'a Verdict>>>,
+    /// For each check, the panel's.
+    pub passed: Vec<bool>,
+    /// The headline metric, from 0 to 1.
+    pub score: f64,
+}
+
+impl Run<'_> {
+    /// As in `20260104_194736`.
+    pub(crate) fn stamp(&self) -> String {
+        self.time.wall_clock().replace(['-', ':'], "").replace('T', "_")
+    }
+}
+
+impl Judged<'_> {
+    /// The main slice, or with a `dimension` such as `topic:`, that finer one.
+    pub(crate) fn slice(&self, dimension: &str) -> Option<&str> {
+        self.question.slices.iter().find_map(|slice| slice.strip_prefix(dimension))
+    }
+
+    /// The first verdict that the panel's decision on the only check agrees with.
+    pub(crate) fn verdict(&self) -> Option<&Verdict> {
+        let votes = self.votes.iter().flatten().flatten();
+        votes.copied().find(|verdict| Some(&verdict.passed) == self.passed.first())
+    }
+
+    pub(crate) fn is_correct(&self) -> bool {
+        !self.passed.contains(&false)
+    }
+}
+
+/// A name with nothing in it that could lead to another folder.
+pub fn file_name(name: &str) -> String {
+    name.replace(|c: char| !c.is_alphanumeric() && !"-+@".contains(c), "_")
+}
+
+pub(crate) fn name_of(file: &Path) -> &str {
+    file.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+/// The nearest folder above a file that has this path in it.
+pub(crate) fn above(file: &Path, marks: &[&str]) -> Option<PathBuf> {
+    let file = std::path::absolute(file).ok()?;
+    let is_root = |folder: &&Path| marks.iter().any(|mark| folder.join(mark).is_dir());
+    file.ancestors().find(is_root).map(Path::to_owned)
+}
+
+pub(crate) fn pretty(document: &Value) -> String {
+    format!("{document:#}\n")
+}
+
+/// A part of a whole, or `None` of nothing.
+pub(crate) fn ratio(part: usize, whole: usize) -> Option<f64> {
+    (whole > 0).then(|| part as f64 / whole as f64)
+}
+
+/// For each name that occurs, a summary of the answers that have it.
+pub(crate) fn grouped<'a>(
+    answers: &[&'a Judged<'a>],
+    name: impl Fn(&'a Judged<'a>) -> Option<&'a str>,
+    summary: impl Fn(&[&'a Judged<'a>]) -> Value,
+) -> Value {
+    let mut groups = std::collections::BTreeMap::<_, Vec<_>>::new();
+    for answer in answers {
+        if let Some(name) = name(answer) {
+            groups.entry(name).or_default().push(*answer);
+        }
+    }
+    groups.into_iter().map(|(name, group)| (name, summary(&group))).collect()
+}

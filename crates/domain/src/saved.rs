@@ -1,0 +1,107 @@
+//! Answers that were given elsewhere: by another harness, another tool, or people.
+//!
+//! An import is an ordinary sweep. Its systems' memories are their saved answers, and its answer
+//! and judge jobs look them up, so all that reads a sweep reads an import too.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::job::Verdict;
+use crate::plan::Setting;
+use crate::{Failure, Key};
+
+/// What reports call the judge whose verdicts came with the answers.
+pub const SAVED_JUDGE: &str = "saved";
+
+/// One answer as a file gives it, before it is matched to a question.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Row {
+    /// Where it was written, for errors.
+    pub place: String,
+    /// Whose answer it is.
+    pub whose: Whose,
+    /// The benchmark's own id for the question, or its [`blind_id`].
+    pub question_id: String,
+    /// Needed only where the id alone is not enough.
+    pub horizon: Option<String>,
+    /// Likewise.
+    pub history: Option<String>,
+    /// Empty if there is none.
+    pub answer: String,
+    /// What its judges decided.
+    pub passed: Option<Passed>,
+    /// Why they did.
+    pub grounds: String,
+    /// Why memsweep would have left it unscored, though it has a verdict.
+    pub flag: Option<String>,
+    /// Why it has no verdict, if the file says.
+    pub reason: Option<crate::Reason>,
+}
+
+/// Who answered, and on what. A file need not say all of it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Whose {
+    /// A benchmark's name or label.
+    pub benchmark: Option<String>,
+    /// A system, a tool or a person.
+    pub system: Option<String>,
+    /// Where its context came from.
+    pub setting: Option<Setting>,
+    /// The model that wrote the answer.
+    pub answer_model: Option<String>,
+    /// From 0.
+    pub repeat: u32,
+}
+
+/// A decision on a question's checks.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Passed {
+    /// On each, in order.
+    Each(Vec<bool>),
+    /// The same on all, however many there are.
+    All(bool),
+    /// A score that says which only if there is one check, or it is 1.
+    Score(bool),
+}
+
+/// What makes a system an imported one.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Imported {
+    /// The blob of its [`Answers`].
+    pub answers: Key,
+    /// Each benchmark's label, horizon and reader that it has answers for.
+    pub covers: BTreeSet<[String; 3]>,
+}
+
+/// One system's answers, each under its [`place`].
+pub type Answers = BTreeMap<Key, Saved>;
+
+/// One answer, and what was made of it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Saved {
+    /// Empty where a failure was judged as if it were an answer.
+    pub answer: Result<String, Failure>,
+    /// One for each check.
+    pub verdicts: Result<Vec<Verdict>, Failure>,
+}
+
+/// Where a job finds what was saved.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SavedAt {
+    /// The blob of a system's [`Answers`].
+    pub answers: Key,
+    /// The [`place`] in it.
+    pub place: Key,
+}
+
+/// Names an answer among its system's, by benchmark, horizon, history, question and reader.
+pub fn place(names: [&str; 5], repeat: u32) -> Key {
+    Key::of("saved", &(names, repeat))
+}
+
+/// An id for a question that gives nothing away, and that no spreadsheet takes for a number.
+pub fn blind_id(horizon: &str, history: &str, question_id: &str) -> String {
+    format!("q{:.12}", Key::of("question", &[horizon, history, question_id]))
+}

@@ -1,0 +1,63 @@
+//! The papers' own figures, in `published/`, under memsweep's names for systems and slices.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use memsweep_domain::plan::Setting;
+use serde::Deserialize;
+
+/// What has been published for one benchmark.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Published {
+    /// Where.
+    pub source: String,
+    /// The panel.
+    pub judges: Vec<String>,
+    /// How many questions each horizon has.
+    pub questions: BTreeMap<String, usize>,
+    /// By what the reference harness calls a system, what memsweep does.
+    pub names: BTreeMap<String, String>,
+    /// Why a run of ours can differ, however it is set up.
+    pub reasons: Vec<Reason>,
+    /// The figures.
+    pub tables: Vec<Table>,
+}
+
+/// A known cause of a difference.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Reason {
+    /// For a report to quote.
+    pub text: String,
+    /// Those that it bears on. `None` is all.
+    pub systems: Option<Vec<String>>,
+}
+
+/// Systems by slices.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(missing_docs, reason = "each is as in a report's scores")]
+pub struct Table {
+    pub horizon: String,
+    pub setting: Setting,
+    pub answer_model: String,
+    pub metric: String,
+    pub slices: Vec<String>,
+    /// A figure from 0 to 100 for each slice. A name ends in `+reasoning` if the model was told to.
+    pub systems: BTreeMap<String, Vec<f64>>,
+}
+
+static ALL: LazyLock<[(&str, Published); 3]> = LazyLock::new(|| {
+    [
+        ("atlas", include_str!("../published/atlas.toml")),
+        ("memora", include_str!("../published/memora.toml")),
+        ("subtlememory", include_str!("../published/subtlememory.toml")),
+    ]
+    .map(|(name, text)| (name, toml::from_str(text).expect("the published figures are valid")))
+});
+
+/// What has been published for a benchmark, if memsweep has it.
+pub fn of(benchmark: &str) -> Option<&'static Published> {
+    ALL.iter().find(|(name, _)| *name == benchmark).map(|(_, published)| published)
+}
