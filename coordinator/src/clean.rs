@@ -31,6 +31,8 @@ pub fn clean(ledger: &Ledger, request: &CleanRequest, is_live: bool) -> Result<C
         blobs.extend(
             revision.plan.benchmarks.iter().flat_map(|b| &b.histories).map(|h| h.questions),
         );
+        let imports = revision.plan.systems.iter().flat_map(|system| &system.setup.imported);
+        blobs.extend(imports.map(|imported| imported.answers));
     }
     let gone = ledger.gone()?;
     jobs.retain(|job| !gone.contains(job));

@@ -6,14 +6,18 @@
 //!
 //! Each prompt is made again, so a reply counts only as the reply to that very request.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
-use memsweep_benchmarks::{Check, answer_prompt, clean_answer, judge_prompt, lay_out};
+use memsweep_benchmarks::{
+    Check, answer_prompt, check_answer_template, check_judge_template, clean_answer, judge_prompt,
+    lay_out,
+};
 use memsweep_domain::history::{Hit, Question};
 use memsweep_domain::job::{Answer, Answered, Asked, Judge, Output, Stage, Task, Verdict, Vote};
 use memsweep_domain::model::Prompt;
 use memsweep_domain::plan::{Cell, Plan};
+use memsweep_domain::saved::{Answers, Saved, SavedAt};
 use memsweep_domain::{BadInput, Failure, Key};
 use memsweep_gateway::{Completion, chat_key};
 use memsweep_store::{Error, Ledger, RevisionId, Standing};
@@ -29,17 +33,28 @@ use crate::prepare::{MOST_REPEATS, sweep_name};
 use crate::state::Result;
 use crate::tasks::{Order, Tasks};
 
+/// A layout is repeated for every hit. Those of the papers have a few dozen bytes.
+const LONGEST_LAYOUT: usize = 500;
+
 /// What is wrong with something, if anything is.
 type Sound<T = ()> = std::result::Result<T, String>;
 
 /// Refuses a plan that no sweep file can give, and that reports so do not expect.
 pub(super) fn check_plan(plan: &Plan) -> std::result::Result<(), BadInput> {
+    for benchmark in &plan.benchmarks {
+        check_answer_template(&benchmark.answer_prompt.template)?;
+        let known = memsweep_benchmarks::find(&benchmark.name)?;
+        check_judge_template(known, &benchmark.judge_prompt.template)?;
+    }
+    let manners = plan.systems.iter().flat_map(|system| system.manners.values());
+    let mut layouts = manners.flat_map(|manner| &manner.layout);
     let is_small = |count: usize| u32::try_from(count).is_ok();
     let mut histories = plan.benchmarks.iter().flat_map(|benchmark| &benchmark.histories);
     let is_possible = sweep_name(&plan.name)? == plan.name
         && (1..=MOST_REPEATS).contains(&plan.repeats)
         && plan.systems.iter().map(|system| (&system.label, system.setting)).all_unique()
         && plan.readers.iter().map(|reader| &reader.name).all_unique()
+        && layouts.all(|layout| layout.entry.len() + layout.joiner.len() <= LONGEST_LAYOUT)
         && histories.all(|history| {
             is_small(history.session_count) && history.opening.is_none_or(|(_, n)| is_small(n))
         });
@@ -63,12 +78,20 @@ pub(super) fn check(
             }
         }
     }
+    let mut imports = HashMap::new();
+    for system in &plan.systems {
+        let Some(imported) = &system.setup.imported else { continue };
+        match document(ledger, contents, imported.answers)? {
+            Ok(answers) => _ = imports.insert(imported.answers, answers),
+            Err(how) => findings.fault(format!("what was imported of {} {how}", system.label)),
+        }
+    }
     if findings.fault_count > before {
         return Ok(false);
     }
     let tasks = &Tasks::new(plan.clone(), |questions| ledger.document(questions))?;
     let (seen, is_whole) = (HashSet::new(), true);
-    let mut walk = Walk { ledger, revision, tasks, contents, findings, seen, is_whole };
+    let mut walk = Walk { ledger, revision, tasks, contents, imports, findings, seen, is_whole };
     tasks.cells(Order::BySystem).try_for_each(|cell| walk.cell(cell))?;
 
     let Walk { seen, is_whole, .. } = walk;
@@ -97,6 +120,7 @@ struct Walk<'a> {
     revision: RevisionId,
     tasks: &'a Tasks,
     contents: &'a Contents,
+    imports: HashMap<Key, Answers>,
     findings: &'a mut Findings,
     /// A job that cells share is checked for the first of them.
     seen: HashSet<Key>,
@@ -195,12 +219,22 @@ impl Walk<'_> {
             self.is_whole = false;
             return Err("its answer says that hits were cut which cannot have been".into());
         }
+        if let Some(at) = task.saved {
+            self.findings.checked.answers += 1;
+            let is_saved = self.saved(at).is_some_and(|it| it.answer.as_ref() == Ok(&answer.text));
+            return expect(is_saved, "its answer is not the one that was imported");
+        }
         let Some(reader) = task.reader.as_ref().filter(|_| task.agent.is_none()) else {
             self.findings.pass_over("answers that are no model's reply, such as an agent's");
             return Ok(());
         };
         self.findings.checked.answers += 1;
-        let prompt = answer_prompt(&reader.template, &task.query, &lay_out(hits, answer.hits_cut));
+        let layout = task.layout.as_ref();
+        if let (Some(fixed), []) = (layout.and_then(|it| it.answer_if_empty.as_ref()), hits) {
+            return expect(*fixed == answer.text, "its answer is not the one for an empty context");
+        }
+        let context = lay_out(hits, answer.hits_cut, layout);
+        let prompt = answer_prompt(&reader.template, &task.query, &context);
         let replies = self.replies(reader, prompt, &(task.repeat, task.fresh), kept);
         let gives_it = |reply: &Completion| {
             clean_answer(&reply.text) == answer.text && reply.served_by == answer.served_by
@@ -214,9 +248,9 @@ impl Walk<'_> {
 
     fn votes(&mut self, task: &Judge, answer: &str, votes: &[Vote], kept: &Kept) -> Sound {
         let benchmark = memsweep_benchmarks::find(&task.benchmark).map_err(|bad| bad.cause)?;
-        let checks = match &task.judge {
-            Some(_) => benchmark.checks(&task.question, &task.rubric, answer),
-            None => (benchmark.apply_rules(&task.rubric, answer))
+        let checks = match (&task.judge, task.saved) {
+            (Some(_), _) | (_, Some(_)) => benchmark.checks(&task.question, &task.rubric, answer),
+            (None, None) => (benchmark.apply_rules(&task.rubric, answer))
                 .map(|rulings| rulings.into_iter().map(Check::Settled).collect()),
         };
         let checks =
@@ -224,6 +258,14 @@ impl Walk<'_> {
         if votes.len() != checks.len() {
             self.is_whole = false;
             return Err(format!("there are {} votes on {} checks", votes.len(), checks.len()));
+        }
+        if let Some(at) = task.saved {
+            self.findings.checked.verdicts += votes.len();
+            self.findings.pass_over("how the verdicts on an imported answer were reached");
+            let saved = self.saved(at).and_then(|it| it.verdicts.as_ref().ok());
+            let is_saved =
+                saved.is_some_and(|it| it.iter().map(Ok).eq(votes.iter().map(Vote::as_ref)));
+            return expect(is_saved, "its verdicts are not those that were imported");
         }
         let mut faults = Vec::new();
         for (number, (check, vote)) in (1..).zip(checks.into_iter().zip(votes)) {
@@ -242,7 +284,11 @@ impl Walk<'_> {
             };
             faults.extend(fault.map(|fault| format!("the verdict on check {number} {fault}")));
         }
-        if faults.is_empty() { Ok(()) } else { Err(faults.join("; ")) }
+        expect(faults.is_empty(), &faults.join("; "))
+    }
+
+    fn saved(&self, SavedAt { answers, place }: SavedAt) -> Option<&Saved> {
+        self.imports.get(&answers)?.get(&place)
     }
 
     /// Those that are kept under the key of this request. `variation` is as a worker gives it.
@@ -264,6 +310,10 @@ impl Walk<'_> {
     }
 }
 
+fn expect(holds: bool, otherwise: &str) -> Sound {
+    if holds { Ok(()) } else { Err(otherwise.to_owned()) }
+}
+
 /// A job's replies, under their calls' keys.
 type Kept = [(Key, Vec<u8>)];
 
@@ -273,7 +323,7 @@ fn misread(
     passes: Option<bool>,
     replies: &[Completion],
 ) -> Option<&'static str> {
-    let Verdict { passed, grounds, served_by } = verdict;
+    let Verdict { passed, grounds, served_by, .. } = verdict;
     if replies.is_empty() {
         Some("has no kept reply to this answer")
     } else if !replies.iter().any(|reply| (&reply.text, &reply.served_by) == (grounds, served_by)) {

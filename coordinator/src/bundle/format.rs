@@ -22,7 +22,7 @@ const VERSION: u64 = 1;
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 /// Several times the longest history of any benchmark, which is the longest context.
 pub(super) const MOST_LINE_BYTES: u64 = 64 << 20;
-/// Bundles unpack to under 20 times their size. A file made to fill the disk reaches 1,000.
+/// Bundles unpack to about five times their size. A file made to fill the disk reaches 1,000.
 const MOST_GROWTH: u64 = 100;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -47,7 +47,7 @@ impl Header {
 #[serde(rename_all = "snake_case")]
 pub(super) enum Line {
     Plan(Box<Plan>),
-    /// A history's questions, or a context.
+    /// A history's questions, a context, or a system's imported answers.
     Blob {
         hash: Key,
         text: String,

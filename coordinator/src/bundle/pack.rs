@@ -37,6 +37,9 @@ pub fn pack(ledger: &Ledger, sweep: &str, out: impl Write) -> std::result::Resul
     for history in tasks.plan.benchmarks.iter().flat_map(|benchmark| &benchmark.histories) {
         packer.blob(history.questions)?;
     }
+    for imported in tasks.plan.systems.iter().flat_map(|system| &system.setup.imported) {
+        packer.blob(imported.answers)?;
+    }
     let jobs = packer.cells(&tasks)?;
     let calls = packer.calls(&jobs)?;
     jobs.iter().try_for_each(|job| packer.job(job, &calls))?;
@@ -66,7 +69,10 @@ impl<W: Write> Packer<'_, W> {
     fn put(&mut self, line: &impl Serialize) -> Result<()> {
         let json = to_json(line);
         if json.len() as u64 >= format::MOST_LINE_BYTES {
-            return Err(BadInput::new("a context or a reply is over a bundle's 64 MB").into());
+            return Err(BadInput::new(
+                "a context or an import is larger than a bundle's limit of 64 MB",
+            )
+            .into());
         }
         self.secrets.check(&json)?;
         Ok(self.writer.line(&json)?)

@@ -11,7 +11,8 @@ use memsweep_domain::sweep::{Source, Sweep};
 
 use super::Submission;
 use super::models::{Models, RULES};
-use super::place::Place;
+use super::place::{Place, label};
+use crate::estimate::Blobs;
 
 /// Gives the plan, and warnings. Of `own`, only the tables of providers, models and prices count,
 /// and the name and budget.
@@ -41,8 +42,14 @@ pub fn rejudge(
     plan.prices.retain(|model, _| judges.iter().all(|judge| judge.name != *model));
     // Set aside, so that only the judges are given providers.
     let unrun = (std::mem::take(&mut plan.systems), std::mem::take(&mut plan.readers));
+    let mut stood_for = std::mem::take(&mut plan.stands_for);
     let warnings = models.finish(&mut plan, judges.iter())?;
     (plan.systems, plan.readers) = unrun;
+    let old_judges = plan.benchmarks.iter().flat_map(|benchmark| &benchmark.judges);
+    for judge in old_judges.filter(|judge| !plan.readers.contains(judge)) {
+        stood_for.remove(&judge.name);
+    }
+    plan.stands_for.append(&mut stood_for);
     for benchmark in &mut plan.benchmarks {
         let about = memsweep_benchmarks::find(&benchmark.name)?.about();
         if !about.has_rules && judges.iter().any(|judge| judge.remote.is_none()) {
@@ -53,13 +60,12 @@ pub fn rejudge(
     }
     add_note(&mut plan, &format!("The answers of {from} are judged again here."));
     plan.answers_from = Some(from);
-    Ok((Submission { plan, blobs: [].into() }, warnings))
+    Ok((Submission { plan, blobs: Blobs::new() }, warnings))
 }
 
 /// Checks a sweep's name, wherever it was written.
 pub(crate) fn sweep_name(given: &str) -> Result<String, BadInput> {
-    let unplaced = |error| BadInput { place: None, ..error };
-    let name = Place::root(&Source::default()).label(given).map_err(unplaced)?;
+    let name = label(given)?;
     if name.contains('@') {
         return Err(BadInput::new("a sweep's name cannot hold `@`, which marks a revision"));
     }

@@ -9,7 +9,8 @@ use memsweep_domain::{BadInput, Failure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::load::Catalog;
+use crate::harness::Harness;
+use crate::load::Layout;
 use crate::{Metric, Selection, Share};
 
 /// A dataset, with its way of judging and scoring answers. It calls no model itself.
@@ -18,19 +19,24 @@ pub trait Benchmark: Sync {
     fn about(&self) -> &'static About;
 
     /// Calls `each` for every selected history, one at a time: horizons in the benchmark's order,
-    /// then by name.
+    /// then by name, or in the order of the file that holds them all.
     fn load(
         &self,
         root: &Path,
         selection: &Selection,
         each: &mut dyn FnMut(History),
     ) -> Result<(), BadInput> {
-        self.about().catalog.load(root, selection, each)
+        self.about().layout.load(root, selection, each)
     }
 
     /// The checks of a rubric on one answer, in a fixed order. Their number depends on the rubric
     /// alone.
     fn checks(&self, question: &str, rubric: &Value, answer: &str) -> Result<Vec<Check>, Failure>;
+
+    /// Its reference harness's files, where memsweep knows them.
+    fn harness(&self) -> Option<&'static dyn Harness> {
+        None
+    }
 
     /// Each check as a question for a person, who is to say yes where a judge should.
     fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure>;
@@ -44,8 +50,13 @@ pub trait Benchmark: Sync {
     }
 
     /// One entry for each of [`About::metrics`], or `None` where one does not apply to this
-    /// question. `passed` is the panel's decision on each check.
-    fn score(&self, question: &Question, passed: &[bool]) -> Result<Vec<Option<Share>>, Failure>;
+    /// question. `passed` is the panel's decision on each check of `answer`.
+    fn score(
+        &self,
+        question: &Question,
+        answer: &str,
+        passed: &[bool],
+    ) -> Result<Vec<Option<Share>>, Failure>;
 
     /// One entry for each of [`About::retrieval_metrics`], or `None` where one does not apply.
     /// Whether it applies depends on the question alone.
@@ -80,7 +91,7 @@ pub struct About {
     /// How its paper presents them.
     pub reporting: Reporting,
     /// How its histories are found and read.
-    pub(crate) catalog: Catalog,
+    pub(crate) layout: Layout,
     /// A rubric on which to try a user's judge template before anything is paid for.
     pub(crate) example_rubric: fn() -> Value,
 }
@@ -133,12 +144,12 @@ pub enum Check {
 
 /// Temperature 0, with a cap on the reply.
 pub(crate) const fn greedy(max_output_tokens: u32) -> Decoding {
-    Decoding { temperature: 0.0, max_output_tokens, reasoning: None }
+    Decoding::new(0.0, max_output_tokens)
 }
 
 /// The verdict of a rule, which names itself as the grounds.
 pub(crate) fn ruling(passed: bool, rule: &str) -> Verdict {
-    Verdict { passed, grounds: rule.to_owned(), served_by: None }
+    Verdict { passed, grounds: rule.to_owned(), served_by: None, flag: None }
 }
 
 /// Turns a benchmark's rubric into the JSON that the rest of memsweep carries unread.

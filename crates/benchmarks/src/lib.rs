@@ -12,13 +12,19 @@
 mod atlas;
 mod benchmark;
 mod context;
+mod custom;
+mod gaps;
+pub mod harness;
 mod load;
+mod locomo;
+mod longmemeval;
 mod memora;
 mod metric;
 mod reply;
 mod sample;
 mod subtlememory;
 mod template;
+mod text;
 
 use memsweep_domain::{BadInput, input};
 
@@ -34,7 +40,14 @@ pub use template::{
 
 /// Every benchmark.
 pub fn all() -> &'static [&'static dyn Benchmark] {
-    &[&memora::Memora, &atlas::Atlas, &subtlememory::SubtleMemory]
+    &[
+        &memora::Memora,
+        &atlas::Atlas,
+        &subtlememory::SubtleMemory,
+        &locomo::Locomo,
+        &longmemeval::LongMemEval,
+        &custom::Custom,
+    ]
 }
 
 /// The benchmark that a user named, in any letter case.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use clap::builder::FalseyValueParser;
 use memsweep_coordinator::Wishes;
-use memsweep_coordinator::prepare::{self, read_text};
+use memsweep_coordinator::prepare;
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Plan;
 use memsweep_domain::sweep::{Source, Sweep};
@@ -17,8 +17,9 @@ use crate::args::{RunBudget, Target, dollars, word};
 use crate::outcome::{Error, Exit};
 use crate::output::say;
 use crate::place::Found;
-use crate::sweep::{Written, env};
-use crate::{embedded, remote, run, systems, telemetry};
+use crate::run::Ending;
+use crate::sweep::{self, Written, env};
+use crate::{run, systems};
 
 #[derive(Args)]
 pub(crate) struct Rejudge {
@@ -48,6 +49,7 @@ pub(crate) struct Rejudge {
 
 pub(crate) async fn command(args: Rejudge) -> Result<Exit, Error> {
     let (written, found) = (own_tables(&args)?, args.target.place.find().await?);
+    let ending = Ending { detach: args.detach, format: args.format }.check(&found)?;
     let theirs = stored_plan(&found, args.target.sweep).await?;
     let (submission, warnings) =
         prepare::rejudge(theirs, &args.judge, &written.sweep, &written.source, &env)?;
@@ -55,31 +57,19 @@ pub(crate) async fn command(args: Rejudge) -> Result<Exit, Error> {
         say(format!("warning: {warning}"));
     }
     let wishes = Wishes::new(Vec::new(), args.budget.run_budget);
-    let store = match found {
-        Found::Store(_) if args.detach => {
-            let error = BadInput::new("only a sweep on a cluster can go on alone").at("--detach");
-            return Err(error.hint("add --coordinator").into());
+    if let Found::Store(_) = found {
+        for (name, provider) in &submission.plan().providers {
+            written.key(name, provider)?;
         }
-        Found::Store(store) => store,
-        Found::Coordinator(client) => {
-            let started = submission.send(client.clone(), &wishes).await?;
-            return remote::follow(client, started, args.detach, args.format).await;
-        }
-    };
-    for (name, provider) in &submission.plan().providers {
-        written.key(name, provider)?;
     }
-    let ledger = Ledger::write(&store)?;
-    telemetry::start("memsweep", None);
-    let revision = embedded::run(ledger, submission, &wishes, &written.site).await?;
-    run::conclude(&Found::Store(store), &revision, args.format).await
+    run::submit(submission, &wishes, &written, found, ending).await
 }
 
 /// The file may be any sweep's. Its benchmarks and systems are not looked at, nor its name.
 fn own_tables(args: &Rejudge) -> Result<Written, BadInput> {
     let mut source = Source { name: "the command line".into(), ..Source::default() };
     if let Some(file) = &args.providers {
-        (source.text, source.name) = (read_text(file)?, file.display().to_string());
+        source = sweep::source(file)?;
     }
     source.flags.insert("judges", "--judge");
     source.flags.extend(args.budget_usd.map(|_| ("budget_usd", "--budget-usd")));

@@ -41,12 +41,29 @@ crate::words! {
         WorkerLost = "worker_lost",
         /// A fault in memsweep or in its store.
         Internal = "internal",
+        /// An imported file has no answer to this question, or no verdict on it.
+        NotImported = "not_imported",
         /// The job has not run: the sweep is running, or was stopped.
         Pending = "pending",
         /// The sweep was told to stop before judging. No failure.
         NotJudged = "not_judged",
         /// The setting cannot serve this question, as when no evidence is named. No failure.
         NotApplicable = "not_applicable",
+    }
+}
+
+impl Reason {
+    /// Whether it can be down to the question itself, and so come back however often it is run.
+    pub fn may_last(self) -> bool {
+        matches!(
+            self,
+            Self::ContextLength
+                | Self::RequestTooLarge
+                | Self::ContentFilter
+                | Self::EmptyReply
+                | Self::CutOff
+                | Self::UnreadableVerdict
+        )
     }
 }
 

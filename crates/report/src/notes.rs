@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use memsweep_domain::Reason;
 use memsweep_domain::job::Stage;
-use memsweep_domain::plan::{Access, Plan, Sampling};
+use memsweep_domain::plan::{Access, Plan, Protocol, Sampling};
 use serde::Serialize;
 
 use crate::leaderboard::Leaderboard;
@@ -14,7 +14,7 @@ use crate::provenance::Provenance;
 use crate::scores::Score;
 use crate::stats::{Method, RESAMPLES, SEED};
 use crate::trace::History;
-use crate::{blame, waterfall};
+use crate::{blame, published, waterfall};
 
 /// The rows of the export that one reason left without a score.
 #[derive(Debug, Clone, Serialize)]
@@ -36,6 +36,8 @@ pub(crate) struct Notes {
     not_applicable: BTreeMap<[String; 2], usize>,
     /// Scored answers for which a judge failed, and was outvoted in any case.
     short_panels: usize,
+    /// By system and flag, the imported answers that we would have left unscored.
+    flagged: BTreeMap<[String; 2], usize>,
 }
 
 #[derive(Default)]
@@ -61,9 +63,14 @@ impl Notes {
                 self.unscored.entry(failure.reason).or_insert_with(first).count += 1;
             }
             if trace.context.as_ref().is_err_and(|failure| failure.reason == Reason::NotApplicable)
+                && !history.system(trace).is_imported()
             {
                 let whose = [label.clone(), history.system(trace).label.clone()];
                 *self.not_applicable.entry(whose).or_default() += 1;
+            }
+            if let Some(flag) = trace.flag() {
+                let whose = [history.system(trace).label.clone(), flag.to_owned()];
+                *self.flagged.entry(whose).or_default() += 1;
             }
             let whole = trace
                 .votes
@@ -91,11 +98,7 @@ impl Notes {
         stopped_early: bool,
         provenance: &Provenance,
     ) -> Vec<String> {
-        let mut notes: Vec<_> =
-            plan.note.iter().cloned().chain(plan.sampling.map(sampled)).collect();
-        if plan.pilot {
-            notes.push("Pilot: a few questions, run to measure cost. It is not a score.".into());
-        }
+        let mut notes: Vec<_> = plan.note.iter().cloned().chain(extent(plan)).collect();
         for (name, model) in provenance.models.iter().filter(|(_, model)| model.hosts.len() > 1) {
             let hosts = model.hosts.iter().map(|(host, calls)| format!("{host} ({calls} calls)"));
             notes.push(format!(
@@ -103,6 +106,17 @@ impl Notes {
                 hosts.format(", ")
             ));
         }
+        for ([system, flag], answers) in self.flagged {
+            notes.push(format!(
+                "Warning: {answers} of {system}'s saved scores count here, though memsweep would have given none: {flag}."
+            ));
+        }
+        if plan.protocol == Protocol::Paper && plan.runs(Stage::Answer) {
+            let wording = plan.benchmarks.iter().filter_map(published::own_wording).unique();
+            notes.extend(wording.map(|wording| format!("Paper protocol. {wording}")));
+        }
+        notes
+            .extend(plan.stands_for.iter().map(|(new, old)| format!("{new} stands in for {old}.")));
         if stopped_early {
             notes.push(format!("The run was told to stop after {}.", plan.last_stage));
         }
@@ -137,6 +151,12 @@ impl Notes {
     }
 }
 
+/// Says so if the figures are not of the whole benchmark.
+pub(crate) fn extent(plan: &Plan) -> Option<String> {
+    let pilot = || "Pilot: a few questions, run to measure cost. It is not a score.".to_owned();
+    plan.pilot.then(pilot).or(plan.sampling.map(sampled))
+}
+
 fn sampled(Sampling { limit, seed, smoke }: Sampling) -> String {
     let sample = format!("at most {limit} questions of each benchmark, drawn with seed {seed}");
     if smoke {
@@ -150,14 +170,14 @@ fn sampled(Sampling { limit, seed, smoke }: Sampling) -> String {
 
 fn about_judging(plan: &Plan) -> Vec<String> {
     let mut notes = Vec::new();
-    for reader in plan.readers.iter().filter(|reader| reader.remote.is_none()) {
+    for reader in plan.readers.iter().filter(|reader| reader.is_built_in()) {
         notes.push(format!(
             "{} copies a sentence from the context; it is not a language model.",
             reader.name
         ));
     }
     for judge in plan.benchmarks.iter().flat_map(|benchmark| &benchmark.judges) {
-        if judge.remote.is_none() {
+        if judge.is_built_in() {
             notes.push(format!(
                 "{} matches text, so its scores differ from a model judge's.",
                 judge.name
@@ -185,7 +205,7 @@ pub(crate) fn about_statistics(scores: &[Score], boards: &[Leaderboard]) -> Vec<
     let pairs = boards.iter().flat_map(|board| &board.pairs);
     let (tests, uneven) = (pairs.clone().count(), pairs.filter(|pair| pair.left_out > 0).count());
     let notes = [
-        (used(Method::ClusteredT), "Brackets are 95% t-intervals, clustered by history.".to_owned()),
+        (used(Method::ClusteredT), "Intervals are 95% t-intervals, clustered by history.".to_owned()),
         (
             used(Method::Bootstrap),
             format!("Headline intervals are the paper's: {RESAMPLES} resamples of questions within main slices, seed {SEED}. They ignore that questions share histories."),
@@ -196,7 +216,7 @@ pub(crate) fn about_statistics(scores: &[Score], boards: &[Leaderboard]) -> Vec<
         ),
         (
             tests > 0,
-            format!("A rank such as 1-3 is a tie. Systems are compared on the questions scored on both sides, with Holm's correction over {tests} pairs."),
+            format!("A rank such as 1-3 is a tie. Systems are compared on the questions scored on both sides, with Holm's correction over {tests} {}.", if tests == 1 { "pair" } else { "pairs" }),
         ),
         (uneven > 0, format!("{uneven} of those pairs leave out questions that only one side has a score for.")),
     ];

@@ -5,6 +5,7 @@
 
 mod evidence;
 mod files;
+mod results;
 
 use memsweep_domain::Failure;
 use memsweep_domain::history::{Hit, Question};
@@ -12,6 +13,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::benchmark::{greedy, seal, unseal};
+use crate::harness::Harness;
+use crate::load::Layout;
 use crate::{About, Benchmark, Check, Metric, OverHorizons, Reporting, Share, metric, reply};
 
 pub(crate) struct Memora;
@@ -19,7 +22,10 @@ pub(crate) struct Memora;
 static ABOUT: About = About {
     name: "memora",
     top_k: 50,
-    answer_prompts: &[("standard", include_str!("../../prompts/memora/standard.jinja"))],
+    answer_prompts: &[
+        ("standard", include_str!("../../prompts/memora/standard.jinja")),
+        ("plain", include_str!("../../prompts/memora/plain.jinja")),
+    ],
     judge_prompt: include_str!("../../prompts/memora/judge.jinja"),
     // Some questions ask for a whole document.
     answer_decoding: greedy(4096),
@@ -41,7 +47,7 @@ static ABOUT: About = About {
         bootstraps: false,
         trade_off: Some(["presence_accuracy", "forgetting_accuracy"]),
     },
-    catalog: files::CATALOG,
+    layout: Layout::Folders(files::CATALOG),
     example_rubric: || {
         let criterion = Criterion { text: "Is it?".into(), kind: Kind::Presence, passes_on: true };
         seal(&Rubric { criteria: vec![criterion] })
@@ -84,6 +90,10 @@ impl Benchmark for Memora {
         Ok(unseal::<Rubric>(rubric)?.criteria.into_iter().map(ask).collect())
     }
 
+    fn harness(&self) -> Option<&'static dyn Harness> {
+        Some(&results::Results)
+    }
+
     fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {
         Ok(unseal::<Rubric>(rubric)?.criteria.into_iter().map(|criterion| criterion.text).collect())
     }
@@ -95,7 +105,12 @@ impl Benchmark for Memora {
         reply::answer_object(reply).or_else(|| reply::bare_word(reply).filter(|_| unquoted))
     }
 
-    fn score(&self, question: &Question, passed: &[bool]) -> Result<Vec<Option<Share>>, Failure> {
+    fn score(
+        &self,
+        question: &Question,
+        _: &str,
+        passed: &[bool],
+    ) -> Result<Vec<Option<Share>>, Failure> {
         let Rubric { criteria } = unseal(&question.rubric)?;
         metric::one_for_each(criteria.len(), passed)?;
         let share = |kind| {

@@ -2,7 +2,10 @@
 //!
 //! On a contradiction the right answer reports it, so no prompt here may let the newer fact win.
 
+mod artifacts;
 mod files;
+mod prompts;
+mod results;
 
 use memsweep_domain::Failure;
 use memsweep_domain::history::{Hit, Question};
@@ -10,6 +13,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::benchmark::{greedy, ruling, seal, unseal};
+use crate::harness::Harness;
+use crate::load::Layout;
 use crate::{About, Benchmark, Check, Reporting, Share, metric, reply};
 
 pub(crate) struct SubtleMemory;
@@ -28,7 +33,7 @@ static ABOUT: About = About {
     metrics: &[metric::ACCURACY],
     retrieval_metrics: &[metric::EVIDENCE_RECALL],
     reporting: Reporting { bootstraps: true, ..Reporting::USUAL },
-    catalog: files::CATALOG,
+    layout: Layout::Folders(files::CATALOG),
     example_rubric: || {
         let one = |text: &str| vec![text.to_owned()];
         seal(&Rubric {
@@ -77,6 +82,10 @@ impl Benchmark for SubtleMemory {
         Ok(vec![check])
     }
 
+    fn harness(&self) -> Option<&'static dyn Harness> {
+        Some(&results::Results)
+    }
+
     fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {
         let Rubric { correct_answers, incorrect_answers, facts, .. } = unseal(rubric)?;
         let lists = [("Fact", facts), ("Correct", correct_answers), ("Wrong", incorrect_answers)];
@@ -92,7 +101,7 @@ impl Benchmark for SubtleMemory {
         labels.all(|other| other == Some(verdict)).then_some(verdict)
     }
 
-    fn score(&self, _: &Question, passed: &[bool]) -> Result<Vec<Option<Share>>, Failure> {
+    fn score(&self, _: &Question, _: &str, passed: &[bool]) -> Result<Vec<Option<Share>>, Failure> {
         metric::accuracy(passed)
     }
 

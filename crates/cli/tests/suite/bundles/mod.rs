@@ -11,7 +11,7 @@ use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use memsweep_domain::Key;
-use memsweep_testkit::Server;
+use memsweep_testkit::{Request, Server};
 use serde_json::{Value, json};
 
 use crate::project::{BM25, Project, SAMPLE};
@@ -28,6 +28,22 @@ fn author() -> (Project, Server) {
     project.run("run s.toml").exits(0);
     project.run("bundle s --out s.gz").exits(0);
     (project, server)
+}
+
+/// Has imported the export of that sweep as `imported`, cleaned up, and bundled it as `s.gz`.
+fn importer() -> (Project, Server) {
+    let (project, server) = author();
+    project.write("all.jsonl", project.run("export s").exits(0).stdout);
+    project.run("import all.jsonl --sweep s.toml --name imported").exits(0);
+    project.run("clean --sweep imported --yes").exits(0);
+    std::fs::remove_file(project.path("s.gz")).unwrap();
+    project.run("bundle imported --out s.gz").exits(0);
+    (project, server)
+}
+
+/// True of about half of all requests, and always of the same ones.
+fn by_chance(request: &Request) -> bool {
+    Key::of_bytes(&request.body).0[0].is_multiple_of(2)
 }
 
 /// Someone who has that file, and neither the data nor a sweep file.

@@ -3,9 +3,9 @@
 use memsweep_testkit::{Reply, Server, Simulator};
 use serde_json::{Value, json};
 
-use super::{PRICES, author, reader_of};
+use super::{PRICES, author, by_chance, reader_of};
 use crate::project::{BM25, Project, SAMPLE, column, number, overall};
-use crate::stand_in::{self, asked, prompt};
+use crate::stand_in::{self, asked};
 
 #[test]
 fn a_reader_pays_for_the_new_judge_alone_and_at_their_own_address() {
@@ -50,7 +50,7 @@ fn a_reader_pays_for_the_new_judge_alone_and_at_their_own_address() {
 #[test]
 fn any_sweep_with_answers_is_judged_and_one_without_stays_unscored() {
     let server = Server::start(|request| match &request.json["model"] {
-        model if model == "reader" && prompt(request).contains("oven") => Reply::new(200, "?"),
+        model if model == "reader" && by_chance(request) => Reply::new(200, "?"),
         _ => stand_in::reply(request),
     });
     let rest = format!("attempts = 1\n{PRICES}\n{SAMPLE}\njudges = 'p/judge'\n{BM25}\ntop_k = 1");
@@ -68,9 +68,9 @@ fn any_sweep_with_answers_is_judged_and_one_without_stays_unscored() {
         |flags: &str| project.run(&format!("rejudge {flags} --judge p/judge --providers s.toml"));
     assert!(rejudge("s@1").exits(2).stderr.contains("`s@1` has no answers"));
     assert!(rejudge("s --name s").exits(2).stderr.contains("a sweep of their own"));
-    rejudge("s --budget-usd 0.002").exits(3);
+    rejudge("s --budget-usd 0.0001").exits(3);
     assert!(reasons().any(|reason| reason == "budget"));
-    assert!(number(&project.report("s-rejudged")["cost"]["usd"]) <= 0.002);
+    assert!(number(&project.report("s-rejudged")["cost"]["usd"]) <= 0.0001);
 
     rejudge("s").exits(3);
     assert_eq!(reasons().filter(Value::is_null).count(), answered);
@@ -80,4 +80,18 @@ fn any_sweep_with_answers_is_judged_and_one_without_stays_unscored() {
         (answered, asked_before)
     );
     project.run("bundle s-rejudged --out s.gz").exits(0);
+}
+
+#[test]
+fn imported_answers_are_bundled_seeded_and_judged_again() {
+    let (author, server) = super::importer();
+    let reader = reader_of(&author);
+    reader.run("seed s.gz").exits(0);
+    assert_eq!(reader.export("imported"), author.export("imported"));
+    reader.write("mine.toml", format!("[providers.mine]\nbase_url = '{}'", server.url));
+    let command = "rejudge imported --judge mine/judge-new --providers mine.toml --format json";
+    let report = reader.run(command).exits(0).json();
+    assert_eq!((&report["cost"]["calls"], asked(&server, "judge-new").len()), (&json!(24), 24));
+    assert_eq!(overall(&report, "accuracy")[0]["n"], 24);
+    reader.run("bundle imported-rejudged --out again.gz").exits(0);
 }

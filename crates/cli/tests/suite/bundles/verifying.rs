@@ -4,9 +4,9 @@ use memsweep_domain::Key;
 use memsweep_testkit::{Reply, Server};
 use serde_json::{Value, json};
 
-use super::{author, first, flip, forge, output, packed, reader_of, unpacked};
+use super::{author, by_chance, first, flip, forge, importer, output, packed, reader_of, unpacked};
 use crate::project::{BM25, Project, SAMPLE};
-use crate::stand_in::{self, prompt};
+use crate::stand_in;
 
 /// Of a forged bundle, which must not verify.
 fn faults(project: &Project, change: impl FnOnce(&mut Vec<Value>)) -> Vec<Value> {
@@ -123,6 +123,25 @@ fn an_altered_answer_context_plan_or_figure_is_named() {
 }
 
 #[test]
+fn an_import_is_held_to_what_was_imported() {
+    let (project, _server) = importer();
+    let fault = finds(&project, "its verdicts are not those that were imported", |it| flip(it, 0));
+    assert_eq!(fault["judge"], "saved");
+    finds(&project, "its answer is not the one that was imported", |lines| {
+        output(lines, 2)["answer"]["text"] = "Paris".into();
+    });
+}
+
+/// Never write this file again: if it fails, so do the bundles that people have published.
+#[test]
+fn a_bundle_of_the_first_format_still_verifies_and_seeds() {
+    let project = Project::new();
+    project.write("first.jsonl", include_str!("format-1.jsonl"));
+    assert_eq!(project.run("seed first.jsonl").exits(0).stdout, "first@1\n");
+    assert_eq!(project.report("first")["cost"]["calls"], 6);
+}
+
+#[test]
 fn a_missing_line_of_any_kind_is_named() {
     let (project, _server) = author();
     for (kind, nth, what) in [
@@ -169,6 +188,7 @@ fn a_file_that_is_no_whole_bundle_gets_its_cause() {
         (edited(r#""seconds":"#, r#""seconds":-1,"was":"#), "a time that nothing can have taken"),
         (edited(r#""system":0"#, r#""system":-1"#), "line 6 of the bundle cannot be used"),
         (edited(r#""number":2"#, r#""number":1"#), "an earlier line is about the same thing"),
+        (edited("{{ question }}", &"{{ question }}".repeat(400)), "more than 300 tags"),
         (spaces.repeat(65), "longer than the limit of 64 MB"),
         ([packed(head.as_bytes()), filler.repeat(200)].concat(), "unpacks to far more"),
     ] {
@@ -199,7 +219,7 @@ fn no_secret_is_in_the_file() {
     ];
     let Some(python) = crate::bridge::python() else { return };
     let server = Server::start(|request| match &request.json["model"] {
-        model if model == "judge" && prompt(request).contains("oven") => stand_in::chat(SECRETS[5]),
+        model if model == "judge" && by_chance(request) => stand_in::chat(SECRETS[5]),
         _ => stand_in::reply(request),
     });
     let rest = format!(
