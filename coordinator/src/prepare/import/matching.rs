@@ -12,7 +12,7 @@ use memsweep_domain::saved::{self, Answers, Imported, Passed, Row, SAVED_JUDGE, 
 use memsweep_domain::service::Capabilities;
 use memsweep_domain::{BadInput, Failure, Key, Reason, input};
 
-use super::{Import, named};
+use super::{Import, UNKNOWN, named};
 use crate::estimate::Blobs;
 use crate::prepare::Submission;
 use crate::prepare::place::label;
@@ -39,6 +39,7 @@ impl Import {
             self.given.judges.is_empty() && self.rows.iter().any(|row| row.passed.is_some());
         for variant in &mut plan.benchmarks {
             notes.extend(self.gather(variant, blobs, &mut systems)?);
+            variant.answer_prompt.name = UNKNOWN.into();
             variant
                 .judges
                 .extend(keeps_verdicts.then(|| Role { name: SAVED_JUDGE.into(), remote: None }));

@@ -18,7 +18,7 @@ use memsweep_domain::sweep::{BenchmarkTable, List, Source, Sweep};
 
 use super::{Draft, draft};
 
-/// What reports call the answer model of a file that names none.
+/// What reports call an answer model or a prompt that a file does not name.
 const UNKNOWN: &str = "unknown";
 
 /// What the user says of all the files, in place of what they say.

@@ -71,7 +71,8 @@ fn export_then_import_keeps_every_score() {
         project.run("import all.jsonl --sweep s.toml --name again --format json").exits(3);
     assert_eq!(judged(&imported.json()), judged(&original));
     assert_eq!(imported.json()["cost"]["calls"], 0);
-    project.run("compare s again --fail-on-regression").exits(0);
+    let compared = project.run("compare s again --format json").exits(0).json();
+    assert_eq!(column(compared["rows"].as_array().unwrap(), "missing"), json!([0; 12].to_vec()));
 
     // The references' formats have no place for what is unscored.
     project.run("export s --format reference --out saved").exits(0);

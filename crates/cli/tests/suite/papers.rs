@@ -50,7 +50,7 @@ fn each_preset_plans_with_no_key_and_runs_a_slice() {
 
         let at_hand = ["oracle", "full-context", "mem0"];
         let systems: Vec<_> = at_hand.into_iter().filter(|it| preset.text.contains(it)).collect();
-        let (before, systems) = (simulator.count("served"), systems.join(","));
+        let (before, systems) = (simulator.count("calls"), systems.join(","));
         let args =
             format!("{slice} --system {systems} --model openai/reader --judge openai/judge-yes");
         let report = run(&project, &simulator.url, &mem0(), &args).exits(0).json();
@@ -58,7 +58,7 @@ fn each_preset_plans_with_no_key_and_runs_a_slice() {
             (&report["sweep"], &report["provenance"]["protocol"]),
             (&preset.name.into(), &"paper".into())
         );
-        assert!(simulator.count("served") > before);
+        assert!(simulator.count("calls") > before);
         assert!(report["notes"].to_string().contains("in memsweep's own words"));
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use memsweep_domain::Key;
+use memsweep_domain::job::SystemSetup;
 use memsweep_domain::plan::{NamedTemplate, Role};
 use memsweep_store::Revision;
 use serde::Serialize;
@@ -73,7 +74,8 @@ fn facts(
     for (number, judge) in (1..).zip(&variant.judges) {
         add(&format!("{benchmark} judge {number}"), described(judge));
     }
-    add(system, json!(own.setup));
+    add(system, json!(SystemSetup { imported: None, ..own.setup.clone() }));
+    add(system, json!({ "imported": own.is_imported() }));
     add(
         system,
         json!({

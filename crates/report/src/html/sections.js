@@ -298,7 +298,7 @@ export function published({ report }, board) {
     words(it.metric),
     it.slice,
     withInterval(it),
-    points(it.published),
+    it.published.toFixed(2),
     it.within === false ? "outside our interval" : "",
   ];
   const draw = (rows) => table(["", "Metric", "Slice", "Ours", "Published", ""], rows.map(row));

@@ -31,7 +31,7 @@ fn row(Pair { ours, published, within, .. }: &Pair) -> Vec<Cell> {
         ours.metric.as_str().into(),
         ours.slice.as_str().into(),
         figures::estimate(ours.value, ours.ci95),
-        format!("{published:.1}").into(),
+        format!("{published:.2}").into(),
         if *within == Some(false) { "outside our interval" } else { "" }.into(),
     ]
 }
