@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import traceback
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -14,6 +15,7 @@ from .system import Hit, Query, Session, System, Turn
 VERSION = 1
 
 _OPTIONAL = ("search", "readback", "answer")
+_LISTING = ("search", "readback")
 _TRAITS = ("dates", "provenance", "reads_write", "external")
 
 
@@ -21,6 +23,11 @@ class Responder:
     """Holds the open memories of one class of system, by their ids."""
 
     def __init__(self, kind: type[System]) -> None:
+        for op in ("open", "add", "flush", "close", *_OPTIONAL):
+            method = getattr(kind, op)
+            is_async = inspect.iscoroutinefunction(method) or inspect.isasyncgenfunction(method)
+            if is_async or (inspect.isgeneratorfunction(method) and op not in _LISTING):
+                raise SystemExit(f"`{op}` would never run: make it a plain function")
         self._kind = kind
         self._open: dict[str, System] = {}
 

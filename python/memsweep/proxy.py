@@ -39,6 +39,8 @@ class Proxy:
 
     def wait_until_idle(self, quiet: float = 0.5) -> None:
         """Waits for background work: until no call has been in flight for `quiet` seconds."""
+        # Work that has been queued may not have made its first call yet.
+        time.sleep(quiet)
         while (idle := self._ask("activity", None)["idle_seconds"]) < quiet:
             time.sleep(quiet - idle)
 

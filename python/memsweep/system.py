@@ -77,7 +77,7 @@ class System:
     options: Mapping[str, Any]
     """The sweep's `options`, and when it is opened for questions, its `search_options` too."""
     namespace: str
-    """A name that no other memory has, and that this one keeps."""
+    """A name that this memory keeps. With `external`, no other build of it has the same."""
     proxy: Proxy
     """The way to its models."""
 

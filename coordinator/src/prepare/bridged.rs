@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use itertools::iproduct;
-use memsweep_domain::bridge::{Abilities, Ability, Bridge, Program, Runtime, Start};
+use memsweep_domain::bridge::{Abilities, Ability, Bridge, Program, Runtime, SEARCH_CODE, Start};
 use memsweep_domain::job::{Stage, SystemSetup};
 use memsweep_domain::model::{Decoding, Model, ModelName, Options, Origin, WireFormat};
 use memsweep_domain::plan::{Plan, SystemVariant};
@@ -27,11 +27,9 @@ const SNAPSHOT_EVERY: NonZeroUsize = NonZeroUsize::new(50).unwrap();
 const DECODING: Decoding = Decoding::new(1.0, 8192);
 /// In a maker's folder, which may hold data too.
 const CODE: [&str; 5] = ["py", "js", "mjs", "cjs", "ts"];
-/// Among the read options, so that it enters the keys of searches alone.
-const SEARCH_CODE: &str = "memsweep_search_code";
 
 /// Starts each of the user's own programs, to learn what it declares and which files it is made of.
-/// A table that says both is taken at its word, so a client need not be able to run it.
+/// With `describe = false` the table is taken at its word, so a client need not be able to run it.
 pub async fn describe_systems(
     sweep: &mut Sweep,
     source: &Source,
@@ -39,7 +37,13 @@ pub async fn describe_systems(
 ) -> Result<(), BadInput> {
     for (index, table) in sweep.systems.iter_mut().enumerate() {
         let place = Place::root(source).key("systems").key(index);
-        let is_told = table.can.is_some() && table.sources.is_some();
+        let is_told = table.describe == Some(false);
+        if is_told && (table.can.is_none() || table.sources.is_none()) {
+            let error = BadInput::new(
+                "a system that is not asked needs `can`, and all its files in `sources`",
+            );
+            return Err(place.key("describe").blame(error));
+        }
         let Some(program) = program(table, &place)?.filter(|_| table.is_own() && !is_told) else {
             continue;
         };
@@ -97,6 +101,11 @@ pub(super) fn program(table: &SystemTable, place: &Place<'_>) -> Result<Option<P
     }
     let start = match (command, module, url) {
         (None, None, None) => match find_maker(&table.name) {
+            Ok(maker) if maker.path.is_none() && path.is_some() => {
+                let hint = "to run a copy of your own, install it and name its `python`";
+                return Err(refuse("path", "this system comes as a package, and takes no `path`")
+                    .hint(hint));
+            }
             Ok(maker) => Start::Maker { name: maker.about().name.into(), python, path },
             Err(_) => return Ok(None),
         },
@@ -243,15 +252,16 @@ fn sources(
     writing.extend(hash("module", &table.imported)?);
     match &program.start {
         Start::Command(words) => {
+            let is_file = |word: &&String| root.join(word).is_file();
+            let arguments: Vec<_> = words.iter().skip(1).filter(is_file).cloned().collect();
+            writing.extend(hash("command", &arguments)?);
             // An interpreter is no part of the source, and differs from machine to machine.
-            let is_own =
-                |word: &&String| root.join(word).is_file() && !root.join(word).is_symlink();
-            let files = words
-                .iter()
-                .enumerate()
-                .filter(|(at, word)| is_own(word) && (*at > 0 || Path::new(word).is_relative()));
-            writing
-                .extend(hash("command", &files.map(|(_, word)| word.clone()).collect::<Vec<_>>())?);
+            let is_own = |word: &&String| {
+                writing.is_empty()
+                    || (Path::new(word).is_relative() && !root.join(word).is_symlink())
+            };
+            let program = words.first().filter(is_file).filter(is_own).cloned();
+            writing.extend(hash("command", program.as_slice())?);
         }
         Start::Maker { path: Some(path), .. } if root.join(path).exists() => {
             let is_code = |file: &Path| {
@@ -265,6 +275,11 @@ fn sources(
         _ => {}
     }
     let searching = hash("search_sources", items(table.search_sources.as_ref()))?;
+    if table.is_own() && writing.is_empty() && table.version.is_none() {
+        let error =
+            BadInput::new("no file of this system is known, so an edit would keep old scores");
+        return Err(place.blame(error.hint("name its files in `sources`, or give it a `version`")));
+    }
     writing.retain(|file, _| !searching.contains_key(file));
     Ok([writing, searching])
 }

@@ -12,6 +12,10 @@ use crate::Key;
 use crate::model::{Decoding, Model};
 use crate::service::Capabilities;
 
+/// The hash of a system's search code is among its read options, so that it enters the keys of
+/// searches alone. The system is not given it.
+pub const SEARCH_CODE: &str = "memsweep_search_code";
+
 crate::words! {
     /// Something that a bridged system declares of itself.
     Ability as "capability" {

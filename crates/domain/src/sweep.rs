@@ -229,6 +229,7 @@ pub struct SystemTable {
     pub search_sources: Option<List<String>>,
     pub search_options: Option<Options>,
     pub can: Option<List<Ability>>,
+    pub describe: Option<bool>,
     pub processes: Option<NonZeroUsize>,
     #[serde(default, with = "humantime_serde")]
     pub timeout: Option<Duration>,
@@ -255,6 +256,7 @@ impl SystemTable {
             ("search_sources", self.search_sources.is_some()),
             ("search_options", self.search_options.is_some()),
             ("can", self.can.is_some()),
+            ("describe", self.describe.is_some()),
             ("processes", self.processes.is_some()),
             ("timeout", self.timeout.is_some()),
             ("snapshot_every", self.snapshot_every.is_some()),
@@ -337,8 +339,9 @@ impl Source {
 
     /// Where the value at a path of keys and indexes was written, or else the nearest table.
     pub fn place(&self, path: &[&str]) -> String {
-        // `models` is also a table of its own, which no flag replaces.
-        let flag = path.iter().rev().find_map(|key| self.flags.get(key));
+        // `models` is also a table of its own, and `path` a system's key too. No flag replaces those.
+        let mut keys = path.iter().rev().filter(|key| (path[0], **key) != ("systems", "path"));
+        let flag = keys.find_map(|key| self.flags.get(key));
         if let Some(flag) = flag.filter(|_| path.first() != Some(&"models")) {
             return (*flag).to_owned();
         }
@@ -392,6 +395,8 @@ mod tests {
         let mut source = source("[[systems]]\nname = 'a'\n[[systems]]\nname = 'b'");
         assert_eq!(source.place(&["systems", "1", "name"]), "s.toml:4:8");
         assert_eq!(source.place(&["systems", "1", "top_k"]), "s.toml:3:1");
+        source.flags.insert("path", "--path");
+        assert_eq!(source.place(&["systems", "1", "path"]), "s.toml:3:1");
         source.flags.insert("systems", "--system");
         assert_eq!(source.place(&["systems", "1", "name"]), "--system");
     }

@@ -72,9 +72,13 @@ pub(super) async fn search(
     if matches!(task.recall, Recall::Search { .. }) && !host.bridge.can(Ability::Search) {
         return Ok(Vec::new());
     }
-    let mut reading = host.read(snapshot, &task.read_options).await?;
-    let hits = reading.child.recall(&task.recall, &host.meter(READ)).await;
-    host.finish(reading, hits).await
+    loop {
+        let mut reading = host.read(snapshot, &task.read_options).await?;
+        let hits = reading.child.recall(&task.recall, &host.meter(READ)).await;
+        if !reading.was_stale(&hits) {
+            return host.finish(reading, hits).await;
+        }
+    }
 }
 
 /// An agent answers, with the reader as its model.
@@ -95,8 +99,13 @@ pub(super) async fn answer(
         answer_prompt(&reader.template, &unsaid, "(what you recall from your own memory)")?;
     let rules = prompt.texts().collect::<Vec<_>>().join("\n\n");
 
-    let mut reading = host.read(snapshot, &agent.read_options).await?;
-    let said = reading.child.answer(&task.query, &rules, &host.meter(READ)).await;
+    let (reading, said) = loop {
+        let mut reading = host.read(snapshot, &agent.read_options).await?;
+        let said = reading.child.answer(&task.query, &rules, &host.meter(READ)).await;
+        if !reading.was_stale(&said) {
+            break (reading, said);
+        }
+    };
     let text = said.map(|text| clean_answer(&text)).and_then(|text| match &*text {
         "" => Err(Failure::new(
             Reason::SystemFailed,
@@ -126,6 +135,15 @@ struct Reading<'a> {
     child: Child,
     seat: Seat<'a>,
     memory: Key,
+    is_reused: bool,
+}
+
+impl Reading<'_> {
+    /// A child that served an earlier question may have died since, which is no fault of this one.
+    fn was_stale<T>(&self, outcome: &Result<T, Failure>) -> bool {
+        let failed = outcome.as_ref().is_err_and(|it| it.reason == Reason::SystemFailed);
+        self.is_reused && failed && self.child.spent.calls == 0
+    }
 }
 
 impl<'a> Host<'a> {
@@ -168,7 +186,7 @@ impl<'a> Host<'a> {
         step: &str,
         outcome: Result<T, Failure>,
     ) -> Result<(T, u32), Failure> {
-        let Spent { calls, own_time } = std::mem::take(&mut child.spent);
+        let Spent { calls, own_time, .. } = std::mem::take(&mut child.spent);
         self.job.count(own_time);
         if calls > 0
             && outcome.as_ref().is_err_and(|failure| failure.reason == Reason::SystemFailed)
@@ -212,18 +230,19 @@ impl<'a> Host<'a> {
             snapshot,
             identity: self.meter.step,
         };
-        Child::open(
-            &self.job.worker.options.bridges.site,
-            opening,
-            &self.meter(&format!("open {after}")),
-        )
-        .await
+        let (site, step) = (&self.job.worker.options.bridges.site, format!("open {after}"));
+        let opened = Child::open(site, opening, &self.meter(&step)).await;
+        if opened.as_ref().is_err_and(|failure| failure.reason == Reason::SystemFailed) {
+            self.job.append(Entry::Faulted(step)).await?;
+        }
+        opened
     }
 
     async fn read(&self, snapshot: Key, read_options: &Options) -> Result<Reading<'a>, Failure> {
         let chat = self.meter.chat.map(|(_, to)| &to.model.name.id);
         let memory = Key::of("opened", &(snapshot, self.system, read_options, chat));
         let (seat, idle) = self.seat(Some(memory)).await?;
+        let is_reused = idle.is_some();
         let child = if let Some(child) = idle {
             child
         } else {
@@ -231,7 +250,7 @@ impl<'a> Host<'a> {
             self.open(Some(self.job.worker.link.blob(snapshot).await?), options.collect(), 0)
                 .await?
         };
-        Ok(Reading { child, seat, memory })
+        Ok(Reading { child, seat, memory, is_reused })
     }
 
     async fn finish<T>(

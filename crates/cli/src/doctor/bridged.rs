@@ -72,7 +72,8 @@ async fn try_system(
         .map(Unbooked::caller)
         .zip(reader)
         .map(|chat| Meter { chat: Some(chat), ..meter });
-    let trial = Trial { system, site: &written.site, meter, answering };
+    let identity = Key::of("doctor", &fastrand::u64(..));
+    let trial = Trial { system, site: &written.site, meter, answering, identity };
     trial.findings().await.map_err(|failure| BadInput::new(failure.detail))
 }
 
@@ -82,6 +83,8 @@ struct Trial<'a> {
     meter: Meter<'a>,
     /// For an agent, if the sweep has an answer model.
     answering: Option<Meter<'a>>,
+    /// Of both memories, as of two builds of one history. Only `external` gives them two names.
+    identity: Key,
 }
 
 impl Trial<'_> {
@@ -89,8 +92,7 @@ impl Trial<'_> {
         let expect = |holds: bool, so: &str, not_so: &str, hint: &str| {
             holds.then(|| so.to_owned()).ok_or_else(|| BadInput::new(not_so).hint(hint))
         };
-        let in_state =
-            "it must keep everything in `state`, write it by `close`, and load it in `open`";
+        let in_state = "it must keep everything in `state`, write it by `close`, and load it in `open`; or else declare `external`";
         let (planted, calls) = self.build(FACT).await?;
         let (other, _) = self.build(OTHER_FACT).await?;
         let mut findings = vec![Ok(format!("took in a session, with {calls} model calls"))];
@@ -146,7 +148,7 @@ impl Trial<'_> {
         let (bridge, runtime) = setup.bridge.as_ref().zip(runtime.as_ref()).expect("it is bridged");
         let mut options = setup.write_options.clone();
         options.extend(snapshot.iter().flat_map(|_| read_options.clone()));
-        let identity = Key::of("doctor", &fastrand::u64(..));
+        let identity = self.identity;
         Child::open(
             self.site,
             Opening { name: &setup.name, runtime, can: &bridge.can, options, snapshot, identity },

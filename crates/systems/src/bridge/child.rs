@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use itertools::Itertools;
-use memsweep_domain::bridge::{Abilities, Ability, Program, Runtime};
+use memsweep_domain::bridge::{Abilities, Ability, Program, Runtime, SEARCH_CODE};
 use memsweep_domain::history::{Hit, Query, Session, SessionId, When};
 use memsweep_domain::job::Recall;
 use memsweep_domain::model::Options;
@@ -88,6 +88,8 @@ struct About {
     namespace: String,
     /// Of each session that it has been given.
     dates: Vec<Option<When>>,
+    /// What it said that it held, when it was last flushed.
+    items: Option<u64>,
     /// Makes a checkpoint's blob its job's alone.
     mark: Option<Key>,
 }
@@ -102,6 +104,7 @@ pub struct Child {
     /// Tells it from the other memories of one server. `None` once it is closed.
     id: Option<String>,
     about: About,
+    is_external: bool,
     timeout: Duration,
     /// What its steps have taken since this was last reset.
     pub spent: Spent,
@@ -114,12 +117,13 @@ impl Child {
         opening: Opening<'_>,
         meter: &Meter<'_>,
     ) -> Result<Self, Failure> {
-        let Opening { name, runtime, can, options, snapshot, identity } = opening;
+        let Opening { name, runtime, can, mut options, snapshot, identity } = opening;
+        options.remove(SEARCH_CODE);
         let named =
             |failure: Failure| Failure { detail: format!("{name}: {}", failure.detail), ..failure };
         // A service may hold part of an earlier try under any name that has been used.
-        let unique =
-            if can.contains(&Ability::External) { secret() } else { format!("{identity:.32}") };
+        let is_external = can.contains(&Ability::External);
+        let unique = if is_external { secret() } else { format!("{identity:.32}") };
         let (root, copy) = (site.root.clone(), runtime.clone());
         let (folder, about) = off_thread(move || {
             check_copy(&root, &copy).map_err(|error| failed(error.inline()))?;
@@ -148,10 +152,17 @@ impl Child {
         });
         let (name, id, timeout, spent) =
             (name.to_owned(), Some(secret()), runtime.timeout, Spent::default());
-        let mut child = Self { link, proxy, folder, name, id, about, timeout, spent };
+        let mut child = Self { link, proxy, folder, name, id, about, is_external, timeout, spent };
         child
             .step(request, meter, |described: Described| agrees(&described.checked()?.can(), can))
             .await?;
+        // No snapshot holds what is at a service, so that may have gone.
+        if child.is_external && child.about.items > Some(0) && child.flush(meter).await? == Some(0)
+        {
+            let detail =
+                format!("{} no longer holds anything in {}", child.name, child.about.namespace);
+            return Err(Failure::new(Reason::Vanished, detail));
+        }
         // Starting a process is our cost, and no part of the system's latency.
         child.spent.own_time = Duration::ZERO;
         Ok(child)
@@ -170,7 +181,9 @@ impl Child {
         struct Flushed {
             items: Option<u64>,
         }
-        self.step(json!({"op": "flush"}), meter, |Flushed { items }| Ok(items)).await
+        self.about.items =
+            self.step(json!({"op": "flush"}), meter, |Flushed { items }| Ok(items)).await?;
+        self.check_idle("flush").map(|()| self.about.items)
     }
 
     /// Searches, or reads back.
@@ -223,6 +236,13 @@ impl Child {
         self.step(json!({"op": "close"}), meter, |_: Value| Ok(())).await?;
         (self.id, self.about.mark) = (None, mark);
         self.link.hang_up().await;
+        self.check_idle("close")?;
+        let mut state =
+            std::fs::read_dir(self.folder.path().join(MEMORY).join("state")).into_iter().flatten();
+        if !self.is_external && self.about.items > Some(0) && state.next().is_none() {
+            let cause = "holds items, but `close` left its `state` empty, and nothing else is kept";
+            return Err(failed(format!("{} {cause}", self.name)));
+        }
         let (memory, about) = (self.folder.path().join(MEMORY), json!(self.about).to_string());
         let name = self.name.clone();
         let pack = move || {
@@ -232,6 +252,17 @@ impl Child {
             pack().map_err(|error| failed(format!("{name}: its state cannot be copied: {error}")))
         })
         .await
+    }
+
+    /// Work that goes on in the background would be missing from the snapshot.
+    fn check_idle(&self, op: &str) -> Result<(), Failure> {
+        if !self.spent.left_running && self.proxy.calls.is_empty() {
+            return Ok(());
+        }
+        Err(failed(format!(
+            "{} was still calling its model after `{op}`; have `flush` wait for its background work",
+            self.name
+        )))
     }
 
     async fn step<Reply: DeserializeOwned, T>(
@@ -282,7 +313,7 @@ fn restore(snapshot: Option<&[u8]>, namespace: String) -> Result<(TempDir, About
     let memory = folder.path().join(MEMORY);
     let about = std::fs::create_dir_all(memory.join("state")).and_then(|()| {
         let Some(snapshot) = snapshot else {
-            return Ok(About { namespace, dates: Vec::new(), mark: None });
+            return Ok(About { namespace, dates: Vec::new(), items: None, mark: None });
         };
         snapshot::unpack(snapshot, &memory)?;
         Ok(serde_json::from_slice(&std::fs::read(memory.join("about.json"))?)?)

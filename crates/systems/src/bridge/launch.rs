@@ -74,7 +74,9 @@ pub(super) fn launch(program: &Program, site: &Site, folder: &Path) -> Result<La
                 .needs_environment(python.is_some())
                 .then(|| maker.prepare(site))
                 .transpose()?;
-            variables = maker.variables(environment.as_deref());
+            // With the user's own interpreter, what it downloads still needs a lasting place.
+            let lasting = || Some(site.environments.as_ref()?.join("shared"));
+            variables = maker.variables(environment.clone().or_else(lasting).as_deref());
             variables
                 .extend(path.iter().map(|it| {
                     ("MEMSWEEP_SOURCE".into(), site.root.join(it).display().to_string())

@@ -45,6 +45,8 @@ pub struct Spent {
     pub calls: u32,
     /// Time in which none was in flight.
     pub own_time: Duration,
+    /// Whether the last one returned with a call in flight.
+    pub(super) left_running: bool,
 }
 
 impl Meter<'_> {
@@ -84,6 +86,7 @@ impl Meter<'_> {
                 break outcome;
             }
         };
+        spent.left_running = !in_flight.is_empty();
         while let Some(served) = in_flight.next().await {
             outcome = outcome.and_then(|value| served.map(|()| value));
         }

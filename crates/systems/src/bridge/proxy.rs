@@ -68,10 +68,12 @@ impl Proxy {
 async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Response<Body> {
     let given = request.headers().get("authorization").map(http::HeaderValue::as_bytes);
     if !bool::from(given.unwrap_or_default().ct_eq(format!("Bearer {}", shared.key).as_bytes())) {
-        return refusal(
-            StatusCode::UNAUTHORIZED,
-            "this proxy takes only the key that its system was given",
-        );
+        let cause = "the proxy takes only the key that it gave, which is in OPENAI_API_KEY";
+        if request.method() == http::Method::POST {
+            let (request, reply) = (Err(failed(cause)), oneshot::channel().0);
+            let _ = shared.calls.send(Call { request, reply, given_up: Arc::default() });
+        }
+        return refusal(StatusCode::UNAUTHORIZED, cause);
     }
     let path = request.uri().path().trim_end_matches('/').to_owned();
     if request.method() == http::Method::GET {

@@ -32,6 +32,11 @@ class OpenClawEverMemOs(Plugin):
         if not os.environ.get("EVEROS_BASE_URL"):
             raise RuntimeError("`openclaw-evermemos` needs its server's address in EVEROS_BASE_URL")
         self._url = os.environ["EVEROS_BASE_URL"].rstrip("/")
+        # The server cannot say how much it holds, so another one would pass for an empty memory.
+        written_to = self.state / "server.txt"
+        if written_to.exists() and written_to.read_text() != self._url:
+            raise RuntimeError("this memory is at another server; --fresh builds it at this one")
+        written_to.write_text(self._url)
         super().open()
 
     def variables(self) -> Mapping[str, str]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,11 +19,16 @@ def package(name: str) -> Path:
     return Path(os.environ["MEMSWEEP_ENVIRONMENT"], "node_modules", name)
 
 
+def _version(node: str) -> tuple[int, ...]:
+    printed = subprocess.run([node, "--version"], capture_output=True, text=True).stdout
+    return tuple(int(number) for number in re.findall(r"\d+", printed)[:2])
+
+
 class Node:
     """All but the memory stays in `scratch`: the config has a key, and transcripts pile up."""
 
     def __init__(self, scratch: Path, variables: Mapping[str, str]) -> None:
-        if (node := shutil.which("node")) is None:
+        if (node := shutil.which("node")) is None or _version(node) < (22, 14):
             raise RuntimeError("OpenClaw needs `node`, 22.14 or later, on PATH")
         self._node, self._scratch = node, scratch
         self._variables = {

@@ -47,7 +47,7 @@ fn a_child_has_a_home_of_its_own_and_none_of_the_workers_keys() {
 #[test]
 fn no_more_children_run_at_once_than_the_worker_allows() {
     let Some(project) = project() else { return };
-    let systems = system(&project, "Keeper", "") + &system(&project, "Forgetful", "");
+    let systems = system(&project, "Keeper", "") + &system(&project, "Vague", "");
     project.write("s.toml", format!("{SAMPLE}\n{systems}"));
     let Some(mut cluster) = Cluster::with_workers(project, 0) else { return };
     cluster.add_worker("--allow-system * --children 1");

@@ -2,6 +2,7 @@
 
 mod libraries;
 mod lifetime;
+mod mistakes;
 mod own;
 mod proxy;
 

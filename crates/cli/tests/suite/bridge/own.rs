@@ -48,13 +48,15 @@ fn edited_code_keeps_no_old_score_and_search_code_keeps_the_memory() {
     let (Some(project), server) = (project(), stand_in::start()) else { return };
     project.write("helpers/lazy.py", "");
     project.write("ranking.py", "");
+    project.write("prompt.txt", "");
     project.write("unrelated.py", "");
     project.edit(
         "systems.py",
         "    def flush(self):\n",
         "    def never(self):\n        import helpers.lazy, ranking\n\n    def flush(self):\n",
     );
-    let table = system(&project, "Keeper", "model = 'p/writer'");
+    let table = system(&project, "Keeper", "model = 'p/writer'")
+        + "can = 'search'\nsources = 'prompt.txt'\n";
     on_the_bakery(&project, &server.url, &format!("{table}search_sources = 'ranking.py'"));
     let after_editing = |file: &str| {
         project.write(file, project.read(file) + "\n# edited");
@@ -215,26 +217,29 @@ fn doctor_finds_a_system_that_keeps_nothing_in_its_state() {
     on_the_bakery(
         &project,
         &server.url,
-        &(system(&project, "Keeper", "model = 'p/writer'") + &system(&project, "Forgetful", "")),
+        &[("Keeper", "model = 'p/writer'"), ("Forgetful", ""), ("Scattered", "")]
+            .map(|(class, options)| system(&project, class, options))
+            .concat(),
     );
     let sound = project.run("doctor s.toml --system keeper").exits(0).stdout;
     assert!(
         sound.contains("keeper: took in a session, with 1 model calls")
             && sound.contains("a second memory cannot see it")
     );
-    let faulty = project.run("doctor s.toml --system forgetful").exits(1).stdout;
-    assert!(
-        faulty.contains(
-            "FAULT  forgetful: search did not find a planted fact in a copy of its state"
-        ),
-        "{faulty}"
-    );
+    for (name, fault) in
+        [("forgetful", "left its `state` empty"), ("scattered", "a second memory can see it")]
+    {
+        let faulty = project.run(&format!("doctor s.toml --system {name}")).exits(1).stdout;
+        assert!(faulty.contains(&format!("FAULT  {name}: ")) && faulty.contains(fault), "{faulty}");
+    }
 }
 
 #[test]
 fn a_table_that_cannot_work_is_refused_before_anything_runs() {
     let (Some(project), Some(python)) = (project(), python()) else { return };
     project.write("broken.py", "import not_installed");
+    project
+        .write("lazy.py", "import memsweep\nclass Lazy(memsweep.System):\n async def add(): pass");
     project.write("idle.py", "import memsweep\nclass Idle(memsweep.System): pass");
     let module = |name: &str| format!("name = 'x'\npython = '{python}'\nmodule = '{name}'");
     for (table, said) in [
@@ -254,6 +259,9 @@ fn a_table_that_cannot_work_is_refused_before_anything_runs() {
         ("name = 'bm25'\nmodule = 'systems'".into(), "that name is a built-in system's"),
         ("name = 'bm25'\nprocesses = 2".into(), "takes no `processes`"),
         ("name = 'mem0-oss'\noptions = { treshold = 1 }".into(), "did you mean `threshold`?"),
+        ("name = 'langmem'\npath = '.'".into(), "takes no `path`"),
+        (module("lazy"), "`add` would never run"),
+        (module("systems:Keeper") + "\ndescribe = false", "needs `can`, and all its files"),
         ("name = 'nemori'".into(), "has no package, so it needs a `path`"),
     ] {
         project.write("s.toml", format!("{SAMPLE}\n{BAKERY}\n[[systems]]\n{table}"));

@@ -40,8 +40,7 @@ fn tools_json_modes_streams_and_embeddings_go_to_the_sweeps_models() {
         "['/chat/completions', {{ model = 'dear', stream = true, max_tokens = 50, user = 'u', messages = [],
            tools = [{{ type = 'function' }}], tool_choice = 'required', response_format = {{ type = 'json_object' }} }}],
          [{HELLO}], [{HELLO}],
-         ['/embeddings', {{ model = 'ada', input = [[15339, 1917]], encoding_format = 'base64', dimensions = 32 }}],
-         [{HELLO}, {{ key = 'guessed' }}]"
+         ['/embeddings', {{ model = 'ada', input = [[15339, 1917]], encoding_format = 'base64', dimensions = 32 }}]"
     );
     sweep(&project, "", &server.url, &requests);
     let report = project.run("run s.toml --format json").exits(0).json();
@@ -83,7 +82,6 @@ fn tools_json_modes_streams_and_embeddings_go_to_the_sweeps_models() {
     let expected =
         memsweep_domain::Key::of("text", &"hello world").0.map(|it| f32::from(it).to_le_bytes());
     assert_eq!(bytes, expected.as_flattened());
-    assert!(noted(&project, "error")[0][2].as_str().unwrap().contains("401"));
 
     let by_model = pooled_by(&report, &["model"]);
     assert_eq!(
@@ -113,6 +111,8 @@ fn a_failure_that_the_library_swallowed_still_fails_the_step() {
     assert_eq!(server.requests().len(), 3, "the first reply was kept");
 
     sweep(&project, "", &server.url, "['/responses', {}]");
+    assert_eq!(reasons(), json!(["system_failed"]));
+    sweep(&project, "", &server.url, &format!("[{HELLO}, {{ key = 'EMPTY' }}]"));
     assert_eq!(reasons(), json!(["system_failed"]));
     let prices = "budget_usd = 0.001\n[prices.'p/writer']\ninput = 1\noutput = 1\n[prices.'e/embedder']\ninput = 1";
     sweep(&project, prices, &server.url, &format!("[{HELLO}]"));

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
 import urllib.error
 import urllib.request
@@ -76,6 +77,42 @@ class Faulty(Keeper):
 class Forgetful(Keeper):
     def close(self):
         pass
+
+
+class Scattered(Keeper):
+    """Keeps its memory beside the log, under its namespace."""
+
+    def open(self):
+        (self.state / "note").touch()
+        self.file = Path(self.options["log"]).with_name(self.namespace)
+        self.kept = json.loads(self.file.read_text()) if self.file.exists() else []
+
+
+class Remote(Scattered):
+    external = True
+
+
+class Hasty(Keeper):
+    """Leaves a model call running, until the provider has seen it."""
+
+    def flush(self):
+        threading.Thread(target=self.proxy.chat, args=["late"], daemon=True).start()
+        while not Path(self.options["log"]).with_name("seen").exists():
+            time.sleep(0.01)
+        self.note("flushed")
+
+    def add(self, session):
+        pass
+
+
+class Shortlived(Keeper):
+    """Lasts for one question, and minds what options it is given."""
+
+    def search(self, query, top_k):
+        if hasattr(self, "asked") or set(self.options) != {"log"}:
+            os._exit(1)
+        self.asked = True
+        return super().search(query, top_k)
 
 
 class Vague(Keeper):
