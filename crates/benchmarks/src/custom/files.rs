@@ -99,6 +99,10 @@ pub(super) fn read(root: &Path, sink: Sink<'_>) -> Result<(), BadInput> {
 
     histories.into_iter().try_for_each(|(name, lines)| {
         let place = lines.conversations[0].place.clone();
+        if lines.questions.is_empty() {
+            let cause = format!("no question is about history `{}`", input::excerpt(&name, 80));
+            return Err(BadInput::new(cause).hint("check its name, or remove its lines").at(place));
+        }
         sink(place.clone(), &name, lines.resolve(&place)?)
     })
 }

@@ -70,7 +70,7 @@ fn faults_are_refused_with_their_line() {
         (SESSIONS, "\"move\"", "\"intro\"", 2, "`intro` is also in sessions.jsonl:1:1"),
         (SESSIONS, "2025-06-01", "01/06/2025", 2, "date: `01/06/2025` is not a date"),
         (SESSIONS, "assistant", "system", 2, "messages[1].role: unknown value `system`"),
-        (SESSIONS, "\"ada\", \"id\": \"intro\"", "\"bo\"", 1, "the history has no questions"),
+        (SESSIONS, "\"ada\", \"id\": \"intro\"", "\"bo\"", 1, "no question is about history `bo`"),
         (QUESTIONS, "evidence", "evidance", 1, "did you mean `evidence`?"),
         (QUESTIONS, "\"move\"", "\"moved\"", 1, "names session `moved`, which is missing"),
         (QUESTIONS, "\"ada\"", "\"adda\"", 1, "unknown history `adda`; did you mean `ada`?"),

@@ -80,5 +80,5 @@ fn a_users_own_data_is_scored_with_no_key_and_needs_a_path() {
     assert_eq!(overall(&report, "accuracy")[0]["value"], 50.0);
     assert!(number(&overall(&report, "f1")[0]["value"]) > 0.0);
     let name = report["sweep"].as_str().unwrap();
-    assert!(project.run(&format!("report {name} --format html")).exits(0).stdout.contains("Rex"));
+    assert_eq!(column(&project.export(name), "score"), json!([1.0, 0.0]));
 }
