@@ -84,13 +84,12 @@ print(json.dumps(result), file=link, flush=True)
             crate::project::NOWHERE,
             &format!("[[systems]]\nname = 'x'\ncommand = {command}"),
         );
-        let [before, after] =
-            [0, 1].map(|_| {
-                project.write("program", project.read("program") + "#\n");
-                project.run("run s.toml --format json").exits(3).json()["provenance"]["systems"][0]
+        let [before, after] = [0, 1].map(|_| {
+            project.write("program", project.read("program") + "#\n");
+            project.run("run s.toml --format json").exits(3).json()["provenance"]["systems"][0]
                     ["code_hash"]
                     .take()
-            });
+        });
         assert_ne!(before, after, "{command}");
     }
 }
