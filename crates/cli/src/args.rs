@@ -261,7 +261,7 @@ pub(crate) struct SweepFlags {
     #[arg(long, env = "MEMSWEEP_BENCHMARK", value_delimiter = ',')]
     pub(crate) benchmark: Vec<String>,
     /// The benchmark's data, in its own layout [default: the pinned download]
-    #[arg(long, env = "MEMSWEEP_PATH", value_name = "DIR", alias = "data")]
+    #[arg(long, env = "MEMSWEEP_PATH", value_name = "PATH", alias = "data")]
     pub(crate) path: Option<PathBuf>,
     /// Horizons [default: all]
     #[arg(long, env = "MEMSWEEP_HORIZON", value_delimiter = ',')]
