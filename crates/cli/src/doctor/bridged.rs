@@ -108,7 +108,14 @@ impl Trial<'_> {
                 format!("{way} found a planted fact in a copy of its state"),
                 format!("{way} did not find a planted fact in a copy of its state"),
             );
-            findings.push(expect(has_word(&hits), &so, &not_so, in_state));
+            let hint = match hits.first() {
+                Some(hit) => format!(
+                    "it found {:?} instead: its model may have left the fact out, as one with canned replies does",
+                    hit.text.chars().take(80).collect::<String>()
+                ),
+                None => in_state.to_owned(),
+            };
+            findings.push(expect(has_word(&hits), &so, &not_so, &hint));
             if !hits.is_empty() && (*way == Ability::Readback || self.system.can.provenance) {
                 let names_it = hits.iter().any(|hit| !hit.sessions.is_empty());
                 findings.push(expect(

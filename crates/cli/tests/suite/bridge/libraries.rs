@@ -77,6 +77,11 @@ fn langmem_runs_a_memora_history() {
     on_a_memora_history(&table("langmem", BOTH));
 }
 
+#[test]
+fn langmems_plain_store_runs_a_memora_history() {
+    on_a_memora_history(&table("langmem", &format!("mode = 'store', {BOTH}")));
+}
+
 fn as_an_agent(name: &str, options: &str) {
     let data = memsweep_testkit::shared().unwrap().join("datasets/subtlememory-excerpt");
     let benchmark = format!(
