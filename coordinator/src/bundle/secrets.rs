@@ -12,7 +12,7 @@ use serde_json::Value;
 
 const MARK: &str = "[withheld-";
 /// How the name of a secret ends, once it has only its letters, in lower case.
-const NAMES: &str = "key keys token secret secrets password passwd pwd pass passphrase credential \
+const NAMES: &str = "key keys keyid token secret secrets password passwd pwd pass passphrase credential \
     credentials auth authorization cookie signature headers dsn";
 /// How some makers' keys begin.
 const PREFIXES: [&str; 5] = ["sk-", "sk_", "hf_", "ghp_", "AIza"];
@@ -119,6 +119,11 @@ impl Secrets {
     }
 
     fn text(&mut self, text: &str) -> String {
+        if let Ok(written @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(text) {
+            let mut public = written.clone();
+            self.value(&mut public, false);
+            return if public == written { text.to_owned() } else { public.to_string() };
+        }
         let piece = |piece: &str| {
             let word = piece.trim_end_matches(is_gap);
             self.word(word) + &piece[word.len()..]
@@ -140,12 +145,12 @@ impl Secrets {
         if std::mem::replace(&mut self.is_next, announces) || is_key {
             return self.mark(word, true);
         }
-        match (word.split_once('='), word.split_once("://")) {
-            (Some((name, value)), _) if !name.contains("://") && names_a_secret(name) => {
-                format!("{name}={}", self.mark(value, true))
-            }
-            (_, Some((scheme, rest))) => format!("{scheme}://{}", self.address(rest)),
-            _ => word.to_owned(),
+        let (head, rest) = word.split_once("://").map_or((word, None), |(a, b)| (a, Some(b)));
+        let mut signs = head.match_indices(['=', ':']).map(|(at, _)| at + 1);
+        match (signs.find(|at| names_a_secret(&head[..*at])), rest) {
+            (Some(at), _) => format!("{}{}", &word[..at], self.mark(&word[at..], true)),
+            (None, Some(rest)) => format!("{head}://{}", self.address(rest)),
+            (None, None) => word.to_owned(),
         }
     }
 
@@ -206,6 +211,9 @@ mod tests {
                 json!(["--token", "#1", "--key=#2", "-k", "3"]),
             ),
             (json!("Authorization: Bearer a"), json!("Authorization: Bearer #1")),
+            (json!(r#"{"headers":{"x":"a b"}}"#), json!(r##"{"headers":{"x":"#1"}}"##)),
+            (json!("--conf={'k':1,'api_key':'a'}"), json!("--conf={'k':1,'api_key':#1")),
+            (json!({"aws_access_key_id": "a"}), json!({"aws_access_key_id": "#1"})),
             (json!("use sk-0123456789abcdefghij"), json!("use #1")),
             (json!("Keep the key facts.\n\n"), json!("Keep the key facts.\n\n")),
         ] {
