@@ -32,6 +32,8 @@ pub struct Reason {
     pub text: String,
     /// Those that it bears on. `None` is all.
     pub systems: Option<Vec<String>>,
+    /// The answer prompt that it bears on. `None` is any.
+    pub prompt: Option<String>,
 }
 
 /// Systems by slices.

@@ -28,7 +28,7 @@ pub(crate) struct Flags {
     #[arg(long)]
     benchmark: Option<String>,
     /// Its data [default: the checkout that the files are in, or the pinned download]
-    #[arg(long, value_name = "DIR", alias = "data")]
+    #[arg(long, value_name = "PATH", alias = "data")]
     path: Option<PathBuf>,
     /// Whose answers they are [default: what the files say, or their names]
     #[arg(long, value_name = "LABEL")]

@@ -7,12 +7,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::history::Question;
 use crate::job::Verdict;
 use crate::plan::Setting;
 use crate::{Failure, Key};
 
 /// What reports call the judge whose verdicts came with the answers.
 pub const SAVED_JUDGE: &str = "saved";
+/// What reports call an answer model or a prompt that a file does not name.
+pub const UNKNOWN: &str = "unknown";
 
 /// One answer as a file gives it, before it is matched to a question.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -102,6 +105,7 @@ pub fn place(names: [&str; 5], repeat: u32) -> Key {
 }
 
 /// An id for a question that gives nothing away, and that no spreadsheet takes for a number.
-pub fn blind_id(horizon: &str, history: &str, question_id: &str) -> String {
-    format!("q{:.12}", Key::of("question", &[horizon, history, question_id]))
+/// Its text is in it, since an id may be only the number of a line that has since moved.
+pub fn blind_id(horizon: &str, history: &str, question: &Question) -> String {
+    format!("q{:.12}", Key::of("question", &[horizon, history, &question.id, &question.query.text]))
 }

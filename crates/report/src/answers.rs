@@ -11,7 +11,7 @@ use memsweep_domain::{BadInput, Key};
 use memsweep_store::{Error, Ledger, Revision};
 use serde_json::Value;
 
-use crate::sheet;
+use crate::{sheet, trace};
 
 const HEADER: [&str; 7] =
     ["benchmark", "question_id", "date", "question", "answer", "conversations", "continued"];
@@ -31,7 +31,7 @@ pub(crate) fn questions(
     let mut asked = Vec::new();
     for (label, data) in histories.unique_by(|(_, data)| (data.sessions, data.questions)) {
         for question in ledger.document::<Vec<Question>>(data.questions)? {
-            let id = blind_id(&data.horizon, &data.name, &question.id);
+            let id = blind_id(&data.horizon, &data.name, &question);
             asked.push((Key::of("lot", &(seed, &id)), label, data.sessions, id, question));
         }
     }
@@ -41,7 +41,7 @@ pub(crate) fn questions(
 
     let mut rows = Vec::new();
     for of_history in asked.chunk_by(|a, b| a.2 == b.2) {
-        let sessions: Vec<Session> = ledger.document(of_history[0].2)?;
+        let sessions = trace::sessions(ledger, of_history[0].2)?;
         // Questions come grouped by their kind, which is a hint.
         for (_, label, _, id, question) in of_history.iter().sorted_by_key(|(lot, ..)| *lot) {
             let date = question.query.date.as_ref().map(ToString::to_string).unwrap_or_default();
@@ -74,7 +74,12 @@ pub fn read_answers(file: &str, text: &str) -> Result<Vec<Row>, BadInput> {
     let text = text.trim_start_matches('\u{feff}');
     let at = |line: usize| format!("{file}:{line}");
     if !text.trim_start().starts_with('{') {
-        let rows = sheet::read(text, &NEEDED).map_err(|error| error.at(file))?;
+        let has_json = text.lines().any(|line| line.trim_start().starts_with(['{', '[']));
+        let rows = sheet::read(text, &NEEDED).map_err(|error| match error.hint {
+            None if has_json => error.hint("as JSON, write one object a line, and nothing else"),
+            _ => error,
+        });
+        let rows = rows.map_err(|error| error.at(file))?;
         return rows.iter().map(|it| row(at(it.line), |name| it.get(name).to_owned())).collect();
     }
     let line = |(number, line): (usize, &str)| {
@@ -83,6 +88,9 @@ pub fn read_answers(file: &str, text: &str) -> Result<Vec<Row>, BadInput> {
             .map_err(|error| fail(format!("this line is no JSON object ({error})")))?;
         if let Some(name) = NEEDED.iter().find(|name| !object.contains_key(**name)) {
             return Err(fail(format!("the row has no `{name}`")));
+        }
+        if object["answer"].is_object() {
+            return Err(fail("its `answer` is an object, not text".into()));
         }
         row(at(number), |name| match object.get(name) {
             None | Some(Value::Null) => String::new(),
@@ -99,10 +107,19 @@ fn row(place: String, get: impl Fn(&str) -> String) -> Result<Row, BadInput> {
         BadInput::new(format!("`{}` is no `{name}`", excerpt(&get(name), 40))).hint(hint).at(&place)
     };
     let passed = match (given("passed"), given("score")) {
-        (Some(list), _) => Some(Passed::Each(
-            serde_json::from_str(&list.to_lowercase())
-                .map_err(|_| wrong("passed", "write it as [true, false], one for each check"))?,
-        )),
+        (Some(list), score) => {
+            let each = serde_json::from_str::<Vec<bool>>(&list.to_lowercase()).ok();
+            let each = each
+                .or_else(|| verdict(&list).map(|one| vec![one]))
+                .ok_or_else(|| wrong("passed", "write it as [true, false], one for each check"))?;
+            // With several checks, only the benchmark knows what they come to.
+            if let ([one], Some(scored)) = (&each[..], score.as_deref().and_then(verdict))
+                && *one != scored
+            {
+                return Err(BadInput::new("its `score` and `passed` disagree").at(&place));
+            }
+            Some(Passed::Each(each))
+        }
         (None, Some(score)) => Some(Passed::Score(verdict(&score).ok_or_else(|| {
             wrong("score", "write 1 or 0; for a part of the marks, give `passed` for each check")
         })?)),
@@ -165,6 +182,11 @@ mod tests {
             ("{\"question_id\": 1, \"answer\": 2}\n[", "f:2: this line is no JSON object"),
             ("question_id,answer,score\na,b,0.5", "f:2: `0.5` is no `score`"),
             ("question_id,answer,repeat\na,b,-1", "f:2: `-1` is no `repeat`"),
+            (
+                "question_id,answer,score,passed\na,b,0,true",
+                "f:2: its `score` and `passed` disagree",
+            ),
+            ("{\"question_id\": 1, \"answer\": {}}", "f:1: its `answer` is an object"),
             ("question_id,answer\n,b", "f:2: the row has no `question_id`"),
         ] {
             assert!(read(text).unwrap_err().starts_with(error), "{text}: {:?}", read(text));

@@ -7,7 +7,7 @@ use memsweep_data::bare_name;
 use memsweep_data::published::{self, Published, Table};
 use memsweep_domain::model::Effort;
 use memsweep_domain::plan::{BenchmarkVariant, Plan, Protocol, Setting, SystemVariant};
-use memsweep_domain::saved::SAVED_JUDGE;
+use memsweep_domain::saved::{SAVED_JUDGE, UNKNOWN};
 use serde::Serialize;
 
 use crate::marks::Depth;
@@ -141,16 +141,18 @@ fn reasons(
         let (ours, theirs) = (judges.iter().join(", "), published.judges.join(", "));
         reasons.push(format!("Ours are judged by {ours}, and theirs by {theirs}."));
     }
+    let models = figures.iter().map(|pair| (&pair.ours.answer_model, pair.published_for)).unique();
+    for (ours, theirs) in models {
+        if ours != UNKNOWN && bare_name(ours) != bare_name(theirs) {
+            reasons.push(format!("Ours are answered by {ours}, and theirs by {theirs}."));
+        }
+    }
 
     // The rest are about how memsweep runs a system, which it did not do for an imported one.
     let run = figures.iter().filter_map(|pair| Some((pair, system(plan, &pair.ours)?)));
     let run = run.filter(|(_, system)| !system.is_imported()).collect_vec();
     if run.is_empty() {
         return reasons;
-    }
-    let models = run.iter().map(|(pair, _)| (&pair.ours.answer_model, pair.published_for)).unique();
-    for (ours, theirs) in models.filter(|(ours, theirs)| bare_name(ours) != bare_name(theirs)) {
-        reasons.push(format!("Ours are answered by {ours}, and theirs by {theirs}."));
     }
     if plan.protocol == Protocol::Standard {
         reasons.push("Ours follow the standard protocol, not the paper's.".into());
@@ -162,6 +164,7 @@ fn reasons(
     let names: BTreeSet<_> = run.iter().map(|(_, system)| published_name(system)).collect();
     let known = published.reasons.iter().filter(|reason| {
         reason.systems.as_ref().is_none_or(|systems| systems.iter().any(|it| names.contains(it)))
+            && reason.prompt.as_ref().is_none_or(|it| *it == benchmark.answer_prompt.name)
     });
     reasons.extend(known.map(|reason| reason.text.clone()));
     reasons

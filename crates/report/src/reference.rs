@@ -25,7 +25,8 @@ pub(crate) fn files(ledger: &Ledger, revision: &Revision) -> Result<String, Erro
     let mut lines = String::new();
     for histories in histories.chunk_by(same_horizon) {
         let Some(harness) = histories[0].benchmark.harness() else { continue };
-        let sessions = histories.iter().map(|history| ledger.document(history.data.sessions));
+        let sessions =
+            histories.iter().map(|history| trace::sessions(ledger, history.data.sessions));
         let sessions: Vec<Vec<Session>> = sessions.collect::<Result<_, _>>()?;
         let scored = histories.iter().flat_map(|h| &h.traces).filter(|it| it.shares.is_ok());
         for cell in scored.map(|trace| trace.cell).unique_by(run_of) {

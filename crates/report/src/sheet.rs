@@ -90,12 +90,9 @@ fn rows(
                 "put quotes round a cell that holds the separator",
             );
         }
-        // The reader takes all that follows an open quote for one cell, and the rows in it are lost.
-        if record
-            .iter()
-            .next_back()
-            .is_some_and(|last| last.contains('\n') && rest.ends_with(&format!("\"{last}")))
-        {
+        // The reader takes all up to the next quote for one cell, and the rows in it are lost.
+        let is_closed = |cell: &str| rest.contains(&format!("\"{}\"", cell.replace('"', "\"\"")));
+        if !record.iter().filter(|cell| cell.contains('\n')).all(is_closed) {
             return fail(
                 "opens a quote that is never closed",
                 "close it, and double each quote inside",
@@ -146,10 +143,10 @@ mod tests {
         assert_eq!(read("row_id,c\n1,2").unwrap_err(), "no row names the columns `row_id` and `b`");
         assert_eq!(read("row_id,b,B\n").unwrap_err(), "two columns are called `b`");
         assert_eq!(read("row_id,b\n\n1,x,y").unwrap_err(), "line 3 has more cells than the header");
-        assert_eq!(
-            read("row_id,b\n1,\"x\n2,y\n").unwrap_err(),
-            "line 2 opens a quote that is never closed"
-        );
+        for rows in ["1,\"x\n2,y\n", "1,\"x \"\"y\"\"\n2,y\n", "1,\"x,1\n2,said \"12\",1\n"] {
+            let refusal = read(&format!("row_id,b,c\n{rows}")).unwrap_err();
+            assert_eq!(refusal, "line 2 opens a quote that is never closed");
+        }
     }
 
     #[test]

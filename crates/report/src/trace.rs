@@ -6,11 +6,11 @@ use std::rc::Rc;
 
 use lru::LruCache;
 use memsweep_benchmarks::{Benchmark, Share, decide};
-use memsweep_domain::history::{Hit, Question};
+use memsweep_domain::history::{Hit, Question, Session};
 use memsweep_domain::job::{Answered, Output, Stage, Verdict, Vote};
 use memsweep_domain::plan::{BenchmarkVariant, Cell, HistoryRef, Plan, SystemVariant};
 use memsweep_domain::service::Remarks;
-use memsweep_domain::{Failure, Key, Reason};
+use memsweep_domain::{BadInput, Failure, Key, Reason};
 use memsweep_store::{Error, Ledger, Revision, Standing};
 
 /// A whole history is every question's context, and should not be read again for each.
@@ -222,6 +222,16 @@ fn panel(judges: &[Result<Vec<Vote>, Failure>]) -> Option<Result<Vec<bool>, Fail
             .ok_or_else(|| missing().unwrap_or_else(|| Failure::internal("a vote is missing")))
     };
     Some((0..checks).map(decision).collect())
+}
+
+/// A history's sessions, which a report itself does without.
+pub(crate) fn sessions(ledger: &Ledger, blob: Key) -> Result<Vec<Session>, Error> {
+    if !ledger.has_blob(blob)? {
+        let cause = "this format needs the sweep's conversations, and the store has no copy";
+        let hint = "a bundle holds none, and `clean` removes them; any run on the same data brings them back";
+        return Err(BadInput::new(cause).hint(hint).into());
+    }
+    ledger.document(blob)
 }
 
 #[cfg(test)]

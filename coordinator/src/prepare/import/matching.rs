@@ -8,11 +8,13 @@ use memsweep_domain::history::Question;
 use memsweep_domain::job::{Stage, SystemSetup, Verdict};
 use memsweep_domain::model::Options;
 use memsweep_domain::plan::{Access, BenchmarkVariant, Role, Setting, SystemVariant};
-use memsweep_domain::saved::{self, Answers, Imported, Passed, Row, SAVED_JUDGE, Saved, blind_id};
+use memsweep_domain::saved::{
+    self, Answers, Imported, Passed, Row, SAVED_JUDGE, Saved, UNKNOWN, blind_id,
+};
 use memsweep_domain::service::Capabilities;
 use memsweep_domain::{BadInput, Failure, Key, Reason, input};
 
-use super::{Import, UNKNOWN, named};
+use super::{Import, named};
 use crate::estimate::Blobs;
 use crate::prepare::Submission;
 use crate::prepare::place::label;
@@ -50,6 +52,8 @@ impl Import {
         }
         if keeps_verdicts {
             plan.last_stage = Stage::Judge;
+        } else if self.given.judges.is_empty() {
+            notes.push("No row has a verdict: add --judge, or use `memsweep rejudge`.".into());
         }
         notes.push(
             "The answers are imported, so their contexts, cost and latency are unknown.".into(),
@@ -138,8 +142,9 @@ impl<'a> Index<'a> {
     fn new(variant: &'a BenchmarkVariant, questions: &[Vec<Question>]) -> Self {
         let mut by_id = HashMap::<_, Vec<_>>::new();
         for (at, (history, questions)) in variant.histories.iter().zip(questions).enumerate() {
-            for (number, Question { id, .. }) in questions.iter().enumerate() {
-                for id in [id.to_lowercase(), blind_id(&history.horizon, &history.name, id)] {
+            for (number, question) in questions.iter().enumerate() {
+                let blind = blind_id(&history.horizon, &history.name, question);
+                for id in [question.id.to_lowercase(), blind] {
                     by_id.entry(id).or_default().push((at, number));
                 }
             }
@@ -160,7 +165,7 @@ impl<'a> Index<'a> {
         match found.collect_vec()[..] {
             [one] => Ok(one),
             [] => Err(BadInput::new(format!("the data of {label} has no such question: `{id}`"))
-                .hint("--path names the data that the answers are about")),
+                .hint("--path names the data that the answers are about, as it was when they were given")),
             ref many => Err(BadInput::new(format!(
                 "{} questions of {label} have the id `{id}`",
                 many.len()
@@ -179,7 +184,10 @@ fn save(row: &Row, benchmark: &dyn Benchmark, question: &Question) -> Result<Sav
         Some(reason) => {
             Failure::new(Reason::NotImported, format!("the file gives the reason {reason}"))
         }
-        None => Failure::new(Reason::NotImported, format!("the row has no {what}")),
+        None => Failure::new(
+            Reason::NotImported,
+            row.flag.clone().unwrap_or_else(|| format!("the row has no {what}")),
+        ),
     };
     let answer = row.answer.trim().to_owned();
     let Some(passed) = &row.passed else {
@@ -202,7 +210,7 @@ fn save(row: &Row, benchmark: &dyn Benchmark, question: &Question) -> Result<Sav
         Passed::All(all) | Passed::Score(all) => vec![all; checks],
     };
     let failed = answer.is_empty().then(|| "the answer is empty, or an error".to_owned());
-    let (grounds, flag) = (&row.grounds, failed.or(row.flag.clone()));
+    let (grounds, flag) = (&row.grounds, row.flag.clone().or(failed));
     let verdict =
         |passed| Verdict { passed, grounds: grounds.clone(), served_by: None, flag: flag.clone() };
     Ok(Saved { answer: Ok(answer), verdicts: Ok(passed.into_iter().map(verdict).collect()) })

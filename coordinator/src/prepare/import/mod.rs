@@ -13,13 +13,10 @@ use itertools::Itertools;
 use memsweep_domain::BadInput;
 use memsweep_domain::job::Stage;
 use memsweep_domain::plan::Role;
-use memsweep_domain::saved::Row;
+use memsweep_domain::saved::{Row, UNKNOWN};
 use memsweep_domain::sweep::{BenchmarkTable, List, Source, Sweep};
 
 use super::{Draft, draft};
-
-/// What reports call an answer model or a prompt that a file does not name.
-const UNKNOWN: &str = "unknown";
 
 /// What the user says of all the files, in place of what they say.
 #[derive(Debug, Default)]
@@ -49,6 +46,30 @@ fn named(name: Option<&String>) -> &str {
     name.map_or("", String::as_str)
 }
 
+/// Merged cells leave all but their first row blank, which would make a second system of the rest.
+fn all_or_none_name_a_system(rows: &[Row]) -> Result<(), BadInput> {
+    let any_does = rows.iter().any(|row| row.whose.system.is_some());
+    match rows.iter().find(|row| any_does && row.whose.system.is_none()) {
+        Some(row) => Err(BadInput::new("the row has no `system`, and others in its file do")
+            .hint("fill it in on every row, or add --system")
+            .at(&row.place)),
+        None => Ok(()),
+    }
+}
+
+/// A model keeps its first spelling, and repeats count from the lowest.
+fn settle_spelling_and_repeats(rows: &mut [Row]) {
+    let first = rows.iter().map(|row| row.whose.repeat).min().unwrap_or(0);
+    let mut spellings = BTreeMap::new();
+    for Row { whose, .. } in rows {
+        whose.repeat -= first;
+        if let Some(model) = &mut whose.answer_model {
+            let spelling = spellings.entry(model.to_lowercase()).or_insert_with(|| model.clone());
+            model.clone_from(spelling);
+        }
+    }
+}
+
 impl Import {
     /// Reads files of answers, and the saved runs in folders.
     pub fn read(paths: &[PathBuf], given: Given) -> Result<Self, BadInput> {
@@ -61,7 +82,11 @@ impl Import {
             };
             data.extend(file.of.and_then(beside));
             let stem = file.path.file_stem().unwrap_or_default().to_string_lossy();
-            for mut row in file.read()? {
+            let read = file.read()?;
+            if given.system.is_none() {
+                all_or_none_name_a_system(&read)?;
+            }
+            for mut row in read {
                 let whose = &mut row.whose;
                 let Some(benchmark) = whose.benchmark.take().or(given.benchmark.clone()) else {
                     let error = BadInput::new("the row does not say which benchmark it is of");
@@ -78,6 +103,7 @@ impl Import {
         if rows.iter().all(|row| row.answer.trim().is_empty() && row.passed.is_none()) {
             return Err(BadInput::new("no row has an answer").hint("fill in the column `answer`"));
         }
+        settle_spelling_and_repeats(&mut rows);
         Ok(Self { rows, data, given })
     }
 

@@ -102,7 +102,9 @@ impl Line {
         let grounds = self.judge_reason.unwrap_or_default();
         let is_unread = self.judge_label.is_some_and(|label| label == "UNKNOWN")
             || UNREAD.iter().any(|start| grounds.starts_with(start));
-        let flag = if failed_searches.contains(&self.question_id) {
+        // What was answered without its context must not be judged again as the system's answer.
+        let search_failed = failed_searches.contains(&self.question_id);
+        let flag = if search_failed {
             Some("the search failed")
         } else {
             is_unread.then_some("the judge gave no verdict")
@@ -111,7 +113,7 @@ impl Line {
             question_id: self.question_id,
             answer: self
                 .predicted_answer
-                .filter(|it| !it.starts_with("Error: "))
+                .filter(|it| !search_failed && !it.starts_with("Error: "))
                 .unwrap_or_default(),
             passed: self.final_score.map(Passed::All),
             grounds,

@@ -158,8 +158,10 @@ fn a_failure_that_a_reference_scored_is_kept_flagged_and_never_judged_again() {
     assert_eq!(again["unscored"].as_array().unwrap()[..].len(), 1);
     assert_eq!(
         (&again["unscored"][0]["reason"], &again["unscored"][0]["count"]),
-        (&"empty_reply".into(), &1.into())
+        (&"empty_reply".into(), &2.into())
     );
+    let rejudged = project.run("rejudge i --judge p/judge-b --providers s.toml --format json");
+    assert_eq!(rejudged.exits(3).json()["unscored"], again["unscored"]);
 }
 
 #[test]
@@ -182,4 +184,28 @@ fn a_row_that_fits_no_question_or_two_is_refused_and_nothing_is_stored() {
         assert!(refused.contains(cause), "{refused}");
     }
     assert!(!project.path(".memsweep").exists());
+}
+
+#[test]
+fn answers_keep_to_their_questions_and_their_system_or_are_refused() {
+    let project = Project::new();
+    let asked =
+        [r#"{"question": "Pet?", "answer": "Rex"}"#, r#"{"question": "Town?", "answer": "Oslo"}"#];
+    project.write("d/sessions.jsonl", r#"{"messages": [{"role": "user", "content": "Hi"}]}"#);
+    project.write("d/questions.jsonl", asked.join("\n"));
+    project.run("run --benchmark custom --path d --system bm25 --stages search --name s").exits(0);
+    let sheet = project.run("export s --format questions").exits(0).stdout;
+    let id = |question| sheet.lines().find(|it| it.contains(question)).unwrap().split(',').nth(1);
+    let (pet, town) = (id("Pet?").unwrap(), id("Town?").unwrap());
+    let import = |system: &str| {
+        let rows = format!("{pet},Rex,ana,GPT,1\n{town},Oslo,{system},gpt,1");
+        project.write("a.csv", format!("question_id,answer,system,answer_model,repeat\n{rows}"));
+        project.run("import a.csv --benchmark custom --path d --judge builtin/rules --format json")
+    };
+
+    let report = import("Ana").exits(0).json();
+    assert_eq!(column(overall(&report, "accuracy"), "value"), json!([100.0]));
+    assert!(import("").exits(2).stderr.contains("a.csv:3: the row has no `system`"));
+    project.write("d/questions.jsonl", [asked[1], asked[0]].join("\n"));
+    assert!(import("ana").exits(2).stderr.contains("has no such question"));
 }

@@ -105,3 +105,13 @@ fn a_cluster_seeds_judges_and_bundles_and_its_ceiling_counts_its_own_calls_alone
     );
     assert!(cluster.run("bundle absent --out no.gz").exits(2).stderr.contains("unknown sweep"));
 }
+
+#[test]
+fn an_export_that_needs_the_conversations_says_that_a_bundle_has_none() {
+    let reader = reader_of(&author().0);
+    reader.run("seed s.gz").exits(0);
+    for format in ["questions", "reference --out saved"] {
+        let refusal = reader.run(&format!("export s --format {format}")).exits(2).stderr;
+        assert!(refusal.contains("a bundle holds none"), "{refusal}");
+    }
+}
