@@ -1,10 +1,12 @@
 //! Prompt templates: filling them in, and checking a user's before anything is paid for.
 
-use std::sync::LazyLock;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
+use lru::LruCache;
 use memsweep_domain::history::Query;
 use memsweep_domain::model::{Prompt, Template};
-use memsweep_domain::{BadInput, Failure, Reason, input};
+use memsweep_domain::{BadInput, Failure, Key, Reason, input};
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Captured, Environment, Error, ErrorKind, UndefinedBehavior};
 use serde_json::{Value, json};
@@ -16,6 +18,7 @@ const FUEL: u64 = 100_000;
 // minijinja recurses for each link of `a.b.c` and each `elif`. These keep it within the stack.
 const LONGEST_TAG: usize = 1_000;
 const MOST_TAGS: usize = 300;
+const KEPT_COMPILED: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 
 static JINJA: LazyLock<Environment> = LazyLock::new(|| {
     let mut jinja = Environment::new();
@@ -69,11 +72,26 @@ fn answer_variables(context: &str, question: &str, date: &str) -> Value {
 }
 
 fn fill(template: &Template, variables: &Value) -> Result<Prompt, Failure> {
-    JINJA
-        .template_from_str(&template.0)
-        .and_then(|compiled| compiled.render_captured(Serde(variables)))
-        .and_then(|mut rendered| messages(&mut rendered))
-        .map_err(|error| Failure::new(Reason::Template, describe(&error)))
+    // A template cannot hold its own hash, so under that name it cannot include itself.
+    let name = Key::of_bytes(template.0.as_bytes()).to_string();
+    let render = |jinja: Arc<Environment>| {
+        messages(&mut jinja.get_template(&name)?.render_captured(Serde(variables))?)
+    };
+    let prompt = compiled(&name, template).and_then(render);
+    prompt.map_err(|error| Failure::new(Reason::Template, describe(&error)))
+}
+
+/// An environment with this template alone. A sweep fills in the same few for every call.
+fn compiled(name: &str, template: &Template) -> Result<Arc<Environment<'static>>, Error> {
+    static KEPT: LazyLock<Mutex<LruCache<String, Arc<Environment>>>> =
+        LazyLock::new(|| Mutex::new(LruCache::new(KEPT_COMPILED)));
+    let compile = || {
+        let mut jinja = JINJA.clone();
+        jinja.add_template_owned(name.to_owned(), template.0.to_string())?;
+        Ok(Arc::new(jinja))
+    };
+    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    kept.try_get_or_insert_ref(name, compile).cloned()
 }
 
 /// The `system` and `user` blocks. Without a `user` block, the whole text is the user's message.

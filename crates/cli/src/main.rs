@@ -38,6 +38,10 @@ use std::process::ExitCode;
 use crate::args::{Command, DataCommand, SystemsCommand};
 use crate::outcome::{Error, Exit};
 
+/// The system's allocator takes an eighth of a call's CPU.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     start().unwrap_or_else(|error| error.print()).into()
 }

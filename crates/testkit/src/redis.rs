@@ -34,6 +34,11 @@ impl Redis {
         format!("redis://127.0.0.1:{}", self.port)
     }
 
+    /// Its process's id, unless it has been killed.
+    pub fn id(&self) -> Option<u32> {
+        self.process.as_ref().map(|process| process.0.id())
+    }
+
     /// Kills it.
     pub fn kill(&mut self) {
         self.process = None;

@@ -111,6 +111,15 @@ impl Project {
         lines.into_iter().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
+    /// Puts all three horizons of Memora in the folder `memora`.
+    pub(crate) fn unpack_memora(&self) -> Option<()> {
+        let unpack = "mkdir memora && cd memora && ln -s \"$0/weekly\" && tar xf \"$0\"/*.tar.xz";
+        let mut tar = Command::new("sh");
+        tar.args(["-c", unpack]).arg(memsweep_testkit::shared()?.join("datasets/memora"));
+        let unpacked = tar.current_dir(self.0.path()).status().unwrap().success();
+        unpacked.then_some(()).or_else(|| memsweep_testkit::skip("tar and xz"))
+    }
+
     /// All that the store's files hold, for looking for what must not be there.
     pub(crate) fn store_as_text(&self) -> String {
         let files = fs::read_dir(self.path(".memsweep")).unwrap();

@@ -1,8 +1,6 @@
 //! All of the real data, with the simulator as referee.
 
-use std::process::Command;
-
-use memsweep_testkit::{Simulator, shared, skip};
+use memsweep_testkit::{Simulator, shared};
 use serde_json::json;
 
 use crate::project::{BM25, Project, column, overall, real_slice};
@@ -22,13 +20,7 @@ fn three_whole_benchmarks_run_and_the_report_equals_the_providers_books() {
              judges = ['p/judge-no']\n{BM25}"
         ),
     );
-    let unpack = "mkdir memora && cd memora && ln -s \"$0/weekly\" && tar xf \"$0\"/*.tar.xz";
-    let mut tar = Command::new("sh");
-    tar.args(["-c", unpack, &format!("{data}/memora")]).current_dir(project.path(""));
-    let Some(()) = tar.status().unwrap().success().then_some(()).or_else(|| skip("tar and xz"))
-    else {
-        return;
-    };
+    let Some(()) = project.unpack_memora() else { return };
 
     project.run("run s.toml").exits(0);
     let (report, books) = (project.report("s"), sim.books());

@@ -1,23 +1,12 @@
-//! How close a cluster of real processes comes to what its provider allows.
-//!
-//! Every figure is a ratio within one run, against the provider simulator's own books. Name a part
-//! of a scenario's title to run it alone.
-
-#![allow(clippy::unwrap_used, clippy::print_stdout, reason = "a benchmark reports, or fails")]
-
-#[allow(dead_code, reason = "shared with the tests")]
-#[path = "../tests/suite/cluster/harness.rs"]
-mod harness;
-#[allow(dead_code, reason = "shared with the tests")]
-#[path = "../tests/suite/project.rs"]
-mod project;
+//! How close a cluster comes to what its provider allows.
 
 use std::time::Instant;
 
-use harness::Cluster;
 use memsweep_testkit::Simulator;
-use project::{BM25, Project, memora_weekly, number};
 use serde_json::Value;
+
+use crate::harness::Cluster;
+use crate::project::{BM25, Project, memora_weekly, number};
 
 /// Memora's output caps, which the simulator charges along with each prompt.
 const ANSWER_CAP: f64 = 4096.0;
@@ -48,7 +37,7 @@ fn tokens_charged(books: &Value) -> f64 {
 /// A title, the simulator's flags, what the sweep declares, and the least seconds for these books.
 type Scenario = (&'static str, &'static str, &'static str, fn(&Value) -> f64);
 
-fn main() {
+pub(crate) fn one_limit() {
     let by_requests = |books: &Value| number(&books["calls"]) / (1200.0 / 60.0);
     let by_tokens = |books: &Value| tokens_charged(books) / (2_000_000.0 / 60.0);
     let by_slots = |books: &Value| number(&books["calls"]) * 0.3 / 8.0;
@@ -59,10 +48,7 @@ fn main() {
         ("learned tokens", "--tpm 2000000 --latency-ms 300", "", by_tokens),
         ("learned concurrency", "--concurrency 8 --latency-ms 300", "", by_slots),
     ];
-    let filter = std::env::args().skip(1).find(|arg| !arg.starts_with('-')).unwrap_or_default();
-    for (title, provider, declared, least) in
-        scenarios.into_iter().filter(|s| s.0.contains(&filter))
-    {
+    for (title, provider, declared, least) in scenarios {
         let (books, _) = run(provider, declared, 4, "");
         let (calls, refused, least) =
             (number(&books["calls"]), number(&books["refused"]), least(&books));
@@ -72,12 +58,13 @@ fn main() {
             number(&books["busy_seconds"]) / least,
         );
     }
-    if "scaling".contains(&filter) {
-        let [one, eight] =
-            [1, 8].map(|workers| run("--latency-ms 400", "", workers, "--concurrency 4").1);
-        println!(
-            "scaling, 4 calls each: 1 worker {one:.1} s, 8 workers {eight:.1} s, {:.2} times as fast",
-            one / eight
-        );
-    }
+}
+
+pub(crate) fn scaling() {
+    let [one, eight] =
+        [1, 8].map(|workers| run("--latency-ms 400", "", workers, "--concurrency 4").1);
+    println!(
+        "scaling, 4 calls each: 1 worker {one:.1} s, 8 workers {eight:.1} s, {:.2} times as fast",
+        one / eight
+    );
 }
