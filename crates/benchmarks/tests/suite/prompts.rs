@@ -38,18 +38,23 @@ fn hits_are_laid_out_under_their_sessions_and_dates() {
 fn built_in_prompts_pass_the_checks_and_end_with_the_question() {
     for benchmark in all() {
         check_judge_template(*benchmark, &template(benchmark.about().judge_prompt)).unwrap();
-        for (_, source) in benchmark.about().answer_prompts {
+        for (name, source) in benchmark.about().answer_prompts {
             check_answer_template(&template(source)).unwrap();
-            assert!(ask(source, "a").user.ends_with("Why?"));
+            // This one keeps the order of Memora's reference, for the paper protocol.
+            let asks_first = (benchmark.about().name, *name) == ("memora", "plain");
+            let user = ask(source, "a").user;
+            let order = (user.starts_with("Question: Why?\n"), user.ends_with("Why?"));
+            assert_eq!(order, (asks_first, !asks_first), "{name}");
         }
     }
 }
 
 #[test]
-fn memora_gives_the_date_and_alone_prefers_the_latest_state() {
+fn memoras_standard_prompt_gives_the_date_and_alone_prefers_the_latest_state() {
     let sources = |name| benchmark(name).about().answer_prompts.iter().map(|(_, source)| *source);
-    assert!(sources("memora").all(|source| ask(source, "a").user.contains("is 2025-06-07.")));
-    assert!(sources("memora").all(|source| source.contains("latest")));
+    let has =
+        |source| (ask(source, "a").user.contains("is 2025-06-07."), source.contains("latest"));
+    assert_eq!(sources("memora").map(has).collect::<Vec<_>>(), [(true, true), (false, false)]);
     assert!(!sources("subtlememory").any(|source| source.contains("latest")));
 }
 
