@@ -12,8 +12,8 @@ use serde::de::IgnoredAny;
 
 use super::Rubric;
 use crate::benchmark::seal;
-use crate::load::json::{Scalar, any_case, non_blank};
-use crate::load::{self, Content, Conversation, Folder, Role, Sink, Timeline, records};
+use crate::load::json::{Message, Scalar, non_blank};
+use crate::load::{self, Content, Conversation, Folder, Sink, Timeline, records};
 
 const SESSIONS: &str = "sessions.jsonl";
 const QUESTIONS: &str = "questions.jsonl";
@@ -29,15 +29,6 @@ struct Chat {
     messages: Vec<Message>,
     #[serde(rename = "meta")]
     _meta: Option<IgnoredAny>,
-}
-
-/// Other keys are allowed here, since both of its own are required and chat logs have many.
-#[derive(Deserialize)]
-#[serde(expecting = "a message, as an object")]
-struct Message {
-    #[serde(deserialize_with = "any_case")]
-    role: Role,
-    content: String,
 }
 
 #[derive(Deserialize)]

@@ -126,3 +126,12 @@ pub(super) fn explain<T: DeserializeOwned>(text: &str, error: &serde_json::Error
         _ => fault,
     }
 }
+
+/// Other keys are allowed here, since both of its own are required and chat logs have many.
+#[derive(Deserialize)]
+#[serde(expecting = "a message, as an object")]
+pub(crate) struct Message {
+    #[serde(deserialize_with = "any_case")]
+    pub(crate) role: super::Role,
+    pub(crate) content: String,
+}

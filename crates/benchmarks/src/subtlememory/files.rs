@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Rubric;
 use crate::benchmark::seal;
-use crate::load::json::{self, any_case, non_blank};
-use crate::load::{self, Catalog, Conversation, Folder, Found, Role, Timeline};
+use crate::load::json::{self, Message, any_case, non_blank};
+use crate::load::{self, Catalog, Conversation, Folder, Found, Timeline};
 
 pub(super) const CATALOG: Catalog =
     Catalog { horizons: &["full"], example: "persona_0/history_sessions.json", find, read };
@@ -32,14 +32,6 @@ struct Chat {
     order: i64,
     timestamp: When,
     history: Vec<Message>,
-}
-
-#[derive(Deserialize)]
-#[serde(expecting = "a message, as an object")]
-struct Message {
-    #[serde(deserialize_with = "any_case")]
-    role: Role,
-    content: String,
 }
 
 #[derive(Deserialize)]
