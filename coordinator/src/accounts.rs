@@ -21,6 +21,13 @@ const SETTLING: Duration = Duration::from_secs(3);
 /// How long before its turn under a rate limit a call is granted; the limiter then gives the exact
 /// moment. A granted call is charged as lost if its worker dies, so few should be waiting.
 const LEAD: Duration = Duration::from_secs(1);
+/// The same for ordinary calls while a long chain is running. It is less than the limiter's burst, and
+/// the rest of that lets the chain's calls start at once.
+const YIELDING_LEAD: Duration = Duration::from_millis(300);
+/// How long after its last call a chain is taken to be running.
+const CHAIN_SILENCE: Duration = Duration::from_secs(30);
+/// The most calls in a row that may go ahead of the others.
+const MOST_PASSES: u32 = 16;
 /// A minute and a hundredth, for the difference between our clock and the provider's.
 const MINUTE: f64 = 60.6;
 
@@ -34,6 +41,9 @@ pub(crate) struct Account {
     even_at: BTreeMap<String, Instant>,
     /// The latest rates that any reply stated, and since when. They stand in for a model's own.
     advertised: Option<(Limits, Instant)>,
+    /// By how many the calls that went ahead outnumber those that waited for their turn.
+    passes: u32,
+    chain_heard: Option<Instant>,
 }
 
 #[derive(Debug, Default)]
@@ -80,20 +90,39 @@ impl Account {
         self.slots.in_flight >= self.cap()
     }
 
+    /// Whether a call of a long chain may go ahead of the others. Its every wait adds to the time of its
+    /// whole sweep, while theirs overlap. They still get every other turn.
+    pub(crate) fn lets_pass(&mut self, now: Instant) -> bool {
+        self.chain_heard = Some(now);
+        let lets = self.passes < MOST_PASSES;
+        self.passes += u32::from(lets);
+        lets
+    }
+
+    /// Notes a call that has been granted in its turn.
+    pub(crate) fn took_turn(&mut self) {
+        self.passes = self.passes.saturating_sub(1);
+    }
+
+    fn lead(&self, passes: bool, now: Instant) -> Duration {
+        let yields = !passes && self.chain_heard.is_some_and(|heard| now < heard + CHAIN_SILENCE);
+        if yields { YIELDING_LEAD } else { LEAD }
+    }
+
     /// Whether a call to this model may start, given a free slot.
-    pub(crate) fn admits(&self, id: &str, now: Instant) -> bool {
+    pub(crate) fn admits(&self, id: &str, passes: bool, now: Instant) -> bool {
         let Some(model) = self.models.get(id) else { return true };
         let cap = model.declared.concurrency.map_or(usize::MAX, |calls| calls.get() as usize);
         let mut turns = model.buckets.iter().filter_map(|bucket| self.even_at.get(bucket));
         model.in_flight < cap
             && model.paused_until.is_none_or(|until| until <= now)
-            && turns.all(|turn| *turn <= now + LEAD)
+            && turns.all(|turn| *turn <= now + self.lead(passes, now))
     }
 
     /// Whether calls are being held to a rate.
     pub(crate) fn is_paced(&self, now: Instant) -> bool {
         let buckets = self.models.values().flat_map(|model| &model.buckets);
-        buckets.filter_map(|bucket| self.even_at.get(bucket)).any(|turn| *turn > now + LEAD / 2)
+        buckets.filter_map(|bucket| self.even_at.get(bucket)).any(|turn| *turn > now + self.lead(false, now) / 2)
     }
 
     pub(crate) fn in_flight(&self) -> usize {
@@ -280,8 +309,26 @@ mod tests {
             ),
             now,
         );
-        assert!(!account.admits("m", now + 4 * SECOND));
-        assert!(account.admits("m", now + 5 * SECOND));
+        assert!(!account.admits("m", false, now + 4 * SECOND));
+        assert!(account.admits("m", false, now + 5 * SECOND));
+    }
+
+    #[test]
+    fn a_long_chain_finds_room_under_a_full_rate_and_starves_nobody() {
+        let (mut account, now) = (Account::default(), Instant::now());
+        account.declare(&[&provider(rates(600, 0))]);
+        assert!(account.lets_pass(now));
+        let mut granted = 0;
+        while account.admits("m", false, now) {
+            account.charge("a", &intent("m"), false, now);
+            granted += 1;
+        }
+        assert_eq!(granted, 3, "of a burst of five");
+        assert!(account.admits("m", true, now));
+
+        assert_eq!((0..100).filter(|_| account.lets_pass(now)).count(), 15);
+        account.took_turn();
+        assert!(account.lets_pass(now) && !account.lets_pass(now));
     }
 
     #[test]
@@ -289,9 +336,9 @@ mod tests {
         let (mut account, now) = (Account::default(), Instant::now());
         account.declare(&[&provider(rates(6, 0))]);
         account.charge("a", &intent("m"), false, now);
-        assert!(!account.admits("m", now + 9 * SECOND));
-        assert!(account.admits("m", now + 10 * SECOND));
+        assert!(!account.admits("m", false, now + 9 * SECOND));
+        assert!(account.admits("m", false, now + 10 * SECOND));
         account.declare(&[&provider(rates(600, 0))]);
-        assert!(account.admits("m", now), "a raised limit holds at once");
+        assert!(account.admits("m", false, now), "a raised limit holds at once");
     }
 }

@@ -13,7 +13,6 @@ use std::time::Instant;
 use itertools::Itertools;
 use memsweep_domain::call::{Admission, Grant, Intent, Outcome, Receipt};
 use memsweep_domain::job::Stage;
-use memsweep_domain::model::Provider;
 use memsweep_domain::money::Usd;
 use memsweep_domain::{Failure, Key, Reason};
 use memsweep_store::OpenCall;
@@ -38,8 +37,8 @@ pub(crate) struct Applicant {
 
 #[derive(Debug, Default)]
 pub(crate) struct Calls {
-    /// By account, in order of arrival.
-    lines: BTreeMap<String, VecDeque<Applicant>>,
+    /// By account, in order of arrival but for those that were let pass, which are marked.
+    lines: BTreeMap<String, VecDeque<(Applicant, bool)>>,
     /// By number.
     open: HashMap<u64, OpenCall>,
     by_key: HashMap<Key, u64>,
@@ -49,17 +48,22 @@ pub(crate) struct Calls {
 impl State {
     /// Answers at once if no slot is needed, and otherwise puts the call in line.
     pub(crate) fn apply(&mut self, applicant: Applicant) -> Result<()> {
-        let run = self.leases.get(applicant.lease).and_then(|lease| self.runs.get(&lease.revision));
-        let provider = run.and_then(|run| run.plan().provider(&applicant.intent.model));
-        let Some(account) = provider.map(Provider::account) else {
+        let found = self.leases.get(applicant.lease).and_then(|lease| {
+            let run = self.runs.get(&lease.revision)?;
+            Some((run.plan().provider(&applicant.intent.model)?.account(), run.is_long_chain(lease.job)))
+        });
+        let Some((account, is_long_chain)) = found else {
             self.answer(applicant, Err(lease_ended()));
             return Ok(());
         };
         if let Some(admission) = self.admitted_before(&account, &applicant)? {
             self.answer(applicant, Ok(admission));
-        } else {
-            self.calls.lines.entry(account).or_default().push_back(applicant);
+            return Ok(());
         }
+        let passes = is_long_chain && self.account(&account).lets_pass(Instant::now());
+        let line = self.calls.lines.entry(account).or_default();
+        let place = if passes { line.iter().take_while(|(_, passed)| *passed).count() } else { line.len() };
+        line.insert(place, (applicant, passes));
         Ok(())
     }
 
@@ -68,12 +72,16 @@ impl State {
         for (account, mut line) in std::mem::take(&mut self.calls.lines) {
             let mut passed_over = Vec::new();
             while !self.account(&account).is_full()
-                && let Some(applicant) = line.pop_front()
+                && let Some((applicant, passes)) = line.pop_front()
             {
-                match self.decide(&account, &applicant, now)? {
-                    Some(answer) => self.answer(applicant, answer),
-                    None => passed_over.push(applicant),
+                let Some(answer) = self.decide(&account, &applicant, passes, now)? else {
+                    passed_over.push((applicant, passes));
+                    continue;
+                };
+                if !passes && matches!(answer, Ok(Admission::Granted(_))) {
+                    self.account(&account).took_turn();
                 }
+                self.answer(applicant, answer);
             }
             passed_over.into_iter().rev().for_each(|applicant| line.push_front(applicant));
             if !line.is_empty() {
@@ -162,18 +170,19 @@ impl State {
         &mut self,
         account: &str,
         applicant: &Applicant,
+        passes: bool,
         now: Instant,
     ) -> Result<Option<Answer>> {
         let intent = &applicant.intent;
-        if applicant.reply.is_closed() {
+        let holder = self.holder(applicant.lease);
+        // A worker that is stopping has given up its waiting calls.
+        if applicant.reply.is_closed() || holder.is_none_or(|(who, _)| self.workers.is_draining(who)) {
             return Ok(Some(Err(lease_ended())));
         }
-        let refusal = self
-            .holder(applicant.lease)
-            .and_then(|(who, lane)| self.health.get(lane)?.refusal(who));
+        let refusal = holder.and_then(|(who, lane)| self.health.get(lane)?.refusal(who));
         let refusal = refusal.cloned();
         let waits = self.calls.prefixes.must_wait(intent);
-        if refusal.is_none() && (waits || !self.account(account).admits(&intent.model.id, now)) {
+        if refusal.is_none() && (waits || !self.account(account).admits(&intent.model.id, passes, now)) {
             return Ok(None);
         }
         if let Some(admission) = self.admitted_before(account, applicant)? {

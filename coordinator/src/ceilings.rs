@@ -112,7 +112,8 @@ impl Ceilings {
 
     /// An operation of a service that has no price of its own has the whole service's.
     pub(crate) fn price_of(&self, model: &Model, name: &ModelName) -> Option<Price> {
-        let prices = &self.providers.get(&Origin::of(&model.base_url).ok()?)?.prices;
+        let (_, Ceiling { prices, .. }) =
+            self.providers.iter().find(|(origin, _)| origin.has(&model.base_url))?;
         prices.get(&name.id).or_else(|| prices.get(&model.name.id)).copied()
     }
 }

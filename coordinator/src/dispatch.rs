@@ -3,9 +3,10 @@
 //! The window is short so that the order stays ours: a new sweep's first job waits behind one
 //! window, not behind another sweep's whole backlog. Sweeps fill it in turn, so none is starved.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
+use memsweep_domain::job::Stage;
 use memsweep_domain::model::Provider;
 use memsweep_domain::money::Usd;
 use memsweep_proto::{to_json, v1};
@@ -16,12 +17,17 @@ use tokio::time::{MissedTickBehavior, interval};
 use tonic::Status;
 
 use crate::accounts::Account;
-use crate::graph::Lane;
+use crate::graph::{LOCAL_LANE, Lane};
 use crate::run::Run;
 use crate::state::State;
 use crate::writer::Handle;
 
 const SHORTEST_WINDOW: usize = 64;
+/// Its jobs are over in a moment, and are taken by the hundred.
+const LOCAL_WINDOW: usize = 512;
+/// Injections are slow, and a search that becomes ready has to wait for all that are in its lane. So a
+/// window has no more of them than this, or than it has workers.
+const FEW_INJECTIONS: usize = 2;
 /// How often each lane is checked for tickets that it lost.
 const AUDIT_EVERY: Duration = Duration::from_secs(1);
 
@@ -31,7 +37,7 @@ pub(crate) struct Windows(BTreeMap<String, Window>);
 
 #[derive(Debug, Default)]
 struct Window {
-    tickets: HashSet<Ticket>,
+    tickets: HashMap<Ticket, Stage>,
     served_last: RevisionId,
 }
 
@@ -42,7 +48,7 @@ impl Windows {
 
     /// Makes room. The tickets stay in their lanes until someone takes them and finds them stale.
     pub(crate) fn withdraw(&mut self, revision: RevisionId) {
-        self.0.values_mut().for_each(|window| window.tickets.retain(|t| t.revision != revision));
+        self.0.values_mut().for_each(|window| window.tickets.retain(|t, _| t.revision != revision));
     }
 }
 
@@ -175,9 +181,12 @@ impl State {
     fn fill_windows(&mut self) -> Vec<(String, Vec<Offer>)> {
         let mut fresh = Vec::new();
         for lane in self.lane_names() {
-            let size = self.account_of(&lane).map_or(0, Account::cap).max(SHORTEST_WINDOW);
+            let size = self.account_of(&lane).map_or(0, Account::cap);
+            let size = size.max(if lane == LOCAL_LANE { LOCAL_WINDOW } else { SHORTEST_WINDOW });
+            let most_injections = self.workers.serving(&lane).count().max(FEW_INJECTIONS);
             let (window, mut offers) =
                 (self.windows.0.entry(lane.clone()).or_default(), Vec::new());
+            let mut injections = window.tickets.values().filter(|it| **it == Stage::Inject).count();
             let mut turns: Vec<RevisionId> = self.runs.keys().copied().collect();
             turns.sort_by_key(|revision| *revision <= window.served_last);
             let mut turns = VecDeque::from(turns);
@@ -185,11 +194,13 @@ impl State {
                 && let Some(revision) = turns.pop_front()
             {
                 let run = self.runs.get_mut(&revision);
-                if let Some((job, traceparent)) = run.and_then(|run| run.next_for(&lane)) {
+                let next = run.and_then(|run| run.next_for(&lane, injections < most_injections));
+                if let Some((job, stage, traceparent)) = next {
                     let ticket = Ticket { revision, job };
-                    offers.extend(
-                        window.tickets.insert(ticket).then_some(Offer { ticket, traceparent }),
-                    );
+                    if window.tickets.insert(ticket, stage).is_none() {
+                        injections += usize::from(stage == Stage::Inject);
+                        offers.push(Offer { ticket, traceparent });
+                    }
                     window.served_last = revision;
                     turns.push_back(revision);
                 }
@@ -204,8 +215,8 @@ impl State {
     /// A ticket whose claim is on its way is published twice, which does no harm.
     fn offer_all_but(&mut self, lane: &str, waiting: &HashSet<Ticket>) {
         let Some(window) = self.windows.0.get_mut(lane) else { return };
-        for Ticket { revision, job } in
-            window.tickets.extract_if(|ticket| !waiting.contains(ticket))
+        for (Ticket { revision, job }, _) in
+            window.tickets.extract_if(|ticket, _| !waiting.contains(ticket))
         {
             self.runs.entry(revision).and_modify(|run| run.offer_again(job));
             self.offered.notify_one();

@@ -10,8 +10,11 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::iter::successors;
+use std::num::NonZeroUsize;
 use std::ops::Range;
 
+use hashbrown::HashTable;
 use memsweep_domain::Key;
 use memsweep_domain::bridge::Runtime;
 use memsweep_domain::job::{Stage, Task};
@@ -31,10 +34,15 @@ pub(crate) struct Node {
     pub(crate) stage: Stage,
     /// The first cell that asked for it.
     pub(crate) cell: Cell,
-    pub(crate) step: Step,
     /// An index into the graph's lanes.
     pub(crate) lane: usize,
-    pub(crate) children: Vec<usize>,
+    /// Its seat on the panel, if it is a judge's.
+    judge: usize,
+    /// Its own index, if it has none.
+    parent: usize,
+    /// The first node is nobody's child.
+    last_child: Option<NonZeroUsize>,
+    elder_sibling: Option<NonZeroUsize>,
 }
 
 #[derive(Debug)]
@@ -77,7 +85,10 @@ impl Lane {
 pub(crate) struct Graph {
     pub(crate) nodes: Vec<Node>,
     pub(crate) lanes: Vec<Lane>,
-    by_key: HashMap<Key, usize>,
+    /// Indices alone, since the nodes have the keys.
+    by_key: HashTable<usize>,
+    /// What each node with no parent rests on: its build, or an answer of another revision's.
+    grounds: HashMap<usize, Key>,
 }
 
 impl Graph {
@@ -106,22 +117,23 @@ impl Graph {
         };
         let (graph, mut renewed) = (build(&mut builds)?, false);
         for inject in ledger.gone()?.into_iter().filter_map(|job| graph.find(job)) {
-            let Node { cell, children, .. } = &graph.nodes[inject];
             // An agent needs its memory to answer, too.
-            let answers = children.iter().flat_map(|search| &graph.nodes[*search].children);
+            let answers = graph.children(inject).flat_map(|search| graph.children(search));
             let answers =
-                answers.filter(|node| graph.lanes[graph.nodes[**node].lane].bridged.is_some());
-            let done = children
-                .iter()
-                .chain(answers)
-                .chain([&inject])
-                .map(|node| ledger.is_done(graph.nodes[*node].key));
+                answers.filter(|node| graph.lanes[graph.nodes[*node].lane].bridged.is_some());
+            let done = (graph.children(inject).chain(answers).chain([inject]))
+                .map(|node| ledger.is_done(graph.nodes[node].key));
             if done.collect::<Result<Vec<_>, _>>()?.contains(&false) {
-                builds.insert(tasks.memory(*cell), new_build(tasks.memory(*cell))?);
+                let memory = tasks.memory(graph.nodes[inject].cell);
+                builds.insert(memory, new_build(memory)?);
                 renewed = true;
             }
         }
-        if renewed { build(&mut builds) } else { Ok(graph) }
+        if !renewed {
+            return Ok(graph);
+        }
+        drop(graph);
+        build(&mut builds)
     }
 
     fn new<E>(
@@ -166,16 +178,31 @@ impl Graph {
     }
 
     pub(crate) fn find(&self, job: Key) -> Option<usize> {
-        self.by_key.get(&job).copied()
+        self.by_key.find(spread(job), |index| self.nodes[*index].key == job).copied()
     }
 
     pub(crate) fn parent(&self, index: usize) -> Option<usize> {
-        match self.nodes[index].step {
-            Step::Inject { .. } => None,
-            Step::Search { after } | Step::Answer { after, .. } | Step::Judge { after, .. } => {
-                self.find(after)
+        Some(self.nodes[index].parent).filter(|parent| *parent != index)
+    }
+
+    pub(crate) fn children(&self, index: usize) -> impl Iterator<Item = usize> {
+        successors(self.nodes[index].last_child, |child| self.nodes[child.get()].elder_sibling)
+            .map(NonZeroUsize::get)
+    }
+
+    pub(crate) fn task(&self, tasks: &Tasks, index: usize) -> Task {
+        let Node { stage, cell, judge, parent, .. } = self.nodes[index];
+        let after = if parent == index { self.grounds[&index] } else { self.nodes[parent].key };
+        let step = match stage {
+            Stage::Inject => Step::Inject { build: after },
+            Stage::Search => Step::Search { after },
+            Stage::Answer => {
+                let memory = self.nodes[self.nodes[parent].parent].key;
+                Step::Answer { after, reader: cell.reader.unwrap_or_default(), memory }
             }
-        }
+            Stage::Judge => Step::Judge { after, judge },
+        };
+        tasks.task(cell, step)
     }
 
     /// What the calls of a node's job are like.
@@ -203,27 +230,37 @@ impl Graph {
     fn add(&mut self, tasks: &Tasks, cell: Cell, step: Step) -> Key {
         let task = tasks.task(cell, step);
         let (key, index) = (task.key(), self.nodes.len());
-        if *self.by_key.entry(key).or_insert(index) == index {
-            let (plan, system) = (&tasks.plan, &tasks.plan.systems[cell.system]);
-            let name = Lane::name(plan, system, &task);
-            let lane = self.lanes.iter().position(|lane| lane.name == name).unwrap_or_else(|| {
-                self.lanes.push(Lane::of(plan, system, &task));
-                self.lanes.len() - 1
-            });
-            self.nodes.push(Node {
-                key,
-                stage: task.stage(),
-                cell,
-                step,
-                lane,
-                children: Vec::new(),
-            });
-            if let Some(parent) = task.after().and_then(|after| self.find(after)) {
-                self.nodes[parent].children.push(index);
-            }
+        if self.find(key).is_some() {
+            return key;
         }
+        let (plan, system) = (&tasks.plan, &tasks.plan.systems[cell.system]);
+        let name = Lane::name(plan, system, &task);
+        let lane = self.lanes.iter().position(|lane| lane.name == name).unwrap_or_else(|| {
+            self.lanes.push(Lane::of(plan, system, &task));
+            self.lanes.len() - 1
+        });
+        let (ground, judge) = match step {
+            Step::Inject { build } => (build, 0),
+            Step::Search { after } | Step::Answer { after, .. } => (after, 0),
+            Step::Judge { after, judge } => (after, judge),
+        };
+        let parent = task.after().and_then(|after| self.find(after));
+        let elder_sibling = if let Some(parent) = parent {
+            std::mem::replace(&mut self.nodes[parent].last_child, NonZeroUsize::new(index))
+        } else {
+            self.grounds.insert(index, ground);
+            None
+        };
+        let (stage, parent) = (task.stage(), parent.unwrap_or(index));
+        self.nodes.push(Node { key, stage, cell, lane, judge, parent, last_child: None, elder_sibling });
+        self.by_key.insert_unique(spread(key), index, |index| spread(self.nodes[*index].key));
         key
     }
+}
+
+/// A key is a hash already.
+fn spread(key: Key) -> u64 {
+    u64::from_le_bytes(key.0.as_chunks().0[0])
 }
 
 /// The keys of an applicable cell's jobs, in order. `key_of` names each step, for the next to follow.

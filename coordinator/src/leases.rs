@@ -8,13 +8,14 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use memsweep_domain::job::{Inject, Output, Task};
+use itertools::Itertools;
+use memsweep_domain::job::{Answer, Inject, Output, Task};
 use memsweep_domain::model::Model;
 use memsweep_domain::service::Entry;
 use memsweep_domain::{Failure, Key, Reason};
-use memsweep_proto::{to_json, v1};
+use memsweep_proto::{MOST_ENCLOSED_BYTES, to_json, v1};
 use memsweep_queue::Ticket;
-use memsweep_store::{Lease, RevisionId};
+use memsweep_store::{Blob, Lease, RevisionId};
 
 use crate::run::JobState;
 use crate::state::{Result, State};
@@ -53,8 +54,12 @@ impl Leases {
         self.held.get(&token).map(|held| &held.lease)
     }
 
-    pub(crate) fn held_by(&self, worker: &str) -> usize {
-        self.held.values().filter(|held| held.lease.worker == worker).count()
+    pub(crate) fn count(&self) -> usize {
+        self.held.len()
+    }
+
+    pub(crate) fn by_worker(&self) -> HashMap<&str, usize> {
+        self.held.values().map(|held| held.lease.worker.as_str()).counts()
     }
 
     pub(crate) fn extend_all(&mut self, by: Duration) {
@@ -73,7 +78,12 @@ impl Leases {
 }
 
 impl State {
-    pub(crate) fn claim(&mut self, worker: String, ticket: Ticket) -> Result<Option<v1::Job>> {
+    /// Gives the job, and a blob that is to go with it.
+    pub(crate) fn claim(
+        &mut self,
+        worker: String,
+        ticket: Ticket,
+    ) -> Result<Option<(v1::Job, Option<Blob>)>> {
         let Ticket { revision, job } = ticket;
         self.windows.claimed(ticket);
         self.offered.notify_one();
@@ -95,6 +105,13 @@ impl State {
             return Ok(None);
         }
         let input = task.input().map(|input| self.ledger.result(input)).transpose()?.flatten();
+        // A context that is fitted is a whole history, which the worker fetches once for all questions.
+        let enclosed = match (&task, &input) {
+            (Task::Answer(Answer { fit: false, .. }), Some(Output::Context(hits))) => {
+                self.ledger.small_blob(*hits, MOST_ENCLOSED_BYTES)?
+            }
+            _ => None,
+        };
         let provider = |model: &Model| {
             Some((model.name.provider.clone(), to_json(run.plan().provider(&model.name)?)))
         };
@@ -112,9 +129,10 @@ impl State {
             } else {
                 Vec::new()
             },
+            enclosed: None,
         };
         self.leases.hold(lease, Instant::now() + self.options.lease);
-        Ok(Some(job))
+        Ok(Some((job, enclosed)))
     }
 
     /// Gives each lease a full term, and returns those whose jobs the worker should drop.

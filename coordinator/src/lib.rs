@@ -2,7 +2,7 @@
 //!
 //! On the client's side, [`prepare`] turns a sweep file into a plan and its blobs. On the server's:
 //!
-//! - `service` turns each gRPC request into a command for `writer`, the one thread that owns the
+//! - `service` and `work` turn gRPC requests into commands for `writer`, the one thread that owns the
 //!   ledger. It runs commands in groups, and answers only once their group is durable.
 //! - `state` is what those commands act on: `sweeps`, `leases` and `calls` are its three parts.
 //! - `tasks`, `graph` and `run` say which jobs a plan has, and which of them are ready.
@@ -45,6 +45,7 @@ mod traces;
 mod tranches;
 mod views;
 mod wishes;
+mod work;
 mod workers;
 mod writer;
 
@@ -90,8 +91,9 @@ pub fn start(
     backup::remove_leftovers(ledger.folder());
     let offered = Arc::new(Notify::new());
     let state = state::State::recover(ledger, options, Arc::clone(&offered))?;
+    let (store, board) = (state.ledger.folder().to_owned(), state.board.subscribe());
     let (handle, writer) = writer::Writer::new(state);
-    let service = Service::new(handle.clone());
+    let service = Service::new(handle.clone(), store, board);
     let work = async move {
         let written = tokio::task::spawn_blocking(move || writer.run());
         let running = writer::StopOnDrop(handle.clone());

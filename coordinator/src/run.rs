@@ -18,7 +18,7 @@ use memsweep_proto::v1::{Spending, StageProgress};
 use memsweep_store::CallKind;
 
 use crate::budget::Caps;
-use crate::graph::{Graph, Lane};
+use crate::graph::{Graph, Lane, Node};
 use crate::tasks::Tasks;
 use crate::traces::Traces;
 use crate::tranches::Tranches;
@@ -76,6 +76,8 @@ pub(crate) struct Run {
     lines: Vec<BinaryHeap<(usize, Reverse<usize>)>>,
     /// For each lane, how many of its jobs are in each state.
     loads: Vec<Load>,
+    /// Of any of its histories.
+    most_sessions: usize,
     /// One for each stage.
     progress: Vec<StageProgress>,
     pub(crate) began: Instant,
@@ -108,7 +110,9 @@ impl Run {
         };
         let stage =
             |stage: &Stage| StageProgress { stage: stage.to_string(), ..Default::default() };
+        let histories = tasks.plan.benchmarks.iter().flat_map(|benchmark| &benchmark.histories);
         let mut run = Self {
+            most_sessions: histories.map(|history| history.session_count).max().unwrap_or(0),
             states: vec![JobState::Waiting; graph.nodes.len()],
             lines: vec![BinaryHeap::new(); graph.lanes.len()],
             loads: vec![Load::default(); graph.lanes.len()],
@@ -173,7 +177,7 @@ impl Run {
     pub(crate) fn appetites(&self, job: Key) -> Option<Vec<(CallKind, usize)>> {
         let node = &self.graph.nodes[self.graph.find(job)?];
         self.graph.lanes[node.lane].bridged.as_ref()?;
-        Some(self.tasks.appetites(node.cell, &self.tasks.task(node.cell, node.step)))
+        Some(self.tasks.appetites(node.cell, &self.task(job)?))
     }
 
     pub(crate) fn progress(&self) -> Vec<StageProgress> {
@@ -184,15 +188,30 @@ impl Run {
         self.progress.iter().all(|stage| stage.done + stage.failed == stage.jobs)
     }
 
-    /// The most urgent ready job that this lane has not been given yet, and its trace.
-    pub(crate) fn next_for(&mut self, lane: &str) -> Option<(Key, Option<String>)> {
+    /// Whether a job is an injection at least half as long as the sweep's longest.
+    pub(crate) fn is_long_chain(&self, job: Key) -> bool {
+        let sessions = self.graph.find(job).and_then(|index| self.chain(index));
+        sessions.is_some_and(|sessions| 2 * sessions >= self.most_sessions)
+    }
+
+    /// The most urgent ready job that this lane has not been given yet, with its stage and its trace.
+    /// None while that is an injection, unless one is wanted.
+    pub(crate) fn next_for(
+        &mut self,
+        lane: &str,
+        wants_injection: bool,
+    ) -> Option<(Key, Stage, Option<String>)> {
         let line = &mut self.lines[self.graph.lanes.iter().position(|known| known.name == lane)?];
         loop {
             let (_, Reverse(index)) = *line.peek().filter(|top| !self.tranches.holds(top.1.0))?;
+            let Node { key, stage, .. } = self.graph.nodes[index];
+            let is_ready = self.states[index] == JobState::Ready;
+            if is_ready && stage == Stage::Inject && !wants_injection {
+                return None;
+            }
             line.pop();
-            if self.states[index] == JobState::Ready {
-                let traceparent = self.traces.traceparent(&self.tasks, &self.graph, index);
-                return Some((self.graph.nodes[index].key, traceparent));
+            if is_ready {
+                return Some((key, stage, self.traces.traceparent(&self.tasks, &self.graph, index)));
             }
         }
     }
@@ -205,7 +224,7 @@ impl Run {
         for index in held {
             let node = &self.graph.nodes[index];
             first.extend((!follows.contains(&index)).then_some(node.key));
-            follows.extend(&node.children);
+            follows.extend(self.graph.children(index));
         }
         first
     }
@@ -218,8 +237,7 @@ impl Run {
     }
 
     pub(crate) fn task(&self, job: Key) -> Option<Task> {
-        let node = &self.graph.nodes[self.graph.find(job)?];
-        Some(self.tasks.task(node.cell, node.step))
+        Some(self.graph.task(&self.tasks, self.graph.find(job)?))
     }
 
     /// Puts a job that was taken, or whose ticket was lost, back in line.
@@ -247,7 +265,7 @@ impl Run {
         self.traces.settled(&self.graph.nodes[index]);
         let progress = &mut self.progress[self.graph.nodes[index].stage as usize];
         *if state == JobState::Done { &mut progress.done } else { &mut progress.failed } += 1;
-        for child in std::mem::take(&mut self.graph.nodes[index].children) {
+        for child in self.graph.children(index).collect::<Vec<_>>() {
             match state {
                 JobState::Done if self.states[child] == JobState::Failed => {}
                 JobState::Done => self.line_up(child),
@@ -256,14 +274,21 @@ impl Run {
         }
     }
 
-    /// Long injections go first, since nothing after them can start. Under a budget, and for every
-    /// other job, the plan's order holds, which finishes what is begun before starting more.
+    /// What is begun is finished before more is: the plan's order holds, so that readers and judges
+    /// have work while other memories are built. Injections come after that, the longest first, since
+    /// the sweep cannot end before it does. Under a budget they too keep their places.
     fn line_up(&mut self, index: usize) {
         let node = &self.graph.nodes[index];
-        let hurry = node.stage == Stage::Inject && self.caps.is_empty();
-        let urgency = if hurry { self.tasks.history(node.cell).session_count } else { 0 };
+        let urgency = self.chain(index).unwrap_or(usize::MAX);
         self.lines[node.lane].push((urgency, Reverse(index)));
         self.set(index, JobState::Ready);
+    }
+
+    /// The sessions of an injection, if the sweep is to end as soon as it can.
+    fn chain(&self, index: usize) -> Option<usize> {
+        let node = &self.graph.nodes[index];
+        (node.stage == Stage::Inject && self.caps.is_empty())
+            .then(|| self.tasks.history(node.cell).session_count)
     }
 
     fn set(&mut self, index: usize, state: JobState) {

@@ -1,29 +1,24 @@
-//! The gRPC service: each request becomes one command to the writer.
+//! The gRPC service: a request becomes a command to the writer, or reads the store beside it.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use memsweep_domain::LaneFilter;
-use memsweep_proto::v1::complete_request::Ending as WireEnding;
 use memsweep_proto::v1::coordinator_server::{Coordinator, CoordinatorServer};
-use memsweep_proto::{chunks, continue_trace, from_json, key, micros, money, refusal, to_json, v1};
-use memsweep_queue::Ticket;
+use memsweep_proto::{chunks, key, micros, money, refusal, to_json, v1};
 use memsweep_report::Rendered;
 use memsweep_store::{Blob, Ledger};
-use tokio::sync::oneshot;
+use tokio::sync::watch;
 use tokio::time::timeout;
 use tonic::{Request, Response, Status, Streaming};
-use tracing::Span;
 
-use crate::Wishes;
 use crate::bundle::{self, transfer};
-use crate::calls::Applicant;
 use crate::estimate::{Blobs, Outlook};
-use crate::leases::Ending;
+use crate::status::Board;
 use crate::writer::{self, Handle};
+use crate::{Wishes, work};
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -31,11 +26,13 @@ type Reply<T> = Result<Response<T>, Status>;
 #[derive(Clone)]
 pub struct Service {
     writer: Handle,
+    store: PathBuf,
+    board: watch::Receiver<Board>,
 }
 
 impl Service {
-    pub(crate) fn new(writer: Handle) -> Self {
-        Self { writer }
+    pub(crate) fn new(writer: Handle, store: PathBuf, board: watch::Receiver<Board>) -> Self {
+        Self { writer, store, board }
     }
 
     /// As something that takes gRPC requests.
@@ -48,8 +45,13 @@ impl Service {
         self.writer.ask(move |state| Ok(state.demand(&lanes))).await
     }
 
-    async fn store(&self) -> Result<PathBuf, Status> {
-        self.writer.ask(|state| Ok(state.ledger.folder().to_owned())).await
+    /// Reads through a connection of its own, so that neither it nor the writer holds up the other.
+    async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Ledger) -> crate::state::Result<T> + Send + 'static,
+    ) -> Result<T, Status> {
+        let store = self.store.clone();
+        off_thread(move || read(&Ledger::read(&store)?)).await?.map_err(writer::status)
     }
 }
 
@@ -60,14 +62,15 @@ impl Coordinator for Service {
     type GetBlobStream = BoxStream<'static, Result<v1::Chunk, Status>>;
     type ReportStream = BoxStream<'static, Result<v1::Page, Status>>;
     type WatchStream = BoxStream<'static, Result<v1::Progress, Status>>;
+    type WorkStream = BoxStream<'static, Result<v1::WorkReply, Status>>;
 
     async fn missing_blobs(&self, request: Request<v1::Hashes>) -> Reply<v1::Hashes> {
         let asked: Vec<_> =
             request.get_ref().hashes.iter().map(|h| key(h)).collect::<Result<_, _>>()?;
-        let hashes = self.writer.ask(move |state| {
+        let hashes = self.read(move |ledger| {
             let mut missing = Vec::new();
             for hash in asked {
-                missing.extend((!state.ledger.has_blob(hash)?).then(|| hash.0.to_vec()));
+                missing.extend((!ledger.has_blob(hash)?).then(|| hash.0.to_vec()));
             }
             Ok(missing)
         });
@@ -90,19 +93,16 @@ impl Coordinator for Service {
         Ok(Response::new(chunks(content).map(Ok).boxed()))
     }
 
-    /// Reads through a connection of its own, as a report does.
     async fn plan(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::Estimate> {
         let (plan, wishes) = Wishes::read(request.into_inner())?;
-        let facts = self.writer.ask(|state| {
-            let (store, workers) = (state.ledger.folder().to_owned(), state.workers.all().count());
-            Ok((store, workers, state.options.ceilings.clone()))
+        let facts = self
+            .writer
+            .ask(|state| Ok((state.workers.all().count(), state.options.ceilings.clone())));
+        let (workers, ceilings) = facts.await?;
+        let estimate = self.read(move |ledger| {
+            Outlook { ledger, blobs: &Blobs::new(), workers }.preview(plan, &wishes, &ceilings)
         });
-        let (store, workers, ceilings) = facts.await?;
-        let estimate = off_thread(move || {
-            let outlook = Outlook { ledger: &Ledger::read(&store)?, blobs: &Blobs::new(), workers };
-            outlook.preview(plan, &wishes, &ceilings)
-        });
-        estimate.await?.map(Response::new).map_err(writer::status)
+        estimate.await.map(Response::new)
     }
 
     async fn submit(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::Progress> {
@@ -141,18 +141,15 @@ impl Coordinator for Service {
     }
 
     async fn status(&self, request: Request<v1::SweepRef>) -> Reply<v1::StatusReply> {
-        let sweep = request.into_inner().sweep;
-        self.writer.ask(move |state| state.status(&sweep)).await.map(Response::new)
+        let (sweep, board) = (request.into_inner().sweep, self.board.borrow().clone());
+        self.read(move |ledger| board.status(ledger, &sweep)).await.map(Response::new)
     }
 
-    /// Reads through a connection of its own, so that a long report holds up no worker.
     async fn report(&self, request: Request<v1::ReportRequest>) -> Reply<Self::ReportStream> {
         let (sweep, view) =
             crate::views::read(request.into_inner()).map_err(|bad| refusal(&bad))?;
-        let store = self.store().await?;
-        let read =
-            off_thread(move || memsweep_report::render(&Ledger::read(&store)?, &sweep, &view));
-        let Rendered { text, has_unscored, regressed } = read.await?.map_err(writer::status)?;
+        let read = self.read(move |ledger| memsweep_report::render(ledger, &sweep, &view));
+        let Rendered { text, has_unscored, regressed } = read.await?;
         let page = move |v1::Chunk { data }| Ok(v1::Page { data, has_unscored, regressed });
         Ok(Response::new(chunks(text).map(page).boxed()))
     }
@@ -166,7 +163,7 @@ impl Coordinator for Service {
     }
 
     async fn backup(&self, _: Request<v1::Empty>) -> Reply<Self::BackupStream> {
-        Ok(Response::new(crate::backup::stream(self.store().await?).boxed()))
+        Ok(Response::new(crate::backup::stream(self.store.clone()).boxed()))
     }
 
     async fn get_plan(&self, request: Request<v1::SweepRef>) -> Reply<v1::StoredPlan> {
@@ -179,11 +176,11 @@ impl Coordinator for Service {
     }
 
     async fn bundle(&self, request: Request<v1::SweepRef>) -> Reply<Self::BundleStream> {
-        Ok(Response::new(transfer::send(self.store().await?, request.into_inner().sweep).boxed()))
+        Ok(Response::new(transfer::send(self.store.clone(), request.into_inner().sweep).boxed()))
     }
 
     async fn seed(&self, request: Request<Streaming<v1::SeedRequest>>) -> Reply<v1::SweepRef> {
-        let (file, name) = transfer::receive(&self.store().await?, request.into_inner()).await?;
+        let (file, name) = transfer::receive(&self.store, request.into_inner()).await?;
         let verified = off_thread(move || bundle::verify(&file).map(|findings| (file, findings)));
         let (file, findings) = verified.await?.map_err(writer::status)?;
         let seeded = self
@@ -214,64 +211,9 @@ impl Coordinator for Service {
         Ok(Response::new(reply))
     }
 
-    async fn claim(&self, request: Request<v1::ClaimRequest>) -> Reply<v1::ClaimReply> {
-        let v1::ClaimRequest { worker, revision_id, job } = request.into_inner();
-        let worker = v1::Worker::admit(worker)?.name;
-        let ticket = Ticket { revision: revision_id, job: key(&job)? };
-        let job = self.writer.ask(move |state| state.claim(worker, ticket)).await?;
-        Ok(Response::new(v1::ClaimReply { job }))
+    async fn work(&self, request: Request<Streaming<v1::WorkRequest>>) -> Reply<Self::WorkStream> {
+        Ok(Response::new(work::serve(self.writer.clone(), request.into_inner()).boxed()))
     }
-
-    async fn open_call(&self, request: Request<v1::OpenCallRequest>) -> Reply<v1::OpenCallReply> {
-        let (request, (reply, answer)) = (request.get_ref(), oneshot::channel());
-        let applicant = Applicant {
-            lease: request.lease,
-            nonce: request.nonce,
-            intent: request.intent()?,
-            reply,
-        };
-        self.writer.tell(move |state| state.apply(applicant));
-        Ok(Response::new(answer.await.map_err(|_| writer::stopped())?.into()))
-    }
-
-    async fn record_call(
-        &self,
-        request: Request<v1::RecordCallRequest>,
-    ) -> Reply<v1::RecordCallReply> {
-        let (call, receipt) = (request.get_ref().call, request.into_inner().receipt()?);
-        let cost = self.writer.ask(move |state| state.record(call, &receipt)).await?;
-        Ok(Response::new(v1::RecordCallReply { cost: cost.map(|cost| cost.0) }))
-    }
-
-    async fn journal(&self, request: Request<v1::JournalRequest>) -> Reply<v1::JournalReply> {
-        let v1::JournalRequest { lease, number, entry_json } = request.into_inner();
-        let entry = from_json(&entry_json)?;
-        let accepted = self.writer.ask(move |state| state.journal(lease, number, &entry)).await?;
-        Ok(Response::new(v1::JournalReply { accepted }))
-    }
-
-    async fn complete(&self, request: Request<v1::CompleteRequest>) -> Reply<v1::Empty> {
-        let _span = span_of(
-            &request,
-            || tracing::info_span!(parent: None, "complete", otel.kind = "server", openinference.span.kind = "CHAIN"),
-        );
-        let v1::CompleteRequest { lease, ending, own_micros } = request.into_inner();
-        let ending =
-            match ending.ok_or_else(|| Status::invalid_argument("a lease has an ending"))? {
-                WireEnding::OutputJson(output) => {
-                    Ending::Output(from_json(&output)?, Duration::from_micros(own_micros))
-                }
-                WireEnding::Failure(failure) => Ending::Failure(failure.into()),
-                WireEnding::Released(_) => Ending::Released,
-            };
-        self.writer.ask(move |state| state.end_lease(lease, ending)).await.map(empty)
-    }
-}
-
-/// A span under the caller's, if the caller has one.
-fn span_of<T>(request: &Request<T>, make: impl FnOnce() -> Span) -> Option<Span> {
-    let parent = request.metadata().get("traceparent")?.to_str().ok()?;
-    Some(make()).inspect(|span| continue_trace(span, parent))
 }
 
 fn empty((): ()) -> Response<v1::Empty> {

@@ -16,6 +16,7 @@ use crate::health::Health;
 use crate::leases::Leases;
 use crate::metrics::Metrics;
 use crate::run::Run;
+use crate::status::Board;
 use crate::workers::Workers;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
@@ -26,6 +27,7 @@ pub(crate) struct State {
     pub(crate) runs: BTreeMap<RevisionId, Run>,
     /// Kept after a run has ended, for those who come late to watch it.
     pub(crate) progress: HashMap<RevisionId, watch::Sender<Progress>>,
+    pub(crate) board: watch::Sender<Board>,
     pub(crate) leases: Leases,
     pub(crate) calls: Calls,
     pub(crate) accounts: BTreeMap<String, Account>,
@@ -52,6 +54,7 @@ impl State {
             options,
             runs: BTreeMap::new(),
             progress: HashMap::new(),
+            board: watch::Sender::default(),
             leases: Leases::default(),
             calls: Calls::default(),
             accounts: BTreeMap::new(),
@@ -67,7 +70,9 @@ impl State {
         state.transact(|state| {
             state.recover_sweeps()?;
             state.recover_calls()?;
-            state.recover_leases()
+            state.recover_leases()?;
+            state.post_board();
+            Ok(())
         })?;
         Ok(state)
     }
@@ -95,6 +100,7 @@ impl State {
         for revision in self.runs.keys().copied().collect::<Vec<_>>() {
             self.announce(revision, true);
         }
+        self.post_board();
         Ok(())
     }
 

@@ -1,12 +1,13 @@
 //! How things stand, and what each lane waits for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use itertools::iproduct;
 use memsweep_domain::LaneFilter;
 use memsweep_proto::v1;
-use memsweep_store::{Error, Ledger, Parked, Revision};
+use memsweep_store::{Error, Ledger, Parked, Revision, RevisionId};
+use tokio::sync::watch;
 
 use crate::run::{JobState, Run};
 use crate::state::State;
@@ -39,22 +40,45 @@ pub fn stored(ledger: &Ledger, sweep: &str) -> Result<v1::StatusReply, Error> {
     Ok(v1::StatusReply { sweeps, ..Default::default() })
 }
 
-impl State {
-    pub(crate) fn status(&self, sweep: &str) -> Result<v1::StatusReply, Error> {
-        let mut sweeps = stored(&self.ledger, sweep)?.sweeps;
+/// What the ledger cannot tell, as of the last tick. It is posted so that `status` need not wait for
+/// the writer, which a large plan keeps busy for seconds.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Board {
+    progress: HashMap<RevisionId, watch::Receiver<v1::Progress>>,
+    lanes: Vec<v1::LaneStatus>,
+    workers: Vec<v1::WorkerStatus>,
+}
+
+impl Board {
+    pub(crate) fn status(self, ledger: &Ledger, sweep: &str) -> Result<v1::StatusReply, Error> {
+        let mut sweeps = stored(ledger, sweep)?.sweeps;
         for progress in sweeps.iter_mut().filter_map(|sweep| sweep.progress.as_mut()) {
             if let Some(live) = self.progress.get(&progress.revision_id) {
-                *progress = v1::Progress { running: progress.running, ..live.borrow().clone() };
+                // Ended only once both say so, since the two are not read at one moment.
+                let live = live.borrow().clone();
+                *progress = v1::Progress { running: progress.running || live.running, ..live };
             }
         }
+        Ok(v1::StatusReply { sweeps, lanes: self.lanes, workers: self.workers })
+    }
+}
+
+impl State {
+    pub(crate) fn post_board(&mut self) {
+        let jobs = self.leases.by_worker();
         let workers = self.workers.all().map(|(name, worker)| v1::WorkerStatus {
             name: name.clone(),
             version: worker.version.clone(),
-            jobs: self.leases.held_by(name) as u64,
+            jobs: jobs.get(name.as_str()).map_or(0, |jobs| *jobs as u64),
             draining: worker.draining,
         });
-        let lanes = self.lane_names().into_iter().map(|name| self.lane_status(name)).collect();
-        Ok(v1::StatusReply { sweeps, lanes, workers: workers.collect() })
+        let latest = Board {
+            progress: self.progress.iter().map(|(id, live)| (*id, live.subscribe())).collect(),
+            lanes: self.lane_names().into_iter().map(|name| self.lane_status(name)).collect(),
+            workers: workers.collect(),
+        };
+        let board = self.board.clone();
+        self.once_durable(move || _ = board.send_replace(latest));
     }
 
     /// What a run's watchers should be told about one of its lanes.

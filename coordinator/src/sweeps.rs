@@ -205,6 +205,7 @@ impl State {
         for (account, providers) in providers.into_group_map_by(|provider| provider.account()) {
             self.accounts.entry(account).or_default().declare(&providers);
         }
+        self.post_board();
     }
 }
 

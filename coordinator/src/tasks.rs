@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 
 use itertools::{Itertools, iproduct};
 use memsweep_benchmarks::About;
-use memsweep_domain::history::Question;
+use memsweep_domain::history::{Query, Question, SessionId};
 use memsweep_domain::job::{Agent, Answer, Asked, Inject, Judge, Recall, Search, Stage, Task};
 use memsweep_domain::manner::Manner;
 use memsweep_domain::model::{Decoding, Model, Template};
@@ -37,11 +37,26 @@ pub(crate) enum Order {
     ByQuestion,
 }
 
+/// What tasks are made from of a question. A sweep may hold a million, and a parsed rubric is large.
+pub(crate) struct Posed {
+    pub(crate) id: Box<str>,
+    query: Query,
+    evidence: Box<[SessionId]>,
+    rubric_json: Box<str>,
+}
+
+impl From<Question> for Posed {
+    fn from(Question { id, query, evidence, rubric, .. }: Question) -> Self {
+        let rubric_json = rubric.to_string().as_str().into();
+        Self { id: id.into(), query, evidence: evidence.into(), rubric_json }
+    }
+}
+
 /// A plan with its questions.
 pub(crate) struct Tasks {
     pub(crate) plan: Plan,
     abouts: Vec<&'static About>,
-    questions: HashMap<Key, Vec<Question>>,
+    questions: HashMap<Key, Box<[Posed]>>,
 }
 
 impl Tasks {
@@ -53,7 +68,8 @@ impl Tasks {
         for benchmark in &plan.benchmarks {
             abouts.push(memsweep_benchmarks::find(&benchmark.name)?.about());
             for history in &benchmark.histories {
-                questions.insert(history.questions, read_questions(history.questions)?);
+                let posed = read_questions(history.questions)?.into_iter().map(Posed::from);
+                questions.insert(history.questions, posed.collect());
             }
         }
         let tasks = Self { plan, abouts, questions };
@@ -174,7 +190,7 @@ impl Tasks {
                     after,
                     benchmark: benchmark.name.clone(),
                     question: question.query.text.clone(),
-                    rubric: question.rubric.clone(),
+                    rubric: serde_json::from_str(&question.rubric_json).expect("it was written from a value"),
                     judge: remote.as_ref().map(|remote| asked(remote, template, standard)),
                     repeat: repeat(Stage::Judge),
                     saved: self.saved(cell).filter(|_| name == SAVED_JUDGE),
@@ -210,12 +226,12 @@ impl Tasks {
             .collect()
     }
 
-    pub(crate) fn question(&self, cell: Cell) -> &Question {
+    pub(crate) fn question(&self, cell: Cell) -> &Posed {
         &self.questions_of(cell)[cell.question]
     }
 
     /// All of its history's.
-    pub(crate) fn questions_of(&self, cell: Cell) -> &[Question] {
+    pub(crate) fn questions_of(&self, cell: Cell) -> &[Posed] {
         &self.questions[&self.history(cell).questions]
     }
 
@@ -223,7 +239,7 @@ impl Tasks {
         let (system, question) = (&self.plan.systems[cell.system], self.question(cell));
         match (system.setting, system.access) {
             (Setting::Readback, _) | (_, Access::Evidence) => {
-                Recall::Readback(question.evidence.clone())
+                Recall::Readback(question.evidence.to_vec())
             }
             (Setting::Search, Access::Everything | Access::Nothing) => Recall::Everything,
             (Setting::Search, Access::Ranked) => {

@@ -87,7 +87,7 @@ impl Traces {
 
 fn root(revision: &str, tasks: &Tasks, node: &Node) -> Span {
     let (cell, history) = (node.cell, tasks.history(node.cell));
-    let question = (node.stage != Stage::Inject).then(|| tasks.question(cell).id.as_str());
+    let question = (node.stage != Stage::Inject).then(|| &*tasks.question(cell).id);
     tracing::info_span!(
         parent: None,
         "root",

@@ -44,6 +44,10 @@ impl Workers {
         self.0.iter()
     }
 
+    pub(crate) fn is_draining(&self, name: &str) -> bool {
+        self.0.get(name).is_some_and(|worker| worker.draining)
+    }
+
     /// The names of those that can serve a lane.
     pub(crate) fn serving(&self, lane: &str) -> impl Iterator<Item = &str> {
         self.word_on(lane).filter(|(_, why_not)| why_not.is_empty()).map(|(name, _)| name)

@@ -4,6 +4,7 @@
 //! commit. The busier it is, the larger the groups, so one disk flush serves many calls.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use memsweep_store::Error;
@@ -15,6 +16,10 @@ use crate::state::{Result, State};
 const TICK: Duration = Duration::from_millis(100);
 /// Bounds how long the first command of a group waits for its answer.
 const LARGEST_GROUP: usize = 1024;
+/// A commit takes the CPU of dozens of commands. So commits are spaced out, by this much for each job
+/// that is running and might add to the next. A job that runs alone hardly waits.
+const SPACING_A_JOB: Duration = Duration::from_micros(50);
+const MOST_SPACING: Duration = Duration::from_millis(4);
 
 type Change = Box<dyn FnOnce(&mut State) -> Result<()> + Send>;
 
@@ -43,15 +48,18 @@ impl Writer {
 
     /// Runs until told to stop, or until the ledger fails. Then nobody is answered any more.
     pub(crate) fn run(mut self) -> Result<()> {
-        let (mut next_tick, mut stopping) = (Instant::now(), false);
+        let (mut next_tick, mut last_group, mut stopping) = (Instant::now(), Instant::now(), false);
         while !stopping {
             let first = match self.commands.recv_timeout(TICK) {
                 Ok(command) => Some(command),
                 Err(RecvTimeoutError::Timeout) => None,
                 Err(RecvTimeoutError::Disconnected) => Some(Command::Stop),
             };
+            let jobs = self.state.leases.count().try_into().unwrap_or(u32::MAX);
+            sleep((SPACING_A_JOB * jobs).min(MOST_SPACING).saturating_sub(last_group.elapsed()));
             // Read before the group, so that a long command lapses no lease whose renewal is waiting.
             let now = Instant::now();
+            last_group = now;
             let group = first.into_iter().chain(self.commands.try_iter()).take(LARGEST_GROUP);
             self.state.transact(|state| {
                 for command in group {

@@ -6,11 +6,13 @@
 mod calls;
 mod client;
 mod fields;
+mod pipeline;
 mod trace;
 mod version;
 
 pub use client::{Client, chunks, client, get_blob, is_absence, patiently, put_blob, root_cause};
 pub use fields::{bad_input, from_json, key, micros, money, refusal, to_json};
+pub use pipeline::Pipeline;
 pub use trace::{continue_trace, traceparent};
 
 /// The generated messages, client and server.
@@ -24,3 +26,6 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 
 /// The largest message, in bytes. Blobs come in chunks, so this need only fit one model's reply.
 pub const MOST_MESSAGE_BYTES: usize = 256 << 20;
+
+/// The largest blob that travels with its job, and not by a request of its own.
+pub const MOST_ENCLOSED_BYTES: usize = 64 << 10;

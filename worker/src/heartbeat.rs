@@ -44,7 +44,7 @@ async fn beat(worker: &Arc<Worker>, lanes: &mut Lanes) -> Status {
             lanes: lanes.words(),
             draining: worker.stop.is_cancelled(),
         };
-        let reply = match worker.link.client().renew(request).await {
+        let reply = match worker.link.client.clone().renew(request).await {
             Ok(reply) => reply.into_inner(),
             Err(status) if is_absence(&status) => {
                 if in_touch.replace(false) != Some(false) {

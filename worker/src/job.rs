@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use memsweep_domain::service::Entry;
 use memsweep_domain::{Failure, Key, Reason};
 use memsweep_gateway::{Books, Caller, record_failure};
 use memsweep_proto::v1::complete_request::Ending;
-use memsweep_proto::{continue_trace, from_json, micros, money, to_json, v1};
+use memsweep_proto::{MOST_ENCLOSED_BYTES, continue_trace, from_json, micros, money, to_json, v1};
 use memsweep_systems::Journal;
 use serde::Serialize;
 use tokio::time::Instant;
@@ -39,6 +40,9 @@ pub(crate) struct Job<'a> {
     calls_opened: AtomicU32,
     entries_made: AtomicU32,
     own_micros: &'a AtomicU64,
+    /// The blob that came with the job, and the one that is to go with its output.
+    enclosed: Option<&'a [u8]>,
+    to_enclose: &'a OnceLock<Vec<u8>>,
     /// Cancelled when the lease is lost or the worker stops.
     interrupt: CancellationToken,
 }
@@ -49,7 +53,7 @@ pub(crate) async fn run(lane: &Lane, key: Key, claimed: v1::Job, traceparent: Op
     worker.leases().insert(lease, interrupt.clone());
     let task = from_json::<Task>(&claimed.task_json).map_err(failure);
     let span = task.as_ref().map_or(Span::none(), |task| span(worker, key, task, traceparent));
-    let own_micros = AtomicU64::new(0);
+    let (own_micros, to_enclose) = (AtomicU64::new(0), OnceLock::new());
     let work = async {
         let task = task?;
         check(lane, key, &task)?;
@@ -71,9 +75,15 @@ pub(crate) async fn run(lane: &Lane, key: Key, claimed: v1::Job, traceparent: Op
             calls_opened: 0.into(),
             entries_made: 0.into(),
             own_micros: &own_micros,
+            enclosed: claimed.enclosed.as_deref(),
+            to_enclose: &to_enclose,
             interrupt,
         };
-        stages::run(&job, task, input).await
+        let _turn = lane.turn().await;
+        if job.interrupt.is_cancelled() {
+            return Err(job.interrupted().await);
+        }
+        Box::pin(stages::run(&job, task, input)).await
     };
     // A bug in one job must not keep its lease alive for ever, or take other jobs with it.
     let outcome = AssertUnwindSafe(work).catch_unwind().instrument(span.clone()).await;
@@ -81,10 +91,15 @@ pub(crate) async fn run(lane: &Lane, key: Key, claimed: v1::Job, traceparent: Op
     if let Some(failure) = outcome.as_ref().map_or_else(Some, |output| output.shortfalls().next()) {
         record_failure(&span, failure);
     }
-    let own_micros = own_micros.into_inner();
-    let request = v1::CompleteRequest { lease, own_micros, ending: Some(ending(outcome)) };
+    let request = v1::CompleteRequest {
+        lease,
+        own_micros: own_micros.into_inner(),
+        ending: Some(ending(outcome)),
+        enclosed: to_enclose.into_inner(),
+        traceparent: memsweep_proto::traceparent(&span),
+    };
     // If this is refused, the lease lapses and the job is run again.
-    let _ = worker.link.ask(request, async |mut c, r| c.complete(r).await).instrument(span).await;
+    let _ = worker.link.jobs.complete(request).instrument(span).await;
     worker.leases().remove(&lease);
 }
 
@@ -116,9 +131,8 @@ fn check(lane: &Lane, key: Key, task: &Task) -> Result<(), Failure> {
         )));
     }
     // The lane's key is bound to the lane's origin, whatever address a plan gives a model.
-    let is_within =
-        |to: Option<Origin>| to.is_some() && lane.ways().iter().any(|way| way.origin == to);
-    if !task.models().all(|model| is_within(Origin::of(&model.base_url).ok())) {
+    let origins = || lane.ways().iter().filter_map(|way| way.origin.as_ref());
+    if !task.models().all(|model| origins().any(|origin| origin.has(&model.base_url))) {
         return Err(Failure::internal("the job calls another origin than its lane's"));
     }
     // And the lane's program is the one that the operator has allowed.
@@ -141,6 +155,21 @@ impl Job<'_> {
     /// What earlier holders of the job have journaled.
     pub(crate) fn past(&self) -> Result<Vec<Entry>, Failure> {
         self.journal.iter().map(|entry| from_json(entry).map_err(failure)).collect()
+    }
+
+    /// The blob that its input names, if that came with it.
+    pub(crate) fn enclosed(&self, hash: Key) -> Option<&[u8]> {
+        self.enclosed.filter(|content| Key::of_bytes(content) == hash)
+    }
+
+    /// Has a blob stored by the time that the job's output is, and gives its hash.
+    pub(crate) async fn output_blob(&self, content: Vec<u8>) -> Result<Key, Failure> {
+        if content.len() > MOST_ENCLOSED_BYTES {
+            return self.worker.link.put_blob(content).await;
+        }
+        let hash = Key::of_bytes(&content);
+        self.to_enclose.set(content).map_err(|_| Failure::internal("the job has two outputs"))?;
+        Ok(hash)
     }
 
     /// Counts time as that of what is being measured, and not as ours or a provider's.
@@ -192,7 +221,7 @@ impl Books for Job<'_> {
     async fn open(&self, intent: &Intent) -> Result<Admission, Failure> {
         let nonce = self.calls_opened.fetch_add(1, Ordering::Relaxed);
         let request = v1::OpenCallRequest::new(self.lease, nonce, intent);
-        let reply = self.worker.link.ask(request, async |mut c, r| c.open_call(r).await).await;
+        let reply = self.worker.link.jobs.open_call(request).await;
         reply.map_err(failure)?.into()
     }
 
@@ -204,7 +233,7 @@ impl Books for Job<'_> {
 
     async fn record(&self, call: u64, receipt: Receipt) -> Result<Option<Usd>, Failure> {
         let request = v1::RecordCallRequest::new(call, receipt);
-        let reply = self.worker.link.ask(request, async |mut c, r| c.record_call(r).await).await;
+        let reply = self.worker.link.jobs.record_call(request).await;
         Ok(reply.map_err(failure)?.cost.map(money))
     }
 
@@ -219,7 +248,7 @@ impl Journal for Job<'_> {
     async fn append(&self, entry: Entry) -> Result<(), Failure> {
         let number = self.entries_made.fetch_add(1, Ordering::Relaxed);
         let request = v1::JournalRequest { lease: self.lease, number, entry_json: to_json(&entry) };
-        let reply = self.worker.link.ask(request, async |mut c, r| c.journal(r).await).await;
+        let reply = self.worker.link.jobs.journal(request).await;
         let ended = || Failure::new(Reason::Pending, "the job's lease has ended");
         reply.map_err(failure)?.accepted.then_some(()).ok_or_else(ended)
     }

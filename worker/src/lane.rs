@@ -13,15 +13,17 @@ use memsweep_domain::model::{DEFAULT_CONCURRENCY, Origin};
 use memsweep_gateway::Secret;
 use memsweep_proto::{from_json, v1};
 use memsweep_queue::Offer;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::task::JoinSet;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+use tokio::task::{JoinSet, yield_now};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use crate::{Worker, job};
 
-/// Jobs that call nothing still wait for the ledger, so more of them run than there are cores.
-const LOCAL_JOBS: usize = 16;
+/// A job that calls nothing spends most of its life waiting for two commits, so many are held at once.
+const LOCAL_JOBS: usize = 256;
+/// Few of them are at work, since each may have a whole history in memory.
+const LOCAL_TURNS: usize = 16;
 /// Far above any real figure, and within what a semaphore can count.
 const MOST_CALLS: usize = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -47,7 +49,7 @@ pub(crate) struct Way {
     pub(crate) origin: Option<Origin>,
     pub(crate) variable: Option<String>,
     pub(crate) key: Option<Secret>,
-    /// The lane's calls, in flight or waiting.
+    /// The lane's calls, in flight or waiting. In the local lane, its jobs that are at work.
     pub(crate) places: Semaphore,
     /// This worker's calls in flight to the provider, which that provider's other lanes share.
     pub(crate) slots: Arc<Semaphore>,
@@ -59,8 +61,11 @@ impl Way {
         let (origin, variable) = (Origin::of(&account.origin)?, account.api_key_env.clone());
         let key =
             variable.as_deref().map(|name| worker.options.keys.read(name, &origin)).transpose()?;
-        let declared = account.concurrency.unwrap_or(DEFAULT_CONCURRENCY) as usize;
-        let width = worker.options.concurrency.map_or(declared, NonZeroUsize::get);
+        // The coordinator keeps to a declared limit. With a few more calls in its line, each slot is
+        // given again in the very commit that frees it.
+        let declared = account.concurrency.map(|calls| calls.saturating_add(calls / 8));
+        let usual = declared.unwrap_or(DEFAULT_CONCURRENCY) as usize;
+        let width = worker.options.concurrency.map_or(usual, NonZeroUsize::get);
         let own = Self { origin: Some(origin), variable, key, ..Self::nowhere(width) };
         let mut accounts = worker.slots.lock().unwrap_or_else(PoisonError::into_inner);
         let shared = accounts.entry((own.origin.clone(), own.variable.clone(), own.width));
@@ -93,10 +98,21 @@ impl Lane {
                 )
             }
             (None, Some(account)) => (Way::to(worker, account)?, None),
-            (None, None) => (Way::nowhere(LOCAL_JOBS), None),
+            (None, None) => (Way { places: Semaphore::new(LOCAL_TURNS), ..Way::nowhere(LOCAL_JOBS) }, None),
         };
         let (worker, name) = (Arc::clone(worker), lane.name.clone());
         Ok(Arc::new(Self { worker, way, bridged, name, away: Mutex::default() }))
+    }
+
+    /// Waits until a job that calls nothing may work. Any other is paced by its calls.
+    pub(crate) async fn turn(&self) -> Option<SemaphorePermit<'_>> {
+        if self.way.origin.is_some() || self.bridged.is_some() {
+            return None;
+        }
+        let turn = self.way.places.acquire().await.ok();
+        // Or else hundreds would run back to back, while providers' replies went unread.
+        yield_now().await;
+        turn
     }
 
     /// Each way that its jobs have to a provider.
@@ -157,7 +173,7 @@ impl Lane {
             revision_id: ticket.revision,
             job: ticket.job.0.to_vec(),
         };
-        let claimed = self.worker.link.ask(request, async |mut c, r| c.claim(r).await).await;
+        let claimed = self.worker.link.jobs.claim(request).await;
         drop(slot);
         // If the claim was refused outright, so will the next heartbeat be, which says why.
         if let Ok(v1::ClaimReply { job: Some(job) }) = claimed {

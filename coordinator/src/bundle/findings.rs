@@ -96,7 +96,7 @@ impl Findings {
             benchmark: benchmark.label.clone(),
             horizon: history.horizon.clone(),
             history: history.name.clone(),
-            question_id: tasks.question(cell).id.clone(),
+            question_id: tasks.question(cell).id.to_string(),
             system: system.label.clone(),
             setting: system.setting,
             answer_model: cell.reader.map(|reader| plan.readers[reader].name.clone()),

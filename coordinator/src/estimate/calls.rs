@@ -110,7 +110,7 @@ impl<'a> Sizer<'a> {
                 ..Calls::default()
             }
         };
-        let calls = match tasks.task(node.cell, node.step) {
+        let calls = match self.graph.task(tasks, index) {
             Task::Inject(_) => {
                 let history = tasks.history(node.cell);
                 let given = history.given_to(&tasks.plan.systems[node.cell.system].setup).1;
@@ -131,7 +131,7 @@ impl<'a> Sizer<'a> {
     fn behind_the_bridge(&mut self, index: usize) -> Result<Work> {
         let (node, tasks) = (&self.graph.nodes[index], self.tasks);
         let (name, mut all) = (&tasks.plan.systems[node.cell.system].table, Work::default());
-        for (kind, steps) in tasks.appetites(node.cell, &tasks.task(node.cell, node.step)) {
+        for (kind, steps) in tasks.appetites(node.cell, &self.graph.task(tasks, index)) {
             let steps = steps as f64;
             let Some(appetite) = self.outlook.ledger.appetite(&kind)? else {
                 self.assume(format!("{name} calls each model once a step, at a cost that only a run or --pilot can tell"));

@@ -72,26 +72,27 @@ fn answer_variables(context: &str, question: &str, date: &str) -> Value {
 }
 
 fn fill(template: &Template, variables: &Value) -> Result<Prompt, Failure> {
-    // A template cannot hold its own hash, so under that name it cannot include itself.
-    let name = Key::of_bytes(template.0.as_bytes()).to_string();
-    let render = |jinja: Arc<Environment>| {
-        messages(&mut jinja.get_template(&name)?.render_captured(Serde(variables))?)
+    let render = |compiled: Arc<(String, Environment)>| {
+        let (name, jinja) = &*compiled;
+        messages(&mut jinja.get_template(name)?.render_captured(Serde(variables))?)
     };
-    let prompt = compiled(&name, template).and_then(render);
+    let prompt = compiled(template).and_then(render);
     prompt.map_err(|error| Failure::new(Reason::Template, describe(&error)))
 }
 
-/// An environment with this template alone. A sweep fills in the same few for every call.
-fn compiled(name: &str, template: &Template) -> Result<Arc<Environment<'static>>, Error> {
-    static KEPT: LazyLock<Mutex<LruCache<String, Arc<Environment>>>> =
-        LazyLock::new(|| Mutex::new(LruCache::new(KEPT_COMPILED)));
+/// An environment with this template alone, and its name there. A sweep fills in the same few for
+/// every call.
+fn compiled(template: &Template) -> Result<Arc<(String, Environment<'static>)>, Error> {
+    type Kept = LruCache<Arc<str>, Arc<(String, Environment<'static>)>>;
+    static KEPT: LazyLock<Mutex<Kept>> = LazyLock::new(|| Mutex::new(LruCache::new(KEPT_COMPILED)));
     let compile = || {
-        let mut jinja = JINJA.clone();
-        jinja.add_template_owned(name.to_owned(), template.0.to_string())?;
-        Ok(Arc::new(jinja))
+        // A template cannot hold its own hash, so under that name it cannot include itself.
+        let (name, mut jinja) = (Key::of_bytes(template.0.as_bytes()).to_string(), JINJA.clone());
+        jinja.add_template_owned(name.clone(), template.0.to_string())?;
+        Ok(Arc::new((name, jinja)))
     };
     let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
-    kept.try_get_or_insert_ref(name, compile).cloned()
+    kept.try_get_or_insert(Arc::clone(&template.0), compile).cloned()
 }
 
 /// The `system` and `user` blocks. Without a `user` block, the whole text is the user's message.

@@ -20,6 +20,12 @@ impl Origin {
         url.map(|url| Self(url.origin().ascii_serialization())).ok_or_else(error)
     }
 
+    /// Whether it is that of an address. One that is spelled alike need not be parsed.
+    pub fn has(&self, address: &str) -> bool {
+        address.strip_prefix(&self.0).is_some_and(|path| path.starts_with('/'))
+            || Self::of(address).is_ok_and(|origin| origin == *self)
+    }
+
     /// Whether it is on this machine.
     pub fn is_loopback(&self) -> bool {
         Url::parse(&self.0).is_ok_and(|url| match url.host() {
@@ -45,3 +51,26 @@ impl fmt::Display for Origin {
 }
 
 crate::serde_as_text!(Origin);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_origin_has_no_address_that_only_begins_like_it() {
+        let origin = Origin::of("https://a.example").unwrap();
+        for (rest, is_its) in [
+            ("", true),
+            ("/v1", true),
+            (":443/v1", true),
+            ("/@b.example", true),
+            ("@b.example/v1", false),
+            (".b.example/v1", false),
+            (":444/v1", false),
+        ] {
+            let address = format!("https://a.example{rest}");
+            assert_eq!(origin.has(&address), is_its, "{address}");
+            assert_eq!(Origin::of(&address).unwrap() == origin, is_its, "{address}");
+        }
+    }
+}

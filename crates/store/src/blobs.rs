@@ -1,7 +1,11 @@
 //! Large values, compressed and stored once by the hash of their content.
 
+use std::cell::RefCell;
+
 use memsweep_domain::Key;
 use serde::de::DeserializeOwned;
+use zstd::bulk::{Compressor, Decompressor};
+use zstd::zstd_safe::get_frame_content_size;
 
 use crate::sql::key;
 use crate::{Error, Ledger, Result};
@@ -9,6 +13,13 @@ use crate::{Error, Ledger, Result};
 /// Keeps every row far below SQLite's limit on one value.
 const PART_BYTES: usize = 1 << 20;
 const ZSTD_LEVEL: i32 = 1;
+
+thread_local! {
+    /// Making these takes longer than a small blob does.
+    static PACKER: RefCell<Compressor<'static>> =
+        Compressor::new(ZSTD_LEVEL).expect("the level is a valid one").into();
+    static UNPACKER: RefCell<Decompressor<'static>> = RefCell::default();
+}
 
 /// A value in its stored form. Packing and unpacking need no ledger, so they need not hold it up.
 #[derive(Debug)]
@@ -20,16 +31,28 @@ pub struct Blob {
 impl Blob {
     /// Hashes and compresses.
     pub fn pack(content: &[u8]) -> Self {
-        let packed = zstd::bulk::compress(content, ZSTD_LEVEL).expect("memory is all it needs");
-        Self { hash: Key::of_bytes(content), packed }
+        let packed = PACKER.with_borrow_mut(|packer| packer.compress(content));
+        Self { hash: Key::of_bytes(content), packed: packed.expect("memory is all it needs") }
     }
 
     /// The content, checked against its hash.
     pub fn unpack(&self) -> Result<Vec<u8>> {
-        let content = zstd::decode_all(self.packed.as_slice()).ok();
-        content
-            .filter(|content| Key::of_bytes(content) == self.hash)
+        // The size that a damaged frame states may be anything, so a large one is not set aside.
+        let streamed = || self.checked(zstd::decode_all(self.packed.as_slice()).ok()?);
+        (self.unpack_within(PART_BYTES).or_else(streamed))
             .ok_or_else(|| Error::Damaged(format!("blob {} has been altered", self.hash)))
+    }
+
+    /// The content, if it is whole and no larger than this.
+    pub fn unpack_within(&self, most_bytes: usize) -> Option<Vec<u8>> {
+        let stated = get_frame_content_size(&self.packed).ok()??;
+        let size = usize::try_from(stated).ok().filter(|size| *size <= most_bytes)?;
+        let content = UNPACKER.with_borrow_mut(|unpacker| unpacker.decompress(&self.packed, size));
+        self.checked(content.ok()?)
+    }
+
+    fn checked(&self, content: Vec<u8>) -> Option<Vec<u8>> {
+        (Key::of_bytes(&content) == self.hash).then_some(content)
     }
 }
 
@@ -54,6 +77,14 @@ impl Ledger {
         let sql = "SELECT bytes FROM blobs WHERE hash = ? ORDER BY part";
         let parts: Vec<Vec<u8>> = self.all(sql, [hash.0], |row| row.get(0))?;
         Ok((!parts.is_empty()).then(|| Blob { hash, packed: parts.concat() }))
+    }
+
+    /// A blob, if it is stored and takes less room than this.
+    pub fn small_blob(&self, hash: Key, most_bytes: usize) -> Result<Option<Blob>> {
+        let sql = "SELECT bytes FROM blobs WHERE hash = ? AND part = 0 AND length(bytes) < ?";
+        self.first(sql, (hash.0, most_bytes.min(PART_BYTES)), |row| {
+            Ok(Blob { hash, packed: row.get(0)? })
+        })
     }
 
     /// Every blob's hash, and its size as stored.
@@ -94,7 +125,19 @@ mod tests {
         ledger.put_blob(&Blob::pack(&noise)).unwrap();
         assert_eq!(ledger.blob(hash).unwrap().unwrap().unpack().unwrap(), noise);
 
+        assert!(ledger.small_blob(hash, usize::MAX).unwrap().is_none());
+
         assert_eq!(ledger.execute("DELETE FROM blobs WHERE part = 1", []).unwrap(), 1);
         assert!(matches!(ledger.blob(hash).unwrap().unwrap().unpack(), Err(Error::Damaged(_))));
+    }
+
+    #[test]
+    fn a_blob_that_packs_small_may_still_be_too_large_to_unpack() {
+        let ledger = Ledger::scratch().unwrap();
+        let hash = ledger.put_blob(&Blob::pack(&[7; 1000])).unwrap();
+        let blob = ledger.small_blob(hash, 100).unwrap().unwrap();
+        assert_eq!(blob.unpack_within(999), None);
+        assert_eq!(blob.unpack_within(1000), Some(vec![7; 1000]));
+        assert_eq!(Blob { hash: Key([0; 32]), ..blob }.unpack_within(1000), None);
     }
 }

@@ -31,10 +31,12 @@ impl Ledger {
         let lock = lock(folder).map_err(|error| error.at(folder.display()))?;
         let connection = Connection::open(folder.join(LEDGER_FILE))?;
         let version = format_version(&connection, folder)?;
-        // FULL, because a commit that a power cut undid would be paid for again.
+        // FULL, because a commit that a power cut undid would be paid for again. A long log, because a page
+        // that is written many times in it is copied to the file once.
         connection.execute_batch(
             "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;
-             PRAGMA synchronous = FULL; PRAGMA cache_size = -32000",
+             PRAGMA synchronous = FULL; PRAGMA cache_size = -32000;
+             PRAGMA wal_autocheckpoint = 8000",
         )?;
         connection.set_prepared_statement_cache_capacity(64);
         for (done, migration) in MIGRATIONS.iter().enumerate().skip(version) {

@@ -20,6 +20,8 @@ const LONGEST_PIECE: usize = 4096;
 /// Hits as a prompt shows them.
 pub(super) struct Context {
     pub(super) text: String,
+    /// With a joiner after the last hit too, as a room is reckoned.
+    pub(super) bytes: usize,
     pub(super) hits_cut: usize,
     pub(super) is_empty: bool,
 }
@@ -32,8 +34,8 @@ impl Context {
         room: Option<usize>,
         layout: Option<&Layout>,
     ) -> Result<Self, Failure> {
-        let joiner = layout.map_or(1, |layout| tokens(&layout.joiner));
         let shown = room.map_or(hits.len(), |room| {
+            let joiner = layout.map_or(1, |layout| tokens(&layout.joiner));
             let sizes = hits.rchunks(1).map(|hit| tokens(&lay_out(hit, 0, layout)) + joiner);
             sizes.scan(room, |left, size| left.checked_sub(size).map(|rest| *left = rest)).count()
         });
@@ -42,15 +44,20 @@ impl Context {
             return Err(Failure::new(Reason::ContextLength, detail));
         }
         let hits_cut = hits.len() - shown;
-        Ok(Self { text: lay_out(hits, hits_cut, layout), hits_cut, is_empty: hits.is_empty() })
+        let text = lay_out(hits, hits_cut, layout);
+        let bytes = text.len() + layout.map_or(1, |layout| layout.joiner.len());
+        Ok(Self { text, bytes, hits_cut, is_empty: hits.is_empty() })
     }
 }
 
 /// The tokens left for a context beside the reply and the rest of the prompt.
-pub(super) fn room(window: u32, output_cap: u32, bare: &Prompt) -> usize {
-    let usable = Answer::usable(window);
-    let taken = output_cap as usize + tokens(&bare.user) + bare.system.as_deref().map_or(0, tokens);
-    usable.saturating_sub(taken + RESERVE) / GRAIN * GRAIN
+pub(super) fn room(window: u32, output_cap: u32, rest: usize) -> usize {
+    Answer::usable(window).saturating_sub(output_cap as usize + rest + RESERVE) / GRAIN * GRAIN
+}
+
+/// In tokens.
+pub(super) fn size(prompt: &Prompt) -> usize {
+    prompt.texts().map(tokens).sum()
 }
 
 /// Some servers, as Ollama, silently cut a prompt that is too long, and answer what is left.
@@ -59,7 +66,7 @@ pub(super) async fn check(prompt: &Prompt, window: u32) -> Result<(), Failure> {
         return Ok(());
     }
     let prompt = prompt.clone();
-    let size = off_thread(move || Ok(prompt.texts().map(tokens).sum::<usize>())).await?;
+    let size = off_thread(move || Ok(size(&prompt))).await?;
     if size <= window as usize {
         return Ok(());
     }
@@ -111,6 +118,13 @@ mod tests {
         fn what_is_shown_fits(texts in prop::collection::vec("[a-z é字\n]{1,60}", 1..40), room in 200..900usize) {
             let context = Context::new(&sessions(texts), Some(room), None).unwrap();
             prop_assert!(tokens(&context.text) <= room + RESERVE);
+        }
+
+        #[test]
+        fn a_room_of_its_bytes_cuts_nothing(texts in prop::collection::vec("[!-~é字🙂\n]{0,9}", 1..40)) {
+            let hits = sessions(texts);
+            let bytes = Context::new(&hits, None, None).unwrap().bytes;
+            prop_assert_eq!(Context::new(&hits, Some(bytes), None).unwrap().hits_cut, 0);
         }
     }
 }

@@ -26,7 +26,7 @@ pub(super) async fn inject(job: &Job<'_>, task: Inject) -> Result<Output, Failur
                 }
                 writer.finalize(&model).await
             };
-            job.worker.link.put_blob(job.timed(build).await?).await.map(Output::Memory)
+            job.output_blob(job.timed(build).await?).await.map(Output::Memory)
         }
         Keeper::Bridged => bridged::inject(job, &task, &sessions).await.map(Output::Hosted),
         Keeper::Hosted(system) => {
@@ -43,14 +43,13 @@ pub(super) async fn inject(job: &Job<'_>, task: Inject) -> Result<Output, Failur
 pub(super) async fn search(job: &Job<'_>, task: Search, snapshot: Key) -> Result<Key, Failure> {
     let hits = match memsweep_systems::keeper(&task.system)? {
         Keeper::Local(system) => search_here(job, &task, system, snapshot).await?,
-        Keeper::Bridged => bridged::search(job, &task, snapshot).await?,
+        Keeper::Bridged => Box::pin(bridged::search(job, &task, snapshot)).await?,
         Keeper::Hosted(system) => {
             let open =
                 async { parse::<Remote>(&job.worker.link.blob(snapshot).await?).map(Arc::new) };
             let memory = job.worker.caches.remotes.get(snapshot, open).await?;
-            system
-                .recall(link(job, &task.system, &task)?, &memory, &task.recall, &task.read_options)
-                .await?
+            let link = link(job, &task.system, &task)?;
+            Box::pin(system.recall(link, &memory, &task.recall, &task.read_options)).await?
         }
     };
     put(job, &hits).await
@@ -85,7 +84,7 @@ fn link<'a>(
 }
 
 async fn put(job: &Job<'_>, document: &impl Serialize) -> Result<Key, Failure> {
-    job.worker.link.put_blob(serde_json::to_vec(document).map_err(Failure::internal)?).await
+    job.output_blob(serde_json::to_vec(document).map_err(Failure::internal)?).await
 }
 
 /// The model that a system calls for itself.

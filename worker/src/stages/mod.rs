@@ -38,7 +38,7 @@ pub(crate) async fn run(
             Ok(Output::Memory(imported.answers))
         }
         (Task::Search(task), _) if task.system.imported.is_some() => {
-            job.worker.link.put_blob(b"[]".to_vec()).await.map(Output::Context)
+            job.output_blob(b"[]".to_vec()).await.map(Output::Context)
         }
         (Task::Answer(Answer { saved: Some(at), .. }), _) => {
             saved::answer(job, at).await.map(Output::Answer)
@@ -46,13 +46,14 @@ pub(crate) async fn run(
         (Task::Judge(Judge { saved: Some(at), .. }), _) => {
             saved::votes(job, at).await.map(Output::Votes)
         }
-        (Task::Inject(task), None) => memory::inject(job, task).await,
+        // Boxed, or every job would carry the room that these rare ones need.
+        (Task::Inject(task), None) => Box::pin(memory::inject(job, task)).await,
         (
             Task::Search(task),
             Some(Output::Memory(snapshot) | Output::Hosted(Built { snapshot, .. })),
         ) => memory::search(job, task, snapshot).await.map(Output::Context),
         (Task::Answer(task), Some(Output::Hosted(Built { snapshot, .. }))) => {
-            bridged::answer(job, &task, snapshot).await.map(Output::Answer)
+            Box::pin(bridged::answer(job, &task, snapshot)).await.map(Output::Answer)
         }
         (Task::Answer(task), Some(Output::Context(hits))) => {
             answer::answer(job, task, hits).await.map(Output::Answer)

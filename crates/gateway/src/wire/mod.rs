@@ -76,8 +76,9 @@ impl Prefix {
     /// `None` if it is too short for any provider to cache.
     pub(crate) fn of(model: &Model, prompt: &Prompt) -> Option<Self> {
         (prompt.shared >= Prompt::SHORTEST_CACHED).then(|| {
-            let text = prompt.texts().flat_map(str::bytes).take(prompt.shared);
-            let text = Key::of_bytes(&text.collect::<Vec<_>>());
+            let mut text = prompt.texts().collect::<String>().into_bytes();
+            text.truncate(prompt.shared);
+            let text = Key::of_bytes(&text);
             Self { key: Key::of("prefix", &(model, text)), bytes: prompt.shared }
         })
     }

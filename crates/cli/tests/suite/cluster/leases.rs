@@ -7,7 +7,7 @@ use memsweep_domain::job::Output;
 use memsweep_domain::model::Limits;
 use memsweep_domain::{Failure, Key};
 use memsweep_proto::v1::complete_request::Ending;
-use memsweep_proto::{Client, to_json, v1};
+use memsweep_proto::{Client, Pipeline, to_json, v1};
 use memsweep_queue::{Offer, Queue, RedisStreams};
 use tonic::transport::Endpoint;
 
@@ -17,6 +17,10 @@ use crate::project::{Project, SAMPLE};
 pub(super) fn client(cluster: &Cluster, token: Option<&str>) -> Client {
     let endpoint = Endpoint::from_shared(format!("http://{}", cluster.address)).unwrap();
     memsweep_proto::client(endpoint.connect_lazy(), token)
+}
+
+fn pipeline(cluster: &Cluster) -> Pipeline {
+    Pipeline::new(client(cluster, None))
 }
 
 /// A cluster with no worker, whose one job that is ready would call `p/embedder`.
@@ -43,7 +47,7 @@ async fn claim(cluster: &Cluster) -> u64 {
             let worker = Some(v1::Worker::new("test".into()));
             let request =
                 v1::ClaimRequest { worker, revision_id: ticket.revision, job: ticket.job.0.into() };
-            if let Some(job) = client(cluster, None).claim(request).await.unwrap().into_inner().job
+            if let Some(job) = pipeline(cluster).claim(request).await.unwrap().job
             {
                 return job.lease;
             }
@@ -63,7 +67,7 @@ async fn open(cluster: &Cluster, lease: u64) -> Result<Admission, Failure> {
         skip_kept: false,
     };
     let request = v1::OpenCallRequest::new(lease, 0, &intent);
-    client(cluster, None).open_call(request).await.unwrap().into_inner().into()
+    pipeline(cluster).open_call(request).await.unwrap().into()
 }
 
 async fn record(cluster: &Cluster, call: u64) {
@@ -75,13 +79,13 @@ async fn record(cluster: &Cluster, call: u64) {
         advertised: Limits::default(),
         outcome,
     };
-    client(cluster, None).record_call(v1::RecordCallRequest::new(call, receipt)).await.unwrap();
+    pipeline(cluster).record_call(v1::RecordCallRequest::new(call, receipt)).await.unwrap();
 }
 
 async fn complete(cluster: &Cluster, lease: u64) {
     let ending = Some(Ending::OutputJson(to_json(&Output::Memory(Key([2; 32])))));
-    client(cluster, None)
-        .complete(v1::CompleteRequest { lease, ending, own_micros: 0 })
+    pipeline(cluster)
+        .complete(v1::CompleteRequest { lease, ending, ..<_>::default() })
         .await
         .unwrap();
 }

@@ -1,0 +1,100 @@
+//! The coordinator's end of `Work`: what workers ask about their jobs.
+
+use std::time::Duration;
+
+use futures::{Stream, TryStreamExt};
+use memsweep_proto::v1::complete_request::Ending as WireEnding;
+use memsweep_proto::v1::work_reply::Reply;
+use memsweep_proto::v1::work_request::Request;
+use memsweep_proto::{MOST_ENCLOSED_BYTES, continue_trace, from_json, key, v1};
+use memsweep_queue::Ticket;
+use memsweep_store::Blob;
+use tokio::sync::oneshot;
+use tonic::{Status, Streaming};
+
+use crate::calls::Applicant;
+use crate::leases::Ending;
+use crate::writer::{self, Handle};
+
+/// Answers each request as soon as it can be. When the stream is dropped, as it is with a dead
+/// worker's connection, its calls stop waiting for leave.
+pub(crate) fn serve(
+    writer: Handle,
+    requests: Streaming<v1::WorkRequest>,
+) -> impl Stream<Item = Result<v1::WorkReply, Status>> {
+    let reply = move |v1::WorkRequest { number, request }| {
+        let writer = writer.clone();
+        async move { Ok(v1::WorkReply::to(number, answer(&writer, request).await)) }
+    };
+    // Any bound could fill with calls that wait for a slot, and keep out the receipt that frees one.
+    requests.map_ok(reply).try_buffer_unordered(usize::MAX)
+}
+
+async fn answer(writer: &Handle, request: Option<Request>) -> Result<Reply, Status> {
+    match request.ok_or_else(|| Status::unimplemented("a request is of an unknown kind"))? {
+        Request::Claim(request) => claim(writer, request).await.map(Reply::Claim),
+        Request::OpenCall(request) => open_call(writer, request).await.map(Reply::OpenCall),
+        Request::RecordCall(request) => record_call(writer, request).await.map(Reply::RecordCall),
+        Request::Journal(request) => journal(writer, request).await.map(Reply::Journal),
+        Request::Complete(request) => complete(writer, request).await.map(Reply::Complete),
+    }
+}
+
+async fn claim(writer: &Handle, request: v1::ClaimRequest) -> Result<v1::ClaimReply, Status> {
+    let worker = v1::Worker::admit(request.worker)?.name;
+    let ticket = Ticket { revision: request.revision_id, job: key(&request.job)? };
+    let claimed = writer.ask(move |state| state.claim(worker, ticket)).await?;
+    // One that is damaged is left for the worker to ask for, and so to hear what is wrong.
+    let enclose = |(job, blob): (_, Option<Blob>)| v1::Job {
+        enclosed: blob.and_then(|blob| blob.unpack_within(MOST_ENCLOSED_BYTES)),
+        ..job
+    };
+    Ok(v1::ClaimReply { job: claimed.map(enclose) })
+}
+
+async fn open_call(
+    writer: &Handle,
+    request: v1::OpenCallRequest,
+) -> Result<v1::OpenCallReply, Status> {
+    let (intent, (reply, answer)) = (request.intent()?, oneshot::channel());
+    let applicant = Applicant { lease: request.lease, nonce: request.nonce, intent, reply };
+    writer.tell(move |state| state.apply(applicant));
+    Ok(answer.await.map_err(|_| writer::stopped())?.into())
+}
+
+async fn record_call(
+    writer: &Handle,
+    request: v1::RecordCallRequest,
+) -> Result<v1::RecordCallReply, Status> {
+    let (call, receipt) = (request.call, request.receipt()?);
+    let cost = writer.ask(move |state| state.record(call, &receipt)).await?;
+    Ok(v1::RecordCallReply { cost: cost.map(|cost| cost.0) })
+}
+
+async fn journal(writer: &Handle, request: v1::JournalRequest) -> Result<v1::JournalReply, Status> {
+    let entry = from_json(&request.entry_json)?;
+    let accepted = writer.ask(move |state| state.journal(request.lease, request.number, &entry));
+    Ok(v1::JournalReply { accepted: accepted.await? })
+}
+
+async fn complete(writer: &Handle, request: v1::CompleteRequest) -> Result<v1::Empty, Status> {
+    let v1::CompleteRequest { lease, ending, own_micros, enclosed, traceparent } = request;
+    let _span = traceparent.map(|parent| {
+        let span = tracing::info_span!(parent: None, "complete", otel.kind = "server", openinference.span.kind = "CHAIN");
+        continue_trace(&span, &parent);
+        span
+    });
+    let ending = match ending.ok_or_else(|| Status::invalid_argument("a lease has an ending"))? {
+        WireEnding::OutputJson(output) => {
+            Ending::Output(from_json(&output)?, Duration::from_micros(own_micros))
+        }
+        WireEnding::Failure(failure) => Ending::Failure(failure.into()),
+        WireEnding::Released(_) => Ending::Released,
+    };
+    let blob = enclosed.as_deref().map(Blob::pack);
+    let ended = writer.ask(move |state| {
+        blob.map(|blob| state.ledger.put_blob(&blob)).transpose()?;
+        state.end_lease(lease, ending)
+    });
+    ended.await.map(|()| v1::Empty {})
+}

@@ -1,0 +1,121 @@
+//! A worker's end of `Work`: many requests under way on one stream.
+
+use std::collections::HashMap;
+
+use tokio::sync::{mpsc, oneshot};
+use tonic::Status;
+
+use crate::v1::work_reply::Reply;
+use crate::v1::work_request::Request;
+use crate::v1::{self, Refusal, WorkReply, WorkRequest};
+use crate::{Client, patiently};
+
+type Waiter = oneshot::Sender<Result<Reply, Status>>;
+
+/// Sends a worker's requests. Each may be sent twice, so a coordinator that is away is waited for.
+pub struct Pipeline(mpsc::UnboundedSender<(Request, Waiter)>);
+
+macro_rules! requests {
+    ($($(#[$about:meta])* $method:ident: $case:ident($request:ident) -> $reply:ident;)*) => {
+        impl Pipeline {$(
+            $(#[$about])*
+            pub async fn $method(&self, request: v1::$request) -> Result<v1::$reply, Status> {
+                match patiently(|| self.send(Request::$case(request.clone()))).await? {
+                    Reply::$case(reply) => Ok(reply),
+                    _ => Err(Status::data_loss("a reply does not fit its request")),
+                }
+            }
+        )*}
+    };
+}
+
+requests! {
+    /// Trades a ticket for a job and a lease on it.
+    claim: Claim(ClaimRequest) -> ClaimReply;
+    /// Waits for leave to make a call.
+    open_call: OpenCall(OpenCallRequest) -> OpenCallReply;
+    /// Books a call's outcome.
+    record_call: RecordCall(RecordCallRequest) -> RecordCallReply;
+    /// Adds to a build's journal.
+    journal: Journal(JournalRequest) -> JournalReply;
+    /// Ends a lease.
+    complete: Complete(CompleteRequest) -> Empty;
+}
+
+impl Pipeline {
+    /// Its stream is opened when there is something to send, and closed when this is dropped.
+    pub fn new(client: Client) -> Self {
+        let (sender, mut asked) = mpsc::unbounded_channel();
+        tokio::spawn(async move {
+            while let Some(first) = asked.recv().await {
+                let mut waiting = HashMap::new();
+                let ended = carry(client.clone(), first, &mut asked, &mut waiting).await;
+                waiting.into_values().for_each(|waiter| _ = waiter.send(Err(ended.clone())));
+            }
+        });
+        Self(sender)
+    }
+
+    async fn send(&self, request: Request) -> Result<Reply, Status> {
+        let (waiter, reply) = oneshot::channel();
+        // If this fails, the waiter is dropped with it.
+        let _ = self.0.send((request, waiter));
+        reply.await.unwrap_or_else(|_| Err(Status::aborted("the process is ending")))
+    }
+}
+
+/// The life of one stream. Gives the reason for its end.
+async fn carry(
+    mut client: Client,
+    first: (Request, Waiter),
+    asked: &mut mpsc::UnboundedReceiver<(Request, Waiter)>,
+    waiting: &mut HashMap<u64, Waiter>,
+) -> Status {
+    let ((outgoing, mut unsent), mut number) = (mpsc::unbounded_channel(), 0);
+    let mut send = |(request, waiter), waiting: &mut HashMap<_, _>| {
+        number += 1;
+        waiting.insert(number, waiter);
+        // If the stream has broken, its replies will say why.
+        let _ = outgoing.send(WorkRequest { number, request: Some(request) });
+    };
+    send(first, waiting);
+    let requests = futures::stream::poll_fn(move |context| unsent.poll_recv(context));
+    let mut replies = match client.work(requests).await {
+        Ok(replies) => replies.into_inner(),
+        Err(status) => return status,
+    };
+    loop {
+        tokio::select! {
+            biased;
+            request = asked.recv() => match request {
+                Some(request) => send(request, waiting),
+                None => return Status::aborted("the worker has ended"),
+            },
+            reply = replies.message() => match reply {
+                Ok(Some(reply)) => deliver(reply, waiting),
+                Ok(None) => return Status::unavailable("the coordinator closed the stream"),
+                Err(status) => return status,
+            },
+        }
+    }
+}
+
+fn deliver(WorkReply { number, reply }: WorkReply, waiting: &mut HashMap<u64, Waiter>) {
+    let reply = match reply {
+        Some(Reply::Refusal(Refusal { code, message })) => Err(Status::new(code.into(), message)),
+        reply => reply.ok_or_else(|| Status::unimplemented("a reply is of an unknown kind")),
+    };
+    if let Some(waiter) = waiting.remove(&number) {
+        let _ = waiter.send(reply);
+    }
+}
+
+impl WorkReply {
+    /// The reply to the request of this number, or its refusal.
+    pub fn to(number: u64, reply: Result<Reply, Status>) -> Self {
+        let refusal = |status: Status| {
+            Reply::Refusal(Refusal { code: status.code().into(), message: status.message().into() })
+        };
+        Self { number, reply: Some(reply.unwrap_or_else(refusal)) }
+    }
+}
