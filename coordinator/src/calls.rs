@@ -7,7 +7,7 @@
 //! - there is a slot, its turn under the rate limits is near, no sibling is filling the provider's
 //!   cache for it, and the most that it can cost fits the budget: it is booked and granted.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::time::Instant;
 
 use itertools::Itertools;
@@ -42,6 +42,7 @@ pub(crate) struct Calls {
     /// By number.
     open: HashMap<u64, OpenCall>,
     by_key: HashMap<Key, u64>,
+    by_lease: BTreeSet<(u64, u64)>,
     prefixes: Prefixes,
 }
 
@@ -128,8 +129,8 @@ impl State {
 
     /// Settles the calls that a lease leaves open.
     pub(crate) fn abandon_calls(&mut self, lease: u64, never_sent: bool) -> Result<()> {
-        let open = self.calls.open.iter().filter(|(_, call)| call.lease == lease);
-        for number in open.map(|(number, _)| *number).collect::<Vec<_>>() {
+        let open = self.calls.by_lease.range((lease, 0)..=(lease, u64::MAX));
+        for number in open.map(|(_, number)| *number).collect::<Vec<_>>() {
             self.close(number);
             self.ledger.abandon_call(number, never_sent)?;
         }
@@ -253,12 +254,14 @@ impl State {
     fn open(&mut self, number: u64, call: OpenCall) {
         self.account(&call.account).occupy(&call.model.id);
         self.calls.by_key.insert(call.key, number);
+        self.calls.by_lease.insert((call.lease, number));
         self.calls.open.insert(number, call);
     }
 
     fn close(&mut self, number: u64) {
         if let Some(call) = self.calls.open.remove(&number) {
             self.calls.by_key.remove(&call.key);
+            self.calls.by_lease.remove(&(call.lease, number));
             self.calls.prefixes.closed(number);
             self.account(&call.account).vacate(&call.model.id);
         }

@@ -5,12 +5,18 @@
 
 use std::num::NonZeroUsize;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use memsweep_domain::bridge::Runtime;
 use memsweep_domain::{BadInput, Key};
 use memsweep_systems::bridge::{Child, Site, check_copy};
 use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
 use wildmatch::WildMatch;
+
+/// How long a question waits for a child that has its memory and is busy, before it starts another.
+/// A light system has answered a dozen by then, and a heavy one has lost little.
+const PATIENCE: Duration = Duration::from_millis(400);
 
 /// How a worker runs bridged systems.
 #[derive(Debug, Clone)]
@@ -47,7 +53,8 @@ pub(crate) struct Children {
 /// A program is named by the hash of its runtime.
 #[derive(Default)]
 struct Roll {
-    working: Vec<Key>,
+    /// Each with the memory that it reads, if another question may follow.
+    working: Vec<(Key, Option<Key>)>,
     /// The longest idle first.
     idle: Vec<Idle>,
 }
@@ -62,6 +69,7 @@ struct Idle {
 pub(crate) struct Seat<'a> {
     children: &'a Children,
     program: Key,
+    memory: Option<Key>,
 }
 
 impl Children {
@@ -75,14 +83,18 @@ impl Children {
         runtime: &Runtime,
         memory: Option<Key>,
     ) -> (Seat<'_>, Option<Child>) {
-        let program = Key::of("runtime", runtime);
+        let (program, deadline) = (Key::of("runtime", runtime), Instant::now() + PATIENCE);
         loop {
             let changed = self.changed.notified();
+            if Instant::now() < deadline && self.roll().is_busy_with(program, memory) {
+                let _ = timeout_at(deadline, changed).await;
+                continue;
+            }
             if let Some(former) = self.sit(program, runtime.processes.get(), memory) {
                 let wanted = former
                     .into_iter()
                     .find(|it| (it.program, Some(it.memory)) == (program, memory));
-                return (Seat { children: self, program }, wanted.map(|idle| idle.child));
+                return (Seat { children: self, program, memory }, wanted.map(|idle| idle.child));
             }
             changed.await;
         }
@@ -91,21 +103,18 @@ impl Children {
     /// `None` if there is no room. Otherwise the child whose seat it was, if it was anyone's.
     fn sit(&self, program: Key, most_own: usize, memory: Option<Key>) -> Option<Vec<Idle>> {
         let mut roll = self.roll();
-        let all = roll.working.iter().chain(roll.idle.iter().map(|idle| &idle.program));
+        let working = roll.working.iter().map(|(program, _)| program);
+        let all = working.chain(roll.idle.iter().map(|idle| &idle.program));
         let has_own_room = all.clone().filter(|it| **it == program).count() < most_own;
         let has_room = has_own_room && all.count() < self.most;
-        let former = match roll
-            .idle
-            .iter()
-            .position(|it| (it.program, Some(it.memory)) == (program, memory))
-        {
+        let former = match roll.idle_with(program, memory) {
             None if has_room => None,
             None => {
                 Some(roll.idle.iter().position(|idle| has_own_room || idle.program == program)?)
             }
             ready => ready,
         };
-        roll.working.push(program);
+        roll.working.push((program, memory));
         Some(former.map(|at| roll.idle.remove(at)).into_iter().collect())
     }
 
@@ -122,17 +131,32 @@ impl Children {
     }
 }
 
+impl Roll {
+    fn idle_with(&self, program: Key, memory: Option<Key>) -> Option<usize> {
+        self.idle.iter().position(|it| (it.program, Some(it.memory)) == (program, memory))
+    }
+
+    /// Whether a child has this memory, and none that has it is idle.
+    fn is_busy_with(&self, program: Key, memory: Option<Key>) -> bool {
+        memory.is_some()
+            && self.working.contains(&(program, memory))
+            && self.idle_with(program, memory).is_none()
+    }
+}
+
 impl Seat<'_> {
-    /// Leaves a child in it, for the next question about this memory.
-    pub(crate) fn leave(self, child: Child, memory: Key) {
-        self.children.roll().idle.push(Idle { program: self.program, memory, child });
+    /// Leaves a child in it for the next question, if the seat was for a memory.
+    pub(crate) fn leave(self, child: Child) {
+        if let Some(memory) = self.memory {
+            self.children.roll().idle.push(Idle { program: self.program, memory, child });
+        }
     }
 }
 
 impl Drop for Seat<'_> {
     fn drop(&mut self) {
         let mut roll = self.children.roll();
-        if let Some(at) = roll.working.iter().position(|program| *program == self.program) {
+        if let Some(at) = roll.working.iter().position(|it| *it == (self.program, self.memory)) {
             roll.working.swap_remove(at);
         }
         self.children.changed.notify_waiters();

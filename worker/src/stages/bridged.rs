@@ -72,13 +72,9 @@ pub(super) async fn search(
     if matches!(task.recall, Recall::Search { .. }) && !host.bridge.can(Ability::Search) {
         return Ok(Vec::new());
     }
-    loop {
-        let mut reading = host.read(snapshot, &task.read_options).await?;
-        let hits = reading.child.recall(&task.recall, &host.meter(READ)).await;
-        if !reading.was_stale(&hits) {
-            return host.finish(reading, hits).await;
-        }
-    }
+    let meter = &host.meter(READ);
+    let recall = |mut child: Child| async move { (child.recall(&task.recall, meter).await, child) };
+    host.ask(snapshot, &task.read_options, recall).await
 }
 
 /// An agent answers, with the reader as its model.
@@ -99,21 +95,18 @@ pub(super) async fn answer(
         answer_prompt(&reader.template, &unsaid, "(what you recall from your own memory)")?;
     let rules = prompt.texts().collect::<Vec<_>>().join("\n\n");
 
-    let (reading, said) = loop {
-        let mut reading = host.read(snapshot, &agent.read_options).await?;
-        let said = reading.child.answer(&task.query, &rules, &host.meter(READ)).await;
-        if !reading.was_stale(&said) {
-            break (reading, said);
+    let read = |said: String| match clean_answer(&said) {
+        text if text.is_empty() => {
+            let detail = format!("{} gave an empty answer", agent.system.name);
+            Err(Failure::new(Reason::SystemFailed, detail))
         }
+        text => Ok(Answered { text, hits_cut: 0, served_by: None }),
     };
-    let text = said.map(|text| clean_answer(&text)).and_then(|text| match &*text {
-        "" => Err(Failure::new(
-            Reason::SystemFailed,
-            format!("{} gave an empty answer", agent.system.name),
-        )),
-        _ => Ok(text),
-    });
-    Ok(Answered { text: host.finish(reading, text).await?, hits_cut: 0, served_by: None })
+    let (rules, meter) = (&rules, &host.meter(READ));
+    let answer = |mut child: Child| async move {
+        (child.answer(&task.query, rules, meter).await.and_then(read), child)
+    };
+    host.ask(snapshot, &agent.read_options, answer).await
 }
 
 /// The one step of a job that reads.
@@ -128,22 +121,6 @@ struct Host<'a> {
     /// Its `step` names the whole of the job's work.
     meter: Meter<'a>,
     past: Vec<Entry>,
-}
-
-/// A child with a finished memory open.
-struct Reading<'a> {
-    child: Child,
-    seat: Seat<'a>,
-    memory: Key,
-    is_reused: bool,
-}
-
-impl Reading<'_> {
-    /// A child that served an earlier question may have died since, which is no fault of this one.
-    fn was_stale<T>(&self, outcome: &Result<T, Failure>) -> bool {
-        let failed = outcome.as_ref().is_err_and(|it| it.reason == Reason::SystemFailed);
-        self.is_reused && failed && self.child.spent.calls == 0
-    }
 }
 
 impl<'a> Host<'a> {
@@ -238,30 +215,36 @@ impl<'a> Host<'a> {
         opened
     }
 
-    async fn read(&self, snapshot: Key, read_options: &Options) -> Result<Reading<'a>, Failure> {
+    /// Puts one question to a child that has a finished memory open.
+    async fn ask<T, F: Future<Output = (Result<T, Failure>, Child)>>(
+        &self,
+        snapshot: Key,
+        read_options: &Options,
+        question: impl Fn(Child) -> F,
+    ) -> Result<T, Failure> {
         let chat = self.meter.chat.map(|(_, to)| &to.model.name.id);
         let memory = Key::of("opened", &(snapshot, self.system, read_options, chat));
-        let (seat, idle) = self.seat(Some(memory)).await?;
-        let is_reused = idle.is_some();
-        let child = if let Some(child) = idle {
-            child
-        } else {
-            let options = self.system.write_options.clone().into_iter().chain(read_options.clone());
-            self.open(Some(self.job.worker.link.blob(snapshot).await?), options.collect(), 0)
-                .await?
-        };
-        Ok(Reading { child, seat, memory, is_reused })
-    }
-
-    async fn finish<T>(
-        &self,
-        mut reading: Reading<'a>,
-        outcome: Result<T, Failure>,
-    ) -> Result<T, Failure> {
-        let (value, _) = self.settle(&mut reading.child, READ, outcome).await?;
-        if !self.bridge.can(Ability::ReadsWrite) {
-            reading.seat.leave(reading.child, reading.memory);
+        // One that is changed by reading has to be opened anew for each question.
+        let memory = (!self.bridge.can(Ability::ReadsWrite)).then_some(memory);
+        loop {
+            let (seat, idle) = self.seat(memory).await?;
+            let is_reused = idle.is_some();
+            let child = if let Some(child) = idle {
+                child
+            } else {
+                let options =
+                    self.system.write_options.clone().into_iter().chain(read_options.clone());
+                self.open(Some(self.job.worker.link.blob(snapshot).await?), options.collect(), 0)
+                    .await?
+            };
+            let (outcome, mut child) = question(child).await;
+            // A child that served an earlier question may have died since, which is no fault of this one.
+            let failed = outcome.as_ref().is_err_and(|it| it.reason == Reason::SystemFailed);
+            if !(is_reused && failed && child.spent.calls == 0) {
+                let (value, _) = self.settle(&mut child, READ, outcome).await?;
+                seat.leave(child);
+                return Ok(value);
+            }
         }
-        Ok(value)
     }
 }
