@@ -122,7 +122,9 @@ impl Account {
     /// Whether calls are being held to a rate.
     pub(crate) fn is_paced(&self, now: Instant) -> bool {
         let buckets = self.models.values().flat_map(|model| &model.buckets);
-        buckets.filter_map(|bucket| self.even_at.get(bucket)).any(|turn| *turn > now + self.lead(false, now) / 2)
+        buckets
+            .filter_map(|bucket| self.even_at.get(bucket))
+            .any(|turn| *turn > now + self.lead(false, now) / 2)
     }
 
     pub(crate) fn in_flight(&self) -> usize {

@@ -51,7 +51,10 @@ impl State {
     pub(crate) fn apply(&mut self, applicant: Applicant) -> Result<()> {
         let found = self.leases.get(applicant.lease).and_then(|lease| {
             let run = self.runs.get(&lease.revision)?;
-            Some((run.plan().provider(&applicant.intent.model)?.account(), run.is_long_chain(lease.job)))
+            Some((
+                run.plan().provider(&applicant.intent.model)?.account(),
+                run.is_long_chain(lease.job),
+            ))
         });
         let Some((account, is_long_chain)) = found else {
             self.answer(applicant, Err(lease_ended()));
@@ -63,7 +66,8 @@ impl State {
         }
         let passes = is_long_chain && self.account(&account).lets_pass(Instant::now());
         let line = self.calls.lines.entry(account).or_default();
-        let place = if passes { line.iter().take_while(|(_, passed)| *passed).count() } else { line.len() };
+        let place =
+            if passes { line.iter().take_while(|(_, passed)| *passed).count() } else { line.len() };
         line.insert(place, (applicant, passes));
         Ok(())
     }
@@ -177,13 +181,17 @@ impl State {
         let intent = &applicant.intent;
         let holder = self.holder(applicant.lease);
         // A worker that is stopping has given up its waiting calls.
-        if applicant.reply.is_closed() || holder.is_none_or(|(who, _)| self.workers.is_draining(who)) {
+        if applicant.reply.is_closed()
+            || holder.is_none_or(|(who, _)| self.workers.is_draining(who))
+        {
             return Ok(Some(Err(lease_ended())));
         }
         let refusal = holder.and_then(|(who, lane)| self.health.get(lane)?.refusal(who));
         let refusal = refusal.cloned();
         let waits = self.calls.prefixes.must_wait(intent);
-        if refusal.is_none() && (waits || !self.account(account).admits(&intent.model.id, passes, now)) {
+        if refusal.is_none()
+            && (waits || !self.account(account).admits(&intent.model.id, passes, now))
+        {
             return Ok(None);
         }
         if let Some(admission) = self.admitted_before(account, applicant)? {

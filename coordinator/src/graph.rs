@@ -252,7 +252,16 @@ impl Graph {
             None
         };
         let (stage, parent) = (task.stage(), parent.unwrap_or(index));
-        self.nodes.push(Node { key, stage, cell, lane, judge, parent, last_child: None, elder_sibling });
+        self.nodes.push(Node {
+            key,
+            stage,
+            cell,
+            lane,
+            judge,
+            parent,
+            last_child: None,
+            elder_sibling,
+        });
         self.by_key.insert_unique(spread(key), index, |index| spread(self.nodes[*index].key));
         key
     }

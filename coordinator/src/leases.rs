@@ -188,6 +188,7 @@ impl State {
             Ending::Output(output, own_time) => {
                 let shortfall = output.shortfalls().next().cloned();
                 if shortfall.is_none() {
+                    self.workers.credit(&lease.worker);
                     self.keep(ticket, &output, own_time)?;
                 }
                 shortfall.map(|failure| (failure, Some(output)))

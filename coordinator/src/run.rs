@@ -211,7 +211,11 @@ impl Run {
             }
             line.pop();
             if is_ready {
-                return Some((key, stage, self.traces.traceparent(&self.tasks, &self.graph, index)));
+                return Some((
+                    key,
+                    stage,
+                    self.traces.traceparent(&self.tasks, &self.graph, index),
+                ));
             }
         }
     }

@@ -71,6 +71,7 @@ impl State {
             version: worker.version.clone(),
             jobs: jobs.get(name.as_str()).map_or(0, |jobs| *jobs as u64),
             draining: worker.draining,
+            done: worker.done,
         });
         let latest = Board {
             progress: self.progress.iter().map(|(id, live)| (*id, live.subscribe())).collect(),

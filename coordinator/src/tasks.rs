@@ -190,7 +190,8 @@ impl Tasks {
                     after,
                     benchmark: benchmark.name.clone(),
                     question: question.query.text.clone(),
-                    rubric: serde_json::from_str(&question.rubric_json).expect("it was written from a value"),
+                    rubric: serde_json::from_str(&question.rubric_json)
+                        .expect("it was written from a value"),
                     judge: remote.as_ref().map(|remote| asked(remote, template, standard)),
                     repeat: repeat(Stage::Judge),
                     saved: self.saved(cell).filter(|_| name == SAVED_JUDGE),

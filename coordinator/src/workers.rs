@@ -15,6 +15,7 @@ pub(crate) struct Workers(BTreeMap<String, Worker>);
 pub(crate) struct Worker {
     pub(crate) version: String,
     pub(crate) draining: bool,
+    pub(crate) done: u64,
     /// For each lane that it knows of: nothing if it serves it, or else why it cannot.
     lanes: HashMap<String, String>,
     heard_at: Instant,
@@ -31,7 +32,14 @@ impl Workers {
         if !self.0.contains_key(&name) {
             tracing::info!("worker {name} has joined");
         }
-        self.0.insert(name, Worker { version, draining, lanes, heard_at: Instant::now() });
+        let done = self.0.get(&name).map_or(0, |known| known.done);
+        self.0.insert(name, Worker { version, draining, done, lanes, heard_at: Instant::now() });
+    }
+
+    pub(crate) fn credit(&mut self, name: &str) {
+        if let Some(worker) = self.0.get_mut(name) {
+            worker.done += 1;
+        }
     }
 
     pub(crate) fn forget_the_silent(&mut self, now: Instant) {

@@ -50,7 +50,9 @@ impl Pipeline {
             while let Some(first) = asked.recv().await {
                 let mut waiting = HashMap::new();
                 let ended = carry(client.clone(), first, &mut asked, &mut waiting).await;
-                waiting.into_values().for_each(|waiter| _ = waiter.send(Err(ended.clone())));
+                for waiter in waiting.into_values() {
+                    let _ = waiter.send(Err(ended.clone()));
+                }
             }
         });
         Self(sender)

@@ -98,7 +98,9 @@ impl Lane {
                 )
             }
             (None, Some(account)) => (Way::to(worker, account)?, None),
-            (None, None) => (Way { places: Semaphore::new(LOCAL_TURNS), ..Way::nowhere(LOCAL_JOBS) }, None),
+            (None, None) => {
+                (Way { places: Semaphore::new(LOCAL_TURNS), ..Way::nowhere(LOCAL_JOBS) }, None)
+            }
         };
         let (worker, name) = (Arc::clone(worker), lane.name.clone());
         Ok(Arc::new(Self { worker, way, bridged, name, away: Mutex::default() }))

@@ -69,7 +69,7 @@ pub(crate) async fn command(flags: Flags) -> Result<Exit, Error> {
     let written = Written { site: systems::site(&source.folder)?, sweep, source, sample: None };
 
     let found = flags.place.find().await?;
-    run::check_keys(&draft, &written, &found)?;
+    run::check_keys(draft.providers(), &written, &found)?;
     let submission = import.adopt(run::load(draft, &flags.downloads).await?)?;
     let ending = Ending { detach: false, format: flags.format };
     run::submit(submission, &Wishes::new(Vec::new(), None), &written, found, ending).await

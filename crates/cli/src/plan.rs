@@ -20,7 +20,7 @@ pub(crate) async fn command(args: Plan) -> Result<Exit, Error> {
     let (wishes, found) = (run::wishes(&draft, &args.wishes)?, place.find().await?);
     if args.pilot {
         written.check_sources()?;
-        run::check_keys(&draft, &written, &found)?;
+        run::check_keys(draft.providers(), &written, &found)?;
     }
     written.missing().iter().for_each(|lack| say(format!("warning: {}", lack.inline())));
     let submission = run::load(draft, &downloads).await?;

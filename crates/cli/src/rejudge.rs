@@ -57,11 +57,7 @@ pub(crate) async fn command(args: Rejudge) -> Result<Exit, Error> {
         say(format!("warning: {warning}"));
     }
     let wishes = Wishes::new(Vec::new(), args.budget.run_budget);
-    if let Found::Store(_) = found {
-        for (name, provider) in &submission.plan().providers {
-            written.key(name, provider)?;
-        }
-    }
+    run::check_keys(&submission.plan().providers, &written, &found)?;
     run::submit(submission, &wishes, &written, found, ending).await
 }
 

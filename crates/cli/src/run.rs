@@ -1,10 +1,11 @@
 //! `memsweep run`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use memsweep_coordinator::Wishes;
 use memsweep_coordinator::prepare::{Draft, Submission};
+use memsweep_domain::model::Provider;
 use memsweep_domain::{BadInput, Format};
 use memsweep_store::Ledger;
 
@@ -47,7 +48,8 @@ pub(crate) async fn run(args: Run) -> Result<Exit, Error> {
     let (wishes, found) = (wishes(&draft, &args.wishes)?, place.find().await?);
     let ending = Ending { detach: args.detach, format: args.format }.check(&found)?;
     // A preset's cost is shown even to someone who has yet to get what it needs.
-    let ready = written.check_sources().and_then(|()| check_keys(&draft, &written, &found));
+    let ready =
+        written.check_sources().and_then(|()| check_keys(draft.providers(), &written, &found));
     if !is_preset {
         ready.clone()?;
     }
@@ -111,8 +113,12 @@ pub(crate) fn wishes(draft: &Draft, flags: &WishFlags) -> Result<Wishes, BadInpu
 }
 
 /// On a cluster the keys are the workers', and a lane that lacks one says so.
-pub(crate) fn check_keys(draft: &Draft, written: &Written, found: &Found) -> Result<(), BadInput> {
-    let mut providers = draft.providers().iter().filter(|_| matches!(found, Found::Store(_)));
+pub(crate) fn check_keys(
+    providers: &BTreeMap<String, Provider>,
+    written: &Written,
+    found: &Found,
+) -> Result<(), BadInput> {
+    let mut providers = providers.iter().filter(|_| matches!(found, Found::Store(_)));
     providers.try_for_each(|(name, provider)| written.key(name, provider).map(drop))
 }
 

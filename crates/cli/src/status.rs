@@ -72,10 +72,11 @@ fn of_cluster(status: &v1::StatusReply) -> impl Iterator<Item = String> {
     });
     let workers = status.workers.iter().map(|worker| {
         let state = if worker.draining { "draining" } else { "working" };
-        [worker.name.clone(), worker.version.clone(), worker.jobs.to_string(), state.to_owned()]
+        let [jobs, done] = [worker.jobs, worker.done].map(|n| n.to_string());
+        [worker.name.clone(), worker.version.clone(), jobs, done, state.to_owned()]
     });
     let lanes =
         table(["lane", "waiting", "ready", "running", "calls", "workers", "waits for"], lanes);
-    let workers = table(["worker", "version", "jobs", "state"], workers);
+    let workers = table(["worker", "version", "jobs", "done", "state"], workers);
     lanes.into_iter().chain([workers.unwrap_or("No worker is running.\n".into())])
 }

@@ -65,8 +65,13 @@ async fn laid_out(
     room: Option<usize>,
 ) -> Result<Arc<Context>, Failure> {
     let layout = task.layout.clone();
-    let make = with_hits(job, hits, move |hits| Context::new(hits, room, layout.as_ref()).map(Arc::new));
-    job.worker.caches.contexts.get(Key::of("context", &(hits, room, &task.layout)), Box::pin(make)).await
+    let make =
+        with_hits(job, hits, move |hits| Context::new(hits, room, layout.as_ref()).map(Arc::new));
+    job.worker
+        .caches
+        .contexts
+        .get(Key::of("context", &(hits, room, &task.layout)), Box::pin(make))
+        .await
 }
 
 /// Hits that came with the job are few, and not worth another thread.

@@ -92,6 +92,9 @@ fn too_deep(text: &str) -> Option<usize> {
     let bytes = text.as_bytes();
     let (mut offset, mut depth, mut in_string) = (0, 0_usize, false);
     while offset < bytes.len() {
+        if in_string {
+            offset += memchr::memchr2(b'"', b'\\', &bytes[offset..])?;
+        }
         match (bytes[offset], in_string) {
             (b'"', _) => in_string = !in_string,
             (b'\\', true) => offset += 1,

@@ -1,7 +1,9 @@
 //! Choosing histories by name: before any is read, where each has files of its own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use memsweep_domain::history::{History, Question, Session};
 use memsweep_domain::{BadInput, input};
@@ -36,6 +38,8 @@ pub(crate) struct Found {
 
 pub(crate) type Content = (Vec<Session>, Vec<Question>);
 
+/// Histories that are read at once. Reading is most of the time that a finished sweep takes to run again.
+const READ_AHEAD: usize = 3;
 /// The horizon of a benchmark that has no splits.
 const FULL: &str = "full";
 
@@ -99,16 +103,22 @@ impl Catalog {
         selection: &Selection,
         each: &mut dyn FnMut(History),
     ) -> Result<(), BadInput> {
-        for found in self.select(&Folder::open(root)?, selection)? {
-            let (sessions, questions) = (self.read)(&found)?;
-            each(History {
-                horizon: found.horizon.to_owned(),
-                name: found.name,
-                sessions,
-                questions,
-            });
-        }
-        Ok(())
+        let mut unread = self.select(&Folder::open(root)?, selection)?.into_iter();
+        thread::scope(|scope| {
+            let start = |found: Found| scope.spawn(|| self.read_one(found));
+            let mut reading: VecDeque<_> = unread.by_ref().take(READ_AHEAD).map(start).collect();
+            while let Some(next) = reading.pop_front() {
+                let history = next.join().unwrap_or_else(|panic| resume_unwind(panic))?;
+                reading.extend(unread.next().map(start));
+                each(history);
+            }
+            Ok(())
+        })
+    }
+
+    fn read_one(&self, found: Found) -> Result<History, BadInput> {
+        let (sessions, questions) = (self.read)(&found)?;
+        Ok(History { horizon: found.horizon.to_owned(), name: found.name, sessions, questions })
     }
 
     fn select(&self, root: &Folder, selection: &Selection) -> Result<Vec<Found>, BadInput> {

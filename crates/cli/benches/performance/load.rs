@@ -8,22 +8,17 @@ use memsweep_testkit::Simulator;
 
 use crate::harness::Cluster;
 use crate::project::{BM25, NOWHERE, Project, number};
-use crate::usage::{Usage, measure};
+use crate::usage::{Usage, ceiling, measure};
 use crate::workload::{self, BENCHMARK, Size};
 
 const HISTORY: Size = Size { sessions: 1, tokens: 900, questions: 200 };
 
-/// A sweep of one call a question.
-fn answering(sim: &Simulator, limits: &str, histories: usize) -> Project {
-    let rest = format!("{limits}\n{BENCHMARK}\njudges = 'builtin/rules'\n{BM25}");
-    let project = Project::with_sweep(&sim.url, &rest);
-    workload::write(&project, &vec![HISTORY; histories]);
-    project
-}
-
+/// Each call has a search before it, and a verdict by rule after it.
 pub(crate) fn in_flight() {
     let sim = Simulator::start("--latency-ms 1000").expect("the simulator");
-    let project = answering(&sim, "concurrency = 2000", 300);
+    let rest = format!("concurrency = 2000\n{BENCHMARK}\njudges = 'builtin/rules'\n{BM25}");
+    let project = Project::with_sweep(&sim.url, &rest);
+    workload::write(&project, &[HISTORY; 300]);
     Cluster::with_workers(project, 1).expect("Redis").run("run s.toml").exits(0);
     let books = sim.books();
     let busy = number(&books["calls"]) / number(&books["busy_seconds"]);
@@ -116,27 +111,32 @@ fn polling_status<T>(cluster: &Cluster, work: impl FnOnce() -> T) -> (T, Duratio
     })
 }
 
+/// Every job is one call, so that the workers' shares can be compared.
 pub(crate) fn many_workers() {
     const RPM: f64 = 24_000.0;
     let sim = Simulator::start(&format!("--rpm {RPM} --latency-ms 300")).expect("the simulator");
-    let project = answering(&sim, &format!("rpm = {RPM}\nconcurrency = 400"), 100);
+    let limits = format!("rpm = {RPM}\nconcurrency = 400");
+    let rest = format!(
+        "{limits}\n{BENCHMARK}\njudges = 'p/judge-yes'\n[[systems]]\nname = 'full-context'"
+    );
+    let project = Project::with_sweep(&sim.url, &rest);
+    workload::write(&project, &[HISTORY; 60]);
     let mut cluster = Cluster::with_workers(project, 0).expect("Redis");
     (0..200).for_each(|_| cluster.add_worker("--concurrency 2"));
     cluster.until("the workers", |status| status["workers"][199].is_object());
     cluster.run("run s.toml").exits(0);
 
-    let (books, (coordinator, _, workers)) = (sim.books(), Usage::of_cluster(&cluster));
+    let books = sim.books();
     let (calls, refused) = (number(&books["calls"]), number(&books["refused"]));
     println!(
         "  200 workers: {:.1}% refused, busy for {:.3} times the least",
         100.0 * refused / (calls + refused),
         number(&books["busy_seconds"]) / (60.0 * calls / RPM),
     );
-    let shares = || workers.iter().map(|worker| worker.cpu);
-    let (least, most) = (shares().fold(f64::MAX, f64::min), shares().fold(0.0, f64::max));
-    println!("  each used {least:.2} to {most:.2} s of CPU");
-    println!(
-        "  the coordinator used {coordinator}: {:.0} calls a second of CPU",
-        calls / coordinator.cpu
-    );
+    let status = cluster.run("status --json").exits(0).json();
+    let done = || status["workers"].as_array().unwrap().iter().map(|it| number(&it["done"]));
+    let (least, most) = (done().fold(f64::MAX, f64::min), done().fold(0.0, f64::max));
+    let jains_index = done().sum::<f64>().powi(2) / 200.0 / done().map(|n| n * n).sum::<f64>();
+    println!("  each did {least} to {most} jobs; Jain's index of fairness is {jains_index:.3}");
+    println!("  {}", ceiling(&cluster, calls));
 }

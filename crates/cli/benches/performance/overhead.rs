@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::harness::Cluster;
 use crate::project::{Project, number};
-use crate::usage::{Usage, cpu_of, measure};
+use crate::usage::{Usage, ceiling, cpu_of, measure};
 use crate::workload::{self, BENCHMARK, Size, text};
 
 const INSPECT: [&str; 2] = ["inspect-ai==0.3.298", "openai"];
@@ -68,6 +68,7 @@ fn cluster(sim: &Simulator) -> f64 {
     let cluster = Cluster::with_workers(project(sim), 4).expect("Redis");
     let (client, _) = measure(&cluster.project, &mut cluster.command("run s.toml"));
     let (coordinator, redis, workers) = Usage::of_cluster(&cluster);
+    println!("  ({})", ceiling(&cluster, number(&sim.books()["calls"])));
     [client, coordinator, redis].iter().chain(&workers).map(|usage| usage.cpu).sum()
 }
 

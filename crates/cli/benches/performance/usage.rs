@@ -23,11 +23,10 @@ pub(crate) struct Usage {
 
 impl Usage {
     pub(crate) fn of(process: u32) -> Self {
-        let ticks = stat(process)[11..13].iter().map(|it| it.parse::<f64>().unwrap()).sum::<f64>();
         let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap();
         let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
         let kilobytes = peak.map_or(0.0, |it| it.trim().parse().unwrap());
-        Self { cpu: ticks / TICKS_A_SECOND, megabytes: kilobytes * 1024.0 / 1e6 }
+        Self { cpu: cpu(process), megabytes: kilobytes * 1024.0 / 1e6 }
     }
 
     /// Of the coordinator, of Redis, and of each worker.
@@ -67,8 +66,26 @@ pub(crate) fn cpu_of(work: impl FnOnce()) -> f64 {
     Usage::of(std::process::id()).cpu - before
 }
 
+/// The calls a second at which the coordinator would fill one core, and at which its busiest thread,
+/// the ledger's writer, would. More cores raise only the first.
+pub(crate) fn ceiling(cluster: &Cluster, calls: f64) -> String {
+    let process = cluster.coordinator.as_ref().unwrap().0.id();
+    let threads = fs::read_dir(format!("/proc/{process}/task")).unwrap();
+    let threads = threads.map(|it| format!("{process}/task/{}", it.unwrap().file_name().display()));
+    let (all, writer) = (cpu(process), threads.map(cpu).fold(0.0, f64::max));
+    format!(
+        "the coordinator served {:.0} calls a second of CPU, and its writer {:.0}",
+        calls / all,
+        calls / writer
+    )
+}
+
+fn cpu(task: impl fmt::Display) -> f64 {
+    stat(task)[11..13].iter().map(|it| it.parse::<f64>().unwrap()).sum::<f64>() / TICKS_A_SECOND
+}
+
 /// The fields after the program's name.
-fn stat(process: u32) -> Vec<String> {
-    let line = fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
+fn stat(task: impl fmt::Display) -> Vec<String> {
+    let line = fs::read_to_string(format!("/proc/{task}/stat")).unwrap();
     line.rsplit_once(')').unwrap().1.split_whitespace().map(str::to_owned).collect()
 }

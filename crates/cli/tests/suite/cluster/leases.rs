@@ -5,6 +5,7 @@ use std::time::Duration;
 use memsweep_domain::call::{Admission, Intent, Outcome, Receipt};
 use memsweep_domain::job::Output;
 use memsweep_domain::model::Limits;
+use memsweep_domain::service::Entry;
 use memsweep_domain::{Failure, Key};
 use memsweep_proto::v1::complete_request::Ending;
 use memsweep_proto::{Client, Pipeline, to_json, v1};
@@ -47,8 +48,7 @@ async fn claim(cluster: &Cluster) -> u64 {
             let worker = Some(v1::Worker::new("test".into()));
             let request =
                 v1::ClaimRequest { worker, revision_id: ticket.revision, job: ticket.job.0.into() };
-            if let Some(job) = pipeline(cluster).claim(request).await.unwrap().job
-            {
+            if let Some(job) = pipeline(cluster).claim(request).await.unwrap().job {
                 return job.lease;
             }
         }
@@ -152,4 +152,17 @@ async fn a_stall_of_the_coordinators_own_lapses_no_lease() {
     coordinator.signal("CONT");
     cluster.until("it to wake", |_| true);
     assert!(open(&cluster, lease).await.is_ok());
+}
+
+#[tokio::test]
+async fn a_request_that_is_refused_fails_no_other_on_its_stream() {
+    let Some(cluster) = with_one_job("1h") else { return };
+    let (lease, pipeline) = (claim(&cluster).await, pipeline(&cluster));
+    let worker = Some(v1::Worker::new("test".into()));
+    let garbled = pipeline.claim(v1::ClaimRequest { worker, revision_id: 1, job: vec![7] });
+    let entry_json = to_json(&Entry::Started);
+    let sound = pipeline.journal(v1::JournalRequest { lease, number: 0, entry_json });
+    let (garbled, sound) = tokio::join!(biased; garbled, sound);
+    assert_eq!(garbled.unwrap_err().message(), "a key is 32 bytes");
+    assert!(sound.unwrap().accepted);
 }

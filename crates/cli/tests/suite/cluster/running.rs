@@ -138,6 +138,35 @@ fn a_small_sweep_does_not_wait_for_a_large_one() {
 }
 
 #[test]
+fn the_longest_history_is_written_first_and_each_is_searched_before_all_are_written() {
+    let server = stand_in::start();
+    let rag = "[[systems]]\nname = 'naive-rag'\noptions.model = 'p/embedder'";
+    let rest = format!(
+        "concurrency = 1\n[[benchmarks]]\nname = 'custom'\npath = 'data'\njudges = 'builtin/rules'\n{rag}"
+    );
+    let project = Project::with_sweep(&server.url, &rest);
+    let session = |(n, text): (u32, &str)| json!({"history": format!("h{n:02}"), "messages": [{"role": "user", "content": format!("{text} {n}")}]});
+    let sessions = (0..20).map(|n| (n, "said")).chain([(19, "the longest")]).map(session);
+    let question =
+        |n| json!({"history": format!("h{n:02}"), "question": format!("asked {n}"), "answer": "a"});
+    project.write(
+        "data/sessions.jsonl",
+        sessions.map(|line| format!("{line}\n")).collect::<Vec<_>>().concat(),
+    );
+    project.write(
+        "data/questions.jsonl",
+        (0..20).map(|n| format!("{}\n", question(n))).collect::<Vec<_>>().concat(),
+    );
+    let Some(cluster) = Cluster::with_workers(project, 1) else { return };
+    cluster.run("run s.toml --stages search").exits(0);
+
+    let sent: Vec<_> = server.requests().iter().map(|it| it.json["input"].to_string()).collect();
+    assert!(sent[0].contains("the longest"), "{sent:?}");
+    let first_search = sent.iter().position(|input| input.contains("asked"));
+    assert!(first_search.is_some_and(|at| at < 10), "{sent:?}");
+}
+
+#[test]
 fn a_sweep_outlives_its_client_and_can_be_cancelled_and_retried() {
     let mended = Arc::new(AtomicBool::new(false));
     let is_mended = Arc::clone(&mended);
@@ -161,6 +190,7 @@ fn a_sweep_outlives_its_client_and_can_be_cancelled_and_retried() {
 
     cluster.add_worker("--name only");
     cluster.run("retry s").exits(3);
+    cluster.until("the last result", |status| status["workers"][0]["done"] == 51);
     insta::assert_snapshot!("status", cluster.run("status").exits(0).stdout);
     mended.store(true, Ordering::SeqCst);
     cluster.run("retry s").exits(0);
