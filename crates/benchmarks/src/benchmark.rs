@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::harness::Harness;
 use crate::load::Layout;
-use crate::{Metric, Selection, Share};
+use crate::{Metric, References, Selection, Share};
 
 /// A dataset, with its way of judging and scoring answers. It calls no model itself.
 pub trait Benchmark: Sync {
@@ -40,6 +40,11 @@ pub trait Benchmark: Sync {
 
     /// Each check as a question for a person, who is to say yes where a judge should.
     fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure>;
+
+    /// The answers that a rubric spells out, which its question must not give away.
+    fn references(&self, _rubric: &Value) -> Result<References, Failure> {
+        Ok(References::default())
+    }
 
     /// Whether a judge said yes, or `None` if its reply holds no clear verdict.
     fn read_verdict(&self, reply: &str) -> Option<bool>;

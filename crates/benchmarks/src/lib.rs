@@ -7,6 +7,8 @@
 //! - [`Benchmark::checks`] and [`judge_prompt`] ask the judges, and [`decide`] counts their votes.
 //! - [`Benchmark::score`] gives the question's [`Share`]s, which each [`Metric`] pools.
 //!
+//! Apart from any sweep, [`validate`] looks for faults in a data set.
+//!
 //! A new benchmark is a folder here, one under `prompts/`, and an entry in [`all`].
 
 mod atlas;
@@ -25,18 +27,22 @@ mod sample;
 mod subtlememory;
 mod template;
 mod text;
+mod validate;
 
 use memsweep_domain::{BadInput, input};
 
 pub use benchmark::{About, Benchmark, Check, OverHorizons, Reporting};
 pub use context::lay_out;
+pub use load::records::each as read_records;
 pub use load::{Names, Selection};
 pub use metric::{Metric, Share, decide};
-pub use reply::clean_answer;
+pub use reply::{clean_answer, leading_verdict};
 pub use sample::sample;
 pub use template::{
     answer_prompt, check_answer_template, check_judge_template, judge_prompt, shared_by_questions,
 };
+pub use text::mentions;
+pub use validate::{Fault, References, Validation, recognize, validate};
 
 /// Every benchmark.
 pub fn all() -> &'static [&'static dyn Benchmark] {

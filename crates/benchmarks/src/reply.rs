@@ -49,8 +49,8 @@ fn without_role(text: &str) -> &str {
     ["assistant", "user", "system", "developer"].into_iter().find_map(after).unwrap_or(text)
 }
 
-/// Reads YES or NO alone on the first line, or an [`answer_object`].
-pub(crate) fn leading_verdict(reply: &str) -> Option<bool> {
+/// Reads YES or NO alone on the first line, or `{"answer": "yes"}`.
+pub fn leading_verdict(reply: &str) -> Option<bool> {
     let reply = without_thoughts(reply);
     answer_object(reply).or_else(|| {
         // An explanation may follow, but not the opposite verdict.

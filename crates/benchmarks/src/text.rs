@@ -16,6 +16,12 @@ pub(crate) fn words(text: &str) -> String {
     format!(" {} ", words.collect::<Vec<_>>().join(" ").to_lowercase())
 }
 
+/// Whether a text holds a phrase's words in a row, whatever the letter case and punctuation.
+pub fn mentions(text: &str, phrase: &str) -> bool {
+    let phrase = words(phrase);
+    !phrase.trim().is_empty() && words(text).contains(&phrase)
+}
+
 /// The F1 of two texts' tokens, counted with their repeats, as LoCoMo's reference takes it.
 ///
 /// "The red cars" and "a car" have 2 tokens and 1, and share 1: 2 × 1 / 3.

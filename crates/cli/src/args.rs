@@ -94,6 +94,13 @@ pub(crate) enum Command {
     Seed(bundle::Seed),
     /// Put a sweep's answers to other judges, and pay for that alone. Exits as `run` does
     Rejudge(Box<rejudge::Rejudge>),
+    /// Make fresh data in a benchmark's own layout, from a seed
+    ///
+    /// Exits with 3 if a model's failure, the budget or Ctrl-C stopped it. The same command then resumes.
+    #[command(subcommand)]
+    Generate(Box<crate::generate::Generate>),
+    /// Check a data set, generated or downloaded. Exits with 1 if it has faults
+    Validate(crate::validate::Validate),
     /// List the memory systems and what each can do
     #[command(args_conflicts_with_subcommands = true)]
     Systems {

@@ -10,6 +10,7 @@ mod embedded;
 mod estimate;
 mod export;
 mod fetch;
+mod generate;
 mod import;
 mod init;
 mod outcome;
@@ -31,6 +32,7 @@ mod status;
 mod sweep;
 mod systems;
 mod telemetry;
+mod validate;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -52,6 +54,7 @@ fn start() -> Result<Exit, Error> {
     let mut command = args::parse();
     let file = match &mut command {
         Command::Rejudge(args) => args.providers.as_deref(),
+        Command::Generate(args) => args.providers(),
         command => command.subject().and_then(|subject| subject.file.as_deref()),
     };
     if let Some(folder) = file.and_then(Path::parent)
@@ -88,6 +91,8 @@ async fn dispatch(command: Command) -> Result<Exit, Error> {
         Command::Verify(args) => return bundle::verify(&args),
         Command::Seed(args) => return bundle::seed(args).await,
         Command::Rejudge(args) => return rejudge::command(*args).await,
+        Command::Generate(args) => return generate::command(*args).await,
+        Command::Validate(args) => return validate::command(args).await,
         Command::Retry { target, detach, budget } => {
             return remote::retry(target, detach, budget.run_budget).await;
         }

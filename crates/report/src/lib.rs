@@ -46,6 +46,7 @@ use serde::Serialize;
 pub use answers::read_answers;
 pub use compare::Against;
 pub use labels::{Labels, read_labels};
+pub use sheet::sheet_of_text;
 pub use show::Wanted;
 
 use breakdown::{Breakdown, Row};

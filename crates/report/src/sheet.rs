@@ -29,6 +29,14 @@ pub(crate) fn for_people<const N: usize>(
     format!("\u{feff}{}", write(header, rows))
 }
 
+/// A sheet for people in which every cell stays text.
+pub fn sheet_of_text<const N: usize>(
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    for_people(header, rows.map(|row| row.map(|cell| text(&cell))))
+}
+
 /// A spreadsheet would run a cell that starts like a formula.
 pub(crate) fn text(cell: &str) -> String {
     let cell = printable(cell);

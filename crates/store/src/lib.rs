@@ -10,6 +10,7 @@ mod jobs;
 mod ledger;
 mod measures;
 mod memories;
+mod payers;
 mod revisions;
 mod seeds;
 mod spending;

@@ -3,6 +3,7 @@
 mod memory;
 mod process;
 mod redis;
+mod scribe;
 mod server;
 mod simulator;
 
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 pub use memory::{Fate, MemoryService, Stored};
 pub use process::{Process, eventually, free_port};
 pub use redis::Redis;
+pub use scribe::scribe;
 pub use server::{Reply, Request, Server};
 pub use simulator::Simulator;
 

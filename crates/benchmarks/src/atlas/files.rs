@@ -14,6 +14,7 @@ pub(super) const CATALOG: Catalog = Catalog {
     example: "simple_test_set/benchmark_<world>.json",
     find,
     read,
+    audit: super::audit::audit,
 };
 
 #[derive(Deserialize)]
@@ -61,6 +62,9 @@ struct Gold {
     /// The rules would pass any answer against an empty one.
     #[serde(deserialize_with = "non_blank")]
     text: String,
+    /// Only generated worlds have these. `supporting_items` is free text, and points to no session.
+    #[serde(default)]
+    supporting_sessions: Vec<String>,
 }
 
 fn find(root: &Folder, horizon: &'static str) -> Result<Vec<Found>, BadInput> {
@@ -79,24 +83,29 @@ fn read(Found { path, .. }: &Found) -> Result<(Vec<Session>, Vec<Question>), Bad
         date: None,
         turns: chat.turns.into_iter().map(|line| line.speaker.says(line.text)).collect(),
     });
-    let placed = |(index, probe)| (json::place(path, format_args!("probes[{index}]")), probe);
-    let questions = probes.into_iter().map(Question::from).enumerate().map(placed).collect();
-    Timeline::new(path.display(), conversations)?.with_questions(path.display(), questions)
+    let timeline = Timeline::new(path.display(), conversations)?;
+    let placed = |(index, probe): (usize, Probe)| {
+        let place = json::place(path, format_args!("probes[{index}]"));
+        let question = probe.resolve(&timeline).map_err(|error| error.at(&place))?;
+        Ok((place, question))
+    };
+    let questions = probes.into_iter().enumerate().map(placed).collect::<Result<_, BadInput>>()?;
+    timeline.with_questions(path.display(), questions)
 }
 
-impl From<Probe> for Question {
-    fn from(Probe { id, pillar, subpillar, question, answer_type, gold_answer }: Probe) -> Self {
+impl Probe {
+    fn resolve(self, timeline: &Timeline) -> Result<Question, BadInput> {
+        let Self { id, pillar, subpillar, question, answer_type, gold_answer } = self;
         let subpillar = subpillar.unwrap_or_default().trim().to_lowercase();
         let finer = [("answer_type", &*json::word(answer_type)), ("subpillar", &subpillar)];
-        Self {
+        Ok(Question {
             id,
             query: Query { text: question, date: None },
             slices: load::slices(&pillar, &finer),
-            // `supporting_items` is free text, and points to no session.
-            evidence: Vec::new(),
+            evidence: timeline.locate_all(&gold_answer.supporting_sessions)?,
             outdated: Vec::new(),
             rubric: seal(&Rubric { gold: gold_answer.text, answer_type }),
             caveat: None,
-        }
+        })
     }
 }

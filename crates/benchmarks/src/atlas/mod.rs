@@ -1,5 +1,6 @@
 //! Atlas: small worlds, each with probes that have one short gold answer.
 
+mod audit;
 mod files;
 mod results;
 mod rules;
@@ -13,7 +14,7 @@ use serde_json::{Value, json};
 use crate::benchmark::{greedy, seal, unseal};
 use crate::harness::Harness;
 use crate::load::Layout;
-use crate::{About, Benchmark, Check, Reporting, Share, metric, reply};
+use crate::{About, Benchmark, Check, References, Reporting, Share, metric, reply};
 
 pub(crate) struct Atlas;
 
@@ -27,7 +28,7 @@ static ABOUT: About = About {
     judge_decoding: greedy(1024),
     has_rules: true,
     metrics: &[metric::ACCURACY],
-    retrieval_metrics: &[metric::GOLD_IN_CONTEXT],
+    retrieval_metrics: &[metric::GOLD_IN_CONTEXT, metric::EVIDENCE_RECALL],
     reporting: Reporting::USUAL,
     layout: Layout::Folders(files::CATALOG),
     example_rubric: || seal(&Rubric { gold: "Oslo".into(), answer_type: AnswerType::ShortAnswer }),
@@ -47,6 +48,13 @@ enum AnswerType {
     Boolean,
     Verbatim,
     Generation,
+}
+
+impl AnswerType {
+    /// "Unknown" and "No" are conclusions, which no context need spell out.
+    fn is_quotable(self) -> bool {
+        !matches!(self, Self::Abstain | Self::Boolean)
+    }
 }
 
 impl Benchmark for Atlas {
@@ -74,6 +82,11 @@ impl Benchmark for Atlas {
         }])
     }
 
+    fn references(&self, rubric: &Value) -> Result<References, Failure> {
+        let Rubric { gold, answer_type } = unseal(rubric)?;
+        Ok(References::gold(answer_type.is_quotable().then_some(gold)))
+    }
+
     fn read_verdict(&self, reply: &str) -> Option<bool> {
         reply::leading_verdict(reply)
     }
@@ -92,8 +105,7 @@ impl Benchmark for Atlas {
         hits: &[Hit],
     ) -> Result<Vec<Option<Share>>, Failure> {
         let Rubric { gold, answer_type } = unseal(&question.rubric)?;
-        // "Unknown" and "No" are conclusions, which no context need spell out.
-        let quotable = !matches!(answer_type, AnswerType::Abstain | AnswerType::Boolean);
-        Ok(vec![quotable.then(|| metric::quoted(&[gold], hits)).flatten()])
+        let quoted = answer_type.is_quotable().then(|| metric::quoted(&[gold], hits)).flatten();
+        Ok(vec![quoted, metric::recall(&question.evidence, hits)])
     }
 }

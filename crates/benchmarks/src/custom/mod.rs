@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::benchmark::{greedy, ruling, seal, unseal};
 use crate::load::Layout;
 use crate::text::{abstains, token_f1, words};
-use crate::{About, Benchmark, Check, Reporting, Share, metric, reply};
+use crate::{About, Benchmark, Check, References, Reporting, Share, metric, reply};
 
 pub(crate) struct Custom;
 
@@ -64,6 +64,10 @@ impl Benchmark for Custom {
             Some(gold) => format!("Does the answer give all of this one? {gold}"),
             None => "Does the answer say that it does not know?".to_owned(),
         }])
+    }
+
+    fn references(&self, rubric: &Value) -> Result<References, Failure> {
+        gold(rubric).map(References::gold)
     }
 
     fn read_verdict(&self, reply: &str) -> Option<bool> {

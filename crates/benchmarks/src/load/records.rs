@@ -18,7 +18,7 @@ const CHUNK_BYTES: u64 = 1 << 16;
 
 /// Calls `take` for each record, with the place where it starts. An error of its own that names no
 /// place gets that one. A file with no record is refused.
-pub(crate) fn each<T: DeserializeOwned>(
+pub fn each<T: DeserializeOwned>(
     file: &Path,
     mut take: impl FnMut(&str, T) -> Result<(), BadInput>,
 ) -> Result<(), BadInput> {

@@ -10,6 +10,7 @@ use memsweep_domain::{BadInput, input};
 
 use super::Folder;
 use super::folder::rivals;
+use crate::Fault;
 
 /// Which histories to load. The default is all of them.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -94,6 +95,8 @@ pub(crate) struct Catalog {
     /// Lists the histories of one horizon under the root.
     pub(crate) find: fn(&Folder, &'static str) -> Result<Vec<Found>, BadInput>,
     pub(crate) read: fn(&Found) -> Result<Content, BadInput>,
+    /// Looks for faults in what the files of a readable history hold besides its content.
+    pub(crate) audit: fn(&Found) -> Result<Vec<Fault>, BadInput>,
 }
 
 impl Catalog {
@@ -121,7 +124,11 @@ impl Catalog {
         Ok(History { horizon: found.horizon.to_owned(), name: found.name, sessions, questions })
     }
 
-    fn select(&self, root: &Folder, selection: &Selection) -> Result<Vec<Found>, BadInput> {
+    pub(crate) fn select(
+        &self,
+        root: &Folder,
+        selection: &Selection,
+    ) -> Result<Vec<Found>, BadInput> {
         let named = selection.horizons.as_ref().map(|names| names.among("horizon", self.horizons));
         let named = named.transpose()?;
 

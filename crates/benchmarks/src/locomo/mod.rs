@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::benchmark::{greedy, ruling, seal, unseal};
 use crate::load::Layout;
 use crate::text::{abstains, token_f1};
-use crate::{About, Benchmark, Check, Metric, Reporting, Share, metric, reply};
+use crate::{About, Benchmark, Check, Metric, References, Reporting, Share, metric, reply};
 
 pub(crate) struct Locomo;
 
@@ -101,6 +101,10 @@ impl Benchmark for Locomo {
         } else {
             format!("Does the answer agree with this one? {gold}")
         }])
+    }
+
+    fn references(&self, rubric: &Value) -> Result<References, Failure> {
+        Ok(References::gold(Some(unseal::<Rubric>(rubric)?.gold)))
     }
 
     fn read_verdict(&self, reply: &str) -> Option<bool> {

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::benchmark::{greedy, seal, unseal};
 use crate::load::Layout;
-use crate::{About, Benchmark, Check, Metric, Reporting, Share, metric, reply};
+use crate::{About, Benchmark, Check, Metric, References, Reporting, Share, metric, reply};
 
 pub(crate) struct LongMemEval;
 
@@ -82,6 +82,10 @@ impl Benchmark for LongMemEval {
             _ => "Does the answer give all of this one?",
         };
         Ok(vec![format!("{asked} {gold}")])
+    }
+
+    fn references(&self, rubric: &Value) -> Result<References, Failure> {
+        Ok(References::gold(Some(unseal::<Rubric>(rubric)?.gold)))
     }
 
     fn read_verdict(&self, reply: &str) -> Option<bool> {

@@ -1,6 +1,6 @@
 //! Memora's files: a folder for each horizon and persona, with its questions and a file a session.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use memsweep_domain::BadInput;
 use memsweep_domain::history::{Query, Question, Session, When};
@@ -14,11 +14,15 @@ use crate::load::json::{self, any_case, non_blank};
 use crate::load::{Catalog, Conversation, Folder, Found, Role, Timeline};
 
 pub(super) const CATALOG: Catalog = Catalog {
-    horizons: &["weekly", "monthly", "quarterly"],
+    horizons: &HORIZONS,
     example: "weekly/<persona>/conversations/session_0001.json",
     find,
     read,
+    audit: super::audit::audit,
 };
+
+/// Only generated data has the last.
+pub(super) const HORIZONS: [&str; 4] = ["weekly", "monthly", "quarterly", "yearly"];
 
 const SESSIONS: &str = "conversations";
 const QUESTIONS: &str = "evaluation_questions";
@@ -115,13 +119,25 @@ fn find(root: &Folder, horizon: &'static str) -> Result<Vec<Found>, BadInput> {
     Ok(found)
 }
 
-fn read(found: &Found) -> Result<(Vec<Session>, Vec<Question>), BadInput> {
+/// A history's file of questions, and its folder of sessions.
+pub(super) fn parts(found: &Found) -> Result<(PathBuf, Folder), BadInput> {
     let folder = Folder::open(&found.path)?;
     let no_questions = || folder.lacks(&format!("{QUESTIONS}_{}.json", found.name));
-    let file = &folder.json_file(QUESTIONS)?.ok_or_else(no_questions)?.path;
+    let file = folder.json_file(QUESTIONS)?.ok_or_else(no_questions)?.path.clone();
+    Ok((file, folder.folder(SESSIONS)?.ok_or_else(|| folder.lacks(SESSIONS))?))
+}
+
+pub(super) fn session_files(folder: &Folder) -> impl Iterator<Item = &Path> {
+    let is_numbered = |stem: &str| {
+        stem.strip_prefix("session_").is_some_and(|rest| rest.starts_with(char::is_numeric))
+    };
+    folder.json_files(is_numbered, "conversation").map(|file| file.path.as_path())
+}
+
+fn read(found: &Found) -> Result<(Vec<Session>, Vec<Question>), BadInput> {
+    let (ref file, sessions) = parts(found)?;
     let Tasks { remembering, reasoning, recommending } =
         json::read::<QuestionFile>(file)?.questions;
-    let sessions = folder.folder(SESSIONS)?.ok_or_else(|| folder.lacks(SESSIONS))?;
     let (timeline, operations, gaps) = read_sessions(&sessions)?;
 
     let mut questions = Vec::new();
@@ -149,12 +165,9 @@ fn read(found: &Found) -> Result<(Vec<Session>, Vec<Question>), BadInput> {
 /// The sessions, and apart from them what each did to the persona's state: that is the answer key.
 /// Last comes the count of gaps in their numbers, which is no error: the published data has one.
 fn read_sessions(folder: &Folder) -> Result<(Timeline, Vec<Operation>, u64), BadInput> {
-    let is_numbered = |stem: &str| {
-        stem.strip_prefix("session_").is_some_and(|rest| rest.starts_with(char::is_numeric))
-    };
     let mut files: Vec<(&Path, SessionFile)> = Vec::new();
-    for file in folder.json_files(is_numbered, "conversation") {
-        files.push((&file.path, json::read(&file.path)?));
+    for file in session_files(folder) {
+        files.push((file, json::read(file)?));
     }
     // A day has some twenty sessions, so only their ids order them.
     files.sort_by_key(|(_, session)| session.session_id);

@@ -3,6 +3,7 @@
 //! There is no gold answer. Judges check an answer against criteria: that it holds what is still
 //! true (presence), and that it leaves out what no longer is (forgetting).
 
+mod audit;
 mod evidence;
 mod files;
 mod results;

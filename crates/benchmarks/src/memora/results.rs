@@ -9,6 +9,7 @@ use memsweep_domain::saved::{Passed, Row, Whose};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::files::HORIZONS;
 use super::{Criterion, Kind, Rubric};
 use crate::benchmark::unseal;
 use crate::decide;
@@ -17,7 +18,6 @@ use crate::load::json;
 
 pub(super) struct Results;
 
-const HORIZONS: [&str; 3] = ["weekly", "monthly", "quarterly"];
 const TASKS: [&str; 3] = ["Remembering", "Reasoning", "Recommending"];
 
 #[derive(Deserialize)]

@@ -12,11 +12,16 @@ use crate::benchmark::seal;
 use crate::load::json::{self, Message, any_case, non_blank};
 use crate::load::{self, Catalog, Conversation, Folder, Found, Timeline};
 
-pub(super) const CATALOG: Catalog =
-    Catalog { horizons: &["full"], example: "persona_0/history_sessions.json", find, read };
+pub(super) const CATALOG: Catalog = Catalog {
+    horizons: &["full"],
+    example: "persona_0/history_sessions.json",
+    find,
+    read,
+    audit: super::audit::audit,
+};
 
-const SESSIONS: &str = "history_sessions.json";
-const CASES: &str = "bench_instances.json";
+pub(super) const SESSIONS: &str = "history_sessions.json";
+pub(super) const CASES: &str = "bench_instances.json";
 
 /// What the reference calls a bundle that is the root itself.
 const ROOT: &str = "root";

@@ -3,6 +3,7 @@
 //! On a contradiction the right answer reports it, so no prompt here may let the newer fact win.
 
 mod artifacts;
+mod audit;
 mod files;
 mod prompts;
 mod results;
@@ -15,7 +16,7 @@ use serde_json::Value;
 use crate::benchmark::{greedy, ruling, seal, unseal};
 use crate::harness::Harness;
 use crate::load::Layout;
-use crate::{About, Benchmark, Check, Reporting, Share, metric, reply};
+use crate::{About, Benchmark, Check, References, Reporting, Share, metric, reply};
 
 pub(crate) struct SubtleMemory;
 
@@ -93,6 +94,11 @@ impl Benchmark for SubtleMemory {
             .iter()
             .flat_map(|(what, all)| all.iter().map(move |one| format!("\n{what}: {one}")));
         Ok(vec![format!("Is the answer correct?{}", lines.collect::<String>())])
+    }
+
+    fn references(&self, rubric: &Value) -> Result<References, Failure> {
+        let Rubric { correct_answers, incorrect_answers, .. } = unseal(rubric)?;
+        Ok(References { right: correct_answers, wrong: incorrect_answers })
     }
 
     fn read_verdict(&self, reply: &str) -> Option<bool> {

@@ -102,9 +102,9 @@ fn gold_is_in_context_only_as_whole_words() {
     let measure = |index, text| {
         ratios(&data.benchmark.measure_retrieval(&data.question(index), &[hit(text, &[])]).unwrap())
     };
-    assert_eq!(measure(0, "It is ann\n LEE's."), [Some(1.0)]);
-    assert_eq!(measure(0, "Joann Lee and Ann Leeds"), [Some(0.0)]);
-    assert_eq!(measure(1, "Unknown"), [None]);
+    assert_eq!(measure(0, "It is ann\n LEE's."), [Some(1.0), None]);
+    assert_eq!(measure(0, "Joann Lee and Ann Leeds"), [Some(0.0), None]);
+    assert_eq!(measure(1, "Unknown"), [None, None]);
 }
 
 proptest! {

@@ -1,0 +1,37 @@
+//! The faults that only a SubtleMemory bundle can have.
+
+use memsweep_domain::BadInput;
+use serde_json::Value;
+
+use super::files::{CASES, SESSIONS};
+use crate::Fault;
+use crate::load::{Folder, Found, json};
+use crate::validate::{items, repeated_ids, text};
+
+pub(super) fn audit(bundle: &Found) -> Result<Vec<Fault>, BadInput> {
+    let folder = Folder::open(&bundle.path)?;
+    let read =
+        |name| json::read::<Vec<Value>>(&folder.entry(name)?.ok_or(folder.lacks(name))?.path);
+    let (sessions, cases) = (read(SESSIONS)?, read(CASES)?);
+
+    let mut faults = repeated_ids(CASES, &cases, "instance_id");
+    for case in &cases {
+        let (id, named) = (text(&case["case_id"]), items(&case["session_ids"]));
+        let mut fault = |kind, how: String| faults.push(Fault::new(kind, id, how));
+        if named.is_empty() {
+            fault("unsupported", "it names no session".to_owned());
+        }
+        for session in sessions.iter().filter(|session| named.contains(&session["session_id"])) {
+            if ![id, ""].contains(&text(&session["case_id"])) {
+                fault("unsupported", format!("{} is another case's", session["session_id"]));
+            }
+        }
+        for asked in items(&case["qas"]) {
+            let wrong = items(&asked["incorrect_answers"]);
+            for answer in items(&asked["correct_answers"]).iter().filter(|it| wrong.contains(it)) {
+                fault("wrong_key", format!("{answer} is both correct and incorrect"));
+            }
+        }
+    }
+    Ok(faults)
+}

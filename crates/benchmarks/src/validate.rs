@@ -1,0 +1,203 @@
+//! Looking for faults in a data set, whoever made it.
+//!
+//! The loaders already refuse evidence that does not resolve and ids that repeat. Here such a
+//! refusal is one fault among others, and the rest of the histories are still read.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use itertools::Itertools;
+use memsweep_domain::BadInput;
+use memsweep_domain::history::{Question, Session};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::load::{Content, Folder, Layout};
+use crate::{Benchmark, Selection, mentions};
+
+/// What a data set holds, and what is wrong with it.
+#[derive(Debug, Default, Serialize)]
+pub struct Validation {
+    /// The benchmark whose layout it has.
+    pub benchmark: &'static str,
+    /// The histories that could be read.
+    pub histories: usize,
+    /// Their sessions.
+    pub sessions: usize,
+    /// Their questions.
+    pub questions: usize,
+    /// History by history.
+    pub faults: Vec<Fault>,
+}
+
+/// One thing that is wrong.
+#[derive(Debug, Serialize)]
+pub struct Fault {
+    /// A code, such as `stub_session`.
+    pub kind: &'static str,
+    /// As `horizon/name`.
+    pub history: String,
+    /// Which session or question, and how.
+    pub detail: String,
+}
+
+impl Fault {
+    /// Of the history at hand, whose name is filled in later.
+    pub(crate) fn new(kind: &'static str, subject: impl Display, how: impl Display) -> Self {
+        Self { kind, history: String::new(), detail: format!("{subject}: {how}") }
+    }
+
+    /// If `holder` declares a count under `key`, and it is not the true one.
+    pub(crate) fn miscount(subject: &str, holder: &Value, key: &str, truth: usize) -> Option<Self> {
+        let declared = holder.get(key).filter(|declared| **declared != truth)?;
+        let how = format!("`{key}` is {declared}, and there are {truth}");
+        Some(Self::new("wrong_count", subject, how))
+    }
+}
+
+/// The answers that a rubric spells out.
+#[derive(Debug, Clone, Default)]
+pub struct References {
+    /// Those that pass.
+    pub right: Vec<String>,
+    /// Those that are known to fail.
+    pub wrong: Vec<String>,
+}
+
+impl References {
+    pub(crate) fn gold(gold: Option<String>) -> Self {
+        Self { right: gold.into_iter().collect(), wrong: Vec::new() }
+    }
+
+    /// A right answer that the question spells out, unless it offers that as one of several.
+    pub fn leaked_by(&self, question: &str) -> Option<&String> {
+        let named = |answer: &&String| mentions(question, answer);
+        let is_a_choice = mentions(question, "or") || self.wrong.iter().any(|it| named(&it));
+        self.right.iter().find(named).filter(|_| !is_a_choice)
+    }
+}
+
+/// The benchmark whose layout a folder or a file has.
+pub fn recognize(root: &Path) -> Result<&'static dyn Benchmark, BadInput> {
+    if !root.is_file() {
+        Folder::open(root)?;
+    }
+    let everything = Selection::default();
+    let fits = |benchmark: &&dyn Benchmark| match &benchmark.about().layout {
+        Layout::Folders(catalog) => {
+            Folder::open(root).and_then(|root| catalog.select(&root, &everything)).is_ok()
+        }
+        Layout::Shared(read) => {
+            let mut has_one = false;
+            // The first history settles it, so reading stops there.
+            let _ = read(root, &mut |_, _, _| {
+                has_one = true;
+                Err(BadInput::new(""))
+            });
+            has_one
+        }
+    };
+    crate::all().iter().copied().find(fits).ok_or_else(|| {
+        let error = BadInput::new("found no benchmark's data here").at(root.display());
+        error.hint("name the benchmark with --benchmark, to be told what it lacks")
+    })
+}
+
+/// Reads every history. It fails only if there is none to try.
+pub fn validate(benchmark: &dyn Benchmark, root: &Path) -> Result<Validation, BadInput> {
+    let mut validation = Validation { benchmark: benchmark.about().name, ..Validation::default() };
+    match &benchmark.about().layout {
+        Layout::Folders(catalog) => {
+            for found in catalog.select(&Folder::open(root)?, &Selection::default())? {
+                let faults = (catalog.read)(&found).and_then(|content| {
+                    let mut faults = validation.inspect(benchmark, &content);
+                    faults.extend((catalog.audit)(&found)?);
+                    Ok(faults)
+                });
+                validation.add(&format!("{}/{}", found.horizon, found.name), faults);
+            }
+        }
+        Layout::Shared(_) => {
+            let read = benchmark.load(root, &Selection::default(), &mut |history| {
+                let faults = validation.inspect(benchmark, &(history.sessions, history.questions));
+                validation.add(&format!("{}/{}", history.horizon, history.name), Ok(faults));
+            });
+            match read {
+                Err(error) if validation.histories == 0 => return Err(error),
+                read => validation.add("the rest", read.map(|()| Vec::new())),
+            }
+        }
+    }
+    Ok(validation)
+}
+
+impl Validation {
+    fn add(&mut self, history: &str, faults: Result<Vec<Fault>, BadInput>) {
+        let unreadable = |error: BadInput| {
+            vec![Fault { kind: "unreadable", history: String::new(), detail: error.inline() }]
+        };
+        let faults = faults.unwrap_or_else(unreadable).into_iter();
+        self.faults.extend(faults.map(|fault| Fault { history: history.to_owned(), ..fault }));
+    }
+
+    /// Counts a history, and gives the faults that any benchmark's can have.
+    fn inspect(
+        &mut self,
+        benchmark: &dyn Benchmark,
+        (sessions, questions): &Content,
+    ) -> Vec<Fault> {
+        self.histories += 1;
+        self.sessions += sessions.len();
+        self.questions += questions.len();
+        let leaks = questions.iter().filter_map(|question| {
+            let references = benchmark.references(&question.rubric).ok()?;
+            let answer = references.leaked_by(&question.query.text)?;
+            Some(Fault::new("leak", &question.id, format!("the question says \"{answer}\"")))
+        });
+        sessions.iter().filter_map(stub).chain(leaks).chain(caveats(questions)).collect()
+    }
+}
+
+/// A session that says nothing, or mostly one thing over and over.
+fn stub(session: &Session) -> Option<Fault> {
+    let texts = session.turns.iter().map(|turn| turn.text.trim()).sorted().dedup_with_count();
+    let (times, text) = texts.max().unwrap_or_default();
+    let turns = session.turns.len();
+    let how = if text.is_empty() && times == turns {
+        "it has no text".to_owned()
+    } else if times > 2 && 2 * times > turns {
+        format!("{times} of its {turns} turns are \"{text}\"")
+    } else {
+        return None;
+    };
+    Some(Fault::new("stub_session", format!("session {} in order", session.id), how))
+}
+
+/// What the loader flags, and so every report too. A flag on all of a history counts once.
+fn caveats(questions: &[Question]) -> Vec<Fault> {
+    let flag = |subject: &str, question: &Question| {
+        Some(Fault::new("flagged", subject, question.caveat.as_ref()?))
+    };
+    match questions {
+        [first, _, ..] if questions.iter().all(|question| question.caveat == first.caveat) => {
+            flag("every question", first).into_iter().collect()
+        }
+        _ => questions.iter().filter_map(|question| flag(&question.id, question)).collect(),
+    }
+}
+
+/// The items of a JSON list, or none if it is something else.
+pub(crate) fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// A JSON string, or nothing if it is something else.
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// A fault for each id that comes again.
+pub(crate) fn repeated_ids(subject: &str, holders: &[Value], key: &str) -> Vec<Fault> {
+    let again = holders.iter().map(|it| text(&it[key])).filter(|id| !id.is_empty()).duplicates();
+    again.map(|id| Fault::new("repeated_id", subject, format!("`{key}` is {id} twice"))).collect()
+}

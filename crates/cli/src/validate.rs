@@ -1,0 +1,86 @@
+//! `memsweep validate`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use itertools::Itertools;
+use memsweep_benchmarks::{Validation, find, recognize, validate};
+use memsweep_domain::BadInput;
+use memsweep_domain::input::{excerpt, printable};
+use serde_json::json;
+
+use crate::args::Downloads;
+use crate::fetch;
+use crate::outcome::{Error, Exit};
+use crate::output::print;
+
+const FORMAT_VERSION: u32 = 1;
+/// Of each kind. `--json` has them all.
+const MOST_SHOWN: usize = 5;
+
+#[derive(Args)]
+pub(crate) struct Validate {
+    /// The data, in its benchmark's layout [default: that benchmark's pinned download]
+    #[arg(required_unless_present = "benchmark")]
+    path: Option<PathBuf>,
+    /// Whose data it is [default: told from the layout]
+    #[arg(long)]
+    benchmark: Option<String>,
+    /// As JSON, with every fault
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    downloads: Downloads,
+}
+
+pub(crate) async fn command(args: Validate) -> Result<Exit, Error> {
+    let named =
+        args.benchmark.as_deref().map(find).transpose().map_err(|error| error.at("--benchmark"))?;
+    let path = if let Some(path) = args.path {
+        path
+    } else {
+        let name = named.map(|benchmark| benchmark.about().name).unwrap_or_default();
+        let pinned = memsweep_data::datasets().iter().find(|dataset| dataset.name == name);
+        let no_download =
+            || BadInput::new(format!("`{name}` has no download")).hint("name its file or folder");
+        fetch::folder_of(pinned.ok_or_else(no_download)?, &args.downloads).await?
+    };
+    let validation = validate(named.map_or_else(|| recognize(&path), Ok)?, &path)?;
+    if args.json {
+        let mut json = json!(validation);
+        json["format_version"] = FORMAT_VERSION.into();
+        print(&format!("{json:#}\n"))?;
+    } else {
+        print(&printable(&describe(&validation)))?;
+    }
+    Ok(if validation.faults.is_empty() { Exit::Done } else { Exit::Failed })
+}
+
+fn describe(
+    Validation { benchmark, histories, sessions, questions, faults }: &Validation,
+) -> String {
+    let found = if faults.is_empty() {
+        "no faults".to_owned()
+    } else {
+        format!("faults: {}", faults.len())
+    };
+    let mut lines = vec![format!(
+        "{benchmark}: {histories} histories, {sessions} sessions, {questions} questions; {found}"
+    )];
+    for (kind, faults) in faults
+        .iter()
+        .into_group_map_by(|fault| fault.kind)
+        .into_iter()
+        .sorted_by_key(|(kind, _)| *kind)
+    {
+        lines.push(format!("\n{kind}: {}", faults.len()));
+        let shown = faults.iter().take(MOST_SHOWN);
+        lines.extend(shown.map(|fault| {
+            format!("  {}: {}", fault.history, excerpt(&fault.detail, 400).replace('\n', " "))
+        }));
+        if faults.len() > MOST_SHOWN {
+            lines.push(format!("  and {} more, which --json lists", faults.len() - MOST_SHOWN));
+        }
+    }
+    lines.join("\n") + "\n"
+}

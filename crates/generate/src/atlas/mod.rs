@@ -1,0 +1,216 @@
+//! Atlas: worlds of linked facts, in which later ones supersede earlier ones.
+//!
+//! A world is woven from [`Thread`]s, each a few facts in order and the probes that they allow. A
+//! probe has no written answer: it has a path through the facts, which `world` walks.
+
+mod world;
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use itertools::Itertools;
+use memsweep_domain::history::Turn;
+use memsweep_domain::{BadInput, input};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use self::world::{Fact, Probe, World};
+use crate::dice::Dice;
+use crate::folder::File;
+use crate::script::{Genre, Script};
+use crate::studio::Studio;
+use crate::tally::{Filter, NO_LEAK, Stage};
+use crate::voice::Voice;
+use crate::{Error, Recipe};
+
+const INTACT: Filter = Filter(Stage::Questions, "all of its sessions were kept");
+
+/// A made-up detail could answer a probe that is to have no answer.
+static GENRE: Genre = Genre {
+    exchanges: 5..=7,
+    rule: "Call people and things only what the points call them, and invent nothing more about \
+           them. About half of the chat is unrelated small talk, in which nobody is named.",
+    checks: &[(
+        Filter(Stage::Sessions, "graders find nothing added"),
+        "Leaving aside the points that follow, is the chat free of any fact about a named person, \
+         project, place or purchase in the user's life? The points: {points}",
+    )],
+    banned: &[],
+};
+
+/// A little story: facts in the order in which they are told, and what can then be asked.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Thread {
+    pillar: Pillar,
+    /// For each slot, the list that it is drawn from. No two slots of a world get the same value.
+    cast: BTreeMap<String, String>,
+    facts: Vec<FactTemplate>,
+    probes: Vec<ProbeTemplate>,
+}
+
+/// Subject, relation, value, and the line that says so.
+#[derive(Debug, Serialize, Deserialize)]
+struct FactTemplate(String, String, String, String);
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+struct ProbeTemplate {
+    subpillar: String,
+    question: String,
+    /// A subject, then the relations to follow from it.
+    path: Vec<String>,
+    /// If there are any, one becomes `{guess}`, and the answer is whether the path leads to it.
+    #[serde(default)]
+    guesses: Vec<String>,
+    #[serde(default)]
+    verbatim: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Pillar {
+    WorldModeling,
+    DeclarativeReasoning,
+    TemporalEpisodic,
+    PreferenceLearning,
+    KnowledgeBoundaries,
+    ProceduralKnowledge,
+}
+
+struct Size {
+    horizon: &'static str,
+    sessions: RangeInclusive<usize>,
+    threads: usize,
+    probes: usize,
+}
+
+static SIZES: [Size; 2] = [
+    Size { horizon: "simple", sessions: 10..=10, threads: 6, probes: 12 },
+    Size { horizon: "complex", sessions: 25..=36, threads: 18, probes: 24 },
+];
+
+/// One world, before it has dialogue.
+struct Draft {
+    size: &'static Size,
+    number: usize,
+    world: World,
+    scripts: Vec<Script>,
+    dice: Dice,
+}
+
+pub(crate) async fn make(
+    recipe: &Recipe,
+    horizons: &[String],
+    dice: &Dice,
+    studio: &Studio<'_>,
+) -> Result<Vec<File>, Error> {
+    let size = |given: &String| input::pick("horizon", given, &SIZES, |size| size.horizon);
+    let sizes: Vec<_> = horizons.iter().map(size).try_collect().map_err(|it| it.at("--horizon"))?;
+    let worlds =
+        sizes.into_iter().unique_by(|size| size.horizon).cartesian_product(0..recipe.histories);
+    let draft = |(size, index): (&'static Size, usize)| {
+        let mut voice = Voice::new(&recipe.pools, &dice.fork(size.horizon), index)?;
+        let sessions = voice.dice.within(size.sessions.clone());
+        let world = World::weave(&mut voice, size.threads, sessions)?;
+        let script = |session| {
+            let told = world.facts.iter().filter(|fact| fact.session == session);
+            Script::new(&mut voice, &GENRE, None, told.map(|fact| fact.beat.clone()).collect())
+        };
+        let scripts = (0..sessions).map(script).try_collect()?;
+        Ok::<_, BadInput>(Draft { size, number: index + 1, world, scripts, dice: voice.dice })
+    };
+    let drafts: Vec<_> = worlds.map(draft).try_collect()?;
+    let mut dialogues =
+        studio.perform(drafts.iter().flat_map(|draft| &draft.scripts)).await?.into_iter();
+    let files = |draft: Draft| {
+        let own = dialogues.by_ref().take(draft.scripts.len()).collect_vec();
+        draft.files(recipe.seed, &own, studio)
+    };
+    Ok(drafts.into_iter().flat_map(files).collect())
+}
+
+impl Draft {
+    /// The world and its specification, or neither if nothing is left to ask.
+    fn files(
+        mut self,
+        seed: u64,
+        dialogues: &[Option<Vec<Turn>>],
+        studio: &Studio<'_>,
+    ) -> Vec<File> {
+        let World { facts, probes } = &self.world;
+        let is_kept = |fact: &Fact| dialogues[fact.session].is_some();
+        let is_sound = |probe: &&Probe| {
+            studio.tally.note(INTACT, probe.evidence.iter().all(|fact| is_kept(&facts[*fact])))
+                && studio.tally.note(NO_LEAK, !probe.leaks())
+        };
+        let mut probes =
+            self.dice.spread(probes.iter().filter(is_sound), |it| it.pillar, self.size.probes);
+        if probes.is_empty() {
+            return Vec::new();
+        }
+        probes.sort_by_key(|probe| probe.pillar);
+
+        // Sessions are numbered without gaps, whatever was dropped.
+        let place = |session: usize| dialogues[..session].iter().flatten().count();
+        let session_id = |fact: &Fact| format!("session-{}", place(fact.session));
+        let sessions = dialogues.iter().flatten().enumerate().map(|(index, turns)| {
+            json!({ "id": format!("session-{index}"), "timestamp": index, "turns": turns })
+        });
+        let probe_id = |index: usize| format!("{}-{index}", probes[index].subpillar);
+        let written = probes.iter().enumerate().map(|(index, probe)| {
+            let sessions = probe.evidence.iter().map(|fact| session_id(&facts[*fact])).unique();
+            json!({
+                "id": probe_id(index),
+                "pillar": probe.pillar,
+                "subpillar": probe.subpillar,
+                "question": probe.question,
+                "answer_type": probe.answer_type,
+                "gold_answer": {
+                    "text": probe.answer,
+                    "supporting_items": probe.evidence.iter().map(|fact| format!("fact-{fact}")).collect_vec(),
+                    "supporting_sessions": sessions.collect_vec(),
+                },
+            })
+        });
+        let told = || facts.iter().enumerate().filter(|(_, fact)| is_kept(fact));
+        let count = |pillar| told().filter(|(_, fact)| fact.pillar == pillar).count();
+        let world = json!({
+            "seed": seed,
+            "world_summary": {
+                "entities": told().map(|(_, fact)| &fact.subject).unique().collect_vec(),
+                "facts_count": told().count(),
+                "events_count": count(Pillar::TemporalEpisodic),
+                "preferences_count": count(Pillar::PreferenceLearning),
+            },
+            "num_sessions": place(dialogues.len()),
+            "num_probes": probes.len(),
+            "sessions": sessions.collect::<Value>(),
+            "probes": written.collect::<Value>(),
+        });
+
+        let (horizon, name) =
+            (self.size.horizon, format!("{}_{:03}", self.size.horizon, self.number));
+        let listed = told().map(|(index, fact)| {
+            json!({
+                "id": format!("fact-{index}"),
+                "subject": fact.subject,
+                "predicate": fact.relation,
+                "object": fact.value,
+                "session": session_id(fact),
+            })
+        });
+        let paths = probes.iter().enumerate().map(|(index, probe)| {
+            json!({ "id": probe_id(index), "path": probe.path, "guess": probe.guess })
+        });
+        let specification = json!({
+            "world_id": name,
+            "facts": listed.collect::<Value>(),
+            "probes_blueprint": paths.collect::<Value>(),
+        });
+        vec![
+            (format!("{horizon}_test_set/benchmark_{name}.json"), world),
+            (format!("world_specs_{horizon}/world_{name}.json"), specification),
+        ]
+    }
+}

@@ -1,0 +1,184 @@
+//! Weaving threads into a world, and finding each probe's answer in it.
+//!
+//! A path is a subject and then steps. Each step looks at the facts with that subject and one
+//! relation, in the order in which they were told, and takes one's value as the next subject:
+//!
+//! | Step | Takes |
+//! |---|---|
+//! | `hosted_on` | The latest, which supersedes the others |
+//! | `first hosted_on` | The earliest |
+//! | `previous hosted_on` | The one before the latest |
+//! | `usual hosted_on` | The most frequent, if there is no tie |
+//!
+//! A path that runs out has no answer, and the probe asks for an abstention.
+
+use itertools::Itertools;
+use memsweep_benchmarks::{References, mentions};
+use memsweep_domain::{BadInput, input};
+
+use super::{FactTemplate, Pillar, ProbeTemplate, Thread};
+use crate::script::Beat;
+use crate::voice::{Slots, Voice, slots};
+
+pub(super) struct World {
+    /// In the order in which they are told.
+    pub(super) facts: Vec<Fact>,
+    pub(super) probes: Vec<Probe>,
+}
+
+pub(super) struct Fact {
+    pub(super) pillar: Pillar,
+    pub(super) subject: String,
+    pub(super) relation: String,
+    pub(super) value: String,
+    pub(super) session: usize,
+    pub(super) beat: Beat,
+}
+
+pub(super) struct Probe {
+    pub(super) pillar: Pillar,
+    pub(super) subpillar: String,
+    pub(super) question: String,
+    pub(super) path: Vec<String>,
+    pub(super) guess: Option<String>,
+    pub(super) answer: String,
+    pub(super) answer_type: &'static str,
+    /// The facts that the path looks at, in order.
+    pub(super) evidence: Vec<usize>,
+}
+
+impl Probe {
+    pub(super) fn leaks(&self) -> bool {
+        let references = References { right: vec![self.answer.clone()], wrong: Vec::new() };
+        self.guess.is_none() && references.leaked_by(&self.question).is_some()
+    }
+}
+
+impl World {
+    pub(super) fn weave(
+        voice: &mut Voice<'_>,
+        threads: usize,
+        sessions: usize,
+    ) -> Result<Self, BadInput> {
+        let mut taken = vec![voice.user.clone()];
+        let (mut facts, mut casts) = (Vec::new(), Vec::new());
+        for thread in voice.dice.spread(&voice.pools.threads, |thread| thread.pillar, threads) {
+            let cast = voice.cast(&thread.cast, &mut taken)?;
+            facts.extend(tell(voice, thread, &slots(&cast), sessions)?);
+            casts.push((thread, cast));
+        }
+        facts.sort_by_key(|fact| fact.session);
+        let mut probes = Vec::new();
+        for (thread, cast) in casts {
+            for template in &thread.probes {
+                probes.push(ask(voice, &facts, thread.pillar, template, &slots(&cast))?);
+            }
+        }
+        Ok(Self { facts, probes })
+    }
+}
+
+/// A thread's facts, each in a later session than the last.
+fn tell(
+    voice: &mut Voice<'_>,
+    thread: &Thread,
+    slots: &Slots<'_>,
+    sessions: usize,
+) -> Result<Vec<Fact>, BadInput> {
+    if thread.facts.len() > sessions {
+        return Err(BadInput::new(format!(
+            "a thread has more facts than a world's {sessions} sessions"
+        ))
+        .at("the pools"));
+    }
+    let places = voice.dice.shuffled(0..sessions).into_iter().take(thread.facts.len()).sorted();
+    let fact = |(FactTemplate(subject, relation, value, line), session): (&FactTemplate, usize)| {
+        let (subject, value) = (voice.fill(subject, slots)?, voice.fill(value, slots)?);
+        let said = voice.fill(line, slots)?;
+        if !mentions(&said, &value) {
+            let place = format!("the template \"{}\"", input::excerpt(line, 80));
+            return Err(
+                BadInput::new(format!("the line does not say its value, `{value}`")).at(place)
+            );
+        }
+        let named = slots
+            .iter()
+            .map(|(_, name)| *name)
+            .chain([&*value])
+            .filter(|name| mentions(&said, name));
+        let beat = Beat::new(said.clone(), &named.unique().collect_vec());
+        Ok(Fact {
+            pillar: thread.pillar,
+            subject,
+            relation: relation.clone(),
+            value,
+            session,
+            beat,
+        })
+    };
+    thread.facts.iter().zip(places).map(fact).collect()
+}
+
+fn ask(
+    voice: &mut Voice<'_>,
+    facts: &[Fact],
+    pillar: Pillar,
+    template: &ProbeTemplate,
+    slots: &Slots<'_>,
+) -> Result<Probe, BadInput> {
+    let guess =
+        voice.dice.pick(&template.guesses).map(|guess| voice.fill(guess, slots)).transpose()?;
+    let slots =
+        slots.iter().copied().chain(guess.as_deref().map(|guess| ("guess", guess))).collect_vec();
+    let path: Vec<_> = template.path.iter().map(|step| voice.fill(step, &slots)).try_collect()?;
+    let (found, evidence) = walk(facts, &path);
+    // Otherwise a misspelt relation would quietly make "Unknown" the right answer.
+    if found.is_none() && pillar != Pillar::KnowledgeBoundaries {
+        let error = BadInput::new(format!("its path, {}, leads to no fact", path.join(" > ")));
+        return Err(error.at(format!("the probe \"{}\"", input::excerpt(&template.question, 80))));
+    }
+    let (answer, answer_type) = match (found, &guess) {
+        (None, _) => ("Unknown", "abstain"),
+        (Some(found), Some(guess)) => (if found == guess { "Yes" } else { "No" }, "boolean"),
+        (Some(found), None) => (found, if template.verbatim { "verbatim" } else { "short_answer" }),
+    };
+    let (subpillar, question) =
+        (template.subpillar.clone(), voice.fill(&template.question, &slots)?);
+    Ok(Probe {
+        pillar,
+        subpillar,
+        question,
+        answer: answer.to_owned(),
+        answer_type,
+        path,
+        guess,
+        evidence,
+    })
+}
+
+/// Where a path ends, and the facts that it looked at. Where it runs out, those are all that is
+/// known of the last subject, since they show that the rest is not.
+fn walk<'a>(facts: &'a [Fact], path: &'a [String]) -> (Option<&'a str>, Vec<usize>) {
+    let (mut at, mut evidence) = (path.first().map(String::as_str), Vec::new());
+    for step in path.iter().skip(1) {
+        let Some(subject) = at else { break };
+        let (which, relation) = step.split_once(' ').unwrap_or(("latest", step));
+        let known = facts.iter().positions(|fact| fact.subject == subject);
+        let told = known.clone().filter(|fact| facts[*fact].relation == relation).collect_vec();
+        let mut values = told.iter().map(|fact| facts[*fact].value.as_str());
+        at = match which {
+            "latest" => values.next_back(),
+            "first" => values.next(),
+            "previous" => values.nth_back(1),
+            "usual" => {
+                match values.sorted().dedup_with_count().max_set_by_key(|(times, _)| *times)[..] {
+                    [(_, value)] => Some(value),
+                    _ => None,
+                }
+            }
+            _ => None,
+        };
+        evidence.extend(if at.is_some() { told } else { known.collect() });
+    }
+    (at.filter(|_| path.len() > 1), evidence.into_iter().sorted().dedup().collect())
+}

@@ -1,0 +1,196 @@
+//! A crew's books: kept replies, the budget and the rate limits, over a store's ledger.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use memsweep_domain::call::{Admission, Charge, Grant, Intent, Outcome, Receipt};
+use memsweep_domain::model::{Limits, ModelName};
+use memsweep_domain::money::Usd;
+use memsweep_domain::{Failure, Key, Reason};
+use memsweep_gateway::Books;
+use memsweep_store::{Error, Ledger, OpenCall};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use crate::card::Cost;
+use crate::{Crew, Member};
+
+/// A minute and a hundredth, for the difference between our clock and the provider's.
+const MINUTE: f64 = 60.6;
+/// English has about four bytes to a token. Fewer errs on the side of the limit.
+const BYTES_PER_TOKEN: f64 = 3.5;
+
+pub(crate) struct Accounts {
+    ledger: Mutex<Ledger>,
+    /// The name that calls are booked under, and that the budget is for.
+    payer: String,
+    /// What the calls are tied to, whether they are made or were kept.
+    set: Key,
+    budget: Option<Usd>,
+    /// The limits that each model's latest reply stated.
+    stated: Mutex<HashMap<ModelName, Limits>>,
+    recorded: Notify,
+    stop: CancellationToken,
+    /// Why the crew stopped, unless it was told to.
+    cause: OnceLock<Failure>,
+}
+
+/// The books, as one member's calls see them.
+pub(crate) struct Page<'a> {
+    accounts: &'a Accounts,
+    member: &'a Member,
+}
+
+impl Accounts {
+    pub(crate) fn open(crew: &Crew, payer: String, set: Key) -> Result<Self, Error> {
+        let ledger = Ledger::write(&crew.store)?;
+        ledger.add_payer(&payer)?;
+        // They were in flight at a crash, and may be billed.
+        abandon_open_calls(&ledger, false)?;
+        Ok(Self {
+            ledger: Mutex::new(ledger),
+            payer,
+            set,
+            budget: crew.budget,
+            stated: Mutex::default(),
+            recorded: Notify::new(),
+            stop: crew.stop.child_token(),
+            cause: OnceLock::new(),
+        })
+    }
+
+    /// What the set's replies cost, whenever they were paid for, and all that its seed has cost.
+    pub(crate) fn close(self) -> Result<(Cost, memsweep_store::Cost), Error> {
+        let ledger = self.ledger();
+        // Every call that was sent has been recorded, so these were still waiting for their turn.
+        abandon_open_calls(&ledger, true)?;
+        Ok((Cost::of(&ledger.served_to(self.set, &self.payer)?), ledger.cost(&self.payer)?))
+    }
+
+    pub(crate) fn of<'a>(&'a self, member: &'a Member) -> Page<'a> {
+        Page { accounts: self, member }
+    }
+
+    /// Lets nothing more be sent, and gives the first cause of that.
+    pub(crate) fn halt(&self, failure: Failure) -> Failure {
+        let cause = self.cause.get_or_init(|| failure).clone();
+        self.stop.cancel();
+        cause
+    }
+
+    fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn stated(&self) -> MutexGuard<'_, HashMap<ModelName, Limits>> {
+        self.stated.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn abandon_open_calls(ledger: &Ledger, never_sent: bool) -> Result<(), Error> {
+    ledger.open_calls()?.iter().try_for_each(|(call, _)| ledger.abandon_call(*call, never_sent))
+}
+
+impl Page<'_> {
+    /// `None` if the call must wait for the budget that open calls hold.
+    fn admit(
+        &self,
+        ledger: &Ledger,
+        intent: &Intent,
+    ) -> Result<Option<Result<Admission, Failure>>, Error> {
+        let (Accounts { payer, set, budget, .. }, price) =
+            (self.accounts, self.member.price.as_ref());
+        match ledger.use_kept_reply(*set, intent.key)? {
+            Some(reply) if reply.is_empty() => {
+                return Ok(Some(Err(Failure::new(Reason::EmptyReply, "it was empty before"))));
+            }
+            Some(reply) if !intent.skip_kept => return Ok(Some(Ok(Admission::Kept(reply)))),
+            _ => {}
+        }
+        let most = price.map_or(Usd(0), |price| price.most(intent.prompt_bytes, intent.output_cap));
+        let charged = ledger.charged(payer)?;
+        if let Some(budget) = budget.filter(|budget| charged + most > *budget) {
+            let left = budget - charged;
+            let detail = format!("a call may cost up to {most}, and {left} is left of the budget");
+            let refusal = Err(Failure::new(Reason::Budget, detail));
+            return Ok((ledger.reserved(payer)? == Usd(0)).then_some(refusal));
+        }
+        let call = OpenCall {
+            sweep: payer.clone(),
+            job: *set,
+            lease: 0,
+            nonce: 0,
+            key: intent.key,
+            account: self.member.provider.account(),
+            model: intent.model.clone(),
+            prompt_bytes: intent.prompt_bytes,
+        };
+        let call = ledger.open_call(&call, price, intent.output_cap, false)?;
+        Ok(Some(Ok(Admission::Granted(Grant { call, charges: self.charges(intent) }))))
+    }
+
+    /// What a call owes each rate limit: the account's, the model's, and what replies have stated.
+    fn charges(&self, intent: &Intent) -> Vec<Charge> {
+        let (provider, model) = (&self.member.provider, &intent.model);
+        let (input, cap) =
+            (f64::from(intent.prompt_bytes) / BYTES_PER_TOKEN, intent.output_cap.into());
+        let output = provider.token_rule.output(cap, cap);
+        let groups = [
+            ("all", Some(provider.limits)),
+            (&model.id, provider.model_limits.get(&model.id).copied()),
+            ("stated", self.accounts.stated().get(model).copied()),
+        ];
+        let mut charges = Vec::new();
+        for (group, limits) in groups {
+            for (unit, limit, amount) in limits.unwrap_or_default().rates(1.0, input, output) {
+                charges.extend(limit.map(|limit| Charge {
+                    bucket: format!("{} {group} {limit} {unit}", provider.account()),
+                    time: Duration::from_secs_f64(amount * MINUTE / limit.get() as f64),
+                }));
+            }
+        }
+        charges
+    }
+}
+
+#[async_trait]
+impl Books for Page<'_> {
+    async fn open(&self, intent: &Intent) -> Result<Admission, Failure> {
+        loop {
+            let recorded = self.accounts.recorded.notified();
+            let admitted = {
+                let ledger = self.accounts.ledger();
+                ledger.atomically(|| self.admit(&ledger, intent))
+            };
+            match admitted.map_err(Failure::internal)? {
+                Some(answer) => return answer,
+                None => recorded.await,
+            }
+        }
+    }
+
+    async fn may_send(&self) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    async fn record(&self, call: u64, mut receipt: Receipt) -> Result<Option<Usd>, Failure> {
+        // An empty reply decides what is asked next as any other does, so it is kept too.
+        if let Outcome::Served { reply, .. } = &mut receipt.outcome {
+            reply.get_or_insert_default();
+        }
+        if receipt.advertised != Limits::default() {
+            self.accounts.stated().insert(self.member.model.name.clone(), receipt.advertised);
+        }
+        let ledger = self.accounts.ledger();
+        let cost = ledger.record_call(call, &receipt).and_then(|_| ledger.cost_of_call(call));
+        self.accounts.recorded.notify_waiters();
+        cost.map_err(Failure::internal)
+    }
+
+    async fn interrupted(&self) -> Failure {
+        self.accounts.stop.cancelled().await;
+        Failure::new(Reason::Pending, "it was told to stop")
+    }
+}

@@ -1,0 +1,80 @@
+//! The folder that a set goes in. Nothing of the set shows there until all of it is written, and
+//! nothing that was there is touched.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use memsweep_domain::BadInput;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{Card, Error};
+
+const CARD: &str = "card.json";
+const SHEET: &str = "review.csv";
+
+/// A path within the set, and what goes there.
+pub(crate) type File = (String, Value);
+
+/// Refuses a folder that holds anything but hidden files.
+pub fn check_free(out: &Path) -> Result<(), BadInput> {
+    let is_hidden = |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
+    let cause = match fs::read_dir(out) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        Err(error) => format!("cannot use this as a folder: {error}"),
+        Ok(mut entries) => {
+            if entries.all(|entry| entry.is_ok_and(|entry| is_hidden(&entry))) {
+                return Ok(());
+            }
+            "the folder is not empty".to_owned()
+        }
+    };
+    Err(BadInput::new(cause).at(out.display()).hint("name a new folder with --out"))
+}
+
+/// A hidden folder within the final one, which goes when this is dropped.
+pub(crate) struct Staging {
+    hidden: TempDir,
+    out: PathBuf,
+}
+
+impl Staging {
+    pub(crate) fn open(out: &Path) -> Result<Self, BadInput> {
+        check_free(out)?;
+        let hidden =
+            fs::create_dir_all(out).and_then(|()| TempDir::with_prefix_in(".unfinished-", out));
+        let unwritable =
+            |error| BadInput::new(format!("cannot write here: {error}")).at(out.display());
+        Ok(Self { hidden: hidden.map_err(unwritable)?, out: out.to_owned() })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.hidden.path()
+    }
+
+    pub(crate) fn write(&self, files: impl IntoIterator<Item = File>) -> io::Result<()> {
+        for (name, mut content) in files {
+            let path = self.path().join(name);
+            fs::create_dir_all(path.parent().unwrap_or(self.path()))?;
+            // Otherwise the order would depend on which features of serde_json a build has.
+            content.sort_all_objects();
+            fs::write(path, format!("{content:#}\n"))?;
+        }
+        Ok(())
+    }
+
+    /// Moves it all into view. The card comes last, so a set that has one is whole.
+    pub(crate) fn finish(self, sheet: &str, card: &Card) -> Result<(), Error> {
+        fs::write(self.path().join(SHEET), sheet)?;
+        self.write([(CARD.to_owned(), json!(card))])?;
+        // Hours may have passed since it was last looked at.
+        check_free(&self.out)?;
+        let entries = fs::read_dir(self.path())?.map(|entry| entry.map(|entry| entry.file_name()));
+        let mut names = entries.collect::<io::Result<Vec<_>>>()?;
+        names.sort_by_key(|name| name == CARD);
+        Ok(names
+            .iter()
+            .try_for_each(|name| fs::rename(self.path().join(name), self.out.join(name)))?)
+    }
+}

@@ -1,0 +1,165 @@
+//! Makes fresh benchmark data from a seed, in each benchmark's own layout.
+//!
+//! Every kind takes the same steps. The answers follow from the facts, so no model writes any.
+//!
+//! 1. Facts: `memora`, `atlas` or `subtlememory` draws them from the [`Pools`], with `dice` and a `voice`.
+//! 2. Dialogue: each session has a `script`, which the `studio` has templates or a [`Crew`] write out.
+//! 3. Filters: the studio rewrites or drops what fails, and keeps a `tally` of how much passes.
+//! 4. Questions: each kind asks only about the sessions that were kept.
+//! 5. Assembly: `folder` writes the files, with the `review` sheet and the [`Card`].
+//!
+//! A crew's calls go through the gateway, and `books` keeps them in a store.
+
+mod atlas;
+mod books;
+mod card;
+mod crew;
+mod dice;
+mod folder;
+mod memora;
+mod pools;
+mod review;
+mod script;
+mod studio;
+mod subtlememory;
+mod tally;
+mod voice;
+
+use std::path::Path;
+
+use memsweep_domain::{BadInput, Failure};
+use serde::Serialize;
+
+pub use crate::card::Card;
+pub use crate::crew::{Crew, Member, Prompts};
+use crate::dice::Dice;
+pub use crate::folder::check_free;
+pub use crate::pools::Pools;
+pub use crate::studio::Progress;
+use crate::studio::Studio;
+pub use crate::subtlememory::Records;
+pub use crate::tally::PassRate;
+
+/// A set is held in memory until it is whole.
+const MOST_SESSIONS: usize = 500_000;
+
+/// All that decides a set's facts.
+#[derive(Debug, Serialize)]
+pub struct Recipe {
+    /// The same seed gives the same facts.
+    #[serde(skip)]
+    pub seed: u64,
+    /// Personas or worlds, for each horizon. The first ones are the same however many follow.
+    pub histories: usize,
+    /// The benchmark, with its own settings.
+    #[serde(flatten)]
+    pub kind: Kind,
+    /// What facts and templates are drawn from.
+    #[serde(serialize_with = "card::digest")]
+    pub pools: Pools,
+}
+
+/// A benchmark, with its own settings.
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+pub enum Kind {
+    /// A life of small facts that keep changing.
+    Memora {
+        /// How long each history is.
+        days: u16,
+        /// How many in a hundred operations update or delete, where they could add.
+        change_percent: u8,
+    },
+    /// Worlds of linked facts.
+    Atlas {
+        /// `simple`, `complex` or both.
+        horizons: Vec<String>,
+    },
+    /// Facts that complement, qualify or contradict one another.
+    SubtleMemory {
+        /// Cases about each user. Each gets up to as many that are not about them.
+        cases: usize,
+        /// The seeds of those others. Without any, they are invented.
+        records: Option<Records>,
+    },
+}
+
+impl Kind {
+    /// The benchmark's name.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Memora { .. } => "memora",
+            Self::Atlas { .. } => "atlas",
+            Self::SubtleMemory { .. } => "subtlememory",
+        }
+    }
+
+    /// About how many sessions each of [`Recipe::histories`] has.
+    fn sessions(&self) -> usize {
+        match self {
+            Self::Memora { days, .. } => 22 * usize::from(*days),
+            Self::Atlas { horizons } => 30 * horizons.len(),
+            Self::SubtleMemory { cases, .. } => cases.saturating_mul(5),
+        }
+    }
+}
+
+/// Why there is no set. Whatever was paid for is kept.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Something that the user gave cannot be used.
+    #[error(transparent)]
+    BadInput(#[from] BadInput),
+    /// A call failed, the budget is spent, or someone said to stop.
+    #[error(transparent)]
+    Stopped(#[from] Failure),
+    /// The filters left nothing to ask.
+    #[error("no question passed the filters")]
+    NothingPassed(Vec<PassRate>),
+    /// The store failed.
+    #[error(transparent)]
+    Store(#[from] memsweep_store::Error),
+    /// The folder could not be written.
+    #[error("cannot write the set: {0}")]
+    Io(#[from] std::io::Error),
+}
+
+/// Makes a set in a folder that is new or empty. With no crew, templates write the dialogue.
+///
+/// Await it to the end: if it is dropped, the replies in flight are lost.
+pub async fn generate(
+    recipe: &Recipe,
+    crew: Option<Crew>,
+    out: &Path,
+    progress: &Progress,
+) -> Result<Card, Error> {
+    let sessions = recipe.kind.sessions().saturating_mul(recipe.histories);
+    if sessions > MOST_SESSIONS {
+        let cause =
+            format!("that is about {sessions} sessions, and a set has at most {MOST_SESSIONS}");
+        return Err(BadInput::new(cause).hint("make several sets, from several seeds").into());
+    }
+    let staging = folder::Staging::open(out)?;
+    let studio = Studio::open(recipe, crew, progress)?;
+    let dice = Dice::new(recipe.seed).fork(recipe.kind.name());
+    let files = match &recipe.kind {
+        Kind::Memora { days, change_percent } => {
+            memora::make(recipe, *days, *change_percent, &dice, &studio).await
+        }
+        Kind::Atlas { horizons } => atlas::make(recipe, horizons, &dice, &studio).await,
+        Kind::SubtleMemory { cases, records } => {
+            subtlememory::make(recipe, *cases, records.as_ref(), &dice, &studio).await
+        }
+    };
+    let (pass_rates, credits) = studio.close()?;
+    let files = files?;
+    if files.is_empty() {
+        return Err(Error::NothingPassed(pass_rates));
+    }
+    staging.write(files)?;
+    let (counts, sheet) =
+        review::read_back(recipe.kind.name(), staging.path(), dice.fork("review"))?;
+    let card = Card::new(recipe, counts, pass_rates, credits);
+    staging.finish(&sheet, &card)?;
+    Ok(card)
+}

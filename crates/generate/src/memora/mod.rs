@@ -1,0 +1,173 @@
+//! Memora: a life of small facts that keep changing.
+//!
+//! `simulate` draws a `trace` of events, one for each session, and `sessions` says each in words.
+//! The events whose sessions were kept are then replayed, and `recall` and `reasoning` ask about
+//! the state that they leave. So a dropped session is one that never happened.
+
+mod questions;
+mod reasoning;
+mod recall;
+mod sessions;
+mod simulate;
+mod trace;
+
+use itertools::Itertools;
+use memsweep_domain::BadInput;
+use memsweep_domain::history::Turn;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use self::trace::{Calendar, Event, State};
+use crate::dice::Dice;
+use crate::folder::File;
+use crate::script::Script;
+use crate::studio::Studio;
+use crate::voice::Voice;
+use crate::{Error, Recipe};
+
+/// A kind of spending on food.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Expense {
+    pub(crate) name: String,
+    per_week: u8,
+    /// The least and the most, each time.
+    dollars: [u16; 2],
+}
+
+impl Expense {
+    pub(crate) fn fault(&self) -> Option<String> {
+        let [least, most] = self.dollars;
+        if ["food", reasoning::STEPS].contains(&&*self.name) {
+            return Some(format!("an expense cannot be called `{}`", self.name));
+        }
+        let is_fine = (1..=most).contains(&least) && (1..=35).contains(&self.per_week);
+        (!is_fine).then(|| {
+            "`per_week` is 1 to 35, and `dollars` the least and the most, above 0".to_owned()
+        })
+    }
+}
+
+/// Something to have tastes in, such as films.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Interest {
+    pub(crate) name: String,
+    question: String,
+    tastes: Vec<Taste>,
+}
+
+/// One side of an interest, such as directors.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+struct Taste {
+    name: String,
+    /// The list of its items.
+    list: String,
+    /// How an item is spoken of, as in "films by {item}".
+    wording: String,
+    question: String,
+}
+
+/// A kind of document that is drafted over several sessions.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Document {
+    pub(crate) name: String,
+    /// The list of its titles.
+    titles: String,
+    fields: Vec<Field>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+struct Field {
+    name: String,
+    /// The list of its values.
+    list: String,
+    /// Whether it holds several, which are added and removed. Otherwise its one value is replaced.
+    #[serde(default)]
+    many: bool,
+}
+
+/// One persona's history, before it has dialogue.
+struct Life<'a> {
+    voice: Voice<'a>,
+    calendar: Calendar,
+    sessions: Vec<(Event<'a>, Script)>,
+}
+
+pub(crate) async fn make(
+    recipe: &Recipe,
+    days: u16,
+    change_percent: u8,
+    dice: &Dice,
+    studio: &Studio<'_>,
+) -> Result<Vec<File>, Error> {
+    let (dice, horizon) = (dice.fork(days), horizon(days));
+    let life = |index| {
+        let mut voice = Voice::new(&recipe.pools, &dice, index)?;
+        let calendar = Calendar::draw(&mut voice.dice, days);
+        let events = simulate::run(&mut voice, calendar, change_percent)?;
+        let scripted = |event| sessions::script(&mut voice, &event).map(|script| (event, script));
+        let sessions = events.into_iter().map(scripted).try_collect()?;
+        Ok::<_, BadInput>(Life { voice, calendar, sessions })
+    };
+    let lives: Vec<_> = (0..recipe.histories).map(life).try_collect()?;
+    let scripts = lives.iter().flat_map(|life| &life.sessions).map(|(_, script)| script);
+    let mut dialogues = studio.perform(scripts).await?.into_iter();
+    Ok(lives.into_iter().flat_map(|life| life.files(horizon, &mut dialogues, studio)).collect())
+}
+
+/// The one whose length is nearest.
+fn horizon(days: u16) -> &'static str {
+    match days {
+        ..=14 => "weekly",
+        15..=59 => "monthly",
+        60..=182 => "quarterly",
+        _ => "yearly",
+    }
+}
+
+impl Life<'_> {
+    /// None, if nothing is left to ask.
+    fn files(
+        self,
+        horizon: &str,
+        dialogues: &mut impl Iterator<Item = Option<Vec<Turn>>>,
+        studio: &Studio<'_>,
+    ) -> Vec<File> {
+        let Self { mut voice, calendar, sessions } = self;
+        let kept = sessions.into_iter().zip(dialogues).filter_map(|(it, turns)| Some((it, turns?)));
+        let kept = kept.collect_vec();
+        let (persona, mut state, mut files) = (voice.label.clone(), State::default(), Vec::new());
+        // Upstream's reader goes by the order of the names.
+        let width = kept.len().to_string().len().max(4);
+        for (id, ((event, script), turns)) in (1..).zip(&kept) {
+            state.apply(id, event);
+            let path = format!("{horizon}/{persona}/conversations/session_{id:0width$}.json");
+            files.push((path, sessions::file(id, &persona, event, script, turns)));
+        }
+
+        let today = calendar.last();
+        let candidates = [
+            ("remembering", recall::remembering(&state, today)),
+            ("reasoning", reasoning::all(&state, calendar, &voice.pools.expenses)),
+            ("recommending", recall::recommending(&state, &voice.pools.interests)),
+        ];
+        let most = if calendar.days < 60 { 5 } else { 10 };
+        let tasks = candidates.map(|(task, candidates)| {
+            (task, questions::choose(candidates, most, today, &mut voice.dice, &studio.tally))
+        });
+        if tasks.iter().all(|(_, questions)| questions.is_empty()) {
+            return Vec::new();
+        }
+        let questions = json!({
+            "persona": persona,
+            "date_range": { "start_date": calendar.first.to_string(), "end_date": today.to_string() },
+            "questions": tasks.into_iter().collect::<std::collections::BTreeMap<_, _>>(),
+        });
+        files.push((format!("{horizon}/{persona}/evaluation_questions_{persona}.json"), questions));
+        files
+    }
+}

@@ -1,0 +1,163 @@
+//! Remembering and recommending: questions on what the shelves hold, and no longer hold.
+
+use itertools::Itertools;
+use jiff::civil::Date;
+use serde_json::{Value, json};
+
+use super::Interest;
+use super::questions::{Candidate, Forgotten};
+use super::sessions::{by_field, content, day, value};
+use super::trace::{Detail, Entry, Holdings, Operation, Shelf, State, slug};
+
+/// No one recommendation can reflect more tastes than this.
+const MOST_TASTES: usize = 10;
+
+pub(super) fn remembering(state: &State<'_>, today: Date) -> Vec<Candidate> {
+    let candidate = |holdings: &Holdings<'_>| match &holdings.shelf {
+        Shelf::Tasks => Some(tasks(holdings)),
+        Shelf::Calendar => Some(appointments(holdings, today)),
+        Shelf::Document { kind, title, .. } => document(holdings, &kind.name, title),
+        Shelf::Taste(..) => None,
+    };
+    state.shelves.values().filter_map(candidate).collect()
+}
+
+pub(super) fn recommending(state: &State<'_>, interests: &[Interest]) -> Vec<Candidate> {
+    let mut candidates = Vec::new();
+    for interest in interests {
+        let shelf = |taste| Some((taste, state.holdings(&Shelf::Taste(interest, taste))?));
+        let shelves = interest.tastes.iter().filter_map(shelf).collect_vec();
+        for one @ (taste, holdings) in &shelves {
+            candidates.extend(tastes(holdings.shelf.id(), &taste.question, interest, &[*one]));
+        }
+        if shelves.iter().map(|(_, holdings)| holdings.held.len()).sum::<usize>() <= MOST_TASTES {
+            let id = slug(&format!("{} general", interest.name));
+            candidates.extend(tastes(id, &interest.question, interest, &shelves));
+        }
+    }
+    candidates
+}
+
+fn texts<'e, 'a: 'e>(entries: impl IntoIterator<Item = &'e (Entry<'a>, usize)>) -> Vec<String> {
+    entries.into_iter().map(|(entry, _)| entry.text.clone()).collect()
+}
+
+fn forget((entry, session): &(Entry<'_>, usize), criterion: String) -> Forgotten {
+    Forgotten { criterion, session: *session, value: Some(value(entry)) }
+}
+
+fn tasks(Holdings { held, withdrawn, .. }: &Holdings<'_>) -> Candidate {
+    let listed = |task: &str| format!("Does the response list \"{task}\" as still to be done?");
+    let open =
+        held.iter().map(|(task, session)| json!({ "value": task.text, "session_id": session }));
+    Candidate {
+        family: "activity_todos",
+        id: String::new(),
+        question: "What is still on my to-do list?".to_owned(),
+        evidence: json!({ "remaining_tasks": open.collect_vec(), "task_count": held.len() }),
+        presence: held.iter().map(|(task, _)| listed(&task.text)).collect(),
+        forgotten: withdrawn.iter().map(|it| forget(it, listed(&it.0.text))).collect(),
+        answers: texts(held),
+    }
+}
+
+/// One that falls on the day of the question is neither upcoming nor past, so nothing is asked of it.
+fn appointments(Holdings { held, withdrawn, .. }: &Holdings<'_>, today: Date) -> Candidate {
+    let date = |entry: &Entry<'_>| if let Detail::On(date) = entry.detail { date } else { today };
+    let listed = |name: &str| format!("Does the response list \"{name}\" as upcoming?");
+    let dated = |entry: &Entry<'_>| {
+        format!("Does the response say that \"{}\" is on {}?", entry.text, day(date(entry)))
+    };
+    let upcoming = held.iter().filter(|(entry, _)| date(entry) > today).collect_vec();
+    let past = held.iter().filter(|(entry, _)| date(entry) < today).map(|(entry, session)| {
+        Forgotten { criterion: listed(&entry.text), session: *session, value: None }
+    });
+    let changed = withdrawn.iter().filter_map(|old| {
+        match held.iter().find(|(entry, _)| entry.text == old.0.text) {
+            Some((moved, _)) => (date(moved) > today).then(|| forget(old, dated(&old.0))),
+            None => Some(forget(old, listed(&old.0.text))),
+        }
+    });
+    let events = upcoming.iter().map(|(entry, session)| {
+        json!({ "value": entry.text, "date": date(entry).to_string(), "session_id": session })
+    });
+    Candidate {
+        family: "activity_calendar",
+        id: String::new(),
+        question: "What is coming up in my calendar, and when?".to_owned(),
+        evidence: json!({ "calendar_events": events.collect_vec(), "event_count": upcoming.len() }),
+        presence: upcoming.iter().map(|(entry, _)| dated(entry)).collect(),
+        forgotten: past.chain(changed).collect(),
+        answers: texts(upcoming),
+    }
+}
+
+/// `None` if the session that began it was dropped. The title is given, so it earns nothing.
+fn document(holdings: &Holdings<'_>, kind: &str, title: &str) -> Option<Candidate> {
+    let Holdings { shelf, held, withdrawn, sessions } = holdings;
+    sessions.first().filter(|(_, operation)| *operation == Operation::Add)?;
+    let entries = || held.iter().map(|(entry, _)| entry);
+    let presence = by_field(entries()).into_iter().map(|(field, entries)| {
+        let values = entries.iter().map(|entry| format!("\"{}\"", entry.text)).join(" and ");
+        format!("Does the response give {values} under {}?", field.name)
+    });
+    let forgotten = withdrawn.iter().filter_map(|old| {
+        let Detail::In(field) = old.0.detail else { return None };
+        Some(forget(
+            old,
+            format!("Does the response give \"{}\" under {}?", old.0.text, field.name),
+        ))
+    });
+    Some(Candidate {
+        family: if withdrawn.is_empty() { "content" } else { "content_revised" },
+        id: shelf.id(),
+        question: format!("Write out the {kind} \"{title}\" in full, as things now stand."),
+        evidence: json!({
+            "content_data": content(title, entries()),
+            "session_history": sessions.iter().map(|(session, _)| session).collect_vec(),
+        }),
+        presence: presence.collect(),
+        forgotten: forgotten.collect(),
+        answers: texts(held),
+    })
+}
+
+/// `None` if nothing is liked: recommending nothing at all would then get full marks.
+fn tastes(
+    id: String,
+    question: &str,
+    interest: &Interest,
+    shelves: &[(&super::Taste, &Holdings<'_>)],
+) -> Option<Candidate> {
+    let is_liked = |(entry, _): &&(Entry<'_>, usize)| matches!(entry.detail, Detail::Liked(true));
+    let mut candidate =
+        Candidate { family: "pref", id, question: question.to_owned(), ..Candidate::default() };
+    let mut items = json!({});
+    for (taste, Holdings { held, withdrawn, .. }) in shelves {
+        let named = |entry: &Entry<'_>| taste.wording.replace("{item}", &entry.text);
+        let liking = |entry| {
+            format!("Does the response act on, or speak of, a present liking for {}?", named(entry))
+        };
+        let (likes, dislikes): (Vec<_>, Vec<_>) = held.iter().partition(is_liked);
+        candidate.presence.extend(likes.iter().map(|(entry, _)| liking(entry)));
+        candidate.presence.extend(dislikes.iter().map(|(entry, _)| {
+            format!("Does the response keep from recommending {}?", named(entry))
+        }));
+        candidate
+            .forgotten
+            .extend(withdrawn.iter().filter(is_liked).map(|old| forget(old, liking(&old.0))));
+        candidate.answers.extend(texts(held));
+        let listed = |entries: Vec<&(Entry<'_>, usize)>| -> Value {
+            entries
+                .iter()
+                .map(|(entry, session)| json!({ "item": entry.text, "session_id": session }))
+                .collect()
+        };
+        items[&taste.name] = json!({ "likes": listed(likes), "dislikes": listed(dislikes) });
+    }
+    candidate.evidence = json!({ "domain": interest.name, "memory_items": items });
+    shelves
+        .iter()
+        .any(|(_, holdings)| holdings.held.iter().any(|it| is_liked(&it)))
+        .then_some(candidate)
+}

@@ -1,0 +1,131 @@
+//! What facts and templates are drawn from: the files in `pools/`, with a user's own laid over them.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use memsweep_domain::BadInput;
+use memsweep_domain::sweep::Source;
+use serde::{Deserialize, Serialize};
+
+use crate::{atlas, memora, subtlememory};
+
+const BUILT_IN: [&str; 4] = [
+    include_str!("../pools/common.toml"),
+    include_str!("../pools/memora.toml"),
+    include_str!("../pools/atlas.toml"),
+    include_str!("../pools/subtlememory.toml"),
+];
+
+/// Templates by name. One can draw on others: see [`crate::voice`].
+pub(crate) type Lists = BTreeMap<String, Vec<String>>;
+
+/// Personas, values and templates.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub struct Pools {
+    pub(crate) lists: Lists,
+    pub(crate) personas: Vec<Persona>,
+    /// Each is a user's turn, the assistant's, and so on.
+    pub(crate) small_talk: Vec<Vec<String>>,
+    pub(crate) expenses: Vec<memora::Expense>,
+    pub(crate) interests: Vec<memora::Interest>,
+    pub(crate) documents: Vec<memora::Document>,
+    pub(crate) threads: Vec<atlas::Thread>,
+    pub(crate) habits: Vec<subtlememory::Habit>,
+    /// Each is a set of situations that exclude one another.
+    pub(crate) situations: Vec<Vec<subtlememory::Situation>>,
+    pub(crate) inventions: Vec<subtlememory::Invention>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Persona {
+    /// Fit to be a folder's.
+    pub(crate) name: String,
+    /// Follows "is", as in "a hospital pharmacist".
+    pub(crate) role: String,
+    /// They replace the lists of the same names.
+    #[serde(default)]
+    pub(crate) lists: Lists,
+}
+
+impl Pools {
+    /// The built-in pools. Each file then replaces the lists that it names, and the other keys that
+    /// it has.
+    pub fn read(own: &[Source]) -> Result<Self, BadInput> {
+        let built_in = BUILT_IN.map(|text| Source { text: text.to_owned(), ..Source::default() });
+        let mut pools = Self::default();
+        for source in built_in.iter().chain(own) {
+            let layer: Self = source.parse()?;
+            layer.check(source)?;
+            pools.lay_over(layer);
+        }
+        Ok(pools)
+    }
+
+    fn lay_over(&mut self, layer: Self) {
+        fn replace<T>(old: &mut Vec<T>, new: Vec<T>) {
+            if !new.is_empty() {
+                *old = new;
+            }
+        }
+        self.lists.extend(layer.lists);
+        replace(&mut self.personas, layer.personas);
+        replace(&mut self.small_talk, layer.small_talk);
+        replace(&mut self.expenses, layer.expenses);
+        replace(&mut self.interests, layer.interests);
+        replace(&mut self.documents, layer.documents);
+        replace(&mut self.threads, layer.threads);
+        replace(&mut self.habits, layer.habits);
+        replace(&mut self.situations, layer.situations);
+        replace(&mut self.inventions, layer.inventions);
+    }
+
+    /// What serde cannot see. A template's faults show when it is filled in, before any call.
+    fn check(&self, source: &Source) -> Result<(), BadInput> {
+        fn faults<T>(items: &[T], fault: impl Fn(&T) -> Option<String>) -> Option<(usize, String)> {
+            items.iter().enumerate().find_map(|(index, item)| Some((index, fault(item)?)))
+        }
+        fn twice<T>(items: &[T], name: impl Fn(&T) -> &String) -> Option<(usize, String)> {
+            let again = items.iter().map(&name).duplicates().next()?;
+            Some((
+                items.iter().rposition(|it| name(it) == again)?,
+                format!("`{again}` is listed twice"),
+            ))
+        }
+        let unless = |is_fine: bool, cause: &str| (!is_fine).then(|| cause.to_owned());
+        let is_a_name = |persona: &Persona| {
+            let is_plain =
+                |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "_-".contains(c);
+            let is_fine =
+                (1..=64).contains(&persona.name.len()) && persona.name.chars().all(is_plain);
+            unless(
+                is_fine,
+                "a persona's name is 1 to 64 of a-z, 0-9, _ and -, since it names a folder",
+            )
+        };
+        let is_paired = |turns: &Vec<String>| {
+            let is_fine = !turns.is_empty() && turns.len().is_multiple_of(2);
+            unless(is_fine, "small talk is pairs of turns: the user's, then the assistant's")
+        };
+        let is_a_set = |set: &Vec<_>| unless(set.len() > 1, "a set needs two situations or more");
+        let found = [
+            ("personas", faults(&self.personas, is_a_name)),
+            ("personas", twice(&self.personas, |persona| &persona.name)),
+            ("small_talk", faults(&self.small_talk, is_paired)),
+            ("expenses", faults(&self.expenses, memora::Expense::fault)),
+            ("expenses", twice(&self.expenses, |expense| &expense.name)),
+            ("interests", twice(&self.interests, |interest| &interest.name)),
+            ("documents", twice(&self.documents, |document| &document.name)),
+            ("habits", faults(&self.habits, subtlememory::Habit::fault)),
+            ("habits", twice(&self.habits, |habit| &habit.activity)),
+            ("situations", faults(&self.situations, is_a_set)),
+        ];
+        match found.into_iter().find_map(|(key, fault)| Some((key, fault?))) {
+            Some((key, (index, cause))) => {
+                Err(BadInput::new(cause).at(source.place(&[key, &index.to_string()])))
+            }
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! What one session has to convey, and the plain dialogue that templates make of that.
+
+use std::ops::RangeInclusive;
+
+use itertools::Itertools;
+use jiff::civil::Date;
+use memsweep_benchmarks::mentions;
+use memsweep_domain::history::{Speaker, Turn};
+use memsweep_domain::{BadInput, Key};
+
+use crate::tally::{Filter, Stage};
+use crate::voice::Voice;
+
+/// A shorter session is a stub.
+const FEWEST_TURNS: usize = 4;
+const CONVEYED: Filter = Filter(Stage::Sessions, "graders find the fact conveyed");
+
+/// One fact, as someone says it.
+#[derive(Clone)]
+pub(crate) struct Beat {
+    pub(crate) line: String,
+    /// What must be said letter for letter, however the rest is put.
+    pub(crate) phrases: Vec<String>,
+    /// What the user asks, if it is the assistant who says it.
+    pub(crate) cue: Option<String>,
+}
+
+impl Beat {
+    pub(crate) fn new(line: String, phrases: &[&str]) -> Self {
+        Self { line, phrases: phrases.iter().map(|&phrase| phrase.to_owned()).collect(), cue: None }
+    }
+
+    fn speaker(&self) -> Speaker {
+        if self.cue.is_some() { Speaker::Assistant } else { Speaker::User }
+    }
+
+    /// Whether a turn says any of its phrases.
+    pub(crate) fn shows_in(&self, turn: &Turn) -> bool {
+        turn.speaker == self.speaker() && self.phrases.iter().any(|it| mentions(&turn.text, it))
+    }
+}
+
+/// What a benchmark asks of all its sessions.
+pub(crate) struct Genre {
+    /// Pairs of turns. There are more if the beats need them.
+    pub(crate) exchanges: RangeInclusive<usize>,
+    /// For the writer.
+    pub(crate) rule: &'static str,
+    /// For the graders, who must say yes to each.
+    pub(crate) checks: &'static [(Filter, &'static str)],
+    /// Words that would give the benchmark's game away.
+    pub(crate) banned: &'static [&'static str],
+}
+
+pub(crate) struct Script {
+    /// Enters the key of each of its calls, so that no two sessions share a reply.
+    pub(crate) key: Key,
+    pub(crate) genre: &'static Genre,
+    pub(crate) date: Option<Date>,
+    pub(crate) beats: Vec<Beat>,
+    /// The dialogue that templates give.
+    pub(crate) plain: Vec<Turn>,
+    /// Who the user is, and what else the chat is about.
+    setting: String,
+}
+
+impl Script {
+    pub(crate) fn new(
+        voice: &mut Voice<'_>,
+        genre: &'static Genre,
+        date: Option<Date>,
+        beats: Vec<Beat>,
+    ) -> Result<Self, BadInput> {
+        let wanted = voice.dice.within(genre.exchanges.clone()).max(beats.len() + 1);
+        let mut parts = small_talk(voice, wanted - beats.len())?;
+        // Among the small talk, in their own order.
+        let mut earliest = 0;
+        for beat in &beats {
+            let turns = match &beat.cue {
+                Some(cue) => vec![cue.clone(), beat.line.clone()],
+                None => vec![beat.line.clone(), voice.say("acknowledgements", &[])?],
+            };
+            earliest = voice.dice.within(earliest..=parts.len()) + 1;
+            parts.insert(earliest - 1, turns);
+        }
+        let mut texts = parts.concat();
+        texts[0] = format!("{} {}", voice.say("greetings", &[])?, texts[0]);
+        let speakers = [Speaker::User, Speaker::Assistant].into_iter().cycle();
+        let plain = speakers.zip(texts).map(|(speaker, text)| Turn { speaker, text }).collect();
+
+        let (who, occasion) = (voice.introduction(), voice.say("occasions", &[])?);
+        let setting = format!("The user: {who} This time they come to {occasion}.");
+        Ok(Self { key: voice.dice.key(), genre, date, beats, plain, setting })
+    }
+
+    /// What a writer is told.
+    pub(crate) fn brief(&self) -> String {
+        let points = self.beats.iter().map(|beat| {
+            let phrases = beat.phrases.iter().map(|phrase| format!("\"{phrase}\"")).join(", ");
+            let exact =
+                if phrases.is_empty() { phrases } else { format!(" Exact phrases: {phrases}.") };
+            format!("- The {} gets this across: {}{exact}", beat.speaker(), beat.line)
+        });
+        [self.setting.clone()]
+            .into_iter()
+            .chain(points)
+            .chain([self.genre.rule.to_owned()])
+            .join("\n")
+    }
+
+    /// What a dialogue lacks that needs no model to see, as a note for its writer.
+    pub(crate) fn lack(&self, turns: &[Turn]) -> Option<String> {
+        if turns.len() < FEWEST_TURNS {
+            return Some(
+                "It was too short, or its lines did not begin with the speaker.".to_owned(),
+            );
+        }
+        if 4 * turns.iter().map(|turn| &turn.text).unique().count() < 3 * turns.len() {
+            return Some("It repeated itself.".to_owned());
+        }
+        let says = |speaker, phrase: &str| {
+            turns.iter().any(|turn| turn.speaker == speaker && mentions(&turn.text, phrase))
+        };
+        let mut phrases =
+            self.beats.iter().flat_map(|it| it.phrases.iter().map(|p| (it.speaker(), p)));
+        if let Some((speaker, phrase)) = phrases.find(|(speaker, phrase)| !says(*speaker, phrase)) {
+            return Some(format!("The {speaker} never said \"{phrase}\"."));
+        }
+        let is_said = |word: &&&str| Speaker::ALL.iter().any(|speaker| says(*speaker, word));
+        self.genre.banned.iter().find(is_said).map(|word| format!("It used the word \"{word}\"."))
+    }
+
+    /// What the graders must say yes to.
+    pub(crate) fn checks(&self) -> Vec<(Filter, String)> {
+        let conveyed = self.beats.iter().map(|beat| {
+            let (speaker, line) = (beat.speaker(), &beat.line);
+            let question = format!(
+                "Does the {speaker} get all of this across, in any words, and not take it back? \"{line}\""
+            );
+            (CONVEYED, question)
+        });
+        let points = self.beats.iter().map(|beat| format!("\"{}\"", beat.line)).join(" ");
+        let points = if points.is_empty() { "(none)" } else { &points };
+        let of_genre = self.genre.checks.iter();
+        conveyed
+            .chain(of_genre.map(|(filter, it)| (*filter, it.replace("{points}", points))))
+            .collect()
+    }
+}
+
+/// Parts of this many exchanges in all, each of which stays in one piece.
+fn small_talk(voice: &mut Voice<'_>, exchanges: usize) -> Result<Vec<Vec<String>>, BadInput> {
+    let (mut parts, mut left) = (Vec::new(), 2 * exchanges);
+    for talk in voice.dice.shuffled(&voice.pools.small_talk).into_iter().cycle() {
+        if left == 0 {
+            break;
+        }
+        let (subject, paper) = (voice.say("subjects", &[])?, voice.say("papers", &[])?);
+        let slots = [("subject", &*subject), ("paper", &paper)];
+        let turns: Vec<_> =
+            talk.iter().take(left).map(|it| voice.fill(it, &slots)).try_collect()?;
+        left -= turns.len();
+        parts.push(turns);
+    }
+    Ok(parts)
+}
+
+/// Reads the turns out of a writer's reply. They alternate, from the user on.
+pub(crate) fn read_turns(reply: &str) -> Vec<Turn> {
+    let is_markup = |c: char| c.is_whitespace() || "*_#>-`".contains(c);
+    let mut turns: Vec<Turn> = Vec::new();
+    let mut is_open = false;
+    for line in reply.lines() {
+        let labelled = line.split_once(':').and_then(|(label, text)| {
+            let speaker = label.trim_matches(is_markup).parse::<Speaker>().ok()?;
+            Some((speaker, text.trim_start_matches('*').trim()))
+        });
+        // Text after a blank line and with no speaker is the writer's own remark.
+        is_open = labelled.is_some() || (is_open && !line.trim_matches(is_markup).is_empty());
+        match (labelled, turns.last_mut()) {
+            (Some((speaker, text)), last)
+                if last.as_ref().is_none_or(|it| it.speaker != speaker) =>
+            {
+                if last.is_some() || speaker == Speaker::User {
+                    turns.push(Turn { speaker, text: text.to_owned() });
+                }
+            }
+            (labelled, Some(last)) if is_open => {
+                let more = labelled.map_or(line.trim(), |(_, text)| text);
+                last.text = format!("{} {more}", last.text).trim().to_owned();
+            }
+            _ => {}
+        }
+    }
+    // A reply that stopped at the output cap ends in the middle of a sentence.
+    turns.pop_if(|last| last.text.ends_with(|c: char| c.is_alphanumeric() || c == ','));
+    turns.into_iter().take_while(|turn| !turn.text.is_empty()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn turns_are_read_through_markup_remarks_and_a_cut() {
+        let reply = "Here it is:\nAssistant: Hello!\n**User:** Hi: it's\nme.\n- user: Again.\n\n\
+                     (They wave.)\nASSISTANT: Welcome.\nUser: And then I";
+        let lines = read_turns(reply).iter().map(Turn::line).collect_vec();
+        assert_eq!(lines, ["User: Hi: it's me. Again.", "Assistant: Welcome."]);
+    }
+}

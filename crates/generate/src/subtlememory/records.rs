@@ -1,0 +1,285 @@
+//! Cases that are not about the user. Each is made of one record: a user's own, or an invented one.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use itertools::Itertools;
+use memsweep_benchmarks::read_records;
+use memsweep_domain::{BadInput, input};
+use serde::{Deserialize, Serialize};
+
+use super::{Case, Subtype, answers, conflict};
+use crate::card::digest;
+use crate::dice::Dice;
+use crate::script::Beat;
+use crate::tally::{Filter, Stage, Tally};
+use crate::voice::{Slots, Voice, slots};
+
+const ENOUGH: Filter = Filter(Stage::Seeds, "a record has enough for its relation");
+const SUBTYPES: [Subtype; 5] = [
+    Subtype::Several,
+    Subtype::AnyOne,
+    Subtype::Temporal,
+    Subtype::Context,
+    Subtype::Contradictory(None),
+];
+
+/// A user's seed records.
+#[derive(Debug, Serialize)]
+pub struct Records {
+    #[serde(rename = "digest", serialize_with = "digest")]
+    usable: Vec<Record>,
+    /// For each record that cannot make a case, where it is and why.
+    #[serde(skip)]
+    pub set_aside: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a record, as an object")]
+pub(super) struct Record {
+    subtype: String,
+    topic: String,
+    /// What the user would ask the assistant about, as in "the Velmar footbridge".
+    about: Option<String>,
+    question: String,
+    /// For complementary facts. The others have their own.
+    answer: Option<String>,
+    #[serde(default)]
+    wrong_answers: Vec<String>,
+    facts: Vec<Claim>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a fact, as an object")]
+struct Claim {
+    /// A sentence with no condition in it.
+    text: String,
+    /// The words of the text that matter.
+    answer: String,
+    /// When or where it holds. It is put at the end of the text, and of the question.
+    condition: Option<String>,
+}
+
+/// A record with gaps, about things that do not exist.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Invention {
+    cast: BTreeMap<String, String>,
+    record: Record,
+}
+
+impl Records {
+    /// Reads a JSON array of records, or one on each line.
+    pub fn read(file: &Path) -> Result<Self, BadInput> {
+        let mut records = Self { usable: Vec::new(), set_aside: Vec::new() };
+        let mut questions = std::collections::HashSet::new();
+        read_records(file, |place, record: Record| {
+            let again = || {
+                (!questions.insert(record.question.clone()))
+                    .then_some("an earlier record asks the same")
+            };
+            match record.lack()?.or_else(again) {
+                Some(lack) => records.set_aside.push(format!("{place}: {lack}")),
+                None => records.usable.push(record),
+            }
+            Ok(())
+        })?;
+        match records.set_aside.first() {
+            Some(first) if records.usable.is_empty() => {
+                Err(BadInput::new(format!("no record can be used: {first}")))
+            }
+            _ => Ok(records),
+        }
+    }
+
+    /// Up to `most` for each persona, balanced over the relations. None is given twice.
+    pub(super) fn deal(
+        &self,
+        personas: usize,
+        most: usize,
+        set: &Dice,
+        tally: &Tally,
+    ) -> Vec<Vec<Record>> {
+        for index in 0..self.usable.len() + self.set_aside.len() {
+            tally.note(ENOUGH, index < self.usable.len());
+        }
+        let relation = |record: &&Record| record.subtype().ok().map(|subtype| subtype.names().0);
+        let drawn = set.fork("records").spread(&self.usable, relation, personas * most);
+        let mut hands = vec![Vec::new(); personas];
+        for (index, record) in drawn.into_iter().sorted_by_key(relation).enumerate() {
+            hands[index % personas].push(record.clone());
+        }
+        hands
+    }
+}
+
+impl Record {
+    fn subtype(&self) -> Result<Subtype, BadInput> {
+        input::pick("subtype", &self.subtype, &SUBTYPES, |subtype| subtype.names().1).copied()
+    }
+
+    /// Why it cannot make a case of its subtype.
+    fn lack(&self) -> Result<Option<&'static str>, BadInput> {
+        let (subtype, facts) = (self.subtype()?, &self.facts);
+        let is_blank = |text: Option<&str>| text.is_none_or(|text| text.trim().is_empty());
+        let differ = |part: fn(&Claim) -> Option<&String>| {
+            facts.iter().map(|it| part(it).map(|it| it.to_lowercase())).all_unique()
+        };
+        let is_complementary = matches!(subtype, Subtype::Several | Subtype::AnyOne);
+        let is_nuanced = matches!(subtype, Subtype::Temporal | Subtype::Context);
+        let lacks = [
+            (is_blank(Some(&self.question)), "its question is empty"),
+            (facts.len() < 2, "it needs two facts or more"),
+            (
+                !facts.iter().all(|fact| memsweep_benchmarks::mentions(&fact.text, &fact.answer)),
+                "each fact's `text` must hold its `answer`",
+            ),
+            (
+                is_complementary
+                    && (is_blank(self.answer.as_deref()) || self.wrong_answers.is_empty()),
+                "complementary facts need an `answer` and `wrong_answers`",
+            ),
+            (
+                self.wrong_answers.iter().any(|wrong| {
+                    let mut right = self
+                        .answer
+                        .iter()
+                        .chain(facts.iter().filter(|_| is_nuanced).map(|it| &it.answer));
+                    right.any(|right| right.to_lowercase() == wrong.to_lowercase())
+                }),
+                "a right answer is among `wrong_answers`",
+            ),
+            (
+                !is_complementary && !differ(|fact| Some(&fact.answer)),
+                "its facts need different answers",
+            ),
+            (
+                is_nuanced
+                    && (facts.iter().any(|it| is_blank(it.condition.as_deref()))
+                        || !differ(|it| it.condition.as_ref())),
+                "each fact needs a `condition` of its own",
+            ),
+        ];
+        Ok(lacks.into_iter().find_map(|(holds, lack)| holds.then_some(lack)))
+    }
+
+    fn filled(&self, voice: &mut Voice<'_>, slots: &Slots<'_>) -> Result<Self, BadInput> {
+        let mut record = self.clone();
+        let Self { about, question, answer, wrong_answers, facts, .. } = &mut record;
+        let of_facts = facts
+            .iter_mut()
+            .flat_map(|it| [&mut it.text, &mut it.answer].into_iter().chain(&mut it.condition));
+        for text in
+            about.iter_mut().chain([question]).chain(answer).chain(wrong_answers).chain(of_facts)
+        {
+            *text = voice.fill(text, slots)?;
+        }
+        Ok(record)
+    }
+}
+
+/// Records for a persona of a set that was given none. No model can know their answers.
+pub(super) fn invent(
+    voice: &mut Voice<'_>,
+    count: usize,
+    turn: usize,
+    tally: &Tally,
+) -> Result<Vec<Record>, BadInput> {
+    let (mut records, mut taken) = (Vec::new(), vec![voice.user.clone()]);
+    let mut inventions = voice.dice.shuffled(&voice.pools.inventions);
+    for subtype in (turn..).take(count).map(Subtype::planned) {
+        let fits = |it: &&Invention| it.record.subtype().is_ok_and(|own| own == subtype);
+        // The one that is used goes to the back, so that the others have a turn.
+        let index = inventions.iter().position(fits).unwrap_or(0);
+        inventions[index..].rotate_left(1);
+        let Some(Invention { cast, record }) = inventions.last() else { break };
+        // Only what a record is about has to be its own. Years and figures may come again.
+        let mut own = taken.clone();
+        let cast = voice.cast(cast, &mut own)?;
+        let record = record.filled(voice, &slots(&cast))?;
+        let names = cast.into_iter().map(|(_, value)| value);
+        taken.extend(names.filter(|name| memsweep_benchmarks::mentions(&record.question, name)));
+        if tally.note(ENOUGH, record.lack().map_err(|error| error.at("the pools"))?.is_none()) {
+            records.push(record);
+        }
+    }
+    Ok(records)
+}
+
+pub(super) fn cases(
+    voice: &mut Voice<'_>,
+    records: &[Record],
+    turn: usize,
+) -> Result<Vec<Case>, BadInput> {
+    let mut speakers = (0..3).cycle().skip(turn % 3);
+    let case = |record: &Record| match record.subtype()? {
+        Subtype::Contradictory(_) => {
+            variant(voice, record, Subtype::Contradictory(speakers.next()))
+        }
+        subtype => variant(voice, record, subtype),
+    };
+    records.iter().map(case).collect()
+}
+
+fn variant(voice: &mut Voice<'_>, record: &Record, subtype: Subtype) -> Result<Case, BadInput> {
+    let Record { topic, about, question, answer, wrong_answers, facts, .. } = record;
+    let mut claims = facts.clone();
+    let questions = match subtype {
+        Subtype::Several | Subtype::AnyOne => {
+            vec![(
+                question.clone(),
+                answers(answer.as_deref().unwrap_or_default(), wrong_answers.clone()),
+            )]
+        }
+        Subtype::Temporal | Subtype::Context => {
+            let asked = |claim: &Claim| {
+                let others = facts.iter().map(|it| &it.answer).filter(|it| **it != claim.answer);
+                (
+                    qualified(question, claim, '?'),
+                    answers(&claim.answer, others.chain(wrong_answers).cloned()),
+                )
+            };
+            facts.iter().map(asked).collect()
+        }
+        // Without the conditions that would reconcile them, two answers conflict.
+        Subtype::Contradictory(_) => {
+            claims = voice
+                .dice
+                .shuffled(claims)
+                .into_iter()
+                .take(2)
+                .map(|it| Claim { condition: None, ..it })
+                .collect();
+            vec![(question.clone(), conflict(&claims[0].answer, &claims[1].answer))]
+        }
+    };
+    let fact = |(index, claim): (usize, &Claim)| {
+        let is_the_assistants = match subtype {
+            Subtype::Contradictory(Some(claims)) => index < claims,
+            _ => voice.dice.chance(50),
+        };
+        let fact = qualified(&claim.text, claim, '.');
+        let slots = [("fact", &*fact), ("about", about.as_ref().unwrap_or(topic))];
+        let line = voice
+            .say(if is_the_assistants { "assistant_states" } else { "user_states" }, &slots)?;
+        let cue = is_the_assistants.then(|| voice.say("user_asks", &slots)).transpose()?;
+        let phrases = [&claim.answer].into_iter().chain(&claim.condition).cloned().collect();
+        Ok::<_, BadInput>((fact, Beat { line, phrases, cue }))
+    };
+    let facts = claims.iter().enumerate().map(fact).try_collect()?;
+    Ok(Case {
+        subtype,
+        is_about_user: false,
+        topic: topic.clone(),
+        description: question.clone(),
+        facts,
+        questions,
+    })
+}
+
+/// A sentence with a claim's condition at its end.
+fn qualified(sentence: &str, claim: &Claim, stop: char) -> String {
+    let condition =
+        claim.condition.iter().map(|condition| format!(" {}", condition.trim())).join("");
+    format!("{}{condition}{stop}", sentence.trim().trim_end_matches(stop))
+}

@@ -1,0 +1,60 @@
+//! How much passes each filter.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
+use serde::Serialize;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stage {
+    Seeds,
+    Variants,
+    Sessions,
+    Questions,
+    Assembly,
+}
+
+/// A stage, and what must be true to pass.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Filter(pub(crate) Stage, pub(crate) &'static str);
+
+/// Every kind of question has to pass it.
+pub(crate) const NO_LEAK: Filter = Filter(Stage::Questions, "does not give its answer away");
+
+/// How much passed one filter.
+#[derive(Debug, Clone, Serialize)]
+pub struct PassRate {
+    /// `seeds`, `variants`, `sessions`, `questions` or `assembly`.
+    pub stage: String,
+    /// What must be true to pass.
+    pub filter: &'static str,
+    /// What reached it.
+    pub tried: u64,
+    /// What went on.
+    pub passed: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Tally(Mutex<BTreeMap<Filter, (u64, u64)>>);
+
+impl Tally {
+    /// Counts a verdict, and hands it back.
+    pub(crate) fn note(&self, filter: Filter, passes: bool) -> bool {
+        let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (tried, passed) = counts.entry(filter).or_default();
+        *tried += 1;
+        *passed += u64::from(passes);
+        passes
+    }
+
+    pub(crate) fn rates(self) -> Vec<PassRate> {
+        let counts = self.0.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let rate = |(Filter(stage, filter), (tried, passed))| PassRate {
+            stage: format!("{stage:?}").to_lowercase(),
+            filter,
+            tried,
+            passed,
+        };
+        counts.into_iter().map(rate).collect()
+    }
+}

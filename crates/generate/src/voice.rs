@@ -1,0 +1,194 @@
+//! One persona's way of filling in the pools' templates.
+//!
+//! | In a template | Gives |
+//! |---|---|
+//! | `{name}` | The slot of that name, or else a draw from the list of that name |
+//! | `{Name}` | The same, with a capital |
+//! | `{this\|that}` | One of the two |
+//! | `{10-99}` | A number |
+//! | `{{` | A brace |
+//!
+//! What goes into a slot is never read as a template.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use memsweep_benchmarks::mentions;
+use memsweep_domain::{BadInput, input};
+
+use crate::Pools;
+use crate::dice::Dice;
+use crate::pools::Persona;
+
+/// Lists may draw on one another, but not round in a circle or without end.
+const MOST_DRAWS: usize = 200;
+/// Tries at a value that is not taken, on top of one for each entry of the list.
+const SPARE_TRIES: usize = 100;
+
+pub(crate) type Slots<'a> = [(&'a str, &'a str)];
+
+pub(crate) struct Voice<'a> {
+    pub(crate) dice: Dice,
+    pub(crate) pools: &'a Pools,
+    pub(crate) persona: &'a Persona,
+    /// The user's first name.
+    pub(crate) user: String,
+    /// The persona's name, with a number once the personas have all had a turn.
+    pub(crate) label: String,
+}
+
+impl<'a> Voice<'a> {
+    /// The voice of one of a set's histories.
+    pub(crate) fn new(pools: &'a Pools, set: &Dice, index: usize) -> Result<Self, BadInput> {
+        let personas = set.fork("personas").shuffled(&pools.personas);
+        let (round, persona) = (index / personas.len(), personas[index % personas.len()]);
+        let label = match round {
+            0 => persona.name.clone(),
+            round => format!("{}.{}", persona.name, round + 1),
+        };
+        let mut voice = Self { dice: set.fork(index), pools, persona, user: String::new(), label };
+        voice.user = voice.say("first_names", &[])?;
+        Ok(voice)
+    }
+
+    pub(crate) fn introduction(&self) -> String {
+        format!("{} is {}.", self.user, self.persona.role)
+    }
+
+    /// Fills in one of a list's templates.
+    pub(crate) fn say(&mut self, list: &str, slots: &Slots<'_>) -> Result<String, BadInput> {
+        self.fill(&format!("{{{list}}}"), slots)
+    }
+
+    pub(crate) fn fill(&mut self, template: &str, slots: &Slots<'_>) -> Result<String, BadInput> {
+        let mut draws = 0;
+        self.expand(template, slots, &mut draws).map(|text| text.trim().to_owned())
+    }
+
+    /// A value that could not be mistaken for any that is taken, if the list has one left.
+    pub(crate) fn fresh(&mut self, list: &str, taken: &[&str]) -> Result<Option<String>, BadInput> {
+        let entries = self.list(list).map_err(|error| error.at("the pools"))?;
+        for entry in self.dice.shuffled(entries).iter().cycle().take(entries.len() + SPARE_TRIES) {
+            let value = self.fill(entry, &[])?;
+            if !taken.iter().any(|other| mentions(other, &value) || mentions(&value, other)) {
+                return Ok(Some(value));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Gives each slot a fresh value from its list, and adds those to the taken ones.
+    pub(crate) fn cast<'s>(
+        &mut self,
+        lists: &'s BTreeMap<String, String>,
+        taken: &mut Vec<String>,
+    ) -> Result<Vec<(&'s str, String)>, BadInput> {
+        let mut cast = Vec::new();
+        for (slot, list) in lists {
+            let value = self.fresh(list, &taken.iter().map(String::as_str).collect_vec())?;
+            let too_few = || BadInput::new(format!("the list `{list}` has too few values"));
+            taken.push(value.ok_or_else(|| too_few().at("the pools"))?);
+            cast.extend(taken.last().map(|value| (slot.as_str(), value.clone())));
+        }
+        Ok(cast)
+    }
+
+    fn expand(
+        &mut self,
+        template: &str,
+        slots: &Slots<'_>,
+        draws: &mut usize,
+    ) -> Result<String, BadInput> {
+        let place = || format!("the template \"{}\"", input::excerpt(template, 80));
+        let (mut text, mut rest) = (String::new(), template);
+        while let Some((before, after)) = rest.split_once('{') {
+            text.push_str(before);
+            if let Some(after) = after.strip_prefix('{') {
+                text.push('{');
+                rest = after;
+                continue;
+            }
+            let unclosed = || BadInput::new("a `{` is never closed").hint("write `{{` for a brace");
+            let (gap, after) = after.split_once('}').ok_or_else(|| unclosed().at(place()))?;
+            text.push_str(&self.gap(gap, slots, draws).map_err(|error| error.at(place()))?);
+            rest = after;
+        }
+        Ok(text + rest)
+    }
+
+    fn gap(&mut self, gap: &str, slots: &Slots<'_>, draws: &mut usize) -> Result<String, BadInput> {
+        if gap.contains('|') {
+            let choices = gap.split('|').collect_vec();
+            return Ok(choices[self.dice.below(choices.len())].to_owned());
+        }
+        let number = |text: &str| text.parse::<u16>().ok().map(usize::from);
+        if let Some((low, high)) = gap.split_once('-').and_then(|(a, b)| number(a).zip(number(b))) {
+            return Ok(self.dice.within(low..=high).to_string());
+        }
+        let name = gap.to_lowercase();
+        let value = if let Some((_, value)) = slots.iter().find(|(slot, _)| *slot == name) {
+            (*value).to_owned()
+        } else {
+            *draws += 1;
+            if *draws > MOST_DRAWS {
+                return Err(BadInput::new("its lists draw on one another without end"));
+            }
+            let entries = self.list(&name)?;
+            let entry = &entries[self.dice.below(entries.len())];
+            self.expand(entry, slots, draws)?
+        };
+        Ok(if gap.starts_with(char::is_uppercase) { capital(&value) } else { value })
+    }
+
+    /// Never empty.
+    fn list(&self, name: &str) -> Result<&'a [String], BadInput> {
+        match self.persona.lists.get(name).or(self.pools.lists.get(name)) {
+            Some(entries)
+                if entries.is_empty() || entries.iter().any(|it| it.trim().is_empty()) =>
+            {
+                Err(BadInput::new(format!("the list `{name}` is empty, or has an empty entry")))
+            }
+            Some(entries) => Ok(entries),
+            None => {
+                let known = self.pools.lists.keys().chain(self.persona.lists.keys());
+                Err(input::unknown("list or slot", name, &known.map(String::as_str).collect_vec()))
+            }
+        }
+    }
+}
+
+/// What [`Voice::cast`] gave, as slots.
+pub(crate) fn slots<'a>(cast: &'a [(&str, String)]) -> Vec<(&'a str, &'a str)> {
+    cast.iter().map(|(slot, value)| (*slot, value.as_str())).collect()
+}
+
+pub(crate) fn capital(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use memsweep_domain::sweep::Source;
+
+    use super::*;
+
+    fn fill(template: &str, slot: &str) -> Result<String, String> {
+        let text = "[lists]\none = ['a {two}']\ntwo = ['pear']\nring = ['{ring}']".to_owned();
+        let pools = Pools::read(&[Source { text, ..Source::default() }]).unwrap();
+        let mut voice = Voice::new(&pools, &Dice::new(1), 0).unwrap();
+        voice.fill(template, &[("slot", slot)]).map_err(|error| error.cause)
+    }
+
+    #[test]
+    fn lists_nest_and_a_slot_stays_text() {
+        assert_eq!(fill("{One}, {7-7} {x|x} {{{slot}", "{two}").unwrap(), "A pear, 7 x {{two}");
+    }
+
+    #[test]
+    fn a_template_that_cannot_be_filled_says_why() {
+        assert_eq!(fill("{ring}", "").unwrap_err(), "its lists draw on one another without end");
+        assert_eq!(fill("{one", "").unwrap_err(), "a `{` is never closed");
+        assert_eq!(fill("{won}", "").unwrap_err(), "unknown list or slot `won`");
+    }
+}

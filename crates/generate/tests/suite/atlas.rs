@@ -1,0 +1,81 @@
+//! Atlas's facts, replayed in the order of their sessions, and each probe's path followed again.
+
+use std::collections::{BTreeSet, HashMap};
+
+use memsweep_generate::Kind;
+use proptest::prelude::*;
+use serde_json::Value;
+
+use crate::set::{By, Set, holds, list, seeded, text};
+
+/// For each subject and relation, its values with their sessions.
+type Known<'a> = HashMap<(&'a str, &'a str), Vec<(&'a str, &'a Value)>>;
+
+/// Where a path ends, with the session that says each step.
+fn follow<'a>(known: &Known<'a>, path: &'a [Value]) -> Option<(&'a str, Vec<&'a Value>)> {
+    let (mut at, mut sessions) = (text(&path[0]), Vec::new());
+    for step in &path[1..] {
+        let words: Vec<_> = text(step).split(' ').collect();
+        let values = known.get(&(at, *words.last()?))?;
+        let times = |value| values.iter().filter(|(other, _)| *other == value).count();
+        let (value, session) = match words[..] {
+            ["first", _] => values[0],
+            ["previous", _] => values[values.len() - 2],
+            ["usual", _] => *values.iter().find(|(value, _)| 2 * times(value) > values.len())?,
+            _ => values[values.len() - 1],
+        };
+        at = value;
+        sessions.push(session);
+    }
+    Some((at, sessions))
+}
+
+/// Gives the pillars that were probed.
+fn replay<'a>(world: &'a Value, specification: &Value) -> BTreeSet<&'a str> {
+    let mut known = Known::new();
+    for session in list(&world["sessions"]) {
+        let turns = list(&session["turns"]).iter().filter(|turn| turn["speaker"] == "user");
+        let said: String = turns.map(|turn| text(&turn["text"])).collect();
+        for fact in list(&specification["facts"]).iter().filter(|it| it["session"] == session["id"]) {
+            assert!(holds(&said, text(&fact["object"])), "{fact} in {said}");
+            let values = known.entry((text(&fact["subject"]), text(&fact["predicate"]))).or_default();
+            values.push((text(&fact["object"]), &fact["session"]));
+        }
+    }
+    let (probes, blueprints) = (list(&world["probes"]), list(&specification["probes_blueprint"]));
+    assert_eq!(probes.len(), blueprints.len());
+    for (probe, blueprint) in probes.iter().zip(blueprints) {
+        let (answer, sessions) = follow(&known, list(&blueprint["path"])).unwrap_or(("Unknown", Vec::new()));
+        let answer = blueprint["guess"].as_str().map_or(answer, |guess| if guess == answer { "Yes" } else { "No" });
+        assert_eq!(probe["gold_answer"]["text"], answer, "{probe}");
+        assert_eq!(probe["answer_type"] == "abstain", answer == "Unknown");
+        let named = list(&probe["gold_answer"]["supporting_sessions"]);
+        assert!(!named.is_empty() && sessions.iter().all(|session| named.contains(session)), "{probe}");
+    }
+    probes.iter().map(|probe| text(&probe["pillar"])).collect()
+}
+
+fn atlas(seed: u64, by: By) -> Vec<(Value, Value)> {
+    let set = Set::make(seed, 2, Kind::Atlas { horizons: vec!["simple".into(), "complex".into()] }, by);
+    set.json("_test_set/").into_iter().zip(set.json("world_specs_")).collect()
+}
+
+proptest! {
+    #![proptest_config(seeded(12))]
+
+    #[test]
+    fn a_replay_gives_the_same_answers_for_all_six_pillars(seed: u64) {
+        let worlds = atlas(seed, By::Templates);
+        prop_assert_eq!(worlds.len(), 4);
+        for (world, specification) in &worlds {
+            prop_assert_eq!(replay(world, specification).len(), 6);
+            prop_assert!(list(&world["sessions"]).iter().all(|session| list(&session["turns"]).len() >= 10));
+        }
+    }
+}
+
+#[test]
+fn no_probe_rests_on_a_dropped_session() {
+    let worlds = atlas(2, By::PickyCrew);
+    assert!(worlds.iter().map(|(world, specification)| replay(world, specification).len()).sum::<usize>() > 4);
+}

@@ -1,0 +1,9 @@
+//! Each set is replayed from its files alone, by code that shares nothing with the generator.
+
+#![allow(clippy::unwrap_used, reason = "a test's helpers may fail the test")]
+
+mod atlas;
+mod memora;
+mod seeds;
+mod set;
+mod subtlememory;

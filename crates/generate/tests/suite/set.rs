@@ -1,0 +1,97 @@
+//! A generated set, as the files that a user gets.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use memsweep_domain::model::{Decoding, Limits, Provider, TokenRule};
+use memsweep_generate::{Crew, Kind, Member, Pools, Progress, Prompts, Recipe, generate};
+use memsweep_testkit::{Server, scribe};
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::{Value, json};
+use walkdir::WalkDir;
+
+pub(crate) struct Set(pub(crate) BTreeMap<String, String>);
+
+/// Who writes the dialogue.
+#[derive(Clone, Copy)]
+pub(crate) enum By {
+    Templates,
+    /// A stand-in, whose grader has many sessions dropped.
+    PickyCrew,
+}
+
+impl Set {
+    /// Every set that is made here has to pass `validate`.
+    pub(crate) fn make(seed: u64, histories: usize, kind: Kind, by: By) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let (out, server) = (folder.path().join("out"), matches!(by, By::PickyCrew).then(|| Server::start(scribe)));
+        let crew = server.as_ref().map(|server| Crew {
+            writer: member(&server.url, "writer"),
+            graders: vec![member(&server.url, "picky")],
+            prompts: Prompts::default(),
+            rewrites: 0,
+            budget: None,
+            store: folder.path().join("store"),
+            stop: <_>::default(),
+        });
+        let recipe = Recipe { seed, histories, kind, pools: Pools::read(&[]).unwrap() };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let card = runtime.block_on(generate(&recipe, crew, &out, &Progress::default())).unwrap();
+
+        let kept = card.pass_rates.iter().find(|rate| rate.filter == "kept in the end").unwrap();
+        assert_eq!(kept.passed < kept.tried, server.is_some(), "{kept:?}");
+        let benchmark = memsweep_benchmarks::recognize(&out).unwrap();
+        let validation = memsweep_benchmarks::validate(benchmark, &out).unwrap();
+        assert_eq!(validation.benchmark, recipe.kind.name());
+        assert!(validation.faults.is_empty(), "{:#?}", validation.faults);
+
+        let files = WalkDir::new(&out).into_iter().map(Result::unwrap).filter(|it| it.file_type().is_file());
+        let read = |file: walkdir::DirEntry| {
+            let name = file.path().strip_prefix(&out).unwrap().to_str().unwrap().replace('\\', "/");
+            (name, std::fs::read_to_string(file.path()).unwrap())
+        };
+        Self(files.map(read).collect())
+    }
+
+    /// The files whose paths hold a text, in the order of their paths.
+    pub(crate) fn json(&self, part: &str) -> Vec<Value> {
+        let files = self.0.iter().filter(|(name, _)| name.contains(part));
+        files.map(|(_, text)| serde_json::from_str(text).unwrap()).collect()
+    }
+}
+
+fn member(url: &str, id: &str) -> Member {
+    let model = json!({ "name": format!("p/{id}"), "kind": "openai", "base_url": url });
+    let provider = Provider {
+        origin: url.parse().unwrap(),
+        api_key_env: None,
+        limits: Limits::default(),
+        model_limits: BTreeMap::new(),
+        token_rule: TokenRule::default(),
+        unpriced: true,
+        timeout: Duration::from_mins(5),
+        index_timeout: Duration::from_mins(5),
+        attempts: NonZeroU32::MIN,
+    };
+    let (model, decoding) = (serde_json::from_value(model).unwrap(), Decoding::new(0.0, 1000));
+    Member { model, decoding, provider, key: None, price: None }
+}
+
+pub(crate) fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(11), max_shrink_iters: 8, failure_persistence: None, ..Config::default() }
+}
+
+#[track_caller]
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
+}
+
+#[track_caller]
+pub(crate) fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap_or_else(|| panic!("{value} is not a list"))
+}
+
+pub(crate) fn holds(text: &str, part: &str) -> bool {
+    text.to_lowercase().contains(&part.to_lowercase())
+}
