@@ -1,6 +1,7 @@
 //! The folder that a set goes in. Nothing of the set shows there until all of it is written, and
 //! nothing that was there is touched.
 
+use std::ffi::OsString;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use crate::{Card, Error};
 
 const CARD: &str = "card.json";
 const SHEET: &str = "review.csv";
+const UNFINISHED: &str = ".unfinished-";
 
 /// A path within the set, and what goes there.
 pub(crate) type File = (String, Value);
@@ -43,7 +45,7 @@ impl Staging {
     pub(crate) fn open(out: &Path) -> Result<Self, BadInput> {
         check_free(out)?;
         let hidden =
-            fs::create_dir_all(out).and_then(|()| TempDir::with_prefix_in(".unfinished-", out));
+            fs::create_dir_all(out).and_then(|()| TempDir::with_prefix_in(UNFINISHED, out));
         let unwritable =
             |error| BadInput::new(format!("cannot write here: {error}")).at(out.display());
         Ok(Self { hidden: hidden.map_err(unwritable)?, out: out.to_owned() })
@@ -70,11 +72,21 @@ impl Staging {
         self.write([(CARD.to_owned(), json!(card))])?;
         // Hours may have passed since it was last looked at.
         check_free(&self.out)?;
-        let entries = fs::read_dir(self.path())?.map(|entry| entry.map(|entry| entry.file_name()));
-        let mut names = entries.collect::<io::Result<Vec<_>>>()?;
+        let mut names = names_in(self.path())?;
         names.sort_by_key(|name| name == CARD);
-        Ok(names
-            .iter()
-            .try_for_each(|name| fs::rename(self.path().join(name), self.out.join(name)))?)
+        for name in names {
+            fs::rename(self.path().join(&name), self.out.join(name))?;
+        }
+        // Its own, and any that a killed run left: some loaders look in hidden folders too.
+        for name in names_in(&self.out)? {
+            if name.as_encoded_bytes().starts_with(UNFINISHED.as_bytes()) {
+                fs::remove_dir_all(self.out.join(name))?;
+            }
+        }
+        Ok(())
     }
+}
+
+fn names_in(folder: &Path) -> io::Result<Vec<OsString>> {
+    fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect()
 }

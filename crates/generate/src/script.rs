@@ -12,7 +12,7 @@ use crate::tally::{Filter, Stage};
 use crate::voice::Voice;
 
 /// A shorter session is a stub.
-const FEWEST_TURNS: usize = 4;
+const FEWEST_TURNS: usize = 6;
 const CONVEYED: Filter = Filter(Stage::Sessions, "graders find the fact conveyed");
 
 /// One fact, as someone says it.

@@ -25,7 +25,8 @@ pub fn scribe(request: &Request) -> Reply {
 }
 
 fn chat(brief: &str, hash: u64) -> String {
-    let mut lines = vec![format!("User: Hello, this is chat x{hash:x}."), "Assistant: Hello.".into()];
+    let mut lines =
+        vec![format!("User: Hello, this is chat x{hash:x}."), "Assistant: Hello.".into()];
     for (number, line) in brief.lines().enumerate() {
         let Some((who, point)) = line.split_once(" gets this across: ") else { continue };
         let point = point.split(" Exact phrases: ").next().unwrap_or_default();
@@ -33,6 +34,7 @@ fn chat(brief: &str, hash: u64) -> String {
         let [asked, said] = if who.ends_with("user") { [point, &filler] } else { [&filler, point] };
         lines.extend([format!("User: {asked}"), format!("Assistant: {said}")]);
     }
-    lines.extend(["User: Goodbye.".into(), "Assistant: Until next time.".into()]);
+    let closing = ["User: Thanks.", "Assistant: Any time.", "User: Goodbye.", "Assistant: Bye."];
+    lines.extend(closing.map(str::to_owned));
     lines.join("\n")
 }

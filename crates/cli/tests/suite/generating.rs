@@ -1,8 +1,8 @@
 //! `generate`, with templates and with a stand-in for the models.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use memsweep_testkit::{Reply, Server, Simulator, eventually, scribe};
 use serde_json::{Value, json};
@@ -17,14 +17,19 @@ const CREW: &str = "--providers p.toml --model p/writer --grader p/easy,p/picky"
 /// Each call that is served costs a tenth of a cent.
 fn with_provider(url: &str, more: &str) -> Project {
     let project = Project::new();
-    project.write("p.toml", format!("[prices.p]\nrequest = 0.001\n[providers.p]\nbase_url = '{url}'\n{more}"));
+    project.write(
+        "p.toml",
+        format!("[prices.p]\nrequest = 0.001\n[providers.p]\nbase_url = '{url}'\n{more}"),
+    );
     project
 }
 
 fn files(project: &Project, folder: &str) -> BTreeMap<String, String> {
     let root = project.path(folder);
-    let files = WalkDir::new(&root).into_iter().map(Result::unwrap).filter(|it| it.file_type().is_file());
-    let name = |file: walkdir::DirEntry| file.path().strip_prefix(&root).unwrap().display().to_string();
+    let files =
+        WalkDir::new(&root).into_iter().map(Result::unwrap).filter(|it| it.file_type().is_file());
+    let name =
+        |file: walkdir::DirEntry| file.path().strip_prefix(&root).unwrap().display().to_string();
     files.map(name).map(|name| (name.clone(), project.read(&format!("{folder}/{name}")))).collect()
 }
 
@@ -37,12 +42,17 @@ fn each_kind_validates_and_the_oracle_recalls_all_of_its_evidence() {
     let project = Project::new();
     for kind in ["memora", "atlas", "subtlememory"] {
         for out in [kind, "again"] {
-            project.run(&format!("generate {kind} --seed 1 --histories 2 --out {kind}/{out}")).exits(0);
+            project
+                .run(&format!("generate {kind} --seed 1 --histories 2 --out {kind}/{out}"))
+                .exits(0);
         }
         let set = format!("{kind}/{kind}");
         assert!(files(&project, &set) == files(&project, &format!("{kind}/again")));
         let card = json(&project, &format!("{set}/card.json"));
-        assert_eq!(json!([card["format_version"], card["seed"], card["made_by"]]), json!([1, 1, "template"]));
+        assert_eq!(
+            json!([card["format_version"], card["seed"], card["made_by"]]),
+            json!([1, 1, "template"])
+        );
         assert!(project.run(&format!("validate {set}")).exits(0).stdout.ends_with("no faults\n"));
 
         project.run(&format!("run --benchmark {kind} --path {set} --system oracle")).exits(0);
@@ -66,11 +76,17 @@ fn kept_replies_give_the_same_bytes_and_the_card_has_their_cost() {
     assert!(files(&project, "one") == files(&project, "two"));
 
     let card = json(&project, "one/card.json");
-    assert_eq!(json!([card["made_by"], card["models"]["graders"]]), json!(["model", ["p/easy", "p/picky"]]));
+    assert_eq!(
+        json!([card["made_by"], card["models"]["graders"]]),
+        json!(["model", ["p/easy", "p/picky"]])
+    );
     assert_eq!(card["cost"]["calls"], calls);
     assert!((number(&card["cost"]["usd"]) - 0.001 * calls as f64).abs() < 1e-9);
     // One grader's no is enough, and the writer is told what it was to.
-    let rewrites = asked(&server, "writer").iter().filter(|it| prompt(it).contains("did not say yes to this")).count();
+    let rewrites = asked(&server, "writer")
+        .iter()
+        .filter(|it| prompt(it).contains("did not say yes to this"))
+        .count();
     assert_eq!(asked(&server, "writer").len(), 10 + rewrites);
     assert!(rewrites > 0);
     project.run("validate one").exits(0);
@@ -83,7 +99,11 @@ fn a_stop_a_failure_and_a_budget_each_lose_no_call() {
     let whole = with_provider(&reference.url, "");
     whole.run(&format!("{WORLD} {CREW} --out set")).exits(0);
 
-    let (served, is_held, is_down) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicBool::new(true)), Arc::new(AtomicBool::new(false)));
+    let (served, is_held, is_down) = (
+        Arc::new(AtomicUsize::new(0)),
+        Arc::new(AtomicBool::new(true)),
+        Arc::new(AtomicBool::new(false)),
+    );
     let state = (Arc::clone(&served), Arc::clone(&is_held), Arc::clone(&is_down));
     let server = Server::start(move |request| {
         let (served, is_held, is_down) = &state;
@@ -95,7 +115,8 @@ fn a_stop_a_failure_and_a_budget_each_lose_no_call() {
         }
         scribe(request)
     });
-    let (project, command) = (with_provider(&server.url, "concurrency = 2"), format!("{WORLD} {CREW} --out set"));
+    let (project, command) =
+        (with_provider(&server.url, "concurrency = 2"), format!("{WORLD} {CREW} --out set"));
 
     let mut process = project.start(&command);
     eventually("two calls in flight", || (served.load(SeqCst) == 7).then_some(()));
@@ -111,6 +132,7 @@ fn a_stop_a_failure_and_a_budget_each_lose_no_call() {
     assert!(files(&project, "set").is_empty());
 
     is_down.store(false, SeqCst);
+    project.write("set/.unfinished-killed/half.json", "{");
     project.run(&command).exits(0);
     assert_eq!(served.load(SeqCst), reference.requests().len());
     assert!(files(&project, "set") == files(&whole, "set"));
@@ -121,8 +143,14 @@ fn empty_replies_drop_their_sessions_and_are_not_paid_for_again() {
     let server = Server::start(scribe);
     let project = with_provider(&server.url, "");
     for _ in 0..2 {
-        let ran = project.run(&format!("{WORLD} --providers p.toml --model p/mute --grader p/easy --out set")).exits(1);
-        assert!(ran.stderr.contains("no question passed") && ran.stderr.contains("0 of 30"), "{}", ran.stderr);
+        let ran = project
+            .run(&format!("{WORLD} --providers p.toml --model p/mute --grader p/easy --out set"))
+            .exits(1);
+        assert!(
+            ran.stderr.contains("no question passed") && ran.stderr.contains("0 of 30"),
+            "{}",
+            ran.stderr
+        );
         assert_eq!(server.requests().len(), 30);
     }
     assert!(files(&project, "set").is_empty());
@@ -148,13 +176,17 @@ fn own_pools_and_records_are_used_and_stay_text() {
     let record = json!({ "subtype": "context", "topic": "Gates", "question": "=When does {a} open?", "facts": facts });
     let thin = json!({ "subtype": "K>1", "topic": "Gates", "question": "Why?", "facts": [] });
     project.write("records.jsonl", format!("{record}\n{thin}\n"));
-    let flags = "--seed 1 --histories 1 --cases 1 --pools pools.toml --records records.jsonl --out set";
+    let flags =
+        "--seed 1 --histories 1 --cases 1 --pools pools.toml --records records.jsonl --out set";
     let stderr = project.run(&format!("generate subtlememory {flags}")).exits(0).stderr;
     assert!(stderr.contains("records.jsonl:2:1: it needs two facts or more"), "{stderr}");
 
     let case = &json(&project, "set/persona_0/bench_instances.json")[1];
     let queries = column(case["qas"].as_array().unwrap(), "query");
-    assert_eq!(queries, json!(["=When does {a} open in summer?", "=When does {a} open in winter?"]));
+    assert_eq!(
+        queries,
+        json!(["=When does {a} open in summer?", "=When does {a} open in winter?"])
+    );
     assert!(case["persona_str"].as_str().unwrap().contains("a chimney sweep"));
     assert!(project.read("set/review.csv").contains(",'=When does {a} open in winter?,"));
 }

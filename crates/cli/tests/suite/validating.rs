@@ -33,7 +33,9 @@ fn the_published_data_has_its_known_faults() {
 fn after_changes(generate: &str, file: &str, changes: &[(&dyn Fn(&mut Value), Value)]) {
     let project = Project::new();
     project.write("one.toml", "[[personas]]\nname = 'ada'\nrole = 'a clerk'");
-    project.run(&format!("generate {generate} --seed 1 --histories 1 --pools one.toml --out set")).exits(0);
+    project
+        .run(&format!("generate {generate} --seed 1 --histories 1 --pools one.toml --out set"))
+        .exits(0);
     let file = format!("set/{file}");
     let sound: Value = serde_json::from_str(&project.read(&file)).unwrap();
     for (change, expected) in changes {
@@ -45,7 +47,11 @@ fn after_changes(generate: &str, file: &str, changes: &[(&dyn Fn(&mut Value), Va
 }
 
 fn first_with<'a>(list: &'a mut Value, key: &str, start: &str) -> &'a mut Value {
-    list.as_array_mut().unwrap().iter_mut().find(|it| it[key].as_str().unwrap().starts_with(start)).unwrap()
+    list.as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .find(|it| it[key].as_str().unwrap().starts_with(start))
+        .unwrap()
 }
 
 #[test]
@@ -57,9 +63,13 @@ fn a_figure_is_followed_from_its_sessions_to_its_criterion() {
         let lists = total(file)["memory_evidence"].as_object_mut().unwrap().values_mut();
         &mut lists.into_iter().find(|value| value.is_array()).unwrap()[0]
     }
-    let reword = |file: &mut Value| total(file)["evaluation"]["evaluation_questions"][0]["evaluation_question"] = json!("Is it $1?");
+    let reword = |file: &mut Value| {
+        total(file)["evaluation"]["evaluation_questions"][0]["evaluation_question"] =
+            json!("Is it $1?")
+    };
     let leak = |file: &mut Value| {
-        let question = first_with(&mut file["questions"]["remembering"], "question_id", "activity_todos");
+        let question =
+            first_with(&mut file["questions"]["remembering"], "question_id", "activity_todos");
         question["question"] = question["memory_evidence"]["remaining_tasks"][0]["value"].clone();
     };
     after_changes(
@@ -68,7 +78,10 @@ fn a_figure_is_followed_from_its_sessions_to_its_criterion() {
         &[
             (&|file| first_item(file)["amount"] = json!(0.01), json!({ "wrong_sum": 2 })),
             (&|file| first_item(file)["session_id"] = json!(9999), json!({ "unreadable": 1 })),
-            (&|file| total(file)["evaluation"]["memory_presence_questions"] = json!(9), json!({ "wrong_count": 1 })),
+            (
+                &|file| total(file)["evaluation"]["memory_presence_questions"] = json!(9),
+                json!({ "wrong_count": 1 }),
+            ),
             (&reword, json!({ "wrong_key": 1 })),
             (&leak, json!({ "leak": 1 })),
         ],
@@ -84,10 +97,22 @@ fn a_world_is_checked_for_ids_evidence_and_leaks() {
         "atlas --horizon simple",
         "simple_test_set/benchmark_simple_001.json",
         &[
-            (&|world| world["probes"][1]["id"] = world["probes"][0]["id"].clone(), json!({ "unreadable": 1 })),
-            (&|world| short(world)["gold_answer"]["supporting_sessions"] = json!(["x"]), json!({ "unreadable": 1 })),
-            (&|world| short(world)["gold_answer"]["text"] = json!("Zanzibar"), json!({ "unsupported": 1 })),
-            (&|world| short(world)["question"] = short(world)["gold_answer"]["text"].clone(), json!({ "leak": 1 })),
+            (
+                &|world| world["probes"][1]["id"] = world["probes"][0]["id"].clone(),
+                json!({ "unreadable": 1 }),
+            ),
+            (
+                &|world| short(world)["gold_answer"]["supporting_sessions"] = json!(["x"]),
+                json!({ "unreadable": 1 }),
+            ),
+            (
+                &|world| short(world)["gold_answer"]["text"] = json!("Zanzibar"),
+                json!({ "unsupported": 1 }),
+            ),
+            (
+                &|world| short(world)["question"] = short(world)["gold_answer"]["text"].clone(),
+                json!({ "leak": 1 }),
+            ),
             (&|world| world["num_probes"] = json!(1), json!({ "wrong_count": 1 })),
         ],
     );
@@ -95,13 +120,22 @@ fn a_world_is_checked_for_ids_evidence_and_leaks() {
 
 #[test]
 fn a_case_is_checked_for_evidence_and_a_key_at_odds_with_itself() {
-    let both = |cases: &mut Value| cases[0]["qas"][0]["incorrect_answers"][0] = cases[0]["qas"][0]["correct_answers"][0].clone();
+    let both = |cases: &mut Value| {
+        cases[0]["qas"][0]["incorrect_answers"][0] =
+            cases[0]["qas"][0]["correct_answers"][0].clone()
+    };
     after_changes(
         "subtlememory --cases 2",
         "persona_0/bench_instances.json",
         &[
-            (&|cases| cases[0]["session_ids"][0] = cases[1]["session_ids"][0].clone(), json!({ "unsupported": 1 })),
-            (&|cases| cases[0]["instance_id"] = cases[1]["instance_id"].clone(), json!({ "repeated_id": 1 })),
+            (
+                &|cases| cases[0]["session_ids"][0] = cases[1]["session_ids"][0].clone(),
+                json!({ "unsupported": 1 }),
+            ),
+            (
+                &|cases| cases[0]["instance_id"] = cases[1]["instance_id"].clone(),
+                json!({ "repeated_id": 1 }),
+            ),
             (&both, json!({ "wrong_key": 1 })),
         ],
     );
@@ -111,6 +145,8 @@ fn a_case_is_checked_for_evidence_and_a_key_at_odds_with_itself() {
 fn a_folder_with_no_data_is_bad_input() {
     let project = Project::new();
     project.write("empty/notes.txt", "");
-    assert!(project.run("validate empty").exits(2).stderr.contains("found no benchmark's data here"));
+    assert!(
+        project.run("validate empty").exits(2).stderr.contains("found no benchmark's data here")
+    );
     assert!(project.run("validate nowhere").exits(2).stderr.contains("nowhere"));
 }

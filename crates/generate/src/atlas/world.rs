@@ -43,7 +43,7 @@ pub(super) struct Probe {
     pub(super) guess: Option<String>,
     pub(super) answer: String,
     pub(super) answer_type: &'static str,
-    /// The facts that the path looks at, in order.
+    /// The facts that the path looks at, and those that the question takes as known, in order.
     pub(super) evidence: Vec<usize>,
 }
 
@@ -131,7 +131,7 @@ fn ask(
     let slots =
         slots.iter().copied().chain(guess.as_deref().map(|guess| ("guess", guess))).collect_vec();
     let path: Vec<_> = template.path.iter().map(|step| voice.fill(step, &slots)).try_collect()?;
-    let (found, evidence) = walk(facts, &path);
+    let (found, walked) = walk(facts, &path);
     // Otherwise a misspelt relation would quietly make "Unknown" the right answer.
     if found.is_none() && pillar != Pillar::KnowledgeBoundaries {
         let error = BadInput::new(format!("its path, {}, leads to no fact", path.join(" > ")));
@@ -144,6 +144,9 @@ fn ask(
     };
     let (subpillar, question) =
         (template.subpillar.clone(), voice.fill(&template.question, &slots)?);
+    // "What comes after I lock up?" rests on the fact that locking up is the first step.
+    let presumed = facts.iter().positions(|fact| mentions(&question, &fact.value));
+    let evidence = walked.into_iter().chain(presumed).sorted().dedup().collect();
     Ok(Probe {
         pillar,
         subpillar,
@@ -180,5 +183,5 @@ fn walk<'a>(facts: &'a [Fact], path: &'a [String]) -> (Option<&'a str>, Vec<usiz
         };
         evidence.extend(if at.is_some() { told } else { known.collect() });
     }
-    (at.filter(|_| path.len() > 1), evidence.into_iter().sorted().dedup().collect())
+    (at.filter(|_| path.len() > 1), evidence)
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use memsweep_benchmarks::mentions;
 use memsweep_generate::Kind;
 use proptest::prelude::*;
 use serde_json::Value;
@@ -36,27 +37,39 @@ fn replay<'a>(world: &'a Value, specification: &Value) -> BTreeSet<&'a str> {
     for session in list(&world["sessions"]) {
         let turns = list(&session["turns"]).iter().filter(|turn| turn["speaker"] == "user");
         let said: String = turns.map(|turn| text(&turn["text"])).collect();
-        for fact in list(&specification["facts"]).iter().filter(|it| it["session"] == session["id"]) {
+        for fact in list(&specification["facts"]).iter().filter(|it| it["session"] == session["id"])
+        {
             assert!(holds(&said, text(&fact["object"])), "{fact} in {said}");
-            let values = known.entry((text(&fact["subject"]), text(&fact["predicate"]))).or_default();
+            let values =
+                known.entry((text(&fact["subject"]), text(&fact["predicate"]))).or_default();
             values.push((text(&fact["object"]), &fact["session"]));
         }
     }
     let (probes, blueprints) = (list(&world["probes"]), list(&specification["probes_blueprint"]));
     assert_eq!(probes.len(), blueprints.len());
     for (probe, blueprint) in probes.iter().zip(blueprints) {
-        let (answer, sessions) = follow(&known, list(&blueprint["path"])).unwrap_or(("Unknown", Vec::new()));
-        let answer = blueprint["guess"].as_str().map_or(answer, |guess| if guess == answer { "Yes" } else { "No" });
+        let (answer, sessions) =
+            follow(&known, list(&blueprint["path"])).unwrap_or(("Unknown", Vec::new()));
+        let answer = blueprint["guess"]
+            .as_str()
+            .map_or(answer, |guess| if guess == answer { "Yes" } else { "No" });
         assert_eq!(probe["gold_answer"]["text"], answer, "{probe}");
         assert_eq!(probe["answer_type"] == "abstain", answer == "Unknown");
         let named = list(&probe["gold_answer"]["supporting_sessions"]);
-        assert!(!named.is_empty() && sessions.iter().all(|session| named.contains(session)), "{probe}");
+        assert!(
+            !named.is_empty() && sessions.iter().all(|session| named.contains(session)),
+            "{probe}"
+        );
+        let is_presumed = |fact: &&Value| mentions(text(&probe["question"]), text(&fact["object"]));
+        let mut presumed = list(&specification["facts"]).iter().filter(is_presumed);
+        assert!(presumed.all(|fact| named.contains(&fact["session"])), "{probe}");
     }
     probes.iter().map(|probe| text(&probe["pillar"])).collect()
 }
 
 fn atlas(seed: u64, by: By) -> Vec<(Value, Value)> {
-    let set = Set::make(seed, 2, Kind::Atlas { horizons: vec!["simple".into(), "complex".into()] }, by);
+    let set =
+        Set::make(seed, 2, Kind::Atlas { horizons: vec!["simple".into(), "complex".into()] }, by);
     set.json("_test_set/").into_iter().zip(set.json("world_specs_")).collect()
 }
 
@@ -77,5 +90,11 @@ proptest! {
 #[test]
 fn no_probe_rests_on_a_dropped_session() {
     let worlds = atlas(2, By::PickyCrew);
-    assert!(worlds.iter().map(|(world, specification)| replay(world, specification).len()).sum::<usize>() > 4);
+    assert!(
+        worlds
+            .iter()
+            .map(|(world, specification)| replay(world, specification).len())
+            .sum::<usize>()
+            > 4
+    );
 }

@@ -57,7 +57,8 @@ impl Replay {
                 whole(item).map(|amount| spelt(measure, amount)).into_iter().collect()
             }
             ("preference", _) => {
-                let list = format!("{}_{}", text(&details["domain"]), text(&details["subcategory"]));
+                let list =
+                    format!("{}_{}", text(&details["domain"]), text(&details["subcategory"]));
                 details["old_item"].as_str().inspect(|old| self.set(&list, old, None));
                 self.set(&list, text(item), stays.then_some(text(&details["preference"])));
                 vec![text(item).to_owned()]
@@ -67,7 +68,11 @@ impl Replay {
                 vec![text(&item["description"]).to_owned()]
             }
             (_, Some("calendar_event")) => {
-                self.set("calendar", text(&item["event_name"]), stays.then_some(text(&item["date"])));
+                self.set(
+                    "calendar",
+                    text(&item["event_name"]),
+                    stays.then_some(text(&item["date"])),
+                );
                 let day = stays.then(|| day_of(text(&item["date"])));
                 day.into_iter().chain([text(&item["event_name"]).to_owned()]).collect()
             }
@@ -78,11 +83,15 @@ impl Replay {
                 vec![spelt(measure, amount)]
             }
             (_, None) => {
-                let content = ["content_data", "content_added", "content_removed"].map(|key| details.get(key));
+                let content = ["content_data", "content_added", "content_removed"]
+                    .map(|key| details.get(key));
                 let mut said = Vec::new();
-                for (field, value) in content.into_iter().flatten().flat_map(|it| it.as_object().unwrap()) {
+                for (field, value) in
+                    content.into_iter().flatten().flat_map(|it| it.as_object().unwrap())
+                {
                     for one in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
-                        let key = if value.is_array() { format!("{field} {one}") } else { field.clone() };
+                        let key =
+                            if value.is_array() { format!("{field} {one}") } else { field.clone() };
                         if field != "title" {
                             self.set(text(item), &key, stays.then_some(text(one)));
                         }
@@ -96,7 +105,8 @@ impl Replay {
 
     fn logged(&self, measure: &str, first: Date, last: Date) -> Vec<i64> {
         let counts = |of: &str| of == measure || (measure == "food" && of != "daily_steps");
-        let within = self.log.iter().filter(|(day, of, _)| counts(of) && (first..=last).contains(day));
+        let within =
+            self.log.iter().filter(|(day, of, _)| counts(of) && (first..=last).contains(day));
         within.map(|(.., amount)| *amount).collect()
     }
 
@@ -106,11 +116,16 @@ impl Replay {
 
     /// What the presence criteria must say between them, from the question's id and dates alone.
     fn reason(&self, id: &str, dates: &[Date], today: Date) -> Vec<String> {
-        let measure = ["daily_steps", id.rsplit('_').next().unwrap()].into_iter().find(|it| id.ends_with(it)).unwrap();
+        let measure = ["daily_steps", id.rsplit('_').next().unwrap()]
+            .into_iter()
+            .find(|it| id.ends_with(it))
+            .unwrap();
         let sum = |first, last| self.logged(measure, first, last).iter().sum::<i64>();
         let periods = |days: i64, end: Date| {
             let firsts = dates[0].series(days.days());
-            firsts.map(move |first| (first, first + (days - 1).days())).take_while(move |(_, last)| *last <= end)
+            firsts
+                .map(move |first| (first, first + (days - 1).days()))
+                .take_while(move |(_, last)| *last <= end)
         };
         if id.starts_with("activity_total") {
             vec![format!("total of {}", spelt(measure, sum(dates[0], dates[1])))]
@@ -122,7 +137,11 @@ impl Replay {
                 _ => (total, total <= goal),
             };
             let status = if is_met { "was met" } else { "was missed" };
-            vec![format!("goal as {}", spelt(measure, goal)), spelt(measure, actual), status.to_owned()]
+            vec![
+                format!("goal as {}", spelt(measure, goal)),
+                spelt(measure, actual),
+                status.to_owned(),
+            ]
         } else if id.starts_with("comparative_max") {
             let days = if periods(7, today).count() > 8 { 30 } else { 7 };
             let sums = periods(days, today).map(|(first, last)| sum(first, last));
@@ -132,13 +151,21 @@ impl Replay {
             let is_over = |(first, last)| Some(sum(first, last) > self.goal(measure, last)?);
             let over = id.contains("_over_");
             let count = periods(7, dates[1]).filter(|week| is_over(*week) == Some(over)).count();
-            vec![format!("{} the budget in exactly {count} of", if over { "went over" } else { "stayed within" })]
+            vec![format!(
+                "{} the budget in exactly {count} of",
+                if over { "went over" } else { "stayed within" }
+            )]
         }
     }
 
     /// What is true now, and what once was, each as the words that a criterion on it must have.
     fn recall(&self, id: &str, today: Date) -> [BTreeSet<Vec<String>>; 2] {
-        let is_asked = |list: &str| id.ends_with(list) || id.strip_suffix("general").is_some_and(|domain| format!("pref_{list}").starts_with(domain));
+        let is_asked = |list: &str| {
+            id.ends_with(list)
+                || id
+                    .strip_suffix("general")
+                    .is_some_and(|domain| format!("pref_{list}").starts_with(domain))
+        };
         let (mut present, mut past) = (BTreeSet::new(), BTreeSet::new());
         for (list, key, value) in self.ever.iter().filter(|(list, ..)| is_asked(list)) {
             let now = self.now[list].get(key);
@@ -146,7 +173,9 @@ impl Replay {
             let words = match (list.as_str(), value.as_str()) {
                 ("todos", _) => vec![format!("\"{key}\"")],
                 ("calendar", _) if now.is_some_and(|date| *date == today.to_string()) => continue,
-                ("calendar", _) if now.is_some_and(is_upcoming) => vec![format!("\"{key}\" is on {}?", day_of(value))],
+                ("calendar", _) if now.is_some_and(is_upcoming) => {
+                    vec![format!("\"{key}\" is on {}?", day_of(value))]
+                }
                 ("calendar", _) => vec![format!("\"{key}\" as upcoming")],
                 (_, "like") => vec!["liking".to_owned(), key.clone()],
                 (_, "dislike") if now == Some(value) => vec!["keep from".to_owned(), key.clone()],
@@ -167,7 +196,9 @@ fn day_of(date: &str) -> String {
 /// Those written as "June 4, 2025".
 fn dates_in(question: &str) -> Vec<Date> {
     let words: Vec<_> = question.split(' ').collect();
-    let date = |three: &[&str]| Date::strptime("%B %d, %Y", three.join(" ").trim_end_matches(['?', '.'])).ok();
+    let date = |three: &[&str]| {
+        Date::strptime("%B %d, %Y", three.join(" ").trim_end_matches(['?', '.'])).ok()
+    };
     words.windows(3).filter_map(date).collect()
 }
 
@@ -176,8 +207,12 @@ fn replay(set: &Set) -> usize {
     let mut replay = Replay::default();
     for (id, session) in (1..).zip(set.json("conversations/")) {
         assert_eq!(session["session_id"], id);
-        let shared = list(&session["conversation"]).iter().filter(|turn| turn["share_memory"] == true);
-        let said: String = shared.inspect(|turn| assert_eq!(turn["speaker"], "user_agent")).map(|turn| text(&turn["message"])).collect();
+        let shared =
+            list(&session["conversation"]).iter().filter(|turn| turn["share_memory"] == true);
+        let said: String = shared
+            .inspect(|turn| assert_eq!(turn["speaker"], "user_agent"))
+            .map(|turn| text(&turn["message"]))
+            .collect();
         for value in replay.apply(&session) {
             assert!(holds(&said.replace(',', ""), &value.replace(',', "")), "{value} in {session}");
         }
@@ -185,28 +220,43 @@ fn replay(set: &Set) -> usize {
     let file = set.json("evaluation_questions").remove(0);
     let today = text(&file["date_range"]["end_date"]).parse().unwrap();
     let tasks = file["questions"].as_object().unwrap();
-    for (task, question) in tasks.iter().flat_map(|(task, all)| list(all).iter().map(move |it| (task, it))) {
+    for (task, question) in
+        tasks.iter().flat_map(|(task, all)| list(all).iter().map(move |it| (task, it)))
+    {
         let id = text(&question["question_id"]);
         let [presence, forgetting] = ["yes", "no"].map(|expected| {
             let criteria = list(&question["evaluation"]["evaluation_questions"]).iter();
             let own = criteria.filter(|criterion| criterion["expected_answer"] == expected);
             own.map(|criterion| text(&criterion["evaluation_question"])).collect::<Vec<_>>()
         });
-        let says = |criterion: &str, words: &Vec<String>| words.iter().all(|it| criterion.contains(it));
+        let says =
+            |criterion: &str, words: &Vec<String>| words.iter().all(|it| criterion.contains(it));
         if task == "reasoning" {
             let expected = replay.reason(id, &dates_in(text(&question["question"])), today);
             assert_eq!((presence.len(), forgetting.len()), (expected.len(), 0));
             for (criterion, expected) in presence.iter().zip(expected) {
-                let rest = criterion.replace(',', "").split_once(&expected).map(|(_, rest)| rest.to_owned());
+                let rest = criterion
+                    .replace(',', "")
+                    .split_once(&expected)
+                    .map(|(_, rest)| rest.to_owned());
                 let ends = rest.is_some_and(|rest| rest.starts_with([' ', '?']));
                 assert!(ends, "{expected} in {criterion}");
             }
             continue;
         }
         let [present, past] = replay.recall(id, today);
-        assert!(present.iter().all(|words| presence.iter().any(|it| says(it, words))), "{present:?} {question}");
-        assert!(presence.iter().all(|it| present.iter().any(|words| says(it, words))), "{present:?} {question}");
-        assert!(forgetting.iter().all(|it| past.iter().any(|words| says(it, words))), "{past:?} {question}");
+        assert!(
+            present.iter().all(|words| presence.iter().any(|it| says(it, words))),
+            "{present:?} {question}"
+        );
+        assert!(
+            presence.iter().all(|it| present.iter().any(|words| says(it, words))),
+            "{present:?} {question}"
+        );
+        assert!(
+            forgetting.iter().all(|it| past.iter().any(|words| says(it, words))),
+            "{past:?} {question}"
+        );
         assert_eq!(forgetting.len(), past.len().min(12), "{past:?} {question}");
     }
     tasks.values().map(|all| list(all).len()).sum()

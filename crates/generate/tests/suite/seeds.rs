@@ -35,12 +35,15 @@ fn another_seed_gives_other_facts() {
         let of_worlds = worlds.iter().flat_map(|world| list(&world["facts"]));
         let of_cases = bundles.iter().flat_map(list).flat_map(|case| list(&case["facts"]));
         (edits.map(|edit| edit["operation_details"].to_string()))
-            .chain(of_worlds.map(|fact| format!("{} {} {}", fact["subject"], fact["predicate"], fact["object"])))
+            .chain(of_worlds.map(|fact| {
+                format!("{} {} {}", fact["subject"], fact["predicate"], fact["object"])
+            }))
             .chain(of_cases.map(ToString::to_string))
             .collect()
     };
     for (one, other) in kinds().into_iter().zip(kinds()) {
-        let [one, other] = [(1, one), (2, other)].map(|(seed, kind)| facts(Set::make(seed, 1, kind, By::Templates)));
+        let [one, other] = [(1, one), (2, other)]
+            .map(|(seed, kind)| facts(Set::make(seed, 1, kind, By::Templates)));
         assert!(one.len() > 15 && 10 * one.intersection(&other).count() < one.len());
     }
 }
@@ -48,7 +51,13 @@ fn another_seed_gives_other_facts() {
 #[test]
 fn more_histories_leave_the_first_as_they_were() {
     for (few, many) in kinds().into_iter().zip(kinds()) {
-        let (few, many) = (Set::make(5, 1, few, By::Templates), Set::make(5, 2, many, By::Templates));
-        assert!(few.0.iter().filter(|(name, _)| name.contains('/')).all(|(name, text)| many.0[name] == *text));
+        let (few, many) =
+            (Set::make(5, 1, few, By::Templates), Set::make(5, 2, many, By::Templates));
+        assert!(
+            few.0
+                .iter()
+                .filter(|(name, _)| name.contains('/'))
+                .all(|(name, text)| many.0[name] == *text)
+        );
     }
 }

@@ -25,7 +25,8 @@ impl Set {
     /// Every set that is made here has to pass `validate`.
     pub(crate) fn make(seed: u64, histories: usize, kind: Kind, by: By) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let (out, server) = (folder.path().join("out"), matches!(by, By::PickyCrew).then(|| Server::start(scribe)));
+        let (out, server) =
+            (folder.path().join("out"), matches!(by, By::PickyCrew).then(|| Server::start(scribe)));
         let crew = server.as_ref().map(|server| Crew {
             writer: member(&server.url, "writer"),
             graders: vec![member(&server.url, "picky")],
@@ -46,7 +47,10 @@ impl Set {
         assert_eq!(validation.benchmark, recipe.kind.name());
         assert!(validation.faults.is_empty(), "{:#?}", validation.faults);
 
-        let files = WalkDir::new(&out).into_iter().map(Result::unwrap).filter(|it| it.file_type().is_file());
+        let files = WalkDir::new(&out)
+            .into_iter()
+            .map(Result::unwrap)
+            .filter(|it| it.file_type().is_file());
         let read = |file: walkdir::DirEntry| {
             let name = file.path().strip_prefix(&out).unwrap().to_str().unwrap().replace('\\', "/");
             (name, std::fs::read_to_string(file.path()).unwrap())
@@ -79,7 +83,13 @@ fn member(url: &str, id: &str) -> Member {
 }
 
 pub(crate) fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(11), max_shrink_iters: 8, failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(11),
+        max_shrink_iters: 8,
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 #[track_caller]

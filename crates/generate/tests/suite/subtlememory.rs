@@ -41,8 +41,12 @@ const SITUATIONS: [[&str; 2]; 13] = [
 /// Whether a nuanced fact is the one that a question selects.
 fn selects(case: &Value, query: &str, fact: &str) -> bool {
     match (text(&case["source"]), text(&case["relation_subtype"])) {
-        ("user-related", "Temporal") => (months_in(fact)[0]..=months_in(fact)[1]).contains(&months_in(query)[0]),
-        ("user-related", _) => SITUATIONS.iter().any(|[said, asked]| holds(fact, said) && query.contains(asked)),
+        ("user-related", "Temporal") => {
+            (months_in(fact)[0]..=months_in(fact)[1]).contains(&months_in(query)[0])
+        }
+        ("user-related", _) => {
+            SITUATIONS.iter().any(|[said, asked]| holds(fact, said) && query.contains(asked))
+        }
         _ => {
             let condition = query.strip_prefix(text(&case["case"]).trim_end_matches('?')).unwrap();
             fact.ends_with(&condition.replace('?', "."))
@@ -52,25 +56,48 @@ fn selects(case: &Value, query: &str, fact: &str) -> bool {
 
 fn answer_again(case: &Value, facts: &[&str], asked: &Value) {
     let (right, wrong) = (text(&asked["correct_answers"][0]), list(&asked["incorrect_answers"]));
-    let stated = |value: &str| facts.iter().filter(|fact| holds(fact, value.trim_start_matches("The "))).count();
+    let stated = |value: &str| {
+        facts.iter().filter(|fact| holds(fact, value.trim_start_matches("The "))).count()
+    };
     match text(&case["relation_subtype"]) {
         "Temporal" | "Context" => {
-            let selected: Vec<_> = facts.iter().filter(|it| selects(case, text(&asked["query"]), it)).collect();
+            let selected: Vec<_> =
+                facts.iter().filter(|it| selects(case, text(&asked["query"]), it)).collect();
             assert!(selected.len() == 1 && holds(selected[0], right), "{case}");
-            assert!(wrong.iter().all(|answer| !holds(selected[0], &format!(" {}", text(answer)))), "{case}");
+            assert!(
+                wrong.iter().all(|answer| !holds(selected[0], &format!(" {}", text(answer)))),
+                "{case}"
+            );
         }
-        "any_one" => assert!(stated(right) == facts.len() && wrong.iter().all(|it| stated(text(it)) == 0), "{case}"),
+        "any_one" => assert!(
+            stated(right) == facts.len() && wrong.iter().all(|it| stated(text(it)) == 0),
+            "{case}"
+        ),
         "K>1" if case["source"] == "user-related" => {
-            let is_borne_out = |form: &str| form.lines().all(|field| stated(field.split_once(": ").unwrap().1) == 1);
-            assert!(is_borne_out(right) && !wrong.iter().any(|form| is_borne_out(text(form))), "{case}");
+            let is_borne_out = |form: &str| {
+                form.lines().all(|field| stated(field.split_once(": ").unwrap().1) == 1)
+            };
+            assert!(
+                is_borne_out(right) && !wrong.iter().any(|form| is_borne_out(text(form))),
+                "{case}"
+            );
         }
         // Only the last link of the chain has the answer, and it does not name what is asked about.
-        "K>1" => assert!(stated(right) == 1 && holds(facts[facts.len() - 1], &right[4..]), "{case}"),
+        "K>1" => {
+            assert!(stated(right) == 1 && holds(facts[facts.len() - 1], &right[4..]), "{case}")
+        }
         _ => {
             let sides = [text(&wrong[0]), text(&wrong[1])];
-            assert!(sides[0] != sides[1] && facts.iter().zip(sides).all(|(fact, side)| holds(fact, side)), "{case}");
+            assert!(
+                sides[0] != sides[1]
+                    && facts.iter().zip(sides).all(|(fact, side)| holds(fact, side)),
+                "{case}"
+            );
             let answers = list(&asked["correct_answers"]);
-            assert!(answers.iter().all(|answer| sides.iter().all(|side| holds(text(answer), side))), "{case}");
+            assert!(
+                answers.iter().all(|answer| sides.iter().all(|side| holds(text(answer), side))),
+                "{case}"
+            );
         }
     }
 }
@@ -81,18 +108,25 @@ fn replay(set: &Set, has_every_answer: bool) -> BTreeSet<String> {
     for (cases, sessions) in set.json("bench_instances").iter().zip(&set.json("history_sessions")) {
         let sessions = list(sessions);
         assert!(sessions.is_sorted_by_key(|session| text(&session["timestamp"])));
-        assert_eq!(sessions.len(), list(cases).iter().map(|case| list(&case["facts"]).len()).sum::<usize>());
+        assert_eq!(
+            sessions.len(),
+            list(cases).iter().map(|case| list(&case["facts"]).len()).sum::<usize>()
+        );
         for case in list(cases) {
             let facts: Vec<_> = list(&case["facts"]).iter().map(words).collect();
             let speaker = |(id, fact): (&Value, &&str)| {
                 let session = sessions.iter().find(|session| session["session_id"] == *id).unwrap();
-                let turn = list(&session["history"]).iter().find(|it| holds(text(&it["content"]), fact));
+                let turn =
+                    list(&session["history"]).iter().find(|it| holds(text(&it["content"]), fact));
                 text(&turn.unwrap_or_else(|| panic!("{fact} in {session}"))["role"])
             };
-            let speakers: Vec<_> = list(&case["session_ids"]).iter().zip(&facts).map(speaker).collect();
+            let speakers: Vec<_> =
+                list(&case["session_ids"]).iter().zip(&facts).map(speaker).collect();
             let by_assistant = speakers.iter().filter(|role| **role == "assistant").count();
             let subtype = text(&case["relation_subtype"]);
-            if let Some(expected) = ["a_", "b_", "c_"].iter().position(|start| subtype.starts_with(start)) {
+            if let Some(expected) =
+                ["a_", "b_", "c_"].iter().position(|start| subtype.starts_with(start))
+            {
                 assert_eq!(by_assistant, expected, "{case}");
             }
             for asked in list(&case["qas"]) {
