@@ -41,8 +41,6 @@ pub(crate) struct Account {
     even_at: BTreeMap<String, Instant>,
     /// The latest rates that any reply stated, and since when. They stand in for a model's own.
     advertised: Option<(Limits, Instant)>,
-    /// By how many the calls that went ahead outnumber those that waited for their turn.
-    passes: u32,
     chain_heard: Option<Instant>,
 }
 
@@ -53,6 +51,9 @@ struct ModelState {
     in_flight: usize,
     /// The buckets that its latest call was charged to. Forgotten when its limits change.
     buckets: Vec<String>,
+    /// By how many its calls that went ahead outnumber those that waited for their turn. It is the
+    /// model's own, or turns at an unlimited model would buy passes at a limited one.
+    passes: u32,
     meter: Meter,
     paused_until: Option<Instant>,
 }
@@ -92,31 +93,33 @@ impl Account {
 
     /// Whether a call of a long chain may go ahead of the others. Its every wait adds to the time of its
     /// whole sweep, while theirs overlap. They still get every other turn.
-    pub(crate) fn lets_pass(&mut self, now: Instant) -> bool {
+    pub(crate) fn lets_pass(&mut self, id: &str, now: Instant) -> bool {
         self.chain_heard = Some(now);
-        let lets = self.passes < MOST_PASSES;
-        self.passes += u32::from(lets);
+        let passes = &mut self.model(id).passes;
+        let lets = *passes < MOST_PASSES;
+        *passes += u32::from(lets);
         lets
     }
 
     /// Notes a call that has been granted in its turn.
-    pub(crate) fn took_turn(&mut self) {
-        self.passes = self.passes.saturating_sub(1);
+    pub(crate) fn took_turn(&mut self, id: &str) {
+        let passes = &mut self.model(id).passes;
+        *passes = passes.saturating_sub(1);
     }
 
-    fn lead(&self, passes: bool, now: Instant) -> Duration {
-        let yields = !passes && self.chain_heard.is_some_and(|heard| now < heard + CHAIN_SILENCE);
-        if yields { YIELDING_LEAD } else { LEAD }
+    fn lead(&self, goes_ahead: bool, now: Instant) -> Duration {
+        let has_chain = self.chain_heard.is_some_and(|heard| now < heard + CHAIN_SILENCE);
+        if has_chain && !goes_ahead { YIELDING_LEAD } else { LEAD }
     }
 
     /// Whether a call to this model may start, given a free slot.
-    pub(crate) fn admits(&self, id: &str, passes: bool, now: Instant) -> bool {
+    pub(crate) fn admits(&self, id: &str, goes_ahead: bool, now: Instant) -> bool {
         let Some(model) = self.models.get(id) else { return true };
         let cap = model.declared.concurrency.map_or(usize::MAX, |calls| calls.get() as usize);
         let mut turns = model.buckets.iter().filter_map(|bucket| self.even_at.get(bucket));
         model.in_flight < cap
             && model.paused_until.is_none_or(|until| until <= now)
-            && turns.all(|turn| *turn <= now + self.lead(passes, now))
+            && turns.all(|turn| *turn <= now + self.lead(goes_ahead, now))
     }
 
     /// Whether calls are being held to a rate.
@@ -319,7 +322,7 @@ mod tests {
     fn a_long_chain_finds_room_under_a_full_rate_and_starves_nobody() {
         let (mut account, now) = (Account::default(), Instant::now());
         account.declare(&[&provider(rates(600, 0))]);
-        assert!(account.lets_pass(now));
+        assert!(account.lets_pass("m", now));
         let mut granted = 0;
         while account.admits("m", false, now) {
             account.charge("a", &intent("m"), false, now);
@@ -328,9 +331,11 @@ mod tests {
         assert_eq!(granted, 3, "of a burst of five");
         assert!(account.admits("m", true, now));
 
-        assert_eq!((0..100).filter(|_| account.lets_pass(now)).count(), 15);
-        account.took_turn();
-        assert!(account.lets_pass(now) && !account.lets_pass(now));
+        assert_eq!((0..100).filter(|_| account.lets_pass("m", now)).count(), 15);
+        account.took_turn("unlimited");
+        assert!(!account.lets_pass("m", now));
+        account.took_turn("m");
+        assert!(account.lets_pass("m", now) && !account.lets_pass("m", now));
     }
 
     #[test]

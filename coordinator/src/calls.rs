@@ -31,14 +31,16 @@ pub(crate) struct Applicant {
     pub(crate) lease: u64,
     pub(crate) nonce: u32,
     pub(crate) intent: Intent,
+    /// Whether it has been let pass the others in its line.
+    pub(crate) goes_ahead: bool,
     /// Closed if the worker has stopped waiting.
     pub(crate) reply: oneshot::Sender<Answer>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Calls {
-    /// By account, in order of arrival but for those that were let pass, which are marked.
-    lines: BTreeMap<String, VecDeque<(Applicant, bool)>>,
+    /// By account, in order of arrival but for those that go ahead.
+    lines: BTreeMap<String, VecDeque<Applicant>>,
     /// By number.
     open: HashMap<u64, OpenCall>,
     by_key: HashMap<Key, u64>,
@@ -48,7 +50,7 @@ pub(crate) struct Calls {
 
 impl State {
     /// Answers at once if no slot is needed, and otherwise puts the call in line.
-    pub(crate) fn apply(&mut self, applicant: Applicant) -> Result<()> {
+    pub(crate) fn apply(&mut self, mut applicant: Applicant) -> Result<()> {
         let found = self.leases.get(applicant.lease).and_then(|lease| {
             let run = self.runs.get(&lease.revision)?;
             Some((
@@ -64,11 +66,11 @@ impl State {
             self.answer(applicant, Ok(admission));
             return Ok(());
         }
-        let passes = is_long_chain && self.account(&account).lets_pass(Instant::now());
+        applicant.goes_ahead = is_long_chain
+            && self.account(&account).lets_pass(&applicant.intent.model.id, Instant::now());
         let line = self.calls.lines.entry(account).or_default();
-        let place =
-            if passes { line.iter().take_while(|(_, passed)| *passed).count() } else { line.len() };
-        line.insert(place, (applicant, passes));
+        let ahead = || line.iter().take_while(|other| other.goes_ahead).count();
+        line.insert(if applicant.goes_ahead { ahead() } else { line.len() }, applicant);
         Ok(())
     }
 
@@ -77,14 +79,14 @@ impl State {
         for (account, mut line) in std::mem::take(&mut self.calls.lines) {
             let mut passed_over = Vec::new();
             while !self.account(&account).is_full()
-                && let Some((applicant, passes)) = line.pop_front()
+                && let Some(applicant) = line.pop_front()
             {
-                let Some(answer) = self.decide(&account, &applicant, passes, now)? else {
-                    passed_over.push((applicant, passes));
+                let Some(answer) = self.decide(&account, &applicant, now)? else {
+                    passed_over.push(applicant);
                     continue;
                 };
-                if !passes && matches!(answer, Ok(Admission::Granted(_))) {
-                    self.account(&account).took_turn();
+                if !applicant.goes_ahead && matches!(answer, Ok(Admission::Granted(_))) {
+                    self.account(&account).took_turn(&applicant.intent.model.id);
                 }
                 self.answer(applicant, answer);
             }
@@ -175,10 +177,9 @@ impl State {
         &mut self,
         account: &str,
         applicant: &Applicant,
-        passes: bool,
         now: Instant,
     ) -> Result<Option<Answer>> {
-        let intent = &applicant.intent;
+        let Applicant { intent, goes_ahead, .. } = applicant;
         let holder = self.holder(applicant.lease);
         // A worker that is stopping has given up its waiting calls.
         if applicant.reply.is_closed()
@@ -190,7 +191,7 @@ impl State {
         let refusal = refusal.cloned();
         let waits = self.calls.prefixes.must_wait(intent);
         if refusal.is_none()
-            && (waits || !self.account(account).admits(&intent.model.id, passes, now))
+            && (waits || !self.account(account).admits(&intent.model.id, *goes_ahead, now))
         {
             return Ok(None);
         }

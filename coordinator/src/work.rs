@@ -57,7 +57,8 @@ async fn open_call(
     request: v1::OpenCallRequest,
 ) -> Result<v1::OpenCallReply, Status> {
     let (intent, (reply, answer)) = (request.intent()?, oneshot::channel());
-    let applicant = Applicant { lease: request.lease, nonce: request.nonce, intent, reply };
+    let v1::OpenCallRequest { lease, nonce, .. } = request;
+    let applicant = Applicant { lease, nonce, intent, goes_ahead: false, reply };
     writer.tell(move |state| state.apply(applicant));
     Ok(answer.await.map_err(|_| writer::stopped())?.into())
 }

@@ -72,7 +72,8 @@ impl References {
     /// A right answer that the question spells out, unless it offers that as one of several.
     pub fn leaked_by(&self, question: &str) -> Option<&String> {
         let named = |answer: &&String| mentions(question, answer);
-        let is_a_choice = mentions(question, "or") || self.wrong.iter().any(|it| named(&it));
+        let lists = ["or", "between", "among"].iter().any(|word| mentions(question, word));
+        let is_a_choice = lists || self.wrong.iter().any(|it| named(&it));
         self.right.iter().find(named).filter(|_| !is_a_choice)
     }
 }

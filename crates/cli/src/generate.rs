@@ -11,8 +11,8 @@ use memsweep_domain::money::{Usd, dollars};
 use memsweep_domain::sweep::{BenchmarkTable, List, Source, Sweep, SystemTable};
 use memsweep_domain::{BadInput, Reason};
 use memsweep_generate::{
-    Card, Crew, Kind, Member, PassRate, Pools, Progress, Prompts, Recipe, Records, check_free,
-    generate,
+    Card, Counts, Crew, Kind, Member, PassRate, Pools, Progress, Prompts, Recipe, Records,
+    check_free, generate,
 };
 use memsweep_store::Ledger;
 use tokio::time::{Instant, interval_at};
@@ -23,6 +23,7 @@ use crate::output::{print, say, table};
 use crate::place::DEFAULT_STORE;
 use crate::signals::Signals;
 use crate::sweep::{self, Written};
+use crate::validate::size;
 use crate::{args, systems, telemetry};
 
 const LINE_EVERY: Duration = Duration::from_secs(10);
@@ -304,15 +305,9 @@ fn pass_rates(rates: &[PassRate]) -> String {
 }
 
 fn summarize(card: &Card, benchmark: &str, out: &Path) -> Result<(), Error> {
-    let (counts, out) = (&card.counts, out.display());
-    print(&format!(
-        "{out}: {} histories, {} sessions and {} questions, {}-made\n\n{}",
-        counts.histories,
-        counts.sessions,
-        counts.questions,
-        card.made_by,
-        pass_rates(&card.pass_rates),
-    ))?;
+    let (Counts { histories, sessions, questions }, out) = (&card.counts, out.display());
+    let (size, rates) = (size(*histories, *sessions, *questions), pass_rates(&card.pass_rates));
+    print(&format!("{out}: {size}, {}-made\n\n{rates}", card.made_by))?;
     if let Some(paid) = card.paid {
         let unknown = paid.unpriced_calls + paid.unmetered_calls + paid.lost_calls;
         let (usd, calls) = (dollars(paid.usd), paid.calls + paid.lost_calls);

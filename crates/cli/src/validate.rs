@@ -56,6 +56,17 @@ pub(crate) async fn command(args: Validate) -> Result<Exit, Error> {
     Ok(if validation.faults.is_empty() { Exit::Done } else { Exit::Failed })
 }
 
+/// As in "1 history, 9 sessions and 5 questions".
+pub(crate) fn size(histories: usize, sessions: usize, questions: usize) -> String {
+    let count = |number, one, many| format!("{number} {}", if number == 1 { one } else { many });
+    format!(
+        "{}, {} and {}",
+        count(histories, "history", "histories"),
+        count(sessions, "session", "sessions"),
+        count(questions, "question", "questions")
+    )
+}
+
 fn describe(
     Validation { benchmark, histories, sessions, questions, faults }: &Validation,
 ) -> String {
@@ -64,9 +75,8 @@ fn describe(
     } else {
         format!("faults: {}", faults.len())
     };
-    let mut lines = vec![format!(
-        "{benchmark}: {histories} histories, {sessions} sessions, {questions} questions; {found}"
-    )];
+    let size = size(*histories, *sessions, *questions);
+    let mut lines = vec![format!("{benchmark}: {size}; {found}")];
     for (kind, faults) in faults
         .iter()
         .into_group_map_by(|fault| fault.kind)

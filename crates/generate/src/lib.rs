@@ -30,7 +30,7 @@ use std::path::Path;
 use memsweep_domain::{BadInput, Failure};
 use serde::Serialize;
 
-pub use crate::card::Card;
+pub use crate::card::{Card, Counts};
 pub use crate::crew::{Crew, Member, Prompts};
 use crate::dice::Dice;
 pub use crate::folder::check_free;

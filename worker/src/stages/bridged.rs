@@ -74,7 +74,7 @@ pub(super) async fn search(
     }
     let meter = &host.meter(READ);
     let recall = |mut child: Child| async move { (child.recall(&task.recall, meter).await, child) };
-    host.ask(snapshot, &task.read_options, recall).await
+    host.ask(snapshot, &task.read_options, recall, Ok).await
 }
 
 /// An agent answers, with the reader as its model.
@@ -103,10 +103,9 @@ pub(super) async fn answer(
         text => Ok(Answered { text, hits_cut: 0, served_by: None }),
     };
     let (rules, meter) = (&rules, &host.meter(READ));
-    let answer = |mut child: Child| async move {
-        (child.answer(&task.query, rules, meter).await.and_then(read), child)
-    };
-    host.ask(snapshot, &agent.read_options, answer).await
+    let answer =
+        |mut child: Child| async move { (child.answer(&task.query, rules, meter).await, child) };
+    host.ask(snapshot, &agent.read_options, answer, read).await
 }
 
 /// The one step of a job that reads.
@@ -215,12 +214,14 @@ impl<'a> Host<'a> {
         opened
     }
 
-    /// Puts one question to a child that has a finished memory open.
-    async fn ask<T, F: Future<Output = (Result<T, Failure>, Child)>>(
+    /// Puts one question to a child that has a finished memory open. A reply that `read` refuses is
+    /// no sign of a dead child, and so gets no second try.
+    async fn ask<R, T, F: Future<Output = (Result<R, Failure>, Child)>>(
         &self,
         snapshot: Key,
         read_options: &Options,
         question: impl Fn(Child) -> F,
+        read: impl FnOnce(R) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         let chat = self.meter.chat.map(|(_, to)| &to.model.name.id);
         let memory = Key::of("opened", &(snapshot, self.system, read_options, chat));
@@ -241,7 +242,7 @@ impl<'a> Host<'a> {
             // A child that served an earlier question may have died since, which is no fault of this one.
             let failed = outcome.as_ref().is_err_and(|it| it.reason == Reason::SystemFailed);
             if !(is_reused && failed && child.spent.calls == 0) {
-                let (value, _) = self.settle(&mut child, READ, outcome).await?;
+                let (value, _) = self.settle(&mut child, READ, outcome.and_then(read)).await?;
                 seat.leave(child);
                 return Ok(value);
             }

@@ -22,7 +22,8 @@ fn faults(project: &Project, path: &str) -> Value {
 fn the_published_data_has_its_known_faults() {
     let (Some(shared), project) = (shared(), Project::new()) else { return };
     let of = |name: &str| faults(&project, shared.join("datasets").join(name).to_str().unwrap());
-    assert_eq!(of("atlas"), json!({ "stub_session": 149, "internal_id": 7 }));
+    // The complex worlds have 149 and 7 of them. A simple one has a reply that was cut and padded.
+    assert_eq!(of("atlas"), json!({ "stub_session": 150, "internal_id": 9 }));
     assert_eq!(of("subtlememory-excerpt"), json!({}));
     let Some(()) = project.unpack_memora() else { return };
     // Fourteen questions on overspending, and one history that lacks a session.

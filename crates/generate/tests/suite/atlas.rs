@@ -18,7 +18,7 @@ fn follow<'a>(known: &Known<'a>, path: &'a [Value]) -> Option<(&'a str, Vec<&'a 
     for step in &path[1..] {
         let words: Vec<_> = text(step).split(' ').collect();
         let values = known.get(&(at, *words.last()?))?;
-        let times = |value| values.iter().filter(|(other, _)| *other == value).count();
+        let times = |value: &str| values.iter().filter(|(other, _)| *other == value).count();
         let (value, session) = match words[..] {
             ["first", _] => values[0],
             ["previous", _] => values[values.len() - 2],

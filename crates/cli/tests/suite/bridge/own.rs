@@ -174,6 +174,14 @@ fn an_agent_answers_with_the_answer_model_and_is_marked() {
 }
 
 #[test]
+fn an_empty_answer_is_not_asked_for_again_until_it_scores() {
+    let (Some(project), server) = (project(), stand_in::start()) else { return };
+    on_the_bakery(&project, &server.url, &(system(&project, "Tiring", "") + "processes = 1\n"));
+    project.run("run s.toml").exits(3);
+    assert_eq!(noted(&project, "answer").len(), 8);
+}
+
+#[test]
 fn where_reads_change_state_each_question_has_a_fresh_copy() {
     let (Some(project), server) = (project(), stand_in::start()) else { return };
     on_the_bakery(&project, &server.url, &(system(&project, "Restless", "") + "processes = 1"));

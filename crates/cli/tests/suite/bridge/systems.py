@@ -147,6 +147,17 @@ class Agent(Keeper):
         return self.proxy.chat(f"{len(self.kept)} sessions. {query.text}")
 
 
+class Tiring(Agent):
+    """Each process has an answer for its first question alone."""
+
+    said = "Rye."
+
+    def answer(self, query, rules):
+        self.note("answer", query.text)
+        said, self.said = self.said, ""
+        return said
+
+
 class Caller(Keeper):
     """Sends the sweep's `requests` with the first session, and swallows whatever goes wrong."""
 

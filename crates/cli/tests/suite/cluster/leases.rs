@@ -91,6 +91,18 @@ async fn complete(cluster: &Cluster, lease: u64) {
 }
 
 #[tokio::test]
+async fn a_request_that_is_too_large_fails_alone() {
+    let Some(cluster) = with_one_job("30s") else { return };
+    let (pipeline, enclosed) = (pipeline(&cluster), vec![0; memsweep_proto::MOST_MESSAGE_BYTES]);
+    let small =
+        v1::CompleteRequest { ending: Some(Ending::Released(v1::Empty {})), ..<_>::default() };
+    let large = v1::CompleteRequest { enclosed: Some(enclosed), ..small.clone() };
+    let (large, small) = tokio::join!(biased; pipeline.complete(large), pipeline.complete(small));
+    assert_eq!(large.unwrap_err().code(), tonic::Code::OutOfRange);
+    small.unwrap();
+}
+
+#[tokio::test]
 async fn an_old_token_opens_no_call_and_gives_no_result_but_its_paid_reply_is_kept() {
     let Some(cluster) = with_one_job("3s") else { return };
     let old = claim(&cluster).await;
