@@ -16,10 +16,21 @@ pub(crate) fn words(text: &str) -> String {
     format!(" {} ", words.collect::<Vec<_>>().join(" ").to_lowercase())
 }
 
-/// Whether a text holds a phrase's words in a row, whatever the letter case and punctuation.
+/// Whether a text holds a phrase's words in a row, whatever the letter case and punctuation. A number
+/// is one word, so "$45.99" does not mention "$45".
 pub fn mentions(text: &str, phrase: &str) -> bool {
-    let phrase = words(phrase);
-    !phrase.trim().is_empty() && words(text).contains(&phrase)
+    let phrase = words(&with_whole_numbers(phrase));
+    !phrase.trim().is_empty() && words(&with_whole_numbers(text)).contains(&phrase)
+}
+
+/// Drops the commas within numbers, and makes a letter of each decimal point.
+fn with_whole_numbers(text: &str) -> String {
+    let is_digit = |at: usize| text.as_bytes().get(at).is_some_and(u8::is_ascii_digit);
+    let kept = text.char_indices().filter_map(|(at, mark)| match mark {
+        '.' | ',' if at > 0 && is_digit(at - 1) && is_digit(at + 1) => (mark == '.').then_some('p'),
+        _ => Some(mark),
+    });
+    kept.collect()
 }
 
 /// The F1 of two texts' tokens, counted with their repeats, as LoCoMo's reference takes it.

@@ -13,6 +13,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::load::{Content, Folder, Layout};
+use crate::reply::bare_word;
 use crate::{Benchmark, Selection, mentions};
 
 /// What a data set holds, and what is wrong with it.
@@ -71,10 +72,16 @@ impl References {
 
     /// A right answer that the question spells out, unless it offers that as one of several.
     pub fn leaked_by(&self, question: &str) -> Option<&String> {
-        let named = |answer: &&String| mentions(question, answer);
-        let lists = ["or", "between", "among"].iter().any(|word| mentions(question, word));
-        let is_a_choice = lists || self.wrong.iter().any(|it| named(&it));
-        self.right.iter().find(named).filter(|_| !is_a_choice)
+        let offers = |answer: &str| {
+            let lists = |part| ["or", "between", "among"].iter().any(|word| mentions(part, word));
+            let mut sentences = question.split(". ").flat_map(|part| part.split(['?', '!', '\n']));
+            sentences.any(|sentence| mentions(sentence, answer) && lists(sentence))
+        };
+        let is_leaked = |answer: &&String| {
+            mentions(question, answer) && bare_word(answer).is_none() && !offers(answer)
+        };
+        let names_a_wrong_one = self.wrong.iter().any(|answer| mentions(question, answer));
+        self.right.iter().find(is_leaked).filter(|_| !names_a_wrong_one)
     }
 }
 
@@ -201,4 +208,25 @@ pub(crate) fn text(value: &Value) -> &str {
 pub(crate) fn repeated_ids(subject: &str, holders: &[Value], key: &str) -> Vec<Fault> {
     let again = holders.iter().map(|it| text(&it[key])).filter(|id| !id.is_empty()).duplicates();
     again.map(|id| Fault::new("repeated_id", subject, format!("`{key}` is {id} twice"))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_leaks_unless_it_is_a_choice_a_yes_or_a_no_or_part_of_a_number() {
+        let cases = [
+            ("Where? It is Oslo. Answer in a word or two.", "Oslo", true),
+            ("Was it 1200 steps?", "1,200", true),
+            ("Oslo or Bergen?", "Oslo", false),
+            ("Between Go and Python, which?", "Python", false),
+            ("I have no car, do I?", "No", false),
+            ("What was it before $45.99?", "$45", false),
+        ];
+        for (question, answer, leaks) in cases {
+            let references = References::gold(Some(answer.to_owned()));
+            assert_eq!(references.leaked_by(question).is_some(), leaks, "{question}");
+        }
+    }
 }

@@ -11,8 +11,8 @@ use memsweep_domain::money::{Usd, dollars};
 use memsweep_domain::sweep::{BenchmarkTable, List, Source, Sweep, SystemTable};
 use memsweep_domain::{BadInput, Reason};
 use memsweep_generate::{
-    Card, Counts, Crew, Kind, Member, PassRate, Pools, Progress, Prompts, Recipe, Records,
-    check_free, generate,
+    Card, Crew, Kind, Member, PassRate, Pools, Progress, Prompts, Recipe, Records, check_free,
+    generate,
 };
 use memsweep_store::Ledger;
 use tokio::time::{Instant, interval_at};
@@ -194,8 +194,8 @@ async fn watch<T>(
         tokio::select! {
             outcome = &mut work => return Some(outcome),
             _ = ticks.tick() => {
-                let (settled, begun) = progress.sessions();
-                say(format!("{settled} of {begun} sessions written"));
+                let [begun, kept, dropped] = progress.sessions();
+                say(format!("Of {begun} sessions, {kept} are kept and {dropped} dropped"));
             }
             () = signals.next() => {
                 if stop.is_cancelled() {
@@ -305,8 +305,7 @@ fn pass_rates(rates: &[PassRate]) -> String {
 }
 
 fn summarize(card: &Card, benchmark: &str, out: &Path) -> Result<(), Error> {
-    let (Counts { histories, sessions, questions }, out) = (&card.counts, out.display());
-    let (size, rates) = (size(*histories, *sessions, *questions), pass_rates(&card.pass_rates));
+    let (out, size, rates) = (out.display(), size(&card.counts), pass_rates(&card.pass_rates));
     print(&format!("{out}: {size}, {}-made\n\n{rates}", card.made_by))?;
     if let Some(paid) = card.paid {
         let unknown = paid.unpriced_calls + paid.unmetered_calls + paid.lost_calls;

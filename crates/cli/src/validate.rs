@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 use itertools::Itertools;
-use memsweep_benchmarks::{Validation, find, recognize, validate};
+use memsweep_benchmarks::{Fault, Validation, find, recognize, validate};
 use memsweep_domain::BadInput;
 use memsweep_domain::input::{excerpt, printable};
+use memsweep_generate::{Counts, counts_on_card};
 use serde_json::json;
 
 use crate::args::Downloads;
@@ -45,19 +46,25 @@ pub(crate) async fn command(args: Validate) -> Result<Exit, Error> {
             || BadInput::new(format!("`{name}` has no download")).hint("name its file or folder");
         fetch::folder_of(pinned.ok_or_else(no_download)?, &args.downloads).await?
     };
-    let validation = validate(named.map_or_else(|| recognize(&path), Ok)?, &path)?;
+    let mut validation = validate(named.map_or_else(|| recognize(&path), Ok)?, &path)?;
+    let Validation { histories, sessions, questions, .. } = validation;
+    let found = Counts { histories, sessions, questions };
+    if let Some(made) = counts_on_card(&path).filter(|made| *made != found) {
+        let detail = format!("the set was made with {}", size(&made));
+        validation.faults.push(Fault { kind: "wrong_count", history: "card.json".into(), detail });
+    }
     if args.json {
         let mut json = json!(validation);
         json["format_version"] = FORMAT_VERSION.into();
         print(&format!("{json:#}\n"))?;
     } else {
-        print(&printable(&describe(&validation)))?;
+        print(&printable(&describe(&validation, &found)))?;
     }
     Ok(if validation.faults.is_empty() { Exit::Done } else { Exit::Failed })
 }
 
 /// As in "1 history, 9 sessions and 5 questions".
-pub(crate) fn size(histories: usize, sessions: usize, questions: usize) -> String {
+pub(crate) fn size(&Counts { histories, sessions, questions }: &Counts) -> String {
     let count = |number, one, many| format!("{number} {}", if number == 1 { one } else { many });
     format!(
         "{}, {} and {}",
@@ -67,15 +74,13 @@ pub(crate) fn size(histories: usize, sessions: usize, questions: usize) -> Strin
     )
 }
 
-fn describe(
-    Validation { benchmark, histories, sessions, questions, faults }: &Validation,
-) -> String {
+fn describe(Validation { benchmark, faults, .. }: &Validation, counts: &Counts) -> String {
     let found = if faults.is_empty() {
         "no faults".to_owned()
     } else {
         format!("faults: {}", faults.len())
     };
-    let size = size(*histories, *sessions, *questions);
+    let size = size(counts);
     let mut lines = vec![format!("{benchmark}: {size}; {found}")];
     for (kind, faults) in faults
         .iter()

@@ -9,9 +9,10 @@ use memsweep_domain::call::{Admission, Charge, Grant, Intent, Outcome, Receipt};
 use memsweep_domain::model::{Limits, ModelName};
 use memsweep_domain::money::Usd;
 use memsweep_domain::{Failure, Key, Reason};
-use memsweep_gateway::Books;
+use memsweep_gateway::{Books, InProcessLimiter, Limiter};
 use memsweep_store::{Error, Ledger, OpenCall};
 use tokio::sync::Notify;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use crate::card::Cost;
@@ -31,6 +32,7 @@ pub(crate) struct Accounts {
     budget: Option<Usd>,
     /// The limits that each model's latest reply stated.
     stated: Mutex<HashMap<ModelName, Limits>>,
+    limiter: InProcessLimiter,
     recorded: Notify,
     stop: CancellationToken,
     /// Why the crew stopped, unless it was told to.
@@ -55,6 +57,7 @@ impl Accounts {
             set,
             budget: crew.budget,
             stated: Mutex::default(),
+            limiter: InProcessLimiter::default(),
             recorded: Notify::new(),
             stop: crew.stop.child_token(),
             cause: OnceLock::new(),
@@ -64,7 +67,7 @@ impl Accounts {
     /// What the set's replies cost, whenever they were paid for, and all that its seed has cost.
     pub(crate) fn close(self) -> Result<(Cost, memsweep_store::Cost), Error> {
         let ledger = self.ledger();
-        // Every call that was sent has been recorded, so these were still waiting for their turn.
+        // Every call that was sent has been recorded, so these were stopped at the last moment.
         abandon_open_calls(&ledger, true)?;
         Ok((Cost::of(&ledger.served_to(self.set, &self.payer)?), ledger.cost(&self.payer)?))
     }
@@ -94,21 +97,25 @@ fn abandon_open_calls(ledger: &Ledger, never_sent: bool) -> Result<(), Error> {
 }
 
 impl Page<'_> {
-    /// `None` if the call must wait for the budget that open calls hold.
-    fn admit(
+    /// The reply that was paid for before, if there is one.
+    fn kept(&self, intent: &Intent) -> Result<Option<Vec<u8>>, Failure> {
+        let reply = self.accounts.ledger().use_kept_reply(self.accounts.set, intent.key);
+        match reply.map_err(Failure::internal)? {
+            Some(reply) if reply.is_empty() => {
+                Err(Failure::new(Reason::EmptyReply, "it was empty before"))
+            }
+            reply => Ok(reply.filter(|_| !intent.skip_kept)),
+        }
+    }
+
+    /// The call's number. `None` if it must wait for the budget that open calls hold.
+    fn book(
         &self,
         ledger: &Ledger,
         intent: &Intent,
-    ) -> Result<Option<Result<Admission, Failure>>, Error> {
+    ) -> Result<Option<Result<u64, Failure>>, Error> {
         let (Accounts { payer, set, budget, .. }, price) =
             (self.accounts, self.member.price.as_ref());
-        match ledger.use_kept_reply(*set, intent.key)? {
-            Some(reply) if reply.is_empty() => {
-                return Ok(Some(Err(Failure::new(Reason::EmptyReply, "it was empty before"))));
-            }
-            Some(reply) if !intent.skip_kept => return Ok(Some(Ok(Admission::Kept(reply)))),
-            _ => {}
-        }
         let most = price.map_or(Usd(0), |price| price.most(intent.prompt_bytes, intent.output_cap));
         let charged = ledger.charged(payer)?;
         if let Some(budget) = budget.filter(|budget| charged + most > *budget) {
@@ -127,8 +134,7 @@ impl Page<'_> {
             model: intent.model.clone(),
             prompt_bytes: intent.prompt_bytes,
         };
-        let call = ledger.open_call(&call, price, intent.output_cap, false)?;
-        Ok(Some(Ok(Admission::Granted(Grant { call, charges: self.charges(intent) }))))
+        Ok(Some(Ok(ledger.open_call(&call, price, intent.output_cap, false)?)))
     }
 
     /// What a call owes each rate limit: the account's, the model's, and what replies have stated.
@@ -158,14 +164,21 @@ impl Page<'_> {
 #[async_trait]
 impl Books for Page<'_> {
     async fn open(&self, intent: &Intent) -> Result<Admission, Failure> {
+        if let Some(reply) = self.kept(intent)? {
+            return Ok(Admission::Kept(reply));
+        }
+        // It waits for its turn before it is booked, since a crash leaves booked calls charged.
+        sleep(self.accounts.limiter.reserve(&self.charges(intent)).await).await;
         loop {
             let recorded = self.accounts.recorded.notified();
-            let admitted = {
+            let booked = {
                 let ledger = self.accounts.ledger();
-                ledger.atomically(|| self.admit(&ledger, intent))
+                ledger.atomically(|| self.book(&ledger, intent))
             };
-            match admitted.map_err(Failure::internal)? {
-                Some(answer) => return answer,
+            match booked.map_err(Failure::internal)? {
+                Some(call) => {
+                    return Ok(Admission::Granted(Grant { call: call?, charges: Vec::new() }));
+                }
                 None => recorded.await,
             }
         }

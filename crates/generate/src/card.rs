@@ -6,7 +6,7 @@ use memsweep_domain::Key;
 use memsweep_domain::model::ModelName;
 use memsweep_domain::money::Usd;
 use memsweep_store::Served;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
 use crate::{PassRate, Prompts, Recipe};
@@ -36,7 +36,7 @@ pub struct Card {
 }
 
 /// What a set holds.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Counts {
     /// Personas or worlds.
     pub histories: usize,

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use futures::future::join_all;
 use memsweep_benchmarks::{answer_prompt, clean_answer, leading_verdict};
 use memsweep_domain::history::Query;
+use memsweep_domain::input::excerpt;
 use memsweep_domain::model::{DEFAULT_CONCURRENCY, Decoding, Limits, Model, Provider, Template};
 use memsweep_domain::money::{Price, Usd};
 use memsweep_domain::{Failure, Key, Reason};
@@ -18,6 +19,9 @@ use crate::books::Accounts;
 use crate::card::{Credits, Models};
 use crate::script::Script;
 use crate::{Error, Recipe};
+
+/// A reply that is no verdict counts as a no. A grader that gives only those would waste the budget.
+const MOST_UNREAD: u8 = 20;
 
 /// The models that make dialogue natural, and what they may spend.
 pub struct Crew {
@@ -83,6 +87,8 @@ pub(crate) struct AtWork {
     /// The calls that may be in flight, to each account and to each model.
     room: BTreeMap<String, Semaphore>,
     served_by: Mutex<BTreeSet<String>>,
+    /// With each grader.
+    patience: Vec<Patience>,
 }
 
 impl AtWork {
@@ -108,6 +114,7 @@ impl AtWork {
             accounts: Accounts::open(&crew, payer, set)?,
             room: room.collect(),
             served_by: Mutex::default(),
+            patience: crew.graders.iter().map(|_| Patience(Mutex::new(Some(0)))).collect(),
             crew,
         })
     }
@@ -149,9 +156,24 @@ impl AtWork {
         question: &str,
     ) -> Result<Vec<Option<bool>>, Failure> {
         let query = Query { text: question.to_owned(), date: None };
-        let ask = |grader| self.ask(grader, &self.crew.prompts.grader, key, &query, material);
-        let replies = join_all(self.crew.graders.iter().map(ask)).await;
-        replies.into_iter().map(|reply| reply.map(|reply| leading_verdict(&reply))).collect()
+        let (query, prompt) = (&query, &self.crew.prompts.grader);
+        let grade = async |(grader, patience): (&Member, &Patience)| {
+            let reply = self.ask(grader, prompt, key, query, material).await?;
+            let verdict = verdict(&reply);
+            if patience.runs_out(verdict.is_some()) {
+                let (name, last) = (&grader.model.name, excerpt(&reply, 200));
+                let detail = format!(
+                    "{name} gave no YES or NO in its first {MOST_UNREAD} replies, the last of which \
+                     was \"{last}\". Raise its `max_output_tokens`, or take another grader"
+                );
+                return Err(self.accounts.halt(Failure::new(Reason::UnreadableVerdict, detail)));
+            }
+            Ok(verdict)
+        };
+        join_all(self.crew.graders.iter().zip(&self.patience).map(grade))
+            .await
+            .into_iter()
+            .collect()
     }
 
     /// A reply that is refused or empty is a bad draft like any other. Other failures stop the crew.
@@ -189,5 +211,21 @@ impl AtWork {
             }) => Ok(String::new()),
             Err(failure) => Err(self.accounts.halt(failure)),
         }
+    }
+}
+
+/// A judge's form of verdict, or else "Yes, the user does."
+fn verdict(reply: &str) -> Option<bool> {
+    leading_verdict(reply).or_else(|| leading_verdict(reply.split_once([',', '.'])?.0))
+}
+
+/// How many replies of a grader's have held no verdict, or `None` once one has.
+struct Patience(Mutex<Option<u8>>);
+
+impl Patience {
+    fn runs_out(&self, is_read: bool) -> bool {
+        let mut unread = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        *unread = unread.filter(|_| !is_read).map(|count| count.saturating_add(1));
+        unread.is_some_and(|count| count >= MOST_UNREAD)
     }
 }

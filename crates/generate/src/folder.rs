@@ -10,7 +10,7 @@ use memsweep_domain::BadInput;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Card, Error};
+use crate::{Card, Counts, Error};
 
 const CARD: &str = "card.json";
 const SHEET: &str = "review.csv";
@@ -33,6 +33,12 @@ pub fn check_free(out: &Path) -> Result<(), BadInput> {
         }
     };
     Err(BadInput::new(cause).at(out.display()).hint("name a new folder with --out"))
+}
+
+/// What a set held when it was made, if it has a card that says so.
+pub fn counts_on_card(set: &Path) -> Option<Counts> {
+    let mut card: Value = serde_json::from_slice(&fs::read(set.join(CARD)).ok()?).ok()?;
+    serde_json::from_value(card.get_mut("counts")?.take()).ok()
 }
 
 /// A hidden folder within the final one, which goes when this is dropped.

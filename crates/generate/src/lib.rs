@@ -33,7 +33,7 @@ use serde::Serialize;
 pub use crate::card::{Card, Counts};
 pub use crate::crew::{Crew, Member, Prompts};
 use crate::dice::Dice;
-pub use crate::folder::check_free;
+pub use crate::folder::{check_free, counts_on_card};
 pub use crate::pools::Pools;
 pub use crate::studio::Progress;
 use crate::studio::Studio;
@@ -156,9 +156,10 @@ pub async fn generate(
     if files.is_empty() {
         return Err(Error::NothingPassed(pass_rates));
     }
+    let withdrawals = memora::withdrawals(&files);
     staging.write(files)?;
     let (counts, sheet) =
-        review::read_back(recipe.kind.name(), staging.path(), dice.fork("review"))?;
+        review::read_back(recipe.kind.name(), staging.path(), &withdrawals, dice.fork("review"))?;
     let card = Card::new(recipe, counts, pass_rates, credits);
     staging.finish(&sheet, &card)?;
     Ok(card)

@@ -1,11 +1,12 @@
 //! What facts and templates are drawn from: the files in `pools/`, with a user's own laid over them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
-use memsweep_domain::BadInput;
 use memsweep_domain::sweep::Source;
+use memsweep_domain::{BadInput, input};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::{atlas, memora, subtlememory};
 
@@ -54,11 +55,27 @@ impl Pools {
     /// it has.
     pub fn read(own: &[Source]) -> Result<Self, BadInput> {
         let built_in = BUILT_IN.map(|text| Source { text: text.to_owned(), ..Source::default() });
-        let mut pools = Self::default();
-        for source in built_in.iter().chain(own) {
+        let (mut pools, mut added) = (Self::default(), Vec::new());
+        for (index, source) in built_in.iter().chain(own).enumerate() {
             let layer: Self = source.parse()?;
             layer.check(source)?;
+            if index >= built_in.len() {
+                let names =
+                    layer.personas.iter().flat_map(|it| it.lists.keys()).chain(layer.lists.keys());
+                let new = names.filter(|name| !pools.lists.contains_key(*name));
+                added.extend(new.map(|name| (name.clone(), source)));
+            }
             pools.lay_over(layer);
+        }
+        // A list that no gap and no other key names is most likely a built-in one, misspelt.
+        let all = json!(pools).to_string().to_lowercase();
+        let is_used =
+            |name| all.contains(&format!("{{{name}}}")) || all.contains(&format!(":\"{name}\""));
+        if let Some((name, source)) = added.iter().find(|(name, _)| !is_used(name)) {
+            let others = pools.lists.keys().filter(|it| *it != name).map(String::as_str);
+            let cause = format!("nothing draws on the list `{name}`");
+            let unknown = BadInput { cause, ..input::unknown("list", name, &others.collect_vec()) };
+            return Err(unknown.at(source.place(&["lists", name])));
         }
         Ok(pools)
     }
@@ -86,13 +103,6 @@ impl Pools {
         fn faults<T>(items: &[T], fault: impl Fn(&T) -> Option<String>) -> Option<(usize, String)> {
             items.iter().enumerate().find_map(|(index, item)| Some((index, fault(item)?)))
         }
-        fn twice<T>(items: &[T], name: impl Fn(&T) -> &String) -> Option<(usize, String)> {
-            let again = items.iter().map(&name).duplicates().next()?;
-            Some((
-                items.iter().rposition(|it| name(it) == again)?,
-                format!("`{again}` is listed twice"),
-            ))
-        }
         let unless = |is_fine: bool, cause: &str| (!is_fine).then(|| cause.to_owned());
         let is_a_name = |persona: &Persona| {
             let is_plain =
@@ -108,7 +118,10 @@ impl Pools {
             let is_fine = !turns.is_empty() && turns.len().is_multiple_of(2);
             unless(is_fine, "small talk is pairs of turns: the user's, then the assistant's")
         };
-        let is_a_set = |set: &Vec<_>| unless(set.len() > 1, "a set needs two situations or more");
+        let is_a_set = |set: &Vec<subtlememory::Situation>| {
+            let again = twice(set, |it| &it.0).or(twice(set, |it| &it.1)).map(|(_, cause)| cause);
+            unless(set.len() > 1, "a set needs two situations or more").or(again)
+        };
         let found = [
             ("personas", faults(&self.personas, is_a_name)),
             ("personas", twice(&self.personas, |persona| &persona.name)),
@@ -116,6 +129,9 @@ impl Pools {
             ("expenses", faults(&self.expenses, memora::Expense::fault)),
             ("expenses", twice(&self.expenses, |expense| &expense.name)),
             ("interests", twice(&self.interests, |interest| &interest.name)),
+            ("interests", faults(&self.interests, memora::Interest::fault)),
+            ("documents", faults(&self.documents, memora::Document::fault)),
+            ("threads", faults(&self.threads, atlas::Thread::fault)),
             ("documents", twice(&self.documents, |document| &document.name)),
             ("habits", faults(&self.habits, subtlememory::Habit::fault)),
             ("habits", twice(&self.habits, |habit| &habit.activity)),
@@ -128,4 +144,17 @@ impl Pools {
             None => Ok(()),
         }
     }
+}
+
+/// The first of some items whose name is blank, or would make the same id as an earlier one's.
+pub(crate) fn twice<T>(items: &[T], name: impl Fn(&T) -> &String) -> Option<(usize, String)> {
+    let mut ids = BTreeSet::new();
+    let is_bad = |name: &&String| name.trim().is_empty() || !ids.insert(slug(name));
+    let (index, name) = items.iter().map(name).find_position(is_bad)?;
+    Some((index, format!("`{name}` is blank, or listed twice")))
+}
+
+/// A name as ids have it.
+pub(crate) fn slug(name: &str) -> String {
+    name.to_lowercase().replace(' ', "_")
 }

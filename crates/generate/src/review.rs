@@ -1,10 +1,11 @@
 //! A sample of a set for people to check. It is read back through the loader, so it shows what a
 //! sweep will see.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use itertools::Itertools;
-use memsweep_benchmarks::{Selection, find};
+use itertools::{Itertools, chain};
+use memsweep_benchmarks::{Check, Selection, find};
 use memsweep_domain::history::{History, Question, SessionId};
 use memsweep_report::sheet_of_text;
 
@@ -29,10 +30,15 @@ const HEADER: [&str; 11] = [
     "notes",
 ];
 
+/// By history and question, the sessions that took back what must no longer be said. A sweep has no
+/// use for them, but a reviewer could not check the key without them.
+pub(crate) type Withdrawals = BTreeMap<(String, String), Vec<SessionId>>;
+
 /// What the set holds, and the sheet.
 pub(crate) fn read_back(
     benchmark: &str,
     root: &Path,
+    withdrawals: &Withdrawals,
     mut dice: Dice,
 ) -> Result<(Counts, String), Error> {
     let benchmark = find(benchmark)?;
@@ -47,14 +53,23 @@ pub(crate) fn read_back(
         histories.iter().flat_map(|history| history.questions.iter().map(move |it| (history, it)));
     let mut rows = Vec::new();
     for (history, question) in dice.spread(all, |(_, question)| question.slices.first(), ROWS) {
+        let checks = benchmark.checks("", &question.rubric, "")?;
+        let key =
+            benchmark.describe(&question.rubric)?.into_iter().zip(checks).map(|(text, check)| {
+                match check {
+                    Check::Ask { passes_on: false, .. } => format!("Must be answered NO: {text}"),
+                    _ => text,
+                }
+            });
+        let withdrawn = withdrawals.get(&(history.name.clone(), question.id.clone()));
         let filled = [
             history.horizon.clone(),
             history.name.clone(),
             question.id.clone(),
             question.slices.join(", "),
             question.query.text.clone(),
-            benchmark.describe(&question.rubric)?.join("\n"),
-            evidence(history, question),
+            key.collect_vec().join("\n"),
+            evidence(history, question, withdrawn.map_or(&[], Vec::as_slice)),
         ];
         rows.push(std::array::from_fn(|column| filled.get(column).cloned().unwrap_or_default()));
     }
@@ -62,8 +77,9 @@ pub(crate) fn read_back(
 }
 
 /// The sessions that hold the answer or what it replaced, as many as fit.
-fn evidence(history: &History, question: &Question) -> String {
-    let ids = question.evidence.iter().merge(&question.outdated).collect_vec();
+fn evidence(history: &History, question: &Question, withdrawn: &[SessionId]) -> String {
+    let ids =
+        chain!(&question.evidence, &question.outdated, withdrawn).sorted().dedup().collect_vec();
     let mut cell = String::new();
     for (shown, SessionId(number)) in ids.iter().enumerate() {
         let session = &history.sessions[number - 1];

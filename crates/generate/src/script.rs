@@ -110,14 +110,6 @@ impl Script {
 
     /// What a dialogue lacks that needs no model to see, as a note for its writer.
     pub(crate) fn lack(&self, turns: &[Turn]) -> Option<String> {
-        if turns.len() < FEWEST_TURNS {
-            return Some(
-                "It was too short, or its lines did not begin with the speaker.".to_owned(),
-            );
-        }
-        if 4 * turns.iter().map(|turn| &turn.text).unique().count() < 3 * turns.len() {
-            return Some("It repeated itself.".to_owned());
-        }
         let says = |speaker, phrase: &str| {
             turns.iter().any(|turn| turn.speaker == speaker && mentions(&turn.text, phrase))
         };
@@ -148,6 +140,15 @@ impl Script {
     }
 }
 
+/// Why a writer's draft is no dialogue at all, as a note for it.
+pub(crate) fn deformity(turns: &[Turn]) -> Option<String> {
+    let different = turns.iter().map(|turn| &turn.text).unique().count();
+    if turns.len() < FEWEST_TURNS {
+        return Some("It was too short, or its lines did not begin with the speaker.".to_owned());
+    }
+    (4 * different < 3 * turns.len()).then(|| "It repeated itself.".to_owned())
+}
+
 /// Parts of this many exchanges in all, each of which stays in one piece.
 fn small_talk(voice: &mut Voice<'_>, exchanges: usize) -> Result<Vec<Vec<String>>, BadInput> {
     let (mut parts, mut left) = (Vec::new(), 2 * exchanges);
@@ -170,12 +171,15 @@ pub(crate) fn read_turns(reply: &str) -> Vec<Turn> {
     let is_markup = |c: char| c.is_whitespace() || "*_#>-`".contains(c);
     let mut turns: Vec<Turn> = Vec::new();
     let mut is_open = false;
-    for line in reply.lines() {
-        let labelled = line.split_once(':').and_then(|(label, text)| {
-            let speaker = label.trim_matches(is_markup).parse::<Speaker>().ok()?;
-            Some((speaker, text.trim_start_matches('*').trim()))
-        });
-        // Text after a blank line and with no speaker is the writer's own remark.
+    let label = |line| {
+        let (label, text) = str::split_once(line, ':')?;
+        let speaker = label.trim_matches(is_markup).parse::<Speaker>().ok()?;
+        Some((speaker, text.trim_start_matches('*').trim()))
+    };
+    let mut lines = reply.lines().map(|line| (line, label(line))).collect_vec();
+    // Text with no speaker is the writer's own remark if it comes last, or after a blank line.
+    while lines.pop_if(|(_, labelled)| labelled.is_none()).is_some() {}
+    for (line, labelled) in lines {
         is_open = labelled.is_some() || (is_open && !line.trim_matches(is_markup).is_empty());
         match (labelled, turns.last_mut()) {
             (Some((speaker, text)), last)
@@ -207,5 +211,6 @@ mod tests {
                      (They wave.)\nASSISTANT: Welcome.\nUser: And then I";
         let lines = read_turns(reply).iter().map(Turn::line).collect_vec();
         assert_eq!(lines, ["User: Hi: it's me. Again.", "Assistant: Welcome."]);
+        assert_eq!(read_turns("User: Hi.\nNote: I kept to the brief.")[0].text, "Hi.");
     }
 }

@@ -9,7 +9,7 @@ use tracing::Instrument;
 
 use crate::card::Credits;
 use crate::crew::AtWork;
-use crate::script::{Script, read_turns};
+use crate::script::{Script, deformity, read_turns};
 use crate::tally::{Filter, PassRate, Stage, Tally};
 use crate::{Crew, Error, Recipe};
 
@@ -24,13 +24,14 @@ const KEPT: Filter = Filter(Stage::Sessions, "kept in the end");
 #[derive(Debug, Default)]
 pub struct Progress {
     begun: AtomicUsize,
-    settled: AtomicUsize,
+    kept: AtomicUsize,
+    dropped: AtomicUsize,
 }
 
 impl Progress {
-    /// The sessions that have been kept or dropped, and all that there are to write.
-    pub fn sessions(&self) -> (usize, usize) {
-        (self.settled.load(Relaxed), self.begun.load(Relaxed))
+    /// The sessions that there are to write so far, and how many of them have been kept and dropped.
+    pub fn sessions(&self) -> [usize; 3] {
+        [&self.begun, &self.kept, &self.dropped].map(|count| count.load(Relaxed))
     }
 }
 
@@ -64,8 +65,8 @@ impl<'a> Studio<'a> {
         each(scripts, async |script| {
             let span = tracing::info_span!(parent: None, "generate session", openinference.span.kind = "CHAIN");
             let turns = self.write(script).instrument(span).await?;
-            self.tally.note(KEPT, turns.is_some());
-            self.progress.settled.fetch_add(1, Relaxed);
+            let Progress { kept, dropped, .. } = self.progress;
+            if self.tally.note(KEPT, turns.is_some()) { kept } else { dropped }.fetch_add(1, Relaxed);
             Ok(turns)
         })
         .await
@@ -113,7 +114,7 @@ impl<'a> Studio<'a> {
         key: Key,
         turns: &[Turn],
     ) -> Result<Option<String>, Failure> {
-        let lack = script.lack(turns);
+        let lack = deformity(turns).or_else(|| script.lack(turns));
         if !self.tally.note(WELL_FORMED, lack.is_none()) {
             return Ok(lack);
         }

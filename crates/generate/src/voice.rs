@@ -117,12 +117,20 @@ impl<'a> Voice<'a> {
     }
 
     fn gap(&mut self, gap: &str, slots: &Slots<'_>, draws: &mut usize) -> Result<String, BadInput> {
+        if gap.contains('{') {
+            return Err(
+                BadInput::new("one gap is inside another").hint("make a list of the choices")
+            );
+        }
         if gap.contains('|') {
             let choices = gap.split('|').collect_vec();
             return Ok(choices[self.dice.below(choices.len())].to_owned());
         }
-        let number = |text: &str| text.parse::<u16>().ok().map(usize::from);
+        let number = |text: &str| text.parse::<usize>().ok();
         if let Some((low, high)) = gap.split_once('-').and_then(|(a, b)| number(a).zip(number(b))) {
+            if low > high {
+                return Err(BadInput::new(format!("`{gap}` runs backwards")));
+            }
             return Ok(self.dice.within(low..=high).to_string());
         }
         let name = gap.to_lowercase();
@@ -189,6 +197,8 @@ mod tests {
     fn a_template_that_cannot_be_filled_says_why() {
         assert_eq!(fill("{ring}", "").unwrap_err(), "its lists draw on one another without end");
         assert_eq!(fill("{one", "").unwrap_err(), "a `{` is never closed");
+        assert_eq!(fill("{a|{one}}", "").unwrap_err(), "one gap is inside another");
+        assert_eq!(fill("{90-10}", "").unwrap_err(), "`90-10` runs backwards");
         assert_eq!(fill("{won}", "").unwrap_err(), "unknown list or slot `won`");
     }
 }

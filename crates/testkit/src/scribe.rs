@@ -7,7 +7,7 @@ use crate::{Reply, Request};
 /// A stand-in for the models that generate data. Its replies depend on the request alone.
 ///
 /// `writer` copies the points of its brief into a chat, and `mute` gives empty replies. Of the
-/// graders, `picky` says no to one question in six, and any other says yes.
+/// graders, `picky` says no to one question in six, `vague` gives no verdict, and any other says yes.
 pub fn scribe(request: &Request) -> Reply {
     let prompt = request.json["messages"][1]["content"].as_str().unwrap_or_default();
     let mut hasher = DefaultHasher::new();
@@ -17,6 +17,8 @@ pub fn scribe(request: &Request) -> Reply {
         Some("writer") => chat(prompt, hash),
         Some("mute") => String::new(),
         Some("picky") if hash.is_multiple_of(6) => "NO".to_owned(),
+        Some("vague") => "Perhaps.".to_owned(),
+        Some("picky") => "Yes, it is so.".to_owned(),
         _ => "YES".to_owned(),
     };
     let choice = json!({"message": {"content": text}, "finish_reason": "stop"});

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::files;
 use crate::load::{Found, json};
 use crate::validate::{items, repeated_ids, text};
-use crate::{Fault, References};
+use crate::{Fault, References, mentions};
 
 /// Under half a cent.
 const SLACK: f64 = 0.0049;
@@ -42,21 +42,40 @@ const COUNTS: [(&str, &str); 8] = [
 const ANSWERS: [&str; 5] =
     ["total_amount", "category_total", "total_steps", "actual_value", "max_value"];
 
+/// What evidence that names a session is held against.
+struct Told {
+    /// What it logs, if its dialogue says that too.
+    amount: Option<f64>,
+    /// The texts of its operation.
+    details: String,
+}
+
+type Sessions = HashMap<u64, Told>;
+
 pub(super) fn audit(found: &Found) -> Result<Vec<Fault>, BadInput> {
     let (file, folder) = files::parts(found)?;
-    let mut logged = HashMap::new();
+    let mut sessions = Sessions::new();
     for file in files::session_files(&folder) {
         let session: Value = json::read(file)?;
-        logged.extend(
-            session["session_id"].as_u64().zip(amount(&session["operation_details"]["item"])),
-        );
+        sessions.extend(session["session_id"].as_u64().map(|id| (id, told(&session))));
     }
     let file: Value = json::read(&file)?;
     let tasks = file["questions"].as_object().into_iter().flat_map(|tasks| tasks.values());
-    Ok(tasks.flat_map(items).flat_map(|question| of_question(question, &logged)).collect())
+    Ok(tasks.flat_map(items).flat_map(|question| of_question(question, &sessions)).collect())
 }
 
-fn of_question(question: &Value, logged: &HashMap<u64, f64>) -> Vec<Fault> {
+fn told(session: &Value) -> Told {
+    let (details, turns) = (&session["operation_details"], items(&session["conversation"]));
+    let is_said = |amount: &f64| {
+        let mut said = turns.iter().flat_map(|turn| numbers(text(&turn["message"])));
+        said.any(|number| (number - amount).abs() < SLACK)
+    };
+    let values =
+        objects(details).into_iter().filter_map(Value::as_object).flat_map(|it| it.values());
+    Told { amount: amount(&details["item"]).filter(is_said), details: values.map(text).join("\n") }
+}
+
+fn of_question(question: &Value, sessions: &Sessions) -> Vec<Fault> {
     let (id, evaluation) = (text(&question["question_id"]), &question["evaluation"]);
     let (evidence, criteria) =
         (&question["memory_evidence"], items(&evaluation["evaluation_questions"]));
@@ -75,11 +94,15 @@ fn of_question(question: &Value, logged: &HashMap<u64, f64>) -> Vec<Fault> {
         faults.push(Fault::new("repeated_criterion", id, again));
     }
 
-    let sums = objects(evidence).into_iter().flat_map(|object| wrong_sums(object, logged));
+    let sums = objects(evidence).into_iter().flat_map(|object| wrong_sums(object, sessions));
     faults.extend(sums.map(|how| Fault::new("wrong_sum", id, how)));
     faults.extend(
         unstated(evidence, &wording().join(" ")).map(|how| Fault::new("wrong_key", id, how)),
     );
+
+    faults.extend(misjudged(evidence).map(|how| Fault::new("wrong_key", id, how)));
+    let unsupported = objects(evidence).into_iter().filter_map(|it| unsupported(it, sessions));
+    faults.extend(unsupported.map(|how| Fault::new("unsupported", id, how)));
 
     let held = objects(evidence).into_iter().flat_map(|object| [&object["value"], &object["item"]]);
     let references =
@@ -96,7 +119,7 @@ fn of_question(question: &Value, logged: &HashMap<u64, f64>) -> Vec<Fault> {
 }
 
 /// How the figures of one object differ from what they are made of.
-fn wrong_sums(object: &Value, logged: &HashMap<u64, f64>) -> Vec<String> {
+fn wrong_sums(object: &Value, sessions: &Sessions) -> Vec<String> {
     let sum = |list: &[Value]| list.iter().filter_map(amount).sum::<f64>();
     let mut truths = Vec::new();
     for (key, list) in TOTALS {
@@ -115,9 +138,17 @@ fn wrong_sums(object: &Value, logged: &HashMap<u64, f64>) -> Vec<String> {
     }
     let mut wrong = Vec::new();
     if let Some((session, listed)) = object["session_id"].as_u64().zip(amount(object))
-        && logged.get(&session).is_none_or(|logged| (logged - listed).abs() > SLACK)
+        && sessions
+            .get(&session)
+            .and_then(|it| it.amount)
+            .is_none_or(|logged| (logged - listed).abs() > SLACK)
     {
-        wrong.push(format!("session {session} does not log {listed}"));
+        wrong.push(format!("session {session} does not log and say {listed}"));
+    }
+    for list in object.as_object().into_iter().flat_map(|fields| fields.values()) {
+        let summed = items(list).iter().filter(|item| amount(item).is_some());
+        let again = summed.filter_map(|item| item["session_id"].as_u64()).duplicates();
+        wrong.extend(again.map(|session| format!("session {session} is counted twice")));
     }
     for (key, truth) in truths {
         let given = object[key].as_f64().filter(|given| (given - truth).abs() > SLACK);
@@ -137,6 +168,26 @@ fn wrong_sums(object: &Value, logged: &HashMap<u64, f64>) -> Vec<String> {
     wrong
 }
 
+/// A task, an appointment or a taste that is not in the session that is named for it.
+fn unsupported(object: &Value, sessions: &Sessions) -> Option<String> {
+    let session = object["session_id"].as_u64()?;
+    let value = object["value"].as_str().or(object["item"].as_str())?;
+    (!mentions(&sessions.get(&session)?.details, value))
+        .then(|| format!("session {session} is not about \"{value}\""))
+}
+
+/// Whether a goal was met, if its figures say otherwise. Steps are to be reached, and budgets kept.
+fn misjudged(evidence: &Value) -> Option<String> {
+    let (goal, actual) = (evidence["goal_value"].as_f64()?, evidence["actual_value"].as_f64()?);
+    let is_met = if is_of_steps(evidence) { actual >= goal } else { actual <= goal + SLACK };
+    (evidence["goal_status"]["is_goal_met"].as_bool()? != is_met)
+        .then(|| format!("`is_goal_met` is {}, for {actual:.2} against {goal}", !is_met))
+}
+
+fn is_of_steps(evidence: &Value) -> bool {
+    evidence["goal_data"]["category"] == "step_tracker"
+}
+
 /// The figure that is asked for, if the criteria do not hold it.
 fn unstated(evidence: &Value, criteria: &str) -> Option<String> {
     // Where both counts are given the criteria have the first, and the loader flags that if it is wrong.
@@ -144,8 +195,7 @@ fn unstated(evidence: &Value, criteria: &str) -> Option<String> {
     let (key, figure) =
         ANSWERS.iter().chain(&counts).find_map(|key| Some((key, evidence[key].as_f64()?)))?;
     // A mean of steps is stated as a whole number.
-    let is_rounded = evidence["goal_data"]["category"] == "step_tracker";
-    let slack = if is_rounded { 1.0 } else { SLACK };
+    let slack = if is_of_steps(evidence) { 1.0 } else { SLACK };
     (!numbers(criteria).any(|stated| (stated - figure).abs() < slack))
         .then(|| format!("`{key}` is {figure:.2}, which no criterion states"))
 }

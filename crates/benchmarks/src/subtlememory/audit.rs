@@ -8,6 +8,9 @@ use crate::Fault;
 use crate::load::{Folder, Found, json};
 use crate::validate::{items, repeated_ids, text};
 
+/// A shorter chat cannot carry a fact in passing.
+const FEWEST_MESSAGES: usize = 4;
+
 pub(super) fn audit(bundle: &Found) -> Result<Vec<Fault>, BadInput> {
     let folder = Folder::open(&bundle.path)?;
     let read =
@@ -15,6 +18,10 @@ pub(super) fn audit(bundle: &Found) -> Result<Vec<Fault>, BadInput> {
     let (sessions, cases) = (read(SESSIONS)?, read(CASES)?);
 
     let mut faults = repeated_ids(CASES, &cases, "instance_id");
+    for session in sessions.iter().filter(|it| items(&it["history"]).len() < FEWEST_MESSAGES) {
+        let how = format!("it has fewer than {FEWEST_MESSAGES} messages");
+        faults.push(Fault::new("stub_session", text(&session["session_id"]), how));
+    }
     for case in &cases {
         let (id, named) = (text(&case["case_id"]), items(&case["session_ids"]));
         let mut fault = |kind, how: String| faults.push(Fault::new(kind, id, how));

@@ -157,6 +157,50 @@ fn empty_replies_drop_their_sessions_and_are_not_paid_for_again() {
 }
 
 #[test]
+fn a_grader_that_gives_no_verdicts_is_stopped_early() {
+    let server = Server::start(scribe);
+    let project = with_provider(&server.url, "concurrency = 1");
+    let crew = "--providers p.toml --model p/writer --grader p/vague --rewrites 9";
+    let stderr = project.run(&format!("{WORLD} {crew} --out set")).exits(3).stderr;
+    assert!(
+        stderr.contains("p/vague gave no YES or NO") && stderr.contains("Perhaps."),
+        "{stderr}"
+    );
+    assert_eq!(asked(&server, "vague").len(), 20);
+}
+
+#[test]
+fn a_kill_leaves_no_charge_for_calls_that_were_waiting_their_turn() {
+    let server = Server::start(scribe);
+    let (project, command) =
+        (with_provider(&server.url, "rpm = 20"), format!("{WORLD} {CREW} --out set"));
+    let mut process = project.start(&command);
+    eventually("a second call", || (server.requests().len() > 1).then_some(()));
+    process.signal("KILL");
+    process.wait();
+    project.edit("p.toml", "rpm = 20", "");
+    let stderr = project.run(&command).exits(0).stderr;
+    // One may have been booked in the instant before it was sent.
+    let has_taken = |calls| stderr.contains(&format!("has taken {calls} calls"));
+    let sent = server.requests().len();
+    assert!(has_taken(sent) || has_taken(sent + 1), "{sent}: {stderr}");
+}
+
+#[test]
+fn the_sheet_marks_what_must_be_forgotten_and_shows_where_it_was_withdrawn() {
+    let project = Project::new();
+    project.write("said.toml", "[lists]\ndelete_task = ['Withdrawn: {task}.']");
+    project.run("generate memora --seed 1 --histories 1 --pools said.toml --out set").exits(0);
+    let sheet = project.read("set/review.csv");
+    let mut rows = csv::Reader::from_reader(sheet.as_bytes()).into_records().map(Result::unwrap);
+    let row = rows.find(|row| &row[2] == "activity_todos").unwrap();
+    let forgotten = row[5].lines().filter(|line| line.starts_with("Must be answered NO"));
+    let tasks: Vec<_> = forgotten.map(|line| line.split('"').nth(1).unwrap()).collect();
+    assert!(!tasks.is_empty() && tasks.len() < row[5].lines().count());
+    assert!(tasks.iter().all(|task| row[6].contains(&format!("Withdrawn: {task}."))), "{row:?}");
+}
+
+#[test]
 fn calls_keep_to_the_providers_limits() {
     let Some(sim) = Simulator::start("--rpm 600 --concurrency 2") else { return };
     let project = with_provider(&sim.url, "rpm = 600\nconcurrency = 2");
@@ -175,11 +219,13 @@ fn own_pools_and_records_are_used_and_stay_text() {
     ]);
     let record = json!({ "subtype": "context", "topic": "Gates", "question": "=When does {a} open?", "facts": facts });
     let thin = json!({ "subtype": "K>1", "topic": "Gates", "question": "Why?", "facts": [] });
-    project.write("records.jsonl", format!("{record}\n{thin}\n"));
+    let astray = json!({ "subtype": "any_one", "topic": "Gates", "question": "When?", "facts": facts, "answer": "six", "wrong_answers": ["two"] });
+    project.write("records.jsonl", format!("{record}\n{thin}\n{astray}"));
     let flags =
         "--seed 1 --histories 1 --cases 1 --pools pools.toml --records records.jsonl --out set";
     let stderr = project.run(&format!("generate subtlememory {flags}")).exits(0).stderr;
     assert!(stderr.contains("records.jsonl:2:1: it needs two facts or more"), "{stderr}");
+    assert!(stderr.contains("records.jsonl:3:1: its facts must point to its `answer`"), "{stderr}");
 
     let case = &json(&project, "set/persona_0/bench_instances.json")[1];
     let queries = column(case["qas"].as_array().unwrap(), "query");
@@ -199,12 +245,28 @@ fn bad_input_is_named_before_any_call_and_no_folder_is_touched() {
     project.write("path.toml", "[[personas]]\nname = '../up'\nrole = 'x'");
     project.write("typo.toml", "[lists]\ngreetings = ['{surname}']");
     project.write("few.toml", "[lists]\nfirst_names = ['Ann']");
+    project.write("spare.toml", "[lists]\nlog_step = ['{amount}']");
+    project.write("twice.toml", "expenses = [\n{name = 'tea', per_week = 1, dollars = [1, 2]},\n{name = 'Tea', per_week = 1, dollars = [1, 2]}]");
+    let taste = "{name = 't', list = 'drinks', wording = '{cups|pots} of {item}', question = '?'}";
+    project.write(
+        "loose.toml",
+        format!("interests = [{{name = 'i', question = '?', tastes = [{taste}]}}]"),
+    );
+    let facts = "facts = [['a', 'lives in', 'b', 'a lives in b']]";
+    project.write(
+        "words.toml",
+        format!("[[threads]]\npillar = 'world_modeling'\ncast = {{}}\nprobes = []\n{facts}"),
+    );
     project.write("blind.jinja", "{{ question }}");
     let cases = [
         ("--out mine", "mine: the folder is not empty"),
         ("--out set --pools path.toml", "path.toml:1:1: a persona's name is"),
         ("--out set --pools typo.toml", "did you mean `surnames`?"),
         ("--out set --pools few.toml", "the list `first_names` has too few values"),
+        ("--out set --pools spare.toml", "did you mean `log_steps`?"),
+        ("--out set --pools twice.toml", "twice.toml:3:1: `Tea` is blank, or listed twice"),
+        ("--out set --pools loose.toml", "has `{item}`, and no other gap"),
+        ("--out set --pools words.toml", "`lives in` is not one word"),
         ("--out set --horizon hard", "--horizon: unknown horizon `hard`"),
         ("--out set --writer-prompt blind.jinja", "blind.jinja: the template never uses `context`"),
         ("--out set --grader q/x", "--grader: unknown provider `q`"),

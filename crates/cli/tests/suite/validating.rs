@@ -26,8 +26,11 @@ fn the_published_data_has_its_known_faults() {
     assert_eq!(of("atlas"), json!({ "stub_session": 150, "internal_id": 9 }));
     assert_eq!(of("subtlememory-excerpt"), json!({}));
     let Some(()) = project.unpack_memora() else { return };
-    // Fourteen questions on overspending, and one history that lacks a session.
-    assert_eq!(faults(&project, "memora"), json!({ "flagged": 15, "repeated_criterion": 25 }));
+    // Fourteen questions on overspending, one history that lacks a session, and one coffee in three sums twice.
+    assert_eq!(
+        faults(&project, "memora"),
+        json!({ "flagged": 15, "repeated_criterion": 25, "wrong_sum": 3 })
+    );
 }
 
 /// Generates a set, and gives the faults that each change to one of its files brings.
@@ -37,6 +40,8 @@ fn after_changes(generate: &str, file: &str, changes: &[(&dyn Fn(&mut Value), Va
     project
         .run(&format!("generate {generate} --seed 1 --histories 1 --pools one.toml --out set"))
         .exits(0);
+    // Or else a history that is unreadable would also be missed from its counts.
+    std::fs::remove_file(project.path("set/card.json")).unwrap();
     let file = format!("set/{file}");
     let sound: Value = serde_json::from_str(&project.read(&file)).unwrap();
     for (change, expected) in changes {
@@ -73,6 +78,16 @@ fn a_figure_is_followed_from_its_sessions_to_its_criterion() {
             first_with(&mut file["questions"]["remembering"], "question_id", "activity_todos");
         question["question"] = question["memory_evidence"]["remaining_tasks"][0]["value"].clone();
     };
+    let flip = |file: &mut Value| {
+        let goal = first_with(&mut file["questions"]["reasoning"], "question_id", "goal");
+        let is_met = &mut goal["memory_evidence"]["goal_status"]["is_goal_met"];
+        *is_met = json!(*is_met == false);
+    };
+    let stray = |file: &mut Value| {
+        let question =
+            first_with(&mut file["questions"]["remembering"], "question_id", "activity_todos");
+        question["memory_evidence"]["remaining_tasks"][0]["value"] = json!("tame a lion");
+    };
     after_changes(
         "memora",
         "weekly/ada/evaluation_questions_ada.json",
@@ -83,6 +98,8 @@ fn a_figure_is_followed_from_its_sessions_to_its_criterion() {
                 &|file| total(file)["evaluation"]["memory_presence_questions"] = json!(9),
                 json!({ "wrong_count": 1 }),
             ),
+            (&flip, json!({ "wrong_key": 1 })),
+            (&stray, json!({ "unsupported": 1 })),
             (&reword, json!({ "wrong_key": 1 })),
             (&leak, json!({ "leak": 1 })),
         ],
@@ -140,6 +157,28 @@ fn a_case_is_checked_for_evidence_and_a_key_at_odds_with_itself() {
             (&both, json!({ "wrong_key": 1 })),
         ],
     );
+}
+
+#[test]
+fn a_session_that_says_too_little_and_a_missing_history_are_found() {
+    let cut = |sessions: &mut Value| sessions[0]["history"].as_array_mut().unwrap().truncate(2);
+    after_changes(
+        "subtlememory --cases 2",
+        "persona_0/history_sessions.json",
+        &[(&cut, json!({ "stub_session": 1 }))],
+    );
+
+    let project = Project::new();
+    project.write("one.toml", "[[personas]]\nname = 'ada'\nrole = 'a clerk'");
+    project.run("generate memora --seed 1 --histories 2 --pools one.toml --out set").exits(0);
+    std::fs::remove_dir_all(project.path("set/weekly/ada.2")).unwrap();
+    assert_eq!(faults(&project, "set"), json!({ "wrong_count": 1 }));
+
+    for file in std::fs::read_dir(project.path("set/weekly/ada/conversations")).unwrap() {
+        let file = file.unwrap().path();
+        std::fs::write(&file, std::fs::read_to_string(&file).unwrap().replace('$', "$9")).unwrap();
+    }
+    assert!(faults(&project, "set")["wrong_sum"].is_number());
 }
 
 #[test]

@@ -14,7 +14,7 @@ use memsweep_domain::{BadInput, input};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use self::world::{Fact, Probe, World};
+use self::world::{Fact, Probe, Which, World};
 use crate::dice::Dice;
 use crate::folder::File;
 use crate::script::{Genre, Script};
@@ -47,6 +47,19 @@ pub(crate) struct Thread {
     cast: BTreeMap<String, String>,
     facts: Vec<FactTemplate>,
     probes: Vec<ProbeTemplate>,
+}
+
+impl Thread {
+    /// A step that no fact could match would quietly make "Unknown" the right answer.
+    pub(crate) fn fault(&self) -> Option<String> {
+        let of_facts = self.facts.iter().map(|FactTemplate(_, relation, ..)| relation.as_str());
+        let steps = self.probes.iter().flat_map(|probe| probe.path.iter().skip(1));
+        let mut relations = of_facts.chain(steps.map(|step| Which::of(step).1));
+        let relation = relations.find(|relation| relation.contains(char::is_whitespace))?;
+        Some(format!(
+            "`{relation}` is not one word. A step is a relation, perhaps after `first`, `previous` or `usual`"
+        ))
+    }
 }
 
 /// Subject, relation, value, and the line that says so.

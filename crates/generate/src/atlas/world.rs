@@ -47,6 +47,26 @@ pub(super) struct Probe {
     pub(super) evidence: Vec<usize>,
 }
 
+/// Of a relation's values.
+pub(super) enum Which {
+    Latest,
+    First,
+    Previous,
+    Usual,
+}
+
+impl Which {
+    /// Reads a step, and gives its relation too.
+    pub(super) fn of(step: &str) -> (Self, &str) {
+        match step.split_once(' ') {
+            Some(("first", relation)) => (Self::First, relation),
+            Some(("previous", relation)) => (Self::Previous, relation),
+            Some(("usual", relation)) => (Self::Usual, relation),
+            _ => (Self::Latest, step),
+        }
+    }
+}
+
 impl Probe {
     pub(super) fn leaks(&self) -> bool {
         let references = References { right: vec![self.answer.clone()], wrong: Vec::new() };
@@ -165,21 +185,20 @@ fn walk<'a>(facts: &'a [Fact], path: &'a [String]) -> (Option<&'a str>, Vec<usiz
     let (mut at, mut evidence) = (path.first().map(String::as_str), Vec::new());
     for step in path.iter().skip(1) {
         let Some(subject) = at else { break };
-        let (which, relation) = step.split_once(' ').unwrap_or(("latest", step));
+        let (which, relation) = Which::of(step);
         let known = facts.iter().positions(|fact| fact.subject == subject);
         let told = known.clone().filter(|fact| facts[*fact].relation == relation).collect_vec();
         let mut values = told.iter().map(|fact| facts[*fact].value.as_str());
         at = match which {
-            "latest" => values.next_back(),
-            "first" => values.next(),
-            "previous" => values.nth_back(1),
-            "usual" => {
+            Which::Latest => values.next_back(),
+            Which::First => values.next(),
+            Which::Previous => values.nth_back(1),
+            Which::Usual => {
                 match values.sorted().dedup_with_count().max_set_by_key(|(times, _)| *times)[..] {
                     [(_, value)] => Some(value),
                     _ => None,
                 }
             }
-            _ => None,
         };
         evidence.extend(if at.is_some() { told } else { known.collect() });
     }

@@ -13,13 +13,15 @@ mod trace;
 
 use itertools::Itertools;
 use memsweep_domain::BadInput;
-use memsweep_domain::history::Turn;
+use memsweep_domain::history::{SessionId, Turn};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::trace::{Calendar, Event, State};
 use crate::dice::Dice;
 use crate::folder::File;
+use crate::pools::{slug, twice};
+use crate::review::Withdrawals;
 use crate::script::Script;
 use crate::studio::Studio;
 use crate::voice::Voice;
@@ -38,7 +40,7 @@ pub(crate) struct Expense {
 impl Expense {
     pub(crate) fn fault(&self) -> Option<String> {
         let [least, most] = self.dollars;
-        if ["food", reasoning::STEPS].contains(&&*self.name) {
+        if ["food", reasoning::STEPS].contains(&&*slug(&self.name)) {
             return Some(format!("an expense cannot be called `{}`", self.name));
         }
         let is_fine = (1..=most).contains(&least) && (1..=35).contains(&self.per_week);
@@ -55,6 +57,18 @@ pub(crate) struct Interest {
     pub(crate) name: String,
     question: String,
     tastes: Vec<Taste>,
+}
+
+impl Interest {
+    pub(crate) fn fault(&self) -> Option<String> {
+        // Criteria repeat the wording, so nothing in it may be left to chance.
+        let is_fixed =
+            |it: &Taste| it.wording.contains("{item}") && it.wording.matches('{').count() == 1;
+        if !self.tastes.iter().all(is_fixed) {
+            return Some("a taste's `wording` has `{item}`, and no other gap".to_owned());
+        }
+        twice(&self.tastes, |taste| &taste.name).map(|(_, cause)| cause)
+    }
 }
 
 /// One side of an interest, such as directors.
@@ -77,6 +91,15 @@ pub(crate) struct Document {
     /// The list of its titles.
     titles: String,
     fields: Vec<Field>,
+}
+
+impl Document {
+    pub(crate) fn fault(&self) -> Option<String> {
+        if self.fields.iter().any(|field| slug(&field.name) == "title") {
+            return Some("a field cannot be called `title`, which every document has".to_owned());
+        }
+        twice(&self.fields, |field| &field.name).map(|(_, cause)| cause)
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -117,6 +140,26 @@ pub(crate) async fn make(
     let scripts = lives.iter().flat_map(|life| &life.sessions).map(|(_, script)| script);
     let mut dialogues = studio.perform(scripts).await?.into_iter();
     Ok(lives.into_iter().flat_map(|life| life.files(horizon, &mut dialogues, studio)).collect())
+}
+
+/// What the files of questions among these say was withdrawn, and where.
+pub(crate) fn withdrawals(files: &[File]) -> Withdrawals {
+    let mut withdrawals = Withdrawals::new();
+    for (_, file) in files {
+        let tasks = file["questions"].as_object().into_iter().flat_map(|tasks| tasks.values());
+        for question in tasks.filter_map(Value::as_array).flatten() {
+            let items =
+                question["forgetting_evidence"]["forgotten_items"].as_array().into_iter().flatten();
+            let sessions =
+                items.filter_map(|item| SessionId::deserialize(&item["session_id"]).ok());
+            let name = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+            withdrawals.insert(
+                (name(&file["persona"]), name(&question["question_id"])),
+                sessions.collect(),
+            );
+        }
+    }
+    withdrawals
 }
 
 /// The one whose length is nearest.

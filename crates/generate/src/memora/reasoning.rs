@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use super::Expense;
 use super::questions::Candidate;
 use super::sessions::day;
-use super::trace::{Calendar, Dated, State, slug};
+use super::trace::{Calendar, Dated, State};
+use crate::pools::slug;
 
 /// The one measure that is not in cents.
 pub(super) const STEPS: &str = "daily_steps";

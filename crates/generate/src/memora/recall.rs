@@ -7,10 +7,8 @@ use serde_json::{Value, json};
 use super::Interest;
 use super::questions::{Candidate, Forgotten};
 use super::sessions::{by_field, content, day, value};
-use super::trace::{Detail, Entry, Holdings, Operation, Shelf, State, slug};
-
-/// No one recommendation can reflect more tastes than this.
-const MOST_TASTES: usize = 10;
+use super::trace::{Detail, Entry, Holdings, Operation, Shelf, State};
+use crate::pools::slug;
 
 pub(super) fn remembering(state: &State<'_>, today: Date) -> Vec<Candidate> {
     let candidate = |holdings: &Holdings<'_>| match &holdings.shelf {
@@ -30,10 +28,8 @@ pub(super) fn recommending(state: &State<'_>, interests: &[Interest]) -> Vec<Can
         for one @ (taste, holdings) in &shelves {
             candidates.extend(tastes(holdings.shelf.id(), &taste.question, interest, &[*one]));
         }
-        if shelves.iter().map(|(_, holdings)| holdings.held.len()).sum::<usize>() <= MOST_TASTES {
-            let id = slug(&format!("{} general", interest.name));
-            candidates.extend(tastes(id, &interest.question, interest, &shelves));
-        }
+        let id = slug(&format!("{} general", interest.name));
+        candidates.extend(tastes(id, &interest.question, interest, &shelves));
     }
     candidates
 }

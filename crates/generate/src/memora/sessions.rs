@@ -7,7 +7,8 @@ use memsweep_domain::history::{Speaker, Turn};
 use serde_json::{Value, json};
 
 use super::reasoning::{self, STEPS};
-use super::trace::{Act, Detail, Entry, Event, Operation, Shelf, slug};
+use super::trace::{Act, Detail, Entry, Event, Operation, Shelf};
+use crate::pools::slug;
 use crate::script::{Beat, Genre, Script};
 use crate::tally::{Filter, Stage};
 use crate::voice::Voice;

@@ -23,6 +23,8 @@ const BUDGETS: usize = 2;
 const MOST_DRAFTS: usize = 5;
 /// Nothing is struck off a list of tasks that is shorter.
 const FEWEST_TASKS: usize = 4;
+/// Of one kind, at one time. With more, naming the whole pool would be a good recommendation.
+const MOST_TASTES: usize = 4;
 /// A name is not used again while it is among the last so many withdrawn.
 const RECENT: usize = 24;
 
@@ -200,7 +202,11 @@ impl<'a> Simulation<'_, 'a> {
     fn taste(&mut self, interest: &'a Interest) -> Result<Option<Act<'a>>, BadInput> {
         let Some(taste) = self.voice.dice.pick(&interest.tastes) else { return Ok(None) };
         let shelf = Shelf::Taste(interest, taste);
-        let Some(old) = self.one_to_change(&self.held(&shelf)) else {
+        let held = self.held(&shelf);
+        let Some(old) = self.one_to_change(&held) else {
+            if held.len() >= MOST_TASTES {
+                return Ok(None);
+            }
             let liked = self.voice.dice.chance(70);
             return self.add(shelf, &taste.list, Detail::Liked(liked));
         };

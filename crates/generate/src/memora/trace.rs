@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::{Document, Field, Interest, Taste};
 use crate::dice::Dice;
+use crate::pools::slug;
 
 /// A history's days. The first is a Monday, so that its weeks are everyone's.
 #[derive(Clone, Copy)]
@@ -87,10 +88,6 @@ impl Shelf<'_> {
             Self::Document { kind, number, .. } => slug(&format!("{} {number}", kind.name)),
         }
     }
-}
-
-pub(super) fn slug(name: &str) -> String {
-    name.to_lowercase().replace(' ', "_")
 }
 
 #[derive(Clone)]

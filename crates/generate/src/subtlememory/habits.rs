@@ -36,7 +36,7 @@ impl Habit {
 
 /// As a fact puts it, and in the other words of a question.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Situation(String, String);
+pub(crate) struct Situation(pub(crate) String, pub(crate) String);
 
 /// One habit, in one persona's mouth.
 struct Variant<'v, 'a> {
@@ -143,7 +143,7 @@ impl Variant<'_, '_> {
         {
             self.state(list, &[("option", self.options[0])])?;
         }
-        self.ask("for next month", self.choice(0))
+        self.ask_for_any_situation(self.choice(0))
     }
 
     /// Periods end to end. A question names a month within one, which no fact does.
@@ -176,7 +176,14 @@ impl Variant<'_, '_> {
         let [one, other] = [self.options[0], self.options[1]];
         self.state("habit_always", &[("option", one)])?;
         self.state("habit_never", &[("option", other), ("rival", one)])?;
-        self.ask("for next month", conflict(one, other))
+        self.ask_for_any_situation(conflict(one, other))
+    }
+
+    /// The situation changes nothing, but without one the wording would tell the relation.
+    fn ask_for_any_situation(&mut self, references: References) -> Result<(), BadInput> {
+        let all = self.voice.pools.situations.iter().flatten().collect_vec();
+        let asked = self.voice.dice.pick(&all).map_or("for next month", |it| &it.1);
+        self.ask(asked, references)
     }
 
     fn choice(&self, index: usize) -> References {

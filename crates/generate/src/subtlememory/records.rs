@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use itertools::Itertools;
-use memsweep_benchmarks::read_records;
+use memsweep_benchmarks::{mentions, read_records};
 use memsweep_domain::{BadInput, input};
 use serde::{Deserialize, Serialize};
 
@@ -131,7 +131,7 @@ impl Record {
             (is_blank(Some(&self.question)), "its question is empty"),
             (facts.len() < 2, "it needs two facts or more"),
             (
-                !facts.iter().all(|fact| memsweep_benchmarks::mentions(&fact.text, &fact.answer)),
+                !facts.iter().all(|fact| mentions(&fact.text, &fact.answer)),
                 "each fact's `text` must hold its `answer`",
             ),
             (
@@ -150,6 +150,10 @@ impl Record {
                 "a right answer is among `wrong_answers`",
             ),
             (
+                subtype == Subtype::AnyOne && !self.points_one_way(),
+                "its facts must point to its `answer`, and to none of `wrong_answers`",
+            ),
+            (
                 !is_complementary && !differ(|fact| Some(&fact.answer)),
                 "its facts need different answers",
             ),
@@ -161,6 +165,36 @@ impl Record {
             ),
         ];
         Ok(lacks.into_iter().find_map(|(holds, lack)| holds.then_some(lack)))
+    }
+
+    fn points_one_way(&self) -> bool {
+        let points_to = |answer: &String| {
+            self.facts.iter().any(|it| mentions(&it.text, answer) || mentions(answer, &it.answer))
+        };
+        let is_stated =
+            |wrong: &String| self.facts.iter().any(|it| it.answer.eq_ignore_ascii_case(wrong));
+        self.answer.iter().any(points_to) && !self.wrong_answers.iter().any(is_stated)
+    }
+
+    /// Without its conditions, a record of contexts is a conflict, or with one answer throughout an
+    /// agreement. One question so serves all three, and does not tell which it is.
+    fn can_be(&self, subtype: Subtype) -> bool {
+        let is_derived = matches!(subtype, Subtype::AnyOne | Subtype::Contradictory(_));
+        self.subtype().is_ok_and(|own| own == subtype || (own == Subtype::Context && is_derived))
+    }
+
+    fn recast(mut self, subtype: Subtype) -> Self {
+        if let (Ok(Subtype::Context), Subtype::AnyOne, [first, others @ ..]) =
+            (self.subtype(), subtype, &mut self.facts[..])
+        {
+            first.condition = None;
+            for Claim { text, answer, condition } in others {
+                (*text, *condition) = (text.replace(&*answer, &first.answer), None);
+                self.wrong_answers.push(std::mem::replace(answer, first.answer.clone()));
+            }
+            self.answer = Some(first.answer.clone());
+        }
+        Self { subtype: subtype.names().1.to_owned(), ..self }
     }
 
     fn filled(&self, voice: &mut Voice<'_>, slots: &Slots<'_>) -> Result<Self, BadInput> {
@@ -186,19 +220,22 @@ pub(super) fn invent(
     tally: &Tally,
 ) -> Result<Vec<Record>, BadInput> {
     let (mut records, mut taken) = (Vec::new(), vec![voice.user.clone()]);
-    let mut inventions = voice.dice.shuffled(&voice.pools.inventions);
+    let inventions = &voice.pools.inventions;
+    // One with a misspelt subtype would otherwise never be drawn.
+    for Invention { record, .. } in inventions {
+        record.subtype().map_err(|error| error.at("the pools"))?;
+    }
     for subtype in (turn..).take(count).map(Subtype::planned) {
-        let fits = |it: &&Invention| it.record.subtype().is_ok_and(|own| own == subtype);
-        // The one that is used goes to the back, so that the others have a turn.
-        let index = inventions.iter().position(fits).unwrap_or(0);
-        inventions[index..].rotate_left(1);
-        let Some(Invention { cast, record }) = inventions.last() else { break };
-        // Only what a record is about has to be its own. Years and figures may come again.
-        let mut own = taken.clone();
-        let cast = voice.cast(cast, &mut own)?;
-        let record = record.filled(voice, &slots(&cast))?;
-        let names = cast.into_iter().map(|(_, value)| value);
-        taken.extend(names.filter(|name| memsweep_benchmarks::mentions(&record.question, name)));
+        let fitting = inventions.iter().filter(|it| it.record.can_be(subtype)).collect_vec();
+        let Some(Invention { cast, record }) = voice.dice.pick(&fitting) else { continue };
+        // Only names have to be a record's own. Years and figures may come again.
+        let cast = voice.cast(cast, &mut taken.clone())?;
+        let record = record.filled(voice, &slots(&cast))?.recast(subtype);
+        let values = cast.into_iter().map(|(_, value)| value);
+        taken.extend(
+            values
+                .filter(|it| it.starts_with(char::is_uppercase) || mentions(&record.question, it)),
+        );
         if tally.note(ENOUGH, record.lack().map_err(|error| error.at("the pools"))?.is_none()) {
             records.push(record);
         }

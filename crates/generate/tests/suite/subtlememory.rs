@@ -152,6 +152,24 @@ proptest! {
 }
 
 #[test]
+fn what_a_question_is_about_does_not_tell_that_it_is_a_conflict() {
+    let set = Set::make(3, 12, Kind::SubtleMemory { cases: 24, records: None }, By::Templates);
+    let bundles = set.json("bench_instances");
+    let topics = |subtype: &str| -> BTreeSet<_> {
+        let unrelated =
+            bundles.iter().flat_map(list).filter(|case| case["source"] == "user-unrelated");
+        unrelated
+            .filter(|case| case["relation_subtype"] == subtype)
+            .map(|case| text(&case["topic"]))
+            .collect()
+    };
+    assert!(
+        topics("a_user_vs_user").len() > 3
+            && topics("a_user_vs_user").is_subset(&topics("any_one"))
+    );
+}
+
+#[test]
 fn a_case_that_lost_a_session_is_gone_whole() {
     let set = Set::make(2, 2, Kind::SubtleMemory { cases: 18, records: None }, By::PickyCrew);
     assert!(replay(&set, false).len() > 1);
