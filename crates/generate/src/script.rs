@@ -182,12 +182,11 @@ pub(crate) fn read_turns(reply: &str) -> Vec<Turn> {
     for (line, labelled) in lines {
         is_open = labelled.is_some() || (is_open && !line.trim_matches(is_markup).is_empty());
         match (labelled, turns.last_mut()) {
+            (Some((Speaker::Assistant, _)), None) => {}
             (Some((speaker, text)), last)
                 if last.as_ref().is_none_or(|it| it.speaker != speaker) =>
             {
-                if last.is_some() || speaker == Speaker::User {
-                    turns.push(Turn { speaker, text: text.to_owned() });
-                }
+                turns.push(Turn { speaker, text: text.to_owned() });
             }
             (labelled, Some(last)) if is_open => {
                 let more = labelled.map_or(line.trim(), |(_, text)| text);

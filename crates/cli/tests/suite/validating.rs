@@ -33,8 +33,11 @@ fn the_published_data_has_its_known_faults() {
     );
 }
 
-/// Generates a set, and gives the faults that each change to one of its files brings.
-fn after_changes(generate: &str, file: &str, changes: &[(&dyn Fn(&mut Value), Value)]) {
+/// A change to a file, and the faults that it should bring.
+type Change<'a> = (&'a dyn Fn(&mut Value), Value);
+
+/// Generates a set, and makes each change in turn to one of its files.
+fn after_changes(generate: &str, file: &str, changes: &[Change<'_>]) {
     let project = Project::new();
     project.write("one.toml", "[[personas]]\nname = 'ada'\nrole = 'a clerk'");
     project
@@ -71,7 +74,7 @@ fn a_figure_is_followed_from_its_sessions_to_its_criterion() {
     }
     let reword = |file: &mut Value| {
         total(file)["evaluation"]["evaluation_questions"][0]["evaluation_question"] =
-            json!("Is it $1?")
+            json!("Is it $1?");
     };
     let leak = |file: &mut Value| {
         let question =
@@ -140,7 +143,7 @@ fn a_world_is_checked_for_ids_evidence_and_leaks() {
 fn a_case_is_checked_for_evidence_and_a_key_at_odds_with_itself() {
     let both = |cases: &mut Value| {
         cases[0]["qas"][0]["incorrect_answers"][0] =
-            cases[0]["qas"][0]["correct_answers"][0].clone()
+            cases[0]["qas"][0]["correct_answers"][0].clone();
     };
     after_changes(
         "subtlememory --cases 2",

@@ -160,7 +160,7 @@ impl<'a> State<'a> {
             Act::Chat => {}
             Act::Log { measure, amount } => self.log.push(Dated { session, date, measure, amount }),
             Act::Goal { measure, amount, .. } => {
-                self.goals.push(Dated { session, date, measure, amount })
+                self.goals.push(Dated { session, date, measure, amount });
             }
             Act::Edit { operation, ref shelf, ref removed, ref put } => {
                 let Holdings { held, withdrawn, sessions, .. } =

@@ -84,7 +84,7 @@ fn answer_again(case: &Value, facts: &[&str], asked: &Value) {
         }
         // Only the last link of the chain has the answer, and it does not name what is asked about.
         "K>1" => {
-            assert!(stated(right) == 1 && holds(facts[facts.len() - 1], &right[4..]), "{case}")
+            assert!(stated(right) == 1 && holds(facts[facts.len() - 1], &right[4..]), "{case}");
         }
         _ => {
             let sides = [text(&wrong[0]), text(&wrong[1])];
