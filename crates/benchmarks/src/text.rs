@@ -19,18 +19,25 @@ pub(crate) fn words(text: &str) -> String {
 /// Whether a text holds a phrase's words in a row, whatever the letter case and punctuation. A number
 /// is one word, so "$45.99" does not mention "$45".
 pub fn mentions(text: &str, phrase: &str) -> bool {
-    let phrase = words(&with_whole_numbers(phrase));
-    !phrase.trim().is_empty() && words(&with_whole_numbers(text)).contains(&phrase)
+    let phrase = words(&with_plain_breaks(phrase));
+    !phrase.trim().is_empty() && words(&with_plain_breaks(text)).contains(&phrase)
 }
 
-/// Drops the commas within numbers, and makes a letter of each decimal point.
-fn with_whole_numbers(text: &str) -> String {
+/// Leaves no break within a number, and one around each sign of a script that has no spaces.
+fn with_plain_breaks(text: &str) -> String {
     let is_digit = |at: usize| text.as_bytes().get(at).is_some_and(u8::is_ascii_digit);
-    let kept = text.char_indices().filter_map(|(at, mark)| match mark {
-        '.' | ',' if at > 0 && is_digit(at - 1) && is_digit(at + 1) => (mark == '.').then_some('p'),
-        _ => Some(mark),
-    });
-    kept.collect()
+    let mut plain = String::with_capacity(text.len());
+    for (at, sign) in text.char_indices() {
+        let is_in_number = || at > 0 && is_digit(at - 1) && is_digit(at + 1);
+        match sign {
+            ',' if is_in_number() => {}
+            '.' if is_in_number() => plain.push_str("point"),
+            // Thai, Lao, kana and Han.
+            '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{9fff}' => plain.extend([' ', sign, ' ']),
+            _ => plain.push(sign),
+        }
+    }
+    plain
 }
 
 /// The F1 of two texts' tokens, counted with their repeats, as LoCoMo's reference takes it.

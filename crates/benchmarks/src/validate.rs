@@ -219,6 +219,7 @@ mod tests {
         let cases = [
             ("Where? It is Oslo. Answer in a word or two.", "Oslo", true),
             ("Was it 1200 steps?", "1,200", true),
+            ("我住在北京吗", "北京", true),
             ("Oslo or Bergen?", "Oslo", false),
             ("Between Go and Python, which?", "Python", false),
             ("I have no car, do I?", "No", false),
