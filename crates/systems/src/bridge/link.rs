@@ -25,7 +25,7 @@ pub(super) struct Link {
     requests: u64,
 }
 
-#[expect(clippy::large_enum_variant, reason = "there is one for each child")]
+#[allow(clippy::large_enum_variant, reason = "there is one for each child")]
 enum Way {
     Lines {
         process: Process,
