@@ -28,6 +28,7 @@ mod planning;
 mod project;
 mod providers;
 mod real_data;
+mod released;
 mod stand_in;
 mod telemetry;
 mod validating;

@@ -1,0 +1,109 @@
+//! What a user of a release has must open whole, and must not be paid for again.
+//!
+//! The archive was made by that release, against the simulator. It is never edited.
+
+use std::collections::BTreeMap;
+use std::net::TcpListener;
+use std::process::Command;
+
+use memsweep_testkit::{Simulator, eventually, skip};
+use serde_json::Value;
+
+use crate::project::{Project, finish};
+
+const ARCHIVE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/released/d1ce084.tar.xz");
+/// A provider's address is in its calls' keys.
+const PORT: u16 = 47811;
+
+fn unpacked() -> Option<Project> {
+    let project = Project::new();
+    let tar = Command::new("tar").args(["xf", ARCHIVE]).current_dir(project.path("")).status();
+    tar.is_ok_and(|status| status.success()).then_some(project).or_else(|| skip("tar and xz"))
+}
+
+/// A later release may add fields, and may change none.
+#[track_caller]
+fn assert_holds(now: &Value, released: &Value, path: &str) {
+    match (now, released) {
+        (Value::Object(_), Value::Object(fields)) => {
+            for (name, value) in fields {
+                assert_holds(&now[name], value, &format!("{path}/{name}"));
+            }
+        }
+        (Value::Array(ours), Value::Array(theirs)) => {
+            assert_eq!(ours.len(), theirs.len(), "{path}");
+            for (index, (ours, theirs)) in ours.iter().zip(theirs).enumerate() {
+                assert_holds(ours, theirs, &format!("{path}/{index}"));
+            }
+        }
+        _ => assert_eq!(now, released, "{path}"),
+    }
+}
+
+#[track_caller]
+fn assert_same_export(project: &Project, sweep: &str) {
+    let rows = |lines: &str| lines.lines().map(|it| it.parse::<Value>().unwrap()).collect();
+    let export = project.run(&format!("export {sweep} --store store")).exits(0).stdout;
+    assert_holds(&rows(&export), &rows(&project.read(&format!("expected/{sweep}.jsonl"))), sweep);
+}
+
+fn expected_report(project: &Project, sweep: &str) -> Value {
+    project.read(&format!("expected/{sweep}.json")).parse().unwrap()
+}
+
+#[test]
+fn its_store_opens_with_the_same_figures() {
+    let Some(project) = unpacked() else { return };
+    for sweep in ["done", "paused"] {
+        let report = project.report(&format!("{sweep} --store store"));
+        assert_holds(&report, &expected_report(&project, sweep), sweep);
+        assert_same_export(&project, sweep);
+    }
+}
+
+#[test]
+fn its_bundle_verifies_and_seeds() {
+    let Some(project) = unpacked() else { return };
+    assert_eq!(project.run("verify done.bundle --json").exits(0).json()["fault_count"], 0);
+    project.run("seed done.bundle").exits(0);
+    let scores = &expected_report(&project, "done")["scores"];
+    assert_holds(&project.report("done")["scores"], scores, "scores");
+}
+
+#[test]
+fn its_flags_are_still_there() {
+    let Some(project) = unpacked() else { return };
+    let commands: BTreeMap<String, Vec<String>> =
+        serde_json::from_str(&project.read("expected/flags.json")).unwrap();
+    for (command, flags) in commands {
+        let help = project.run(&format!("{command} --help")).exits(0).stdout;
+        for flag in flags {
+            assert!(help.contains(&flag), "`{command}` has lost {flag}");
+        }
+    }
+}
+
+#[test]
+fn its_finished_sweep_makes_no_call_and_its_paused_one_resumes() {
+    let Some(project) = unpacked() else { return };
+    // The system gives this port to outgoing connections too.
+    eventually("the simulator's port", || TcpListener::bind(("127.0.0.1", PORT)).ok());
+    let Some(simulator) = Simulator::start(&format!("--port {PORT}")) else { return };
+    let run = |args: &str| {
+        let mut command = project.command(&format!("run {args} --format json"));
+        finish(command.env("PATH", std::env::var_os("PATH").unwrap())).exits(0).json()
+    };
+
+    assert_holds(&run("done.toml --store store"), &expected_report(&project, "done"), "done");
+    // Another window makes every answer and verdict a new job, which finds its reply by its key.
+    project.edit("done.toml", "concurrency = 8", "concurrency = 8\ncontext_window = 100_000");
+    assert_eq!(run("done.toml --store store")["revision"], 2);
+    assert_same_export(&project, "done");
+    assert_eq!(simulator.count("calls"), 0);
+
+    let resumed = run("paused.toml --store store");
+    let paid_before = expected_report(&project, "paused")["cost"]["calls"].as_u64().unwrap();
+    assert_eq!(resumed["cost"]["calls"], paid_before + simulator.count("calls"));
+    let at_once = run("paused.toml --store empty");
+    assert_eq!((&resumed["scores"], &resumed["cost"]), (&at_once["scores"], &at_once["cost"]));
+}
