@@ -13,6 +13,7 @@ use std::time::Instant;
 use memsweep_domain::job::{Stage, Task};
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Plan;
+use memsweep_domain::redact::Redactor;
 use memsweep_domain::{Failure, Key};
 use memsweep_proto::v1::{Spending, StageProgress};
 use memsweep_store::CallKind;
@@ -84,6 +85,7 @@ pub(crate) struct Run {
     pub(crate) caps: Caps,
     pub(crate) tranches: Tranches,
     pub(crate) spent: Spent,
+    pub(crate) redactor: Redactor,
     traces: Traces,
     /// Why it was stopped before its end, if it was.
     pub(crate) stopped: Option<String>,
@@ -120,6 +122,7 @@ impl Run {
             caps,
             tranches,
             spent: Spent::default(),
+            redactor: Redactor::of(&tasks.plan),
             traces: Traces::new(revision, &graph),
             stopped: None,
             out_of_budget: None,

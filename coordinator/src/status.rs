@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use itertools::iproduct;
 use memsweep_domain::LaneFilter;
+use memsweep_domain::redact::Redactor;
 use memsweep_proto::v1;
 use memsweep_store::{Error, Ledger, Parked, Revision, RevisionId};
 use tokio::sync::watch;
@@ -20,6 +21,7 @@ pub fn stored(ledger: &Ledger, sweep: &str) -> Result<v1::StatusReply, Error> {
     let names = if sweep.is_empty() { ledger.sweeps()? } else { vec![sweep.to_owned()] };
     let status = |name: &String| {
         let Revision { id, number, plan, running, .. } = ledger.find(name)?;
+        let redactor = Redactor::of(&plan);
         let progress = v1::Progress {
             revision_id: id,
             sweep: plan.name,
@@ -31,7 +33,7 @@ pub fn stored(ledger: &Ledger, sweep: &str) -> Result<v1::StatusReply, Error> {
             stage: stage.to_string(),
             reason: failure.reason.to_string(),
             jobs,
-            detail: failure.detail,
+            detail: redactor.message(&failure.detail),
         };
         let parked = ledger.parked(id)?.into_iter().map(parked).collect();
         Ok(v1::SweepStatus { progress: Some(progress), parked })
@@ -87,8 +89,16 @@ impl State {
         let stuck = now > run.began + GRACE && run.load(lane).of(JobState::Ready) > 0;
         let unserved = self.workers.why_unserved(lane).filter(|_| stuck);
         let unserved = unserved.map(|why| format!("no worker serves the lane {lane}: {why}"));
-        let of_models = self.health.get(lane).into_iter().flat_map(|health| health.notices(now));
-        self.queue_trouble.clone().or(unserved).into_iter().chain(of_models).collect()
+        let trouble = self.queue_trouble.clone().or(unserved);
+        trouble.into_iter().chain(self.provider_notices(lane, now)).collect()
+    }
+
+    /// They quote the provider, which may quote any sweep's request.
+    fn provider_notices(&self, lane: &str, now: Instant) -> Vec<String> {
+        let redact =
+            |notice| self.runs.values().fold(notice, |it: String, run| run.redactor.message(&it));
+        let notices = self.health.get(lane).into_iter().flat_map(|health| health.notices(now));
+        notices.map(redact).collect()
     }
 
     pub(crate) fn gauge(&self, lanes: BTreeSet<String>) {
@@ -142,9 +152,7 @@ impl State {
         if lane.ready + lane.running == 0 {
             return "earlier stages".into();
         }
-        if let Some(notice) =
-            self.health.get(&lane.name).and_then(|health| health.notices(now).pop())
-        {
+        if let Some(notice) = self.provider_notices(&lane.name, now).pop() {
             return format!("the provider ({notice})");
         }
         if let Some(account) = self.account_of(&lane.name) {

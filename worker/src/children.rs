@@ -7,7 +7,8 @@ use std::num::NonZeroUsize;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use memsweep_domain::bridge::Runtime;
+use memsweep_domain::bridge::{Program, Runtime};
+use memsweep_domain::redact::Redactor;
 use memsweep_domain::{BadInput, Key};
 use memsweep_systems::bridge::{Child, Site, check_copy};
 use tokio::sync::Notify;
@@ -33,8 +34,9 @@ pub struct Bridges {
 impl Bridges {
     /// No file is read for a program that is not allowed.
     pub(crate) fn admit(&self, runtime: &Runtime) -> Result<(), BadInput> {
-        let line = runtime.program.to_string();
-        if !self.allowed.iter().any(|pattern| WildMatch::new(pattern.trim()).matches(&line)) {
+        let (whole, line) = (runtime.program.to_string(), public_line(&runtime.program));
+        let mut patterns = self.allowed.iter().map(|pattern| WildMatch::new(pattern.trim()));
+        if !patterns.any(|pattern| pattern.matches(&whole) || pattern.matches(&line)) {
             let error = BadInput::new(format!("the worker may not run `{line}`"));
             return Err(
                 error.hint(format!("its operator can allow that with --allow-system '{line}'"))
@@ -42,6 +44,16 @@ impl Bridges {
         }
         check_copy(&self.site.root, runtime)
     }
+}
+
+/// A program's line, less its secrets. A hash stands for them, so the line still allows no other program.
+fn public_line(program: &Program) -> String {
+    let mut public = program.clone();
+    Redactor::default().program(&mut public);
+    if public == *program {
+        return program.to_string();
+    }
+    format!("{public} #{:.32}", Key::of("program", program))
 }
 
 pub(crate) struct Children {

@@ -17,6 +17,7 @@ use memsweep_domain::history::{Hit, Question};
 use memsweep_domain::job::{Answer, Answered, Asked, Judge, Output, Stage, Task, Verdict, Vote};
 use memsweep_domain::model::Prompt;
 use memsweep_domain::plan::{Cell, Plan};
+use memsweep_domain::redact::is_withheld;
 use memsweep_domain::saved::{Answers, Saved, SavedAt};
 use memsweep_domain::{BadInput, Failure, Key};
 use memsweep_gateway::{Completion, chat_key};
@@ -26,7 +27,6 @@ use serde::de::DeserializeOwned;
 
 use super::findings::Findings;
 use super::format::key_of;
-use super::secrets::is_withheld;
 use super::unpack::Contents;
 use crate::graph::chain;
 use crate::prepare::{MOST_REPEATS, sweep_name};

@@ -1,7 +1,7 @@
 //! Bundles: one revision in one file, which anyone can check and take into a store of their own.
 //!
 //! - `format` is the file, line by line.
-//! - `pack` writes a revision out, less what `secrets` withholds.
+//! - `pack` writes a revision out, less its secrets.
 //! - `unpack` reads a file into a ledger: a scratch one to verify it, or a reader's to seed that.
 //! - `cells` follows each cell from the plan to its verdicts, `figures` recomputes the report, and
 //!   `findings` is what they say.
@@ -12,7 +12,6 @@ mod figures;
 mod findings;
 mod format;
 mod pack;
-mod secrets;
 pub(crate) mod transfer;
 mod unpack;
 

@@ -9,6 +9,7 @@ use std::io::Write;
 
 use memsweep_domain::job::{Output, Stage, Task};
 use memsweep_domain::money::Usage;
+use memsweep_domain::redact::Redactor;
 use memsweep_domain::{BadInput, Failure, Key};
 use memsweep_gateway::Completion;
 use memsweep_proto::to_json;
@@ -17,7 +18,6 @@ use serde::Serialize;
 
 use super::figures;
 use super::format::{self, Call, Header, Job, Line, Reply, State, Tokens, Writer};
-use super::secrets::Secrets;
 use crate::graph::chain;
 use crate::state::Result;
 use crate::tasks::{Order, Tasks};
@@ -28,10 +28,11 @@ pub(super) const NO_DETAIL: &str = "a bundle keeps the reason for a failure, and
 /// Writes the bundle of the revision that a user means by `NAME` or `NAME@NUMBER`, finished or not.
 pub fn pack(ledger: &Ledger, sweep: &str, out: impl Write) -> std::result::Result<(), Error> {
     let revision = ledger.find(sweep)?;
-    let (plan, secrets) = Secrets::withhold(&revision.plan);
+    let (mut plan, mut redactor) = (revision.plan.clone(), Redactor::default());
+    redactor.plan(&mut plan);
     let tasks = Tasks::new(plan, |questions| ledger.document(questions))?;
     let (writer, blobs) = (Writer::new(out), HashSet::new());
-    let mut packer = Packer { ledger, revision: &revision, secrets, writer, blobs };
+    let mut packer = Packer { ledger, revision: &revision, redactor, writer, blobs };
     packer.put(&Header::new(revision.number, revision.version.clone()))?;
     packer.put(&Line::Plan(Box::new(tasks.plan.clone())))?;
     for history in tasks.plan.benchmarks.iter().flat_map(|benchmark| &benchmark.histories) {
@@ -51,7 +52,7 @@ pub fn pack(ledger: &Ledger, sweep: &str, out: impl Write) -> std::result::Resul
 struct Packer<'a, W: Write> {
     ledger: &'a Ledger,
     revision: &'a Revision,
-    secrets: Secrets,
+    redactor: Redactor,
     writer: Writer<W>,
     blobs: HashSet<Key>,
 }
@@ -74,7 +75,13 @@ impl<W: Write> Packer<'_, W> {
             )
             .into());
         }
-        self.secrets.check(&json)?;
+        // Contexts and replies cannot be edited, or they would not verify.
+        if self.redactor.finds_secret(&json) {
+            let cause = "a secret of the sweep's settings is also in a context, a reply or a name";
+            let hint =
+                "pass it through `pass_env`, keep it out of what the system gives, and run again";
+            return Err(BadInput::new(cause).hint(hint).into());
+        }
         Ok(self.writer.line(&json)?)
     }
 

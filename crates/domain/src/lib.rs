@@ -8,6 +8,7 @@
 //! - [`service`]: hosted memory systems, and the journal of writing to one.
 //! - [`bridge`]: systems that run as programs of their own.
 //! - [`manner`]: a paper's own way with a system. [`saved`]: answers that were given elsewhere.
+//! - [`redact`]: withholding secrets from every output.
 //! - [`input`]: reading what people write, and telling them what is wrong with it.
 
 pub mod bridge;
@@ -24,6 +25,7 @@ pub mod model;
 pub mod money;
 mod origin;
 pub mod plan;
+pub mod redact;
 pub mod saved;
 pub mod service;
 pub mod sweep;

@@ -8,9 +8,10 @@ use memsweep_domain::history::{Question, Session};
 use memsweep_domain::input::excerpt;
 use memsweep_domain::saved::{Passed, Row, Whose, blind_id};
 use memsweep_domain::{BadInput, Key};
-use memsweep_store::{Error, Ledger, Revision};
+use memsweep_store::{Error, Ledger};
 use serde_json::Value;
 
+use crate::redacted::Revision;
 use crate::{sheet, trace};
 
 const HEADER: [&str; 7] =

@@ -2,10 +2,11 @@
 
 use memsweep_domain::Reason;
 use memsweep_domain::plan::Setting;
-use memsweep_store::{Error, Ledger, Revision};
+use memsweep_store::{Error, Ledger};
 use serde::Serialize;
 
 use crate::blame::{self, Step};
+use crate::redacted::Revision;
 use crate::trace;
 
 /// Nothing here depends on timing or chance, so two runs of one sweep can be compared with `diff`.

@@ -6,8 +6,9 @@ use std::num::NonZeroUsize;
 use itertools::Itertools;
 use memsweep_domain::input::excerpt;
 use memsweep_domain::{BadInput, Key};
-use memsweep_store::{Error, Ledger, Revision};
+use memsweep_store::{Error, Ledger};
 
+use crate::redacted::Revision;
 use crate::{judging, sheet, trace};
 
 /// By the id of a check, whether a person answered it with yes.

@@ -1,5 +1,6 @@
 //! What a revision found, read from the ledger.
 //!
+//! - `redacted` is the revision less its secrets.
 //! - `trace` follows each cell's jobs to a score, or to the reason why there is none.
 //! - `marks` keeps what each question gave. `scores` pools those, `difference` pairs them, and
 //!   `leaderboard` and `compare` say who is better. `stats` has the mathematics.
@@ -27,6 +28,7 @@ mod notes;
 mod page;
 mod provenance;
 mod published;
+mod redacted;
 mod reference;
 mod scores;
 mod sheet;
@@ -40,7 +42,7 @@ use std::num::NonZeroUsize;
 use memsweep_domain::Format;
 use memsweep_domain::job::Stage;
 use memsweep_domain::plan::Sampling;
-use memsweep_store::{Cost, Error, Ledger, Revision};
+use memsweep_store::{Cost, Error, Ledger};
 use serde::Serialize;
 
 pub use answers::read_answers;
@@ -56,6 +58,7 @@ use marks::Marks;
 use memories::Memories;
 use notes::{Notes, Unscored};
 use provenance::Provenance;
+use redacted::Revision;
 use scores::Score;
 use waterfall::Waterfall;
 
@@ -117,7 +120,7 @@ pub struct Rendered {
 
 /// Reads the revision that a user means by `NAME` or `NAME@NUMBER`, finished or not.
 pub fn render(ledger: &Ledger, sweep: &str, view: &View) -> Result<Rendered, Error> {
-    let revision = || ledger.find(sweep);
+    let revision = || Revision::find(ledger, sweep);
     let plain = |text| Rendered { text, ..Rendered::default() };
     match view {
         View::Export => export::export(ledger, &revision()?).map(plain),

@@ -10,9 +10,9 @@ use memsweep_domain::model::{Effort, Options};
 use memsweep_domain::plan::{
     BenchmarkVariant, NamedTemplate, Protocol, Role, Setting, SystemVariant,
 };
-use memsweep_store::Revision;
 use serde::Serialize;
 
+use crate::redacted::Revision;
 use crate::trace::History;
 
 #[derive(Debug, Serialize)]

@@ -9,9 +9,10 @@ use memsweep_domain::BadInput;
 use memsweep_domain::history::{Session, When};
 use memsweep_domain::plan::{Access, Cell, Setting};
 use memsweep_domain::saved::Whose;
-use memsweep_store::{Error, Ledger, Revision};
+use memsweep_store::{Error, Ledger};
 use serde_json::json;
 
+use crate::redacted::Revision;
 use crate::trace::{self, History, Trace};
 
 /// A JSON line for each file. Those formats have no place for an unscored question, so it is left out.

@@ -8,9 +8,10 @@ use memsweep_domain::history::{Hit, Question};
 use memsweep_domain::input::{self, excerpt, printable};
 use memsweep_domain::job::{Answered, Verdict};
 use memsweep_domain::{BadInput, Failure};
-use memsweep_store::{Error, Ledger, Revision};
+use memsweep_store::{Error, Ledger};
 
 use crate::blame;
+use crate::redacted::Revision;
 use crate::trace::{self, History, Trace};
 
 /// Which question to show. Names match in any letter case.

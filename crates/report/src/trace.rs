@@ -11,7 +11,9 @@ use memsweep_domain::job::{Answered, Output, Stage, Verdict, Vote};
 use memsweep_domain::plan::{BenchmarkVariant, Cell, HistoryRef, Plan, SystemVariant};
 use memsweep_domain::service::Remarks;
 use memsweep_domain::{BadInput, Failure, Key, Reason};
-use memsweep_store::{Error, Ledger, Revision, Standing};
+use memsweep_store::{Error, Ledger, Standing};
+
+use crate::redacted::Revision;
 
 /// A whole history is every question's context, and should not be read again for each.
 const CONTEXTS_KEPT: NonZeroUsize = NonZeroUsize::new(64).unwrap();
@@ -127,7 +129,7 @@ impl<'a> History<'a> {
             contexts: LruCache::new(CONTEXTS_KEPT).into(),
         };
         for (cell, jobs) in ledger.cells(revision.id, benchmark, index)? {
-            let standing = |job: Key| Ok((job, ledger.standing(revision.id, job)?));
+            let standing = |job: Key| Ok((job, revision.standing(ledger, job)?));
             let standings = jobs.into_iter().map(standing).collect::<Result<_, Error>>()?;
             history.traces.push(history.follow(cell, standings));
         }

@@ -25,6 +25,7 @@ mod page;
 mod papers;
 mod paying_once;
 mod planning;
+mod private;
 mod project;
 mod providers;
 mod real_data;

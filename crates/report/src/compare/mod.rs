@@ -12,6 +12,7 @@ mod side;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use memsweep_domain::redact::Redactor;
 use memsweep_domain::{BadInput, Format};
 use memsweep_store::{Error, Ledger};
 use serde::Serialize;
@@ -98,7 +99,8 @@ pub(crate) fn compare(
     if !(0.0..=100.0).contains(margin) {
         return Err(BadInput::new("a margin is from 0 to 100 points").at("--margin").into());
     }
-    let (a, b) = (Side::find(ledger, baseline)?, Side::find(ledger, other)?);
+    let a = Side::find(ledger, baseline, &Redactor::default())?;
+    let b = Side::find(ledger, other, &a.revision.redactor)?;
     let ((of_a, _), (of_b, outages)) = (a.headlines(ledger, &b)?, b.headlines(ledger, &a)?);
     let lineup = lineup::pairs(&of_a, &of_b);
     if lineup.iter().all(|(_, b)| b.is_none()) && (!of_b.is_empty() || of_a.is_empty()) {

@@ -6,12 +6,12 @@ use itertools::Itertools;
 use memsweep_domain::Key;
 use memsweep_domain::job::SystemSetup;
 use memsweep_domain::plan::{NamedTemplate, Role};
-use memsweep_store::Revision;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::lineup::Lineup;
 use crate::marks::{self, Series};
+use crate::redacted::Revision;
 
 #[derive(Serialize, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Differs {

@@ -4,10 +4,12 @@ use std::fmt;
 
 use itertools::Itertools;
 use memsweep_domain::plan::{Plan, Setting, SystemVariant};
+use memsweep_domain::redact::Redactor;
 use memsweep_domain::{BadInput, input};
-use memsweep_store::{Error, Ledger, Revision};
+use memsweep_store::{Error, Ledger};
 
 use crate::marks::{Marks, Series};
+use crate::redacted::Revision;
 use crate::trace::{self, Trace};
 
 pub(super) struct Side {
@@ -30,7 +32,8 @@ fn system_of(plan: &Plan, given: &str) -> Result<String, BadInput> {
 
 impl Side {
     /// `NAME[@REVISION][:SYSTEM]`, or a system that only one sweep has. Names may hold colons too.
-    pub(super) fn find(ledger: &Ledger, given: &str) -> Result<Self, Error> {
+    pub(super) fn find(ledger: &Ledger, given: &str, redactor: &Redactor) -> Result<Self, Error> {
+        let find = |sweep| ledger.find(sweep).map(|it| Revision::new(it, redactor.clone()));
         let sweeps = ledger.sweeps()?;
         let is_sweep = |text: &str| {
             let (name, number) = text.split_once('@').unwrap_or((text, ""));
@@ -41,13 +44,13 @@ impl Side {
         if let Some((sweep, system)) =
             [(given, None)].into_iter().chain(splits).find(|it| is_sweep(it.0))
         {
-            let revision = ledger.find(sweep)?;
+            let revision = find(sweep)?;
             let system = system.map(|system| system_of(&revision.plan, system)).transpose()?;
             return Ok(Self { revision, system });
         }
         let mut having = Vec::new();
         for sweep in &sweeps {
-            let revision = ledger.find(sweep)?;
+            let revision = find(sweep)?;
             let system = system_of(&revision.plan, given).ok();
             having.extend(system.is_some().then_some(Self { revision, system }));
         }

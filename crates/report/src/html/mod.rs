@@ -8,9 +8,10 @@ mod explorer;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use memsweep_store::{Error, Ledger, Revision};
+use memsweep_store::{Error, Ledger};
 use serde_json::json;
 
+use crate::redacted::Revision;
 use crate::{Report, page, trace};
 
 const PAGE: &str = include_str!("page.html");

@@ -1,14 +1,16 @@
-//! What a bundle withholds of a plan.
+//! Withholding secrets from every output: reports, bundles, status and logs.
 //!
 //! Providers' keys never enter a plan, and their addresses can hold no password or query. But a
 //! system's `env`, command and options, and a model's `extra_body`, are whatever a user wrote.
 
-use memsweep_domain::BadInput;
-use memsweep_domain::bridge::{Program, Start};
-use memsweep_domain::model::Options;
-use memsweep_domain::plan::Plan;
-use memsweep_proto::to_json;
+use std::cmp::Reverse;
+
 use serde_json::Value;
+
+use crate::Failure;
+use crate::bridge::{Program, Start};
+use crate::model::Options;
+use crate::plan::Plan;
 
 const MARK: &str = "[withheld-";
 /// How the name of a secret ends, once it has only its letters, in lower case.
@@ -16,50 +18,99 @@ const NAMES: &str = "key keys keyid token secret secrets password passwd pwd pas
     credentials auth authorization cookie signature headers dsn";
 /// How some makers' keys begin.
 const PREFIXES: [&str; 5] = ["sk-", "sk_", "hf_", "ghp_", "AIza"];
-/// A password such as `postgres` could be in any text by chance.
-const SHORTEST_TRACED: usize = 16;
+/// A shorter secret, such as the password `postgres`, could be in any text by chance.
+const MIN_UNIQUE_LEN: usize = 16;
+/// In an error message a chance match costs little, so shorter secrets are looked for there.
+const MIN_SECRET_LEN: usize = 4;
 
-#[derive(Default)]
-pub(super) struct Secrets {
-    /// Each has the mark of its place here, so settings that differed still do.
+/// Replaces secrets with `[withheld-N]`, and remembers them. Equal values get equal marks, so
+/// settings that differed still do.
+#[derive(Clone, Default)]
+pub struct Redactor {
     withheld: Vec<String>,
-    /// Those that are surely secret, and so are looked for everywhere else.
-    traced: Vec<String>,
+    /// Those that are surely secret. The rest are withheld as a precaution.
+    secrets: Vec<String>,
     /// Whether the next word follows one such as `--token`.
     is_next: bool,
 }
 
-pub(super) fn is_withheld(options: &Options) -> bool {
-    !options.is_empty() && to_json(options).contains(MARK)
+/// Whether any of these options has been withheld.
+pub fn is_withheld(options: &Options) -> bool {
+    options.values().any(|value| value.to_string().contains(MARK))
 }
 
-impl Secrets {
-    pub(super) fn withhold(plan: &Plan) -> (Plan, Self) {
-        let (mut secrets, mut public) = (Self::default(), plan.clone());
+impl Redactor {
+    /// One that knows a plan's secrets.
+    pub fn of(plan: &Plan) -> Self {
+        let mut redactor = Self::default();
+        redactor.settings(&mut plan.clone());
+        redactor
+    }
+
+    /// Withholds the secrets in a plan's settings, and every value of a system's `env`.
+    pub fn plan(&mut self, plan: &mut Plan) {
         // Twice, since a secret may stand unnamed before the place that names it.
-        secrets.plan(&mut plan.clone());
-        secrets.plan(&mut public);
-        (public, secrets)
+        self.settings(&mut plan.clone());
+        self.settings(plan);
     }
 
-    /// Refuses a line with a secret in it. Contexts and replies cannot be edited, or they would not verify.
-    pub(super) fn check(&self, line: &str) -> Result<(), BadInput> {
-        let in_json = |text: &str| {
-            let quoted = to_json(&text);
-            quoted[1..quoted.len() - 1].to_owned()
-        };
-        // A blob is JSON within JSON.
-        let forms = self.traced.iter().flat_map(|it| [in_json(it), in_json(&in_json(it))]);
-        if forms.into_iter().any(|form| line.contains(&form)) {
-            let cause = "a secret of the sweep's settings is also in a context, a reply or a name";
-            let hint =
-                "pass it through `pass_env`, keep it out of what the system gives, and run again";
-            return Err(BadInput::new(cause).hint(hint));
+    /// The same for one program.
+    pub fn program(&mut self, Program { start, env, .. }: &mut Program) {
+        for (name, value) in env {
+            self.variable(name, value);
+            *value = self.mark(value, false);
         }
-        Ok(())
+        self.is_next = false;
+        match start {
+            Start::Command(words) => {
+                for word in words {
+                    let is_secret = std::mem::take(&mut self.is_next);
+                    *word = if is_secret { self.mark(word, true) } else { self.text(word) };
+                }
+            }
+            Start::Url(url) => *url = self.text(url),
+            Start::Module { .. } | Start::Maker { .. } => {}
+        }
     }
 
-    fn plan(&mut self, plan: &mut Plan) {
+    /// An environment variable's value, with only its secret parts withheld.
+    pub fn variable(&mut self, name: &str, value: &str) -> String {
+        self.is_next = false;
+        let public = self.text(value);
+        if names_a_secret(name) { self.mark(value, true) } else { public }
+    }
+
+    /// Withholds what it knows from a message, which may quote a program's output or a request.
+    pub fn message(&self, message: &str) -> String {
+        let is_wanted = |value: &String| {
+            value.len()
+                >= if self.secrets.contains(value) { MIN_SECRET_LEN } else { MIN_UNIQUE_LEN }
+        };
+        let mut wanted: Vec<_> = (1..).zip(&self.withheld).filter(|it| is_wanted(it.1)).collect();
+        // The longest first, since one may hold another.
+        wanted.sort_by_key(|(_, value)| Reverse(value.len()));
+        wanted.into_iter().fold(message.to_owned(), |message, (number, value)| {
+            let mark = format!("{MARK}{number}]");
+            message.replace(value, &mark).replace(&in_json(value), &mark)
+        })
+    }
+
+    /// The same for a failure's detail.
+    pub fn failure(&self, failure: &mut Failure) {
+        failure.detail = self.message(&failure.detail);
+    }
+
+    /// Whether a secret is in some JSON, or in JSON within that.
+    pub fn finds_secret(&self, json: &str) -> bool {
+        let forms = |secret: &String| [in_json(secret), in_json(&in_json(secret))];
+        self.unique_secrets().flat_map(forms).any(|form| json.contains(&form))
+    }
+
+    fn unique_secrets(&self) -> impl Iterator<Item = &String> {
+        self.secrets.iter().filter(|secret| secret.len() >= MIN_UNIQUE_LEN)
+    }
+
+    fn settings(&mut self, plan: &mut Plan) {
         let judges = plan.benchmarks.iter_mut().flat_map(|benchmark| &mut benchmark.judges);
         for remote in plan.readers.iter_mut().chain(judges).flat_map(|role| &mut role.remote) {
             self.options(&mut remote.model.extra_body, false);
@@ -76,25 +127,6 @@ impl Secrets {
             for program in programs.chain(system.runtime.iter_mut().map(|it| &mut it.program)) {
                 self.program(program);
             }
-        }
-    }
-
-    fn program(&mut self, Program { start, env, .. }: &mut Program) {
-        for (name, value) in env {
-            self.is_next = false;
-            self.text(value);
-            *value = self.mark(value, names_a_secret(name));
-        }
-        self.is_next = false;
-        match start {
-            Start::Command(words) => {
-                for word in words {
-                    let is_secret = std::mem::take(&mut self.is_next);
-                    *word = if is_secret { self.mark(word, true) } else { self.text(word) };
-                }
-            }
-            Start::Url(url) => *url = self.text(url),
-            Start::Module { .. } | Start::Maker { .. } => {}
         }
     }
 
@@ -129,8 +161,8 @@ impl Secrets {
             self.word(word) + &piece[word.len()..]
         };
         let text: String = text.split_inclusive(is_gap).map(piece).collect();
-        let traced = self.traced.clone();
-        traced.iter().fold(text, |text, secret| text.replace(secret, &self.mark(secret, true)))
+        let known: Vec<_> = self.unique_secrets().cloned().collect();
+        known.iter().fold(text, |text, secret| text.replace(secret, &self.mark(secret, true)))
     }
 
     fn word(&mut self, word: &str) -> String {
@@ -169,9 +201,8 @@ impl Secrets {
         if secret.is_empty() || secret.starts_with(MARK) {
             return secret.to_owned();
         }
-        if is_sure && secret.len() >= SHORTEST_TRACED && !self.traced.iter().any(|it| it == secret)
-        {
-            self.traced.push(secret.to_owned());
+        if is_sure && !self.secrets.iter().any(|it| it == secret) {
+            self.secrets.push(secret.to_owned());
         }
         let place = self.withheld.iter().position(|it| it == secret).unwrap_or_else(|| {
             self.withheld.push(secret.to_owned());
@@ -179,6 +210,12 @@ impl Secrets {
         });
         format!("{MARK}{}]", place + 1)
     }
+}
+
+/// As JSON spells it between its quotes.
+fn in_json(text: &str) -> String {
+    let quoted = Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
 }
 
 fn is_gap(c: char) -> bool {
@@ -219,9 +256,26 @@ mod tests {
         ] {
             let mut value = written;
             // A seeded sweep can be bundled again.
-            (0..2).for_each(|_| Secrets::default().value(&mut value, false));
+            (0..2).for_each(|_| Redactor::default().value(&mut value, false));
             let marked = published.to_string().replace("#1", "[withheld-1]");
             assert_eq!(value.to_string(), marked.replace("#2", "[withheld-2]"));
         }
+    }
+
+    #[test]
+    fn a_variable_differs_by_its_settings_and_not_by_its_secrets() {
+        let public = |name, value| Redactor::default().variable(name, value);
+        assert_eq!(public("API_KEY", "one"), public("API_KEY", "two"));
+        assert_eq!(public("DB", "pg://me:one@a/x"), public("DB", "pg://me:two@a/x"));
+        assert_ne!(public("DB", "pg://me:one@a/x"), public("DB", "pg://me:one@b/x"));
+        assert_eq!(public("MODE", "fast"), "fast");
+    }
+
+    #[test]
+    fn a_message_loses_even_a_short_password() {
+        let mut redactor = Redactor::default();
+        redactor.variable("DB", "pg://me:hun\"ter@db/x");
+        let message = redactor.message(r#"no hun"ter for me: {"password": "hun\"ter"}"#);
+        assert_eq!(message, r#"no [withheld-1] for me: {"password": "[withheld-1]"}"#);
     }
 }
