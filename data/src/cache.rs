@@ -72,28 +72,21 @@ impl Cache {
         }
     }
 
-    /// Hashes or counts a cached copy again. One that was altered is removed, so that the next
-    /// fetch mends it. Returns whether a sound copy is there.
-    pub fn verify(&self, dataset: &Dataset) -> Result<bool, FetchError> {
+    /// Hashes or counts a cached copy again. One that was altered is moved aside, so that the next
+    /// fetch replaces it. Gives its new place.
+    pub fn set_aside_if_altered(&self, dataset: &Dataset) -> Result<Option<PathBuf>, FetchError> {
         let place = self.place(dataset);
         let is_sound = || match self.find(dataset) {
             Some(folder) => check::flaw(dataset, &folder).map(|flaw| flaw.is_none()),
             None => Ok(false),
         };
-        if !place.exists() {
-            return Ok(false);
-        }
         // A sound copy needs no lock, so a cache may be read-only.
-        if matches!(is_sound(), Ok(true)) {
-            return Ok(true);
+        if !place.exists() || matches!(is_sound(), Ok(true)) {
+            return Ok(None);
         }
         let slot = Slot::block_for(place)?;
         // Whoever held the lock may have mended it.
-        let mended = is_sound()?;
-        if !mended {
-            slot.empty()?;
-        }
-        Ok(mended)
+        if is_sound()? { Ok(None) } else { Ok(slot.set_aside()?) }
     }
 
     fn place(&self, dataset: &Dataset) -> PathBuf {

@@ -2,7 +2,8 @@
 //!
 //! ```text
 //! atlas-dbe076344d19/           whole, or absent: it comes and goes by rename alone
-//! atlas-dbe076344d19.partial/   on its way in or out, or left by a process that was killed
+//! atlas-dbe076344d19.partial/   on its way in, or left by a process that was killed
+//! atlas-dbe076344d19.edited-1/  a copy that no longer matched, kept because it may be a user's work
 //! atlas-dbe076344d19.lock       never removed, or two processes could each lock a file of that name
 //! ```
 
@@ -55,29 +56,27 @@ impl Slot {
         &self,
         build: impl FnOnce(&Path) -> Result<(), Setback>,
     ) -> Result<(), Setback> {
-        self.empty()?;
-        let partial = self.partial();
+        let partial = self.place.with_added_extension("partial");
+        remove(&partial)?;
         fs::create_dir(&partial).map_err(DiskError::at(&partial))?;
         if let Err(setback) = build(&partial) {
             // The setback matters more, and the next try clears what is left.
             let _ = remove(&partial);
             return Err(setback);
         }
+        self.set_aside()?;
         Ok(fs::rename(&partial, &self.place).map_err(DiskError::at(&self.place))?)
     }
 
-    /// Removes the copy, and whatever an earlier try left.
-    pub(crate) fn empty(&self) -> Result<(), DiskError> {
-        let partial = self.partial();
-        remove(&partial)?;
-        if self.place.is_dir() {
-            fs::rename(&self.place, &partial).map_err(DiskError::at(&self.place))?;
-        }
-        remove(&partial)
-    }
-
-    fn partial(&self) -> PathBuf {
-        self.place.with_added_extension("partial")
+    /// Moves the copy out of the way, if there is one, and gives its new place.
+    pub(crate) fn set_aside(&self) -> Result<Option<PathBuf>, DiskError> {
+        let mut names =
+            (1..u32::MAX).map(|n| self.place.with_added_extension(format!("edited-{n}")));
+        let Some(aside) = names.find(|name| !name.exists()).filter(|_| self.place.is_dir()) else {
+            return Ok(None);
+        };
+        fs::rename(&self.place, &aside).map_err(DiskError::at(&self.place))?;
+        Ok(Some(aside))
     }
 }
 

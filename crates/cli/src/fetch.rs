@@ -14,7 +14,14 @@ pub(crate) async fn command(names: &[String], downloads: &Downloads) -> Result<(
     let named = names.iter().map(|name| input::pick("dataset", name, datasets(), |d| &d.name));
     let named: Vec<_> = named.collect::<Result<_, _>>()?;
     for dataset in if named.is_empty() { datasets().iter().collect() } else { named } {
-        cache(downloads)?.verify(dataset).map_err(Error::other)?;
+        if let Some(aside) =
+            cache(downloads)?.set_aside_if_altered(dataset).map_err(Error::other)?
+        {
+            let (name, aside) = (&dataset.name, aside.display());
+            say(format!(
+                "The copy of {name} was edited. It is now {aside}, which --path can name."
+            ));
+        }
         print(&format!("{}\n", folder_of(dataset, downloads).await?.display()))?;
     }
     Ok(())

@@ -57,7 +57,8 @@ impl Rig {
     }
 
     fn verify(&self) -> bool {
-        self.cache.verify(self.dataset).unwrap()
+        self.cache.set_aside_if_altered(self.dataset).unwrap();
+        self.cache.find(self.dataset).is_some()
     }
 
     fn downloads(&self) -> usize {

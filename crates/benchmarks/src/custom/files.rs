@@ -108,8 +108,16 @@ fn id_or_number(id: Option<Scalar>, index: usize) -> String {
 
 impl Lines {
     fn resolve(mut self, place: &str) -> Result<Content, BadInput> {
-        if self.conversations.iter().all(|chat| chat.date.is_some()) {
-            self.conversations.sort_by_key(|chat| chat.date.as_ref().map(When::unix_seconds));
+        let time = |chat: &Conversation| chat.date.as_ref().map(When::unix_seconds);
+        match self.conversations.iter().find(|chat| chat.date.is_none()) {
+            None => self.conversations.sort_by_key(time),
+            Some(_) if self.conversations.iter().filter_map(time).is_sorted() => {}
+            Some(undated) => {
+                let cause =
+                    "this session has no `date`, and its history's lines are not in date order";
+                let hint = "give it a date, or put the lines in the order in which they happened";
+                return Err(BadInput::new(cause).hint(hint).at(&undated.place));
+            }
         }
         let timeline = Timeline::new(place, self.conversations.into_iter())?;
         let mut questions = Vec::new();

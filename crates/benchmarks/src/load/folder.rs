@@ -1,6 +1,6 @@
 //! Folders as people keep them: names in any letter case, with clutter beside the data.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -48,8 +48,9 @@ impl Folder {
             }
         }
         // A copy whose original is gone is all there is, so it counts.
-        let names: HashSet<_> = entries.iter().map(|entry| entry.name.clone()).collect();
-        entries.retain(|entry| !original(entry).is_some_and(|name| names.contains(&name)));
+        let paths: HashMap<_, _> =
+            entries.iter().map(|it| (it.name.clone(), it.path.clone())).collect();
+        entries.retain(|entry| !is_spare_copy(entry, &paths));
         entries.sort_by(|a, b| a.name.cmp(&b.name).then_with(|| a.path.cmp(&b.path)));
         Ok(Self { path: path.to_owned(), entries })
     }
@@ -153,13 +154,27 @@ pub(super) fn unreadable(path: &Path, error: &io::Error) -> BadInput {
     BadInput::new(format!("cannot be read: {error}")).at(path.display())
 }
 
-/// The name of what an entry would be a copy of: `a.json`, for `a (1).json` or `a_old.json`.
-fn original(entry: &Entry) -> Option<String> {
-    const SPARE: [&str; 5] = ["backup", "bak", "copy", "old", "orig"];
+/// Whether an entry is a copy of another in its folder. Its name must say so, as `a (1).json` and
+/// `a_old.json` do. One such as `a b.json` is a copy only if it has the same bytes as `a.json`.
+fn is_spare_copy(entry: &Entry, siblings: &HashMap<String, PathBuf>) -> bool {
+    const MARKS: [&str; 5] = ["backup", "bak", "copy", "old", "orig"];
+    const SEPARATORS: [char; 7] = [' ', '(', ')', '~', '_', '-', '.'];
     let (stem, ending) = entry.name.split_at(entry.stem().len());
-    let base = stem.strip_prefix("copy of ").unwrap_or(stem);
-    let base = base.split([' ', '(', '~']).next()?;
-    let marked = base.rsplit_once(['_', '-', '.']).filter(|(_, mark)| SPARE.contains(mark));
-    let base = marked.map_or(base, |(unmarked, _)| unmarked);
-    (base != stem).then(|| format!("{base}{ending}"))
+    let unprefixed = stem.strip_prefix("copy of ");
+    if unprefixed.is_some_and(|base| siblings.contains_key(&format!("{base}{ending}"))) {
+        return true;
+    }
+    stem.match_indices(SEPARATORS).any(|(at, _)| {
+        let Some(original) = siblings.get(&format!("{}{ending}", &stem[..at])) else {
+            return false;
+        };
+        let suffix = &stem[at..];
+        let mut words = suffix.split(SEPARATORS).filter(|word| !word.is_empty());
+        let is_marked =
+            words.clone().any(|word| MARKS.contains(&word)) || suffix.contains(['(', '~']);
+        let is_plain = |word: &str| MARKS.contains(&word) || word.parse::<u32>().is_ok();
+        let same_bytes =
+            || fs::read(original).is_ok_and(|it| fs::read(&entry.path).ok() == Some(it));
+        (is_marked && words.all(is_plain)) || (suffix.starts_with([' ', '(']) && same_bytes())
+    })
 }

@@ -40,11 +40,14 @@ fn nearly_every_key_may_be_left_out_or_null() {
 }
 
 #[test]
-fn sessions_go_by_date_only_if_all_have_one() {
+fn sessions_go_by_date_and_an_undated_one_never_upsets_that() {
     let data = example();
     data.replace(SESSIONS, "2025-03-01", "2025-12-01");
     assert_eq!(data.question(0).evidence, ids(&[1]));
-    data.replace(SESSIONS, "\"2025-06-01\"", "null");
+    let undated = r#"{"history": "ada", "messages": [{"role": "user", "content": "Hi"}]}"#;
+    data.write(SESSIONS, data.text(SESSIONS) + undated);
+    refuses(&data, "sessions.jsonl:3:", "this session has no `date`");
+    data.replace(SESSIONS, "2025-12-01", "2025-03-01");
     assert_eq!(data.question(0).evidence, ids(&[2]));
 }
 

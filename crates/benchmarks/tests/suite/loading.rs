@@ -139,6 +139,8 @@ fn clutter_and_spare_copies_change_nothing() {
             "@ - Copy.json",
             "Copy of @.json",
             "@_old.json",
+            "@ 2.json",
+            "@ - Kopie.json",
             "@.json~",
             "@.json.bak",
             "._@.json",
@@ -152,6 +154,18 @@ fn clutter_and_spare_copies_change_nothing() {
         }
         assert_eq!(data.histories(), expected, "{file}");
     }
+}
+
+#[test]
+fn a_name_that_only_begins_like_anothers_is_no_copy() {
+    let data = Data::atlas();
+    let edited = data.text(WORLD) + "\n";
+    for rest in [" maria", " (maria)", " 2", "_old_friend", " copy", " - Copy (2)", " (1)", "-bak"]
+    {
+        data.write(&WORLD.replace(".json", &format!("{rest}.json")), &edited);
+    }
+    let kept = ["", " (maria)", " 2", " maria", "_old_friend"];
+    assert_eq!(names(&data.histories()), kept.map(|rest| format!("simple/benchmark_a{rest}")));
 }
 
 #[test]
