@@ -17,19 +17,13 @@ use crate::Service;
 /// calls leave their lines when its connection is closed.
 const KEEP_ALIVE: Option<Duration> = Some(Duration::from_secs(10));
 
-/// Serves until dropped. With a token, every method but health demands it.
-///
-/// Refuses to serve beyond this machine with no token, since a sweep spends the operator's money.
+/// Serves until dropped. Every method but health demands the token.
 pub fn serve(
     coordinator: Service,
     listener: TcpListener,
-    token: Option<&str>,
+    token: &str,
     tls: Option<Identity>,
 ) -> Result<impl Future<Output = Result<(), tonic::transport::Error>> + use<>, BadInput> {
-    if token.is_none() && !listener.local_addr().is_ok_and(|address| address.ip().is_loopback()) {
-        let error = BadInput::new("a coordinator that listens beyond loopback needs a token");
-        return Err(error.hint("set MEMSWEEP_TOKEN here, and on every worker and client"));
-    }
     let mut server =
         Server::builder().http2_keepalive_interval(KEEP_ALIVE).http2_keepalive_timeout(KEEP_ALIVE);
     if let Some(identity) = tls {
@@ -66,14 +60,12 @@ pub fn serve(
 }
 
 /// Compares hashes, in constant time, so that not even the token's length can be timed.
-fn guard(
-    token: Option<&str>,
-) -> impl Fn(Request<()>) -> Result<Request<()>, Status> + Copy + use<> {
-    let expected = token.map(|token| Key::of_bytes(format!("Bearer {token}").as_bytes()));
+fn guard(token: &str) -> impl Fn(Request<()>) -> Result<Request<()>, Status> + Copy + use<> {
+    let expected = Key::of_bytes(format!("Bearer {token}").as_bytes());
     move |request| {
         let given =
             request.metadata().get("authorization").map_or(&[][..], |value| value.as_bytes());
-        if expected.is_none_or(|expected| expected.0.ct_eq(&Key::of_bytes(given).0).into()) {
+        if expected.0.ct_eq(&Key::of_bytes(given).0).into() {
             return Ok(request);
         }
         Err(Status::unauthenticated(

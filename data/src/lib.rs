@@ -3,6 +3,7 @@
 //! - [`datasets`]: the benchmarks' data, each pinned to a commit in `datasets.toml`.
 //! - [`Cache`]: downloads that data, checks it and keeps it.
 //! - [`providers`] and [`model`]: the defaults in `providers.toml`.
+//! - [`Environment`]: which of the user's keys goes with which of their addresses.
 //! - [`price`]: the list prices in `prices.toml`.
 //! - [`PRESETS`], [`paper`] and [`published`]: the papers' experiments, choices and figures.
 //! - [`sample`]: a sweep and its data that need no key and no network.
@@ -12,6 +13,7 @@ mod cache;
 mod check;
 mod dataset;
 mod download;
+mod environment;
 mod error;
 mod known;
 mod presets;
@@ -23,6 +25,7 @@ mod slot;
 
 pub use cache::Cache;
 pub use dataset::{Dataset, datasets};
+pub use environment::Environment;
 pub use error::FetchError;
 pub use known::{KnownProvider, Retired, RoleVariables, bare_name, model, providers, retired};
 pub use presets::{PRESETS, Preset};

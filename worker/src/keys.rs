@@ -5,7 +5,7 @@
 
 use std::str::FromStr;
 
-use memsweep_data::RoleVariables;
+use memsweep_data::Environment;
 use memsweep_domain::BadInput;
 use memsweep_domain::model::Origin;
 use memsweep_gateway::Secret;
@@ -31,60 +31,53 @@ impl FromStr for Binding {
     }
 }
 
-/// Whose word a worker takes on where its keys go.
-#[derive(Debug, Clone)]
-pub enum Keys {
-    /// The sweep's: its author is the one running the worker.
-    AsTheSweepSays,
-    /// The operator's. A well-known provider's key is bound to that provider, unless listed here.
-    Bound {
-        /// Where each variable may go.
-        bindings: Vec<Binding>,
-        /// Whether the cluster is all on this machine. Then, until anything has been bound, a key
-        /// that has no binding may go to a server on this machine too.
-        one_machine: bool,
-    },
+/// The keys that a process has, and where it may send them.
+#[derive(Clone)]
+pub struct Keys {
+    environment: &'static Environment,
+    /// `None` if they go wherever a sweep says.
+    bindings: Option<Vec<Binding>>,
+    one_machine: bool,
 }
 
 impl Keys {
+    /// For a process whose user wrote the sweep.
+    pub fn unbound(environment: &'static Environment) -> Self {
+        Self { environment, bindings: None, one_machine: true }
+    }
+
+    /// For a cluster. A well-known provider's key is bound to that provider, unless it is listed.
+    /// If the cluster is on `one_machine` and nothing is listed, any other may go to loopback.
+    pub fn bound(
+        environment: &'static Environment,
+        bindings: Vec<Binding>,
+        one_machine: bool,
+    ) -> Self {
+        Self { environment, bindings: Some(bindings), one_machine }
+    }
+
     /// Reads a key, if it may go to this origin.
     pub fn read(&self, variable: &str, origin: &Origin) -> Result<Secret, BadInput> {
-        if !self.allow(variable, origin, &well_known()) {
+        let usual = self.environment.origins_of(variable);
+        // It is no secret that a well-known key is missing, and that is the more useful error.
+        let is_missing = usual.is_some() && self.environment.get(variable).is_none();
+        if !is_missing && !self.allow(variable, origin, usual) {
             let hint = format!("its operator can allow that with --key-origin {variable}={origin}");
             return Err(BadInput::new(format!("`{variable}` is not bound to {origin}")).hint(hint));
         }
-        Secret::from_env(variable)
+        Secret::new(variable, self.environment.key(variable, origin))
     }
 
-    fn allow(&self, variable: &str, origin: &Origin, well_known: &[Binding]) -> bool {
-        let Self::Bound { bindings, one_machine } = self else { return true };
-        // Windows finds a variable by any letter case.
-        let of_variable = |binding: &&Binding| binding.variable.eq_ignore_ascii_case(variable);
-        match [bindings, well_known].into_iter().find(|list| list.iter().any(|b| of_variable(&b))) {
-            Some(list) => list.iter().filter(of_variable).any(|binding| binding.origin == *origin),
+    fn allow(&self, variable: &str, origin: &Origin, usual: Option<Vec<Origin>>) -> bool {
+        let Some(bindings) = &self.bindings else { return true };
+        let listed = bindings.iter().filter(|it| it.variable.eq_ignore_ascii_case(variable));
+        let listed: Vec<_> = listed.map(|binding| binding.origin.clone()).collect();
+        match Some(listed).filter(|listed| !listed.is_empty()).or(usual) {
+            Some(origins) => origins.contains(origin),
             None if variable.to_uppercase().starts_with("MEMSWEEP_") => false,
-            None => *one_machine && bindings.is_empty() && origin.is_loopback(),
+            None => self.one_machine && bindings.is_empty() && origin.is_loopback(),
         }
     }
-}
-
-fn well_known() -> Vec<Binding> {
-    let bind = |known: &memsweep_data::KnownProvider| {
-        let moved = known.base_url_env.as_ref().and_then(|variable| std::env::var(variable).ok());
-        let address =
-            moved.filter(|address| !address.is_empty()).or(known.table.base_url.clone())?;
-        Some(Binding {
-            variable: known.table.api_key_env.clone()?,
-            origin: Origin::of(&address).ok()?,
-        })
-    };
-    let of_role = |role: &RoleVariables| {
-        let origin = Origin::of(&std::env::var(role.base_url).ok()?).ok()?;
-        Some(Binding { variable: role.api_key.to_owned(), origin })
-    };
-    let of_roles = [RoleVariables::ANSWER, RoleVariables::JUDGE];
-    let known = memsweep_data::providers().values().filter_map(bind);
-    known.chain(of_roles.iter().filter_map(of_role)).collect()
 }
 
 #[cfg(test)]
@@ -94,8 +87,9 @@ mod tests {
     fn allowed(bindings: &[&str], one_machine: bool, wish: &str) -> bool {
         let bindings = bindings.iter().map(|binding| binding.parse().unwrap()).collect();
         let Binding { variable, origin } = wish.parse().unwrap();
-        let well_known = ["KNOWN=https://known.example".parse().unwrap()];
-        Keys::Bound { bindings, one_machine }.allow(&variable, &origin, &well_known)
+        let usual = (variable == "KNOWN").then(|| vec!["https://known.example".parse().unwrap()]);
+        Keys::bound(Box::leak(Box::default()), bindings, one_machine)
+            .allow(&variable, &origin, usual)
     }
 
     #[test]

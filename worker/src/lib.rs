@@ -32,7 +32,7 @@ pub use children::Bridges;
 pub use keys::{Binding, Keys};
 
 /// How one worker differs from another.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Options {
     /// What the coordinator calls it. No two live workers should share a name.
     pub name: String,

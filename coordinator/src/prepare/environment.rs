@@ -5,16 +5,24 @@ use memsweep_domain::BadInput;
 use memsweep_domain::model::{ModelName, Origin};
 use memsweep_domain::sweep::{List, Source, Sweep};
 
+use super::defaults::named_models;
+
 type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// Gives a sweep the reader and the judge that the environment names, where it names none itself,
 /// and gives their providers the address and key that they lack.
 pub fn fill_from_env(sweep: &mut Sweep, source: &mut Source, env: Env<'_>) -> Result<(), BadInput> {
+    if sweep.answer.models.is_none() {
+        check_provider(RoleVariables::ANSWER, RoleVariables::JUDGE, sweep, env)?;
+    }
     let mut readers = sweep.answer.models.take();
     if fill(&mut readers, RoleVariables::ANSWER, sweep, env)? {
         source.flags.insert("answer", RoleVariables::ANSWER.model);
     }
     sweep.answer.models = readers;
+    if sweep.benchmarks.iter().any(|benchmark| benchmark.judges.is_none()) {
+        check_provider(RoleVariables::JUDGE, RoleVariables::ANSWER, sweep, env)?;
+    }
     let mut benchmarks = std::mem::take(&mut sweep.benchmarks);
     let filled =
         benchmarks.iter_mut().map(|b| fill(&mut b.judges, RoleVariables::JUDGE, sweep, env));
@@ -23,6 +31,40 @@ pub fn fill_from_env(sweep: &mut Sweep, source: &mut Source, env: Env<'_>) -> Re
     }
     sweep.benchmarks = benchmarks;
     Ok(())
+}
+
+/// A model that has no address of its own is taken to be OpenAI's, or the named provider's. This
+/// refuses one that may as well be at another server of the sweep, since text would go astray.
+fn check_provider(
+    role: RoleVariables,
+    other: RoleVariables,
+    sweep: &Sweep,
+    env: Env<'_>,
+) -> Result<(), BadInput> {
+    let (Some(model), None) = (env(role.model), env(role.base_url)) else { return Ok(()) };
+    let (model, other_has_address) = (model.trim(), env(other.base_url).is_some());
+    let is_ambiguous = if has_provider(sweep, model) {
+        // `openai/gpt-4o` is also a model's id at a router, whose key both roles then have.
+        other_has_address && env(role.api_key).is_some_and(|key| Some(key) == env(other.api_key))
+    } else {
+        let is_openais = memsweep_data::price("openai", model).is_some();
+        let rules_out = |provider: &str| {
+            provider == "openai"
+                || (is_openais && memsweep_data::providers().contains_key(provider))
+        };
+        other_has_address || !named_models(sweep).all(|name| rules_out(&name.provider))
+    };
+    if !is_ambiguous {
+        return Ok(());
+    }
+    let error = BadInput::new(format!("it is not clear which server has `{model}`")).at(role.model);
+    Err(error.hint(format!("set {}, or name it as provider/model with its own key", role.base_url)))
+}
+
+fn has_provider(sweep: &Sweep, model: &str) -> bool {
+    model.parse().is_ok_and(|ModelName { provider, .. }| {
+        memsweep_data::providers().contains_key(&provider) || declared(sweep, &provider).is_some()
+    })
 }
 
 /// Says whether the names came from the environment.
@@ -34,10 +76,7 @@ fn fill(
 ) -> Result<bool, BadInput> {
     let (base_url, known) = (env(role.base_url), memsweep_data::providers());
     let named = env(role.model).map(|model| {
-        let provider = model.parse::<ModelName>().ok().map(|name| name.provider);
-        let has_provider = provider
-            .is_some_and(|name| known.contains_key(&name) || declared(sweep, &name).is_some());
-        match (&base_url, has_provider) {
+        match (&base_url, has_provider(sweep, &model)) {
             // Behind an address, `openai/gpt-4o` is a model's own id, as on OpenRouter.
             (Some(_), _) => format!("{}/{}", role.provider, model.trim()),
             (None, true) => model,
@@ -66,7 +105,9 @@ fn fill(
         };
         if takes_key {
             base_url.as_deref().map(Origin::of).transpose().map_err(|bad| bad.at(role.base_url))?;
-            table.base_url = base_url.clone();
+            if table.base_url.is_none() {
+                (table.base_url, table.base_url_from) = (base_url.clone(), Some(role.base_url));
+            }
             table.api_key_env =
                 table.api_key_env.or(env(role.api_key).map(|_| role.api_key.into()));
             sweep.providers.insert(name, table);

@@ -6,6 +6,7 @@
 
 mod benchmarks;
 mod bridged;
+mod defaults;
 mod environment;
 mod import;
 mod models;
@@ -69,7 +70,9 @@ pub fn resolve(
     draft(sweep, source, env, |models, root| {
         let readers =
             models.readers(sweep.answer.models.as_ref(), &root.key("answer").key("models"))?;
-        Ok((readers, systems::variants(sweep, &root.key("systems"), models)?))
+        let systems = systems::variants(sweep, &root.key("systems"), models)?;
+        defaults::check(sweep, &systems, &root.key("systems"), env)?;
+        Ok((readers, systems))
     })
 }
 

@@ -13,7 +13,8 @@ use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Setting;
 use memsweep_domain::{BadInput, Format};
 
-use crate::place::{Place, Remote};
+use crate::outcome::Error;
+use crate::place::{Found, Place, Remote};
 use crate::settings::{CoordinatorFlags, WorkerFlags};
 use crate::{bundle, rejudge};
 
@@ -329,6 +330,12 @@ pub(crate) struct Target {
     pub(crate) sweep: String,
     #[command(flatten)]
     pub(crate) place: Place,
+}
+
+impl Target {
+    pub(crate) async fn find(&self) -> Result<Found, Error> {
+        self.place.find(Some(&self.sweep)).await
+    }
 }
 
 /// One sweep on a cluster.

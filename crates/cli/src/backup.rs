@@ -18,7 +18,7 @@ pub(crate) async fn command(folder: &Path, place: Place) -> Result<(), Error> {
         let error = BadInput::new("this exists already").at(folder.display());
         return Err(error.hint("name a new folder").into());
     }
-    let found = place.find().await?;
+    let found = place.find(None).await?;
     let unwritable = |error| Error::Other(format!("cannot write {}: {error}", folder.display()));
     // Absolute, since SQLite would take a name that begins with `file:` for a URI.
     let target = std::path::absolute(folder).map_err(unwritable)?;

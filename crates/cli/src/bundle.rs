@@ -55,7 +55,7 @@ pub(crate) async fn write(Bundle { target, out }: Bundle) -> Result<Exit, Error>
         let error = BadInput::new("this exists already").at(out.display());
         return Err(error.hint("name a new file").into());
     }
-    let found = target.place.find().await?;
+    let found = target.find().await?;
     let unwritable = |error| Error::Other(format!("cannot write {}: {error}", out.display()));
     let folder = out.parent().unwrap_or(&out);
     let new_file = |path: &Path| File::options().read(true).write(true).create_new(true).open(path);
@@ -115,7 +115,7 @@ pub(crate) async fn seed(Seed { file, name, place }: Seed) -> Result<Exit, Error
     if findings.fault_count > 0 {
         return Err(Error::other("the bundle does not verify, so nothing was seeded"));
     }
-    let seeded = match place.find().await? {
+    let seeded = match place.find(None).await? {
         Found::Store(store) => {
             bundle::seed(&Ledger::write(&store)?, &file, &findings, name.as_deref())?
         }

@@ -21,9 +21,9 @@ use crate::place::Found;
 const PATIENCE: Duration = Duration::from_mins(2);
 
 pub(crate) async fn command(args: Clean) -> Result<Exit, Error> {
-    let found = args.place.find().await?;
+    let found = args.place.find(args.sweep.first().map(String::as_str)).await?;
     let keys = match found {
-        Found::Store(_) => Keys::AsTheSweepSays,
+        Found::Store(_) => Keys::unbound(crate::dotenv::environment()),
         Found::Coordinator(_) => args.place.remote.keys(&args.key_origin)?,
     };
     let older_than_seconds = args.older_than.map(|age| age.as_secs());

@@ -1,34 +1,64 @@
 //! `.env` files.
 
 use std::path::Path;
+use std::sync::OnceLock;
 
 use memsweep_coordinator::prepare::read_text;
+use memsweep_data::Environment;
 
 use crate::output::say;
 
-/// Reads a folder's `.env`, if it has one. What is in the environment already stays.
-///
-/// The file often serves other programs too, so what cannot be read is warned of and passed over.
-pub(crate) fn load(folder: &Path) {
-    let path = folder.join(".env");
-    // A Python environment is often a folder of this name.
-    if !path.is_file() {
-        return;
+static ENVIRONMENT: OnceLock<Environment> = OnceLock::new();
+
+/// The process's variables, by where they were set.
+pub(crate) fn environment() -> &'static Environment {
+    ENVIRONMENT.get().expect("it is set before any command runs")
+}
+
+/// Reads `.env` files into the process's environment, and remembers what came from where.
+pub(crate) struct Loader(Environment);
+
+impl Loader {
+    pub(crate) fn new() -> Self {
+        let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+        let mut environment = Environment::default();
+        environment.add("the shell", std::env::vars_os().map(|(n, v)| (text(n), text(v))));
+        Self(environment)
     }
-    let text = match read_text(&path) {
-        Ok(text) => text,
-        Err(error) => return say(format!("warning: {error}")),
-    };
-    let unread = (1..).zip(text.split(['\n', '\r'])).filter(|(_, line)| {
-        line.contains('\0') || dotenvy::from_read(literal(line).as_bytes()).is_err()
-    });
-    // By number alone, since a line is likely to hold a key.
-    let numbers: Vec<_> = unread.map(|(number, _): (usize, _)| number.to_string()).collect();
-    if !numbers.is_empty() {
-        let (path, numbers) = (path.display(), numbers.join(", "));
-        say(format!(
-            "warning: {path}: line {numbers} is not NAME=value; a value with spaces needs quotes"
-        ));
+
+    /// Reads a folder's `.env`, if it has one. What is in the environment already stays.
+    ///
+    /// The file often serves other programs too, so what cannot be read is warned of and passed over.
+    pub(crate) fn load(&mut self, folder: &Path) {
+        let path = folder.join(".env");
+        // A Python environment is often a folder of this name.
+        if !path.is_file() {
+            return;
+        }
+        let text = match read_text(&path) {
+            Ok(text) => text,
+            Err(error) => return say(format!("warning: {error}")),
+        };
+        let (mut variables, mut unread) = (Vec::new(), Vec::new());
+        for (number, line) in (1_usize..).zip(text.split(['\n', '\r']).map(literal)) {
+            variables.extend(dotenvy::from_read_iter(line.as_bytes()).flatten());
+            if line.contains('\0') || dotenvy::from_read(line.as_bytes()).is_err() {
+                // By number alone, since a line is likely to hold a key.
+                unread.push(number.to_string());
+            }
+        }
+        // Reversed, since of two lines for one variable the first counts.
+        self.0.add(&path.display().to_string(), variables.into_iter().rev());
+        if !unread.is_empty() {
+            let (path, numbers) = (path.display(), unread.join(", "));
+            say(format!(
+                "warning: {path}: line {numbers} is not NAME=value; a value with spaces needs quotes"
+            ));
+        }
+    }
+
+    pub(crate) fn finish(self) {
+        ENVIRONMENT.get_or_init(|| self.0);
     }
 }
 

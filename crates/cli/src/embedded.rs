@@ -14,6 +14,7 @@ use memsweep_systems::bridge::Site;
 use memsweep_worker::{Bridges, Keys};
 use tokio_util::sync::CancellationToken;
 
+use crate::dotenv::environment;
 use crate::outcome::Error;
 use crate::output::say;
 use crate::signals::Signals;
@@ -78,7 +79,7 @@ async fn work(
         pulse: <_>::default(),
         name: "embedded".into(),
         concurrency: None,
-        keys: Keys::AsTheSweepSays,
+        keys: Keys::unbound(environment()),
         bridges,
     };
     let limiter = Arc::new(InProcessLimiter::default());

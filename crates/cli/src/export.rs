@@ -66,7 +66,7 @@ pub(crate) async fn command(Flags { target, format, size, seed, out }: Flags) ->
         Format::Verdicts => View::Verdicts { size: size.unwrap_or(VERDICTS), seed },
         Format::Questions => View::Questions { size, seed },
     };
-    let text = render(&target.place.find().await?, &target.sweep, view).await?.text;
+    let text = render(&target.find().await?, &target.sweep, view).await?.text;
     out.map_or_else(|| print(&text), |folder| write(&folder, &text))
 }
 

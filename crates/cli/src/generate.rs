@@ -18,9 +18,9 @@ use memsweep_store::Ledger;
 use tokio::time::{Instant, interval_at};
 use tokio_util::sync::CancellationToken;
 
+use crate::default_store::DEFAULT_STORE;
 use crate::outcome::{Error, Exit};
 use crate::output::{print, say, table};
-use crate::place::DEFAULT_STORE;
 use crate::signals::Signals;
 use crate::sweep::{self, Written};
 use crate::validate::size;
@@ -283,7 +283,7 @@ impl ModelFlags {
             ..Sweep::default()
         };
         sweep.answer.models = Some(List(vec![writer.to_owned()]));
-        Ok(Written { sweep, source, site: systems::site(Path::new(""))?, sample: None })
+        Ok(Written { sweep, source, site: systems::site(Path::new(""))?, file: None, sample: None })
     }
 }
 

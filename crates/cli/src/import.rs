@@ -66,9 +66,10 @@ pub(crate) async fn command(flags: Flags) -> Result<Exit, Error> {
     let budget_usd = flags.budget_usd.map(Usd::dollars);
     let mut sweep = Sweep { name: flags.name, budget_usd, ..source.parse()? };
     let draft = import.resolve(&mut sweep, &source, &sweep::env)?;
-    let written = Written { site: systems::site(&source.folder)?, sweep, source, sample: None };
+    let written =
+        Written { site: systems::site(&source.folder)?, sweep, source, file: None, sample: None };
 
-    let found = flags.place.find().await?;
+    let found = flags.place.find_for(&written).await?;
     run::check_keys(draft.providers(), &written, &found)?;
     let submission = import.adopt(run::load(draft, &flags.downloads).await?)?;
     let ending = Ending { detach: false, format: flags.format };

@@ -4,6 +4,7 @@ mod args;
 mod backup;
 mod bundle;
 mod clean;
+mod default_store;
 mod doctor;
 mod dotenv;
 mod embedded;
@@ -32,6 +33,7 @@ mod status;
 mod sweep;
 mod systems;
 mod telemetry;
+mod token;
 mod validate;
 
 use std::path::Path;
@@ -50,7 +52,8 @@ fn main() -> ExitCode {
 
 /// `.env` files are read before any thread exists, since they change the environment.
 fn start() -> Result<Exit, Error> {
-    dotenv::load(Path::new(""));
+    let mut dotenv = dotenv::Loader::new();
+    dotenv.load(Path::new(""));
     let mut command = args::parse();
     let file = match &mut command {
         Command::Rejudge(args) => args.providers.as_deref(),
@@ -60,7 +63,12 @@ fn start() -> Result<Exit, Error> {
     if let Some(folder) = file.and_then(Path::parent)
         && folder.canonicalize().is_ok_and(|folder| Some(folder) != std::env::current_dir().ok())
     {
-        dotenv::load(folder);
+        dotenv.load(folder);
+    }
+    dotenv.finish();
+    // These two fill public caches, often in an image that another user runs.
+    if !matches!(command, Command::Data(_) | Command::Systems { .. }) {
+        make_new_files_private();
     }
     // gRPC and Redis take their TLS from the process. This fails only if it has been done.
     #[allow(
@@ -75,6 +83,12 @@ fn start() -> Result<Exit, Error> {
     // Whatever is still running was abandoned on purpose, and the store needs no goodbye.
     runtime.shutdown_background();
     exit
+}
+
+/// Whatever this process or a child of it creates may hold a user's conversations.
+fn make_new_files_private() {
+    #[cfg(unix)]
+    rustix::process::umask(rustix::fs::Mode::RWXG | rustix::fs::Mode::RWXO);
 }
 
 async fn dispatch(command: Command) -> Result<Exit, Error> {

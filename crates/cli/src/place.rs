@@ -1,6 +1,7 @@
 //! Where sweeps are: in a store on this machine, or with a coordinator.
 
-use std::path::{Path, PathBuf};
+use std::ffi::OsStr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
@@ -12,9 +13,11 @@ use memsweep_worker::Keys;
 use tokio::time::Instant;
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
 
+use crate::dotenv::environment;
 use crate::outcome::Error;
+use crate::sweep::Written;
+use crate::{default_store, token};
 
-pub(crate) const DEFAULT_STORE: &str = ".memsweep";
 const TLS_HINT: &str = "hint: one that serves TLS needs https://, and may need --tls-ca";
 /// How long a command waits for a coordinator that may be only just starting.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -53,17 +56,36 @@ impl Place {
         self.remote.coordinator.as_ref().is_some_and(|url| !url.is_empty())
     }
 
+    /// The coordinator, the store that was named, or else the default store that has this sweep.
+    pub(crate) async fn find(&self, sweep: Option<&str>) -> Result<Found, Error> {
+        self.find_or(|| Ok(default_store::having(sweep))).await
+    }
+
+    /// The same for a sweep that is to be run. One in a file has one store, wherever it is run from.
+    pub(crate) async fn find_for(&self, written: &Written) -> Result<Found, Error> {
+        let name = written.sweep.name.as_deref().unwrap_or_default();
+        self.find_or(|| default_store::for_sweep(name, written.file.as_deref())).await
+    }
+
+    /// Lets later commands find the store that [`Self::find_for`] chose.
+    pub(crate) fn remember(&self, found: &Found, written: &Written) {
+        if let (None, Found::Store(store), Some(file)) = (&self.store, found, &written.file) {
+            default_store::link(store, file);
+        }
+    }
+
     /// Of the two, one that was typed wins over one from a variable.
-    pub(crate) async fn find(&self) -> Result<Found, Error> {
-        let inherited =
-            |name, value: &Path| std::env::var_os(name).is_some_and(|set| *set == *value);
+    async fn find_or(
+        &self,
+        default: impl FnOnce() -> Result<PathBuf, BadInput>,
+    ) -> Result<Found, Error> {
         let url = self.remote.coordinator.as_deref().filter(|url| !url.is_empty());
         let store = match (self.store.clone(), url) {
-            (store, None) => Some(store.unwrap_or(DEFAULT_STORE.into())),
+            (store, None) => Some(store.map_or_else(default, Ok)?),
             (None, Some(_)) => None,
             (Some(store), Some(url)) => {
-                let store_is_typed = !inherited("MEMSWEEP_STORE", &store);
-                if store_is_typed != inherited("MEMSWEEP_COORDINATOR", url.as_ref()) {
+                let store_is_typed = !is_inherited("MEMSWEEP_STORE", &store);
+                if store_is_typed != is_inherited("MEMSWEEP_COORDINATOR", url) {
                     return Err(BadInput::new("give --store or --coordinator, not both").into());
                 }
                 store_is_typed.then_some(store)
@@ -74,6 +96,11 @@ impl Place {
             None => self.remote.connect().await.map(Found::Coordinator),
         }
     }
+}
+
+/// Whether a setting's value is its variable's.
+fn is_inherited(variable: &str, value: impl AsRef<OsStr>) -> bool {
+    std::env::var_os(variable).is_some_and(|set| set == value.as_ref())
 }
 
 impl Remote {
@@ -90,7 +117,24 @@ impl Remote {
             bindings.iter().filter(|binding| !binding.is_empty()).map(|binding| binding.parse());
         let bindings =
             bindings.collect::<Result<_, BadInput>>().map_err(|error| error.at("--key-origin"))?;
-        Ok(Keys::Bound { bindings, one_machine: self.origin()?.is_loopback() })
+        Ok(Keys::bound(environment(), bindings, self.origin()?.is_loopback()))
+    }
+
+    /// This user's own token never leaves the machine.
+    fn token(&self) -> Result<Option<String>, BadInput> {
+        let variables = ("MEMSWEEP_COORDINATOR", "MEMSWEEP_TOKEN");
+        let given = match (&self.coordinator, &self.token) {
+            (Some(url), Some(token))
+                if is_inherited(variables.0, url) && is_inherited(variables.1, token) =>
+            {
+                environment().paired(variables.0, variables.1)?
+            }
+            (_, token) => token.as_deref(),
+        };
+        match token::given(given)? {
+            None if self.origin()?.is_loopback() => token::own().map(Some),
+            given => Ok(given),
+        }
     }
 
     /// A client that connects when it is first used, and again whenever it has to.
@@ -116,7 +160,7 @@ impl Remote {
             .http2_keep_alive_interval(KEEP_ALIVE)
             .keep_alive_timeout(KEEP_ALIVE)
             .connect_lazy();
-        Ok(memsweep_proto::client(channel, token(self.token.as_deref())?))
+        Ok(memsweep_proto::client(channel, self.token()?.as_deref()))
     }
 
     /// A client of a coordinator that has answered, and taken the token.
@@ -136,14 +180,4 @@ impl Remote {
             }
         }
     }
-}
-
-/// A token without the line end that a file of secrets leaves on it. An empty one is none.
-pub(crate) fn token(given: Option<&str>) -> Result<Option<&str>, BadInput> {
-    let token = given.map(str::trim).filter(|token| !token.is_empty());
-    if token.is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
-        return Err(BadInput::new("a token is made of ASCII letters, digits and signs")
-            .at("MEMSWEEP_TOKEN"));
-    }
-    Ok(token)
 }

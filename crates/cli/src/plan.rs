@@ -17,7 +17,7 @@ pub(crate) async fn command(args: Plan) -> Result<Exit, Error> {
     let Subject { file, place, downloads, sweep } = args.subject;
     let written = sweep::read(file.as_deref(), sweep).await?;
     let draft = written.resolve()?;
-    let (wishes, found) = (run::wishes(&draft, &args.wishes)?, place.find().await?);
+    let (wishes, found) = (run::wishes(&draft, &args.wishes)?, place.find_for(&written).await?);
     if args.pilot {
         written.check_sources()?;
         run::check_keys(draft.providers(), &written, &found)?;
@@ -27,6 +27,7 @@ pub(crate) async fn command(args: Plan) -> Result<Exit, Error> {
 
     let (mut estimate, mut exit) = (foresee(&submission, &found, &wishes).await?, Exit::Done);
     if args.pilot && estimate.calls > 0 {
+        place.remember(&found, &written);
         exit = fly(submission.pilot()?, &found, &wishes, &written.site).await?;
         estimate = foresee(&submission, &found, &wishes).await?;
     }

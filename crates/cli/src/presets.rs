@@ -22,9 +22,15 @@ pub(crate) fn command(name: Option<&str>) -> Result<(), Error> {
     }
 }
 
-/// Only a person at a terminal is asked.
+/// A person at a terminal is asked. A script must have said yes, or have set a cap.
 pub(crate) fn show_cost(estimate: &Estimate, yes: bool) -> Result<(), Error> {
     say(estimate::page(estimate));
-    let asks = !yes && estimate.calls > 0 && std::io::stdin().is_terminal();
-    if asks && !agrees("Run it?") { Err(Error::other("nothing was run")) } else { Ok(()) }
+    if yes || estimate.calls == 0 {
+        return Ok(());
+    }
+    if std::io::stdin().is_terminal() {
+        return if agrees("Run it?") { Ok(()) } else { Err(Error::other("nothing was run")) };
+    }
+    let error = BadInput::new("a preset asks before it spends, and there is no terminal to ask at");
+    estimate.usd_left.map(drop).ok_or(error.hint("add --yes, or a cap with --budget-usd").into())
 }

@@ -32,7 +32,7 @@ fn read_labels(file: &Path) -> Result<Labels, BadInput> {
 pub(crate) async fn compare(args: args::Compare) -> Result<Exit, Error> {
     let args::Compare { baseline, other, place, format, margin, fail_on_regression } = args;
     let view = View::Comparison(Against { other, margin, format });
-    let comparison = render(&place.find().await?, &baseline, view).await?;
+    let comparison = render(&place.find(Some(&baseline)).await?, &baseline, view).await?;
     print(&comparison.text)?;
     Ok(match comparison {
         _ if !fail_on_regression => Exit::Done,
@@ -71,5 +71,5 @@ async fn fetch(mut client: Client, request: v1::ReportRequest) -> Result<Rendere
 }
 
 async fn print_view(target: Target, view: View) -> Result<(), Error> {
-    print(&render(&target.place.find().await?, &target.sweep, view).await?.text)
+    print(&render(&target.find().await?, &target.sweep, view).await?.text)
 }

@@ -48,7 +48,7 @@ pub(crate) struct Rejudge {
 }
 
 pub(crate) async fn command(args: Rejudge) -> Result<Exit, Error> {
-    let (written, found) = (own_tables(&args)?, args.target.place.find().await?);
+    let (written, found) = (own_tables(&args)?, args.target.find().await?);
     let ending = Ending { detach: args.detach, format: args.format }.check(&found)?;
     let theirs = stored_plan(&found, args.target.sweep).await?;
     let (submission, warnings) =
@@ -72,7 +72,7 @@ fn own_tables(args: &Rejudge) -> Result<Written, BadInput> {
     let mut sweep: Sweep = source.parse()?;
     sweep.name = args.name.clone();
     sweep.budget_usd = args.budget_usd.map(Usd::dollars).or(sweep.budget_usd);
-    Ok(Written { sweep, source, site: systems::site(Path::new(""))?, sample: None })
+    Ok(Written { sweep, source, site: systems::site(Path::new(""))?, file: None, sample: None })
 }
 
 /// With its revision's number.

@@ -45,7 +45,7 @@ pub(crate) async fn run(args: Run) -> Result<Exit, Error> {
     let is_preset = sweep.preset.is_some();
     let written = sweep::read(file.as_deref(), sweep).await?;
     let draft = written.resolve()?;
-    let (wishes, found) = (wishes(&draft, &args.wishes)?, place.find().await?);
+    let (wishes, found) = (wishes(&draft, &args.wishes)?, place.find_for(&written).await?);
     let ending = Ending { detach: args.detach, format: args.format }.check(&found)?;
     // A preset's cost is shown even to someone who has yet to get what it needs.
     let ready =
@@ -59,6 +59,7 @@ pub(crate) async fn run(args: Run) -> Result<Exit, Error> {
         presets::show_cost(&estimate, args.yes || ready.is_err())?;
         ready?;
     }
+    place.remember(&found, &written);
     let exit = submit(submission, &wishes, &written, found, ending).await?;
     match written.sample {
         Some(_) if Path::new("sweep.toml").exists() => {

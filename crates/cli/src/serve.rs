@@ -16,12 +16,13 @@ use tokio_util::sync::CancellationToken;
 use tonic::transport::Identity;
 use tracing_subscriber::{Layer, fmt};
 
+use crate::default_store::DEFAULT_STORE;
 use crate::outcome::Error;
 use crate::output::print;
-use crate::place::{self, DEFAULT_STORE, Remote};
+use crate::place::Remote;
 use crate::settings::{CoordinatorFlags, WorkerFlags, duration, layered};
 use crate::signals::Signals;
-use crate::{probes, redis, systems, telemetry};
+use crate::{probes, redis, systems, telemetry, token};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:7070";
 const DEFAULT_LEASE: Duration = Duration::from_secs(30);
@@ -35,7 +36,7 @@ pub(crate) async fn coordinator(mut flags: CoordinatorFlags) -> Result<(), Error
     let settings = layered(flags, file.as_deref())?;
     let mut signals = start("memsweep-coordinator")?;
     let lease = duration("--lease", settings.lease.as_deref(), DEFAULT_LEASE)?;
-    let token = place::token(settings.token.as_deref())?;
+    let token = token::given(settings.token.as_deref())?;
     let tls = match (&settings.tls_cert, &settings.tls_key) {
         (Some(certificate), Some(key)) => {
             Some(Identity::from_pem(read_text(certificate)?, read_text(key)?))
@@ -47,6 +48,16 @@ pub(crate) async fn coordinator(mut flags: CoordinatorFlags) -> Result<(), Error
     let listener = bind("--listen", settings.listen.as_deref().unwrap_or(DEFAULT_LISTEN)).await?;
     let probed = bind_probes(settings.probes.as_deref()).await?;
     let address = listener.local_addr().map_err(Error::other)?;
+    let token = match token {
+        Some(token) => token,
+        None if address.ip().is_loopback() => token::own()?,
+        None => {
+            let error = BadInput::new("a coordinator that listens beyond loopback needs a token");
+            return Err(error
+                .hint("set MEMSWEEP_TOKEN here, and on every worker and client")
+                .into());
+        }
+    };
     let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
 
     let ledger = Ledger::write(settings.store.as_deref().unwrap_or(DEFAULT_STORE.as_ref()))?;
@@ -55,7 +66,7 @@ pub(crate) async fn coordinator(mut flags: CoordinatorFlags) -> Result<(), Error
     let stop = async { signals.next().await };
     let (service, work) =
         memsweep_coordinator::start(ledger, Arc::new(RedisStreams::new(redis)), options, stop)?;
-    let serving = memsweep_coordinator::serve(service.clone(), listener, token, tls)?;
+    let serving = memsweep_coordinator::serve(service.clone(), listener, &token, tls)?;
     probes::serve(probed, probes::of_coordinator(service));
     print(&format!("{url}\n"))?;
     tokio::select! {

@@ -37,7 +37,7 @@ pub(crate) struct CoordinatorFlags {
     /// How long a silent worker keeps its jobs [default: 30s]
     #[arg(long, env = "MEMSWEEP_LEASE", value_name = "DURATION")]
     pub(crate) lease: Option<String>,
-    /// The token that every client and worker must give. Prefer the variable
+    /// The token that every client and worker must give. Prefer the variable [default: this user's own]
     #[arg(long, env = "MEMSWEEP_TOKEN", hide_env_values = true)]
     pub(crate) token: Option<String>,
     /// Serve TLS with this certificate chain

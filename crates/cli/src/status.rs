@@ -10,8 +10,8 @@ use crate::place::{Found, Place};
 use crate::progress::{revision, spending};
 
 pub(crate) async fn command(sweep: Option<String>, place: Place, json: bool) -> Result<(), Error> {
-    let sweep = sweep.unwrap_or_default();
-    let (status, live) = match place.find().await? {
+    let (found, sweep) = (place.find(sweep.as_deref()).await?, sweep.unwrap_or_default());
+    let (status, live) = match found {
         Found::Store(store) => {
             (memsweep_coordinator::stored_status(&Ledger::read(&store)?, &sweep)?, false)
         }

@@ -1,6 +1,6 @@
 //! The sweep that the user means: a file, flags, both, or neither, which is the sample.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use memsweep_coordinator::prepare::{self, Draft, fill_from_env, read_text};
 use memsweep_domain::BadInput;
@@ -10,9 +10,11 @@ use memsweep_domain::plan::Access;
 use memsweep_domain::sweep::{BenchmarkTable, List, Source, Sweep, SystemTable};
 use memsweep_gateway::Secret;
 use memsweep_systems::bridge::Site;
+use memsweep_worker::Keys;
 use tempfile::TempDir;
 
 use crate::args::SweepFlags;
+use crate::dotenv::environment;
 use crate::outcome::Error;
 use crate::output::say;
 use crate::{presets, systems};
@@ -20,6 +22,8 @@ use crate::{presets, systems};
 pub(crate) struct Written {
     pub(crate) sweep: Sweep,
     pub(crate) source: Source,
+    /// Its file, if it is in one.
+    pub(crate) file: Option<PathBuf>,
     /// Where its bridged systems are, on this machine.
     pub(crate) site: Site,
     /// Where the sample's data is, for as long as this lives.
@@ -45,7 +49,11 @@ impl Written {
 
     /// Reads a provider's key, if it takes one.
     pub(crate) fn key(&self, name: &str, provider: &Provider) -> Result<Option<Secret>, BadInput> {
-        provider.api_key_env.as_deref().map(Secret::from_env).transpose().map_err(|error| {
+        let Some(variable) = &provider.api_key_env else { return Ok(None) };
+        if let Some(address) = self.address_variable(name, provider) {
+            environment().paired(address, variable)?;
+        }
+        Keys::unbound(environment()).read(variable, &provider.origin).map(Some).map_err(|error| {
             let declared = self.sweep.providers.contains_key(name);
             BadInput {
                 place: declared.then(|| self.source.place(&["providers", name, "api_key_env"])),
@@ -53,6 +61,17 @@ impl Written {
                 hint: Some("export it, or put it in a .env file".into()),
             }
         })
+    }
+
+    /// The variable that gave a provider its address, unless that is the usual one or the sweep's own.
+    fn address_variable(&self, name: &str, provider: &Provider) -> Option<&'static str> {
+        let table = self.sweep.providers.iter().find(|(it, _)| it.eq_ignore_ascii_case(name));
+        if let Some((_, table)) = table.filter(|(_, table)| table.base_url.is_some()) {
+            return table.base_url_from;
+        }
+        let known = memsweep_data::providers().get(name)?;
+        let is_usual = known.table.base_url.as_ref().is_some_and(|url| provider.origin.has(url));
+        known.base_url_env.as_deref().filter(|_| !is_usual)
     }
 }
 
@@ -103,7 +122,7 @@ pub(crate) async fn read(file: Option<&Path>, flags: SweepFlags) -> Result<Writt
     }
     let site = systems::site(&source.folder)?;
     prepare::describe_systems(&mut sweep, &source, &site).await?;
-    Ok(Written { sweep, source, site, sample })
+    Ok(Written { sweep, source, file: file.map(Path::to_owned), site, sample })
 }
 
 fn apply(flags: SweepFlags, sweep: &mut Sweep, source: &mut Source) -> Result<(), BadInput> {

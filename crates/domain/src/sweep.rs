@@ -63,6 +63,9 @@ pub struct ProviderTable {
     pub index_timeout: Option<Duration>,
     pub attempts: Option<NonZeroU32>,
     pub context_window: Option<NonZeroU32>,
+    /// The variable that gave `base_url`, if the file did not.
+    #[serde(skip)]
+    pub base_url_from: Option<&'static str>,
 }
 
 impl ProviderTable {

@@ -7,10 +7,9 @@ use memsweep_domain::BadInput;
 pub struct Secret(String);
 
 impl Secret {
-    /// Reads a key from an environment variable.
-    pub fn from_env(variable: &str) -> Result<Self, BadInput> {
-        let key = std::env::var_os(variable).unwrap_or_default();
-        match key.to_string_lossy().trim() {
+    /// Checks the value of a variable that is to hold a key.
+    pub fn new(variable: &str, value: Option<&str>) -> Result<Self, BadInput> {
+        match value.unwrap_or_default().trim() {
             "" => Err(BadInput::new(format!("`{variable}` is not set"))),
             key if key.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(Self(key.to_owned())),
             _ => Err(BadInput::new(format!("`{variable}` holds characters that no key has"))),

@@ -31,6 +31,7 @@ impl Ledger {
         let lock = lock(folder).map_err(|error| error.at(folder.display()))?;
         let connection = Connection::open(folder.join(LEDGER_FILE))?;
         let version = format_version(&connection, folder)?;
+        hide_from_other_users(folder);
         // FULL, because a commit that a power cut undid would be paid for again. A long log, because a page
         // that is written many times in it is copied to the file once.
         connection.execute_batch(
@@ -61,7 +62,9 @@ impl Ledger {
         }
         let connection = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
         connection.execute_batch("BEGIN")?;
-        match format_version(&connection, folder)? {
+        let version = format_version(&connection, folder)?;
+        hide_from_other_users(folder);
+        match version {
             0 => Err(no_store()),
             version => {
                 // A reader may not bring a store up to date. So far migrations only add tables, and
@@ -89,6 +92,16 @@ impl Ledger {
         connection.execute_batch("PRAGMA cache_size = -32000; BEGIN")?;
         MIGRATIONS.iter().try_for_each(|migration| connection.execute_batch(migration))?;
         Ok(Self { connection, folder: PathBuf::new(), _lock: None })
+    }
+
+    /// Makes a store's folder, unless it is there.
+    pub fn create_folder(folder: &Path) -> std::io::Result<()> {
+        if folder.is_dir() {
+            return Ok(());
+        }
+        fs::create_dir_all(folder)?;
+        // A store can grow to gigabytes, and is often made inside a repository.
+        fs::write(folder.join(".gitignore"), "*\n")
     }
 
     /// The one file that holds all of a store, once no process has it open.
@@ -128,11 +141,7 @@ impl Ledger {
 
 fn lock(folder: &Path) -> std::result::Result<File, BadInput> {
     let unusable = |error| BadInput::new(format!("cannot use this folder as a store: {error}"));
-    if !folder.is_dir() {
-        fs::create_dir_all(folder).map_err(unusable)?;
-        // A store can grow to gigabytes, and is often made inside a repository.
-        fs::write(folder.join(".gitignore"), "*\n").map_err(unusable)?;
-    }
+    Ledger::create_folder(folder).map_err(unusable)?;
     let file = File::options().append(true).create(true).open(folder.join(LOCK_FILE));
     let file = file.map_err(unusable)?;
     match file.try_lock() {
@@ -140,6 +149,20 @@ fn lock(folder: &Path) -> std::result::Result<File, BadInput> {
         Err(TryLockError::Error(error)) => Err(unusable(error)),
         Err(TryLockError::WouldBlock) => Err(BadInput::new("the store is in use by another run")
             .hint("wait for it to end, or choose another folder with --store")),
+    }
+}
+
+/// A ledger that everyone can read becomes its owner's alone. One that is shared with a group stays so.
+fn hide_from_other_users(folder: &Path) {
+    #[cfg(unix)]
+    for ending in ["", "-wal", "-shm"] {
+        use std::os::unix::fs::PermissionsExt;
+        let file = folder.join(format!("{LEDGER_FILE}{ending}"));
+        let mode = file.metadata().map_or(0, |metadata| metadata.permissions().mode());
+        if mode & 0o007 != 0 {
+            // This fails only for someone else's file, or on a disk that has no permissions.
+            let _ = fs::set_permissions(file, fs::Permissions::from_mode(mode & 0o700));
+        }
     }
 }
 

@@ -54,12 +54,20 @@ pub(crate) async fn command(args: Doctor) -> Result<Exit, Error> {
     let mut checks = Checks::default();
     let plant = !sweep.system.is_empty();
     let on_cluster = place.names_a_coordinator();
-    match place.find().await {
+    let written = sweep::read(file.as_deref(), sweep).await;
+    let found = match &written {
+        Ok(written) => place.find_for(written).await,
+        Err(_) => place.find(None).await,
+    };
+    match found {
         Ok(Found::Store(folder)) => checks.note("store", store(&folder))?,
         Ok(Found::Coordinator(client)) => {
             checks.note("coordinator", services::coordinator(client).await)?;
         }
-        Err(error) => checks.note("coordinator", Err(error.into_fault()))?,
+        Err(error) => {
+            checks
+                .note(if on_cluster { "coordinator" } else { "store" }, Err(error.into_fault()))?;
+        }
     }
     if let Some(url) = args.redis.filter(|url| !url.is_empty()) {
         checks.note("redis", services::redis(&url, args.redis_ca.as_deref()).await)?;
@@ -68,7 +76,7 @@ pub(crate) async fn command(args: Doctor) -> Result<Exit, Error> {
         checks.note(&subject, finding)?;
     }
 
-    match sweep::read(file.as_deref(), sweep).await.and_then(|written| {
+    match written.and_then(|written| {
         Ok((written.check_sources().and_then(|()| written.resolve())?, written))
     }) {
         Ok((draft, written)) => {

@@ -9,12 +9,13 @@ use opentelemetry_otlp::{
 };
 use tonic::transport::{Certificate, ClientTlsConfig};
 
+use crate::dotenv::environment;
 use crate::sweep::env;
 
 /// Builds either exporter. Their builders have the same methods and no trait in common.
 macro_rules! build {
     ($exporter:ty, $signal:expr) => {
-        match $signal.protocol()? {
+        match $signal.check_headers()?.protocol()? {
             Protocol::Grpc => match $signal.grpc_tls()? {
                 Some(tls) => <$exporter>::builder().with_tonic().with_tls_config(tls).build(),
                 None => <$exporter>::builder().with_tonic().build(),
@@ -56,10 +57,24 @@ impl Signal {
         }
     }
 
-    /// The signal's own, or else the general one.
-    fn setting(self, name: &str) -> Option<String> {
-        env(&format!("OTEL_EXPORTER_OTLP_{}_{name}", self.0))
-            .or_else(|| env(&format!("OTEL_EXPORTER_OTLP_{name}")))
+    /// The signal's own, or else the general one, with where it was set.
+    fn sourced(self, name: &str) -> Option<(&'static str, &'static str)> {
+        let own = environment().get(&format!("OTEL_EXPORTER_OTLP_{}_{name}", self.0));
+        own.or_else(|| environment().get(&format!("OTEL_EXPORTER_OTLP_{name}")))
+    }
+
+    fn setting(self, name: &str) -> Option<&'static str> {
+        Some(self.sourced(name)?.0)
+    }
+
+    /// Headers hold a collector's key, which must not go to another collector.
+    fn check_headers(self) -> Result<Self, String> {
+        match (self.sourced("ENDPOINT"), self.sourced("HEADERS")) {
+            (Some((_, endpoint)), Some((_, headers))) if endpoint != headers => Err(format!(
+                "the OTLP endpoint is set in {endpoint} and its headers in {headers}; set both in one place"
+            )),
+            _ => Ok(self),
+        }
     }
 
     fn protocol(self) -> Result<Protocol, String> {

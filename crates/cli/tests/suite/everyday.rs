@@ -44,13 +44,12 @@ fn show_gives_one_question_from_retrieval_to_verdict() {
 fn flags_alone_make_a_sweep_and_the_key_comes_from_dotenv() {
     let Some(shared) = shared() else { return };
     let (project, server) = (Project::new(), Server::start(|_| stand_in::chat("Yes")));
-    project.write(".env", "\u{feff}# keys\r\nexport OPENAI_API_KEY=\"from-the-file\"\r\n");
+    let file = "\u{feff}# keys\r\nexport OPENAI_API_KEY=\"from-the-file\"\r\nOPENAI_BASE_URL=";
+    project.write(".env", format!("{file}{}\r\n", server.url));
     let run = |more: &str| {
         let args = "run --benchmark Memora --system BM25 --model OpenAI/gpt-4o-mini --limit 5";
         let mut command = project.command(&format!("{args} {more}"));
-        command
-            .env("OPENAI_BASE_URL", &server.url)
-            .env("MEMSWEEP_PATH", shared.join("datasets/memora"));
+        command.env_remove("OPENAI_BASE_URL").env("MEMSWEEP_PATH", shared.join("datasets/memora"));
         finish(&mut command).exits(0).stdout
     };
 
@@ -108,6 +107,16 @@ fn a_sweep_with_no_path_downloads_its_data_once() {
     let folder = run("data fetch atlas").stdout;
     assert!(std::path::Path::new(folder.trim()).join("simple_test_set").is_dir());
     assert_eq!(mirror.requests().len(), 1);
+
+    // Whether it is checked or found wanting, an edited copy is kept.
+    let (folder, world) = (folder.trim(), "simple_test_set/benchmark_mine.json");
+    project.write(&format!("{folder}/{world}"), "first");
+    assert!(run("data fetch atlas").stderr.contains(&format!("{folder}.edited-1")));
+    project.write(&format!("{folder}/{world}"), "second");
+    std::fs::remove_dir_all(format!("{folder}/complex_test_set")).unwrap();
+    run("run --benchmark atlas --system bm25 --limit 3");
+    let kept = [1, 2].map(|n| project.read(&format!("{folder}.edited-{n}/{world}")));
+    assert_eq!(kept, ["first", "second"]);
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod bundles;
 mod cluster;
 mod comparing;
 mod datasets;
+mod default_store;
 mod deploy;
 mod doctor;
 mod everyday;

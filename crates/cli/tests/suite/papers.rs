@@ -33,7 +33,19 @@ fn run(project: &Project, model: &str, service: &MemoryService, args: &str) -> R
         ("MEM0_BASE_URL", &service.server.url),
         ("MEM0_API_KEY", "key"),
     ];
-    project.run_with(&env, &format!("run {args} --format json"))
+    project.run_with(&env, &format!("run {args} --yes --format json"))
+}
+
+#[test]
+fn with_no_terminal_a_preset_spends_nothing_unless_told_to_or_capped() {
+    let (project, model) = (Project::new(), stand_in::start());
+    let env = [("OPENAI_BASE_URL", model.url.as_str()), ("OPENAI_API_KEY", "key")];
+    let args = "run --preset atlas --path sample --system bm25 --model openai/gpt-4o-mini \
+                --judge builtin/rules --limit 1";
+    assert!(project.run_with(&env, args).exits(2).stderr.contains("add --yes"));
+    assert!(model.requests().is_empty());
+    project.run_with(&env, &format!("{args} --budget-usd 1")).exits(0);
+    assert_eq!(model.requests().len(), 1);
 }
 
 #[test]

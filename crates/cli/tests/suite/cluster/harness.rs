@@ -7,6 +7,9 @@ use serde_json::Value;
 
 use crate::project::{Project, Ran, finish};
 
+/// Where the token is that a cluster makes when it is given none.
+pub(crate) const OWN_TOKEN: &str = ".local/share/memsweep/token";
+
 pub(crate) struct Cluster {
     // Fields are dropped in order, and the processes must go before their folder.
     pub(crate) workers: Vec<Process>,

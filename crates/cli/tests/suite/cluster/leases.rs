@@ -12,16 +12,16 @@ use memsweep_proto::{Client, Pipeline, to_json, v1};
 use memsweep_queue::{Offer, Queue, RedisStreams};
 use tonic::transport::Endpoint;
 
-use super::harness::Cluster;
+use super::harness::{Cluster, OWN_TOKEN};
 use crate::project::{Project, SAMPLE};
 
-pub(super) fn client(cluster: &Cluster, token: Option<&str>) -> Client {
+pub(super) fn client(cluster: &Cluster) -> Client {
     let endpoint = Endpoint::from_shared(format!("http://{}", cluster.address)).unwrap();
-    memsweep_proto::client(endpoint.connect_lazy(), token)
+    memsweep_proto::client(endpoint.connect_lazy(), Some(cluster.project.read(OWN_TOKEN).trim()))
 }
 
 fn pipeline(cluster: &Cluster) -> Pipeline {
-    Pipeline::new(client(cluster, None))
+    Pipeline::new(client(cluster))
 }
 
 /// A cluster with no worker, whose one job that is ready would call `p/embedder`.

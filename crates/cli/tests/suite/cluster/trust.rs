@@ -105,7 +105,7 @@ async fn an_incompatible_worker_is_turned_away_with_both_versions_named() {
     let Some(cluster) = Cluster::with_workers(Project::new(), 0) else { return };
     let later = v1::Worker { version: "9.9.9".into(), ..v1::Worker::new("later".into()) };
     let renew = async |worker| {
-        client(&cluster, None)
+        client(&cluster)
             .renew(v1::RenewRequest { worker: Some(worker), ..Default::default() })
             .await
     };

@@ -1,3 +1,5 @@
 //! With no option set, secrets and conversations stay with their owner.
 
+mod addresses;
+mod other_users;
 mod secrets;

@@ -1,0 +1,151 @@
+//! Environment variables, kept apart by where they were set, so that a key goes only to its own address.
+
+use std::collections::BTreeMap;
+
+use memsweep_domain::BadInput;
+use memsweep_domain::model::Origin;
+
+use crate::{RoleVariables, providers};
+
+/// The shell's variables, then each `.env` file's. An earlier source wins.
+#[derive(Clone, Default)]
+pub struct Environment(Vec<Source>);
+
+#[derive(Clone)]
+struct Source {
+    name: String,
+    variables: BTreeMap<String, String>,
+}
+
+/// A variable that holds a key, and the one that says where it goes.
+#[derive(Clone, Copy)]
+struct Pair {
+    key: &'static str,
+    address: &'static str,
+    default_address: Option<&'static str>,
+}
+
+fn pairs() -> impl Iterator<Item = Pair> {
+    let of_providers = providers().values().filter_map(|known| {
+        Some(Pair {
+            key: known.table.api_key_env.as_ref()?,
+            address: known.base_url_env.as_ref()?,
+            default_address: known.table.base_url.as_deref(),
+        })
+    });
+    let of_roles = [RoleVariables::ANSWER, RoleVariables::JUDGE].map(|role| Pair {
+        key: role.api_key,
+        address: role.base_url,
+        default_address: None,
+    });
+    of_providers.chain(of_roles)
+}
+
+impl Source {
+    /// A variable that is empty is not set.
+    fn get(&self, name: &str) -> Option<&str> {
+        self.variables.get(name).map(String::as_str).filter(|value| !value.trim().is_empty())
+    }
+
+    /// Where this source means a key to go, if it says or there is a usual place.
+    fn origin_of(&self, key: &str) -> Option<Origin> {
+        let pair = pairs().find(|pair| pair.key.eq_ignore_ascii_case(key))?;
+        Origin::of(self.get(pair.address).or(pair.default_address)?).ok()
+    }
+
+    fn names(&self, origin: &Origin) -> bool {
+        pairs().filter_map(|pair| self.get(pair.address)).any(|address| origin.has(address))
+    }
+}
+
+impl Environment {
+    /// Adds a source below the others. Errors call it `name`.
+    pub fn add(&mut self, name: &str, variables: impl IntoIterator<Item = (String, String)>) {
+        self.0.push(Source { name: name.to_owned(), variables: variables.into_iter().collect() });
+    }
+
+    /// A variable's value, and what errors call its source.
+    pub fn get(&self, name: &str) -> Option<(&str, &str)> {
+        self.setting(name).find_map(|source| Some((source.get(name)?, source.name.as_str())))
+    }
+
+    /// The sources that set a variable. One that sets it to nothing hides those after it.
+    fn setting(&self, name: &str) -> impl Iterator<Item = &Source> {
+        let naming = self.0.iter().filter(move |source| source.variables.contains_key(name));
+        naming.take_while(move |source| source.get(name).is_some())
+    }
+
+    /// The key in `key` that goes with the address in `address`: the one from the same source.
+    /// It is an error if that has none and another source has.
+    pub fn paired(&self, address: &str, key: &str) -> Result<Option<&str>, BadInput> {
+        let Some(other) = self.setting(key).next() else { return Ok(None) };
+        let source = self.setting(address).next().unwrap_or(other);
+        source.get(key).map(Some).ok_or_else(|| {
+            let cause = format!(
+                "`{address}` is set in {} and `{key}` in {}, so the key may be another server's",
+                source.name, other.name
+            );
+            BadInput::new(cause).hint("set both in one place")
+        })
+    }
+
+    /// The key in a variable that is meant for an origin. Where several sources set it, that is
+    /// the one which names this origin.
+    pub fn key(&self, variable: &str, origin: &Origin) -> Option<&str> {
+        let rank = |source: &&Source| match source.origin_of(variable) {
+            Some(own) if own == *origin => 0,
+            _ if source.names(origin) => 1,
+            // A key that was set beside another address is the last choice.
+            _ if pairs().any(|it| it.key == variable && source.get(it.address).is_some()) => 3,
+            _ => 2,
+        };
+        self.setting(variable).min_by_key(rank)?.get(variable)
+    }
+
+    /// Where the key in a variable may go without anyone saying more: to the address beside it, or
+    /// to its provider's. `None` if the variable is no well-known one.
+    pub fn origins_of(&self, variable: &str) -> Option<Vec<Origin>> {
+        let is_known = pairs().any(|pair| pair.key.eq_ignore_ascii_case(variable));
+        is_known.then(|| self.setting(variable).filter_map(|it| it.origin_of(variable)).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OPENAI: &str = "https://api.openai.com";
+    const RESELLER: &str = "https://reseller.example";
+
+    /// Each source is `KEY`, `KEY@` for a key beside the reseller's address, or `@` for that alone.
+    fn environment(sources: &[&str]) -> Environment {
+        let mut environment = Environment::default();
+        for source in sources {
+            let key = Some(source.trim_end_matches('@')).filter(|key| !key.is_empty());
+            let address = source.ends_with('@').then_some(("OPENAI_BASE_URL", RESELLER));
+            let variables = key.map(|key| ("OPENAI_API_KEY", key)).into_iter().chain(address);
+            environment.add(source, variables.map(|(name, value)| (name.into(), value.into())));
+        }
+        environment
+    }
+
+    #[test]
+    fn each_origin_gets_its_own_key_whichever_source_comes_first() {
+        for sources in [["ours", "theirs@"], ["theirs@", "ours"]] {
+            let environment = environment(&sources);
+            let key = |origin: &str| environment.key("OPENAI_API_KEY", &origin.parse().unwrap());
+            assert_eq!([key(OPENAI), key(RESELLER)], [Some("ours"), Some("theirs")]);
+            assert_eq!(environment.paired("OPENAI_BASE_URL", "OPENAI_API_KEY"), Ok(Some("theirs")));
+        }
+    }
+
+    #[test]
+    fn an_address_with_no_key_beside_it_gets_none() {
+        for sources in [["ours", "@"], ["@", "ours"]] {
+            let environment = environment(&sources);
+            assert!(environment.paired("OPENAI_BASE_URL", "OPENAI_API_KEY").is_err());
+            let origins = environment.origins_of("OPENAI_API_KEY").unwrap();
+            assert!(origins.iter().all(|origin| origin.has(OPENAI)));
+        }
+    }
+}
