@@ -97,7 +97,15 @@ fn is_kept(
 }
 
 fn on_the_wire(
-    Namespace { name, sweep, system, provider, handle, .. }: Namespace,
+    Namespace { name, sweep, system, provider, handle, key_fingerprint, inherited, .. }: Namespace,
 ) -> v1::Namespace {
-    v1::Namespace { name, sweep, system_json: system, provider_json: provider, handle_json: handle }
+    v1::Namespace {
+        name,
+        sweep,
+        system_json: system,
+        provider_json: provider,
+        handle_json: handle,
+        key_fingerprint,
+        inherited,
+    }
 }

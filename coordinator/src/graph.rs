@@ -8,8 +8,8 @@
 //! Cells whose tasks are equal meet in one node, which is how variants come to share a memory.
 //! A node holds no task, only what is needed to make it again, so a million of them stay small.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::iter::successors;
 use std::num::NonZeroUsize;
 use std::ops::Range;
@@ -17,7 +17,7 @@ use std::ops::Range;
 use hashbrown::HashTable;
 use memsweep_domain::Key;
 use memsweep_domain::bridge::Runtime;
-use memsweep_domain::job::{Stage, Task};
+use memsweep_domain::job::{Output, Stage, Task};
 use memsweep_domain::model::{ModelName, Provider};
 use memsweep_domain::plan::{Cell, Plan, SystemVariant};
 use memsweep_store::{CallKind, Error, Ledger, RevisionId};
@@ -93,8 +93,7 @@ pub(crate) struct Graph {
 
 impl Graph {
     /// The graph on each memory's current build. `new_build` gives one to a memory that has none, or
-    /// whose build is gone and still has work to do. `on_cell` is told each cell's jobs, the last
-    /// time being right.
+    /// needs another. `on_cell` is told each cell's jobs, the last time being right.
     pub(crate) fn current(
         tasks: &Tasks,
         order: Order,
@@ -116,14 +115,9 @@ impl Graph {
             Self::new(tasks, order, build_of, &on_cell)
         };
         let (graph, mut renewed) = (build(&mut builds)?, false);
-        for inject in ledger.gone()?.into_iter().filter_map(|job| graph.find(job)) {
-            // An agent needs its memory to answer, too.
-            let answers = graph.children(inject).flat_map(|search| graph.children(search));
-            let answers =
-                answers.filter(|node| graph.lanes[graph.nodes[*node].lane].bridged.is_some());
-            let done = (graph.children(inject).chain(answers).chain([inject]))
-                .map(|node| ledger.is_done(graph.nodes[node].key));
-            if done.collect::<Result<Vec<_>, _>>()?.contains(&false) {
+        let gone = ledger.gone()?;
+        for &inject in graph.grounds.keys() {
+            if graph.needs_new_build(inject, &gone, ledger)? {
                 let memory = tasks.memory(graph.nodes[inject].cell);
                 builds.insert(memory, new_build(memory)?);
                 renewed = true;
@@ -134,6 +128,32 @@ impl Graph {
         }
         drop(graph);
         build(&mut builds)
+    }
+
+    /// Whether a service kept nothing of a memory, or the memory is gone and has work to do.
+    fn needs_new_build(
+        &self,
+        inject: usize,
+        gone: &HashSet<Key>,
+        ledger: &Ledger,
+    ) -> Result<bool, Error> {
+        let is_bridged = |node: &usize| self.lanes[self.nodes[*node].lane].bridged.is_some();
+        let job = self.nodes[inject].key;
+        if let Some(Output::Hosted(built)) = ledger.result(job)?
+            && built.remarks.is_empty
+            && !is_bridged(&inject)
+        {
+            return Ok(true);
+        }
+        if !gone.contains(&job) {
+            return Ok(false);
+        }
+        // An agent needs its memory to answer, too.
+        let answers =
+            self.children(inject).flat_map(|search| self.children(search)).filter(is_bridged);
+        let done = (self.children(inject).chain(answers).chain([inject]))
+            .map(|node| ledger.is_done(self.nodes[node].key));
+        Ok(done.collect::<Result<Vec<_>, _>>()?.contains(&false))
     }
 
     fn new<E>(

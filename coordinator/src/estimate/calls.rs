@@ -172,10 +172,13 @@ impl<'a> Sizer<'a> {
             )
         };
         match (node.stage, tasks.recall(node.cell)) {
+            // After either, the memory is counted.
             (Stage::Search, Recall::Readback(sessions)) => {
-                return calls(Operation::List, sessions.len() as f64);
+                return calls(Operation::List, sessions.len() as f64 + 1.0);
             }
-            (Stage::Search, _) => return calls(Operation::Search, 1.0),
+            (Stage::Search, _) => {
+                return calls(Operation::Search, 1.0) + calls(Operation::List, 1.0);
+            }
             _ => {}
         }
         let (calls_a_step, indexing) =

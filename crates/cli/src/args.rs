@@ -225,6 +225,12 @@ pub(crate) struct Clean {
     /// Delete without asking
     #[arg(long)]
     pub(crate) yes: bool,
+    /// In a copy of a store, also delete the original's namespaces, as when the original is lost
+    #[arg(long)]
+    pub(crate) adopt: bool,
+    /// Stop listing the namespaces that cannot be found or deleted from here. Any data in them stays
+    #[arg(long)]
+    pub(crate) forget: bool,
     /// With --coordinator: let the key in a variable be sent to an origin, as for a worker
     #[arg(
         long,

@@ -3,6 +3,7 @@
 use std::io::IsTerminal;
 use std::time::Duration;
 
+use memsweep_domain::BadInput;
 use memsweep_domain::job::SystemSetup;
 use memsweep_domain::model::{Origin, Provider};
 use memsweep_gateway::Unbooked;
@@ -37,28 +38,51 @@ pub(crate) async fn command(args: Clean) -> Result<Exit, Error> {
 
     let mut released = ask(&found, CleanRequest { release: true, ..request.clone() }).await?;
     released.namespaces.retain(|namespace| spare.namespaces.contains(namespace));
-    let (mut gone, mut deleted, mut exit) = (Vec::new(), 0, Exit::Done);
+    let (mut forgotten, mut deleted, mut exit) = (Vec::new(), 0, Exit::Done);
     for namespace @ Namespace { name, .. } in &released.namespaces {
-        match delete(namespace, &keys).await {
+        let fate = if namespace.inherited && !args.adopt {
+            Ok(Fate::Inherited)
+        } else {
+            delete(namespace, &keys).await
+        };
+        let refusal = match fate {
             Ok(Fate::Deleted) => {
-                gone.push(name.clone());
+                forgotten.push(name.clone());
                 deleted += 1;
+                continue;
             }
-            Ok(Fate::NotThere) => {
-                gone.push(name.clone());
-                say(format!("warning: {name} was not there, or belongs to another key"));
+            Ok(_) if args.forget => {
+                forgotten.push(name.clone());
+                say(format!("Forgot {name}, and did not delete it."));
+                continue;
             }
             Ok(Fate::Undeletable) => {
-                say(format!("warning: {name}: its server cannot delete; remove it there"));
+                say(format!(
+                    "warning: {name}: its server cannot delete; remove it there, then add --forget"
+                ));
+                continue;
             }
+            Ok(Fate::Inherited) => {
+                BadInput::new("this store is a copy, and the original may still need it")
+                    .hint("clean the original, or if that is lost or was moved here, add --adopt")
+            }
+            Ok(Fate::NotFound { variable }) => BadInput::new(format!(
+                "the key in `{variable}` finds nothing in it, and may be another account's"
+            ))
+            .hint("set the key that wrote it, or if you know that it is gone, add --forget"),
             Err(error) => {
                 say(format!("error: {name}: {}", error.into_fault().inline()));
                 exit = Exit::Failed;
+                continue;
             }
+        };
+        say(format!("error: {name} was not deleted: {}", refusal.inline()));
+        if matches!(exit, Exit::Done) {
+            exit = Exit::BadInput;
         }
     }
     let summary = format!("Deleted {deleted} namespaces and {} blobs.", released.blobs);
-    ask(&found, CleanRequest { deleted: gone, ..request }).await?;
+    ask(&found, CleanRequest { deleted: forgotten, ..request }).await?;
     say(summary);
     Ok(exit)
 }
@@ -83,7 +107,13 @@ fn listing(spare: &CleanReply) -> String {
         let address =
             system.as_ref().and_then(|system| Some(system.model.as_ref()?.base_url.clone()));
         let name = system.map(|system| system.name).unwrap_or_default();
-        [namespace.name.clone(), name, address.unwrap_or_default(), namespace.sweep.clone()]
+        let store = if namespace.inherited { ", in the original store" } else { "" };
+        [
+            namespace.name.clone(),
+            name,
+            address.unwrap_or_default(),
+            format!("{}{store}", namespace.sweep),
+        ]
     });
     let namespaces = table(["namespace", "system", "at", "made by"], rows).unwrap_or_default();
     let blobs = if spare.busy {
@@ -103,8 +133,14 @@ fn confirm() -> bool {
 }
 
 enum Fate {
+    /// Or known to be gone already.
     Deleted,
-    NotThere,
+    /// By the key in this variable, which is not known to be the one that wrote to it.
+    NotFound {
+        variable: String,
+    },
+    /// It belongs to the store that this one is a copy of.
+    Inherited,
     Undeletable,
 }
 
@@ -122,8 +158,16 @@ async fn delete(namespace: &Namespace, keys: &Keys) -> Result<Fate, Error> {
     let key =
         provider.api_key_env.as_deref().map(|variable| keys.read(variable, &origin)).transpose()?;
     let handle = namespace.handle_json.as_deref().map(from_json).transpose()?;
+    let fingerprint = key.as_ref().map(|key| key.fingerprint(&namespace.name).to_string());
+    // With no handle, nothing was ever written to it.
+    let is_certain = fingerprint == namespace.key_fingerprint || handle.is_none();
+    let uncertain_key = provider.api_key_env.clone().filter(|_| !is_certain);
     let way = Unbooked::briefly(provider, key, PATIENCE);
     let link = Link { gateway: &way.gateway, caller: way.caller(), service };
-    let was_there = system.delete(link, &namespace.name, handle.as_ref()).await;
-    Ok(if was_there.map_err(Error::other)? { Fate::Deleted } else { Fate::NotThere })
+    let was_seen =
+        system.delete(link, &namespace.name, handle.as_ref()).await.map_err(Error::other)?;
+    Ok(match uncertain_key {
+        Some(variable) if !was_seen => Fate::NotFound { variable },
+        _ => Fate::Deleted,
+    })
 }

@@ -88,6 +88,8 @@ pub enum Entry {
     Failed,
     /// Nobody knows what became of the step, and it is taken again all the same.
     Resent,
+    /// It had not finished with the step within `index_timeout`.
+    TimedOut,
     /// The service has finished with the step.
     Indexed {
         /// How long that was waited for, apart from calls.
@@ -95,6 +97,15 @@ pub enum Entry {
     },
     /// The namespace has been seen to hold something.
     Holds,
+    /// By the service's receipts and lists so far, the namespace holds at least this many items.
+    Counted(usize),
+    /// The namespace must not be searched, and the next run starts again in a new one.
+    Broken {
+        /// Its count fell, at a service that may have merged items without saying so.
+        shrank: bool,
+    },
+    /// From here on, writes are sent with the API key that has this fingerprint.
+    KeyUsed(Key),
     /// A bridged system is about to be given sessions, from its last checkpoint on.
     Started,
     /// It has taken in this many, and can be carried on with from this snapshot.
@@ -118,6 +129,25 @@ pub struct Written {
     pub task: Option<String>,
     /// The ids of what it made, where nothing else will tie those to their session.
     pub made: Vec<String>,
+    /// What the write did to the namespace's items, if the service says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Changes>,
+}
+
+/// How many items a write added and removed, by the service's own account.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Changes {
+    /// New items.
+    pub added: usize,
+    /// Items that were deleted, or merged into others.
+    pub removed: usize,
+}
+
+impl Changes {
+    /// Those of a write that removed nothing.
+    pub fn added(added: usize) -> Self {
+        Self { added, removed: 0 }
+    }
 }
 
 /// A finished memory at a service.

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use memsweep_domain::BadInput;
+use memsweep_domain::{BadInput, Key};
 
 /// An API key, which cannot be printed.
 #[derive(Clone)]
@@ -14,6 +14,11 @@ impl Secret {
             key if key.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(Self(key.to_owned())),
             _ => Err(BadInput::new(format!("`{variable}` holds characters that no key has"))),
         }
+    }
+
+    /// A salted hash, by which the same key can be known again without being stored.
+    pub fn fingerprint(&self, salt: &str) -> Key {
+        Key::of("fingerprint", &(salt, &self.0))
     }
 
     pub(crate) fn expose(&self) -> &str {

@@ -12,6 +12,7 @@ use memsweep_domain::bridge::Ability;
 use memsweep_domain::job::Stage;
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Setting;
+use memsweep_domain::service::Operation;
 use memsweep_store::{Error, Served};
 use serde::Serialize;
 
@@ -266,8 +267,13 @@ impl Breakdown {
                 part.calls.push(call);
             }
         }
+        // Counting a hosted memory after a search is our check, and no part of the system's latency.
+        let check = (system.setup.model.as_ref())
+            .filter(|_| (stage, system.setting) == (Stage::Search, Setting::Search))
+            .map(|service| service.operation(Operation::List).to_string());
         for (at, part) in parts.iter_mut().enumerate() {
-            let in_calls: f64 = part.calls.iter().map(|call| call.seconds).sum();
+            let timed = part.calls.iter().filter(|call| Some(&call.model) != check.as_ref());
+            let in_calls: f64 = timed.map(|call| call.seconds).sum();
             part.seconds = done.map(|done| in_calls + if at == 0 { done.seconds } else { 0.0 });
             part.first = true;
         }

@@ -185,7 +185,15 @@ impl<'a> History<'a> {
         let wrong =
             |stage: Stage| Failure::internal(format!("a {stage} job has another stage's output"));
 
-        let context = next().and_then(|_memory| match next()? {
+        // A store of an earlier release may hold results from a service that kept nothing.
+        let is_hosted = self.plan.systems[cell.system].setup.bridge.is_none();
+        let memory = if is_hosted && remarks.is_some_and(|remarks| remarks.is_empty) {
+            let detail = "the service kept nothing of this history; run again to rebuild it";
+            Err(Failure::new(Reason::Vanished, detail))
+        } else {
+            next()
+        };
+        let context = memory.and_then(|_| match next()? {
             Output::Context(hits) => Ok(hits),
             _ => Err(wrong(Stage::Search)),
         });

@@ -9,7 +9,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 use crate::{Error, Result};
 
 const LEDGER_FILE: &str = "ledger.sqlite";
-const LOCK_FILE: &str = "lock";
+pub(crate) const LOCK_FILE: &str = "lock";
 /// "mswp", which tells a ledger from any other SQLite file.
 const APPLICATION_ID: i64 = 0x6d73_7770;
 /// A store's format version is the number of these that it has had. Never edit a released one.

@@ -7,10 +7,11 @@ use memsweep_domain::job::SystemSetup;
 use memsweep_domain::model::Provider;
 use memsweep_domain::service::Entry;
 
-use crate::sql::{Json, json, key};
+use crate::ledger::LOCK_FILE;
+use crate::sql::{Json, json, key, least_number, micros};
 use crate::{Lease, Ledger, Result};
 
-/// A namespace that this store has made. Its documents are as they were stored, in JSON.
+/// A namespace that this store has recorded. Its documents are as they were stored, in JSON.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Namespace {
     /// Its name at the service.
@@ -27,6 +28,10 @@ pub struct Namespace {
     pub provider: String,
     /// What the service gave to address it by.
     pub handle: Option<String>,
+    /// The fingerprint of the API key that last wrote to it, if that was recorded.
+    pub key_fingerprint: Option<String>,
+    /// Whether it is older than the ledger's file, and so belongs to the store that this is a copy of.
+    pub inherited: bool,
 }
 
 impl Ledger {
@@ -38,9 +43,18 @@ impl Ledger {
         }
         let sql = "INSERT OR IGNORE INTO journal VALUES (?, ?, ?, ?)";
         let is_new = self.execute(sql, (lease.job.0, lease.token, number, Json(entry)))? > 0;
-        if let (Entry::Created(handle), true) = (entry, is_new) {
-            let sql = "UPDATE namespaces SET handle = ? WHERE job = ? AND NOT abandoned";
-            self.execute(sql, (Json(handle), lease.job.0))?;
+        match entry {
+            Entry::Created(handle) if is_new => {
+                let sql = "UPDATE namespaces SET handle = ? WHERE job = ? AND NOT abandoned";
+                self.execute(sql, (Json(handle), lease.job.0))?;
+            }
+            Entry::KeyUsed(fingerprint) if is_new => {
+                let sql =
+                    "UPDATE namespaces SET provider = json_set(provider, '$.key_fingerprint', ?)
+                           WHERE job = ? AND NOT abandoned";
+                self.execute(sql, (fingerprint.to_string(), lease.job.0))?;
+            }
+            _ => {}
         }
         Ok(is_new)
     }
@@ -75,17 +89,23 @@ impl Ledger {
         provider: &Provider,
     ) -> Result<()> {
         self.execute("UPDATE namespaces SET abandoned = true WHERE job = ?", [job.0])?;
-        let sql =
-            "REPLACE INTO namespaces (name, job, sweep, system, provider) VALUES (?, ?, ?, ?, ?)";
-        self.execute(sql, (name, job.0, sweep, Json(system), Json(provider))).map(drop)
+        let sql = "REPLACE INTO namespaces (id, name, job, sweep, system, provider)
+                   SELECT max(?, coalesce(max(id), 0) + 1), ?, ?, ?, ?, ? FROM namespaces";
+        self.execute(sql, (least_number(), name, job.0, sweep, Json(system), Json(provider)))
+            .map(drop)
     }
 
     /// Every namespace that has not been deleted, oldest first.
     pub fn namespaces(&self) -> Result<Vec<Namespace>> {
-        let sql = "SELECT name, job, abandoned, sweep, system, provider, handle FROM namespaces ORDER BY id";
-        self.all(sql, [], |row| {
-            let (name, job, abandoned, sweep, system, provider, handle) = row.try_into()?;
-            Ok(Namespace { name, job: Key(job), abandoned, sweep, system, provider, handle })
+        // Its id is the time at which it was made. Where ids count from 1, its job's first call tells.
+        let sql = "SELECT name, job, abandoned, sweep, system, provider, handle,
+                          provider ->> 'key_fingerprint',
+                          max(id, coalesce((SELECT min(call) FROM uses WHERE job = namespaces.job), 0)) < ?
+                   FROM namespaces ORDER BY id";
+        self.all(sql, [self.created_at()], |row| {
+            let (name, job, abandoned, sweep, system, provider, handle, key_fingerprint, inherited) = row.try_into()?;
+            let job = Key(job);
+            Ok(Namespace { name, job, abandoned, sweep, system, provider, handle, key_fingerprint, inherited })
         })
     }
 
@@ -100,8 +120,24 @@ impl Ledger {
         self.end_journal(job)
     }
 
-    /// All such jobs.
+    /// All such jobs. In a copy of a store, also those that were unfinished when it was copied, since
+    /// the original may write on in their namespaces.
     pub fn gone(&self) -> Result<HashSet<Key>> {
-        Ok(self.all("SELECT job FROM gone", [], |row| key(row, 0))?.into_iter().collect())
+        let mut gone: HashSet<_> =
+            self.all("SELECT job FROM gone", [], |row| key(row, 0))?.into_iter().collect();
+        for Namespace { job, inherited, .. } in self.namespaces()? {
+            if inherited && !self.is_done(job)? {
+                gone.insert(job);
+            }
+        }
+        Ok(gone)
+    }
+
+    /// When the ledger's file was made, in microseconds, which tells a copy from its original. On a
+    /// file system that does not record that, the lock file tells, since nothing is ever written to it.
+    fn created_at(&self) -> i64 {
+        let created = Self::file(self.folder()).metadata().and_then(|file| file.created());
+        let locked = || self.folder().join(LOCK_FILE).metadata()?.modified();
+        created.or_else(|_| locked()).map_or(0, micros)
     }
 }

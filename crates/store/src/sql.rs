@@ -39,7 +39,11 @@ pub(crate) fn key(row: &Row<'_>, column: usize) -> rusqlite::Result<Key> {
 /// Workers outlive stores. Counting from 1, a store that is new or was restored from a backup would
 /// give out numbers that workers still hold, and take their late replies for those of other calls.
 pub(crate) fn least_number() -> i64 {
-    let since_1970 = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    micros(SystemTime::now())
+}
+
+pub(crate) fn micros(time: SystemTime) -> i64 {
+    let since_1970 = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     since_1970.as_micros().try_into().unwrap_or(0)
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use memsweep_domain::history::{Query, Session, SessionId, When};
 use memsweep_domain::input::excerpt;
-use memsweep_domain::service::{Capabilities, Written};
+use memsweep_domain::service::{Capabilities, Changes, Written};
 use memsweep_domain::{Failure, Reason};
 use memsweep_gateway::Api;
 use serde_json::Value;
@@ -82,11 +82,15 @@ pub(super) struct Habits {
     pub(super) flushes: bool,
     /// It cannot list one session, only all.
     pub(super) lists_only_all: bool,
-    /// It never withdraws what a write made, so a list that lacks any of that is cut short.
-    pub(super) only_appends: bool,
+    /// It stops listing items once they are old, though a search still draws on them.
+    pub(super) list_expires: bool,
+    /// It merges or drops items by design and does not report it, so its count may fall.
+    pub(super) merges_silently: bool,
+    /// Its items that name no session are summaries. It rewrites those, so they are not counted.
+    pub(super) lists_summaries: bool,
     /// [`Adapter::find`] can succeed, so it is worth waiting for.
     pub(super) finds: bool,
-    /// How long [`Adapter::is_settled`] must stay true, where it can be true too soon.
+    /// How long it must stay settled with an unchanged count, where it can seem done too soon.
     pub(super) quiet: Duration,
 }
 
@@ -94,6 +98,8 @@ pub(super) struct Habits {
 pub(super) enum Indexing {
     Pending,
     Done,
+    /// Done, with a receipt.
+    Changed(Changes),
     /// And nothing of it was kept.
     Failed(String),
     /// And some of it may have been.
@@ -121,10 +127,12 @@ pub(super) struct Page {
     pub(super) number: usize,
     /// What the page before gave.
     pub(super) cursor: Option<String>,
+    /// Whether to list, too, the items that a service hides once it has merged them.
+    pub(super) with_merged: bool,
 }
 
 impl Page {
-    pub(super) const FIRST: Self = Self { number: 1, cursor: None };
+    pub(super) const FIRST: Self = Self { number: 1, cursor: None, with_merged: false };
 }
 
 #[derive(Debug, Default)]
@@ -132,16 +140,24 @@ pub(super) struct Listed {
     pub(super) found: Vec<Found>,
     pub(super) has_more: bool,
     pub(super) cursor: Option<String>,
+    /// The number of items on all pages, if the service states it.
+    pub(super) total: Option<usize>,
+    /// It is as long as the service's lists get, and there is no way to ask for the rest.
+    pub(super) is_truncated: bool,
 }
 
 impl Listed {
     pub(super) fn new(found: Vec<Found>, has_more: bool) -> Self {
-        Self { found, has_more, cursor: None }
+        Self { found, has_more, ..Self::default() }
+    }
+
+    pub(super) fn with_total(self, total: &Value) -> Self {
+        Self { total: total.as_u64().and_then(|total| total.try_into().ok()), ..self }
     }
 
     pub(super) fn by_cursor(found: Vec<Found>, cursor: &Value) -> Self {
         let cursor = cursor.as_str().filter(|cursor| !cursor.is_empty()).map(str::to_owned);
-        Self { found, has_more: cursor.is_some(), cursor }
+        Self { found, has_more: cursor.is_some(), cursor, ..Self::default() }
     }
 }
 
@@ -211,7 +227,7 @@ pub(super) fn date(value: &Value) -> Option<When> {
 
 /// A write that is still being worked on.
 pub(super) fn task(id: &Value) -> Result<Written> {
-    Ok(Written { task: Some(text(id, "the id of a task")?.to_owned()), made: Vec::new() })
+    Ok(Written { task: Some(text(id, "the id of a task")?.to_owned()), ..Written::default() })
 }
 
 pub(super) fn text<'a>(value: &'a Value, what: &str) -> Result<&'a str> {

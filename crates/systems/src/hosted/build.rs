@@ -2,10 +2,15 @@
 //!
 //! A write that certainly failed is sent again. One in doubt is looked for; if it is not found, the
 //! memory is begun again in a new namespace, since it might otherwise hold the write twice or never.
+//!
+//! After each session and at the end, the namespace must hold as many items as the service said that
+//! it kept: in its receipts, or else in its list of each session when that was new.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use itertools::Itertools;
 use memsweep_domain::history::Session;
 use memsweep_domain::service::{Entry, Remarks, Written};
 use memsweep_domain::{Failure, Key, Reason};
@@ -14,6 +19,7 @@ use tokio::time::{Instant, sleep};
 use tracing::{Instrument, Span};
 
 use super::adapter::{Indexing, Result, wrong_address};
+use super::count::{Count, Pages, loss};
 use super::progress::{Phase, Progress};
 use super::recall::{Kept, Remote};
 use super::site::Site;
@@ -26,8 +32,10 @@ const MOST_REBUILDS: u32 = 2;
 const MOST_RETRIES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// A lost write is looked for, and a quiet waited out, for at most this share of `index_timeout`.
+/// A lost write is looked for, and a quiet or a lag waited out, for at most this share of `index_timeout`.
 const SEARCH_SHARE: u32 = 10;
+/// How long a count that is too low must stay so, since a list may lag behind its writes.
+const MAX_LIST_LAG: Duration = Duration::from_secs(10);
 /// A long history's calls would make one trace too large to open.
 const STEPS_IN_A_TRACE: usize = 50;
 
@@ -65,13 +73,13 @@ impl Hosted {
             usual_wait: Duration::ZERO,
         };
         let last_try = build.progress.rebuilds + MOST_REBUILDS;
-        if build.progress.namespace.is_none() {
+        if build.progress.namespace.is_none() || build.progress.is_broken {
             build.begin().await?;
         }
         loop {
             match build.carry_on().await {
                 Err(failure) if matches!(failure.reason, Reason::InDoubt | Reason::Vanished) => {
-                    if build.progress.rebuilds == last_try {
+                    if build.progress.rebuilds == last_try || build.progress.is_broken {
                         return Err(failure);
                     }
                     tracing::warn!("rebuilding a memory: {failure}");
@@ -96,7 +104,9 @@ struct Build<'a> {
 
 impl Build<'_> {
     async fn begin(&mut self) -> Result<()> {
-        let name = Key::of("namespace", &(self.link.caller.variation, &self.progress.namespace));
+        // Random, since a copy of the store may begin the same build.
+        let mut name = Key([0; 32]);
+        getrandom::fill(&mut name.0).map_err(Failure::internal)?;
         self.note(Entry::Began(format!("memsweep-{name:.24}"))).await
     }
 
@@ -105,8 +115,8 @@ impl Build<'_> {
             let handle = self.system.adapter.create(&self.site("create")).await;
             self.note(Entry::Created(handle.map_err(wrong_address)?)).await?;
         }
-        if self.progress.holds_something {
-            self.witness().await?;
+        if self.progress.holds_something || self.progress.expected > 0 {
+            self.check_on_resuming().await?;
         }
         let (first, mut trace) = (self.progress.step, Span::current());
         for index in first..self.steps.len() {
@@ -123,7 +133,14 @@ impl Build<'_> {
     async fn take_step(&mut self) -> Result<()> {
         let (index, last_try) = (self.progress.step, self.progress.retries + MOST_RETRIES);
         let mut doubt = Failure::new(Reason::InDoubt, "a worker ended while a write was in flight");
+        let namespace = self.progress.namespace.as_deref().unwrap_or_default();
+        let key = self.link.caller.key.map(|key| key.fingerprint(namespace));
         while self.progress.step == index {
+            if let Some(key) =
+                key.filter(|_| self.progress.phase == Phase::Unsent && key != self.progress.key)
+            {
+                self.note(Entry::KeyUsed(key)).await?;
+            }
             let entry = match self.progress.phase.clone() {
                 Phase::Unsent => match self.send(&self.steps[index]).await {
                     Ok(written) => Entry::Sent(written),
@@ -145,9 +162,9 @@ impl Build<'_> {
             };
             self.note(entry).await?;
         }
-        let next = self.steps.get(index + 1);
-        if next.is_some_and(|next| next.session() != self.steps[index].session()) {
-            self.witness().await?;
+        let session = self.steps[index].session();
+        if self.steps.get(index + 1).is_none_or(|next| next.session() != session) {
+            self.end_session().await?;
         }
         Ok(())
     }
@@ -192,9 +209,13 @@ impl Build<'_> {
             unknown = None;
             match self.system.adapter.status(&at, task).await {
                 Ok(Indexing::Pending) => {}
-                Ok(Indexing::Done) => {
+                Ok(done @ (Indexing::Done | Indexing::Changed(_))) => {
                     let waited = polls.paused;
                     self.usual_wait = waited;
+                    if let Indexing::Changed(changes) = done {
+                        let written = Written { changes: Some(changes), ..written.clone() };
+                        self.note(Entry::Sent(written)).await?;
+                    }
                     return Ok(Entry::Indexed { seconds: waited.as_secs_f64() });
                 }
                 Ok(Indexing::Failed(_)) if self.progress.retries < last_try => {
@@ -211,70 +232,177 @@ impl Build<'_> {
                 Err(failure) => return Err(failure),
             }
         }
-        match unknown {
-            Some(detail) => self.resend(Failure::new(Reason::InDoubt, detail), last_try),
-            None => Err(self.too_slow(&format!("session {session}"))),
+        let too_slow = self.too_slow(&format!("session {session}"));
+        // A write that has outlasted two runs was probably dropped, and waiting would never end.
+        if let Some(detail) =
+            unknown.or(self.progress.has_timed_out.then(|| too_slow.detail.clone()))
+        {
+            return self.resend(Failure::new(Reason::InDoubt, detail), last_try);
         }
+        self.note(Entry::TimedOut).await?;
+        Err(too_slow)
     }
 
     /// Waits for what the service does after its last write, and says how long.
-    async fn settle(&self, last: &Kept) -> Result<Duration> {
-        let (at, limit) = (self.site("settle"), self.link.caller.provider.index_timeout);
-        let quiet = self.system.adapter.habits().quiet.min(limit / SEARCH_SHARE);
-        let (mut polls, mut settled_since) = (self.polls(limit), None);
+    async fn settle(&self) -> Result<(Count, Duration)> {
+        let (at, last) = (self.site("settle"), self.last_session());
+        let quiet = self.within_share(self.system.adapter.habits().quiet);
+        let mut polls = self.polls(self.link.caller.provider.index_timeout);
+        let mut unchanged = None;
         while polls.next().await? {
-            let is_settled = self.system.adapter.is_settled(&at, last).await?;
-            settled_since = settled_since.or(Some(polls.paused)).filter(|_| is_settled);
-            if settled_since.is_some_and(|since| polls.paused >= since + quiet) {
-                return Ok(polls.paused);
+            if !self.system.adapter.is_settled(&at, &last).await? {
+                unchanged = None;
+                continue;
             }
-            if is_settled {
-                polls.pause = polls.pause.min(quiet / 10);
+            let count = self.system.count(&at, Pages::All).await?;
+            let earlier = unchanged.filter(|(earlier, _)| *earlier == count);
+            let (_, since) = *unchanged.insert(earlier.unwrap_or((count, polls.paused)));
+            if polls.paused >= since + quiet {
+                return Ok((count, polls.paused));
             }
+            polls.pause = polls.pause.min(quiet / 10);
         }
         Err(self.too_slow("the history"))
     }
 
-    async fn finish(&self) -> Result<Finished> {
+    async fn finish(&mut self) -> Result<Finished> {
         let mut sessions: Vec<_> = self.sessions.iter().map(Kept::new).collect();
         let place: HashMap<_, _> =
             self.sessions.iter().map(|session| session.id).zip(0..).collect();
         for (step, made) in self.steps.iter().zip(&self.progress.made) {
             sessions[place[&step.session()]].made.extend_from_slice(made);
         }
-        let waited = match self.steps.last() {
-            Some(last) => self.settle(&sessions[place[&last.session()]]).await?,
-            None => Duration::ZERO,
-        };
-        let is_empty = !self.holds_something().await?;
-        if is_empty && self.progress.holds_something {
-            return Err(lost());
+        let (is_empty, mut items, mut waited) = (self.steps.is_empty(), 0, Duration::ZERO);
+        if !is_empty {
+            let count;
+            (count, waited) = self.settle().await?;
+            items = self.check(count, Pages::All).await?;
+            self.check_kept_something().await?;
         }
         let Progress { namespace, handle, rebuilds, resent, seconds_waited, .. } = &self.progress;
         let (namespace, handle) =
             (namespace.clone().unwrap_or_default(), handle.clone().unwrap_or_default());
         Ok(Finished {
-            memory: Remote { namespace, handle, sessions, is_empty },
-            remarks: Remarks { calls: None, is_empty, rebuilds: *rebuilds, resent: *resent },
+            memory: Remote {
+                namespace,
+                handle,
+                sessions,
+                is_empty,
+                items,
+                counted_at: Arc::default(),
+            },
+            remarks: Remarks { rebuilds: *rebuilds, resent: *resent, ..Remarks::default() },
             waited: waited + Duration::try_from_secs_f64(*seconds_waited).unwrap_or_default(),
         })
     }
 
-    /// Looks before each session, since most services would make a lost namespace anew at the next
-    /// write, without its past.
-    async fn witness(&mut self) -> Result<()> {
-        match (self.progress.holds_something, self.holds_something().await?) {
+    /// Before any write, which could make up the number of what was lost.
+    async fn check_on_resuming(&mut self) -> Result<()> {
+        let count = self.system.count(&self.site("resume"), Pages::First).await?;
+        // A write that is under way may have removed items, and not yet said so.
+        let is_idle = self.progress.phase == Phase::Unsent;
+        if is_idle && self.system.is_short(count, self.progress.expected) {
+            return self.check(count, Pages::First).await.map(drop);
+        }
+        self.witness(count.items).await
+    }
+
+    /// Reads one page of the whole list, so that calls do not grow with the square of the sessions.
+    async fn end_session(&mut self) -> Result<()> {
+        let mut expected = self.progress.expected;
+        if !self.progress.has_receipts {
+            let (at, session) = (self.site("list session"), self.last_session());
+            expected = expected.saturating_add(self.system.count_session(&at, &session).await?);
+        }
+        self.note(Entry::Counted(expected)).await?;
+        let count = self.system.count(&self.site("count"), Pages::First).await?;
+        self.check(count, Pages::First).await.map(drop)
+    }
+
+    /// Fails if the namespace has lost items. Gives the number that it holds.
+    async fn check(&mut self, count: Count, pages: Pages) -> Result<usize> {
+        let expected = self.progress.expected;
+        let count = self.recount(count, pages).await?;
+        let is_short = self.system.is_short(count, expected);
+        if is_short {
+            let namespace = self.progress.namespace.as_deref().unwrap_or_default();
+            let loss = loss(&self.link.service.name.provider, namespace, count, expected);
+            if !self.system.adapter.habits().merges_silently {
+                return Err(loss);
+            }
+            self.witness(count.items).await?;
+            // One fall may be a fault. If the rebuild falls too, that is how the service merges.
+            if !self.progress.has_shrunk {
+                self.note(Entry::Broken { shrank: true }).await?;
+                return Err(loss);
+            }
+            tracing::warn!("a memory has shrunk in its rebuild too, which is taken for merging");
+        }
+        if is_short || count.items > expected {
+            self.note(Entry::Counted(count.items)).await?;
+        }
+        self.witness(count.items).await.map(|()| count.items)
+    }
+
+    /// Waits on a count that is too low, for as long as it rises.
+    async fn recount(&self, mut count: Count, pages: Pages) -> Result<Count> {
+        let (at, lag) = (self.site("recount"), self.within_share(MAX_LIST_LAG));
+        let mut polls = self.polls(lag);
+        while self.system.is_short(count, self.progress.expected) && polls.next().await? {
+            let latest = self.system.count(&at, pages).await?;
+            if latest.items > count.items {
+                (count, polls) = (latest, self.polls(lag));
+            }
+        }
+        Ok(count)
+    }
+
+    /// It is not rebuilt in this run, since a service that keeps nothing needs mending first.
+    async fn check_kept_something(&mut self) -> Result<()> {
+        if self.progress.holds_something || self.comes_to_hold_something().await? {
+            return Ok(());
+        }
+        self.note(Entry::Broken { shrank: false }).await?;
+        let detail = format!(
+            "{} took every write and kept nothing; check it with `memsweep doctor --system`, then run again",
+            self.link.service.name.provider
+        );
+        Err(Failure::new(Reason::Vanished, detail))
+    }
+
+    async fn comes_to_hold_something(&self) -> Result<bool> {
+        let (at, mut polls) = (self.site("list"), self.polls(self.within_share(MAX_LIST_LAG)));
+        while polls.next().await? {
+            if self.system.holds_something(&at).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Fails if a namespace that held something is empty: most services would make it anew at the
+    /// next write, without its past. With no `items` just counted, it asks.
+    async fn witness(&mut self, items: usize) -> Result<()> {
+        let holds = items > 0 || self.system.holds_something(&self.site("list")).await?;
+        match (self.progress.holds_something, holds) {
             (false, true) => self.note(Entry::Holds).await,
             (true, false) => Err(lost()),
             _ => Ok(()),
         }
     }
 
-    async fn holds_something(&self) -> Result<bool> {
-        match self.system.holds_something(&self.site("list")).await {
-            Err(Failure { reason: Reason::Vanished, .. }) if self.steps.is_empty() => Ok(false),
-            holds => holds,
-        }
+    /// The session of the last step that is indexed.
+    fn last_session(&self) -> Kept {
+        let done = self.steps.iter().zip(&self.progress.made).rev();
+        let id = self.steps[self.progress.step - 1].session();
+        let of_session = done.take_while(|(step, _)| step.session() == id).map(|(_, made)| made);
+        let mut session = Kept::named(id);
+        session.made = of_session.collect_vec().into_iter().rev().flatten().cloned().collect();
+        session
+    }
+
+    fn within_share(&self, wait: Duration) -> Duration {
+        wait.min(self.link.caller.provider.index_timeout / SEARCH_SHARE)
     }
 
     async fn note(&mut self, entry: Entry) -> Result<()> {

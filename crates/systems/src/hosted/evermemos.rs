@@ -160,7 +160,8 @@ impl Adapter for EverOs {
         });
         let reply = at.post(List, &["api", "v2", "memory", "get"], scoped(at, body)).send().await?;
         let total = number(&reply["data"]["total_count"], "a count of episodes")?;
-        Ok(Listed::new(episodes(&reply)?, page.number * PAGE_SIZE < total))
+        Ok(Listed::new(episodes(&reply)?, page.number * PAGE_SIZE < total)
+            .with_total(&total.into()))
     }
 
     async fn delete(&self, at: &Site<'_>) -> Result<()> {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::Service;
 use super::adapter::{
-    Adapter, BEARER, Found, Indexing, Listed, Page, Result, USUAL, date, number, task,
+    Adapter, BEARER, Found, Habits, Indexing, Listed, Page, Result, USUAL, date, number, task,
 };
 use super::recall::Kept;
 use super::site::Site;
@@ -44,6 +44,10 @@ impl Adapter for Hindsight {
     /// With no limit on a write, since a second one under a document's id would replace the first.
     fn can(&self) -> Capabilities {
         Capabilities { idempotent: true, ..USUAL }
+    }
+
+    fn habits(&self) -> Habits {
+        Habits { lists_summaries: true, ..Habits::default() }
     }
 
     async fn add(&self, at: &Site<'_>, write: &Write<'_>) -> Result<Written> {

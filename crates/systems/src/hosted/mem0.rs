@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use memsweep_domain::history::{Query, When};
 use memsweep_domain::service::Operation::{Add, List, Search, Status};
-use memsweep_domain::service::{Capabilities, Written};
+use memsweep_domain::service::{Capabilities, Changes, Written};
 use memsweep_gateway::Api;
 use serde_json::{Value, json};
 
@@ -30,6 +30,21 @@ const CAN: Capabilities =
 /// Search rows name the session `run_id`, and list rows `session_id`.
 fn memories(reply: &Value) -> Result<Vec<Found>> {
     Found::rows(&reply["results"], &["/memory"], &["/run_id", "/session_id"], "/score")
+}
+
+/// Reads a write's receipts. The platform may give none although it kept something.
+fn changes(reply: &Value) -> Option<Changes> {
+    let receipts = reply["results"].as_array().into_iter().flatten();
+    let mut changes = None::<Changes>;
+    for event in receipts.filter_map(|receipt| receipt["event"].as_str()) {
+        let changes = changes.get_or_insert_default();
+        match event.to_uppercase().as_str() {
+            "ADD" => changes.added += 1,
+            "UPDATE" | "NONE" | "NOOP" => {}
+            _ => changes.removed += 1,
+        }
+    }
+    changes
 }
 
 /// A write's facts are stored together, so any of a session's shows that its first write is there.
@@ -77,14 +92,17 @@ impl Adapter for Platform {
             at.post(Add, &["v3", "memories", "add", ""], body).with_options().send().await?;
         // With `infer = false` it is done at once.
         if reply["event_id"].is_null() && reply["results"].is_array() {
-            return Ok(Written::default());
+            return Ok(Written { changes: changes(&reply), ..Written::default() });
         }
         task(&reply["event_id"])
     }
 
     async fn status(&self, at: &Site<'_>, event: &str) -> Result<Indexing> {
         let reply = at.get(Status, &["v1", "event", event, ""]).send().await?;
-        Indexing::of(&reply["status"], &["succeeded"], &["failed"], &reply["error"])
+        Ok(match Indexing::of(&reply["status"], &["succeeded"], &["failed"], &reply["error"])? {
+            Indexing::Done => changes(&reply).map_or(Indexing::Done, Indexing::Changed),
+            other => other,
+        })
     }
 
     async fn find(&self, at: &Site<'_>, write: &Write<'_>) -> Result<Option<Written>> {
@@ -107,9 +125,10 @@ impl Adapter for Platform {
         let of_session = session.map(|session| json!({"run_id": session.name()}));
         let filters: Value =
             [json!({"user_id": at.namespace})].into_iter().chain(of_session).collect();
-        let call = at.post(List, &["v3", "memories", ""], json!({"filters": {"AND": filters}}));
+        let body = json!({"filters": {"AND": filters}, "include_merged": page.with_merged.then_some(true)});
+        let call = at.post(List, &["v3", "memories", ""], body);
         let reply = call.query("page", page.number).query("page_size", 100).send().await?;
-        Ok(Listed::new(memories(&reply)?, !reply["next"].is_null()))
+        Ok(Listed::new(memories(&reply)?, !reply["next"].is_null()).with_total(&reply["count"]))
     }
 
     async fn delete(&self, at: &Site<'_>) -> Result<()> {
@@ -141,7 +160,8 @@ impl Adapter for Server {
             "metadata": {"session_time": write.time.as_ref().map(When::rfc3339)},
         });
         let reply = at.post(Add, &["memories"], body).with_options().send().await?;
-        list(&reply["results"], "new memories").map(|_| Written::default())
+        list(&reply["results"], "new memories")?;
+        Ok(Written { changes: changes(&reply), ..Written::default() })
     }
 
     async fn find(&self, at: &Site<'_>, write: &Write<'_>) -> Result<Option<Written>> {
@@ -162,7 +182,8 @@ impl Adapter for Server {
             .query("top_k", MOST_ROWS)
             .send()
             .await?;
-        Ok(Listed::new(memories(&reply)?, false))
+        let found = memories(&reply)?;
+        Ok(Listed { is_truncated: found.len() >= MOST_ROWS, ..Listed::new(found, false) })
     }
 
     async fn delete(&self, at: &Site<'_>) -> Result<()> {

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use memsweep_domain::history::{Query, Session, When};
 use memsweep_domain::service::Operation::{Add, Create, Flush, List, Search, Status};
-use memsweep_domain::service::{Capabilities, Written};
+use memsweep_domain::service::{Capabilities, Changes, Written};
 use memsweep_gateway::Api;
 use serde_json::{Value, json};
 
@@ -32,9 +32,11 @@ fn user<'a>(at: &'a Site<'_>) -> &'a str {
 }
 
 /// An event names no session, so the receipt for it is all that ties it to one.
-fn events_in(receipts: &Value) -> Result<Vec<String>> {
+fn written(receipts: &Value) -> Result<Written> {
     let receipts = list(or_empty(receipts), "receipts")?.iter();
-    Ok(receipts.filter_map(|receipt| receipt["event_id"].as_str()).map(str::to_owned).collect())
+    let made: Vec<_> =
+        receipts.filter_map(|receipt| receipt["event_id"].as_str()).map(str::to_owned).collect();
+    Ok(Written { task: None, changes: Some(Changes::added(made.len())), made })
 }
 
 fn event(event: &Value) -> Result<Found> {
@@ -72,7 +74,7 @@ impl Adapter for Memobase {
     }
 
     fn habits(&self) -> Habits {
-        Habits { flushes: true, lists_only_all: true, only_appends: true, ..Habits::default() }
+        Habits { flushes: true, lists_only_all: true, list_expires: true, ..Habits::default() }
     }
 
     /// Its reply to a second create is not known, so after any failure the user is looked up.
@@ -96,14 +98,14 @@ impl Adapter for Memobase {
         let call = at.post(Add, &["blobs", "insert", user(at)], body).query("wait_process", true);
         let data = &call.with_options().send().await?["data"];
         text(&data["id"], "a blob's id")?;
-        Ok(Written { task: None, made: events_in(&data["chat_results"])? })
+        written(&data["chat_results"])
     }
 
     /// A second flush would find the buffer empty, and the receipts would be lost.
     async fn flush(&self, at: &Site<'_>, _: &Session) -> Result<Written> {
         let call = at.post(Flush, &["users", "buffer", user(at), "chat"], Value::Null);
         let reply = call.query("wait_process", true).only_once().send().await?;
-        Ok(Written { task: Some("buffer".into()), made: events_in(&reply["data"])? })
+        Ok(Written { task: Some("buffer".into()), ..written(&reply["data"])? })
     }
 
     async fn status(&self, at: &Site<'_>, _: &str) -> Result<Indexing> {

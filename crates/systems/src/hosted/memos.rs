@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use memsweep_domain::history::Query;
 use memsweep_domain::service::Operation::{Add, Delete, List, Search, Status};
-use memsweep_domain::service::{Capabilities, Written};
+use memsweep_domain::service::{Capabilities, Changes, Written};
 use memsweep_gateway::Api;
 use serde_json::{Value, json};
 
@@ -67,7 +67,7 @@ impl Adapter for Cloud {
     }
 
     fn habits(&self) -> Habits {
-        Habits { lists_only_all: true, ..Habits::default() }
+        Habits { lists_only_all: true, merges_silently: true, ..Habits::default() }
     }
 
     async fn add(&self, at: &Site<'_>, write: &Write<'_>) -> Result<Written> {
@@ -107,7 +107,8 @@ impl Adapter for Cloud {
         Ok(Listed::new(
             Self::kinds(data)?.concat(),
             page.number < number(&data["pages"], "a number of pages")?,
-        ))
+        )
+        .with_total(&data["total"]))
     }
 
     async fn delete(&self, at: &Site<'_>) -> Result<()> {
@@ -154,7 +155,7 @@ impl Adapter for Server {
     }
 
     fn habits(&self) -> Habits {
-        Habits { lists_only_all: true, ..Habits::default() }
+        Habits { lists_only_all: true, merges_silently: true, ..Habits::default() }
     }
 
     /// In `sync` mode, since the server can track tasks only if it has a Redis.
@@ -167,7 +168,8 @@ impl Adapter for Server {
             "messages": messages(write),
         });
         let reply = at.post(Add, &["add"], body).with_options().send().await?;
-        list(&reply["data"], "new memories").map(|_| Written::default())
+        let added = list(&reply["data"], "new memories")?.len();
+        Ok(Written { changes: Some(Changes::added(added)), ..Written::default() })
     }
 
     async fn search(&self, at: &Site<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Found>>> {

@@ -8,7 +8,9 @@ use memsweep_gateway::Api;
 use serde_json::{Value, json};
 
 use super::Service;
-use super::adapter::{Adapter, Found, Listed, Page, Result, USUAL, date, list, text, unexpected};
+use super::adapter::{
+    Adapter, Found, Habits, Listed, Page, Result, USUAL, date, list, text, unexpected,
+};
 use super::recall::Kept;
 use super::site::Site;
 use super::steps::Write;
@@ -57,6 +59,10 @@ impl Adapter for Mirix {
 
     fn can(&self) -> Capabilities {
         Capabilities { provenance: false, ..USUAL }
+    }
+
+    fn habits(&self) -> Habits {
+        Habits { merges_silently: true, ..Habits::default() }
     }
 
     /// A key has one set of agents. If it has them already, they stay as they are.
@@ -124,7 +130,9 @@ impl Adapter for Mirix {
             .query("search_method", "bm25")
             .query("limit", MOST_ROWS);
         let tags = session.map(|session| json!({"session_id": session.name()}));
-        Ok(Listed::new(kinds(&call.query_if("filter_tags", tags).send().await?)?.concat(), false))
+        let kinds = kinds(&call.query_if("filter_tags", tags).send().await?)?;
+        let is_truncated = kinds.iter().any(|kind| kind.len() >= MOST_ROWS);
+        Ok(Listed { is_truncated, ..Listed::new(kinds.concat(), false) })
     }
 
     async fn delete(&self, at: &Site<'_>) -> Result<()> {

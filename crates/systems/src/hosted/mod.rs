@@ -5,11 +5,13 @@
 //! - `steps` cuts a history into writes that the service can take, and loses none of it.
 //! - `build` sends them in order, waits for each, and settles a write in doubt; `progress` is its
 //!   journal, read back.
-//! - `recall` searches and reads back, and notices a memory that has gone.
+//! - `recall` searches and reads back.
+//! - `count` lists and counts a namespace, by which both notice a loss.
 //! - `site` is one namespace, as an adapter reaches it.
 
 mod adapter;
 mod build;
+mod count;
 mod progress;
 mod recall;
 mod site;
@@ -37,7 +39,7 @@ use memsweep_gateway::{Caller, Gateway};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::adapter::Adapter;
+use self::adapter::{Adapter, wrong_address};
 pub use self::build::Finished;
 pub use self::recall::Remote;
 use self::site::Site;
@@ -126,7 +128,8 @@ impl Hosted {
         (steps.iter().filter(|step| matches!(step, steps::Step::Add(_))).count(), steps.len())
     }
 
-    /// Deletes a namespace, by its handle if one was journaled. Says whether it was there.
+    /// Deletes a namespace, by its handle if one was journaled. Says whether it held anything
+    /// before, since many services accept the deletion of a namespace that they do not have.
     pub async fn delete(
         &self,
         link: Link<'_>,
@@ -143,9 +146,11 @@ impl Hosted {
                     .await?
             }
         };
-        match self.adapter.delete(&Site::new(link, self, namespace, handle, "delete")).await {
-            Err(failure) if failure.reason == Reason::Vanished => Ok(false),
-            outcome => outcome.map(|()| true),
+        let at = Site::new(link, self, namespace, handle, "delete");
+        let was_seen = self.holds_something(&at).await.unwrap_or(false);
+        match self.adapter.delete(&at).await {
+            Err(failure) if failure.reason == Reason::Vanished && !was_seen => Ok(false),
+            outcome => outcome.map(|()| was_seen).map_err(wrong_address),
         }
     }
 }

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use memsweep_domain::history::{Query, When};
 use memsweep_domain::service::Operation::{Add, Create, List, Search, Status};
-use memsweep_domain::service::{Capabilities, Written};
+use memsweep_domain::service::{Capabilities, Changes, Written};
 use memsweep_gateway::Api;
 use serde_json::{Value, json};
 
@@ -100,6 +100,8 @@ impl Adapter for Nebula {
         Ok(match (status("ingestion_status")?, status("extraction_status")?) {
             // Its text is stored by then.
             (Indexing::Done, Indexing::Failed(_)) => Indexing::Spoilt("extraction failed".into()),
+            // Each write is listed as one source.
+            (Indexing::Done, Indexing::Done) => Indexing::Changed(Changes::added(1)),
             (Indexing::Done, extraction) => extraction,
             (ingestion, _) => ingestion,
         })

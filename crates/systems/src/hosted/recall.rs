@@ -1,22 +1,29 @@
 //! Searching a finished memory, and reading it back.
+//!
+//! The memory is counted after each search, so a search that is stored was made on a whole memory,
+//! whatever becomes of that later.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use itertools::Itertools;
-use memsweep_domain::history::{Hit, Session, SessionId, When};
+use memsweep_domain::history::{Hit, Query, Session, SessionId, When};
 use memsweep_domain::job::Recall;
 use memsweep_domain::model::Options;
-use memsweep_domain::{Failure, Key, Reason};
+use memsweep_domain::{Failure, Reason};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
 
-use super::adapter::{Found, Page, Result};
+use super::adapter::{Found, Page, Result, wrong_address};
+use super::count::{Pages, loss};
 use super::site::Site;
 use super::steps::session_name;
 use super::{Hosted, Link};
 
-/// Far more than any history fills.
-const MOST_PAGES: usize = 2000;
+/// The shortest limit that a service puts on a query.
+pub(super) const MAX_QUERY_CHARS: usize = 400;
 
 /// All that is needed to address a finished memory.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -26,8 +33,14 @@ pub struct Remote {
     /// What the service gave to address it by.
     pub handle: Value,
     pub(super) sessions: Vec<Kept>,
-    /// Whether it held nothing even when it was new.
+    /// Whether there was nothing to write to it.
     pub(super) is_empty: bool,
+    /// How many items it held when it was finished, or 0 if that is not known.
+    #[serde(default)]
+    pub(super) items: usize,
+    /// When the latest count that found it whole began.
+    #[serde(skip)]
+    pub(super) counted_at: Arc<Mutex<Option<Instant>>>,
 }
 
 /// One session that was written.
@@ -54,7 +67,7 @@ impl Kept {
 }
 
 impl Hosted {
-    /// What a search job asks of a memory. If that has gone, it fails as [`Reason::Vanished`].
+    /// What a search job asks of a memory. If any of that has gone, it fails as [`Reason::Vanished`].
     pub async fn recall(
         &self,
         link: Link<'_>,
@@ -75,29 +88,69 @@ impl Hosted {
             Recall::Readback(wanted) => self.read_back(&site("list"), memory, Some(wanted)).await,
             Recall::Everything => self.read_back(&site("list"), memory, None).await,
         };
-
-        // A lost namespace gives a 404 or no hits; or, where hits are not rows, perhaps a bare frame.
-        let hits = match hits {
-            Ok(hits) if memory.is_empty || (!hits.is_empty() && self.can().provenance) => {
-                return Ok(hits);
-            }
+        let is_search = matches!(recall, Recall::Search { .. });
+        let hits: Result<Vec<Hit>> = match hits {
             Err(failure) if failure.reason != Reason::Vanished => return Err(failure),
+            Err(failure) if !is_search && self.adapter.habits().list_expires => {
+                return Err(failure);
+            }
             hits => hits,
         };
-        if !self.holds_something(&site("check")).await? && !memory.is_empty {
-            let (provider, name) = (&link.service.name.provider, &memory.namespace);
-            return Err(Failure::new(
-                Reason::Vanished,
-                format!("{provider} no longer holds anything in {name}"),
-            ));
+        if !memory.is_empty {
+            self.check_whole(link, &site("check"), memory).await?;
+            if is_search && hits.as_ref().is_ok_and(Vec::is_empty) {
+                self.check_search(link, &site("probe")).await?;
+            }
         }
         // The memory is there, so a 404 was about something else.
-        hits.map_err(|failure| Failure::new(Reason::Rejected, failure.detail))
+        hits.map_err(wrong_address)
     }
 
-    pub(super) async fn holds_something(&self, at: &Site<'_>) -> Result<bool> {
-        let first = self.adapter.list(at, None, &Page::FIRST).await?;
-        Ok(!first.found.is_empty() || self.adapter.holds_unlisted(at).await?)
+    /// A count can take many calls, so one serves every search that ended before it began.
+    async fn check_whole(&self, link: Link<'_>, at: &Site<'_>, memory: &Remote) -> Result<()> {
+        let searched_at = Instant::now();
+        let mut counted_at = tokio::select! {
+            biased;
+            counted_at = memory.counted_at.lock() => counted_at,
+            failure = link.caller.books.interrupted() => return Err(failure),
+        };
+        if *counted_at > Some(searched_at) {
+            return Ok(());
+        }
+        let (began, provider) = (Instant::now(), &link.service.name.provider);
+        let count =
+            self.count(at, if memory.items > 0 { Pages::All } else { Pages::First }).await?;
+        let has_expired = count.items == 0 && self.adapter.habits().list_expires;
+        if self.is_short(count, memory.items) && !has_expired {
+            return Err(loss(provider, at.namespace, count, memory.items));
+        }
+        if count.items == 0 && !self.holds_something(at).await? {
+            let detail = format!(
+                "{provider} no longer holds anything in {}; run again to rebuild it",
+                at.namespace
+            );
+            return Err(Failure::new(Reason::Vanished, detail));
+        }
+        *counted_at = Some(began);
+        Ok(())
+    }
+
+    /// A search may find nothing. But if an item's own words find nothing, the index is broken.
+    async fn check_search(&self, link: Link<'_>, at: &Site<'_>) -> Result<()> {
+        let listed = self.adapter.list(at, None, &Page::FIRST).await?.found;
+        let items = listed.iter().filter(|row| !row.text.trim().is_empty());
+        let Some(item) = items.min_by_key(|row| row.text.len().abs_diff(MAX_QUERY_CHARS)) else {
+            return Ok(());
+        };
+        let query = Query { text: item.text.chars().take(MAX_QUERY_CHARS).collect(), date: None };
+        if self.adapter.search(at, &query, 1).await?.iter().all(Vec::is_empty) {
+            let detail = format!(
+                "{} lists items in {}, and a search for the text of one finds nothing; run again to rebuild it",
+                link.service.name.provider, at.namespace
+            );
+            return Err(Failure::new(Reason::Vanished, detail));
+        }
+        Ok(())
     }
 
     /// Oldest session first.
@@ -119,13 +172,16 @@ impl Hosted {
                 );
             }
         }
-        if self.adapter.habits().only_appends {
+        if self.adapter.habits().list_expires {
             let listed: HashSet<_> = found.iter().flat_map(|row| &row.from).collect();
             let mut sessions = memory.sessions.iter().filter(|session| is_wanted(&session.id));
             if let Some(kept) =
                 sessions.find(|kept| kept.made.iter().any(|id| !listed.contains(id)))
             {
-                let detail = format!("the service no longer lists all of session {}", kept.id);
+                let detail = format!(
+                    "the service no longer lists all of session {}; run again to rebuild it",
+                    kept.id
+                );
                 return Err(Failure::new(Reason::Vanished, detail));
             }
         }
@@ -134,24 +190,6 @@ impl Hosted {
         // One fact may be listed under each of its sessions.
         let hits = hits.unique_by(|hit| (hit.text.clone(), hit.sessions.clone()));
         Ok(hits.sorted_by_key(|hit| hit.sessions.first().copied()).collect())
-    }
-
-    async fn list_all(&self, at: &Site<'_>, session: Option<&Kept>) -> Result<Vec<Found>> {
-        let (mut found, mut page) = (Vec::new(), Page::FIRST);
-        let mut seen = HashSet::new();
-        loop {
-            let listed = self.adapter.list(at, session, &page).await?;
-            let content = listed.found.iter().map(|row| (&row.text, row.session, &row.from));
-            let is_new = seen.insert(Key::of("page", &content.collect_vec()));
-            if listed.has_more && (!is_new || page.number == MOST_PAGES) {
-                return Err(Failure::new(Reason::BadReply, "the service's pages have no end"));
-            }
-            found.extend(listed.found);
-            if !listed.has_more {
-                return Ok(found);
-            }
-            page = Page { number: page.number + 1, cursor: listed.cursor };
-        }
     }
 }
 

@@ -47,7 +47,7 @@ impl Adapter for Supermemory {
     }
 
     fn habits(&self) -> Habits {
-        Habits { finds: true, ..Habits::default() }
+        Habits { finds: true, merges_silently: true, ..Habits::default() }
     }
 
     /// By default it would dream minutes later, which each next session would have to wait for.
@@ -97,7 +97,8 @@ impl Adapter for Supermemory {
             at.post(List, &["ns", at.namespace, "list", "memories"], json!({"filter": filter}));
         let reply = call.query("page", page.number).query("limit", 50).send().await?;
         let pages = number(&reply["pagination"]["totalPages"], "a number of pages")?;
-        Ok(Listed::new(memories(&reply["memories"])?, page.number < pages))
+        Ok(Listed::new(memories(&reply["memories"])?, page.number < pages)
+            .with_total(&reply["pagination"]["totalItems"]))
     }
 
     /// A document that gave no memory still has chunks.

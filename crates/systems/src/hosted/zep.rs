@@ -11,7 +11,7 @@ use super::Service;
 use super::adapter::{
     Adapter, BEARER, Found, Indexing, Listed, Page, Result, USUAL, list, or_empty, task, text,
 };
-use super::recall::Kept;
+use super::recall::{Kept, MAX_QUERY_CHARS};
 use super::site::Site;
 use super::steps::Write;
 
@@ -109,8 +109,7 @@ impl Adapter for Zep {
         let Some(fact) = latest.iter().rfind(|fact| !fact.text.contains(REPLACED)) else {
             return Ok(true);
         };
-        let body =
-            json!({"query": fact.text.chars().take(400).collect::<String>(), "reranker": "rrf"});
+        let body = json!({"query": fact.text.chars().take(MAX_QUERY_CHARS).collect::<String>(), "reranker": "rrf"});
         let call =
             at.post(Search, &["graphs", graph(at), "search", "edges"], body).query("page_size", 50);
         Ok(facts(&call.with_idempotency_key().send().await?)?

@@ -125,3 +125,24 @@ async fn a_long_message_is_split_to_each_services_limits_and_arrives_whole() {
         );
     }
 }
+
+#[tokio::test]
+async fn twice_the_sessions_take_at_most_twice_the_calls() {
+    let lines: Vec<_> = (0..30).map(|n| format!("Line {n}.")).collect();
+    let lines: Vec<_> = lines.iter().map(String::as_str).collect();
+    for service in MemoryService::start_all() {
+        // It is counted for as long as its quiet lasts, however many sessions it has.
+        if service.system == "evermemos" {
+            continue;
+        }
+        let client = Client::new(service.system, service.self_hosted, &service.server.url, true);
+        let mut calls = Vec::new();
+        for sessions in [8, 16] {
+            let sessions: Vec<_> = (1..=sessions).map(|number| session(number, &lines)).collect();
+            let before = service.server.requests().len();
+            client.system.build(client.link(), &sessions, &Forgetful, Vec::new()).await.unwrap();
+            calls.push(service.server.requests().len() - before);
+        }
+        assert!(calls[1] <= 2 * calls[0], "{}: {calls:?}", service.system);
+    }
+}

@@ -20,7 +20,8 @@ const SAID: [&str; 2] =
 /// What is left out is an SDK's default, a label of the recording's own, or a task's id in a mode
 /// that has no tasks. The rest is explained where it stands.
 const RECORDINGS: &[(&str, &str, &str)] = &[
-    ("mem0", "mem0", "add-metadata.source_session_id"),
+    // Duplicates that it has merged are hidden by default, and would be counted as lost.
+    ("mem0", "mem0", "add-metadata.source_session_id list+include_merged"),
     ("mem0-selfhosted", "mem0", ""),
     (
         "memos",

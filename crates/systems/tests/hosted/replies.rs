@@ -1,7 +1,8 @@
 //! Replies that no recording has, and that the makers' SDKs or servers allow.
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use memsweep_domain::history::{Hit, Query, SessionId};
 use memsweep_domain::job::Recall;
@@ -28,9 +29,9 @@ fn search() -> Recall {
 
 #[tokio::test]
 async fn a_namespace_that_is_lost_between_two_sessions_is_begun_again() {
-    let looks = AtomicUsize::new(0);
+    let writes = AtomicUsize::new(0);
     let server = serve(move |request| {
-        let is_lost = request.method == "GET" && looks.fetch_add(1, Relaxed) == 1;
+        let is_lost = writes.fetch_add(usize::from(request.method == "POST"), Relaxed) == 2;
         json!({"results": vec![json!({"memory": "Something."}); usize::from(!is_lost)]})
     });
     let sessions = [1, 2, 3].map(|number| session(number, &["Hello."]));
@@ -73,13 +74,21 @@ async fn a_zep_graph_of_entities_alone_is_searched_and_credits_no_session() {
 
 #[tokio::test]
 async fn memobase_is_searched_and_not_read_back_once_its_events_are_too_old_to_list() {
-    let server = serve(|request| {
+    let is_old = Arc::new(AtomicBool::new(false));
+    let has_aged = Arc::clone(&is_old);
+    let server = serve(move |request| {
         let flushes = request.method == "POST" && request.path.contains("/buffer/");
-        let rest = json!({"id": "b", "ids": [], "events": [], "profiles": [{}], "context": "Ana"});
+        let events = vec![json!({"id": "e"}); usize::from(!has_aged.load(Relaxed))];
+        let rest =
+            json!({"id": "b", "ids": [], "events": events, "profiles": [{}], "context": "Ana"});
         json!({"errno": 0, "data": if flushes { json!([{"event_id": "e"}]) } else { rest }})
     });
-    assert_eq!(recall("memobase", &server, search()).await.unwrap()[0].text, "Ana");
-    let refused = recall("memobase", &server, Recall::Readback(vec![SessionId(1)])).await;
+    let client = Client::new("memobase", false, &server.url, true);
+    let memory = client.build(&[session(1, &["Hello."])]).await.unwrap();
+    is_old.store(true, Relaxed);
+    assert_eq!(client.recall(&memory, &search()).await.unwrap()[0].text, "Ana");
+    let refused = client.recall(&memory, &Recall::Readback(vec![SessionId(1)])).await;
+    assert_eq!(refused.as_ref().unwrap_err().reason, Reason::Vanished);
     assert!(refused.unwrap_err().detail.contains("no longer lists all of session 1"));
 }
 
@@ -87,4 +96,29 @@ async fn memobase_is_searched_and_not_read_back_once_its_events_are_too_old_to_l
 async fn a_status_that_everos_never_documented_is_not_taken_for_success() {
     let server = serve(|_| json!({"data": {"status": "failed", "episodes": [], "total_count": 0}}));
     assert_eq!(recall("evermemos", &server, search()).await.unwrap_err().reason, Reason::InDoubt);
+}
+
+#[tokio::test]
+async fn mem0s_hidden_duplicates_are_counted_and_not_read_back() {
+    let server = serve(|request| {
+        let rows = if request.json["include_merged"] == true { 2 } else { 1 };
+        let rows: Vec<_> = (0..rows).map(|n| json!({"memory": format!("Fact {n}.")})).collect();
+        let receipts = json!({"results": [{"event": "ADD"}, {"event": "ADD"}]});
+        if request.path.contains("/add/") { receipts } else { json!({"results": rows}) }
+    });
+    assert_eq!(recall("mem0", &server, Recall::Everything).await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_list_that_is_cut_at_the_servers_limit_is_no_loss_and_is_not_read_back() {
+    let server = serve(|request| {
+        let rows =
+            if request.path == "/memories" && request.method == "POST" { 1200 } else { 1000 };
+        json!({"results": vec![json!({"memory": "Something.", "event": "ADD"}); rows]})
+    });
+    let client = Client::new("mem0", true, &server.url, false);
+    let memory = client.build(&[session(1, &["Hello."])]).await.unwrap();
+    client.recall(&memory, &search()).await.unwrap();
+    let refused = client.recall(&memory, &Recall::Readback(vec![SessionId(1)])).await;
+    assert!(refused.unwrap_err().detail.contains("more than it can list"));
 }

@@ -44,7 +44,7 @@ fn mem0(x: &mut Exchange<'_>) -> Option<Value> {
             json!({"event_id": x.add(&x.get("/user_id")?, "/run_id", "/messages", None, &Indexes::Later)?})
         }
         ["GET", "v1", "event", id, ""] => {
-            json!({"status": x.status(id, ["RUNNING", "SUCCEEDED", "FAILED"])?})
+            json!({"status": x.status(id, ["RUNNING", "SUCCEEDED", "FAILED"])?, "results": x.events(id)})
         }
         ["POST", "v3", "memories", "search", ""] => {
             json!({"results": mem0_rows(&x.search(&x.get("/filters/user_id")?))})
@@ -53,7 +53,7 @@ fn mem0(x: &mut Exchange<'_>) -> Option<Value> {
             let rows = x
                 .rows(&x.get("/filters/AND/0/user_id")?, x.get("/filters/AND/1/run_id").as_deref());
             let (number, size) = (x.number("page"), x.number("page_size"));
-            json!({"results": mem0_rows(page(&rows, number, size)), "next": (number * size < rows.len()).then_some("more")})
+            json!({"results": mem0_rows(page(&rows, number, size)), "count": rows.len(), "next": (number * size < rows.len()).then_some("more")})
         }
         ["DELETE", "v2", "entities", "user", user, ""] => x.delete(user),
         _ => return None,
@@ -62,9 +62,11 @@ fn mem0(x: &mut Exchange<'_>) -> Option<Value> {
 
 fn mem0_server(x: &mut Exchange<'_>) -> Option<Value> {
     let rows = match x.route("")[..] {
-        ["POST", "memories"] => x
-            .add(&x.get("/user_id")?, "/run_id", "/messages", None, &Indexes::BeforeReplying)
-            .map(|_| vec![])?,
+        ["POST", "memories"] => {
+            let id =
+                x.add(&x.get("/user_id")?, "/run_id", "/messages", None, &Indexes::BeforeReplying)?;
+            return Some(json!({"results": x.events(&id)}));
+        }
         ["POST", "search"] => x.search(&x.get("/filters/user_id")?),
         ["GET", "memories"] => x.rows(&x.get("user_id")?, x.get("run_id").as_deref()),
         ["DELETE", "memories"] => return Some(x.delete(&x.get("user_id")?)),

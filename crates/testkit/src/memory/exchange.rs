@@ -1,5 +1,6 @@
 //! One request to a stand-in, and what it can do to the state that every service has.
 
+use std::iter::repeat_n;
 use std::sync::MutexGuard;
 use std::time::{Duration, Instant};
 
@@ -90,7 +91,14 @@ impl<'a> Exchange<'a> {
             (self.get(session)?, self.texts(texts)?, format!("w{}", self.state.writes));
         let lag = if *indexes == Indexes::BeforeReplying { self.work() } else { self.state.lag };
         let ready_at = (*indexes != Indexes::AfterAFlush).then(|| Instant::now() + lag);
+        let earlier = self
+            .state
+            .namespaces
+            .get_mut(namespace)
+            .filter(|_| matches!(self.fate, Fate::Merges | Fate::LosesEarlier));
+        let removed = earlier.into_iter().flatten().flat_map(|write| write.texts.drain(..)).count();
         let write = Stored {
+            merged: if self.fate == Fate::Merges { removed } else { 0 },
             session,
             texts,
             id: id.clone(),
@@ -101,6 +109,7 @@ impl<'a> Exchange<'a> {
         if !matches!(self.fate, Fate::Dropped | Fate::TurnedAway) {
             self.state.namespaces.entry(namespace.into()).or_default().push(write);
         }
+        self.state.evict();
         Some(id)
     }
 
@@ -129,7 +138,7 @@ impl<'a> Exchange<'a> {
         let waiting = writes.filter(|write| write.ready_at.is_none());
         let start = |write: &mut Stored| {
             write.ready_at = Some(ready_at);
-            (!write.failed).then(|| write.id.clone())
+            (!write.failed && !write.texts.is_empty()).then(|| write.id.clone())
         };
         waiting.filter_map(start).collect()
     }
@@ -142,6 +151,14 @@ impl<'a> Exchange<'a> {
     pub(super) fn status(&self, id: &str, words: [&'static str; 3]) -> Option<&'static str> {
         let write = self.write(|write| write.id == id)?;
         Some(words[if write.failed { 2 } else { usize::from(write.is_ready()) }])
+    }
+
+    /// What a write did, as Mem0 reports it.
+    pub(super) fn events(&self, id: &str) -> Vec<Value> {
+        let events = self.write(|write| write.id == id).into_iter().flat_map(|write| {
+            repeat_n("ADD", write.texts.len()).chain(repeat_n("DELETE", write.merged))
+        });
+        events.map(|event| json!({"event": event})).collect()
     }
 
     pub(super) fn pending(&self, namespace: &str) -> usize {

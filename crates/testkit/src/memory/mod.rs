@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use crate::{Reply, Server};
+use crate::{Reply, Request, Server};
 
 /// One write that a service took.
 #[derive(Debug, Clone)]
@@ -22,6 +22,8 @@ pub struct Stored {
     /// `None` while it waits for a flush.
     ready_at: Option<Instant>,
     failed: bool,
+    /// How many earlier messages were merged into it.
+    merged: usize,
 }
 
 impl Stored {
@@ -43,6 +45,10 @@ pub enum Fate {
     TurnedAway,
     /// It is acknowledged, and nothing comes of it. A service that can say so says that it failed.
     Failed,
+    /// It is stored, and all earlier messages are merged into it. Mem0 reports that.
+    Merges,
+    /// It is stored, and all earlier messages are lost without a word.
+    LosesEarlier,
 }
 
 #[derive(Default)]
@@ -56,6 +62,25 @@ struct State {
     released: bool,
     searched: BTreeSet<String>,
     searched_early: bool,
+    /// How many of its latest sessions a namespace keeps, if not all.
+    capacity: Option<usize>,
+    /// The key of the account that has the namespaces, if any other is to see none.
+    owner: Option<String>,
+}
+
+impl State {
+    fn evict(&mut self) {
+        let Some(capacity) = self.capacity else { return };
+        for writes in self.namespaces.values_mut() {
+            let sessions = writes.chunk_by_mut(|a, b| a.session == b.session).rev();
+            sessions.skip(capacity).flatten().for_each(|write| write.texts.clear());
+        }
+    }
+
+    fn is_hidden_from(&self, request: &Request) -> bool {
+        let mut headers = request.headers.values().filter_map(|value| value.to_str().ok());
+        self.owner.as_ref().is_some_and(|key| !headers.any(|value| value.ends_with(key)))
+    }
 }
 
 /// One service, on loopback.
@@ -77,6 +102,9 @@ impl MemoryService {
             let inner = Arc::clone(&shared);
             let server = Server::start(move |request| {
                 let (state, released) = &*inner;
+                let other_account = Mutex::default();
+                let is_hidden = state.lock().expect("no panic").is_hidden_from(request);
+                let state = if is_hidden { &other_account } else { state };
                 let mut exchange =
                     exchange::Exchange::new(request, state.lock().expect("no panic"));
                 let reply = speak(&mut exchange)
@@ -124,6 +152,19 @@ impl MemoryService {
     /// Loses everything.
     pub fn wipe(&self) {
         self.state().namespaces.clear();
+    }
+
+    /// Keeps only this many of each namespace's latest sessions, now and from now on, and does not
+    /// say so. `None` mends it.
+    pub fn capacity(&self, sessions: Option<usize>) {
+        let mut state = self.state();
+        state.capacity = sessions;
+        state.evict();
+    }
+
+    /// Gives all namespaces to the account of this key. Any other key finds an empty service.
+    pub fn owner(&self, key: &str) {
+        self.state().owner = Some(key.into());
     }
 
     /// Makes a namespace that is somebody else's.

@@ -203,19 +203,3 @@ fn a_memory_that_vanishes_between_two_runs_of_its_build_is_begun_again() {
         assert_searched(&service[0], &histories(&project)[..1]);
     }
 }
-
-#[test]
-fn a_backup_from_mid_build_never_writes_into_the_originals_namespace() {
-    let services = MemoryService::start_all();
-    let service = &services[..1];
-    let project = sweep_of(service, [ONE_WORLD, "", ""]);
-    let price =
-        format!("prices.'{0}/add'.request = 1\nprices.{0}.request = 0\n", label(&service[0]));
-    project.write("s.toml", price + &project.read("s.toml"));
-    project.run("run s.toml --run-budget 3").exits(3);
-    project.run("backup copy").exits(0);
-    project.run("run s.toml").exits(0);
-    project.run("run s.toml --store copy").exits(0);
-    let history = histories(&project).swap_remove(0);
-    assert_searched(&service[0], &[history.clone(), history]);
-}

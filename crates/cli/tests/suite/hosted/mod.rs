@@ -1,6 +1,8 @@
 //! Hosted systems. Each test runs every adapter at once, against a stand-in for its service.
 
+mod cleaning;
 mod contract;
+mod losses;
 mod real_servers;
 mod upkeep;
 
@@ -13,6 +15,12 @@ const ONE_WORLD: &str = "personas = 'benchmark_bakery'";
 
 fn label(service: &MemoryService) -> String {
     format!("{}{}", service.system, if service.self_hosted { "-own" } else { "" })
+}
+
+fn only(labels: &[&str]) -> Vec<MemoryService> {
+    let mut services = MemoryService::start_all();
+    services.retain(|service| labels.contains(&label(service).as_str()));
+    services
 }
 
 /// Writes a sweep of the sample's data that stops after search. The last three go on from within

@@ -1,38 +1,10 @@
-//! Around a hosted system: warnings, `plan`, `clean` and `doctor --system`.
+//! Around a hosted system: metrics, `plan` and `doctor --system`.
 
-use memsweep_testkit::{Fate, MemoryService, Reply, Server};
+use memsweep_testkit::{MemoryService, Reply, Server};
 use serde_json::json;
 
-use super::{ONE_WORLD, label, sweep_of, warned};
-use crate::cluster::harness::Cluster;
-use crate::project::{BM25, Project, SAMPLE, memora_weekly, overall};
-
-fn only(labels: &[&str]) -> Vec<MemoryService> {
-    let mut services = MemoryService::start_all();
-    services.retain(|service| labels.contains(&label(service).as_str()));
-    services
-}
-
-#[test]
-fn the_report_warns_of_a_store_that_kept_nothing_and_of_searches_that_found_nothing() {
-    let notes = |lists: serde_json::Value| {
-        let server = Server::start(move |request| {
-            let rows = if request.method == "GET" { lists.clone() } else { json!([]) };
-            Reply::new(200, json!({"results": rows}).to_string())
-        });
-        let project = Project::new();
-        let system = "[[systems]]\nname = 'mem0'\noptions.self_hosted = true";
-        project.write(
-            "s.toml",
-            format!("providers.mem0.base_url = '{}'\n{SAMPLE}\n{system}", server.url),
-        );
-        let report = project.run("run s.toml --format json").exits(0).json();
-        ["kept nothing of simple", "found nothing in any search"]
-            .map(|words| warned(&report, words))
-    };
-    assert_eq!(notes(json!([])), ["mem0", ""]);
-    assert_eq!(notes(json!([{"memory": "Something."}])), ["", "mem0"]);
-}
+use super::{label, only, sweep_of};
+use crate::project::{Project, SAMPLE, memora_weekly, overall};
 
 #[test]
 fn hits_that_name_no_session_are_not_scored_as_missing_the_evidence() {
@@ -73,68 +45,6 @@ fn a_plan_counts_a_services_writes_and_a_pilot_times_them() {
 
     let piloted = project.run("plan s.toml --json --fresh zep").exits(0).json();
     assert_eq!(piloted["limits"][0]["limit"], "the longest history, written in order");
-}
-
-#[test]
-fn clean_deletes_what_this_store_made_and_no_kept_sweep_needs() {
-    let services = MemoryService::start_all();
-    for service in &services {
-        service.plant("memsweep-of-another-store");
-    }
-    services
-        .iter()
-        .find(|service| service.system == "mirix-server")
-        .unwrap()
-        .fate(2, Fate::Dropped);
-    let project = sweep_of(&services, [ONE_WORLD, "", ""]);
-    project.write("s.toml", project.read("s.toml") + BM25);
-    let report = project.run("run s.toml").exits(0).stdout;
-    project.run("run s.toml --name zep-alone --system zep").exits(0);
-    let held = || services.iter().map(|service| service.namespaces().len() - 1).collect::<Vec<_>>();
-
-    assert!(project.run("clean").exits(0).stdout.contains("1 namespaces, 0 blobs"));
-    assert!(project.run("clean --sweep s").exits(0).stderr.contains("Nothing was deleted"));
-    assert_eq!(held(), [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 1]);
-    project.run("clean --older-than 1h --yes").exits(0);
-    assert_eq!(held(), [1; 12]);
-
-    let cleaned = project.run("clean --sweep s --yes").exits(0).stderr;
-    assert!(
-        cleaned.contains("cannot delete") && cleaned.contains("Deleted 10 namespaces and 11 blobs"),
-        "{cleaned}"
-    );
-    assert_eq!(held(), [0, 0, 0, 0, 0, 1, 1, 0, 0, 0, 0, 0]);
-    project.run("clean --older-than 0s --yes").exits(0);
-    assert!(
-        services
-            .iter()
-            .all(|service| service.namespaces().contains(&"memsweep-of-another-store".into()))
-    );
-
-    // The results stand, and only new work needs a memory again.
-    assert_eq!(project.run("report s").exits(0).stdout, report);
-    project.run("run s.toml").exits(0);
-    assert_eq!(held(), [0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0]);
-    project.run("run s.toml --system zep,bm25 --top-k 2").exits(0);
-    assert_eq!(held()[6], 1);
-}
-
-#[test]
-fn clean_on_a_cluster_spares_a_running_sweep() {
-    let services = only(&["hindsight"]);
-    services[0].fate(2, Fate::StoredAndHeld);
-    let Some(cluster) = Cluster::with_workers(sweep_of(&services, [ONE_WORLD, "", ""]), 1) else {
-        return;
-    };
-    cluster.run("run s.toml --detach").exits(0);
-    cluster.until("a write", |_| services[0].writes() == 2);
-    assert!(cluster.run("clean --sweep s --yes").exits(2).stderr.contains("`s` is running"));
-    cluster.run("clean --older-than 0s --yes").exits(0);
-    services[0].release();
-    cluster.run("watch s").exits(0);
-    assert_eq!(services[0].namespaces().len(), 1);
-    cluster.run("clean --sweep s --yes").exits(0);
-    assert!(services[0].namespaces().is_empty());
 }
 
 #[test]

@@ -1,0 +1,115 @@
+//! Listing and counting what a namespace holds, which is how a loss is noticed.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+use memsweep_domain::{Failure, Key, Reason};
+
+use super::Hosted;
+use super::adapter::{Found, Listed, Page, Result};
+use super::recall::Kept;
+use super::site::Site;
+
+/// Far more than any history fills.
+const MAX_PAGES: usize = 2000;
+
+/// How many items a namespace holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Count {
+    pub(super) items: usize,
+    /// If not, there may be more.
+    is_exact: bool,
+}
+
+/// How far to read a list that states no total.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pages {
+    First,
+    All,
+}
+
+impl Hosted {
+    pub(super) async fn count(&self, at: &Site<'_>, pages: Pages) -> Result<Count> {
+        let first = Page { with_merged: true, ..Page::FIRST };
+        let is_enough = |listed: &Listed| pages == Pages::First || listed.total.is_some();
+        let listed = self.list_until(at, None, first, is_enough).await?;
+        let has_summaries = self.adapter.habits().lists_summaries;
+        let items = listed.found.iter().filter(|row| !has_summaries || row.session.is_some());
+        let is_whole = !listed.has_more && !listed.is_truncated;
+        // A stated total may leave out a kind of item, so rows are preferred where all are at hand.
+        Ok(match listed.total.filter(|_| !is_whole) {
+            Some(total) => Count { items: total.max(items.count()), is_exact: true },
+            None => Count { items: items.count(), is_exact: is_whole },
+        })
+    }
+
+    /// The items that came from this session alone, or 0 if the service cannot tell.
+    pub(super) async fn count_session(&self, at: &Site<'_>, session: &Kept) -> Result<usize> {
+        if self.adapter.habits().lists_only_all || !self.can().provenance {
+            return Ok(0);
+        }
+        let is_its_own = |row: &&Found| match row.session {
+            Some(id) => id == session.id,
+            None => !row.from.is_empty() && row.from.iter().all(|id| session.made.contains(id)),
+        };
+        let listed = self.list_until(at, Some(session), Page::FIRST, |_| false).await?;
+        Ok(listed.found.iter().filter(is_its_own).count())
+    }
+
+    /// Whether a count shows a loss. A service that merges silently may be short by up to half.
+    pub(super) fn is_short(&self, count: Count, expected: usize) -> bool {
+        let merges = self.adapter.habits().merges_silently;
+        count.is_exact && count.items < if merges { expected.div_ceil(2) } else { expected }
+    }
+
+    pub(super) async fn holds_something(&self, at: &Site<'_>) -> Result<bool> {
+        let first = self.adapter.list(at, None, &Page::FIRST).await?;
+        Ok(!first.found.is_empty() || self.adapter.holds_unlisted(at).await?)
+    }
+
+    /// Fails sooner than give a part.
+    pub(super) async fn list_all(
+        &self,
+        at: &Site<'_>,
+        session: Option<&Kept>,
+    ) -> Result<Vec<Found>> {
+        let listed = self.list_until(at, session, Page::FIRST, |_| false).await?;
+        if listed.is_truncated {
+            let detail = "the service holds more than it can list, so only `search` can be scored";
+            return Err(Failure::new(Reason::Rejected, detail));
+        }
+        Ok(listed.found)
+    }
+
+    /// Gives the last page that it read, with the rows of all.
+    async fn list_until(
+        &self,
+        at: &Site<'_>,
+        session: Option<&Kept>,
+        mut page: Page,
+        is_enough: impl Fn(&Listed) -> bool,
+    ) -> Result<Listed> {
+        let (mut found, mut seen) = (Vec::new(), HashSet::new());
+        loop {
+            let mut listed = self.adapter.list(at, session, &page).await?;
+            let content = listed.found.iter().map(|row| (&row.text, row.session, &row.from));
+            let is_new = seen.insert(Key::of("page", &content.collect_vec()));
+            if listed.has_more && (!is_new || page.number == MAX_PAGES) {
+                return Err(Failure::new(Reason::BadReply, "the service's pages have no end"));
+            }
+            found.append(&mut listed.found);
+            if !listed.has_more || is_enough(&listed) {
+                return Ok(Listed { found, ..listed });
+            }
+            page = Page { number: page.number + 1, cursor: listed.cursor, ..page };
+        }
+    }
+}
+
+pub(super) fn loss(provider: &str, namespace: &str, count: Count, expected: usize) -> Failure {
+    let held = count.items;
+    let detail = format!(
+        "{provider} holds {held} of the {expected} items that it had kept in {namespace}; run again to rebuild it"
+    );
+    Failure::new(Reason::Vanished, detail)
+}
