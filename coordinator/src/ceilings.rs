@@ -77,6 +77,9 @@ impl TryFrom<Table> for Ceilings {
 impl Ceilings {
     /// Under a ceiling on spending, a call with one of the operator's keys needs the operator's price.
     pub(crate) fn check(&self, plan: &Plan) -> Result<(), BadInput> {
+        if self.budget.is_some() {
+            plan.check_metered().map_err(|error| error.at("this cluster caps its spending"))?;
+        }
         let takes_key =
             |model: &&Model| plan.provider(&model.name).is_some_and(|p| p.api_key_env.is_some());
         let mut unpriced =

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
-use memsweep_domain::job::{Answer, Inject, Output, Task};
+use memsweep_domain::job::{Answer, Inject, Output, Search, Task};
 use memsweep_domain::model::Model;
 use memsweep_domain::service::Entry;
 use memsweep_domain::{Failure, Key, Reason};
@@ -17,6 +17,7 @@ use memsweep_proto::{MOST_ENCLOSED_BYTES, to_json, v1};
 use memsweep_queue::Ticket;
 use memsweep_store::{Blob, Lease, RevisionId};
 
+use crate::environments::note_use;
 use crate::run::JobState;
 use crate::state::{Result, State};
 
@@ -155,6 +156,12 @@ impl State {
         if run.is_none() && matches!(entry, Entry::Began(_) | Entry::Sending) {
             return Ok(false);
         }
+        if let Entry::Used(used) = entry {
+            let task = run.and_then(|run| run.task(lease.job));
+            let Some(system) = task.as_ref().and_then(Task::system) else { return Ok(false) };
+            let Some(failure) = note_use(&self.ledger, system, used)? else { return Ok(true) };
+            return self.end_lease(token, Ending::Failure(failure)).map(|()| false);
+        }
         let (true, Some(run)) = (self.ledger.journal(lease, number, entry)?, run) else {
             return Ok(true);
         };
@@ -283,10 +290,18 @@ impl State {
         };
         run.settle(job, JobState::Failed);
         self.metrics.parked(&run.plan().name, stage, failure.reason);
-        if failure.reason == Reason::Vanished
-            && let Some(Task::Search(search)) = run.task(job)
-        {
-            self.ledger.mark_gone(search.after)?;
+        if failure.reason == Reason::Vanished {
+            match run.task(job) {
+                Some(Task::Search(Search { after, .. })) => self.ledger.mark_gone(after)?,
+                Some(Task::Answer(Answer { agent: Some(agent), .. })) => {
+                    self.ledger.mark_gone(agent.memory)?;
+                }
+                // Its last checkpoint is what has lost items, so it cannot be carried on from.
+                Some(Task::Inject(Inject { system, .. })) if system.bridge.is_some() => {
+                    self.ledger.end_journal(job)?;
+                }
+                _ => {}
+            }
         }
         self.ledger.park(revision, job, stage, failure, partial)
     }

@@ -6,15 +6,19 @@ use std::path::PathBuf;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use memsweep_domain::LaneFilter;
+use memsweep_domain::plan::Plan;
 use memsweep_proto::v1::coordinator_server::{Coordinator, CoordinatorServer};
 use memsweep_proto::{chunks, key, micros, money, refusal, to_json, v1};
 use memsweep_report::Rendered;
 use memsweep_store::{Blob, Ledger};
+use memsweep_systems::bridge::Site;
 use tokio::sync::watch;
 use tokio::time::timeout;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::bundle::{self, transfer};
+use crate::checks::Checks;
+use crate::environments::{self, Findings, Runner};
 use crate::estimate::{Blobs, Outlook};
 use crate::status::Board;
 use crate::writer::{self, Handle};
@@ -28,11 +32,20 @@ pub struct Service {
     writer: Handle,
     store: PathBuf,
     board: watch::Receiver<Board>,
+    checks: Checks,
+    /// Set if bridged systems run in this process's own worker.
+    site: Option<Site>,
 }
 
 impl Service {
     pub(crate) fn new(writer: Handle, store: PathBuf, board: watch::Receiver<Board>) -> Self {
-        Self { writer, store, board }
+        Self { writer, store, board, checks: Checks::default(), site: None }
+    }
+
+    /// For a run in one process: it looks at bridged systems' dependencies itself, and asks no worker.
+    #[must_use]
+    pub fn at_site(self, site: Site) -> Self {
+        Self { site: Some(site), ..self }
     }
 
     /// As something that takes gRPC requests.
@@ -42,7 +55,19 @@ impl Service {
 
     /// The jobs that are ready or running in these lanes. At 0, they need no worker.
     pub async fn demand(&self, lanes: LaneFilter) -> Result<u64, Status> {
-        self.writer.ask(move |state| Ok(state.demand(&lanes))).await
+        let checks = self.checks.demand(&lanes);
+        self.writer.ask(move |state| Ok(state.demand(&lanes) + checks)).await
+    }
+
+    /// Gives each of a plan's bridged systems the environment that it is in now.
+    async fn choose_environments(&self, plan: Plan) -> Result<(Plan, Findings), Status> {
+        let known = self.writer.ask(move |state| {
+            environments::known_systems(&state.ledger, &plan).map(|known| (plan, known))
+        });
+        let (mut plan, known) = known.await?;
+        let runner = self.site.clone().map_or(Runner::Workers(self.checks.clone()), Runner::Local);
+        let findings = environments::choose(&mut plan, known, &runner).await;
+        Ok((plan, findings.map_err(|bad| refusal(&bad))?))
     }
 
     /// Reads through a connection of its own, so that neither it nor the writer holds up the other.
@@ -95,6 +120,7 @@ impl Coordinator for Service {
 
     async fn plan(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::Estimate> {
         let (plan, wishes) = Wishes::read(request.into_inner())?;
+        let (plan, findings) = self.choose_environments(plan).await?;
         let facts = self
             .writer
             .ask(|state| Ok((state.workers.all().count(), state.options.ceilings.clone())));
@@ -102,12 +128,21 @@ impl Coordinator for Service {
         let estimate = self.read(move |ledger| {
             Outlook { ledger, blobs: &Blobs::new(), workers }.preview(plan, &wishes, &ceilings)
         });
-        estimate.await.map(Response::new)
+        let mut estimate = estimate.await?;
+        estimate.assumptions.extend(findings.notes);
+        Ok(Response::new(estimate))
     }
 
     async fn submit(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::Progress> {
         let (plan, wishes) = Wishes::read(request.into_inner())?;
-        self.writer.ask(move |state| state.submit(plan, &wishes)).await.map(Response::new)
+        let (plan, findings) = self.choose_environments(plan).await?;
+        let started = self.writer.ask(move |state| {
+            findings.record(&state.ledger)?;
+            let mut progress = state.submit(plan, &wishes)?;
+            progress.notices.extend(findings.notes);
+            Ok(progress)
+        });
+        started.await.map(Response::new)
     }
 
     async fn watch(&self, request: Request<v1::WatchRequest>) -> Reply<Self::WatchStream> {
@@ -190,15 +225,20 @@ impl Coordinator for Service {
     }
 
     async fn renew(&self, request: Request<v1::RenewRequest>) -> Reply<v1::RenewReply> {
-        let v1::RenewRequest { worker, leases, lanes, draining } = request.into_inner();
+        let v1::RenewRequest { worker, leases, lanes, draining, checks } = request.into_inner();
         let worker =
             v1::Worker::admit(worker).inspect_err(|why| tracing::warn!("{}", why.message()))?;
+        let checks = self.checks.exchange(&checks);
         let (name, known) = (worker.name.clone(), lanes.keys().cloned().collect::<HashSet<_>>());
         let renewed = self.writer.ask(move |state| {
             let (lost, named) = (state.renew(leases), state.lanes_for(&worker.name));
             state.workers.heard(worker, lanes, draining);
-            let reply =
-                v1::RenewReply { term_micros: micros(state.options.lease), lost, lanes: named };
+            let reply = v1::RenewReply {
+                term_micros: micros(state.options.lease),
+                lost,
+                lanes: named,
+                checks,
+            };
             Ok((reply, state.runs_changed.subscribe()))
         });
         let (mut reply, mut runs) = renewed.await?;

@@ -51,6 +51,7 @@ impl Wishes {
         for model in plan.models().filter(|model| ceilings.price(model).is_none()) {
             plan.check_priced(&model.name).map_err(|error| error.at("--run-budget"))?;
         }
+        plan.check_metered().map_err(|error| error.at("--run-budget"))?;
         // Reservations shrink as they settle, which would otherwise give the run more.
         Ok(Some(ledger.charged(&plan.name)? - ledger.reserved(&plan.name)? + run_budget))
     }

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from . import System, serve
+from .serving import server_access_log
 
 
 def find(name: str) -> type[System]:
@@ -36,6 +37,9 @@ def main() -> None:
     parser.add_argument("system", metavar="MODULE[:CLASS]")
     parser.add_argument("--port", type=int, help="serve HTTP on this port of loopback")
     arguments = parser.parse_args()
+    if arguments.port is not None:
+        # Before the import, which may read settings.
+        server_access_log()
     serve(find(arguments.system), arguments.port)
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ast
+import importlib.util
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-_INSTALLED = {"site-packages", "dist-packages"}
+from .file_access import is_installed
 
 
 def own_files(kind: type) -> list[Path]:
@@ -29,19 +30,46 @@ def own_files(kind: type) -> list[Path]:
     return sorted(found)
 
 
+def imported_packages(files: Iterable[Path]) -> set[str]:
+    """The top-level names that these files import, short of the standard library."""
+    names: set[str] = set()
+    for node in (node for file in files for node in _nodes(file)):
+        if isinstance(node, ast.Import):
+            names.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            names.add(node.module)
+    return {name.partition(".")[0] for name in names} - sys.stdlib_module_names - {"memsweep"}
+
+
+def locate(names: Iterable[str]) -> dict[str, str]:
+    """The folder or file that each top-level name would be imported from. Nothing is imported."""
+    places = {}
+    for name in set(names) - sys.stdlib_module_names:
+        try:
+            spec = importlib.util.find_spec(name)
+        except (ImportError, ValueError):
+            continue
+        if spec and (place := next(iter(spec.submodule_search_locations or ()), spec.origin)):
+            places[name] = place
+    return places
+
+
 def _is_own(path: Path) -> bool:
     path = path.resolve()
     others = [Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parent]
     is_hook = path.stem in ("sitecustomize", "usercustomize")
-    return not (is_hook or _INSTALLED & set(path.parts) or any(map(path.is_relative_to, others)))
+    return not (is_hook or is_installed(str(path)) or any(map(path.is_relative_to, others)))
+
+
+def _nodes(file: Path) -> Iterable[ast.AST]:
+    try:
+        return ast.walk(ast.parse(file.read_bytes()))
+    except (SyntaxError, ValueError):
+        return ()
 
 
 def _imported_by(file: Path, roots: list[Path]) -> Iterator[Path]:
-    try:
-        tree = ast.parse(file.read_bytes())
-    except (SyntaxError, ValueError):
-        return
-    for node in ast.walk(tree):
+    for node in _nodes(file):
         if isinstance(node, ast.Import):
             bases, names = roots, [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):

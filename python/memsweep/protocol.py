@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import time
 import traceback
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 
 from . import imports
 from .proxy import Proxy
+from .rollback import Rollback
 from .system import Hit, Query, Session, System, Turn
 
 VERSION = 1
@@ -22,14 +24,18 @@ _TRAITS = ("dates", "provenance", "reads_write", "external")
 class Responder:
     """Holds the open memories of one class of system, by their ids."""
 
-    def __init__(self, kind: type[System]) -> None:
+    def __init__(self, kind: type[System], is_shared: bool = False) -> None:
+        """`is_shared` says that this process holds several memories at once."""
         for op in ("open", "add", "flush", "close", *_OPTIONAL):
             method = getattr(kind, op)
             is_async = inspect.iscoroutinefunction(method) or inspect.isasyncgenfunction(method)
             if is_async or (inspect.isgeneratorfunction(method) and op not in _LISTING):
                 raise SystemExit(f"`{op}` would never run: make it a plain function")
-        self._kind = kind
+        self._kind, self._is_shared = kind, is_shared
+        # A server goes on to import more, which must not make it look like another system.
+        self._sources = imports.own_files(kind) if is_shared else None
         self._open: dict[str, System] = {}
+        self._rollbacks: dict[str, Rollback] = {}
 
     def reply(self, request: Mapping[str, Any]) -> dict[str, Any]:
         try:
@@ -45,8 +51,14 @@ class Responder:
     def _result(self, request: Mapping[str, Any]) -> dict[str, Any]:
         match request["op"]:
             case "describe":
-                sources = [str(path) for path in imports.own_files(self._kind)]
-                return {"protocol": VERSION, "can": self._can(), "sources": sources}
+                files = self._sources or imports.own_files(self._kind)
+                names = imports.imported_packages(files).union(request.get("packages", ()))
+                return {
+                    "protocol": VERSION,
+                    "can": self._can(),
+                    "sources": [str(file) for file in files],
+                    "packages": imports.locate(names),
+                }
             case "open":
                 system = self._kind()
                 system.state, system.options = Path(request["state"]), request["options"]
@@ -57,9 +69,17 @@ class Responder:
                 self._open[request["memory"]] = system
                 return {"protocol": VERSION, "can": self._can()}
             case "close":
+                self._rollbacks.pop(request["memory"], None)
                 self._open.pop(request["memory"]).close()
                 return {}
-        return _ask(self._open[request["memory"]], request)
+        memory = request["memory"]
+        if not request.get("read_only"):
+            return _ask(self._open[memory], request)
+        if memory not in self._rollbacks:
+            self._rollbacks[memory] = Rollback(self._open[memory], self._is_shared)
+        began = time.monotonic()
+        result = _ask(self._open[memory], request)
+        return {**result, "changed": self._rollbacks[memory].settle(time.monotonic() - began)}
 
     def _can(self) -> list[str]:
         overridden = [op for op in _OPTIONAL if getattr(self._kind, op) is not getattr(System, op)]

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import atexit
+import functools
 import json
 import os
 import socket
+import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
+from .file_access import AccessLog
 from .imports import own_files
+from .peer import is_same_user
 from .protocol import Responder
 from .system import System
 
@@ -18,11 +24,28 @@ from .system import System
 def serve(kind: type[System], port: int | None = None) -> None:
     """Serves the worker that started this process. With a port, serves HTTP on loopback instead."""
     if port is not None:
-        _serve_http(Responder(kind), own_files(kind), port)
+        log = server_access_log()
+        for file in own_files(kind):
+            log.read(str(file))
+        _serve_http(Responder(kind, is_shared=True), log, port)
     elif "MEMSWEEP_BRIDGE" in os.environ:
         _serve_lines(Responder(kind))
     else:
         raise SystemExit("memsweep starts this program: name it in a sweep, or give it a port")
+
+
+@functools.cache
+def server_access_log() -> AccessLog:
+    """Starts a server's log, with the modules that it has loaded so far. A child is given one."""
+    descriptor, file = tempfile.mkstemp(prefix="memsweep-access-")
+    os.close(descriptor)
+    atexit.register(os.remove, file)
+    log = AccessLog(file, ignored=str(Path(__file__).parent))
+    for module in list(sys.modules.values()):
+        if isinstance(loaded := getattr(module, "__dict__", {}).get("__file__"), str):
+            log.read(str(Path(loaded).absolute()))
+    log.start()
+    return log
 
 
 def _encode(message: dict[str, Any]) -> bytes:
@@ -42,29 +65,31 @@ def _serve_lines(responder: Responder) -> None:
             link.sendall(_encode(responder.reply(json.loads(line))))
 
 
-def _serve_http(responder: Responder, files: list[Path], port: int) -> None:
-    loaded = {file: file.read_bytes() for file in files}
+def _serve_http(responder: Responder, log: AccessLog, port: int) -> None:
     # Each memory stays on one thread, as SQLite's connections must.
     threads: dict[str | None, ThreadPoolExecutor] = {}
 
     def reply(request: dict[str, Any]) -> dict[str, Any]:
         op, memory = request["op"], request.get("memory")
-        for file, content in loaded.items() if op in ("describe", "open") else ():
-            if not file.is_file() or file.read_bytes() != content:
-                return {
-                    "id": request["id"],
-                    "error": f"{file.name} has changed: restart the server",
-                }
+        is_opening = op in ("describe", "open")
+        if is_opening and (file := log.changed_file()):
+            return {"id": request["id"], "error": f"{file} has changed: restart the server"}
+        if op == "open":
+            # Each memory's state is in a folder of this name, and is deleted after use.
+            head, name, _ = request["state"].rpartition(f"{os.sep}memsweep-child-")
+            log.ignore(head + name if name else request["state"])
         thread = threads.setdefault(memory, ThreadPoolExecutor(1))
         result = thread.submit(responder.reply, request).result()
         if op == "close" or (op == "open" and "error" in result):
             threads.pop(memory, thread).shutdown()
+        if is_opening and "result" in result:
+            result["result"]["access_log"] = log.file
         return result
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             # A web page can reach loopback too, but only a program leaves this header out.
-            if "Origin" in self.headers:
+            if "Origin" in self.headers or not is_same_user(self.client_address[1], port):
                 self.send_error(403)
                 return
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

@@ -68,7 +68,7 @@ class System:
     provenance: ClassVar[bool] = False
     """Its search hits name their sessions."""
     reads_write: ClassVar[bool] = False
-    """A search or an answer changes it, so each question needs a fresh copy."""
+    """A search or an answer changes it, so memsweep opens a fresh copy without checking."""
     external: ClassVar[bool] = False
     """It is kept at a service, which no snapshot can copy and whose cost is unknown."""
 

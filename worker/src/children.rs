@@ -3,17 +3,24 @@
 //! Opening a memory can take many seconds, so a child that has served one question waits for the
 //! next about the same memory, until its place is wanted.
 
+mod audits;
+mod checks;
+
 use std::num::NonZeroUsize;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use memsweep_domain::bridge::{Program, Runtime};
 use memsweep_domain::redact::Redactor;
-use memsweep_domain::{BadInput, Key};
+use memsweep_domain::{BadInput, Failure, Key};
 use memsweep_systems::bridge::{Child, Site, check_copy};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 use wildmatch::WildMatch;
+
+use self::audits::Audits;
+pub(crate) use self::checks::Checks;
+use crate::cache::Cache;
 
 /// How long a question waits for a child that has its memory and is busy, before it starts another.
 /// A light system has answered a dozen by then, and a heavy one has lost little.
@@ -60,6 +67,9 @@ pub(crate) struct Children {
     most: usize,
     roll: Mutex<Roll>,
     changed: Notify,
+    pub(crate) audits: Audits,
+    /// What has been checked of each memory, with the fault if one was found.
+    pub(crate) verdicts: Cache<Option<Failure>>,
 }
 
 /// A program is named by the hash of its runtime.
@@ -86,7 +96,8 @@ pub(crate) struct Seat<'a> {
 
 impl Children {
     pub(crate) fn new(most: NonZeroUsize) -> Self {
-        Self { most: most.get(), roll: Mutex::default(), changed: Notify::new() }
+        let (audits, verdicts) = <_>::default();
+        Self { most: most.get(), roll: Mutex::default(), changed: Notify::new(), audits, verdicts }
     }
 
     /// Waits for room. An idle child that has this `memory` open comes with its own seat.

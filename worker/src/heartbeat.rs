@@ -11,6 +11,7 @@ use tokio_util::sync::DropGuard;
 use tonic::Status;
 
 use crate::Worker;
+use crate::children::Checks;
 use crate::lane::Lane;
 
 const RETRY_EVERY: Duration = Duration::from_millis(100);
@@ -35,7 +36,7 @@ pub(crate) async fn run(worker: Arc<Worker>) -> Result<(), Status> {
 
 /// Beats until the coordinator turns the worker away.
 async fn beat(worker: &Arc<Worker>, lanes: &mut Lanes) -> Status {
-    let mut in_touch = None;
+    let (mut in_touch, mut checks) = (None, Checks::default());
     loop {
         let asked = Instant::now();
         let request = v1::RenewRequest {
@@ -43,6 +44,7 @@ async fn beat(worker: &Arc<Worker>, lanes: &mut Lanes) -> Status {
             leases: worker.leases().keys().copied().collect(),
             lanes: lanes.words(),
             draining: worker.stop.is_cancelled(),
+            checks: checks.results(),
         };
         let reply = match worker.link.client.clone().renew(request).await {
             Ok(reply) => reply.into_inner(),
@@ -66,6 +68,7 @@ async fn beat(worker: &Arc<Worker>, lanes: &mut Lanes) -> Status {
                 tracing::info!("in touch with the coordinator, as {}", worker.identity.name);
             }
             lanes.serve(worker, reply.lanes);
+            checks.serve(worker, reply.checks);
         }
         sleep(beat.saturating_sub(asked.elapsed())).await;
     }

@@ -363,6 +363,7 @@ impl Calls {
             usd: for_all(price.map(|price| price.of(usage)).unwrap_or_default()),
             usd_high: for_all(price.map(high).unwrap_or_default()),
             unpriced_calls: if price.is_none() { self.count } else { 0.0 },
+            is_unmetered: false,
             counted_input: self.count * if rule == TokenRule::Used { input - read } else { input },
             counted_output: self.count * rule.output(cap, output),
             timed_calls,

@@ -78,6 +78,8 @@ impl Outlook<'_> {
     ) -> Result<(Estimate, Vec<Option<Usd>>)> {
         let (plan, mut sizer) = (&tasks.plan, Sizer::new(self, tasks, graph));
         let (mut lines, mut costs) = (BTreeMap::<_, Line>::new(), Vec::new());
+        let unmetered = plan.systems.iter().map(|system| plan.unmetered(system)).collect_vec();
+        let mut unknowns = Vec::new();
         for (index, node) in graph.nodes.iter().enumerate() {
             let line = lines.entry((node.cell.system, node.stage, node.lane)).or_default();
             line.jobs += 1;
@@ -85,6 +87,14 @@ impl Outlook<'_> {
             let calls = found[index] == JobState::Waiting && graph.lanes[node.lane].model.is_some();
             let work = calls.then(|| sizer.work(index)).transpose()?;
             line.work += work.unwrap_or_default();
+            let runs_system =
+                found[index] == JobState::Waiting && graph.lanes[node.lane].bridged.is_some();
+            if let Some(why) = unmetered[node.cell.system].as_ref().filter(|_| runs_system)
+                && !std::mem::replace(&mut line.work.is_unmetered, true)
+            {
+                let name = &plan.systems[node.cell.system].table;
+                unknowns.push(format!("{name} {why}, so its cost is unknown"));
+            }
             costs.push(work.map(|work| work.usd_high));
         }
 
@@ -126,7 +136,7 @@ impl Outlook<'_> {
                 })
                 .collect(),
             limits,
-            assumptions: sizer.assumptions(),
+            assumptions: sizer.assumptions().into_iter().chain(unknowns).unique().collect(),
         };
         Ok((estimate, costs))
     }

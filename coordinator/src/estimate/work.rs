@@ -17,6 +17,8 @@ pub(super) struct Work {
     pub(super) usd: Usd,
     pub(super) usd_high: Usd,
     pub(super) unpriced_calls: f64,
+    /// A system may make calls of its own on top.
+    pub(super) is_unmetered: bool,
     /// The tokens that count against limits, by the provider's rule.
     pub(super) counted_input: f64,
     pub(super) counted_output: f64,
@@ -31,7 +33,7 @@ pub(super) struct Work {
 
 impl Work {
     pub(super) fn if_priced(self, usd: Usd) -> Option<f64> {
-        (self.unpriced_calls == 0.0).then(|| usd.dollars())
+        (self.unpriced_calls == 0.0 && !self.is_unmetered).then(|| usd.dollars())
     }
 
     /// Each limit in words, with the seconds that it dictates.
@@ -59,6 +61,7 @@ impl Add for Work {
             usd: self.usd + other.usd,
             usd_high: self.usd_high + other.usd_high,
             unpriced_calls: self.unpriced_calls + other.unpriced_calls,
+            is_unmetered: self.is_unmetered || other.is_unmetered,
             counted_input: self.counted_input + other.counted_input,
             counted_output: self.counted_output + other.counted_output,
             timed_calls: self.timed_calls + other.timed_calls,

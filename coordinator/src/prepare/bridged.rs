@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use itertools::iproduct;
@@ -10,9 +10,9 @@ use memsweep_domain::bridge::{Abilities, Ability, Bridge, Program, Runtime, SEAR
 use memsweep_domain::job::{Stage, SystemSetup};
 use memsweep_domain::model::{Decoding, Model, ModelName, Options, Origin, WireFormat};
 use memsweep_domain::plan::{Plan, SystemVariant};
-use memsweep_domain::sweep::{List, Source, Sweep, SystemTable};
+use memsweep_domain::sweep::{List, Pricing, Source, Sweep, SystemTable};
 use memsweep_domain::{BadInput, Key};
-use memsweep_systems::bridge::{Maker, Site, describe, find_maker, hash_sources};
+use memsweep_systems::bridge::{Maker, Site, describe, find_maker, hash_sources, relative};
 use memsweep_systems::{Configured, System};
 
 use super::models::Models;
@@ -77,15 +77,6 @@ pub fn missing_sources(sweep: &Sweep, source: &Source) -> Vec<BadInput> {
         Some(place.blame(BadInput { hint, ..BadInput::new(cause) }))
     };
     sweep.systems.iter().enumerate().filter_map(missing).collect()
-}
-
-/// So that a worker finds its own copy, wherever it has the sweep's folder.
-fn relative(file: &Path, root: &Path) -> String {
-    let shared = file.components().zip(root.components()).take_while(|(a, b)| a == b).count();
-    let up = root.components().skip(shared).map(|_| Component::ParentDir);
-    let path: PathBuf =
-        if shared > 1 { up.chain(file.components().skip(shared)).collect() } else { file.into() };
-    path.to_string_lossy().into_owned()
 }
 
 fn items<T>(list: Option<&List<T>>) -> &[T] {
@@ -206,6 +197,7 @@ pub(super) fn variant(
         decoding: chat.as_ref().map(|remote| decoding(remote, DECODING)),
         temperature: chat.as_ref().and_then(|remote| remote.temperature),
         embedder: embedding.map(|name| embedder(name, &at_options, models)).transpose()?,
+        environment: 0,
     };
     let runtime = Runtime {
         program,
@@ -218,7 +210,8 @@ pub(super) fn variant(
     let (can, model, bridge) =
         ((&bridge.can).into(), chat.map(|it| it.model), Some(Box::new(bridge)));
     let setup = SystemSetup { name, write_options, model, bridge, ..SystemSetup::default() };
-    Ok(SystemVariant { runtime: Some(runtime), ..plain(setup, can, read_options) })
+    let pricing = table.pricing.filter(|pricing| *pricing != Pricing::Listed);
+    Ok(SystemVariant { runtime: Some(runtime), pricing, ..plain(setup, can, read_options) })
 }
 
 /// Takes the models for chat and embeddings out of a system's options.

@@ -209,6 +209,9 @@ impl<'a> Models<'a> {
                     .map_err(|error| self.root.key("budget_usd").blame(error))?;
             }
         }
+        if plan.budget.is_some() {
+            plan.check_metered().map_err(|error| self.root.key("budget_usd").blame(error))?;
+        }
         let unused = |table, name: &dyn Display| {
             format!("[{table}.\"{name}\"] names no model of this sweep")
         };

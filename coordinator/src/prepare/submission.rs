@@ -15,10 +15,12 @@ use memsweep_domain::plan::{BenchmarkVariant, HistoryRef, Plan, SystemVariant};
 use memsweep_domain::{BadInput, Key, input};
 use memsweep_proto::{Client, patiently, put_blob, v1};
 use memsweep_store::Ledger;
+use memsweep_systems::bridge::Site;
 use tonic::Status;
 
 use super::benchmarks::{Data, Wanted};
 use super::place::variant_label;
+use crate::environments::{Runner, choose, known_systems};
 use crate::estimate::{Blobs, Outlook};
 use crate::tasks::decoding;
 use crate::{Ceilings, Wishes};
@@ -163,13 +165,18 @@ impl Submission {
     }
 
     /// What the sweep would take in one process, with this store. Nothing is written.
-    pub fn estimate(
+    pub async fn estimate(
         &self,
         ledger: &Ledger,
+        site: &Site,
         wishes: &Wishes,
     ) -> Result<v1::Estimate, memsweep_store::Error> {
+        let (mut plan, known) = (self.plan.clone(), known_systems(ledger, &self.plan)?);
+        let findings = choose(&mut plan, known, &Runner::Local(site.clone())).await?;
         let outlook = Outlook { ledger, blobs: &self.blobs, workers: 1 };
-        outlook.preview(self.plan.clone(), wishes, &Ceilings::default())
+        let mut estimate = outlook.preview(plan, wishes, &Ceilings::default())?;
+        estimate.assumptions.extend(findings.notes);
+        Ok(estimate)
     }
 
     async fn upload(&self, mut client: Client) -> Result<(), Status> {

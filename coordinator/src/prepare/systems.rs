@@ -82,6 +82,7 @@ pub(super) fn plain(setup: SystemSetup, can: Capabilities, read_options: Options
         read_options,
         reasoning: None,
         runtime: None,
+        pricing: None,
         manners: [].into(),
     }
 }

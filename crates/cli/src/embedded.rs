@@ -50,7 +50,7 @@ pub(crate) async fn run(
     )?;
     let mut coordinator = tokio::spawn(coordinator);
     let outcome = tokio::select! {
-        outcome = work(memsweep_proto::client(service.into_server(), None), queue, submission, wishes, bridges) => outcome,
+        outcome = work(memsweep_proto::client(service.at_site(site.clone()).into_server(), None), queue, submission, wishes, bridges) => outcome,
         failed = &mut coordinator => {
             failed.map_err(Error::other)??;
             return Err(Error::other("the coordinator stopped"));

@@ -45,11 +45,18 @@ pub(crate) fn page(estimate: &Estimate) -> String {
 pub(crate) fn summary(estimate: &Estimate) -> String {
     let Estimate { calls, unpriced_calls, usd_priced, usd_high, usd_left, seconds, .. } = *estimate;
     if calls == 0 {
-        return "No call is needed.".into();
+        let unknown = "memsweep makes no call. What a system spends on its own is unknown.";
+        return usd_high.map_or(unknown, |_| "No call is needed.").into();
     }
     let cost = match usd_high {
         Some(high) => {
             format!("about {}, or {} if things run long", dollars(usd_priced), dollars(high))
+        }
+        None if unpriced_calls == 0 => {
+            format!(
+                "about {} and what a system spends on its own, which is unknown",
+                dollars(usd_priced)
+            )
         }
         None if unpriced_calls == calls => "of unknown cost".to_owned(),
         None => format!("about {} and {unpriced_calls} calls of unknown cost", dollars(usd_priced)),
@@ -80,7 +87,7 @@ fn row(line: &EstimateLine) -> [String; 10] {
         count(line.calls),
         count(line.input_tokens),
         count(line.output_tokens),
-        if_called(line.usd.map(dollars)),
+        line.usd.map_or("unknown".into(), |usd| if_called(Some(dollars(usd)))),
         if_called(line.seconds.map(time)),
     ]
 }

@@ -25,11 +25,12 @@ pub(crate) async fn command(args: Plan) -> Result<Exit, Error> {
     written.missing().iter().for_each(|lack| say(format!("warning: {}", lack.inline())));
     let submission = run::load(draft, &downloads).await?;
 
-    let (mut estimate, mut exit) = (foresee(&submission, &found, &wishes).await?, Exit::Done);
+    let (mut estimate, mut exit) =
+        (foresee(&submission, &found, &wishes, &written.site).await?, Exit::Done);
     if args.pilot && estimate.calls > 0 {
         place.remember(&found, &written);
         exit = fly(submission.pilot()?, &found, &wishes, &written.site).await?;
-        estimate = foresee(&submission, &found, &wishes).await?;
+        estimate = foresee(&submission, &found, &wishes, &written.site).await?;
     }
     if args.json {
         print(&(serde_json::to_string_pretty(&estimate).map_err(Error::other)? + "\n"))?;
@@ -43,9 +44,12 @@ pub(crate) async fn foresee(
     submission: &Submission,
     found: &Found,
     wishes: &Wishes,
+    site: &Site,
 ) -> Result<Estimate, Error> {
     Ok(match found {
-        Found::Store(store) => submission.estimate(&Ledger::read_or_empty(store)?, wishes)?,
+        Found::Store(store) => {
+            submission.estimate(&Ledger::read_or_empty(store)?, site, wishes).await?
+        }
         Found::Coordinator(client) => submission.estimate_at(client.clone(), wishes).await?,
     })
 }

@@ -50,6 +50,7 @@ pub(crate) fn spending(progress: &Progress) -> Option<String> {
 pub(crate) async fn follow(client: Client, first: Progress) -> Result<(), Status> {
     let request = WatchRequest { revision_id: first.revision_id };
     let mut display = Display::new(&first);
+    first.notices.iter().for_each(|notice| display.warn(notice));
     let mut latest = first;
     while latest.running {
         let watch = || async {

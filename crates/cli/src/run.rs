@@ -55,7 +55,7 @@ pub(crate) async fn run(args: Run) -> Result<Exit, Error> {
     }
     let submission = load(draft, &downloads).await?;
     if is_preset {
-        let estimate = plan::foresee(&submission, &found, &wishes).await?;
+        let estimate = plan::foresee(&submission, &found, &wishes, &written.site).await?;
         presets::show_cost(&estimate, args.yes || ready.is_err())?;
         ready?;
     }

@@ -1,6 +1,9 @@
 //! Systems that run as programs of their own. Paths here are relative to the sweep's folder, or on
 //! a cluster to the worker's.
 
+mod dependencies;
+pub(crate) mod provider_keys;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::num::NonZeroUsize;
@@ -8,9 +11,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Key;
+pub use self::dependencies::{Access, Dependencies, Dependency, DependencyCheck, Observed};
 use crate::model::{Decoding, Model};
 use crate::service::Capabilities;
+use crate::{Key, is_default};
 
 /// The hash of a system's search code is among its read options, so that it enters the keys of
 /// searches alone. The system is not given it.
@@ -61,6 +65,13 @@ pub struct Program {
     pub env: BTreeMap<String, String>,
     /// Variables of the worker's that it may see.
     pub pass_env: Vec<String>,
+}
+
+impl Program {
+    /// Whether it is one of memsweep's own bridges, on the packages that memsweep pins for it.
+    pub fn is_pinned(&self) -> bool {
+        matches!(self.start, Start::Maker { python: None, .. })
+    }
 }
 
 /// How a program is started.
@@ -143,6 +154,9 @@ pub struct Bridge {
     pub temperature: Option<f64>,
     /// Its model for embeddings.
     pub embedder: Option<Model>,
+    /// Which state of its [`Dependencies`] it runs on, as its store numbers them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub environment: u32,
 }
 
 impl Bridge {

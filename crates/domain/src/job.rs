@@ -93,15 +93,20 @@ impl Task {
         first.into_iter().chain(self.bridge().and_then(|bridge| bridge.embedder.as_ref()))
     }
 
-    /// The bridged system that it runs, if any.
-    pub fn bridge(&self) -> Option<&Bridge> {
+    /// The memory system that it runs, if any.
+    pub fn system(&self) -> Option<&SystemSetup> {
         match self {
             Self::Inject(Inject { system, .. }) | Self::Search(Search { system, .. }) => {
-                system.bridge.as_deref()
+                Some(system)
             }
-            Self::Answer(answer) => answer.agent.as_ref()?.system.bridge.as_deref(),
+            Self::Answer(answer) => Some(&answer.agent.as_ref()?.system),
             Self::Judge(_) => None,
         }
+    }
+
+    /// The same, if that is bridged.
+    pub fn bridge(&self) -> Option<&Bridge> {
+        self.system()?.bridge.as_deref()
     }
 }
 

@@ -19,6 +19,11 @@ impl Key {
     pub fn of_bytes(bytes: &[u8]) -> Self {
         Self(blake3::hash(bytes).into())
     }
+
+    /// The same for content that may not fit in memory.
+    pub fn of_reader(content: impl std::io::Read) -> std::io::Result<Self> {
+        Ok(Self(blake3::Hasher::new().update_reader(content)?.finalize().into()))
+    }
 }
 
 impl fmt::Display for Key {

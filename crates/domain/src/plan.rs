@@ -7,12 +7,13 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use crate::bridge::{Ability, Runtime};
+use crate::bridge::{Ability, Runtime, provider_keys};
 use crate::job::{Stage, SystemSetup};
 use crate::manner::Manner;
 use crate::model::{Effort, Model, ModelName, Options, Provider, Template};
 use crate::money::{Price, Usd};
 use crate::service::{Capabilities, WHOLE_SERVICE};
+use crate::sweep::Pricing;
 use crate::{BadInput, Key, is_default};
 
 /// Everything that a run needs besides blobs and keys.
@@ -191,6 +192,9 @@ pub struct SystemVariant {
     /// How a worker runs it, if it is bridged.
     #[serde(default, skip_serializing_if = "is_default")]
     pub runtime: Option<Runtime>,
+    /// What the sweep declares of the calls that a bridged system makes past the proxy.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pricing: Option<Pricing>,
     /// Under the paper protocol, how each benchmark of this name treats it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub manners: BTreeMap<String, Manner>,
@@ -297,6 +301,32 @@ impl Plan {
             model.provider
         );
         Err(BadInput::new(format!("a budget cannot hold while `{model}` has no price")).hint(hint))
+    }
+
+    /// Why a system may spend money that memsweep does not see, if it may.
+    pub fn unmetered(&self, system: &SystemVariant) -> Option<String> {
+        let is_free = system.pricing == Some(Pricing::Free);
+        let bridge = system.setup.bridge.as_ref().filter(|_| !is_free)?;
+        let options = [&system.setup.write_options, &system.read_options];
+        match provider_keys::find(&bridge.program, options, &self.providers) {
+            _ if bridge.can(Ability::External) => Some("keeps its memory at a service".into()),
+            Some(name) => Some(format!("is given a key of its own, `{name}`")),
+            None => system.pricing.map(|_| "makes calls that memsweep does not see".into()),
+        }
+    }
+
+    /// Refuses a system whose cost a budget could not count, unless the sweep has said to leave it out.
+    pub fn check_metered(&self) -> Result<(), BadInput> {
+        let run = self.systems.iter().filter(|_| self.answers_from.is_none());
+        for system in run.filter(|it| it.pricing != Some(Pricing::Unpriced)) {
+            if let Some(why) = self.unmetered(system) {
+                let cause = format!("a budget cannot hold while `{}` {why}", system.table);
+                return Err(BadInput::new(cause).hint(
+                    "have it call its models through the proxy alone, or set `pricing` to \"free\" or \"unpriced\" in its [[systems]] table",
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// The provider of a model that the run calls.

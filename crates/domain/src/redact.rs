@@ -11,6 +11,7 @@ use crate::Failure;
 use crate::bridge::{Program, Start};
 use crate::model::Options;
 use crate::plan::Plan;
+use crate::sweep::Pricing;
 
 const MARK: &str = "[withheld-";
 /// How the name of a secret ends, once it has only its letters, in lower case.
@@ -49,6 +50,12 @@ impl Redactor {
 
     /// Withholds the secrets in a plan's settings, and every value of a system's `env`.
     pub fn plan(&mut self, plan: &mut Plan) {
+        // A key that is withheld can no longer show that its system's cost is unknown.
+        for at in 0..plan.systems.len() {
+            if plan.unmetered(&plan.systems[at]).is_some() {
+                plan.systems[at].pricing = Some(Pricing::Unpriced);
+            }
+        }
         // Twice, since a secret may stand unnamed before the place that names it.
         self.settings(&mut plan.clone());
         self.settings(plan);

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Key;
+use crate::bridge::Dependencies;
 
 /// The id in the [`Model`](crate::model::Model) that stands for a whole service.
 pub const WHOLE_SERVICE: &str = "api";
@@ -120,6 +121,8 @@ pub enum Entry {
     /// It failed at the step of this name, perhaps for a reply that it was given. Those replies
     /// are not served to it again.
     Faulted(String),
+    /// It has used these. They are kept with its system's environment, and not in the job's journal.
+    Used(Dependencies),
 }
 
 /// What a service said to a write.

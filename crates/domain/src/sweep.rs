@@ -237,6 +237,7 @@ pub struct SystemTable {
     #[serde(default, with = "humantime_serde")]
     pub timeout: Option<Duration>,
     pub snapshot_every: Option<NonZeroUsize>,
+    pub pricing: Option<Pricing>,
     /// The files that the program itself says that it is made of.
     #[serde(skip)]
     pub imported: Vec<String>,
@@ -263,6 +264,7 @@ impl SystemTable {
             ("processes", self.processes.is_some()),
             ("timeout", self.timeout.is_some()),
             ("snapshot_every", self.snapshot_every.is_some()),
+            ("pricing", self.pricing.is_some()),
         ];
         keys.into_iter().find_map(|(key, is_given)| is_given.then_some(key))
     }

@@ -8,7 +8,6 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use itertools::Itertools;
 use memsweep_domain::Key;
-use memsweep_domain::bridge::Ability;
 use memsweep_domain::job::Stage;
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Setting;
@@ -228,7 +227,7 @@ impl Breakdown {
         let embedder =
             system.setup.embedder().filter(|_| runs_system).map(|model| model.name.to_string());
         let models = role.map_or(own, |role| Some(role.name.clone())).into_iter().chain(embedder);
-        let is_opaque = runs_system && system.declares(Ability::External);
+        let is_opaque = runs_system && history.plan.unmetered(system).is_some();
         let part = |model| Part {
             stage,
             model,

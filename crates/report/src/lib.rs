@@ -39,8 +39,10 @@ mod waterfall;
 
 use std::num::NonZeroUsize;
 
+use itertools::Itertools;
 use memsweep_domain::Format;
 use memsweep_domain::job::Stage;
+use memsweep_domain::plan::Plan;
 use memsweep_domain::plan::Sampling;
 use memsweep_store::{Cost, Error, Ledger};
 use serde::Serialize;
@@ -171,11 +173,29 @@ struct Report {
     waterfall: Vec<waterfall::Row>,
     agreement: Vec<Agreement>,
     published: Vec<published::Beside>,
-    cost: Cost,
+    cost: Bill,
     breakdown: Vec<Row>,
     unscored: Vec<Unscored>,
     notes: Vec<String>,
     provenance: Provenance,
+}
+
+/// What was paid, as far as it is known.
+#[derive(Debug, Serialize)]
+struct Bill {
+    #[serde(flatten)]
+    metered: Cost,
+    /// The systems that may have spent more, by calls that memsweep did not see.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unpriced_systems: Vec<String>,
+}
+
+impl Bill {
+    fn new(ledger: &Ledger, plan: &Plan) -> Result<Self, Error> {
+        let unmetered = plan.systems.iter().filter(|system| plan.unmetered(system).is_some());
+        let unpriced_systems = unmetered.map(|system| system.table.clone()).unique().collect();
+        Ok(Self { metered: ledger.cost(&plan.name)?, unpriced_systems })
+    }
 }
 
 impl Report {
@@ -231,7 +251,7 @@ impl Report {
             waterfall,
             agreement,
             published,
-            cost: ledger.cost(&plan.name)?,
+            cost: Bill::new(ledger, plan)?,
             breakdown,
             unscored,
             notes: notes.concat(),

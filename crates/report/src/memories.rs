@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
 use memsweep_domain::Key;
-use memsweep_domain::bridge::Ability;
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::{Access, Plan, Setting};
 use memsweep_domain::service::Remarks;
@@ -105,7 +104,9 @@ impl Memories {
             );
             warnings.extend((!can.provenance).then(|| format!("{name}'s hits name no sessions, so metrics about sessions are not taken of them.")));
             warnings.extend(system.is_agent().then(|| format!("{name} is an agent: it answers for itself, with the answer model. Any context shown is from a search of its own.")));
-            warnings.extend(system.declares(Ability::External).then(|| format!("Warning: {name} keeps its memory at a service, whose cost is unknown and in no total or budget.")));
+            warnings.extend(plan.unmetered(system).map(|why| {
+                format!("Warning: {name} {why}, so its cost is unknown and in no total or budget.")
+            }));
             let asked = plan
                 .benchmarks
                 .iter()

@@ -6,6 +6,7 @@
 mod backup;
 mod blobs;
 mod calls;
+mod environments;
 mod jobs;
 mod ledger;
 mod measures;

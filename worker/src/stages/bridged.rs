@@ -2,6 +2,12 @@
 //!
 //! A memory is built in stretches. Each opens the last snapshot in a new process, adds some sessions,
 //! and ends in a snapshot. So a build that another worker takes over is the same as one that is not.
+//!
+//! A child serves one question after another for as long as they leave its memory unchanged.
+
+mod forgetting;
+
+use std::time::Duration;
 
 use memsweep_benchmarks::{answer_prompt, clean_answer};
 use memsweep_domain::bridge::{Ability, Bridge, Runtime};
@@ -12,7 +18,7 @@ use memsweep_domain::service::{Built, Entry, Remarks};
 use memsweep_domain::{Failure, Key, Reason};
 use memsweep_gateway::{Books, Relayed};
 use memsweep_systems::Journal;
-use memsweep_systems::bridge::{Child, Meter, Opening, Spent};
+use memsweep_systems::bridge::{Child, Effect, Meter, Opening, Spent};
 
 use crate::children::Seat;
 use crate::job::Job;
@@ -34,7 +40,13 @@ pub(super) async fn inject(
     let is_external = host.bridge.can(Ability::External);
     let stretch = if is_external { usize::MAX } else { host.bridge.snapshot_every.get() };
     loop {
-        let mut child = host.open(snapshot.take(), write_options.clone(), done).await?;
+        let mut child =
+            host.open(snapshot.take(), write_options.clone(), done, Some(task.sessions)).await?;
+        if !is_external && !host.runtime.program.is_pinned() {
+            let step = format!("count {done}");
+            let counted = child.check_count(false, &host.meter(&step)).await;
+            calls += host.settle(&mut child, &step, counted).await?.1;
+        }
         for session in sessions.iter().skip(done).take(stretch) {
             let step = format!("add {}", session.id);
             let added = child.add(session, &host.meter(&step)).await;
@@ -50,6 +62,7 @@ pub(super) async fn inject(
         let closed = closed.await;
         let ((items, bytes), more) = host.settle(&mut child, &step, closed).await?;
         calls += more;
+        job.append(Entry::Used(child.take_dependencies())).await?;
         snapshot = (!is_last).then(|| bytes.clone());
         let blob = job.worker.link.put_blob(bytes).await?;
         if is_last {
@@ -74,7 +87,9 @@ pub(super) async fn search(
     }
     let meter = &host.meter(READ);
     let recall = |mut child: Child| async move { (child.recall(&task.recall, meter).await, child) };
-    host.ask(snapshot, &task.read_options, recall, Ok).await
+    let memory = Memory { build: task.after, snapshot, read_options: &task.read_options };
+    let hits = host.ask(memory, recall, Ok).await?;
+    forgetting::check(&host, memory, &hits).await.map(|()| hits)
 }
 
 /// An agent answers, with the reader as its model.
@@ -105,11 +120,21 @@ pub(super) async fn answer(
     let (rules, meter) = (&rules, &host.meter(READ));
     let answer =
         |mut child: Child| async move { (child.answer(&task.query, rules, meter).await, child) };
-    host.ask(snapshot, &agent.read_options, answer, read).await
+    let memory = Memory { build: agent.memory, snapshot, read_options: &agent.read_options };
+    host.ask(memory, answer, read).await
 }
 
 /// The one step of a job that reads.
 const READ: &str = "read";
+
+/// A finished memory, as a question is put to it.
+#[derive(Clone, Copy)]
+struct Memory<'a> {
+    /// The job that built it.
+    build: Key,
+    snapshot: Key,
+    read_options: &'a Options,
+}
 
 /// What one job has for running its system.
 struct Host<'a> {
@@ -196,6 +221,7 @@ impl<'a> Host<'a> {
         snapshot: Option<Vec<u8>>,
         options: Options,
         after: usize,
+        sessions: Option<Key>,
     ) -> Result<Child, Failure> {
         let (name, can) = (&self.system.name, &self.bridge.can);
         let opening = Opening {
@@ -205,6 +231,7 @@ impl<'a> Host<'a> {
             options,
             snapshot,
             identity: self.meter.step,
+            sessions,
         };
         let (site, step) = (&self.job.worker.options.bridges.site, format!("open {after}"));
         let opened = Child::open(site, opening, &self.meter(&step)).await;
@@ -214,38 +241,104 @@ impl<'a> Host<'a> {
         opened
     }
 
+    /// The options with which a memory is opened for questions.
+    fn options(&self, memory: Memory<'_>) -> Options {
+        self.system.write_options.clone().into_iter().chain(memory.read_options.clone()).collect()
+    }
+
+    async fn reopen(&self, memory: Memory<'_>) -> Result<Child, Failure> {
+        let snapshot = self.job.worker.link.blob(memory.snapshot).await?;
+        self.open(Some(snapshot), self.options(memory), 0, None).await
+    }
+
+    /// A child that no question has touched. The first for each memory counts its items.
+    async fn new_child(&self, memory: Memory<'_>) -> Result<Child, Failure> {
+        let mut child = self.reopen(memory).await?;
+        if self.bridge.can(Ability::External) || self.runtime.program.is_pinned() {
+            return Ok(child);
+        }
+        let mut is_touched = false;
+        let count = async {
+            let counted = child.check_count(true, &self.meter("count")).await;
+            is_touched = child.was_read() && child.effect != Effect::Unchanged;
+            child.spent.own_time = Duration::ZERO;
+            self.settle(&mut child, "count", counted).await.map(|_| None)
+        };
+        self.job.worker.children.verdicts.get(Key::of("count", &memory.build), count).await?;
+        if is_touched {
+            drop(child);
+            return self.reopen(memory).await;
+        }
+        Ok(child)
+    }
+
     /// Puts one question to a child that has a finished memory open. A reply that `read` refuses is
     /// no sign of a dead child, and so gets no second try.
-    async fn ask<R, T, F: Future<Output = (Result<R, Failure>, Child)>>(
+    async fn ask<R: PartialEq, T, F: Future<Output = (Result<R, Failure>, Child)>>(
         &self,
-        snapshot: Key,
-        read_options: &Options,
+        memory: Memory<'_>,
         question: impl Fn(Child) -> F,
         read: impl FnOnce(R) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         let chat = self.meter.chat.map(|(_, to)| &to.model.name.id);
-        let memory = Key::of("opened", &(snapshot, self.system, read_options, chat));
+        let opened = Key::of("opened", &(memory.snapshot, self.system, memory.read_options, chat));
         // One that is changed by reading has to be opened anew for each question.
-        let memory = (!self.bridge.can(Ability::ReadsWrite)).then_some(memory);
-        loop {
-            let (seat, idle) = self.seat(memory).await?;
-            let is_reused = idle.is_some();
-            let child = if let Some(child) = idle {
-                child
-            } else {
-                let options =
-                    self.system.write_options.clone().into_iter().chain(read_options.clone());
-                self.open(Some(self.job.worker.link.blob(snapshot).await?), options.collect(), 0)
-                    .await?
+        let opened = (!self.bridge.can(Ability::ReadsWrite)).then_some(opened);
+        let (seat, idle) = self.seat(opened).await?;
+        let audits = &self.job.worker.children.audits;
+        let system = Key::of("system", &(self.system, memory.read_options));
+
+        // The reply of a used child, if it has to be compared with a new one's.
+        let mut audited = None;
+        if let Some(child) = idle.filter(|child| audits.allow_reuse(system, child)) {
+            let is_due = child.effect == Effect::Unknown && audits.is_due(system);
+            let (outcome, child) = question(child).await;
+            // It may have died since its last question, which is no fault of this one. And if this
+            // one changed it, what the last one seemed to have loaded may have been a change too.
+            let is_suspect = match &outcome {
+                Ok(_) => child.effect == Effect::Changed,
+                Err(failure) => failure.reason == Reason::SystemFailed && child.spent.calls == 0,
             };
-            let (outcome, mut child) = question(child).await;
-            // A child that served an earlier question may have died since, which is no fault of this one.
-            let failed = outcome.as_ref().is_err_and(|it| it.reason == Reason::SystemFailed);
-            if !(is_reused && failed && child.spent.calls == 0) {
-                let (value, _) = self.settle(&mut child, READ, outcome.and_then(read)).await?;
-                seat.leave(child);
-                return Ok(value);
+            match outcome {
+                Ok(reply) if is_due => audited = Some(reply),
+                _ if is_suspect => {}
+                outcome => return self.finish(seat, child, system, outcome.and_then(read)).await,
             }
         }
+
+        let (outcome, mut child) = question(self.new_child(memory).await?).await;
+        if let Ok(reply) = &outcome {
+            if audited.is_some_and(|other| other != *reply) {
+                audits.fail(system);
+            } else if child.effect == Effect::Unknown && audits.allow_reuse(system, &child) {
+                // Asked again, it is given the same replies of its model, and must say the same.
+                let (spent, again) = (child.spent, question(child).await);
+                child = again.1;
+                child.spent = spent;
+                if again.0.as_ref() != Ok(reply) {
+                    audits.fail(system);
+                }
+            }
+        }
+        self.finish(seat, child, system, outcome.and_then(read)).await
+    }
+
+    /// Books a question, and leaves its child for the next if that is safe.
+    async fn finish<T>(
+        &self,
+        seat: Seat<'_>,
+        mut child: Child,
+        system: Key,
+        outcome: Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let (value, _) = self.settle(&mut child, READ, outcome).await?;
+        let used = child.take_dependencies();
+        if !used.0.is_empty() {
+            self.job.append(Entry::Used(used)).await?;
+        }
+        if self.job.worker.children.audits.allow_reuse(system, &child) {
+            seat.leave(child);
+        }
+        Ok(value)
     }
 }

@@ -158,7 +158,15 @@ impl Trial<'_> {
         let identity = self.identity;
         Child::open(
             self.site,
-            Opening { name: &setup.name, runtime, can: &bridge.can, options, snapshot, identity },
+            Opening {
+                name: &setup.name,
+                runtime,
+                can: &bridge.can,
+                options,
+                snapshot,
+                identity,
+                sessions: None,
+            },
             meter,
         )
         .await

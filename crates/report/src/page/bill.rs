@@ -29,7 +29,11 @@ pub(crate) fn blocks(report: &Report) -> Vec<Block> {
         |row| row.calls > 0 || row.by == [By::System],
         times,
     );
-    let totals = Block::List(totals(&report.cost, report.breakdown.first()));
+    let unknown =
+        |name| format!("an unknown sum on top, for the calls that {name} makes on its own");
+    let mut totals = totals(&report.cost.metered, report.breakdown.first());
+    totals.extend(report.cost.unpriced_systems.iter().map(unknown));
+    let totals = Block::List(totals);
     let times = times.map(|times| [Block::Heading("Latency (p50 p95 p99)".into()), times]);
     let cost = [Block::Heading("Cost".into()), totals].into_iter().chain(costs);
     cost.chain(times.into_iter().flatten()).collect()

@@ -1,10 +1,11 @@
 //! One open memory in a program of its own, and the operations of the protocol.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use itertools::Itertools;
-use memsweep_domain::bridge::{Abilities, Ability, Program, Runtime, SEARCH_CODE};
+use memsweep_domain::bridge::{Abilities, Ability, Dependencies, Program, Runtime, SEARCH_CODE};
 use memsweep_domain::history::{Hit, Query, Session, SessionId, When};
 use memsweep_domain::job::Recall;
 use memsweep_domain::model::Options;
@@ -12,8 +13,10 @@ use memsweep_domain::{Failure, Key, Reason};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
+use super::dependencies::Tracker;
+use super::launch::ACCESS_LOG;
 use super::link::Link;
 use super::proxy::Proxy;
 use super::{Meter, Site, Spent, check_copy, failed, off_thread, secret, snapshot};
@@ -31,6 +34,11 @@ pub struct Described {
     /// The files that it is made of.
     #[serde(default)]
     pub sources: Vec<PathBuf>,
+    /// Where it imports packages from, by their names.
+    #[serde(default)]
+    pub(super) packages: BTreeMap<String, PathBuf>,
+    /// A server's own log of the files that it uses.
+    access_log: Option<PathBuf>,
 }
 
 impl Described {
@@ -55,16 +63,30 @@ pub async fn describe(
     site: &Site,
     limit: Duration,
 ) -> Result<Described, Failure> {
+    describe_with_log(program, site, limit, &[]).await.map(|(described, _)| described)
+}
+
+/// Also asks where these packages are, and gives a copy of its log of the files that it used.
+pub(super) async fn describe_with_log(
+    program: &Program,
+    site: &Site,
+    limit: Duration,
+    packages: &[String],
+) -> Result<(Described, NamedTempFile), Failure> {
     let folder = new_folder()?;
     let mut link = Link::start(program, site, (folder.path(), folder.path()), Vec::new()).await?;
-    let asked =
-        tokio::time::timeout(limit, link.ask(json!({"op": "describe", "protocol": PROTOCOL})));
+    let request = json!({"op": "describe", "protocol": PROTOCOL, "packages": packages});
+    let asked = tokio::time::timeout(limit, link.ask(request));
     let silent = || failed(format!("no reply within {}", humantime::format_duration(limit)));
-    match asked.await.unwrap_or_else(|_| Err(silent())).and_then(read).and_then(Described::checked)
-    {
-        Ok(described) => Ok(described),
-        Err(failure) => Err(link.explain(failure).await),
-    }
+    let described = asked.await.unwrap_or_else(|_| Err(silent())).and_then(read);
+    let described = match described.and_then(Described::checked) {
+        Ok(described) => described,
+        Err(failure) => return Err(link.explain(failure).await),
+    };
+    let log = described.access_log.clone().unwrap_or(folder.path().join(ACCESS_LOG));
+    let copy = NamedTempFile::new().map_err(Failure::internal)?;
+    std::fs::write(&copy, std::fs::read(log).unwrap_or_default()).map_err(Failure::internal)?;
+    Ok((described, copy))
 }
 
 /// The memory that a child is to hold.
@@ -81,6 +103,28 @@ pub struct Opening<'a> {
     pub snapshot: Option<Vec<u8>>,
     /// What an empty one is named after.
     pub identity: Key,
+    /// The blob of the sessions that an empty one is to be given.
+    pub sessions: Option<Key>,
+}
+
+/// What a memory was built from, so that the first of its steps can be replayed.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Origin {
+    /// The blob of its sessions.
+    pub sessions: Key,
+    /// As in [`Opening`].
+    pub identity: Key,
+}
+
+/// What reading has done to an open memory, from the best case to the worst.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effect {
+    /// It is as it was opened.
+    Unchanged,
+    /// Its files are, and the program does not say about the rest.
+    Unknown,
+    /// It is not.
+    Changed,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -92,6 +136,7 @@ struct About {
     items: Option<u64>,
     /// Makes a checkpoint's blob its job's alone.
     mark: Option<Key>,
+    origin: Option<Origin>,
 }
 
 /// Dropping it ends the program and deletes its folder. After a failure, do that.
@@ -105,7 +150,17 @@ pub struct Child {
     id: Option<String>,
     about: About,
     is_external: bool,
+    /// Its bridge is known to leave a memory as it is, unless it declares otherwise.
+    is_trusted: bool,
     timeout: Duration,
+    tracker: Tracker,
+    /// Its state's files, as they were before it was first read.
+    files: Option<Key>,
+    was_read: bool,
+    /// What reading has done to it so far.
+    pub effect: Effect,
+    /// How long it took to start, to open its memory, and to load what its first question needed.
+    pub startup: Duration,
     /// What its steps have taken since this was last reset.
     pub spent: Spent,
 }
@@ -117,7 +172,9 @@ impl Child {
         opening: Opening<'_>,
         meter: &Meter<'_>,
     ) -> Result<Self, Failure> {
-        let Opening { name, runtime, can, mut options, snapshot, identity } = opening;
+        let Opening { name, runtime, can, mut options, snapshot, identity, sessions } = opening;
+        let (began, origin) =
+            (Instant::now(), sessions.map(|sessions| Origin { sessions, identity }));
         options.remove(SEARCH_CODE);
         let named =
             |failure: Failure| Failure { detail: format!("{name}: {}", failure.detail), ..failure };
@@ -127,7 +184,7 @@ impl Child {
         let (root, copy) = (site.root.clone(), runtime.clone());
         let (folder, about) = off_thread(move || {
             check_copy(&root, &copy).map_err(|error| failed(error.inline()))?;
-            restore(snapshot.as_deref(), format!("memsweep-{unique}"))
+            restore(snapshot.as_deref(), format!("memsweep-{unique}"), origin)
         })
         .await
         .map_err(named)?;
@@ -139,9 +196,11 @@ impl Child {
             ("OPENAI_API_KEY", &proxy.key),
         ];
         let variables = variables.map(|(name, value)| (name, value.clone())).into();
-        let link = Link::start(&runtime.program, site, (folder.path(), &state), variables)
+        let tracker = Tracker::new(runtime, site);
+        let mut link = Link::start(&runtime.program, site, (folder.path(), &state), variables)
             .await
             .map_err(named)?;
+        link.redactor.variable("options", &json!(options).to_string());
         let request = json!({
             "op": "open", "protocol": PROTOCOL, "state": state.to_string_lossy(), "options": options, "namespace": about.namespace,
             "proxy": {
@@ -150,18 +209,38 @@ impl Child {
                 "embedding_model": meter.embedder.map(|(_, model)| &model.name.id),
             },
         });
-        let (name, id, timeout, spent) =
-            (name.to_owned(), Some(secret()), runtime.timeout, Spent::default());
-        let mut child = Self { link, proxy, folder, name, id, about, is_external, timeout, spent };
-        child
-            .step(request, meter, |described: Described| agrees(&described.checked()?.can(), can))
-            .await?;
-        // No snapshot holds what is at a service, so that may have gone.
-        if child.is_external && child.about.items > Some(0) && child.flush(meter).await? == Some(0)
-        {
-            let detail =
-                format!("{} no longer holds anything in {}", child.name, child.about.namespace);
-            return Err(Failure::new(Reason::Vanished, detail));
+        let mut child = Self {
+            link,
+            proxy,
+            folder,
+            name: name.to_owned(),
+            id: Some(secret()),
+            about,
+            is_external,
+            is_trusted: runtime.program.is_pinned(),
+            timeout: runtime.timeout,
+            tracker,
+            files: None,
+            was_read: false,
+            effect: if can.contains(&Ability::ReadsWrite) {
+                Effect::Changed
+            } else {
+                Effect::Unchanged
+            },
+            startup: Duration::ZERO,
+            spent: Spent::default(),
+        };
+        let check = |described: Described| {
+            let described = described.checked()?;
+            agrees(&described.can(), can).map(|()| described.access_log)
+        };
+        let log = child.step(request, meter, check).await?;
+        child.startup = began.elapsed();
+        child.tracker.log = Some(log.unwrap_or(child.folder.path().join(ACCESS_LOG)));
+        child.tracker.update().await?;
+        // No snapshot holds what is at a service, so that may have gone at any time.
+        if is_external {
+            child.check_count(false, meter).await?;
         }
         // Starting a process is our cost, and no part of the system's latency.
         child.spent.own_time = Duration::ZERO;
@@ -177,13 +256,50 @@ impl Child {
 
     /// Waits until all is indexed. Gives the number of items, if the system knows it.
     pub async fn flush(&mut self, meter: &Meter<'_>) -> Result<Option<u64>, Failure> {
-        #[derive(Deserialize)]
-        struct Flushed {
-            items: Option<u64>,
-        }
         self.about.items =
             self.step(json!({"op": "flush"}), meter, |Flushed { items }| Ok(items)).await?;
         self.check_idle("flush").map(|()| self.about.items)
+    }
+
+    /// Fails if a memory that has just been opened counts fewer items than when it was closed.
+    pub async fn check_count(
+        &mut self,
+        is_for_reading: bool,
+        meter: &Meter<'_>,
+    ) -> Result<(), Failure> {
+        let Some(before) = self.about.items.filter(|items| *items > 0) else { return Ok(()) };
+        let (request, count) = (json!({"op": "flush"}), |Flushed { items }| Ok(items));
+        let now = if is_for_reading {
+            self.read_only(request, meter, count).await?
+        } else {
+            self.step(request, meter, count).await?
+        };
+        let Some(now) = now.filter(|now| *now < before) else { return Ok(()) };
+        let advice = if self.is_external {
+            format!("its service has lost some of {}", self.about.namespace)
+        } else {
+            "`close` must save all of it in `state`, and `open` must load it".to_owned()
+        };
+        let detail = format!(
+            "{} held {before} items when it was closed, and {now} when it was opened again: {advice}",
+            self.name
+        );
+        Err(Failure::new(Reason::Vanished, detail))
+    }
+
+    /// Whether anything has been asked of it that should have left it as it was.
+    pub fn was_read(&self) -> bool {
+        self.was_read
+    }
+
+    /// What its memory was built from, if its snapshot says, unless it said that it kept nothing.
+    pub fn origin(&self) -> Option<Origin> {
+        self.about.origin.filter(|_| self.about.items != Some(0))
+    }
+
+    /// The packages, files and variables that it has used since this was last called.
+    pub fn take_dependencies(&mut self) -> Dependencies {
+        self.tracker.take()
     }
 
     /// Searches, or reads back.
@@ -209,7 +325,7 @@ impl Child {
         };
         let hits =
             |Hits { hits }| hits.into_iter().take(most).map(|found| found.hit(&dates)).collect();
-        self.step(request, meter, hits).await
+        self.read_only(request, meter, hits).await
     }
 
     /// Has an agent answer.
@@ -224,7 +340,7 @@ impl Child {
             text: String,
         }
         let request = json!({"op": "answer", "query": query, "rules": rules});
-        self.step(request, meter, |Answered { text }| Ok(text)).await
+        self.read_only(request, meter, |Answered { text }| Ok(text)).await
     }
 
     /// Closes it, and gives its snapshot. With a `mark`, no other snapshot has the same bytes.
@@ -236,6 +352,7 @@ impl Child {
         self.step(json!({"op": "close"}), meter, |_: Value| Ok(())).await?;
         (self.id, self.about.mark) = (None, mark);
         self.link.hang_up().await;
+        self.tracker.update().await?;
         self.check_idle("close")?;
         let mut state =
             std::fs::read_dir(self.folder.path().join(MEMORY).join("state")).into_iter().flatten();
@@ -265,6 +382,40 @@ impl Child {
         )))
     }
 
+    /// A step that should leave the memory as it is. Notes whether it did.
+    async fn read_only<Reply: DeserializeOwned, T>(
+        &mut self,
+        mut request: Value,
+        meter: &Meter<'_>,
+        check: impl FnOnce(Reply) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        self.was_read = true;
+        if self.is_trusted || self.effect == Effect::Changed {
+            return self.step(request, meter, check).await;
+        }
+        let state = self.folder.path().join(MEMORY).join("state");
+        if self.files.is_none() {
+            let state = state.clone();
+            self.files = Some(off_thread(move || Ok(snapshot::settled_listing(&state))).await?);
+        }
+        request["read_only"] = true.into();
+        let split = |result: Value| Ok((result["changed"].as_bool(), check(read(result)?)?));
+        let before = self.spent.own_time;
+        let (changed, value) = self.step(request, meter, split).await?;
+        let files = off_thread(move || Ok(snapshot::listing(&state))).await?;
+        let effect = match changed {
+            _ if self.files != Some(files) => Effect::Changed,
+            Some(true) => Effect::Changed,
+            Some(false) => Effect::Unchanged,
+            None => Effect::Unknown,
+        };
+        if self.effect == Effect::Unchanged && effect == Effect::Unknown {
+            self.startup += self.spent.own_time.saturating_sub(before);
+        }
+        self.effect = self.effect.max(effect);
+        Ok(value)
+    }
+
     async fn step<Reply: DeserializeOwned, T>(
         &mut self,
         mut request: Value,
@@ -285,7 +436,8 @@ impl Child {
                 let detail = format!("{} failed at {what}: {detail}", self.name);
                 Err(self.link.explain(Failure { reason, detail }).await)
             }
-            outcome => outcome,
+            Err(failure) => Err(failure),
+            Ok(value) => self.tracker.update().await.map(|()| value),
         }
     }
 }
@@ -303,17 +455,21 @@ fn new_folder() -> Result<TempDir, Failure> {
     #[cfg(unix)]
     folder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
     folder
-        .prefix("memsweep-")
+        .prefix("memsweep-child-")
         .tempdir()
         .map_err(|error| failed(format!("no folder can be made for it: {error}")))
 }
 
-fn restore(snapshot: Option<&[u8]>, namespace: String) -> Result<(TempDir, About), Failure> {
+fn restore(
+    snapshot: Option<&[u8]>,
+    namespace: String,
+    origin: Option<Origin>,
+) -> Result<(TempDir, About), Failure> {
     let folder = new_folder()?;
     let memory = folder.path().join(MEMORY);
     let about = std::fs::create_dir_all(memory.join("state")).and_then(|()| {
         let Some(snapshot) = snapshot else {
-            return Ok(About { namespace, dates: Vec::new(), items: None, mark: None });
+            return Ok(About { namespace, dates: Vec::new(), items: None, mark: None, origin });
         };
         snapshot::unpack(snapshot, &memory)?;
         Ok(serde_json::from_slice(&std::fs::read(memory.join("about.json"))?)?)
@@ -340,6 +496,11 @@ fn agrees(declared: &Abilities, planned: &Abilities) -> Result<(), Failure> {
 fn read<T: DeserializeOwned>(result: Value) -> Result<T, Failure> {
     serde_path_to_error::deserialize(result)
         .map_err(|error| failed(format!("its result cannot be read: {error}")))
+}
+
+#[derive(Deserialize)]
+struct Flushed {
+    items: Option<u64>,
 }
 
 #[derive(Deserialize)]

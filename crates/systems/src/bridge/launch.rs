@@ -10,6 +10,7 @@ use memsweep_domain::Failure;
 use memsweep_domain::bridge::{Program, Start};
 
 use super::environment::python_in;
+use super::makers::file;
 use super::{Site, failed, find_maker};
 
 /// What programs need in order to start at all.
@@ -24,14 +25,22 @@ const FIXED: [(&str, &str); 5] = [
     ("NO_PROXY", "127.0.0.1"),
 ];
 
-pub(super) struct Launch {
-    pub(super) command: Command,
-    /// The values that it was passed, which must not be quoted in a failure.
-    pub(super) secrets: Vec<String>,
+/// In a child's folder, where its Python processes log the files that they use.
+pub(super) const ACCESS_LOG: &str = "access.log";
+
+/// The names of the worker's variables that a program is given.
+pub(super) fn passed_variables(program: &Program) -> Vec<String> {
+    let of_maker = match &program.start {
+        Start::Url(_) => return Vec::new(),
+        Start::Maker { name, .. } => find_maker(name).map_or(&[][..], |maker| &maker.pass_env),
+        Start::Command(_) | Start::Module { .. } => &[],
+    };
+    let names = program.pass_env.iter().chain(of_maker);
+    names.filter(|name| !program.env.contains_key(*name)).cloned().collect()
 }
 
 /// `folder` is the child's own. It may have to make an environment first.
-pub(super) fn launch(program: &Program, site: &Site, folder: &Path) -> Result<Launch, Failure> {
+pub(super) fn launch(program: &Program, site: &Site, folder: &Path) -> Result<Command, Failure> {
     let [home, temporary, package] = ["home", "tmp", "python"].map(|name| folder.join(name));
     [&home, &temporary]
         .into_iter()
@@ -46,7 +55,7 @@ pub(super) fn launch(program: &Program, site: &Site, folder: &Path) -> Result<La
         vec![python.into(), "-m".into(), "memsweep".into(), module]
     };
 
-    let (mut variables, mut passed) = (Vec::new(), program.pass_env.clone());
+    let mut variables = Vec::new();
     let mut python_path: Vec<_> = program
         .env
         .get("PYTHONPATH")
@@ -81,7 +90,6 @@ pub(super) fn launch(program: &Program, site: &Site, folder: &Path) -> Result<La
                 .extend(path.iter().map(|it| {
                     ("MEMSWEEP_SOURCE".into(), site.root.join(it).display().to_string())
                 }));
-            passed.extend(maker.pass_env.iter().cloned());
             let pinned = environment.filter(|_| python.is_none() && maker.requirements.is_some());
             let python = pinned.map_or_else(|| interpreter(python.as_deref()), |it| python_in(&it));
             serve(python, format!("memsweep.bridges.{}", maker.module).into())
@@ -93,10 +101,19 @@ pub(super) fn launch(program: &Program, site: &Site, folder: &Path) -> Result<La
         // Compiled files go by the second, and would let an edit pass unnoticed.
         variables.push(("PYTHONDONTWRITEBYTECODE".into(), "1".into()));
     }
+    if !program.is_pinned() {
+        let (startup, log) = (folder.join("startup"), folder.join(ACCESS_LOG));
+        fs::create_dir(&startup)
+            .and_then(|()| {
+                fs::write(startup.join("sitecustomize.py"), file("memsweep/file_access.py"))
+            })
+            .map_err(Failure::internal)?;
+        python_path.insert(0, startup);
+        variables.push(("MEMSWEEP_ACCESS_LOG".into(), log.display().to_string()));
+    }
 
     let mut command = Command::new(words.first().ok_or_else(|| failed("its command is empty"))?);
     let inherit = |name: &str| Some((name.to_owned(), env::var(name).ok()?));
-    let passed: Vec<_> = passed.iter().filter_map(|name| inherit(name)).collect();
     command
         .args(&words[1..])
         .env_clear()
@@ -114,16 +131,13 @@ pub(super) fn launch(program: &Program, site: &Site, folder: &Path) -> Result<La
             .or(env::home_dir().map(|it| it.join(".local").into()))
             .map(|it| ("PYTHONUSERBASE", it)),
     );
-    command.envs(variables).envs(passed.clone()).envs(&program.env);
+    let passed = passed_variables(program).into_iter().filter_map(|name| inherit(&name));
+    command.envs(variables).envs(passed).envs(&program.env);
     command.env(
         "PYTHONPATH",
         env::join_paths(python_path).map_err(|error| failed(error.to_string()))?,
     );
-    // A short value, such as `1`, is no key, and is found in any text.
-    Ok(Launch {
-        command,
-        secrets: passed.into_iter().map(|(_, value)| value).filter(|it| it.len() >= 8).collect(),
-    })
+    Ok(command)
 }
 
 pub(super) fn write_package(folder: &Path) -> io::Result<()> {

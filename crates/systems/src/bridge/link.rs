@@ -6,13 +6,15 @@ use std::time::Duration;
 use memsweep_domain::Failure;
 use memsweep_domain::bridge::{Program, Start};
 use memsweep_domain::input::excerpt;
+use memsweep_domain::redact::Redactor;
 use serde_json::Value;
 use subtle::ConstantTimeEq;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 
-use super::launch::{Launch, launch};
+use super::launch::{launch, passed_variables};
+use super::listener::check_owner;
 use super::process::{Process, last_lines};
 use super::{Site, failed, off_thread, secret};
 
@@ -23,6 +25,10 @@ const GRACE: Duration = Duration::from_millis(100);
 pub(super) struct Link {
     way: Way,
     requests: u64,
+    /// The values of the worker's variables that it was passed, which no failure may quote.
+    passed: Vec<String>,
+    /// Knows the secrets among those, and in its `env`, command and options.
+    pub(super) redactor: Redactor,
 }
 
 #[allow(clippy::large_enum_variant, reason = "there is one for each child")]
@@ -32,7 +38,6 @@ enum Way {
         listener: TcpListener,
         token: String,
         socket: Option<BufReader<TcpStream>>,
-        secrets: Vec<String>,
     },
     Http {
         client: reqwest::Client,
@@ -48,14 +53,24 @@ impl Link {
         (folder, state): (&Path, &Path),
         variables: Vec<(&'static str, String)>,
     ) -> Result<Self, Failure> {
+        let (mut redactor, mut passed) = (Redactor::default(), Vec::new());
+        redactor.program(&mut program.clone());
+        for name in passed_variables(program) {
+            let value = std::env::var(&name).unwrap_or_default();
+            redactor.variable(&name, &value);
+            // A short value, such as `1`, is no key, and is found in any text.
+            passed.extend((value.len() >= 8).then_some(value));
+        }
         if let Start::Url(url) = &program.start {
+            check_owner(url)?;
             // Plain HTTP on loopback needs no certificates, and must meet no proxy.
             let client = reqwest::Client::builder().no_proxy().tls_certs_only([]);
             let client = client
                 .redirect(reqwest::redirect::Policy::none())
                 .build()
                 .map_err(Failure::internal)?;
-            return Ok(Self { way: Way::Http { client, url: url.clone() }, requests: 0 });
+            let way = Way::Http { client, url: url.clone() };
+            return Ok(Self { way, requests: 0, passed, redactor });
         }
         let listener = TcpListener::bind("127.0.0.1:0").await.map_err(Failure::internal)?;
         let (address, token) = (listener.local_addr().map_err(Failure::internal)?, secret());
@@ -63,21 +78,16 @@ impl Link {
             [("MEMSWEEP_BRIDGE", address.to_string()), ("MEMSWEEP_BRIDGE_TOKEN", token.clone())];
         let (program, site, folder, state) =
             (program.clone(), site.clone(), folder.to_owned(), state.to_owned());
-        let (process, secrets) = off_thread(move || {
-            let Launch { mut command, secrets } = launch(&program, &site, &folder)?;
+        let process = off_thread(move || {
+            let mut command = launch(&program, &site, &folder)?;
             command.current_dir(state).envs(variables).envs(own);
             let name = command.get_program().display().to_string();
-            let process = Process::start(command, &folder);
-            Ok((
-                process.map_err(|error| failed(format!("cannot start `{name}`: {error}")))?,
-                secrets,
-            ))
+            Process::start(command, &folder)
+                .map_err(|error| failed(format!("cannot start `{name}`: {error}")))
         })
         .await?;
-        Ok(Self {
-            way: Way::Lines { process, listener, token, socket: None, secrets },
-            requests: 0,
-        })
+        let way = Way::Lines { process, listener, token, socket: None };
+        Ok(Self { way, requests: 0, passed, redactor })
     }
 
     /// Sends a request, and gives its result. Whoever calls sets the time limit.
@@ -86,7 +96,7 @@ impl Link {
         request["id"] = self.requests.into();
         let reply = match &mut self.way {
             Way::Http { client, url } => post(client, url, &request).await?,
-            Way::Lines { process, listener, token, socket, .. } => {
+            Way::Lines { process, listener, token, socket } => {
                 let exchange = async {
                     let socket = match socket {
                         Some(socket) => socket,
@@ -106,21 +116,44 @@ impl Link {
                 }
             }
         };
-        result(&reply, self.requests)
+        self.result(&reply)
+    }
+
+    fn result(&self, reply: &[u8]) -> Result<Value, Failure> {
+        let id = self.requests;
+        if reply.len() > MOST_REPLY_BYTES {
+            return Err(failed("its reply is larger than 64 MB"));
+        }
+        let mut message: Value = serde_json::from_slice(reply).unwrap_or_default();
+        match (message["id"] == id, &message["error"], &message["result"]) {
+            (true, Value::String(error), _) => Err(failed(error)),
+            (true, Value::Null, Value::Object(_)) => Ok(message["result"].take()),
+            _ => {
+                let sent = excerpt(self.hide(&String::from_utf8_lossy(reply)).trim(), 200);
+                Err(failed(format!(
+                    "it sent {sent:?}, and no object with `id` {id} and a `result` or an `error`"
+                )))
+            }
+        }
     }
 
     /// Adds what the program last printed, and takes out what it was trusted with.
-    pub(super) async fn explain(&self, Failure { reason, mut detail }: Failure) -> Failure {
-        if let Way::Lines { process, secrets, .. } = &self.way {
+    pub(super) async fn explain(&self, Failure { reason, detail }: Failure) -> Failure {
+        // Before it is cut short, which could leave a part of a secret.
+        let mut detail = excerpt(&self.hide(&detail), 1000);
+        if let Way::Lines { process, .. } = &self.way {
             sleep(GRACE).await;
-            let hide =
-                |text: String| secrets.iter().fold(text, |text, it| text.replace(it, "[hidden]"));
             let printed =
-                last_lines(hide(String::from_utf8_lossy(&process.printed()).into()).as_bytes());
-            detail = excerpt(&hide(detail), 1000);
+                last_lines(self.hide(&String::from_utf8_lossy(&process.printed())).as_bytes());
             detail.extend((!printed.is_empty()).then(|| format!("\nIt last printed:\n{printed}")));
         }
         Failure { reason, detail }
+    }
+
+    fn hide(&self, text: &str) -> String {
+        let text =
+            self.passed.iter().fold(text.to_owned(), |text, it| text.replace(it, "[hidden]"));
+        self.redactor.message(&text)
     }
 
     /// Hangs up, and gives a process a moment to write its last and go.
@@ -187,21 +220,4 @@ async fn post(client: &reqwest::Client, url: &str, request: &Value) -> Result<Ve
         body.extend(chunk);
     }
     Ok(body)
-}
-
-fn result(reply: &[u8], id: u64) -> Result<Value, Failure> {
-    if reply.len() > MOST_REPLY_BYTES {
-        return Err(failed("its reply is larger than 64 MB"));
-    }
-    let mut message: Value = serde_json::from_slice(reply).unwrap_or_default();
-    match (message["id"] == id, &message["error"], &message["result"]) {
-        (true, Value::String(error), _) => Err(failed(error)),
-        (true, Value::Null, Value::Object(_)) => Ok(message["result"].take()),
-        _ => {
-            let sent = excerpt(String::from_utf8_lossy(reply).trim(), 200);
-            Err(failed(format!(
-                "it sent {sent:?}, and no object with `id` {id} and a `result` or an `error`"
-            )))
-        }
-    }
 }

@@ -8,12 +8,17 @@
 //! - `launch` says how a program is started, and `process` sees that it ends.
 //! - `proxy` takes the child's model calls, and `meter` makes them, a step at a time.
 //! - `snapshot` copies its state, and `sources` names its code.
+//! - `dependencies` finds what else it uses, and `fingerprint` hashes that.
+//! - `listener` checks whose server a `url` leads to.
 //! - `makers` are the bridges that come with memsweep, and `environment` installs what they need.
 
 mod child;
+mod dependencies;
 mod environment;
+mod fingerprint;
 mod launch;
 mod link;
+mod listener;
 mod makers;
 mod meter;
 mod process;
@@ -26,10 +31,11 @@ use std::path::PathBuf;
 
 use memsweep_domain::{Failure, Reason};
 
-pub use self::child::{Child, Described, Opening, describe};
+pub use self::child::{Child, Described, Effect, Opening, Origin, describe};
+pub use self::dependencies::check_dependencies;
 pub use self::makers::{Maker, find_maker, makers};
 pub use self::meter::{Meter, Spent};
-pub use self::sources::{check_copy, hash_sources};
+pub use self::sources::{check_copy, hash_sources, relative};
 
 /// Where things are on the machine that runs a bridged system.
 #[derive(Debug, Clone)]

@@ -45,7 +45,10 @@ impl Process {
                 let mut printed = printed.lock().unwrap_or_else(PoisonError::into_inner);
                 printed.extend(&chunk[..length]);
                 let excess = printed.len().saturating_sub(MOST_BYTES_KEPT);
-                printed.drain(..excess);
+                // Whole lines go, since the rest of a secret that is cut would not be recognised.
+                let cut = printed.iter().skip(excess).position(|byte| *byte == b'\n');
+                let cut = if excess > 0 { excess + cut.unwrap_or(0) } else { 0 };
+                printed.drain(..cut);
             }
         })?;
         Ok(process)

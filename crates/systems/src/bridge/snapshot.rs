@@ -4,11 +4,17 @@
 use std::fs::{self, File};
 use std::io::{self, Error};
 use std::path::{Component, Path};
+use std::time::{Duration, SystemTime};
 
+use memsweep_domain::Key;
 use tar::{Archive, Builder, EntryType, Header};
 use walkdir::WalkDir;
 
+use super::fingerprint::has_extension;
+
 const MOST_BYTES: u64 = 2 << 30;
+/// The clock that stamps files may move only this often.
+const CLOCK_TICK: Duration = Duration::from_millis(12);
 
 /// It keeps the times of files, by which some systems tell what they have indexed.
 pub(super) fn pack(folder: &Path) -> io::Result<Vec<u8>> {
@@ -66,6 +72,34 @@ pub(super) fn unpack(snapshot: &[u8], folder: &Path) -> io::Result<()> {
         modified.map_or(Ok(()), |time| file.set_modified(time))?;
     }
     Ok(())
+}
+
+/// A hash of the names, sizes and times of a folder's files, which changes when one is written.
+pub(super) fn listing(folder: &Path) -> Key {
+    Key::of("listing", &files(folder).collect::<Vec<_>>())
+}
+
+/// The same, once the clock has moved on from the last write, so that the next cannot hide behind it.
+pub(super) fn settled_listing(folder: &Path) -> Key {
+    if files(folder)
+        .any(|(.., time)| time.is_some_and(|it| it.elapsed().is_ok_and(|age| age < CLOCK_TICK)))
+    {
+        std::thread::sleep(CLOCK_TICK);
+    }
+    listing(folder)
+}
+
+/// Databases write to their locks and shared memory when they are only read.
+fn files(folder: &Path) -> impl Iterator<Item = (String, u64, Option<SystemTime>)> {
+    let entries = WalkDir::new(folder).sort_by_file_name().into_iter().flatten();
+    entries.filter_map(|entry| {
+        let name = entry.path().to_string_lossy().into_owned();
+        let is_incidental = name.ends_with("-shm") || has_extension(entry.path(), &["lock"]);
+        let about = entry.metadata().ok().filter(|about| about.is_file() && !is_incidental)?;
+        // A time before 1970 cannot be serialized.
+        let time = about.modified().ok().filter(|time| *time >= SystemTime::UNIX_EPOCH);
+        Some((name, about.len(), time))
+    })
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! A system's source files, by their hashes.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use memsweep_domain::bridge::{Runtime, Start};
 use memsweep_domain::{BadInput, Key};
@@ -30,10 +30,8 @@ pub fn hash_sources(
             })?;
             if entry.file_type().is_file() && (entry.depth() == 0 || is_wanted(entry.path())) {
                 let name = entry.path().strip_prefix(root).unwrap_or(entry.path());
-                let name = name
-                    .components()
-                    .filter(|part| part.as_os_str() != ".")
-                    .collect::<std::path::PathBuf>();
+                let name =
+                    name.components().filter(|part| part.as_os_str() != ".").collect::<PathBuf>();
                 hashes.insert(name.to_string_lossy().replace('\\', "/"), hash(entry.path())?);
             }
             if hashes.len() > MOST_FILES {
@@ -43,6 +41,15 @@ pub fn hash_sources(
         }
     }
     Ok(hashes)
+}
+
+/// A file's path from `root`, so that a worker finds its own copy, wherever it has the sweep's folder.
+pub fn relative(file: &Path, root: &Path) -> String {
+    let shared = file.components().zip(root.components()).take_while(|(a, b)| a == b).count();
+    let up = root.components().skip(shared).map(|_| Component::ParentDir);
+    let path: PathBuf =
+        if shared > 1 { up.chain(file.components().skip(shared)).collect() } else { file.into() };
+    path.to_string_lossy().into_owned()
 }
 
 /// What tools make, and is no part of the source.

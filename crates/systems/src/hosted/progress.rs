@@ -87,7 +87,7 @@ impl Progress {
             }
             Entry::KeyUsed(key) => self.key = Some(key),
             // These are a bridged system's.
-            Entry::Started | Entry::Checkpoint { .. } | Entry::Faulted(_) => {}
+            Entry::Started | Entry::Checkpoint { .. } | Entry::Faulted(_) | Entry::Used(_) => {}
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Mistakes that would otherwise pass for a low score, or keep an old one.
 
-use memsweep_testkit::{Process, Server, eventually, free_port};
+use memsweep_testkit::{Server, eventually};
 
-use super::{noted, on_the_bakery, project, python, repository, system};
+use super::{noted, on_the_bakery, project, python, serve, system};
 use crate::stand_in;
 
 #[test]
@@ -49,13 +49,9 @@ fn a_child_that_cannot_be_reused_costs_no_question() {
 
 #[test]
 fn a_server_that_runs_old_code_is_refused() {
-    let (Some(project), Some(python), port) = (project(), python(), free_port()) else { return };
-    let mut command = std::process::Command::new(python);
-    command.args(["-B", "-m", "memsweep", "systems:Keeper", "--port", &port.to_string()]);
-    command.current_dir(project.path("")).env("PYTHONPATH", repository().join("python"));
-    let _server = Process::start(&mut command, &project.path("server.log")).unwrap();
-    eventually("the server", || std::net::TcpStream::connect(("127.0.0.1", port)).ok());
-    let table = format!("[[systems]]\nname = 'served'\nurl = 'http://127.0.0.1:{port}'");
+    let Some(project) = project() else { return };
+    let (_server, url) = serve(&project, "systems:Keeper");
+    let table = format!("[[systems]]\nname = 'served'\nurl = '{url}'");
     on_the_bakery(&project, crate::project::NOWHERE, &table);
     project.run("plan s.toml").exits(0);
     project.write("systems.py", project.read("systems.py") + "# edited");

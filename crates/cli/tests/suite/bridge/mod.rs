@@ -1,14 +1,20 @@
 //! Bridged systems, as real child processes.
 
+mod dependencies;
+mod forgetting;
 mod libraries;
 mod lifetime;
 mod mistakes;
 mod own;
+mod privacy;
 mod proxy;
+mod reading;
+mod spending;
 
 use std::path::Path;
 use std::process::Command;
 
+use memsweep_testkit::{Process, eventually, free_port};
 use serde_json::Value;
 
 use crate::project::{Project, SAMPLE};
@@ -47,6 +53,43 @@ fn system(project: &Project, class: &str, options: &str) -> String {
 /// A sweep of the bakery, answered by `p/reader` at `url`.
 fn on_the_bakery(project: &Project, url: &str, systems: &str) {
     project.sweep("", url, &format!("{SAMPLE}\n{BAKERY}\n{systems}"));
+}
+
+/// A sweep of the bakery that stops after search.
+fn searching(project: &Project, systems: &str) {
+    project.write("s.toml", format!("{SAMPLE}\npersonas = 'benchmark_bakery'\n{systems}"));
+}
+
+/// Serves a class over HTTP, from the project's folder. Gives its address too.
+fn serve(project: &Project, class: &str) -> (Process, String) {
+    let port = free_port();
+    (serve_at(project, class, port), format!("http://127.0.0.1:{port}"))
+}
+
+fn serve_at(project: &Project, class: &str, port: u16) -> Process {
+    let mut command = Command::new(python().unwrap());
+    command.args(["-B", "-m", "memsweep", class, "--port", &port.to_string()]);
+    command.current_dir(project.path("")).env("PYTHONPATH", repository().join("python"));
+    let server =
+        Process::start(command.env("TMPDIR", project.path("")), &project.path("server.log"))
+            .unwrap();
+    eventually("the server", || std::net::TcpStream::connect(("127.0.0.1", port)).ok());
+    server
+}
+
+/// The table of a system that is started in another way than by `module`.
+fn started_by(project: &Project, how: &str, options: &str) -> String {
+    let log = project.path("calls.jsonl");
+    format!(
+        "[[systems]]\nname = 'x'\n{how}\noptions = {{ log = '{}', {options} }}\n",
+        log.display()
+    )
+}
+
+/// The table of `plain.py`, which speaks the protocol without the package.
+fn plain(project: &Project, options: &str) -> String {
+    project.write("plain.py", include_str!("plain.py"));
+    started_by(project, &format!("command = ['{}', '-I', 'plain.py']", python().unwrap()), options)
 }
 
 /// What the systems noted under one word: each one's process id, the word, and the rest.

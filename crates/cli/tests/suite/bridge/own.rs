@@ -1,11 +1,9 @@
 //! A user's own system: the manual's example, its code in its keys, and what it declares.
 
-use std::process::Command;
-
-use memsweep_testkit::{Process, Server, eventually, free_port};
+use memsweep_testkit::Server;
 use serde_json::{Value, json};
 
-use super::{BAKERY, noted, on_the_bakery, project, python, repository, system};
+use super::{BAKERY, noted, on_the_bakery, project, python, repository, serve, system};
 use crate::project::{Project, SAMPLE, column, number, overall, pooled_by};
 use crate::stand_in::{self, asked, prompt};
 
@@ -194,12 +192,7 @@ fn the_same_class_serves_by_command_and_over_http() {
     let (Some(project), Some(python), server) = (project(), python(), stand_in::start()) else {
         return;
     };
-    let port = free_port();
-    let mut serve = Command::new(&python);
-    serve.args(["-B", "-m", "memsweep", "systems.py:Keeper", "--port", &port.to_string()]);
-    serve.current_dir(project.path("")).env("PYTHONPATH", repository().join("python"));
-    let _served = Process::start(&mut serve, &project.path("log")).unwrap();
-    eventually("the server", || std::net::TcpStream::connect(("127.0.0.1", port)).ok());
+    let (_served, url) = serve(&project, "systems.py:Keeper");
 
     project.write("main.py", "import memsweep, systems\nmemsweep.serve(systems.Keeper)");
     let by_module = system(&project, "Keeper", "model = 'p/writer'");
@@ -209,7 +202,7 @@ fn the_same_class_serves_by_command_and_over_http() {
             .replace("'keeper'", label)
     };
     let by_command = otherwise("'command'", &format!("command = ['{python}', 'main.py']"));
-    let over_http = otherwise("'http'", &format!("url = 'http://127.0.0.1:{port}'"));
+    let over_http = otherwise("'http'", &format!("url = '{url}'"));
     on_the_bakery(&project, &server.url, &[by_module, by_command, over_http].concat());
     project.run("run s.toml").exits(0);
     let answers = |name: &str| {

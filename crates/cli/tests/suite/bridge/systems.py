@@ -2,12 +2,14 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 import threading
 import time
 import urllib.error
 import urllib.request
+from collections import Counter
 from pathlib import Path
 
 from memsweep import Hit, System
@@ -79,6 +81,38 @@ class Forgetful(Keeper):
         pass
 
 
+class Uncounted(Keeper):
+    """Gives no count, and so shows what it has lost only by finding nothing."""
+
+    def flush(self):
+        return None
+
+    def search(self, query, top_k):
+        return [] if self.options.get("is_fussy") else super().search(query, top_k)
+
+    def close(self):
+        if Path(self.options["log"]).with_name("mended").exists():
+            super().close()
+
+
+class Lossy(Keeper):
+    """Leaves its last session out of what it saves."""
+
+    def close(self):
+        is_mended = Path(self.options["log"]).with_name("mended").exists()
+        self.file.write_text(json.dumps(self.kept if is_mended else self.kept[:-1]))
+
+
+class Picky(Keeper):
+    """Finds only the very words of a session, so no question finds anything."""
+
+    def flush(self):
+        return None
+
+    def search(self, query, top_k):
+        return [Hit(text) for _, text in self.kept if query.text[:30] in text]
+
+
 class Scattered(Keeper):
     """Keeps its memory beside the log, under its namespace."""
 
@@ -109,9 +143,9 @@ class Shortlived(Keeper):
     """Lasts for one question, and minds what options it is given."""
 
     def search(self, query, top_k):
-        if hasattr(self, "asked") or set(self.options) != {"log"}:
+        if "ASKED" in os.environ or set(self.options) != {"log"}:
             os._exit(1)
-        self.asked = True
+        os.environ["ASKED"] = "yes"
         return super().search(query, top_k)
 
 
@@ -139,6 +173,68 @@ class Restless(Keeper):
         return hits
 
 
+USED = []
+
+
+class Consuming(Keeper):
+    """Each search uses up a session, in the place that `uses_up` names, and it does not say so."""
+
+    used = 0
+
+    def open(self):
+        super().open()
+        self.database = sqlite3.connect(":memory:")
+        self.database.execute("CREATE TABLE used (session)")
+        self.recent = None
+
+    def search(self, query, top_k):
+        trace = self.state / "used.txt"
+        used = self.database.execute("SELECT count(*) FROM used").fetchone()[0]
+        used += len(USED) + Consuming.used + len(self.recent or [])
+        used += len(trace.read_text()) if trace.exists() else 0
+        hits = super().search(query, top_k)[: max(6 - used, 0)]
+        match self.options["uses_up"]:
+            case "list":
+                self.kept = self.kept[:-1]
+            case "global":
+                USED.append(1)
+            case "class":
+                Consuming.used += 1
+            case "database":
+                self.database.execute("INSERT INTO used VALUES (1)")
+            case "file":
+                trace.write_text("x" * (used + 1))
+            case "slowly":
+                time.sleep(0.15)
+                self.recent = [*(self.recent or []), 1]
+        return hits
+
+
+class Caching(Keeper):
+    """Counts and caches as it searches, or loads its model on first use. Neither changes a hit."""
+
+    def open(self):
+        super().open()
+        self.asked, self.model = Counter(), None
+
+    def search(self, query, top_k):
+        if not self.options["is_lazy"]:
+            self.asked[query.text] += 1
+        elif self.model is None:
+            self.note("load")
+            time.sleep(0.15)
+            self.model = {"weights": [1]}
+        return super().search(query, top_k)
+
+
+class Talkative(Keeper):
+    """Fails, quoting all that it was given."""
+
+    def add(self, session):
+        print(sys.argv, os.environ.get("DATABASE"), os.environ.get("PIN_PASSWORD"))
+        raise ValueError(self.options)
+
+
 class Agent(Keeper):
     search = System.search
 
@@ -150,11 +246,9 @@ class Agent(Keeper):
 class Tiring(Agent):
     """Each process has an answer for its first question alone."""
 
-    said = "Rye."
-
     def answer(self, query, rules):
         self.note("answer", query.text)
-        said, self.said = self.said, ""
+        said, os.environ["SAID"] = os.environ.get("SAID", "Rye."), ""
         return said
 
 

@@ -1,0 +1,104 @@
+//! Telling a system that does not save its memory from one that honestly finds nothing.
+//!
+//! When a question finds nothing, the memory is asked for the words of its own first sessions. If
+//! those find nothing either, the sessions are replayed, from kept replies, into a new memory. That
+//! is asked the same before and after it is closed and opened again.
+
+use memsweep_domain::bridge::Ability;
+use memsweep_domain::history::{Hit, Query, Session};
+use memsweep_domain::job::Recall;
+use memsweep_domain::{Failure, Key, Reason};
+use memsweep_systems::bridge::{Child, Meter};
+
+use super::{Host, Memory};
+use crate::stages::parse;
+
+const MAX_SESSIONS: usize = 10;
+const MAX_QUERY_CHARS: usize = 500;
+
+/// Fails if these hits are none because the system lost its memory on being closed.
+pub(super) async fn check(
+    host: &Host<'_>,
+    memory: Memory<'_>,
+    hits: &[Hit],
+) -> Result<(), Failure> {
+    // A replay would leave a second memory at an external system's service.
+    if host.bridge.can(Ability::External) || host.runtime.program.is_pinned() {
+        return Ok(());
+    }
+    let verdict = async {
+        let forgets = hits.is_empty()
+            && match Box::pin(forgets(host, memory)).await {
+                // The system may well fail on a query that is no question.
+                Err(failure) if failure.reason == Reason::SystemFailed => false,
+                outcome => outcome?,
+            };
+        let detail = format!(
+            "{} finds what it was given until it is closed, and nothing once it is opened again: \
+             `close` must save all of it in `state`, and `open` must load it",
+            host.system.name
+        );
+        Ok(forgets.then(|| Failure::new(Reason::Vanished, detail)))
+    };
+    let key = Key::of("forgets", &(memory.build, memory.read_options));
+    host.job.worker.children.verdicts.get(key, verdict).await?.map_or(Ok(()), Err)
+}
+
+async fn forgets(host: &Host<'_>, memory: Memory<'_>) -> Result<bool, Failure> {
+    let _seat = host.seat(None).await?;
+    let mut child = host.reopen(memory).await?;
+    let Some(origin) = child.origin() else { return Ok(false) };
+    let mut sessions: Vec<Session> = parse(&host.job.worker.link.blob(origin.sessions).await?)?;
+    sessions.truncate(MAX_SESSIONS);
+    // The steps have the names that they had in the build, and so get the same replies.
+    let host =
+        &Host { meter: Meter { step: origin.identity, ..host.meter }, past: Vec::new(), ..*host };
+    if finds_any(host, &mut child, &sessions).await? {
+        return Ok(false);
+    }
+    drop(child);
+
+    let mut child = replay(host, memory, &sessions).await?;
+    if !finds_any(host, &mut child, &sessions).await? {
+        return Ok(false);
+    }
+    // Once more, since searching may have used up what it found.
+    drop(child);
+    let mut child = replay(host, memory, &sessions).await?;
+    let snapshot = child.close(None, &host.meter("close")).await?;
+    drop(child);
+    let mut child = host.open(Some(snapshot), host.options(memory), 0, None).await?;
+    Ok(!finds_any(host, &mut child, &sessions).await?)
+}
+
+async fn replay(
+    host: &Host<'_>,
+    memory: Memory<'_>,
+    sessions: &[Session],
+) -> Result<Child, Failure> {
+    let mut child = host.open(None, host.options(memory), 0, None).await?;
+    for session in sessions {
+        child.add(session, &host.meter(&format!("add {}", session.id))).await?;
+    }
+    child.flush(&host.meter(&format!("flush {}", sessions.len()))).await.map(|_| child)
+}
+
+async fn finds_any(
+    host: &Host<'_>,
+    child: &mut Child,
+    sessions: &[Session],
+) -> Result<bool, Failure> {
+    for session in sessions {
+        let recall = if host.bridge.can(Ability::Search) {
+            let words = session.turns.iter().flat_map(|turn| turn.text.chars().chain([' ']));
+            let query = Query { text: words.take(MAX_QUERY_CHARS).collect(), date: None };
+            Recall::Search { query, top_k: 1 }
+        } else {
+            Recall::Readback(vec![session.id])
+        };
+        if !child.recall(&recall, &host.meter("probe")).await?.is_empty() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
