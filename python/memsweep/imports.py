@@ -7,6 +7,7 @@ import importlib.util
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from .file_access import is_installed
@@ -52,6 +53,14 @@ def locate(names: Iterable[str]) -> dict[str, str]:
         if spec and (place := next(iter(spec.submodule_search_locations or ()), spec.origin)):
             places[name] = place
     return places
+
+
+def import_installed(names: Iterable[str]) -> None:
+    """Imports those that are installed packages and can be imported here."""
+    for name, place in locate(names).items():
+        if is_installed(place):
+            with suppress(Exception):
+                importlib.import_module(name)
 
 
 def _is_own(path: Path) -> bool:

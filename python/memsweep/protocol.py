@@ -53,6 +53,8 @@ class Responder:
             case "describe":
                 files = self._sources or imports.own_files(self._kind)
                 names = imports.imported_packages(files).union(request.get("packages", ()))
+                if request.get("import_all"):
+                    imports.import_installed(names)
                 return {
                     "protocol": VERSION,
                     "can": self._can(),

@@ -26,7 +26,7 @@ from .file_access import is_installed, is_standard
 _ATOMS = {type(None), bool, int, float, complex, str, bytes}
 # Clients and models, which hold no memory, and whose pools and caches change with every call.
 _STATELESS = (
-    *("aiohttp.", "anthropic.", "httpcore.", "httpx.", "openai.", "requests.", "urllib3."),
+    *("aiohttp.", "anthropic.", "httpcore", "httpx", "openai.", "requests.", "urllib3."),
     *("sentence_transformers.", "tiktoken.", "tokenizers.", "torch.nn.", "transformers."),
 )
 # The standard library's plain holders of data. The rest of it is locks, paths and the like.

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
-use memsweep_domain::bridge::{Abilities, Ability, Dependencies, Program, Runtime, SEARCH_CODE};
+use memsweep_domain::bridge::{
+    Abilities, Ability, Dependencies, Program, Runtime, SEARCH_CODE, Start,
+};
 use memsweep_domain::history::{Hit, Query, Session, SessionId, When};
 use memsweep_domain::job::Recall;
 use memsweep_domain::model::Options;
@@ -63,19 +65,20 @@ pub async fn describe(
     site: &Site,
     limit: Duration,
 ) -> Result<Described, Failure> {
-    describe_with_log(program, site, limit, &[]).await.map(|(described, _)| described)
+    describe_with_log(program, site, limit, Some(&[])).await.map(|(described, _)| described)
 }
 
-/// Also asks where these packages are, and gives a copy of its log of the files that it used.
+/// Also asks where these packages are, and gives a copy of its log of the files that it used. With
+/// `None` it is asked to import all that its code names, so that the log has what those import too.
 pub(super) async fn describe_with_log(
     program: &Program,
     site: &Site,
     limit: Duration,
-    packages: &[String],
+    packages: Option<&[String]>,
 ) -> Result<(Described, NamedTempFile), Failure> {
     let folder = new_folder()?;
     let mut link = Link::start(program, site, (folder.path(), folder.path()), Vec::new()).await?;
-    let request = json!({"op": "describe", "protocol": PROTOCOL, "packages": packages});
+    let request = json!({"op": "describe", "protocol": PROTOCOL, "packages": packages.unwrap_or_default(), "import_all": packages.is_none()});
     let asked = tokio::time::timeout(limit, link.ask(request));
     let silent = || failed(format!("no reply within {}", humantime::format_duration(limit)));
     let described = asked.await.unwrap_or_else(|_| Err(silent())).and_then(read);
@@ -217,7 +220,7 @@ impl Child {
             id: Some(secret()),
             about,
             is_external,
-            is_trusted: runtime.program.is_pinned(),
+            is_trusted: matches!(runtime.program.start, Start::Maker { .. }),
             timeout: runtime.timeout,
             tracker,
             files: None,

@@ -134,7 +134,8 @@ impl Tracker {
                 fs::metadata(&source).is_ok_and(|it| it.is_file() && it.len() <= MAX_TEXT_BYTES);
             let text = is_text.then(|| fs::read_to_string(&source).ok()).flatten();
             let (Some(text), Some(folder)) = (text, source.parent()) else { continue };
-            let quoted = text.split(['"', '\'', '`']).map(|it| it.trim_start_matches('/'));
+            // A name may follow a placeholder for its folder, as in `${__dirname}/config.json`.
+            let quoted = text.split(['"', '\'', '`', '}']).map(|it| it.trim_start_matches('/'));
             let quoted = quoted.filter(|it| it.len() < 200 && !it.contains(char::is_whitespace));
             for file in quoted.flat_map(|name| candidates(folder, name)) {
                 let is_wanted = is_settings(&file) || has_extension(&file, &NAMED);
@@ -236,7 +237,8 @@ pub async fn check_dependencies(
     let mut started = None;
     if !runtime.program.is_pinned() && (wanted.is_none() || !packages.is_empty()) {
         let names = packages.keys().cloned().collect_vec();
-        started = Some(describe_with_log(&runtime.program, site, runtime.timeout, &names).await?);
+        let names = wanted.is_some().then_some(&names[..]);
+        started = Some(describe_with_log(&runtime.program, site, runtime.timeout, names).await?);
     }
     off_thread(move || {
         let (described, log) = started.unzip();

@@ -159,6 +159,8 @@ fn a_change_during_a_run_is_not_mixed_into_its_score() {
 #[test]
 fn results_with_no_record_of_their_dependencies_stand_until_one_changes() {
     let Some(project) = tuned() else { return };
+    project.edit("tuned.py", "import ranker\n", "");
+    project.edit("tuned.py", "super().open()", "super().open()\n        import ranker");
     as_module(&project, "pass_env = 'LIMIT'");
     let run = || outcome(project.run_with(&[("LIMIT", "6")], RUN));
     assert_eq!(run(), (1.into(), true));

@@ -1,14 +1,25 @@
 //! The makers' real packages, in the environments that memsweep makes, against a stand-in model
 //! that gives each the shape of reply that it needs.
 
-use std::path::Path;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use memsweep_testkit::{Process, eventually, skip};
 use serde_json::Value;
 
-use super::{python, repository};
+use super::{on_the_bakery, python, repository};
 use crate::project::{Project, finish, memora_weekly, number, overall, pooled_by};
+
+/// Installs a library. Gives the folder of all environments, and its own.
+fn prepare(name: &str) -> (OsString, PathBuf) {
+    // Installing needs the user's own variables, and is kept from one run of the tests to the next.
+    let environments = Path::new(env!("CARGO_TARGET_TMPDIR")).join("environments");
+    let environments = std::env::var_os("MEMSWEEP_ENVIRONMENTS").unwrap_or(environments.into());
+    let mut prepare = Command::new(env!("CARGO_BIN_EXE_memsweep"));
+    prepare.args(["systems", "prepare", name]).env("MEMSWEEP_ENVIRONMENTS", &environments);
+    (environments, finish(&mut prepare).exits(0).stdout.trim().into())
+}
 
 /// Runs a sweep of one system, and sets its report against the stand-in's books.
 fn measure(system: &str, benchmark: &str, flags: &str) -> Option<Value> {
@@ -24,12 +35,7 @@ fn measure(system: &str, benchmark: &str, flags: &str) -> Option<Value> {
     });
     project.sweep("", &url, &format!("{benchmark}\n[[systems]]\n{system}"));
 
-    // Installing needs the user's own variables, and is kept from one run of the tests to the next.
-    let environments = Path::new(env!("CARGO_TARGET_TMPDIR")).join("environments");
-    let environments = std::env::var_os("MEMSWEEP_ENVIRONMENTS").unwrap_or(environments.into());
-    let mut prepare = Command::new(env!("CARGO_BIN_EXE_memsweep"));
-    prepare.args(["systems", "prepare", system.split('\'').nth(1).unwrap()]);
-    finish(prepare.env("MEMSWEEP_ENVIRONMENTS", &environments)).exits(0);
+    let (environments, _) = prepare(system.split('\'').nth(1).unwrap());
     let mut run = project.command(&format!("run s.toml --format json {flags}"));
     run.env("MEMSWEEP_ENVIRONMENTS", environments)
         .envs(std::env::var_os("PATH").map(|it| ("PATH", it)));
@@ -80,6 +86,24 @@ fn langmem_runs_a_memora_history() {
 #[test]
 fn langmems_plain_store_runs_a_memora_history() {
     on_a_memora_history(&table("langmem", &format!("mode = 'store', {BOTH}")));
+}
+
+#[test]
+fn a_library_on_the_users_own_python_runs_again_when_a_package_changes() {
+    let Some(_) = Command::new("uv").arg("--version").output().ok().or_else(|| skip("uv")) else {
+        return;
+    };
+    let (project, server) = (Project::new(), crate::stand_in::start());
+    let python = prepare("langmem").1.join("bin/python");
+    let own = format!("python = '{}'\nenv = {{ PYTHONPATH = 'site-packages' }}", python.display());
+    let table = table("langmem", &format!("mode = 'store', {BOTH}"));
+    on_the_bakery(&project, &server.url, &format!("[[systems]]\n{table}\n{own}"));
+    project.run("run s.toml").exits(0);
+    assert_eq!(project.run("plan s.toml --json").exits(0).json()["calls"], 0);
+    // Another copy of a package that only the library's own packages import.
+    project.write("site-packages/pydantic/__init__.py", "");
+    let planned = project.run("plan s.toml").exits(0).stdout;
+    assert!(planned.contains("since the package `pydantic` has changed"), "{planned}");
 }
 
 fn as_an_agent(name: &str, options: &str) {

@@ -18,7 +18,7 @@ for line in link:
         case "add":
             kept.append(" ".join(turn["text"] for turn in request["session"]["turns"]))
         case "search":
-            settings = Path(__file__).with_name("limits.json")
+            settings = Path(f"{Path(__file__).parent}/limits.json")
             limit = json.loads(settings.read_text()) if settings.exists() else None
             result = {"hits": [{"text": text} for text in kept[:limit]]}
             kept = kept[:-1] if options.get("uses_up") else kept
