@@ -136,6 +136,14 @@ fn on_a_cluster_the_packages_and_variables_are_the_workers() {
     cluster.project.edit("lib/site-packages/scorer.py", "1", "6");
     start_worker(&mut cluster, "1");
     assert_eq!(outcome(cluster.run(RUN)), (3.into(), false));
+
+    cluster.workers.clear();
+    cluster.add_worker("");
+    let refusal = cluster.run(RUN).exits(2).stderr;
+    assert!(
+        refusal.contains("cannot tell whether") && refusal.contains("may not run"),
+        "{refusal}"
+    );
 }
 
 #[test]
