@@ -244,6 +244,7 @@ mod tests {
             api_key_env: None,
             limits,
             model_limits: [].into(),
+            served_as: [].into(),
             token_rule: TokenRule::default(),
             unpriced: false,
             timeout: SECOND,

@@ -2,7 +2,7 @@
 
 use memsweep_domain::money::{Usd, dollars};
 use memsweep_domain::plan::Plan;
-use memsweep_domain::{Failure, Reason};
+use memsweep_domain::{BadInput, Failure, Reason};
 use memsweep_store::{Cost, Ledger};
 
 use crate::Ceilings;
@@ -16,6 +16,36 @@ pub(crate) enum Cap {
     Run,
     /// Over all sweeps, for calls at the operator's prices.
     Ceiling,
+}
+
+/// Gives a plan its sweep's standing cap, unless it changes that on purpose: with a flag, or with
+/// another amount in its file.
+pub(crate) fn inherit(ledger: &Ledger, plan: &mut Plan, ceilings: &Ceilings) -> Result<()> {
+    let last = ledger.latest(&plan.name)?.map(|revision| revision.plan);
+    let is_unchanged = |last: &Plan| {
+        plan.overridden_budget.is_none()
+            && (plan.budget.is_none() || plan.budget == last.overridden_budget)
+    };
+    let is_lower = |standing: &Usd| plan.budget.is_none_or(|own| *standing < own);
+    if let Some(standing) = last.filter(is_unchanged).and_then(|last| last.budget).filter(is_lower)
+    {
+        plan.overridden_budget = plan.budget.replace(standing);
+        check_countable(plan, ceilings).map_err(|error| {
+            error.at(format!("the sweep's cap of {standing}, which `--budget-usd none` lifts"))
+        })?;
+    }
+    plan.budget = plan.budget.filter(|cap| *cap < Usd::MAX);
+    Ok(())
+}
+
+/// Refuses a plan that has costs which no cap could count.
+pub(crate) fn check_countable(
+    plan: &Plan,
+    ceilings: &Ceilings,
+) -> std::result::Result<(), BadInput> {
+    let mut models = plan.models().filter(|model| ceilings.price(model).is_none());
+    models.try_for_each(|model| model.names().try_for_each(|name| plan.check_priced(&name)))?;
+    plan.check_metered()
 }
 
 /// What a cap still allows.
@@ -35,7 +65,7 @@ impl Room {
     /// `spent` is what the sweep has been charged for.
     pub(crate) fn refusal(self, cost: Usd, spent: &Cost) -> Failure {
         let whose = match self.cap {
-            Cap::Sweep => "`budget_usd`",
+            Cap::Sweep => "the sweep's cap",
             Cap::Run => "--run-budget",
             Cap::Ceiling => "the operator's ceiling",
         };

@@ -7,20 +7,25 @@
 //! - there is a slot, its turn under the rate limits is near, no sibling is filling the provider's
 //!   cache for it, and the most that it can cost fits the budget: it is booked and granted.
 
+mod served;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::time::Instant;
 
 use itertools::Itertools;
 use memsweep_domain::call::{Admission, Grant, Intent, Outcome, Receipt};
 use memsweep_domain::job::Stage;
+use memsweep_domain::model::{ModelName, WireFormat};
 use memsweep_domain::money::Usd;
 use memsweep_domain::{Failure, Key, Reason};
-use memsweep_store::OpenCall;
+use memsweep_store::{OpenCall, RevisionId};
 use tokio::sync::oneshot;
 
+pub(crate) use self::served::ServedModels;
 use crate::accounts::Account;
 use crate::budget::Cap;
 use crate::prefixes::Prefixes;
+use crate::run::Run;
 use crate::state::{Result, State};
 
 type Answer = std::result::Result<Admission, Failure>;
@@ -46,6 +51,8 @@ pub(crate) struct Calls {
     by_key: HashMap<Key, u64>,
     by_lease: BTreeSet<(u64, u64)>,
     prefixes: Prefixes,
+    /// The calls whose replies must not be used. A worker may hand one in twice.
+    discarded: HashMap<u64, Failure>,
 }
 
 impl State {
@@ -98,12 +105,32 @@ impl State {
         Ok(())
     }
 
-    /// Gives the call's cost, if that is known.
-    pub(crate) fn record(&mut self, number: u64, receipt: &Receipt) -> Result<Option<Usd>> {
+    /// Gives the call's cost if that is known, and why its reply must not be used if it must not.
+    pub(crate) fn record(
+        &mut self,
+        number: u64,
+        mut receipt: Receipt,
+    ) -> Result<(Option<Usd>, Option<Failure>)> {
+        let open = self.calls.open.get(&number);
+        let caller =
+            open.and_then(|it| Some((self.leases.get(it.lease)?.revision, it.model.clone())));
+        if let (Some(caller), Outcome::Served { served_by: Some(served_by), reply, .. }) =
+            (&caller, &mut receipt.outcome)
+            && let Some(failure) = self.check_served(number, caller, served_by)?
+        {
+            self.calls.discarded.insert(number, failure);
+            *reply = None;
+        }
+        let receipt = &receipt;
         self.learn_from(number, receipt, Instant::now())?;
         self.close(number);
         let settled = self.ledger.record_call(number, receipt)?;
         let cost = self.ledger.cost_of_call(number)?;
+        if let (Some((revision, model)), Outcome::Served { usage, .. }) = (caller, &receipt.outcome)
+            && let Some(run) = self.runs.get_mut(&revision)
+        {
+            run.served.learn_cost(&run.tasks.plan, &model, *usage, cost);
+        }
         if let Some(call) = settled {
             let billed = matches!(receipt.outcome, Outcome::Served { .. }) || cost.is_some();
             let payer = self.runs.values_mut().find(|run| billed && run.plan().name == call.sweep);
@@ -112,7 +139,33 @@ impl State {
             }
             self.metrics.call(call, receipt, cost);
         }
-        Ok(cost)
+        Ok((cost, self.calls.discarded.get(&number).cloned()))
+    }
+
+    /// Prices a call by the model that its reply names, and gives a failure if that is a new one.
+    fn check_served(
+        &mut self,
+        number: u64,
+        (revision, name): &(RevisionId, ModelName),
+        served_by: &str,
+    ) -> Result<Option<Failure>> {
+        let Some(Run { tasks, graph, served, caps, .. }) = self.runs.get_mut(revision) else {
+            return Ok(None);
+        };
+        let Some(model) = tasks.plan.model(name) else { return Ok(None) };
+        if let Some(price) = tasks.plan.price(name) {
+            let actual = memsweep_data::price_as_served(model, price, served_by);
+            if actual != Some(*price) {
+                self.ledger.reprice_call(number, actual.as_ref())?;
+            }
+            // A router states each call's cost, and needs no price.
+            if actual.is_none() && !caps.is_empty() && model.kind != WireFormat::OpenRouter {
+                served.stop_unpriced(name, served_by);
+            }
+        }
+        served.check_name(&self.ledger, &tasks.plan, model, served_by, |job| {
+            graph.find(job).is_some()
+        })
     }
 
     fn learn_from(&mut self, number: u64, receipt: &Receipt, now: Instant) -> Result<()> {
@@ -216,9 +269,20 @@ impl State {
             return Ok(Some(Err(failure.clone())));
         }
 
+        if let Some(failure) = run.served.stopped(&intent.model) {
+            return Ok(Some(Err(failure.clone())));
+        }
+
+        let markup = run.served.markup(&self.ledger, &run.tasks.plan, &intent.model)?;
         let plan = run.plan();
+        // Under a cap, one call finds out what the model really costs before others are reserved for.
+        let is_trying = |call: &OpenCall| call.sweep == plan.name && call.model == intent.model;
+        if markup.is_none() && !run.caps.is_empty() && self.calls.open.values().any(is_trying) {
+            return Ok(None);
+        }
         let price = plan.price(&intent.model);
         let cost = price.map_or(Usd(0), |price| price.most(intent.prompt_bytes, intent.output_cap));
+        let cost = cost.times(markup.unwrap_or(1.0));
         let at_operators_price = plan
             .models()
             .filter(|model| self.options.ceilings.price_of(model, &intent.model).is_some())
@@ -247,7 +311,7 @@ impl State {
             model: intent.model.clone(),
             prompt_bytes: intent.prompt_bytes,
         };
-        let number = self.ledger.open_call(&call, price, intent.output_cap, at_operators_price)?;
+        let number = self.ledger.open_call(&call, price, cost, at_operators_price)?;
         self.calls.prefixes.opened(number, intent, Instant::now());
         self.open(number, call);
         Ok(Some(Ok(self.grant(number, account, intent))))

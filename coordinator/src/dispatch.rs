@@ -167,7 +167,10 @@ impl State {
                 continue;
             }
             let room = run.caps.tightest(&self.ledger, &run.plan().name, true)?;
-            if run.tranches.release(room.map_or(Usd::MAX, |room| room.left)) {
+            // Its estimates are at the plan's prices.
+            let left =
+                room.map_or(Usd::MAX, |room| room.left.times(run.served.max_markup().recip()));
+            if run.tranches.release(left) {
                 self.offered.notify_one();
             }
         }

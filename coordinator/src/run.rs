@@ -19,6 +19,7 @@ use memsweep_proto::v1::{Spending, StageProgress};
 use memsweep_store::CallKind;
 
 use crate::budget::Caps;
+use crate::calls::ServedModels;
 use crate::graph::{Graph, Lane, Node};
 use crate::tasks::Tasks;
 use crate::traces::Traces;
@@ -70,8 +71,8 @@ impl From<Spent> for Spending {
 }
 
 pub(crate) struct Run {
-    tasks: Tasks,
-    graph: Graph,
+    pub(crate) tasks: Tasks,
+    pub(crate) graph: Graph,
     states: Vec<JobState>,
     /// For each lane, the ready jobs that it has not been given yet, most urgent on top.
     lines: Vec<BinaryHeap<(usize, Reverse<usize>)>>,
@@ -85,6 +86,7 @@ pub(crate) struct Run {
     pub(crate) caps: Caps,
     pub(crate) tranches: Tranches,
     pub(crate) spent: Spent,
+    pub(crate) served: ServedModels,
     pub(crate) redactor: Redactor,
     traces: Traces,
     /// Why it was stopped before its end, if it was.
@@ -122,6 +124,7 @@ impl Run {
             caps,
             tranches,
             spent: Spent::default(),
+            served: ServedModels::default(),
             redactor: Redactor::of(&tasks.plan),
             traces: Traces::new(revision, &graph),
             stopped: None,

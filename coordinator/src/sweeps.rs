@@ -10,7 +10,7 @@ use memsweep_proto::v1::Progress;
 use memsweep_store::{Revision, RevisionId, Standing};
 use tokio::sync::watch;
 
-use crate::budget::Caps;
+use crate::budget::{self, Caps};
 use crate::estimate::{Blobs, Outlook};
 use crate::graph::Graph;
 use crate::run::{JobState, Run};
@@ -21,7 +21,8 @@ use crate::{Wishes, random_key, rejudging};
 impl State {
     /// Starts a plan, in place of any other revision of its sweep. If it is the same plan as the
     /// last, it resumes, and what failed is tried again.
-    pub(crate) fn submit(&mut self, plan: Plan, wishes: &Wishes) -> Result<Progress> {
+    pub(crate) fn submit(&mut self, mut plan: Plan, wishes: &Wishes) -> Result<Progress> {
+        budget::inherit(&self.ledger, &mut plan, &self.options.ceilings)?;
         let mut tasks = self.tasks_of(plan)?;
         let run_cap = wishes.run_cap(&self.ledger, &tasks.plan, &self.options.ceilings)?;
         let running = self.runs.iter().find(|(_, run)| run.plan().name == tasks.plan.name);
@@ -116,6 +117,7 @@ impl State {
             .iter()
             .flat_map(|lane| self.notices(&lane.name, run, now))
             .chain(run.out_of_budget.as_ref().map(paused))
+            .chain(run.served.notices().sorted())
             .chain(run.stopped.clone())
             .unique()
             .collect();
@@ -211,7 +213,7 @@ impl State {
 
 fn paused(refusal: &Failure) -> String {
     format!(
-        "the budget stops the sweep: {}. A higher cap resumes it, and a lower `max_output_tokens` \
+        "the budget stops the sweep: {}. A higher cap, such as --budget-usd gives, resumes it, and a lower `max_output_tokens` \
          reserves less for each call",
         refusal.detail
     )

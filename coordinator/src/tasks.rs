@@ -164,12 +164,13 @@ impl Tasks {
                 let remote = self.plan.readers[reader].remote.as_ref();
                 let standard = manner.answer.unwrap_or(about.answer_decoding);
                 let decoding = Decoding { reasoning: system.reasoning, ..standard };
-                let fits = (system.setting, system.access) == (Setting::Search, Access::Everything);
+                let fitted_to = remote.filter(|_| system.is_fitted());
                 Task::Answer(Answer {
                     after,
                     query: manner.query(&question.query),
                     reader: remote.map(|r| asked(r, &benchmark.answer_prompt.template, decoding)),
-                    fit: fits && remote.is_some(),
+                    fit: fitted_to.is_some(),
+                    uncut: fitted_to.is_some_and(|it| self.plan.uncut_for.contains(&it.model.name)),
                     fresh: system.setup.fresh,
                     repeat: repeat(Stage::Answer),
                     agent: system.is_agent().then(|| {

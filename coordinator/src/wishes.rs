@@ -7,6 +7,7 @@ use memsweep_proto::{from_json, key, money, to_json, v1};
 use memsweep_store::Ledger;
 use tonic::Status;
 
+use crate::budget::check_countable;
 use crate::state::Result;
 use crate::{Ceilings, random_key};
 
@@ -48,10 +49,7 @@ impl Wishes {
         ceilings: &Ceilings,
     ) -> Result<Option<Usd>> {
         let Some(run_budget) = self.run_budget else { return Ok(None) };
-        for model in plan.models().filter(|model| ceilings.price(model).is_none()) {
-            plan.check_priced(&model.name).map_err(|error| error.at("--run-budget"))?;
-        }
-        plan.check_metered().map_err(|error| error.at("--run-budget"))?;
+        check_countable(plan, ceilings).map_err(|error| error.at("--run-budget"))?;
         // Reservations shrink as they settle, which would otherwise give the run more.
         Ok(Some(ledger.charged(&plan.name)? - ledger.reserved(&plan.name)? + run_budget))
     }

@@ -68,8 +68,8 @@ async fn record_call(
     request: v1::RecordCallRequest,
 ) -> Result<v1::RecordCallReply, Status> {
     let (call, receipt) = (request.call, request.receipt()?);
-    let cost = writer.ask(move |state| state.record(call, &receipt)).await?;
-    Ok(v1::RecordCallReply { cost: cost.map(|cost| cost.0) })
+    let (cost, discarded) = writer.ask(move |state| state.record(call, receipt)).await?;
+    Ok(v1::RecordCallReply { cost: cost.map(|cost| cost.0), discarded: discarded.map(Into::into) })
 }
 
 async fn journal(writer: &Handle, request: v1::JournalRequest) -> Result<v1::JournalReply, Status> {

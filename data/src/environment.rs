@@ -64,6 +64,11 @@ impl Environment {
         self.0.push(Source { name: name.to_owned(), variables: variables.into_iter().collect() });
     }
 
+    /// Whether some text has the name of a variable that holds a provider's address.
+    pub fn names_an_address(text: &str) -> bool {
+        pairs().any(|pair| text.contains(pair.address))
+    }
+
     /// A variable's value, and what errors call its source.
     pub fn get(&self, name: &str) -> Option<(&str, &str)> {
         self.setting(name).find_map(|source| Some((source.get(name)?, source.name.as_str())))
@@ -80,13 +85,20 @@ impl Environment {
     pub fn paired(&self, address: &str, key: &str) -> Result<Option<&str>, BadInput> {
         let Some(other) = self.setting(key).next() else { return Ok(None) };
         let source = self.setting(address).next().unwrap_or(other);
-        source.get(key).map(Some).ok_or_else(|| {
-            let cause = format!(
-                "`{address}` is set in {} and `{key}` in {}, so the key may be another server's",
-                source.name, other.name
-            );
-            BadInput::new(cause).hint("set both in one place")
-        })
+        source.get(key).map(Some).ok_or_else(|| apart([address, &source.name], [key, &other.name]))
+    }
+
+    /// Refuses variables that would hand a program one source's address and another's key.
+    pub fn check_together(&self, names: &[String]) -> Result<(), BadInput> {
+        let has = |name: &str| names.iter().any(|it| it == name);
+        for Pair { key, address, .. } in pairs().filter(|pair| has(pair.key) && has(pair.address)) {
+            if let (Some((_, one)), Some((_, other))) = (self.get(address), self.get(key))
+                && one != other
+            {
+                return Err(apart([address, one], [key, other]));
+            }
+        }
+        Ok(())
     }
 
     /// The key in a variable that is meant for an origin. Where several sources set it, that is
@@ -108,6 +120,14 @@ impl Environment {
         let is_known = pairs().any(|pair| pair.key.eq_ignore_ascii_case(variable));
         is_known.then(|| self.setting(variable).filter_map(|it| it.origin_of(variable)).collect())
     }
+}
+
+/// Each is a variable and its source.
+fn apart([address, one]: [&str; 2], [key, other]: [&str; 2]) -> BadInput {
+    let cause = format!(
+        "`{address}` is set in {one} and `{key}` in {other}, so the key may be another server's"
+    );
+    BadInput::new(cause).hint("set both in one place")
 }
 
 #[cfg(test)]

@@ -29,5 +29,5 @@ pub use environment::Environment;
 pub use error::FetchError;
 pub use known::{KnownProvider, Retired, RoleVariables, bare_name, model, providers, retired};
 pub use presets::{PRESETS, Preset};
-pub use prices::{price, prices_dated};
+pub use prices::{is_uncertain, price, price_as_served, prices_dated};
 pub use protocols::paper;

@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use memsweep_domain::is_same_model;
+use memsweep_domain::model::{Model, WireFormat};
+use memsweep_domain::money::Price;
 use memsweep_domain::sweep::PriceTable;
 use serde::Deserialize;
 
@@ -34,6 +37,32 @@ pub fn price(provider: &str, id: &str) -> Option<&'static PriceTable> {
         let mut makers = LIST.resold.get(provider)?.iter();
         makers.find_map(|(prefix, maker)| price(maker, id.strip_prefix(prefix)?))
     })
+}
+
+/// Whether a call may cost more than this price says. A router has many hosts, and a list price
+/// rests on the model's name, which an Azure deployment is free to misuse.
+pub fn is_uncertain(model: &Model, price: &Price) -> bool {
+    model.kind == WireFormat::OpenRouter || is_listed(model, price)
+}
+
+/// The price of a call whose reply names `served_by`. `None` if that is not known.
+pub fn price_as_served(model: &Model, price: &Price, served_by: &str) -> Option<Price> {
+    if !is_listed(model, price) {
+        return Some(*price);
+    }
+    // An unknown name from a gateway is an alias. One from Azure, or a known family's, is a model.
+    let is_model = model.kind == WireFormat::Azure || crate::model(served_by).is_some();
+    let is_another = is_model && !is_same_model(&model.name.id, served_by, &[]);
+    listed(model, served_by).or((!is_another).then_some(*price))
+}
+
+fn is_listed(model: &Model, price: &Price) -> bool {
+    listed(model, &model.name.id) == Some(*price)
+}
+
+/// Each list is named after its provider's wire format.
+fn listed(model: &Model, id: &str) -> Option<Price> {
+    price(model.kind.as_str(), id)?.price().ok()
 }
 
 #[cfg(test)]

@@ -8,10 +8,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::FutureExt;
-use memsweep_domain::call::{Admission, Intent, Receipt};
+use memsweep_domain::call::{Admission, Intent, Receipt, Recorded};
 use memsweep_domain::job::{Output, Stage, Task};
 use memsweep_domain::model::{Model, Origin, Provider};
-use memsweep_domain::money::Usd;
 use memsweep_domain::service::Entry;
 use memsweep_domain::{Failure, Key, Reason};
 use memsweep_gateway::{Books, Caller, record_failure};
@@ -231,10 +230,10 @@ impl Books for Job<'_> {
         if self.interrupt.is_cancelled() { Err(self.interrupted().await) } else { Ok(()) }
     }
 
-    async fn record(&self, call: u64, receipt: Receipt) -> Result<Option<Usd>, Failure> {
+    async fn record(&self, call: u64, receipt: Receipt) -> Result<Recorded, Failure> {
         let request = v1::RecordCallRequest::new(call, receipt);
-        let reply = self.worker.link.jobs.record_call(request).await;
-        Ok(reply.map_err(failure)?.cost.map(money))
+        let reply = self.worker.link.jobs.record_call(request).await.map_err(failure)?;
+        Ok(Recorded { cost: reply.cost.map(money), discarded: reply.discarded.map(Into::into) })
     }
 
     async fn interrupted(&self) -> Failure {

@@ -230,7 +230,7 @@ impl<'a> Sizer<'a> {
             });
         let history = tasks.history(node.cell);
         let mut context = self.context(node.cell, measure, bare)?;
-        if task.fit {
+        if task.fit && !task.uncut {
             let room = Answer::usable(asked.window)
                 .saturating_sub(asked.decoding.max_output_tokens as usize);
             let room = task.allowance.map_or(room, |it| it.of(asked.window).min(room));

@@ -24,7 +24,7 @@ use serde::de::DeserializeOwned;
 pub(crate) use self::blobs::Blobs;
 use self::calls::Sizer;
 use self::work::{Work, bound, whole};
-use crate::budget::Caps;
+use crate::budget::{self, Caps};
 use crate::graph::Graph;
 use crate::run::JobState;
 use crate::state::Result;
@@ -54,6 +54,7 @@ impl Outlook<'_> {
         ceilings: &Ceilings,
     ) -> Result<Estimate> {
         ceilings.check(&plan)?;
+        budget::inherit(self.ledger, &mut plan, ceilings)?;
         ceilings.apply(&mut plan);
         for system in &mut plan.systems {
             let asked = wishes.fresh.contains(&system.table).then_some(wishes.mark);

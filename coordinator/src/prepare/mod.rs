@@ -26,7 +26,6 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::Path;
 
 use memsweep_domain::job::Stage;
-use memsweep_domain::money::Usd;
 use memsweep_domain::plan::{Plan, Role, Sampling, SystemVariant};
 use memsweep_domain::sweep::{Source, Sweep};
 use memsweep_domain::{BadInput, input};
@@ -89,8 +88,8 @@ fn draft(
     let root = Place::root(source);
     let name = sweep_name(sweep.name.as_deref().unwrap_or_default());
     let name = name.map_err(|error| root.key("name").blame(error))?;
-    let budget = sweep.budget_usd.map(Usd::from_dollars).transpose();
-    let budget = budget.map_err(|error| root.key("budget_usd").blame(error))?;
+    let (budget, overridden_budget) =
+        sweep.budgets().map_err(|error| root.key("budget_usd").blame(error))?;
     let repeats = sweep.repeats.map_or(1, NonZeroU32::get);
     if repeats > MOST_REPEATS {
         return Err(root.key("repeats").blame(BadInput::new("there can be at most 1,000 repeats")));
@@ -105,6 +104,7 @@ fn draft(
         note: sweep.note.clone(),
         protocol: sweep.protocol,
         budget,
+        overridden_budget,
         last_stage: stages.and_then(|stages| stages.iter().max().copied()).unwrap_or(Stage::Judge),
         repeats,
         repeat_from: sweep.repeat_from.unwrap_or(Stage::Answer),
@@ -115,6 +115,7 @@ fn draft(
         prices_dated: None,
         stands_for: [].into(),
         readers,
+        uncut_for: [].into(),
         benchmarks: Vec::new(),
         systems,
         answers_from: None,

@@ -8,7 +8,8 @@ use itertools::Itertools;
 use memsweep_domain::BadInput;
 use memsweep_domain::job::Stage;
 use memsweep_domain::model::{Effort, Limits, Model, ModelName, WireFormat};
-use memsweep_domain::plan::{Plan, Remote, Role};
+use memsweep_domain::money::Usd;
+use memsweep_domain::plan::{Plan, Remote, Role, SystemVariant};
 use memsweep_domain::service::WHOLE_SERVICE;
 use memsweep_domain::sweep::{List, ModelTable, Sweep};
 
@@ -19,7 +20,8 @@ use super::substitutes::{Substitutes, retirement};
 
 pub(super) const EXTRACTIVE: &str = "builtin/extractive";
 pub(super) const RULES: &str = "builtin/rules";
-const DEFAULT_WINDOW: u32 = 128_000;
+/// The longest prompt that is sent to a model of which nothing is known.
+const ASSUMED_WINDOW: u32 = 128_000;
 
 pub(super) struct Models<'a> {
     root: Place<'a>,
@@ -29,6 +31,8 @@ pub(super) struct Models<'a> {
     substitutes: Substitutes,
     /// Every model that the sweep names for a part, whether or not its stage will run.
     named: Vec<ModelName>,
+    /// Those of them whose windows are not known.
+    windowless: Vec<ModelName>,
 }
 
 impl<'a> Models<'a> {
@@ -51,6 +55,7 @@ impl<'a> Models<'a> {
             substitutes: Substitutes::new(&sweep.substitute, &root.key("substitute"))?,
             providers,
             named: Vec::new(),
+            windowless: Vec::new(),
             root: root.clone(),
         })
     }
@@ -156,7 +161,15 @@ impl<'a> Models<'a> {
             return Err(table.key("route").blame(error));
         }
         self.named.push(name.clone());
-        let window = own.context_window.or(endpoint.context_window).or(known.context_window);
+        let served_as = table.key("served_as").list(own.served_as.as_ref())?;
+        endpoint
+            .provider
+            .served_as
+            .extend(served_as.map(|names| (name.id.clone(), names.to_vec())));
+        // A server with a window of its own gives every model that, whatever the model could take.
+        let listed = known.context_window.filter(|_| endpoint.assumed_window.is_none());
+        let window = own.context_window.or(endpoint.context_window).or(listed);
+        self.windowless.extend(window.is_none().then(|| name.clone()));
         let remote = Remote {
             model: Model {
                 name,
@@ -171,7 +184,9 @@ impl<'a> Models<'a> {
                 route: table.key("route").list(own.route.as_ref())?.unwrap_or_default().to_vec(),
                 extra_body: own.extra_body,
             },
-            context_window: window.map_or(DEFAULT_WINDOW, NonZeroU32::get),
+            context_window: window
+                .or(endpoint.assumed_window)
+                .map_or(ASSUMED_WINDOW, NonZeroU32::get),
             max_output_tokens: own.max_output_tokens.map(NonZeroU32::get),
             temperature: own.temperature,
             effort: own.reasoning_effort.or(known.reasoning_effort),
@@ -192,8 +207,13 @@ impl<'a> Models<'a> {
         let of_systems =
             plan.systems.iter().flat_map(|system| system.setup.models()).flat_map(Model::names);
         let readers = plan.readers.iter().filter(|_| plan.runs(Stage::Answer)).filter_map(name);
+        let readers: Vec<_> = readers.collect();
+        if plan.systems.iter().any(SystemVariant::is_fitted) {
+            plan.uncut_for =
+                readers.iter().filter(|it| self.windowless.contains(it)).cloned().collect();
+        }
         let judges = judges.filter_map(name);
-        let mut retired = Vec::new();
+        let (mut retired, is_capped) = (Vec::new(), plan.budget.is_some_and(|cap| cap < Usd::MAX));
         for model in of_systems.chain(readers).chain(judges).unique().collect::<Vec<_>>() {
             let endpoint = self.providers.get(&model.provider, &self.root)?;
             retired.extend(endpoint.known_as.and_then(|_| retirement(&model)));
@@ -204,12 +224,12 @@ impl<'a> Models<'a> {
                     plan.prices_dated = Some(memsweep_data::prices_dated().to_owned());
                 }
             }
-            if plan.budget.is_some() {
+            if is_capped {
                 plan.check_priced(&model)
                     .map_err(|error| self.root.key("budget_usd").blame(error))?;
             }
         }
-        if plan.budget.is_some() {
+        if is_capped {
             plan.check_metered().map_err(|error| self.root.key("budget_usd").blame(error))?;
         }
         let unused = |table, name: &dyn Display| {

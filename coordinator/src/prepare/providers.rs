@@ -29,6 +29,8 @@ pub(super) struct Endpoint {
     pub(super) version: Option<String>,
     pub(super) api_version: Option<String>,
     pub(super) context_window: Option<NonZeroU32>,
+    /// The window that a server gives unless it is set up otherwise, and to which it cuts in silence.
+    pub(super) assumed_window: Option<NonZeroU32>,
     pub(super) pricing: Pricing,
     /// Whether the address is a well-known provider's own, and whether the sweep names the key.
     pub(super) has_usual_address: bool,
@@ -156,6 +158,7 @@ fn endpoint(
             api_key_env,
             limits,
             model_limits: BTreeMap::new(),
+            served_as: BTreeMap::new(),
             token_rule: own.token_rule.or(alike.token_rule).unwrap_or_default(),
             unpriced: pricing == Pricing::Unpriced,
             timeout: time_out("timeout", own.timeout, DEFAULT_TIMEOUT)?,
@@ -168,10 +171,18 @@ fn endpoint(
         base_url,
         version: own.version.as_ref().map(ToString::to_string),
         api_version: own.api_version.clone(),
-        context_window: own.context_window.or(usual.context_window),
+        context_window: own.context_window,
+        assumed_window: usual.context_window.or_else(|| window_by_port(&url)),
         pricing,
         known_as: known.map(|(name, _)| name.as_str()),
     })
+}
+
+/// A local server such as Ollama is known by its port, under any name and on any host.
+fn window_by_port(url: &Url) -> Option<NonZeroU32> {
+    let port = |table: &ProviderTable| Url::parse(table.base_url.as_ref()?).ok()?.port();
+    let mut tables = memsweep_data::providers().values().map(|known| &known.table);
+    tables.find(|table| url.port().is_some() && port(table) == url.port())?.context_window
 }
 
 /// The address is stored and shown, so it may hold nothing secret, and no error quotes it.

@@ -5,7 +5,6 @@
 
 use memsweep_domain::BadInput;
 use memsweep_domain::job::Stage;
-use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Plan;
 use memsweep_domain::sweep::{Source, Sweep};
 
@@ -35,9 +34,9 @@ pub fn rejudge(
     }
     let mut models = Models::new(own, &root, env)?;
     let judges = models.roles(judges, RULES, &root.key("judges"))?;
-    let budget = own.budget_usd.map(Usd::from_dollars).transpose()?;
+    let (budget, overridden_budget) = own.budgets()?;
 
-    let mut plan = Plan { name, budget, last_stage: Stage::Judge, ..theirs };
+    let mut plan = Plan { name, budget, overridden_budget, last_stage: Stage::Judge, ..theirs };
     plan.providers.clear();
     plan.prices.retain(|model, _| judges.iter().all(|judge| judge.name != *model));
     // Set aside, so that only the judges are given providers.

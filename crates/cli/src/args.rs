@@ -268,8 +268,8 @@ pub(crate) struct SweepFlags {
     /// Its name [default: the file's, or the benchmarks']
     #[arg(long, env = "MEMSWEEP_NAME")]
     pub(crate) name: Option<String>,
-    /// The most that it may spend over all its runs and revisions, in US dollars
-    #[arg(long, env = "MEMSWEEP_BUDGET_USD", value_name = "USD", alias = "budget", value_parser = dollars)]
+    /// The most that it may spend over all its runs and revisions, in US dollars. It stands until changed; `none` lifts it
+    #[arg(long, env = "MEMSWEEP_BUDGET_USD", value_name = "USD", alias = "budget", value_parser = cap)]
     pub(crate) budget_usd: Option<Usd>,
     /// Benchmarks, by name or by their label in the file
     #[arg(long, env = "MEMSWEEP_BENCHMARK", value_delimiter = ',')]
@@ -421,9 +421,14 @@ pub(crate) fn word<T: FromStr<Err = BadInput>>(given: &str) -> Result<T, String>
     given.parse().map_err(|error: BadInput| error.inline())
 }
 
-pub(crate) fn dollars(given: &str) -> Result<Usd, String> {
+fn dollars(given: &str) -> Result<Usd, String> {
     let amount = given.trim().trim_start_matches('$').parse();
     Usd::from_dollars(amount.map_err(|_| "write it as 25 or 0.50")?).map_err(|error| error.inline())
+}
+
+/// A cap that stands from run to run, and so needs a word to lift it.
+pub(crate) fn cap(given: &str) -> Result<Usd, String> {
+    if given.trim().eq_ignore_ascii_case("none") { Ok(Usd::MAX) } else { dollars(given) }
 }
 
 fn pair(given: &str) -> Result<(String, String), String> {

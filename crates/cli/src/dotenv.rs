@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use memsweep_coordinator::prepare::read_text;
 use memsweep_data::Environment;
+use memsweep_domain::BadInput;
 
 use crate::output::say;
 
@@ -29,20 +30,29 @@ impl Loader {
     /// Reads a folder's `.env`, if it has one. What is in the environment already stays.
     ///
     /// The file often serves other programs too, so what cannot be read is warned of and passed over.
-    pub(crate) fn load(&mut self, folder: &Path) {
+    /// A line with one of our addresses or settings is not, since a default would take its place.
+    pub(crate) fn load(&mut self, folder: &Path) -> Result<(), BadInput> {
         let path = folder.join(".env");
         // A Python environment is often a folder of this name.
         if !path.is_file() {
-            return;
+            return Ok(());
         }
         let text = match read_text(&path) {
             Ok(text) => text,
-            Err(error) => return say(format!("warning: {error}")),
+            Err(error) => {
+                say(format!("warning: {error}"));
+                return Ok(());
+            }
         };
         let (mut variables, mut unread) = (Vec::new(), Vec::new());
         for (number, line) in (1_usize..).zip(text.split(['\n', '\r']).map(literal)) {
             variables.extend(dotenvy::from_read_iter(line.as_bytes()).flatten());
             if line.contains('\0') || dotenvy::from_read(line.as_bytes()).is_err() {
+                if line.contains("MEMSWEEP_") || Environment::names_an_address(&line) {
+                    let error = BadInput::new("this is not NAME=value")
+                        .hint("a value with spaces needs quotes");
+                    return Err(error.at(format!("{}:{number}", path.display())));
+                }
                 // By number alone, since a line is likely to hold a key.
                 unread.push(number.to_string());
             }
@@ -55,6 +65,7 @@ impl Loader {
                 "warning: {path}: line {numbers} is not NAME=value; a value with spaces needs quotes"
             ));
         }
+        Ok(())
     }
 
     pub(crate) fn finish(self) {

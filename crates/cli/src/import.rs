@@ -9,7 +9,7 @@ use memsweep_domain::money::Usd;
 use memsweep_domain::sweep::{Source, Sweep};
 use memsweep_domain::{BadInput, Format};
 
-use crate::args::{Downloads, dollars, word};
+use crate::args::{Downloads, cap, word};
 use crate::outcome::{Error, Exit};
 use crate::place::Place;
 use crate::run::{self, Ending};
@@ -40,7 +40,7 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "MODEL", value_delimiter = ',')]
     judge: Vec<String>,
     /// The most that judging may cost, in US dollars
-    #[arg(long, value_name = "USD", alias = "budget", value_parser = dollars)]
+    #[arg(long, value_name = "USD", alias = "budget", value_parser = cap)]
     budget_usd: Option<Usd>,
     /// A sweep file to take providers, prices, and benchmarks' labels and paths from
     #[arg(long, value_name = "SWEEP.toml")]

@@ -53,7 +53,7 @@ fn main() -> ExitCode {
 /// `.env` files are read before any thread exists, since they change the environment.
 fn start() -> Result<Exit, Error> {
     let mut dotenv = dotenv::Loader::new();
-    dotenv.load(Path::new(""));
+    dotenv.load(Path::new(""))?;
     let mut command = args::parse();
     let file = match &mut command {
         Command::Rejudge(args) => args.providers.as_deref(),
@@ -63,11 +63,11 @@ fn start() -> Result<Exit, Error> {
     if let Some(folder) = file.and_then(Path::parent)
         && folder.canonicalize().is_ok_and(|folder| Some(folder) != std::env::current_dir().ok())
     {
-        dotenv.load(folder);
+        dotenv.load(folder)?;
     }
     dotenv.finish();
-    // These two fill public caches, often in an image that another user runs.
-    if !matches!(command, Command::Data(_) | Command::Systems { .. }) {
+    // What these write is public, and is often for a container that another user runs.
+    if !matches!(command, Command::Data(_) | Command::Systems { .. } | Command::Init { .. }) {
         make_new_files_private();
     }
     // gRPC and Redis take their TLS from the process. This fails only if it has been done.

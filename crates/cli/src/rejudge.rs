@@ -13,7 +13,7 @@ use memsweep_domain::{BadInput, Format};
 use memsweep_proto::{from_json, v1};
 use memsweep_store::Ledger;
 
-use crate::args::{RunBudget, Target, dollars, word};
+use crate::args::{RunBudget, Target, cap, word};
 use crate::outcome::{Error, Exit};
 use crate::output::say;
 use crate::place::Found;
@@ -35,7 +35,7 @@ pub(crate) struct Rejudge {
     #[arg(long)]
     name: Option<String>,
     /// The most that this new sweep may spend over all its runs and revisions, in US dollars
-    #[arg(long, env = "MEMSWEEP_BUDGET_USD", value_name = "USD", alias = "budget", value_parser = dollars)]
+    #[arg(long, env = "MEMSWEEP_BUDGET_USD", value_name = "USD", alias = "budget", value_parser = cap)]
     budget_usd: Option<Usd>,
     #[command(flatten)]
     budget: RunBudget,
@@ -71,7 +71,7 @@ fn own_tables(args: &Rejudge) -> Result<Written, BadInput> {
     source.flags.extend(args.budget_usd.map(|_| ("budget_usd", "--budget-usd")));
     let mut sweep: Sweep = source.parse()?;
     sweep.name = args.name.clone();
-    sweep.budget_usd = args.budget_usd.map(Usd::dollars).or(sweep.budget_usd);
+    sweep.override_budget(args.budget_usd);
     Ok(Written { sweep, source, site: systems::site(Path::new(""))?, file: None, sample: None })
 }
 

@@ -10,6 +10,7 @@ use memsweep_domain::{BadInput, Format};
 use memsweep_store::Ledger;
 
 use crate::args::{Downloads, Run, Subject, WishFlags};
+use crate::dotenv::environment;
 use crate::outcome::{Error, Exit};
 use crate::output::{print, say};
 use crate::place::Found;
@@ -119,8 +120,12 @@ pub(crate) fn check_keys(
     written: &Written,
     found: &Found,
 ) -> Result<(), BadInput> {
-    let mut providers = providers.iter().filter(|_| matches!(found, Found::Store(_)));
-    providers.try_for_each(|(name, provider)| written.key(name, provider).map(drop))
+    if matches!(found, Found::Coordinator(_)) {
+        return Ok(());
+    }
+    let mut passed = written.sweep.systems.iter().flat_map(|system| &system.pass_env);
+    passed.try_for_each(|names| environment().check_together(&names.0))?;
+    providers.iter().try_for_each(|(name, provider)| written.key(name, provider).map(drop))
 }
 
 pub(crate) async fn load(draft: Draft, downloads: &Downloads) -> Result<Submission, Error> {

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use memsweep_coordinator::prepare::{self, Draft, fill_from_env, read_text};
 use memsweep_domain::BadInput;
 use memsweep_domain::model::Provider;
-use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Access;
 use memsweep_domain::sweep::{BenchmarkTable, List, Source, Sweep, SystemTable};
 use memsweep_gateway::Secret;
@@ -177,7 +176,7 @@ fn apply(flags: SweepFlags, sweep: &mut Sweep, source: &mut Source) -> Result<()
     replace(&mut sweep.stages, &flags.stages);
     sweep.substitute.extend(flags.substitute);
     sweep.name = flags.name.or(sweep.name.take());
-    sweep.budget_usd = flags.budget_usd.map(Usd::dollars).or(sweep.budget_usd);
+    sweep.override_budget(flags.budget_usd);
     sweep.limit = flags.limit.or(sweep.limit);
     sweep.smoke |= flags.smoke;
     sweep.seed = flags.seed.unwrap_or(sweep.seed);

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use crate::model::{Limits, ModelName};
-use crate::money::Usage;
+use crate::money::{Usage, Usd};
 use crate::{Failure, Key};
 
 /// A call that a worker would like to make.
@@ -66,6 +66,15 @@ pub struct Receipt {
     pub advertised: Limits,
     /// What came back.
     pub outcome: Outcome,
+}
+
+/// The answer to a [`Receipt`].
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Recorded {
+    /// What the call cost, if that is known.
+    pub cost: Option<Usd>,
+    /// Why its reply must not be used, if it must not.
+    pub discarded: Option<Failure>,
 }
 
 /// What came back from a provider.

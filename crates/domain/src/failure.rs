@@ -1,5 +1,7 @@
 use serde::{Deserialize, Serialize};
 
+use crate::model::ModelName;
+
 crate::words! {
     /// Why a question has no score. Exports carry these words, so they never change.
     Reason as "reason" {
@@ -13,6 +15,8 @@ crate::words! {
         Budget = "budget",
         /// The provider refused the key, the model or a parameter.
         Rejected = "rejected",
+        /// The provider's reply names another model than its earlier ones did.
+        ModelChanged = "model_changed",
         /// The prompt does not fit the model's window.
         ContextLength = "context_length",
         /// The request alone exceeds the provider's limit for a minute.
@@ -81,6 +85,17 @@ impl Failure {
     /// A failure of the given class.
     pub fn new(reason: Reason, detail: impl Into<String>) -> Self {
         Self { reason, detail: detail.into() }
+    }
+
+    /// A model's replies have named two models.
+    pub fn model_changed(model: &ModelName, before: &str, now: &str) -> Self {
+        let detail = format!(
+            "`{model}` was `{before}` and is now `{now}`, whose scores do not compare. Give \
+             [providers.{}] a new `version` to run all its calls again, or bring the first back. If they \
+             are one model, add `served_as = \"{now}\"` to [models.\"{model}\"]",
+            model.provider
+        );
+        Self::new(Reason::ModelChanged, detail)
     }
 
     /// A fault of our own.

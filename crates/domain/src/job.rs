@@ -216,6 +216,9 @@ pub struct Answer {
     /// If set, the oldest hits are left out until the prompt fits the reader's window.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fit: bool,
+    /// With `fit`: the window is only assumed, so the history is sent whole or not at all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub uncut: bool,
     /// The system's mark from `--fresh`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fresh: Option<Key>,

@@ -27,6 +27,7 @@ mod origin;
 pub mod plan;
 pub mod redact;
 pub mod saved;
+mod served;
 pub mod service;
 pub mod sweep;
 mod when;
@@ -36,6 +37,7 @@ pub use format::Format;
 pub use input::BadInput;
 pub use key::Key;
 pub use lanes::LaneFilter;
+pub use served::is_same_model;
 
 /// Implements serde for a type through its `Display` and `FromStr`.
 macro_rules! serde_as_text {

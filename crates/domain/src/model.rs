@@ -171,6 +171,9 @@ pub struct Provider {
     pub limits: Limits,
     /// What it allows for single models, by their ids.
     pub model_limits: BTreeMap<String, Limits>,
+    /// For a model's id, patterns for the names that its replies may give without being another model.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub served_as: BTreeMap<String, Vec<String>>,
     /// What it counts against its limits on tokens.
     pub token_rule: TokenRule,
     /// Whether the sweep has said that its cost is unknown, and is to be left out of any budget.
@@ -193,6 +196,11 @@ impl Provider {
     /// slow or broken one holds back no other.
     pub fn lane(&self, model: &Model) -> String {
         self.with_key_name(format!("{}#{}", model.base_url, model.name.id))
+    }
+
+    /// Whether two replies for one of its models name the same model.
+    pub fn is_same_model(&self, id: &str, a: &str, b: &str) -> bool {
+        crate::is_same_model(a, b, self.served_as.get(id).map_or(&[], Vec::as_slice))
     }
 
     fn with_key_name(&self, place: String) -> String {

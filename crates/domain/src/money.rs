@@ -16,7 +16,7 @@ const TOKENS_PER_PRICE: u128 = 1_000_000;
 pub struct Usd(pub u64);
 
 impl Usd {
-    /// Nine million dollars, which a signed 64-bit column can still hold.
+    /// Nine million dollars, which a signed 64-bit column can still hold. As a cap, it is none.
     pub const MAX: Self = Self(9_000_000_000_000_000_000);
 
     /// Reads an amount that a user wrote.
@@ -27,6 +27,12 @@ impl Usd {
         } else {
             Err(BadInput::new(format!("{dollars} is not an amount from 0 to 9,000,000 dollars")))
         }
+    }
+
+    /// This many times as much, rounded up.
+    #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "a cast saturates")]
+    pub fn times(self, factor: f64) -> Self {
+        Self((self.0 as f64 * factor).ceil() as u64).min(Self::MAX)
     }
 
     /// The amount for display. Never calculate with it.
@@ -141,6 +147,14 @@ impl Price {
                 (usage.output_tokens - reasoning, rates.output),
                 (reasoning, rates.reasoning),
             ])
+    }
+
+    /// How many times this price a call has cost, and at least 1.
+    pub fn markup(&self, usage: Usage, cost: Usd) -> f64 {
+        match self.of(usage) {
+            Usd(0) => 1.0,
+            expected => (cost.0 as f64 / expected.0 as f64).max(1.0),
+        }
     }
 
     /// The most that a call of up to this size can cost, whatever kinds its tokens turn out to be.

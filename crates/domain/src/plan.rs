@@ -1,7 +1,7 @@
 //! A sweep with every default filled in, every list spread into variants, and its data named by
 //! hash. A plan means the same on any machine; each different plan under one name is a revision.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 use std::sync::LazyLock;
 
@@ -27,6 +27,9 @@ pub struct Plan {
     pub protocol: Protocol,
     /// The most that may be spent under this name, over all revisions.
     pub budget: Option<Usd>,
+    /// The sweep file's own cap, if a flag took its place.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub overridden_budget: Option<Usd>,
     /// The stage after which the run stops.
     pub last_stage: Stage,
     /// How often `repeat_from` and the stages after it are run.
@@ -48,6 +51,9 @@ pub struct Plan {
     pub stands_for: BTreeMap<String, String>,
     /// Who answers. With none, the sweep measures retrieval alone.
     pub readers: Vec<Role>,
+    /// The readers that get a whole history uncut, since their windows are only assumed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub uncut_for: BTreeSet<ModelName>,
     /// One for each benchmark and answer prompt.
     pub benchmarks: Vec<BenchmarkVariant>,
     /// One for each system, `top_k` and setting.
@@ -206,6 +212,11 @@ impl SystemVariant {
         self.setting == Setting::Search && self.declares(Ability::Answer)
     }
 
+    /// Whether its context is a whole history, which may be cut to fit the reader's window.
+    pub fn is_fitted(&self) -> bool {
+        (self.setting, self.access) == (Setting::Search, Access::Everything)
+    }
+
     /// Whether it gives a context. An agent need not, and an imported system does not.
     pub fn has_context(&self) -> bool {
         !self.is_imported() && (!self.is_agent() || self.declares(Ability::Search))
@@ -282,6 +293,11 @@ impl Plan {
         of_roles.chain(
             self.systems.iter().filter(move |_| answers).flat_map(|system| system.setup.models()),
         )
+    }
+
+    /// The model of this name, if it calls one.
+    pub fn model(&self, name: &ModelName) -> Option<&Model> {
+        self.models().find(|model| model.name == *name)
     }
 
     /// What a model costs, if that is known.

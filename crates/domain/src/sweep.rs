@@ -27,6 +27,9 @@ pub struct Sweep {
     pub note: Option<String>,
     pub protocol: Protocol,
     pub budget_usd: Option<f64>,
+    /// The file's own, if a flag has replaced it.
+    #[serde(skip)]
+    pub overridden_budget_usd: Option<f64>,
     pub repeats: Option<NonZeroU32>,
     pub repeat_from: Option<Stage>,
     pub stages: Option<List<Stage>>,
@@ -40,6 +43,21 @@ pub struct Sweep {
     pub answer: AnswerTable,
     pub benchmarks: Vec<BenchmarkTable>,
     pub systems: Vec<SystemTable>,
+}
+
+impl Sweep {
+    /// Puts a flag's cap, if there is one, in place of the file's.
+    pub fn override_budget(&mut self, flag: Option<Usd>) {
+        if let Some(flag) = flag {
+            self.overridden_budget_usd = self.budget_usd.replace(flag.dollars());
+        }
+    }
+
+    /// Its cap, and the one that this replaced.
+    pub fn budgets(&self) -> Result<(Option<Usd>, Option<Usd>), BadInput> {
+        let read = |dollars: Option<f64>| dollars.map(Usd::from_dollars).transpose();
+        Ok((read(self.budget_usd)?, read(self.overridden_budget_usd)?))
+    }
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -99,6 +117,7 @@ pub struct ModelTable {
     pub effort_as_budget: Option<bool>,
     pub refuses_temperature: Option<bool>,
     pub route: Option<List<String>>,
+    pub served_as: Option<List<String>>,
     pub extra_body: Options,
     pub rpm: Option<NonZeroU64>,
     pub tpm: Option<NonZeroU64>,

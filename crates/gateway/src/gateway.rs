@@ -10,7 +10,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 use std::time::Duration;
 
-use memsweep_domain::call::{Admission, Bill, Charge, Intent, Outcome, Receipt};
+use memsweep_domain::call::{Admission, Bill, Charge, Intent, Outcome, Receipt, Recorded};
 use memsweep_domain::input::excerpt;
 use memsweep_domain::model::{ModelName, Provider};
 use memsweep_domain::{Failure, Key, Reason};
@@ -150,7 +150,9 @@ impl Gateway {
             let throttled = matches!(outcome, Outcome::Throttled { .. });
             let receipt = Receipt { duration, waited, advertised, outcome };
             span.receipt(&receipt);
-            span.end(books.record(grant.call, receipt).await?);
+            let Recorded { cost, discarded } = books.record(grant.call, receipt).await?;
+            span.end(cost);
+            discarded.map_or(Ok(()), Err)?;
             drop(slot);
             match next {
                 Break(value) => return value,

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use memsweep_domain::call::Bill;
+use memsweep_domain::model::Origin;
 use memsweep_domain::{Failure, Reason};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Client, Method, redirect};
@@ -31,9 +32,13 @@ pub(crate) struct Response {
     pub(crate) body: Vec<u8>,
 }
 
-/// A client that is made on first use, since reading the system's certificates takes a while.
+/// Clients that are made on first use, since reading the system's certificates takes a while.
 #[derive(Debug, Default)]
-pub(crate) struct Http(OnceLock<Result<Client, Failure>>);
+pub(crate) struct Http {
+    remote: OnceLock<Result<Client, Failure>>,
+    /// It takes no proxy, which would carry what was meant for this machine off it.
+    loopback: OnceLock<Result<Client, Failure>>,
+}
 
 impl Http {
     pub(crate) async fn send(
@@ -42,9 +47,9 @@ impl Http {
         timeout: Duration,
     ) -> Result<Response, Setback> {
         let Outgoing { method, url, headers, body } = outgoing;
-        let client = self
-            .0
-            .get_or_init(client)
+        let is_loopback = Origin::of(url).is_ok_and(|origin| origin.is_loopback());
+        let client = if is_loopback { &self.loopback } else { &self.remote }
+            .get_or_init(|| client(is_loopback))
             .as_ref()
             .map_err(|failure| setback(Class::Hopeless, failure.clone(), Bill::None))?;
         let mut request = client.request(method.clone(), url);
@@ -73,7 +78,7 @@ impl Http {
     }
 }
 
-fn client() -> Result<Client, Failure> {
+fn client(is_loopback: bool) -> Result<Client, Failure> {
     // Fails only if a provider is installed already, which serves as well.
     #[allow(
         deprecated,
@@ -81,7 +86,8 @@ fn client() -> Result<Client, Failure> {
     )]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let builder = || {
-        Client::builder()
+        let builder = Client::builder();
+        if is_loopback { builder.no_proxy() } else { builder }
             .user_agent(concat!("memsweep/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIMEOUT)
             // A redirect would carry the prompt, and perhaps the key, somewhere that nobody named.

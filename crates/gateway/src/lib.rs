@@ -23,8 +23,7 @@ mod wire;
 
 use async_trait::async_trait;
 use memsweep_domain::Failure;
-use memsweep_domain::call::{Admission, Intent, Receipt};
-use memsweep_domain::money::Usd;
+use memsweep_domain::call::{Admission, Intent, Receipt, Recorded};
 
 pub use gateway::{Caller, Gateway};
 pub use kept::Completion;
@@ -46,8 +45,7 @@ pub trait Books: Send + Sync {
     async fn may_send(&self) -> Result<(), Failure>;
 
     /// Makes a call's outcome durable. Its reply is not used until this has succeeded.
-    /// Gives its cost, if that is known.
-    async fn record(&self, call: u64, receipt: Receipt) -> Result<Option<Usd>, Failure>;
+    async fn record(&self, call: u64, receipt: Receipt) -> Result<Recorded, Failure>;
 
     /// Resolves when the job should stop. Waits end at once; a request in flight is seen through.
     async fn interrupted(&self) -> Failure;

@@ -5,9 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use memsweep_domain::call::{Admission, Grant, Intent, Receipt};
+use memsweep_domain::call::{Admission, Grant, Intent, Receipt, Recorded};
 use memsweep_domain::model::Provider;
-use memsweep_domain::money::Usd;
 use memsweep_domain::{Failure, Key, Reason};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until};
@@ -68,9 +67,9 @@ impl Books for Unbooked {
         Ok(())
     }
 
-    async fn record(&self, _: u64, receipt: Receipt) -> Result<Option<Usd>, Failure> {
+    async fn record(&self, _: u64, receipt: Receipt) -> Result<Recorded, Failure> {
         *self.last.lock().unwrap_or_else(PoisonError::into_inner) = Some(receipt);
-        Ok(None)
+        Ok(Recorded::default())
     }
 
     async fn interrupted(&self) -> Failure {

@@ -5,9 +5,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use memsweep_domain::call::{Admission, Intent, Receipt};
+use memsweep_domain::call::{Admission, Intent, Receipt, Recorded};
 use memsweep_domain::model::{Decoding, Effort, Model, Prompt};
-use memsweep_domain::money::Usd;
 use memsweep_domain::{Failure, Key};
 use memsweep_gateway::{Books, Caller, Gateway, InProcessLimiter, Relayed};
 use serde_json::{Value, json};
@@ -26,7 +25,7 @@ impl Books for KeyEcho {
         unreachable!("no call is granted")
     }
 
-    async fn record(&self, _: u64, _: Receipt) -> Result<Option<Usd>, Failure> {
+    async fn record(&self, _: u64, _: Receipt) -> Result<Recorded, Failure> {
         unreachable!("no call is granted")
     }
 

@@ -1,14 +1,16 @@
 //! A crew's books: kept replies, the budget and the rate limits, over a store's ledger.
 
 use std::collections::HashMap;
+use std::fs;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use memsweep_domain::call::{Admission, Charge, Grant, Intent, Outcome, Receipt};
+use memsweep_data::{is_uncertain, price_as_served};
+use memsweep_domain::call::{Admission, Charge, Grant, Intent, Outcome, Receipt, Recorded};
 use memsweep_domain::model::{Limits, ModelName};
 use memsweep_domain::money::Usd;
-use memsweep_domain::{Failure, Key, Reason};
+use memsweep_domain::{BadInput, Failure, Key, Reason};
 use memsweep_gateway::{Books, InProcessLimiter, Limiter};
 use memsweep_store::{Error, Ledger, OpenCall};
 use tokio::sync::Notify;
@@ -49,13 +51,14 @@ impl Accounts {
     pub(crate) fn open(crew: &Crew, payer: String, set: Key) -> Result<Self, Error> {
         let ledger = Ledger::write(&crew.store)?;
         ledger.add_payer(&payer)?;
+        let budget = standing_budget(crew, &payer)?;
         // They were in flight at a crash, and may be billed.
         abandon_open_calls(&ledger, false)?;
         Ok(Self {
             ledger: Mutex::new(ledger),
             payer,
             set,
-            budget: crew.budget,
+            budget,
             stated: Mutex::default(),
             limiter: InProcessLimiter::default(),
             recorded: Notify::new(),
@@ -92,6 +95,25 @@ impl Accounts {
     }
 }
 
+/// A cap is for all runs, so one that is not given again stands. The highest amount is no cap.
+fn standing_budget(crew: &Crew, payer: &str) -> Result<Option<Usd>, Error> {
+    let file = crew.store.join(format!("budget-{:.16}", Key::of("payer", &payer)));
+    if let Some(budget) = crew.budget {
+        fs::write(&file, budget.0.to_string())?;
+    }
+    let kept = file.exists().then(|| fs::read_to_string(&file)).transpose()?;
+    let budget = kept.map(|kept| Usd(kept.parse().unwrap_or(0))).filter(|it| *it < Usd::MAX);
+    let mut members = crew.graders.iter().chain([&crew.writer]).filter(|_| budget.is_some());
+    match members.find(|member| member.price.is_none() && !member.provider.unpriced) {
+        Some(Member { model, .. }) => {
+            let cause =
+                format!("this set's budget cannot hold while `{}` has no price", model.name);
+            Err(BadInput::new(cause).hint("give it one, or add --budget-usd none").into())
+        }
+        None => Ok(budget),
+    }
+}
+
 fn abandon_open_calls(ledger: &Ledger, never_sent: bool) -> Result<(), Error> {
     ledger.open_calls()?.iter().try_for_each(|(call, _)| ledger.abandon_call(*call, never_sent))
 }
@@ -116,7 +138,16 @@ impl Page<'_> {
     ) -> Result<Option<Result<u64, Failure>>, Error> {
         let (Accounts { payer, set, budget, .. }, price) =
             (self.accounts, self.member.price.as_ref());
+        let markup = match price.filter(|price| is_uncertain(&self.member.model, price)) {
+            Some(price) => ledger.markup(payer, &intent.model, price)?,
+            None => Some(1.0),
+        };
+        // One call finds out what the model really costs before others are reserved for.
+        if markup.is_none() && budget.is_some() && ledger.reserved(payer)? > Usd(0) {
+            return Ok(None);
+        }
         let most = price.map_or(Usd(0), |price| price.most(intent.prompt_bytes, intent.output_cap));
+        let most = most.times(markup.unwrap_or(1.0));
         let charged = ledger.charged(payer)?;
         if let Some(budget) = budget.filter(|budget| charged + most > *budget) {
             let left = budget - charged;
@@ -134,7 +165,23 @@ impl Page<'_> {
             model: intent.model.clone(),
             prompt_bytes: intent.prompt_bytes,
         };
-        Ok(Some(Ok(ledger.open_call(&call, price, intent.output_cap, false)?)))
+        Ok(Some(Ok(ledger.open_call(&call, price, most, false)?)))
+    }
+
+    /// Prices a call by the model that its reply names.
+    fn reprice(&self, ledger: &Ledger, call: u64, outcome: &Outcome) -> Result<(), Error> {
+        let Member { model, price, .. } = self.member;
+        let (Some(price), Outcome::Served { served_by: Some(name), usage, .. }) = (price, outcome)
+        else {
+            return Ok(());
+        };
+        let actual = price_as_served(model, price, name);
+        let is_known = actual.is_some() || usage.is_some_and(|usage| usage.stated_cost.is_some());
+        if !is_known && self.accounts.budget.is_some() {
+            let detail = format!("`{}` is served by `{name}`, which has no price", model.name);
+            self.accounts.halt(Failure::new(Reason::Budget, detail));
+        }
+        ledger.reprice_call(call, actual.as_ref())
     }
 
     /// What a call owes each rate limit: the account's, the model's, and what replies have stated.
@@ -188,7 +235,7 @@ impl Books for Page<'_> {
         Ok(())
     }
 
-    async fn record(&self, call: u64, mut receipt: Receipt) -> Result<Option<Usd>, Failure> {
+    async fn record(&self, call: u64, mut receipt: Receipt) -> Result<Recorded, Failure> {
         // An empty reply decides what is asked next as any other does, so it is kept too.
         if let Outcome::Served { reply, .. } = &mut receipt.outcome {
             reply.get_or_insert_default();
@@ -197,9 +244,11 @@ impl Books for Page<'_> {
             self.accounts.stated().insert(self.member.model.name.clone(), receipt.advertised);
         }
         let ledger = self.accounts.ledger();
-        let cost = ledger.record_call(call, &receipt).and_then(|_| ledger.cost_of_call(call));
+        let cost = (self.reprice(&ledger, call, &receipt.outcome))
+            .and_then(|()| ledger.record_call(call, &receipt))
+            .and_then(|_| ledger.cost_of_call(call));
         self.accounts.recorded.notify_waiters();
-        cost.map_err(Failure::internal)
+        Ok(Recorded { cost: cost.map_err(Failure::internal)?, discarded: None })
     }
 
     async fn interrupted(&self) -> Failure {

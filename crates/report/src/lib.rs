@@ -24,6 +24,7 @@ mod labels;
 mod leaderboard;
 mod marks;
 mod memories;
+mod mixing;
 mod notes;
 mod page;
 mod provenance;

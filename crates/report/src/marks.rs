@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use memsweep_benchmarks::{Metric, Reporting, Share};
 use memsweep_domain::history::Hit;
-use memsweep_domain::job::Stage;
-use memsweep_domain::plan::{BenchmarkVariant, Plan, Protocol, Role, Setting, SystemVariant};
+use memsweep_domain::job::{Answer, Stage};
+use memsweep_domain::plan::{BenchmarkVariant, Cell, Plan, Protocol, Role, Setting, SystemVariant};
 use memsweep_domain::{Failure, Key, Reason};
 use memsweep_store::Error;
 
@@ -238,8 +238,8 @@ pub(crate) fn retrieval_headline(
 
 fn retrieved(history: &History<'_>, trace: &Trace) -> Result<Vec<Part>, Error> {
     let measure = |hits: &[Hit]| history.benchmark.measure_retrieval(history.question(trace), hits);
-    let shares = match trace.context.clone() {
-        Ok(context) => measure(&history.hits(context)?),
+    let shares = match trace.context.clone().and_then(|it| Ok((it, hits_cut(history, trace)?))) {
+        Ok((context, cut)) => measure(history.hits(context)?.get(cut..).unwrap_or_default()),
         Err(failure) => Err(failure),
     };
     let (metrics, system) = (history.benchmark.about().retrieval_metrics, history.system(trace));
@@ -256,6 +256,31 @@ fn retrieved(history: &History<'_>, trace: &Trace) -> Result<Vec<Part>, Error> {
             },
         )
         .collect())
+}
+
+/// How many of a context's hits were kept from a reader: the most, if there are several. With no
+/// answer yet, that is known only of a history too short to be cut.
+fn hits_cut(history: &History<'_>, trace: &Trace) -> Result<usize, Failure> {
+    let Cell { system, question, .. } = trace.cell;
+    if !history.system(trace).is_fitted() {
+        return Ok(0);
+    }
+    let place = |it: &Trace| (it.cell.system, it.cell.question);
+    let first = history.traces.partition_point(|it| place(it) < (system, question));
+    let mut readers =
+        history.traces[first..].iter().take_while(|it| place(it) == (system, question));
+    readers.try_fold(0, |most, other| {
+        let reader = other.cell.reader.and_then(|at| history.plan.readers[at].remote.as_ref());
+        let may_be_cut =
+            reader.is_some_and(|it| history.data.bytes > Answer::usable(it.context_window));
+        match &other.answer {
+            Ok(answer) => Ok(answer.hits_cut.max(most)),
+            Err(failure) if may_be_cut || failure.reason == Reason::ContextLength => {
+                Err(failure.clone())
+            }
+            Err(_) => Ok(most),
+        }
+    })
 }
 
 /// A failure leaves a question unscored on the metrics that would have applied to it, which are

@@ -130,7 +130,7 @@ impl Notes {
             let Cuts { answers, sessions, sessions_cut } = cuts;
             notes.push(format!(
                 "{system} was cut to fit {reader} for {answers} answers on {benchmark} {horizon}: on \
-                 average the oldest {} of {} sessions were left out. Retrieval metrics are taken before the cut.",
+                 average the oldest {} of {} sessions were left out. Retrieval metrics are of what was shown.",
                 sessions_cut.div_ceil(answers),
                 sessions.div_ceil(answers),
             ));

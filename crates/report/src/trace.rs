@@ -13,6 +13,7 @@ use memsweep_domain::service::Remarks;
 use memsweep_domain::{BadInput, Failure, Key, Reason};
 use memsweep_store::{Error, Ledger, Standing};
 
+use crate::mixing::FirstServed;
 use crate::redacted::Revision;
 
 /// A whole history is every question's context, and should not be read again for each.
@@ -105,15 +106,16 @@ pub(crate) fn histories<'a>(
     let benchmarks = revision.plan.benchmarks.iter().enumerate();
     let places =
         benchmarks.flat_map(|(b, variant)| (0..variant.histories.len()).map(move |h| (b, h)));
-    places.map(move |(benchmark, history)| History::read(ledger, revision, benchmark, history))
+    let mut served = FirstServed::default();
+    places.map(move |place| History::read(ledger, revision, place, &mut served))
 }
 
 impl<'a> History<'a> {
     fn read(
         ledger: &'a Ledger,
         revision: &'a Revision,
-        benchmark: usize,
-        index: usize,
+        (benchmark, index): (usize, usize),
+        served: &mut FirstServed,
     ) -> Result<Self, Error> {
         let (plan, variant) = (&revision.plan, &revision.plan.benchmarks[benchmark]);
         let data = &variant.histories[index];
@@ -131,7 +133,7 @@ impl<'a> History<'a> {
         for (cell, jobs) in ledger.cells(revision.id, benchmark, index)? {
             let standing = |job: Key| Ok((job, revision.standing(ledger, job)?));
             let standings = jobs.into_iter().map(standing).collect::<Result<_, Error>>()?;
-            history.traces.push(history.follow(cell, standings));
+            history.traces.push(history.follow(cell, standings, served));
         }
         Ok(history)
     }
@@ -153,7 +155,12 @@ impl<'a> History<'a> {
         self.contexts.borrow_mut().try_get_or_insert(context, read).cloned()
     }
 
-    fn follow(&self, cell: Cell, standings: Vec<(Key, Standing)>) -> Trace {
+    fn follow(
+        &self,
+        cell: Cell,
+        standings: Vec<(Key, Standing)>,
+        served: &mut FirstServed,
+    ) -> Trace {
         let job = |(key, standing): &(Key, Standing)| match *standing {
             Standing::Done { reused, seconds, .. } => {
                 Job { key: *key, done: Some(Done { reused, seconds }) }
@@ -198,12 +205,18 @@ impl<'a> History<'a> {
             _ => Err(wrong(Stage::Search)),
         });
         let answer = context.clone().and_then(|_| match next()? {
-            Output::Answer(answer) => Ok(answer),
+            Output::Answer(answer) if let Some(reader) = cell.reader => {
+                let reader = &self.plan.readers[reader];
+                served.check(self.plan, reader, answer.served_by.as_ref()).map(|()| answer)
+            }
             _ => Err(wrong(Stage::Answer)),
         });
         let answered = || answer.as_ref().map_err(Failure::clone);
-        let judge = |_| match answered().and_then(|_| next())? {
-            Output::Votes(votes) => Ok(votes),
+        let judge = |judge| match answered().and_then(|_| next())? {
+            Output::Votes(votes) => {
+                let mut names = votes.iter().flatten().map(|verdict| verdict.served_by.as_ref());
+                names.try_for_each(|name| served.check(self.plan, judge, name)).map(|()| votes)
+            }
             _ => Err(wrong(Stage::Judge)),
         };
         let votes: Vec<_> = self.variant.judges.iter().map(judge).collect();

@@ -15,7 +15,7 @@ const CUT_LOOSE: &str = "
     UPDATE calls SET state = 'lost' WHERE state = 'open';
     INSERT OR IGNORE INTO gone
         SELECT substr(jobs, 1, 32) FROM cells WHERE length(jobs) > 0 EXCEPT SELECT job FROM results;
-    DELETE FROM journal;
+    DELETE FROM journal WHERE lease != 0;
     COMMIT";
 
 impl Ledger {

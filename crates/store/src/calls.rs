@@ -55,16 +55,16 @@ impl Ledger {
         self.execute("INSERT OR IGNORE INTO uses VALUES (?, ?)", (job.0, call)).map(drop)
     }
 
-    /// Books a call as about to be sent, charged at the most that it can cost. Gives its number.
+    /// Books a call as about to be sent, charged at `reserved`, the most that it can cost. Gives its number.
     pub fn open_call(
         &self,
         call: &OpenCall,
         price: Option<&Price>,
-        output_cap: u32,
+        reserved: Usd,
         operators_price: bool,
     ) -> Result<u64> {
         let OpenCall { sweep, job, lease, nonce, key, account, model, prompt_bytes } = call;
-        let charge = price.map(|price| price.most(*prompt_bytes, output_cap).0);
+        let charge = price.map(|_| reserved.0);
         let number = self.insert(
             "INSERT INTO calls
                  (id, sweep, job, lease, nonce, key, account, model, prompt_bytes, price,
@@ -87,6 +87,13 @@ impl Ledger {
             ],
         )?;
         self.note_use(*job, number).map(|()| number)
+    }
+
+    /// Gives an open call the price of the model that served it, or none if that is not known.
+    pub fn reprice_call(&self, call: u64, price: Option<&Price>) -> Result<()> {
+        let sql = "UPDATE calls SET price = ?1, charge = iif(?1 IS NULL, NULL, charge)
+                   WHERE id = ?2 AND state = 'open'";
+        self.execute(sql, (price.map(Json), call)).map(drop)
     }
 
     /// Settles a call, even one that was given up as lost. A second time it does nothing, and
@@ -243,7 +250,7 @@ mod tests {
         };
         let price =
             Price { rates: Rates { input: PER_MILLION, ..Rates::default() }, ..Price::default() };
-        let number = ledger.open_call(&call, Some(&price), 0, false).unwrap();
+        let number = ledger.open_call(&call, Some(&price), price.most(10, 0), false).unwrap();
         assert_eq!(ledger.open_calls().unwrap(), [(number, call)]);
         (ledger, number)
     }

@@ -1,6 +1,6 @@
 //! The environments that each bridged system has run in: what its jobs were seen to use.
 //!
-//! They are rows of `journal` under the system's key, which no job has, one for each number.
+//! They are rows of `journal` under the system's key and lease 0, which no job has, one for each number.
 
 use std::collections::BTreeMap;
 

@@ -25,7 +25,7 @@ pub use measures::{Appetite, CallKind, Measure};
 pub use memories::Namespace;
 pub use revisions::{Revision, RevisionId};
 pub use seeds::{Booked, Seed};
-pub use spending::{Cost, Served};
+pub use spending::{Cost, Served, ServedName};
 
 use memsweep_domain::BadInput;
 

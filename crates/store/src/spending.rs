@@ -1,12 +1,13 @@
 //! Reading the books: what a sweep has paid, and the calls behind one job.
 
 use memsweep_domain::Key;
-use memsweep_domain::money::{Usage, Usd};
+use memsweep_domain::model::ModelName;
+use memsweep_domain::money::{Price, Usage, Usd};
 use rusqlite::Row;
 use serde::Serialize;
 
-use crate::sql::key;
-use crate::{Ledger, Result};
+use crate::sql::{json, key};
+use crate::{Ledger, Result, RevisionId};
 
 /// Whether the sweep that the first parameter names paid for a call.
 pub(crate) const IS_OURS: &str = "(name = ?1 AND calls.id NOT IN (SELECT call FROM reused_calls))";
@@ -70,6 +71,19 @@ pub struct Served {
     pub host: Option<String>,
 }
 
+/// A name that a provider's replies gave for a model.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ServedName {
+    /// As the replies gave it.
+    pub name: String,
+    /// The model as it was called.
+    pub called: ModelName,
+    /// A job that called it.
+    pub job: Key,
+    /// The revision that finished that job, if any has.
+    pub finished_by: Option<RevisionId>,
+}
+
 impl Ledger {
     /// A sweep's cost, over all its revisions.
     pub fn cost(&self, sweep: &str) -> Result<Cost> {
@@ -91,6 +105,35 @@ impl Ledger {
             Ok(())
         })?;
         Ok(Cost { usd: known.dollars(), usd_unknown_max: unknown.dollars(), ..cost })
+    }
+
+    /// The most times this price that one of a sweep's latest calls to a model has cost. `None` if
+    /// none was served.
+    pub fn markup(&self, sweep: &str, model: &ModelName, price: &Price) -> Result<Option<f64>> {
+        let sql = "SELECT charge, input_tokens, cached_tokens, written_tokens, output_tokens, reasoning_tokens
+                   FROM calls WHERE sweep = (SELECT id FROM sweeps WHERE name = ?) AND model = ?
+                   AND state = 'served' ORDER BY id DESC LIMIT 200";
+        let markups = self.all(sql, (sweep, model.to_string()), |row| {
+            let known = usage(row, 1)?.zip(row.get::<_, Option<u64>>(0)?);
+            Ok(known.map_or(1.0, |(usage, cost)| price.markup(usage, Usd(cost))))
+        })?;
+        Ok(markups.into_iter().reduce(f64::max))
+    }
+
+    /// The names other than `except` that the kept replies for a model's id give.
+    pub fn served_names(&self, id: &str, except: &str) -> Result<Vec<ServedName>> {
+        let sql = "SELECT served_by, json_quote(model), job, revision
+                   FROM calls LEFT JOIN results USING (job)
+                   WHERE served_by != ? AND substr(model, instr(model, '/') + 1) = ? AND reply IS NOT NULL
+                   GROUP BY served_by, model, coalesce(revision, job)";
+        self.all(sql, (except, id), |row| {
+            Ok(ServedName {
+                name: row.get(0)?,
+                called: json(row, 1)?,
+                job: key(row, 2)?,
+                finished_by: row.get(3)?,
+            })
+        })
     }
 
     /// The calls behind a job, latest first, as one sweep sees them.

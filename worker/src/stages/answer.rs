@@ -27,7 +27,8 @@ pub(super) async fn answer(job: &Job<'_>, task: Answer, hits: Key) -> Result<Ans
     let Asked { model, template, decoding, window } = reader;
 
     let mut context = laid_out(job, &task, hits, None).await?;
-    if task.fit {
+    let may_cut = task.fit && !task.uncut;
+    if may_cut {
         let bare = answer_prompt(template, &task.query, "")?;
         let allowed = task.allowance.map_or(usize::MAX, |it| it.of(*window));
         let (window, cap) = (*window, decoding.max_output_tokens);
@@ -42,10 +43,11 @@ pub(super) async fn answer(job: &Job<'_>, task: Answer, hits: Key) -> Result<Ans
     }
 
     let mut prompt = answer_prompt(template, &task.query, &context.text)?;
-    // A context that is fitted is a whole history, which every question about it is given.
-    if !task.fit {
+    if !may_cut {
         fit::check(&prompt, *window).await?;
-    } else if prompt.bytes() >= Prompt::SHORTEST_CACHED {
+    }
+    // A context that is fitted is a whole history, which every question about it is given.
+    if task.fit && prompt.bytes() >= Prompt::SHORTEST_CACHED {
         prompt.shared = shared_by_questions(template, &context.text);
     }
     let read = |Completion { text, served_by }| match clean_answer(&text) {

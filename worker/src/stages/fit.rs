@@ -70,8 +70,9 @@ pub(super) async fn check(prompt: &Prompt, window: u32) -> Result<(), Failure> {
     if size <= window as usize {
         return Ok(());
     }
-    let detail =
-        format!("the prompt has about {size} tokens, and the model's `context_window` is {window}");
+    let detail = format!(
+        "the prompt has about {size} tokens, and the model is known to take only {window}; if it takes more, set its `context_window`"
+    );
     Err(Failure::new(Reason::ContextLength, detail))
 }
 

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use memsweep_coordinator::prepare::read_text;
+use memsweep_domain::model::Origin;
 use opentelemetry_otlp::{
     MetricExporter, Protocol, SpanExporter, WithExportConfig, WithHttpConfig, WithTonicConfig,
 };
@@ -105,10 +106,13 @@ impl Signal {
         let (timeout, pem) =
             (Duration::from_millis(timeout.unwrap_or(10_000)), self.certificate()?);
         let plain = self.setting("ENDPOINT").is_none_or(|url| url.starts_with("http://"));
+        let origin = self.setting("ENDPOINT").and_then(|url| Origin::of(url).ok());
         let build = move || {
             // A redirect could carry the collector's key elsewhere.
             let builder =
                 reqwest::blocking::Client::builder().redirect(reqwest::redirect::Policy::none());
+            let builder =
+                if origin.is_none_or(|it| it.is_loopback()) { builder.no_proxy() } else { builder };
             match pem {
                 Some(pem) => {
                     builder.tls_certs_only(reqwest::Certificate::from_pem_bundle(pem.as_bytes())?)

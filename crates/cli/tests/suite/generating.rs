@@ -127,8 +127,15 @@ fn a_stop_a_failure_and_a_budget_each_lose_no_call() {
 
     let stderr = project.run(&format!("{command} --budget-usd 0.02")).exits(3).stderr;
     assert!(stderr.contains("is left of the budget") && served.load(SeqCst) == 20, "{stderr}");
+    let stderr = project.run(&command).exits(3).stderr;
+    assert!(
+        stderr.contains("is left of the budget") && served.load(SeqCst) == 20,
+        "the cap stands"
+    );
     is_down.store(true, SeqCst);
-    assert!(project.run(&command).exits(3).stderr.contains("(rejected)"));
+    assert!(
+        project.run(&format!("{command} --budget-usd none")).exits(3).stderr.contains("(rejected)")
+    );
     assert!(files(&project, "set").is_empty());
 
     is_down.store(false, SeqCst);

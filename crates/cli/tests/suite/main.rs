@@ -31,6 +31,8 @@ mod project;
 mod providers;
 mod real_data;
 mod released;
+mod served;
 mod stand_in;
 mod telemetry;
 mod validating;
+mod windows;

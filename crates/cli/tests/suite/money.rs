@@ -208,3 +208,31 @@ fn reused_results_cost_nothing_and_still_show_their_price_and_their_time() {
         assert_eq!(first[figure], second[figure], "{figure}");
     }
 }
+
+#[test]
+fn a_cap_stands_until_it_is_changed_on_purpose() {
+    let server = stand_in::start();
+    let project = Project::new();
+    let rest = format!("[prices.p]\nrequest = 1\n{SAMPLE}\njudges = 'builtin/rules'\n{BM25}");
+    for (in_file, flags, calls) in [
+        ("", "--budget-usd 2", 2),
+        ("", "", 2),
+        ("repeats = 2", "", 2),
+        ("budget_usd = 6", "--budget-usd 3", 3),
+        ("budget_usd = 6", "", 3),
+        ("budget_usd = 5", "", 5),
+        ("budget_usd = 5", "--budget-usd 7", 7),
+        ("budget_usd = 5", "", 7),
+        ("", "", 7),
+    ] {
+        project.sweep(in_file, &server.url, &rest);
+        let planned = project.run(&format!("plan s.toml --json {flags}")).exits(0).json();
+        assert_eq!(planned["usd_left"], (calls - server.requests().len()) as f64);
+        project.run(&format!("run s.toml {flags}")).exits(3);
+        assert_eq!(server.requests().len(), calls, "{in_file} {flags}");
+    }
+    project.edit("s.toml", "[prices.p]\nrequest = 1", "");
+    assert!(project.run("run s.toml").exits(2).stderr.contains("has no price"));
+    project.run("run s.toml --budget-usd none").exits(0);
+    project.run("run s.toml --repeats 2").exits(0);
+}

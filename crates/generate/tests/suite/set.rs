@@ -71,6 +71,7 @@ fn member(url: &str, id: &str) -> Member {
         origin: url.parse().unwrap(),
         api_key_env: None,
         limits: Limits::default(),
+        served_as: [].into(),
         model_limits: BTreeMap::new(),
         token_rule: TokenRule::default(),
         unpriced: true,

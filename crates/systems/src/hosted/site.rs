@@ -4,9 +4,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use async_trait::async_trait;
 use http::Method;
-use memsweep_domain::call::{Admission, Bill, Intent, Outcome, Receipt};
+use memsweep_domain::call::{Admission, Bill, Intent, Outcome, Receipt, Recorded};
 use memsweep_domain::model::{Options, merge};
-use memsweep_domain::money::Usd;
 use memsweep_domain::service::{Entry, Operation};
 use memsweep_domain::{Failure, Key, Reason};
 use memsweep_gateway::{Books, Caller, Request};
@@ -214,16 +213,16 @@ impl Books for Announcing<'_> {
         self.books.may_send().await
     }
 
-    async fn record(&self, call: u64, receipt: Receipt) -> Result<Option<Usd>> {
+    async fn record(&self, call: u64, receipt: Receipt) -> Result<Recorded> {
         let refused = matches!(
             receipt.outcome,
             Outcome::Throttled { .. } | Outcome::Failed { bill: Bill::None, .. }
         );
-        let cost = self.books.record(call, receipt).await?;
+        let recorded = self.books.record(call, receipt).await?;
         if refused {
             self.withdraw().await?;
         }
-        Ok(cost)
+        Ok(recorded)
     }
 
     async fn interrupted(&self) -> Failure {

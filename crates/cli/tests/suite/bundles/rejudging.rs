@@ -72,7 +72,7 @@ fn any_sweep_with_answers_is_judged_and_one_without_stays_unscored() {
     assert!(reasons().any(|reason| reason == "budget"));
     assert!(number(&project.report("s-rejudged")["cost"]["usd"]) <= 0.0001);
 
-    rejudge("s").exits(3);
+    rejudge("s --budget-usd none").exits(3);
     assert_eq!(reasons().filter(Value::is_null).count(), answered);
     assert_eq!(project.report("s-rejudged")["unscored"], project.report("s")["unscored"]);
     assert_eq!(

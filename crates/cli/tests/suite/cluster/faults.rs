@@ -147,6 +147,7 @@ fn a_full_disk_stops_the_coordinator_cleanly_and_the_sweep_resumes() {
         .arg(plain.get_program())
         .args(plain.get_args());
     cramped.current_dir(cluster.project.path("")).envs(cluster.env.clone());
+    cramped.env_remove("XDG_DATA_HOME").env("HOME", cluster.project.path(""));
     let mut coordinator = cluster.start(&mut cramped);
     cluster.run("run s.toml --detach --repeats 10").exits(0);
     cluster.add_worker("--concurrency 4");

@@ -65,6 +65,16 @@ fn a_resellers_key_does_not_follow_a_sweep_to_another_address() {
 }
 
 #[test]
+fn a_system_is_not_handed_one_sources_address_and_anothers_key() {
+    let project = Project::new();
+    let system = "[[systems]]\nname = 'mine'\ncommand = 'false'\ndescribe = false\ncan = 'search'\n\
+                  sources = 's.toml'\npass_env = ['ZEP_API_KEY', 'ZEP_BASE_URL']";
+    project.write("s.toml", format!("{SAMPLE}\n{system}"));
+    project.write(".env", "ZEP_API_KEY=anothers");
+    assert!(project.run("run s.toml").exits(2).stderr.contains("set both in one place"));
+}
+
+#[test]
 fn a_worker_pairs_them_too() {
     let (project, reseller) = (project(""), stand_in::start());
     project.write(".env", format!("OPENAI_BASE_URL={}\nOPENAI_API_KEY=resellers", reseller.url));
@@ -115,4 +125,27 @@ fn beside_a_local_reader_nothing_goes_to_openai_until_that_is_chosen() {
 
     run(&[("JUDGE_LLM_MODEL", "openai/judge")], "--system naive-rag").exits(0);
     assert_eq!(keys(&openai), ["Bearer openais"]);
+}
+
+#[test]
+fn an_address_that_cannot_be_read_is_not_passed_over() {
+    let project = project("");
+    project
+        .write(".env", "OPENAI_API_KEY=resellers\nOPENAI_BASE_URL=http://127.0.0.1:9 (reseller)");
+    assert!(
+        project.run("run exp/s.toml").exits(2).stderr.contains(".env:2: this is not NAME=value")
+    );
+}
+
+#[test]
+fn no_proxy_gets_what_is_meant_for_this_machine() {
+    let (local, proxy) = (stand_in::start(), stand_in::start());
+    let env = [
+        ("OPENAI_BASE_URL", local.url.as_str()),
+        ("OPENAI_API_KEY", "key"),
+        ("HTTP_PROXY", &proxy.url),
+        ("ALL_PROXY", &proxy.url),
+    ];
+    project("").run_with(&env, "run exp/s.toml").exits(0);
+    assert_eq!((local.requests().len(), proxy.requests().len()), (1, 0));
 }
