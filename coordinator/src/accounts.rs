@@ -7,15 +7,15 @@ use std::num::NonZeroU64;
 use std::time::{Duration, Instant};
 
 use itertools::izip;
-use memsweep_domain::call::{Charge, Intent, Outcome, Receipt};
+use memsweep_domain::call::{CallRequest, Charge, Outcome, Receipt};
 use memsweep_domain::model::{Limits, Provider, TokenRule};
 
-use crate::meter::Meter;
-use crate::slots::Slots;
+use crate::concurrency::AdaptiveConcurrency;
+use crate::token_estimator::TokenEstimator;
 
 /// A shorter wait is left to the call that was told of it.
-const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_mins(15);
+const MIN_PAUSE: Duration = Duration::from_secs(1);
+const MAX_PAUSE: Duration = Duration::from_mins(15);
 /// Refusals this soon after learning a rate are put down to calls sent before it was known.
 const SETTLING: Duration = Duration::from_secs(3);
 /// How long before its turn under a rate limit a call is granted; the limiter then gives the exact
@@ -27,7 +27,7 @@ const YIELDING_LEAD: Duration = Duration::from_millis(300);
 /// How long after its last call a chain is taken to be running.
 const CHAIN_SILENCE: Duration = Duration::from_secs(30);
 /// The most calls in a row that may go ahead of the others.
-const MOST_PASSES: u32 = 16;
+const MAX_PASSES: u32 = 16;
 /// A minute and a hundredth, for the difference between our clock and the provider's.
 const MINUTE: f64 = 60.6;
 
@@ -35,10 +35,10 @@ const MINUTE: f64 = 60.6;
 pub(crate) struct Account {
     declared: Limits,
     rule: TokenRule,
-    slots: Slots,
+    slots: AdaptiveConcurrency,
     models: BTreeMap<String, ModelState>,
-    /// For each bucket, when it will have earned back what has been granted.
-    even_at: BTreeMap<String, Instant>,
+    /// For each bucket, the theoretical arrival time of GCRA: when its next call is due.
+    arrival_times: BTreeMap<String, Instant>,
     /// The latest rates that any reply stated, and since when. They stand in for a model's own.
     advertised: Option<(Limits, Instant)>,
     chain_heard: Option<Instant>,
@@ -54,7 +54,7 @@ struct ModelState {
     /// By how many its calls that went ahead outnumber those that waited for their turn. It is the
     /// model's own, or turns at an unlimited model would buy passes at a limited one.
     passes: u32,
-    meter: Meter,
+    meter: TokenEstimator,
     paused_until: Option<Instant>,
 }
 
@@ -96,7 +96,7 @@ impl Account {
     pub(crate) fn lets_pass(&mut self, id: &str, now: Instant) -> bool {
         self.chain_heard = Some(now);
         let passes = &mut self.model(id).passes;
-        let lets = *passes < MOST_PASSES;
+        let lets = *passes < MAX_PASSES;
         *passes += u32::from(lets);
         lets
     }
@@ -116,7 +116,7 @@ impl Account {
     pub(crate) fn admits(&self, id: &str, goes_ahead: bool, now: Instant) -> bool {
         let Some(model) = self.models.get(id) else { return true };
         let cap = model.declared.concurrency.map_or(usize::MAX, |calls| calls.get() as usize);
-        let mut turns = model.buckets.iter().filter_map(|bucket| self.even_at.get(bucket));
+        let mut turns = model.buckets.iter().filter_map(|bucket| self.arrival_times.get(bucket));
         model.in_flight < cap
             && model.paused_until.is_none_or(|until| until <= now)
             && turns.all(|turn| *turn <= now + self.lead(goes_ahead, now))
@@ -126,7 +126,7 @@ impl Account {
     pub(crate) fn is_paced(&self, now: Instant) -> bool {
         let buckets = self.models.values().flat_map(|model| &model.buckets);
         buckets
-            .filter_map(|bucket| self.even_at.get(bucket))
+            .filter_map(|bucket| self.arrival_times.get(bucket))
             .any(|turn| *turn > now + self.lead(false, now) / 2)
     }
 
@@ -139,21 +139,21 @@ impl Account {
     pub(crate) fn charge(
         &mut self,
         account: &str,
-        intent: &Intent,
+        intent: &CallRequest,
         warm: bool,
         now: Instant,
     ) -> Vec<Charge> {
         let charges = self.charges(account, intent, warm);
-        self.even_at.retain(|_, turn| *turn > now);
+        self.arrival_times.retain(|_, turn| *turn > now);
         for Charge { bucket, time } in &charges {
-            *self.even_at.entry(bucket.clone()).or_insert(now) += *time;
+            *self.arrival_times.entry(bucket.clone()).or_insert(now) += *time;
         }
         self.model(&intent.model.id).buckets = charges.iter().map(|c| c.bucket.clone()).collect();
         charges
     }
 
     /// What a call owes each rate limit.
-    fn charges(&mut self, account: &str, intent: &Intent, warm: bool) -> Vec<Charge> {
+    fn charges(&mut self, account: &str, intent: &CallRequest, warm: bool) -> Vec<Charge> {
         let (declared, rule) = (self.declared, self.rule);
         let latest = self.advertised.map(|(limits, _)| limits);
         let model = self.model(&intent.model.id);
@@ -216,8 +216,8 @@ impl ModelState {
     fn learn(&mut self, prompt_bytes: u32, outcome: &Outcome, now: Instant) {
         match outcome {
             Outcome::Served { usage: Some(usage), .. } => self.meter.learn(prompt_bytes, *usage),
-            Outcome::Throttled { wait, .. } if *wait >= SHORTEST_PAUSE => {
-                self.paused_until = self.paused_until.max(Some(now + LONGEST_PAUSE.min(*wait)));
+            Outcome::Throttled { wait, .. } if *wait >= MIN_PAUSE => {
+                self.paused_until = self.paused_until.max(Some(now + MAX_PAUSE.min(*wait)));
             }
             _ => {}
         }
@@ -262,9 +262,9 @@ mod tests {
         Outcome::Served { usage, served_by: None, host: None, reply: None }
     }
 
-    fn intent(model: &str) -> Intent {
+    fn intent(model: &str) -> CallRequest {
         let model = format!("p/{model}").parse().unwrap();
-        Intent {
+        CallRequest {
             key: Key([0; 32]),
             model,
             prompt_bytes: 400,

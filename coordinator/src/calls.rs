@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::time::Instant;
 
 use itertools::Itertools;
-use memsweep_domain::call::{Admission, Grant, Intent, Outcome, Receipt};
+use memsweep_domain::call::{Admission, CallRequest, Grant, Outcome, Receipt};
 use memsweep_domain::job::Stage;
 use memsweep_domain::model::{ModelName, WireFormat};
 use memsweep_domain::money::Usd;
@@ -23,19 +23,19 @@ use tokio::sync::oneshot;
 
 pub(crate) use self::served::ServedModels;
 use crate::accounts::Account;
-use crate::budget::Cap;
 use crate::prefixes::Prefixes;
 use crate::run::Run;
 use crate::state::{Result, State};
+use memsweep_planner::budget::Cap;
 
 type Answer = std::result::Result<Admission, Failure>;
 
 /// A worker that waits for leave to make a call.
 #[derive(Debug)]
-pub(crate) struct Applicant {
+pub(crate) struct PendingCall {
     pub(crate) lease: u64,
     pub(crate) nonce: u32,
-    pub(crate) intent: Intent,
+    pub(crate) intent: CallRequest,
     /// Whether it has been let pass the others in its line.
     pub(crate) goes_ahead: bool,
     /// Closed if the worker has stopped waiting.
@@ -45,7 +45,7 @@ pub(crate) struct Applicant {
 #[derive(Debug, Default)]
 pub(crate) struct Calls {
     /// By account, in order of arrival but for those that go ahead.
-    lines: BTreeMap<String, VecDeque<Applicant>>,
+    lines: BTreeMap<String, VecDeque<PendingCall>>,
     /// By number.
     open: HashMap<u64, OpenCall>,
     by_key: HashMap<Key, u64>,
@@ -57,27 +57,27 @@ pub(crate) struct Calls {
 
 impl State {
     /// Answers at once if no slot is needed, and otherwise puts the call in line.
-    pub(crate) fn apply(&mut self, mut applicant: Applicant) -> Result<()> {
-        let found = self.leases.get(applicant.lease).and_then(|lease| {
+    pub(crate) fn apply(&mut self, mut pending: PendingCall) -> Result<()> {
+        let found = self.leases.get(pending.lease).and_then(|lease| {
             let run = self.runs.get(&lease.revision)?;
             Some((
-                run.plan().provider(&applicant.intent.model)?.account(),
+                run.plan().provider(&pending.intent.model)?.account(),
                 run.is_long_chain(lease.job),
             ))
         });
         let Some((account, is_long_chain)) = found else {
-            self.answer(applicant, Err(lease_ended()));
+            self.answer(pending, Err(lease_ended()));
             return Ok(());
         };
-        if let Some(admission) = self.admitted_before(&account, &applicant)? {
-            self.answer(applicant, Ok(admission));
+        if let Some(admission) = self.admitted_before(&account, &pending)? {
+            self.answer(pending, Ok(admission));
             return Ok(());
         }
-        applicant.goes_ahead = is_long_chain
-            && self.account(&account).lets_pass(&applicant.intent.model.id, Instant::now());
+        pending.goes_ahead = is_long_chain
+            && self.account(&account).lets_pass(&pending.intent.model.id, Instant::now());
         let line = self.calls.lines.entry(account).or_default();
         let ahead = || line.iter().take_while(|other| other.goes_ahead).count();
-        line.insert(if applicant.goes_ahead { ahead() } else { line.len() }, applicant);
+        line.insert(if pending.goes_ahead { ahead() } else { line.len() }, pending);
         Ok(())
     }
 
@@ -86,18 +86,18 @@ impl State {
         for (account, mut line) in std::mem::take(&mut self.calls.lines) {
             let mut passed_over = Vec::new();
             while !self.account(&account).is_full()
-                && let Some(applicant) = line.pop_front()
+                && let Some(pending) = line.pop_front()
             {
-                let Some(answer) = self.decide(&account, &applicant, now)? else {
-                    passed_over.push(applicant);
+                let Some(answer) = self.decide(&account, &pending, now)? else {
+                    passed_over.push(pending);
                     continue;
                 };
-                if !applicant.goes_ahead && matches!(answer, Ok(Admission::Granted(_))) {
-                    self.account(&account).took_turn(&applicant.intent.model.id);
+                if !pending.goes_ahead && matches!(answer, Ok(Admission::Granted(_))) {
+                    self.account(&account).took_turn(&pending.intent.model.id);
                 }
-                self.answer(applicant, answer);
+                self.answer(pending, answer);
             }
-            passed_over.into_iter().rev().for_each(|applicant| line.push_front(applicant));
+            passed_over.into_iter().rev().for_each(|pending| line.push_front(pending));
             if !line.is_empty() {
                 self.calls.lines.insert(account, line);
             }
@@ -207,9 +207,9 @@ impl State {
     fn admitted_before(
         &mut self,
         account: &str,
-        applicant: &Applicant,
+        pending: &PendingCall,
     ) -> Result<Option<Admission>> {
-        let Applicant { lease, nonce, intent, .. } = applicant;
+        let PendingCall { lease, nonce, intent, .. } = pending;
         let is_theirs = |number: &u64| {
             self.calls
                 .open
@@ -229,14 +229,13 @@ impl State {
     fn decide(
         &mut self,
         account: &str,
-        applicant: &Applicant,
+        pending: &PendingCall,
         now: Instant,
     ) -> Result<Option<Answer>> {
-        let Applicant { intent, goes_ahead, .. } = applicant;
-        let holder = self.holder(applicant.lease);
+        let PendingCall { intent, goes_ahead, .. } = pending;
+        let holder = self.holder(pending.lease);
         // A worker that is stopping has given up its waiting calls.
-        if applicant.reply.is_closed()
-            || holder.is_none_or(|(who, _)| self.workers.is_draining(who))
+        if pending.reply.is_closed() || holder.is_none_or(|(who, _)| self.workers.is_draining(who))
         {
             return Ok(Some(Err(lease_ended())));
         }
@@ -248,18 +247,18 @@ impl State {
         {
             return Ok(None);
         }
-        if let Some(admission) = self.admitted_before(account, applicant)? {
+        if let Some(admission) = self.admitted_before(account, pending)? {
             return Ok(Some(Ok(admission)));
         }
         match refusal {
             Some(failure) => Ok(Some(Err(failure))),
             None if self.calls.by_key.contains_key(&intent.key) => Ok(None),
-            None => self.book(account, applicant),
+            None => self.book(account, pending),
         }
     }
 
-    fn book(&mut self, account: &str, applicant: &Applicant) -> Result<Option<Answer>> {
-        let Applicant { lease, nonce, ref intent, .. } = *applicant;
+    fn book(&mut self, account: &str, pending: &PendingCall) -> Result<Option<Answer>> {
+        let PendingCall { lease, nonce, ref intent, .. } = *pending;
         let held =
             self.leases.get(lease).and_then(|l| Some((l.job, self.runs.get_mut(&l.revision)?)));
         let Some((job, run)) = held else { return Ok(Some(Err(lease_ended()))) };
@@ -317,7 +316,7 @@ impl State {
         Ok(Some(Ok(self.grant(number, account, intent))))
     }
 
-    fn grant(&mut self, call: u64, account: &str, intent: &Intent) -> Admission {
+    fn grant(&mut self, call: u64, account: &str, intent: &CallRequest) -> Admission {
         let now = Instant::now();
         let warm = self.calls.prefixes.is_warm(intent, now);
         let charges = self.account(account).charge(account, intent, warm, now);
@@ -344,8 +343,8 @@ impl State {
         self.accounts.entry(name.to_owned()).or_default()
     }
 
-    fn answer(&mut self, applicant: Applicant, answer: Answer) {
-        self.once_durable(move || _ = applicant.reply.send(answer));
+    fn answer(&mut self, pending: PendingCall, answer: Answer) {
+        self.once_durable(move || _ = pending.reply.send(answer));
     }
 }
 

@@ -4,11 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use memsweep_domain::LaneFilter;
 use memsweep_domain::bridge::{Dependencies, DependencyCheck};
+use memsweep_domain::{Key, LaneFilter};
 use memsweep_proto::{from_json, to_json};
-
-use crate::random_key;
 
 /// For a worker to take a check up.
 const WORKER_TIMEOUT: Duration = Duration::from_secs(15);
@@ -52,7 +50,7 @@ impl Checks {
             (Some(_), true) => SCALE_UP_TIMEOUT,
             (Some(_), false) => WORKER_TIMEOUT,
         };
-        let (id, result) = (random_key().to_string(), Err("no worker is running".to_owned()));
+        let (id, result) = (Key::random().to_string(), Err("no worker is running".to_owned()));
         self.lock().pending.insert(id.clone(), Pending { check, heard_at: Instant::now(), result });
         let _withdraw = Withdraw(self, &id);
         loop {

@@ -17,19 +17,19 @@ use tokio::time::{MissedTickBehavior, interval};
 use tonic::Status;
 
 use crate::accounts::Account;
-use crate::graph::{LOCAL_LANE, Lane};
 use crate::run::Run;
 use crate::state::State;
 use crate::writer::Handle;
+use memsweep_planner::graph::{LOCAL_LANE, Lane};
 
-const SHORTEST_WINDOW: usize = 64;
+const MIN_WINDOW: usize = 64;
 /// Its jobs are over in a moment, and are taken by the hundred.
 const LOCAL_WINDOW: usize = 512;
 /// Injections are slow, and a search that becomes ready has to wait for all that are in its lane. So a
 /// window has no more of them than this, or than it has workers.
 const FEW_INJECTIONS: usize = 2;
 /// How often each lane is checked for tickets that it lost.
-const AUDIT_EVERY: Duration = Duration::from_secs(1);
+const AUDIT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// For each lane, the tickets that were published and have not been claimed.
 #[derive(Debug, Default)]
@@ -54,7 +54,7 @@ impl Windows {
 
 /// Runs until the writer has stopped.
 pub(crate) async fn keep_lanes_filled(handle: &Handle, queue: &dyn Queue, offered: &Notify) {
-    let mut audits = interval(AUDIT_EVERY);
+    let mut audits = interval(AUDIT_INTERVAL);
     // A Redis that is out of memory refuses tickets, and yet answers audits.
     let mut refused = None;
     audits.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -185,7 +185,7 @@ impl State {
         let mut fresh = Vec::new();
         for lane in self.lane_names() {
             let size = self.account_of(&lane).map_or(0, Account::cap);
-            let size = size.max(if lane == LOCAL_LANE { LOCAL_WINDOW } else { SHORTEST_WINDOW });
+            let size = size.max(if lane == LOCAL_LANE { LOCAL_WINDOW } else { MIN_WINDOW });
             let most_injections = self.workers.serving(&lane).count().max(FEW_INJECTIONS);
             let (window, mut offers) =
                 (self.windows.0.entry(lane.clone()).or_default(), Vec::new());

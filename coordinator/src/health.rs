@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use memsweep_domain::call::{Omen, Outcome};
+use memsweep_domain::call::{FailureScope, Outcome};
 use memsweep_domain::{Failure, Reason};
 
 use crate::state::State;
@@ -43,11 +43,15 @@ impl Health {
                 (record.last_served, record.strikes, self.setback) = (Some(now), 0, None);
             }
             Outcome::Throttled { detail, .. }
-            | Outcome::Failed { failure: Failure { detail, .. }, omen: Omen::Retrying, .. } => {
+            | Outcome::Failed {
+                failure: Failure { detail, .. },
+                scope: FailureScope::Retrying,
+                ..
+            } => {
                 self.setback.get_or_insert_with(|| (detail.clone(), now));
             }
-            Outcome::Failed { omen: Omen::None, .. } => {}
-            Outcome::Failed { failure, omen: Omen::Hopeless, .. } => {
+            Outcome::Failed { scope: FailureScope::None, .. } => {}
+            Outcome::Failed { failure, scope: FailureScope::Hopeless, .. } => {
                 let whose = if failure.reason == Reason::Quota {
                     &mut self.spent
                 } else {
@@ -55,7 +59,7 @@ impl Health {
                 };
                 whose.get_or_insert_with(|| failure.clone());
             }
-            Outcome::Failed { failure, omen: Omen::GaveUp(tried_for), .. } => {
+            Outcome::Failed { failure, scope: FailureScope::GaveUp(tried_for), .. } => {
                 record.strikes +=
                     u32::from(record.last_served.is_none_or(|at| now - at > *tried_for));
                 if record.strikes >= STRIKES {
@@ -118,14 +122,14 @@ mod tests {
 
     const SECOND: Duration = Duration::from_secs(1);
 
-    fn failed(reason: Reason, omen: Omen) -> Outcome {
-        Outcome::Failed { failure: Failure::new(reason, "m"), bill: Bill::None, omen }
+    fn failed(reason: Reason, scope: FailureScope) -> Outcome {
+        Outcome::Failed { failure: Failure::new(reason, "m"), bill: Bill::None, scope }
     }
 
     #[test]
     fn a_worker_gives_up_only_if_nothing_was_served_to_it_while_its_calls_were_failing() {
         let (mut health, start) = (Health::default(), Instant::now());
-        let gave_up = failed(Reason::Unavailable, Omen::GaveUp(30 * SECOND));
+        let gave_up = failed(Reason::Unavailable, FailureScope::GaveUp(30 * SECOND));
         health.learn(
             "a",
             &Outcome::Served { usage: None, served_by: None, host: None, reply: None },
@@ -142,7 +146,7 @@ mod tests {
     fn a_refused_key_is_one_workers_and_a_spent_quota_is_everyones() {
         for (reason, everyones) in [(Reason::Rejected, false), (Reason::Quota, true)] {
             let mut health = Health::default();
-            health.learn("a", &failed(reason, Omen::Hopeless), Instant::now());
+            health.learn("a", &failed(reason, FailureScope::Hopeless), Instant::now());
             assert_eq!(
                 [health.refusal("a").is_some(), health.refusal("b").is_some()],
                 [true, everyones]
@@ -153,7 +157,7 @@ mod tests {
     #[test]
     fn setbacks_are_told_of_once_they_have_gone_on() {
         let (mut health, now) = (Health::default(), Instant::now());
-        health.learn("a", &failed(Reason::Unavailable, Omen::Retrying), now);
+        health.learn("a", &failed(Reason::Unavailable, FailureScope::Retrying), now);
         assert!(health.notices(now + SECOND).is_empty());
         assert_eq!(health.notices(now + 6 * SECOND), ["retrying m"]);
     }

@@ -13,16 +13,16 @@ use memsweep_domain::job::{Answer, Inject, Output, Search, Task};
 use memsweep_domain::model::Model;
 use memsweep_domain::service::Entry;
 use memsweep_domain::{Failure, Key, Reason};
-use memsweep_proto::{MOST_ENCLOSED_BYTES, to_json, v1};
+use memsweep_proto::{MAX_ENCLOSED_BYTES, to_json, v1};
 use memsweep_queue::Ticket;
 use memsweep_store::{Blob, Lease, RevisionId};
 
-use crate::environments::note_use;
-use crate::run::JobState;
 use crate::state::{Result, State};
+use memsweep_planner::environments::note_use;
+use memsweep_planner::graph::JobState;
 
 /// How often a job is tried again for a fault that seems its worker's. It may be the job's after all.
-const MOST_ATTEMPTS: u32 = 8;
+const MAX_ATTEMPTS: u32 = 8;
 
 /// How a lease ends.
 #[derive(Debug)]
@@ -109,7 +109,7 @@ impl State {
         // A context that is fitted is a whole history, which the worker fetches once for all questions.
         let enclosed = match (&task, &input) {
             (Task::Answer(Answer { fit: false, .. }), Some(Output::Context(hits))) => {
-                self.ledger.small_blob(*hits, MOST_ENCLOSED_BYTES)?
+                self.ledger.small_blob(*hits, MAX_ENCLOSED_BYTES)?
             }
             _ => None,
         };
@@ -209,7 +209,7 @@ impl State {
                     lease.job
                 );
                 let detail = format!(
-                    "{MOST_ATTEMPTS} workers took it and fell silent, last {}",
+                    "{MAX_ATTEMPTS} workers took it and fell silent, last {}",
                     lease.worker
                 );
                 Some((Failure::new(Reason::WorkerLost, detail), None))
@@ -257,7 +257,7 @@ impl State {
         }
         let attempts = self.leases.attempts.entry(Ticket { revision, job }).or_default();
         *attempts += 1;
-        *attempts < MOST_ATTEMPTS
+        *attempts < MAX_ATTEMPTS
     }
 
     fn keep(
@@ -267,11 +267,11 @@ impl State {
         own_time: Duration,
     ) -> Result<()> {
         self.runs.entry(revision).and_modify(|run| run.settle(job, JobState::Done));
-        let appetites = self.runs.get(&revision).and_then(|run| run.appetites(job));
-        for (kind, steps) in appetites.iter().flatten() {
-            self.ledger.measure_appetite(kind, job, *steps)?;
+        let step_counts = self.runs.get(&revision).and_then(|run| run.step_counts(job));
+        for (kind, steps) in step_counts.iter().flatten() {
+            self.ledger.measure_usage_per_step(kind, job, *steps)?;
         }
-        if appetites.is_some() || matches!(output, Output::Hosted(_)) {
+        if step_counts.is_some() || matches!(output, Output::Hosted(_)) {
             self.ledger.end_journal(job)?;
         }
         self.ledger.put_result(revision, job, output, own_time)

@@ -1,52 +1,40 @@
-//! Plans sweeps, hands out their jobs, and keeps the books.
-//!
-//! On the client's side, [`prepare`] turns a sweep file into a plan and its blobs. On the server's:
+//! Hands out sweeps' jobs, and keeps the books.
 //!
 //! - `service` and `work` turn gRPC requests into commands for `writer`, the one thread that owns the
 //!   ledger. It runs commands in groups, and answers only once their group is durable.
 //! - `state` is what those commands act on: `sweeps`, `leases` and `calls` are its three parts.
-//! - `tasks`, `graph` and `run` say which jobs a plan has, and which of them are ready.
-//! - `estimate` says what they will take; `budget` and `tranches` how many of them may begin.
-//! - `accounts`, `meter` and `slots` say how hard each provider may be pressed, `prefixes` which call
+//! - `run` says which jobs are ready, and `tranches` how many of them may begin under a cap.
+//! - `accounts`, `token_estimator` and `concurrency` say how hard each provider may be pressed, `prefixes` which call
 //!   goes first, and `health` whether any should.
 //! - `traces` and `metrics` are what telemetry is told.
 //! - `dispatch` keeps the lanes filled; `workers` and `status` say who serves them and how it goes.
 //! - `clean` finds what no sweep needs any more, and `backup` sends a copy of the store.
-//! - [`bundle`] moves a revision between stores, and `rejudging` puts one's answers to new judges.
+//! - `transfer` carries a bundle to or from a client.
 //! - `views` are what a report may be asked for.
 //! - `ceilings` are the operator's limits, and `network` puts the service on a port.
 
 mod accounts;
 mod backup;
-mod budget;
-pub mod bundle;
 mod calls;
-mod ceilings;
 mod checks;
 mod clean;
+mod concurrency;
 mod dispatch;
-mod environments;
-mod estimate;
-mod graph;
 mod health;
 mod leases;
-mod meter;
 mod metrics;
 mod network;
 mod prefixes;
-pub mod prepare;
-mod rejudging;
 mod run;
 mod service;
-mod slots;
 mod state;
 mod status;
 mod sweeps;
-mod tasks;
+mod token_estimator;
 mod traces;
 mod tranches;
+mod transfer;
 mod views;
-mod wishes;
 mod work;
 mod workers;
 mod writer;
@@ -54,18 +42,16 @@ mod writer;
 use std::sync::Arc;
 use std::time::Duration;
 
-use memsweep_domain::Key;
+use memsweep_planner::Ceilings;
 use memsweep_queue::Queue;
 use memsweep_store::{Error, Ledger};
 use tokio::sync::Notify;
 
-pub use ceilings::Ceilings;
 pub use clean::clean;
 pub use network::serve;
 pub use service::Service;
 pub use status::stored as stored_status;
 pub use views::report_request;
-pub use wishes::Wishes;
 
 /// How a coordinator treats its workers and what it finds in the store.
 #[derive(Debug, Clone)]
@@ -107,10 +93,4 @@ pub fn start(
         written.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     };
     Ok((service, work))
-}
-
-fn random_key() -> Key {
-    let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).expect("the system gives random numbers");
-    Key(bytes)
 }

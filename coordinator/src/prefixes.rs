@@ -7,13 +7,13 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use memsweep_domain::Key;
-use memsweep_domain::call::{Intent, Outcome};
+use memsweep_domain::call::{CallRequest, Outcome};
 use memsweep_domain::model::ModelName;
 
 /// The least that any provider keeps a prefix after its last use.
 const LIFETIME: Duration = Duration::from_mins(3);
 /// Warm calls in a row that read nothing from a cache, before a model is taken to have none.
-const MOST_MISSES: u32 = 32;
+const MAX_MISSES: u32 = 32;
 
 #[derive(Debug, Default)]
 pub(crate) struct Prefixes {
@@ -27,17 +27,17 @@ pub(crate) struct Prefixes {
 }
 
 impl Prefixes {
-    pub(crate) fn is_warm(&self, intent: &Intent, now: Instant) -> bool {
+    pub(crate) fn is_warm(&self, intent: &CallRequest, now: Instant) -> bool {
         let served = intent.prefix.and_then(|prefix| self.warm.get(&prefix));
         served.is_some_and(|served| now < *served + LIFETIME)
     }
 
-    pub(crate) fn must_wait(&self, intent: &Intent) -> bool {
+    pub(crate) fn must_wait(&self, intent: &CallRequest) -> bool {
         intent.prefix.is_some_and(|prefix| self.leaders.contains_key(&prefix))
-            && self.misses.get(&intent.model).is_none_or(|misses| *misses < MOST_MISSES)
+            && self.misses.get(&intent.model).is_none_or(|misses| *misses < MAX_MISSES)
     }
 
-    pub(crate) fn opened(&mut self, call: u64, intent: &Intent, now: Instant) {
+    pub(crate) fn opened(&mut self, call: u64, intent: &CallRequest, now: Instant) {
         let Some(prefix) = intent.prefix else { return };
         let warm = self.is_warm(intent, now);
         self.open.insert(call, (prefix, warm));
@@ -73,9 +73,9 @@ mod tests {
     const SERVED: Outcome =
         Outcome::Served { usage: None, served_by: None, host: None, reply: None };
 
-    fn intent(prefix: u8) -> Intent {
+    fn intent(prefix: u8) -> CallRequest {
         let (key, model, prefix) = (Key([0; 32]), "p/m".parse().unwrap(), Some(Key([prefix; 32])));
-        Intent { key, model, prompt_bytes: 0, output_cap: 0, prefix, skip_kept: false }
+        CallRequest { key, model, prompt_bytes: 0, output_cap: 0, prefix, skip_kept: false }
     }
 
     /// Whether a sibling has to wait for this call.
@@ -101,7 +101,7 @@ mod tests {
     #[test]
     fn nobody_waits_for_a_model_that_has_no_cache() {
         let (mut prefixes, now) = (Prefixes::default(), Instant::now());
-        (0..=MOST_MISSES).for_each(|_| _ = leads(&mut prefixes, 1, &SERVED, now));
+        (0..=MAX_MISSES).for_each(|_| _ = leads(&mut prefixes, 1, &SERVED, now));
         assert!(!leads(&mut prefixes, 5, &SERVED, now));
     }
 }

@@ -18,25 +18,12 @@ use memsweep_domain::{Failure, Key};
 use memsweep_proto::v1::{Spending, StageProgress};
 use memsweep_store::CallKind;
 
-use crate::budget::Caps;
 use crate::calls::ServedModels;
-use crate::graph::{Graph, Lane, Node};
-use crate::tasks::Tasks;
 use crate::traces::Traces;
 use crate::tranches::Tranches;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum JobState {
-    /// For the job before it.
-    Waiting,
-    /// In its lane, or in line for it.
-    Ready,
-    /// Under a lease, its own or another sweep's.
-    Taken,
-    Done,
-    /// It failed, or the job before it did.
-    Failed,
-}
+use memsweep_planner::budget::Caps;
+use memsweep_planner::graph::{Graph, JobState, Lane, Node};
+use memsweep_planner::tasks::Tasks;
 
 /// A count of jobs for each [`JobState`].
 #[derive(Debug, Clone, Copy, Default)]
@@ -180,10 +167,10 @@ impl Run {
     }
 
     /// What a bridged system's job has to be measured as. `None` for any other.
-    pub(crate) fn appetites(&self, job: Key) -> Option<Vec<(CallKind, usize)>> {
+    pub(crate) fn step_counts(&self, job: Key) -> Option<Vec<(CallKind, usize)>> {
         let node = &self.graph.nodes[self.graph.find(job)?];
         self.graph.lanes[node.lane].bridged.as_ref()?;
-        Some(self.tasks.appetites(node.cell, &self.task(job)?))
+        Some(self.tasks.step_counts(node.cell, &self.task(job)?))
     }
 
     pub(crate) fn progress(&self) -> Vec<StageProgress> {

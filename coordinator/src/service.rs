@@ -11,18 +11,20 @@ use memsweep_proto::v1::coordinator_server::{Coordinator, CoordinatorServer};
 use memsweep_proto::{chunks, key, micros, money, refusal, to_json, v1};
 use memsweep_report::Rendered;
 use memsweep_store::{Blob, Ledger};
-use memsweep_systems::bridge::Site;
+use memsweep_systems::bridge::{Site, check_dependencies};
 use tokio::sync::watch;
 use tokio::time::timeout;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::bundle::{self, transfer};
 use crate::checks::Checks;
-use crate::environments::{self, Findings, Runner};
-use crate::estimate::{Blobs, Outlook};
 use crate::status::Board;
+use crate::transfer;
+use crate::work;
 use crate::writer::{self, Handle};
-use crate::{Wishes, work};
+use memsweep_bundle as bundle;
+use memsweep_planner::RunOptions;
+use memsweep_planner::environments::{self, Findings};
+use memsweep_planner::{Blobs, Estimator};
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -50,7 +52,7 @@ impl Service {
 
     /// As something that takes gRPC requests.
     pub fn into_server(self) -> CoordinatorServer<Self> {
-        CoordinatorServer::new(self).max_decoding_message_size(memsweep_proto::MOST_MESSAGE_BYTES)
+        CoordinatorServer::new(self).max_decoding_message_size(memsweep_proto::MAX_MESSAGE_BYTES)
     }
 
     /// The jobs that are ready or running in these lanes. At 0, they need no worker.
@@ -65,8 +67,13 @@ impl Service {
             environments::known_systems(&state.ledger, &plan).map(|known| (plan, known))
         });
         let (mut plan, known) = known.await?;
-        let runner = self.site.clone().map_or(Runner::Workers(self.checks.clone()), Runner::Local);
-        let findings = environments::choose(&mut plan, known, &runner).await;
+        let run_check = |check| async move {
+            match &self.site {
+                Some(site) => check_dependencies(&check, site).await.map_err(|it| it.detail),
+                None => self.checks.ask(check).await,
+            }
+        };
+        let findings = environments::choose(&mut plan, known, run_check).await;
         Ok((plan, findings.map_err(|bad| refusal(&bad))?))
     }
 
@@ -119,14 +126,18 @@ impl Coordinator for Service {
     }
 
     async fn plan(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::Estimate> {
-        let (plan, wishes) = Wishes::read(request.into_inner())?;
+        let (plan, run_options) = RunOptions::read(request.into_inner())?;
         let (plan, findings) = self.choose_environments(plan).await?;
         let facts = self
             .writer
             .ask(|state| Ok((state.workers.all().count(), state.options.ceilings.clone())));
         let (workers, ceilings) = facts.await?;
         let estimate = self.read(move |ledger| {
-            Outlook { ledger, blobs: &Blobs::new(), workers }.preview(plan, &wishes, &ceilings)
+            Estimator { ledger, blobs: &Blobs::default(), workers }.preview(
+                plan,
+                &run_options,
+                &ceilings,
+            )
         });
         let mut estimate = estimate.await?;
         estimate.assumptions.extend(findings.notes);
@@ -134,11 +145,11 @@ impl Coordinator for Service {
     }
 
     async fn submit(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::Progress> {
-        let (plan, wishes) = Wishes::read(request.into_inner())?;
+        let (plan, run_options) = RunOptions::read(request.into_inner())?;
         let (plan, findings) = self.choose_environments(plan).await?;
         let started = self.writer.ask(move |state| {
             findings.record(&state.ledger)?;
-            let mut progress = state.submit(plan, &wishes)?;
+            let mut progress = state.submit(plan, &run_options)?;
             progress.notices.extend(findings.notes);
             Ok(progress)
         });

@@ -10,8 +10,9 @@ use memsweep_proto::v1;
 use memsweep_store::{Error, Ledger, Parked, Revision, RevisionId};
 use tokio::sync::watch;
 
-use crate::run::{JobState, Run};
+use crate::run::Run;
 use crate::state::State;
+use memsweep_planner::graph::JobState;
 
 /// Time for workers to hear of a new sweep's lanes, and to say whether they serve them.
 const GRACE: Duration = Duration::from_secs(3);

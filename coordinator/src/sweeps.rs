@@ -5,26 +5,27 @@ use std::time::Instant;
 use itertools::Itertools;
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Plan;
-use memsweep_domain::{BadInput, Failure};
+use memsweep_domain::{BadInput, Failure, Key};
 use memsweep_proto::v1::Progress;
-use memsweep_store::{Revision, RevisionId, Standing};
+use memsweep_store::{JobStatus, Revision, RevisionId};
 use tokio::sync::watch;
 
-use crate::budget::{self, Caps};
-use crate::estimate::{Blobs, Outlook};
-use crate::graph::Graph;
-use crate::run::{JobState, Run};
+use crate::run::Run;
 use crate::state::{Result, State};
-use crate::tasks::{Order, Tasks};
-use crate::{Wishes, random_key, rejudging};
+use memsweep_planner::budget::{self, Caps};
+use memsweep_planner::graph::Graph;
+use memsweep_planner::graph::JobState;
+use memsweep_planner::tasks::{Order, Tasks};
+use memsweep_planner::{Blobs, Estimator};
+use memsweep_planner::{RunOptions, rejudging};
 
 impl State {
     /// Starts a plan, in place of any other revision of its sweep. If it is the same plan as the
     /// last, it resumes, and what failed is tried again.
-    pub(crate) fn submit(&mut self, mut plan: Plan, wishes: &Wishes) -> Result<Progress> {
+    pub(crate) fn submit(&mut self, mut plan: Plan, run_options: &RunOptions) -> Result<Progress> {
         budget::inherit(&self.ledger, &mut plan, &self.options.ceilings)?;
         let mut tasks = self.tasks_of(plan)?;
-        let run_cap = wishes.run_cap(&self.ledger, &tasks.plan, &self.options.ceilings)?;
+        let run_cap = run_options.run_cap(&self.ledger, &tasks.plan, &self.options.ceilings)?;
         let running = self.runs.iter().find(|(_, run)| run.plan().name == tasks.plan.name);
         let running = running.map(|(id, _)| *id);
         if tasks.plan.pilot && running.is_some() {
@@ -35,8 +36,8 @@ impl State {
         }
         let Plan { name, systems, answers_from, .. } = &mut tasks.plan;
         for system in systems.iter_mut().filter(|_| answers_from.is_none()) {
-            if wishes.fresh.contains(&system.table) {
-                self.ledger.put_fresh(name, &system.table, wishes.mark)?;
+            if run_options.fresh.contains(&system.table) {
+                self.ledger.put_fresh(name, &system.table, run_options.mark)?;
             }
             system.setup.fresh = self.ledger.fresh(name, &system.table)?;
         }
@@ -57,7 +58,7 @@ impl State {
             let error = BadInput::new(format!("`{sweep}` is not its sweep's latest revision"));
             return Err(error.hint("run its file to make it the latest again").into());
         }
-        self.submit(revision.plan, &Wishes::new(Vec::new(), run_budget))
+        self.submit(revision.plan, &RunOptions::new(Vec::new(), run_budget))
     }
 
     pub(crate) fn cancel(&mut self, sweep: &str) -> Result<()> {
@@ -156,7 +157,7 @@ impl State {
         self.options.ceilings.apply(&mut tasks.plan);
         let (ledger, id) = (&self.ledger, revision.id);
         let caps = Caps::new(&tasks.plan, revision.run_cap, &self.options.ceilings);
-        let new_build = |memory| ledger.new_build(memory, random_key());
+        let new_build = |memory| ledger.new_build(memory, Key::random());
         let order = if caps.is_empty() { Order::BySystem } else { Order::ByQuestion };
         let graph = Graph::current(&tasks, order, ledger, new_build, |cell, jobs| {
             ledger.put_cell(id, cell, jobs)
@@ -164,14 +165,15 @@ impl State {
         rejudging::copy_failures(ledger, &tasks, id)?;
         let found = graph.nodes.iter().map(|node| {
             ledger.standing(id, node.key).map(|standing| match standing {
-                Standing::Done { .. } => JobState::Done,
-                Standing::Failed { .. } => JobState::Failed,
-                Standing::Pending => JobState::Waiting,
+                JobStatus::Done { .. } => JobState::Done,
+                JobStatus::Failed { .. } => JobState::Failed,
+                JobStatus::Pending => JobState::Waiting,
             })
         });
         let found: Vec<_> = found.collect::<Result<_>>()?;
-        let outlook = Outlook { ledger, blobs: &Blobs::new(), workers: self.workers.all().count() };
-        let (estimate, costs) = outlook.forecast(&tasks, &graph, &found, &caps)?;
+        let estimator =
+            Estimator { ledger, blobs: &Blobs::default(), workers: self.workers.all().count() };
+        let (estimate, costs) = estimator.forecast(&tasks, &graph, &found, &caps)?;
         let name = format!("{}@{}", tasks.plan.name, revision.number);
         let run = Run::new(name, tasks, graph, &found, caps, costs);
         let (sweep, running) = (run.plan().name.clone(), !run.is_over());

@@ -19,8 +19,8 @@ use opentelemetry::trace::{SpanContext, TraceContextExt};
 use tracing::Span;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-use crate::graph::{Graph, Node};
-use crate::tasks::Tasks;
+use memsweep_planner::graph::{Graph, Node};
+use memsweep_planner::tasks::Tasks;
 
 /// A cell, less what does not tell its traces apart. A memory has no question.
 type Subject = (usize, usize, usize, u32, Option<usize>);

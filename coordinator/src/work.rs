@@ -6,13 +6,13 @@ use futures::{Stream, TryStreamExt};
 use memsweep_proto::v1::complete_request::Ending as WireEnding;
 use memsweep_proto::v1::work_reply::Reply;
 use memsweep_proto::v1::work_request::Request;
-use memsweep_proto::{MOST_ENCLOSED_BYTES, continue_trace, from_json, key, v1};
+use memsweep_proto::{MAX_ENCLOSED_BYTES, continue_trace, from_json, key, v1};
 use memsweep_queue::Ticket;
 use memsweep_store::Blob;
 use tokio::sync::oneshot;
 use tonic::{Status, Streaming};
 
-use crate::calls::Applicant;
+use crate::calls::PendingCall;
 use crate::leases::Ending;
 use crate::writer::{self, Handle};
 
@@ -46,7 +46,7 @@ async fn claim(writer: &Handle, request: v1::ClaimRequest) -> Result<v1::ClaimRe
     let claimed = writer.ask(move |state| state.claim(worker, ticket)).await?;
     // One that is damaged is left for the worker to ask for, and so to hear what is wrong.
     let enclose = |(job, blob): (_, Option<Blob>)| v1::Job {
-        enclosed: blob.and_then(|blob| blob.unpack_within(MOST_ENCLOSED_BYTES)),
+        enclosed: blob.and_then(|blob| blob.unpack_within(MAX_ENCLOSED_BYTES)),
         ..job
     };
     Ok(v1::ClaimReply { job: claimed.map(enclose) })
@@ -58,8 +58,8 @@ async fn open_call(
 ) -> Result<v1::OpenCallReply, Status> {
     let (intent, (reply, answer)) = (request.intent()?, oneshot::channel());
     let v1::OpenCallRequest { lease, nonce, .. } = request;
-    let applicant = Applicant { lease, nonce, intent, goes_ahead: false, reply };
-    writer.tell(move |state| state.apply(applicant));
+    let pending = PendingCall { lease, nonce, intent, goes_ahead: false, reply };
+    writer.tell(move |state| state.apply(pending));
     Ok(answer.await.map_err(|_| writer::stopped())?.into())
 }
 

@@ -15,11 +15,11 @@ use crate::state::{Result, State};
 
 const TICK: Duration = Duration::from_millis(100);
 /// Bounds how long the first command of a group waits for its answer.
-const LARGEST_GROUP: usize = 1024;
+const MAX_GROUP: usize = 1024;
 /// A commit takes the CPU of dozens of commands. So commits are spaced out, by this much for each job
 /// that is running and might add to the next. A job that runs alone hardly waits.
 const SPACING_A_JOB: Duration = Duration::from_micros(50);
-const MOST_SPACING: Duration = Duration::from_millis(4);
+const MAX_SPACING: Duration = Duration::from_millis(4);
 
 type Change = Box<dyn FnOnce(&mut State) -> Result<()> + Send>;
 
@@ -56,11 +56,11 @@ impl Writer {
                 Err(RecvTimeoutError::Disconnected) => Some(Command::Stop),
             };
             let jobs = self.state.leases.count().try_into().unwrap_or(u32::MAX);
-            sleep((SPACING_A_JOB * jobs).min(MOST_SPACING).saturating_sub(last_group.elapsed()));
+            sleep((SPACING_A_JOB * jobs).min(MAX_SPACING).saturating_sub(last_group.elapsed()));
             // Read before the group, so that a long command lapses no lease whose renewal is waiting.
             let now = Instant::now();
             last_group = now;
-            let group = first.into_iter().chain(self.commands.try_iter()).take(LARGEST_GROUP);
+            let group = first.into_iter().chain(self.commands.try_iter()).take(MAX_GROUP);
             self.state.transact(|state| {
                 for command in group {
                     match command {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use memsweep_domain::manner::Manner;
 use memsweep_domain::model::{Options, merge};
+use memsweep_domain::overrides::ProtocolOverrides;
 use memsweep_domain::plan::Setting;
 use serde::Deserialize;
 use serde_json::json;
@@ -24,7 +24,11 @@ static PROTOCOLS: LazyLock<BTreeMap<String, Protocol>> = LazyLock::new(|| {
 
 /// The options that a benchmark's paper gives a system, and how it treats it. `None` if the paper
 /// protocol is the standard one.
-pub fn paper(benchmark: &str, system: &str, setting: Setting) -> Option<(Options, Manner)> {
+pub fn paper(
+    benchmark: &str,
+    system: &str,
+    setting: Setting,
+) -> Option<(Options, ProtocolOverrides)> {
     let Protocol { all, systems, readback } = PROTOCOLS.get(benchmark)?;
     let readback = readback.get(system).filter(|_| setting == Setting::Readback);
     let mut choices = json!({ "options": {} });
@@ -53,8 +57,8 @@ mod tests {
     fn every_table_can_be_read() {
         for (benchmark, protocol) in &*PROTOCOLS {
             for system in protocol.systems.keys().chain(protocol.readback.keys()) {
-                let (_, manner) = paper(benchmark, system, Setting::Readback).unwrap();
-                assert!(manner.layout.unwrap().entry.contains("{text}"));
+                let (_, overrides) = paper(benchmark, system, Setting::Readback).unwrap();
+                assert!(overrides.layout.unwrap().entry.contains("{text}"));
             }
         }
     }

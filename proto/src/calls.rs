@@ -4,7 +4,9 @@ use std::num::NonZeroU64;
 use std::time::Duration;
 
 use memsweep_domain::Failure;
-use memsweep_domain::call::{Admission, Bill, Charge, Grant, Intent, Omen, Outcome, Receipt};
+use memsweep_domain::call::{
+    Admission, Bill, CallRequest, Charge, FailureScope, Grant, Outcome, Receipt,
+};
 use memsweep_domain::model::Limits;
 use memsweep_domain::money::Usage;
 use tonic::Status;
@@ -14,20 +16,20 @@ use crate::{key, micros, money};
 
 impl v1::OpenCallRequest {
     /// Asks for a call under a lease.
-    pub fn new(lease: u64, nonce: u32, intent: &Intent) -> Self {
-        let Intent { key, ref model, prompt_bytes, output_cap, prefix, skip_kept } = *intent;
+    pub fn new(lease: u64, nonce: u32, intent: &CallRequest) -> Self {
+        let CallRequest { key, ref model, prompt_bytes, output_cap, prefix, skip_kept } = *intent;
         let (key, model) = (key.0.to_vec(), model.to_string());
         let prefix = prefix.map(|prefix| prefix.0.to_vec());
         Self { lease, nonce, key, model, prompt_bytes, output_cap, skip_kept, prefix }
     }
 
     /// The call that is asked for.
-    pub fn intent(&self) -> Result<Intent, Status> {
+    pub fn intent(&self) -> Result<CallRequest, Status> {
         let Self { prompt_bytes, output_cap, skip_kept, .. } = *self;
         let model =
             self.model.parse().map_err(|_| Status::invalid_argument("not a model's name"))?;
         let prefix = self.prefix.as_deref().map(key).transpose()?;
-        Ok(Intent { key: key(&self.key)?, model, prompt_bytes, output_cap, prefix, skip_kept })
+        Ok(CallRequest { key: key(&self.key)?, model, prompt_bytes, output_cap, prefix, skip_kept })
     }
 }
 
@@ -76,23 +78,23 @@ impl v1::RecordCallRequest {
                     detail,
                 })
             }
-            Outcome::Failed { failure, bill, omen } => {
+            Outcome::Failed { failure, bill, scope } => {
                 let bill = match bill {
                     Bill::None => None,
                     Bill::PromptInDoubt => Some(failed::Bill::PromptInDoubt(v1::Empty {})),
                     Bill::InDoubt => Some(failed::Bill::InDoubt(v1::Empty {})),
                     Bill::Stated(usage) => Some(failed::Bill::Stated(usage.into())),
                 };
-                let omen = match omen {
-                    Omen::None => None,
-                    Omen::Retrying => Some(failed::Omen::Retrying(v1::Empty {})),
-                    Omen::GaveUp(after) => Some(failed::Omen::GaveUpMicros(micros(after))),
-                    Omen::Hopeless => Some(failed::Omen::Hopeless(v1::Empty {})),
+                let scope = match scope {
+                    FailureScope::None => None,
+                    FailureScope::Retrying => Some(failed::Scope::Retrying(v1::Empty {})),
+                    FailureScope::GaveUp(after) => Some(failed::Scope::GaveUpMicros(micros(after))),
+                    FailureScope::Hopeless => Some(failed::Scope::Hopeless(v1::Empty {})),
                 };
                 record_call_request::Outcome::Failed(v1::Failed {
                     failure: Some(failure.into()),
                     bill,
-                    omen,
+                    scope,
                 })
             }
         };
@@ -119,22 +121,22 @@ impl v1::RecordCallRequest {
             record_call_request::Outcome::Throttled(v1::Throttled { wait_micros, detail }) => {
                 Outcome::Throttled { wait: Duration::from_micros(wait_micros), detail }
             }
-            record_call_request::Outcome::Failed(v1::Failed { failure, bill, omen }) => {
+            record_call_request::Outcome::Failed(v1::Failed { failure, bill, scope }) => {
                 let bill = match bill {
                     None => Bill::None,
                     Some(failed::Bill::PromptInDoubt(_)) => Bill::PromptInDoubt,
                     Some(failed::Bill::InDoubt(_)) => Bill::InDoubt,
                     Some(failed::Bill::Stated(usage)) => Bill::Stated(usage.into()),
                 };
-                let omen = match omen {
-                    None => Omen::None,
-                    Some(failed::Omen::Retrying(_)) => Omen::Retrying,
-                    Some(failed::Omen::GaveUpMicros(after)) => {
-                        Omen::GaveUp(Duration::from_micros(after))
+                let scope = match scope {
+                    None => FailureScope::None,
+                    Some(failed::Scope::Retrying(_)) => FailureScope::Retrying,
+                    Some(failed::Scope::GaveUpMicros(after)) => {
+                        FailureScope::GaveUp(Duration::from_micros(after))
                     }
-                    Some(failed::Omen::Hopeless(_)) => Omen::Hopeless,
+                    Some(failed::Scope::Hopeless(_)) => FailureScope::Hopeless,
                 };
-                Outcome::Failed { failure: failure.unwrap_or_default().into(), bill, omen }
+                Outcome::Failed { failure: failure.unwrap_or_default().into(), bill, scope }
             }
         };
         let advertised = Limits {

@@ -14,7 +14,7 @@ use tower::util::BoxCloneSyncService;
 use tower::{BoxError, Service, ServiceExt};
 use tracing::Span;
 
-use crate::MOST_MESSAGE_BYTES;
+use crate::MAX_MESSAGE_BYTES;
 use crate::trace::{TRACEPARENT, traceparent};
 use crate::v1::coordinator_client::CoordinatorClient;
 use crate::v1::{BlobRef, Chunk};
@@ -45,7 +45,7 @@ where
     let transport =
         transport.map_request(sign).map_err(|error: S::Error| Status::from_error(error.into()));
     CoordinatorClient::new(BoxCloneSyncService::new(transport))
-        .max_decoding_message_size(MOST_MESSAGE_BYTES)
+        .max_decoding_message_size(MAX_MESSAGE_BYTES)
 }
 
 /// Sends a request again and again for as long as the coordinator is away.

@@ -25,7 +25,7 @@ pub mod v1 {
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
 /// The largest message, in bytes. Blobs come in chunks, so this need only fit one model's reply.
-pub const MOST_MESSAGE_BYTES: usize = 256 << 20;
+pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
 
 /// The largest blob that travels with its job, and not by a request of its own.
-pub const MOST_ENCLOSED_BYTES: usize = 64 << 10;
+pub const MAX_ENCLOSED_BYTES: usize = 64 << 10;

@@ -8,7 +8,7 @@ use tonic::Status;
 use crate::v1::work_reply::Reply;
 use crate::v1::work_request::Request;
 use crate::v1::{self, Refusal, WorkReply, WorkRequest};
-use crate::{Client, MOST_MESSAGE_BYTES, patiently};
+use crate::{Client, MAX_MESSAGE_BYTES, patiently};
 
 /// The most that a request's number adds to its size.
 const NUMBER_BYTES: usize = 11;
@@ -64,9 +64,8 @@ impl Pipeline {
     async fn send(&self, request: Request) -> Result<Reply, Status> {
         // The coordinator would end the stream over it, and with that everyone else's requests.
         let bytes = request.encoded_len() + NUMBER_BYTES;
-        if bytes > MOST_MESSAGE_BYTES {
-            let cause =
-                format!("a message has {bytes} bytes, and the most is {MOST_MESSAGE_BYTES}");
+        if bytes > MAX_MESSAGE_BYTES {
+            let cause = format!("a message has {bytes} bytes, and the most is {MAX_MESSAGE_BYTES}");
             return Err(Status::out_of_range(cause));
         }
         let (waiter, reply) = oneshot::channel();

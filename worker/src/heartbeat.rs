@@ -14,7 +14,7 @@ use crate::Worker;
 use crate::children::Checks;
 use crate::lane::Lane;
 
-const RETRY_EVERY: Duration = Duration::from_millis(100);
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) async fn run(worker: Arc<Worker>) -> Result<(), Status> {
     let mut lanes = Lanes::default();
@@ -52,7 +52,7 @@ async fn beat(worker: &Arc<Worker>, lanes: &mut Lanes) -> Status {
                 if in_touch.replace(false) != Some(false) {
                     tracing::warn!("waiting for the coordinator: {}", root_cause(&status));
                 }
-                sleep(RETRY_EVERY).await;
+                sleep(RETRY_INTERVAL).await;
                 continue;
             }
             Err(status) => return status,

@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::FutureExt;
-use memsweep_domain::call::{Admission, Intent, Receipt, Recorded};
+use memsweep_domain::call::{Admission, CallRequest, Receipt, Recorded};
 use memsweep_domain::job::{Output, Stage, Task};
 use memsweep_domain::model::{Model, Origin, Provider};
 use memsweep_domain::service::Entry;
 use memsweep_domain::{Failure, Key, Reason};
-use memsweep_gateway::{Books, Caller, record_failure};
+use memsweep_gateway::{CallLedger, Caller, record_failure};
 use memsweep_proto::v1::complete_request::Ending;
-use memsweep_proto::{MOST_ENCLOSED_BYTES, continue_trace, from_json, micros, money, to_json, v1};
+use memsweep_proto::{MAX_ENCLOSED_BYTES, continue_trace, from_json, micros, money, to_json, v1};
 use memsweep_systems::Journal;
 use serde::Serialize;
 use tokio::time::Instant;
@@ -163,7 +163,7 @@ impl Job<'_> {
 
     /// Has a blob stored by the time that the job's output is, and gives its hash.
     pub(crate) async fn output_blob(&self, content: Vec<u8>) -> Result<Key, Failure> {
-        if content.len() > MOST_ENCLOSED_BYTES {
+        if content.len() > MAX_ENCLOSED_BYTES {
             return self.worker.link.put_blob(content).await;
         }
         let hash = Key::of_bytes(&content);
@@ -211,13 +211,13 @@ impl Job<'_> {
 
     fn by<'a>(&'a self, way: &'a Way, provider: &'a Provider, variation: Key) -> Caller<'a> {
         let Way { key, places, slots, .. } = way;
-        Caller { books: self, provider, key: key.as_ref(), places, slots, variation }
+        Caller { ledger: self, provider, key: key.as_ref(), places, slots, variation }
     }
 }
 
 #[async_trait]
-impl Books for Job<'_> {
-    async fn open(&self, intent: &Intent) -> Result<Admission, Failure> {
+impl CallLedger for Job<'_> {
+    async fn open(&self, intent: &CallRequest) -> Result<Admission, Failure> {
         let nonce = self.calls_opened.fetch_add(1, Ordering::Relaxed);
         let request = v1::OpenCallRequest::new(self.lease, nonce, intent);
         let reply = self.worker.link.jobs.open_call(request).await;

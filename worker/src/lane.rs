@@ -25,9 +25,9 @@ const LOCAL_JOBS: usize = 256;
 /// Few of them are at work, since each may have a whole history in memory.
 const LOCAL_TURNS: usize = 16;
 /// Far above any real figure, and within what a semaphore can count.
-const MOST_CALLS: usize = 1 << 20;
+const MAX_CALLS: usize = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(1);
-const RETRY_EVERY: Duration = Duration::from_millis(100);
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 /// For each origin, name of a key and width, the slots that its lanes share.
 pub(crate) type Slots = HashMap<(Option<Origin>, Option<String>, usize), Arc<Semaphore>>;
@@ -73,7 +73,7 @@ impl Way {
     }
 
     fn nowhere(width: usize) -> Self {
-        let width = width.clamp(1, MOST_CALLS);
+        let width = width.clamp(1, MAX_CALLS);
         let (places, slots) = (Semaphore::new(width), Semaphore::new(width).into());
         Self { origin: None, variable: None, key: None, places, slots, width }
     }
@@ -152,7 +152,7 @@ impl Lane {
             Err(away) => {
                 let since = self.away().take().map_or_else(Instant::now, |(since, _)| since);
                 *self.away() = Some((since, away.to_string()));
-                sleep(RETRY_EVERY).await;
+                sleep(RETRY_INTERVAL).await;
                 Vec::new()
             }
         }

@@ -44,22 +44,22 @@ pub struct Options {
     /// The lanes that it may serve.
     pub lanes: LaneFilter,
     /// Where it says whether its coordinator is answering.
-    pub pulse: Pulse,
+    pub liveness: Liveness,
     /// The bridged systems that it may run.
     pub bridges: Bridges,
 }
 
 /// Until when a worker's leases are sure to be its own. Clones share it.
 #[derive(Debug, Clone)]
-pub struct Pulse(watch::Sender<Instant>);
+pub struct Liveness(watch::Sender<Instant>);
 
-impl Default for Pulse {
+impl Default for Liveness {
     fn default() -> Self {
         Self(watch::Sender::new(Instant::now()))
     }
 }
 
-impl Pulse {
+impl Liveness {
     /// Whether the coordinator has answered within the term of a lease.
     pub fn is_in_touch(&self) -> bool {
         *self.0.borrow() > Instant::now()
@@ -77,7 +77,7 @@ pub async fn run(
 ) -> Result<(), Status> {
     let worker = Worker {
         identity: v1::Worker::new(options.name.clone()),
-        renewed_until: options.pulse.0.clone(),
+        renewed_until: options.liveness.0.clone(),
         children: children::Children::new(options.bridges.most),
         options,
         link: link::Link::new(client),

@@ -11,7 +11,7 @@ use memsweep_domain::plan::Plan;
 use memsweep_domain::{Failure, Key, Reason};
 use memsweep_store::{Ledger, ServedName};
 
-use crate::state::Result;
+use memsweep_store::Result;
 
 /// One run's, by the names that its sweep gives them.
 #[derive(Debug, Default)]

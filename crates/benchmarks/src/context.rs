@@ -1,7 +1,7 @@
 //! The context that an answer model reads. The standard layout is alike for every system.
 
 use memsweep_domain::history::{Hit, When};
-use memsweep_domain::manner::Layout;
+use memsweep_domain::overrides::Layout;
 
 use crate::gaps::{Piece, pieces};
 

@@ -16,8 +16,8 @@ use crate::{Benchmark, Check};
 /// Instructions that one rendering may run. The built-in prompts take a few hundred.
 const FUEL: u64 = 100_000;
 // minijinja recurses for each link of `a.b.c` and each `elif`. These keep it within the stack.
-const LONGEST_TAG: usize = 1_000;
-const MOST_TAGS: usize = 300;
+const MAX_TAG_LEN: usize = 1_000;
+const MAX_TAGS: usize = 300;
 const KEPT_COMPILED: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 
 static JINJA: LazyLock<Environment> = LazyLock::new(|| {
@@ -138,10 +138,10 @@ fn check(template: &Template, example: &Value, required: &[&str]) -> Result<(), 
 
 fn check_size(source: &str) -> Result<(), BadInput> {
     for (index, (offset, tag)) in tags(source).enumerate() {
-        let cause = if index == MOST_TAGS {
-            format!("the template has more than {MOST_TAGS} tags")
-        } else if tag.len() > LONGEST_TAG {
-            format!("a tag does not close within {LONGEST_TAG} bytes")
+        let cause = if index == MAX_TAGS {
+            format!("the template has more than {MAX_TAGS} tags")
+        } else if tag.len() > MAX_TAG_LEN {
+            format!("a tag does not close within {MAX_TAG_LEN} bytes")
         } else {
             continue;
         };

@@ -8,7 +8,7 @@ use nltk_porter::{Mode, PorterStemmer};
 /// NLTK's own variant: other Porter stemmers join other words, and so give other scores.
 static STEMMER: LazyLock<PorterStemmer> = LazyLock::new(|| PorterStemmer::new(Mode::Nltk));
 /// No word is longer, and the stemmer's time can grow with the square of the length.
-const LONGEST_STEMMED: usize = 100;
+const MAX_STEMMED_LEN: usize = 100;
 
 /// A text's words in lower case, each between spaces, so that a substring is whole words.
 pub(crate) fn words(text: &str) -> String {
@@ -69,7 +69,7 @@ fn tokens(text: &str) -> HashMap<String, usize> {
     }
     let mut counts = HashMap::new();
     for word in kept.split_whitespace() {
-        let stem = if word.len() > LONGEST_STEMMED { word.to_owned() } else { STEMMER.stem(word) };
+        let stem = if word.len() > MAX_STEMMED_LEN { word.to_owned() } else { STEMMER.stem(word) };
         *counts.entry(stem).or_default() += 1;
     }
     counts

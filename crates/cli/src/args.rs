@@ -183,7 +183,7 @@ pub(crate) struct Run {
     #[arg(long, env = "MEMSWEEP_YES", value_parser = FalseyValueParser::new())]
     pub(crate) yes: bool,
     #[command(flatten)]
-    pub(crate) wishes: WishFlags,
+    pub(crate) flags: RunFlags,
     #[command(flatten)]
     pub(crate) subject: Subject,
 }
@@ -197,7 +197,7 @@ pub(crate) struct Plan {
     #[arg(long, env = "MEMSWEEP_PILOT", value_parser = FalseyValueParser::new(), conflicts_with = "fresh")]
     pub(crate) pilot: bool,
     #[command(flatten)]
-    pub(crate) wishes: WishFlags,
+    pub(crate) flags: RunFlags,
     #[command(flatten)]
     pub(crate) subject: Subject,
 }
@@ -244,7 +244,7 @@ pub(crate) struct Clean {
 }
 
 #[derive(Args)]
-pub(crate) struct WishFlags {
+pub(crate) struct RunFlags {
     /// Run this system again from the start, and pay again for its answers
     #[arg(long, env = "MEMSWEEP_FRESH", value_name = "SYSTEM", value_delimiter = ',')]
     pub(crate) fresh: Vec<String>,

@@ -5,7 +5,7 @@ use std::io::{BufWriter, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use memsweep_coordinator::bundle::{self, Checked, Findings};
+use memsweep_bundle::{self as bundle, Checked, Findings};
 use memsweep_domain::BadInput;
 use memsweep_domain::input::printable;
 use memsweep_proto::{Client, v1};
@@ -18,7 +18,7 @@ use crate::place::{Found, Place};
 use crate::signals::Signals;
 
 const CHUNK_BYTES: u64 = 256 << 10;
-const MOST_FAULTS_SHOWN: usize = 20;
+const MAX_FAULTS_SHOWN: usize = 20;
 
 #[derive(Args)]
 pub(crate) struct Bundle {
@@ -163,11 +163,11 @@ fn describe(findings: &Findings) -> String {
         ),
     ];
     lines.extend(findings.unchecked.iter().map(|(what, n)| format!("Not checked: {what} ({n})")));
-    lines.extend(faults.iter().take(MOST_FAULTS_SHOWN).map(|fault| format!("FAULT {fault}")));
+    lines.extend(faults.iter().take(MAX_FAULTS_SHOWN).map(|fault| format!("FAULT {fault}")));
     lines.push(match fault_count {
         0 => "It verifies: every score and the cost follow from what it holds.".into(),
         1 => "It does not verify: 1 fault.".into(),
-        2..=MOST_FAULTS_SHOWN => format!("It does not verify: {fault_count} faults."),
+        2..=MAX_FAULTS_SHOWN => format!("It does not verify: {fault_count} faults."),
         _ => format!("It does not verify: {fault_count} faults. `verify --json` lists more."),
     });
     if *fault_count > 0 && memsweep != env!("CARGO_PKG_VERSION") {

@@ -6,11 +6,11 @@ use std::time::Duration;
 use memsweep_domain::BadInput;
 use memsweep_domain::job::SystemSetup;
 use memsweep_domain::model::{Origin, Provider};
-use memsweep_gateway::Unbooked;
+use memsweep_gateway::DirectClient;
 use memsweep_proto::from_json;
 use memsweep_proto::v1::{CleanReply, CleanRequest, Namespace};
 use memsweep_store::Ledger;
-use memsweep_systems::{Keeper, Link};
+use memsweep_systems::{Backend, Link};
 use memsweep_worker::Keys;
 
 use crate::args::Clean;
@@ -147,8 +147,8 @@ enum Fate {
 async fn delete(namespace: &Namespace, keys: &Keys) -> Result<Fate, Error> {
     let (setup, provider): (SystemSetup, Provider) =
         (from_json(&namespace.system_json)?, from_json(&namespace.provider_json)?);
-    let keeper = memsweep_systems::keeper(&setup).map_err(Error::other)?;
-    let (Keeper::Hosted(system), Some(service)) = (keeper, &setup.model) else {
+    let backend = memsweep_systems::backend(&setup).map_err(Error::other)?;
+    let (Backend::Hosted(system), Some(service)) = (backend, &setup.model) else {
         return Ok(Fate::Undeletable);
     };
     if !system.can().delete {
@@ -162,7 +162,7 @@ async fn delete(namespace: &Namespace, keys: &Keys) -> Result<Fate, Error> {
     // With no handle, nothing was ever written to it.
     let is_certain = fingerprint == namespace.key_fingerprint || handle.is_none();
     let uncertain_key = provider.api_key_env.clone().filter(|_| !is_certain);
-    let way = Unbooked::briefly(provider, key, PATIENCE);
+    let way = DirectClient::briefly(provider, key, PATIENCE);
     let link = Link { gateway: &way.gateway, caller: way.caller(), service };
     let was_seen =
         system.delete(link, &namespace.name, handle.as_ref()).await.map_err(Error::other)?;

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::sync::OnceLock;
 
-use memsweep_coordinator::prepare::read_text;
 use memsweep_data::Environment;
 use memsweep_domain::BadInput;
+use memsweep_planner::prepare::read_text;
 
 use crate::output::say;
 

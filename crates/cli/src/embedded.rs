@@ -4,9 +4,9 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use memsweep_coordinator::prepare::Submission;
-use memsweep_coordinator::{Ceilings, Wishes};
 use memsweep_gateway::InProcessLimiter;
+use memsweep_planner::prepare::Submission;
+use memsweep_planner::{Ceilings, RunOptions};
 use memsweep_proto::{Client, v1};
 use memsweep_queue::InProcess;
 use memsweep_store::Ledger;
@@ -27,7 +27,7 @@ const LEASE: Duration = Duration::from_hours(24 * 365);
 pub(crate) async fn run(
     ledger: Ledger,
     submission: Submission,
-    wishes: &Wishes,
+    run_options: &RunOptions,
     site: &Site,
 ) -> Result<String, Error> {
     // Whoever wrote the sweep is the one running it, so each system has the processes that it asks for.
@@ -50,7 +50,7 @@ pub(crate) async fn run(
     )?;
     let mut coordinator = tokio::spawn(coordinator);
     let outcome = tokio::select! {
-        outcome = work(memsweep_proto::client(service.at_site(site.clone()).into_server(), None), queue, submission, wishes, bridges) => outcome,
+        outcome = work(memsweep_proto::client(service.at_site(site.clone()).into_server(), None), queue, submission, run_options, bridges) => outcome,
         failed = &mut coordinator => {
             failed.map_err(Error::other)??;
             return Err(Error::other("the coordinator stopped"));
@@ -66,17 +66,17 @@ async fn work(
     mut client: Client,
     queue: Arc<InProcess>,
     submission: Submission,
-    wishes: &Wishes,
+    run_options: &RunOptions,
     bridges: Bridges,
 ) -> Result<String, Error> {
     let mut signals = Signals::listen()?;
-    let started = submission.send(client.clone(), wishes).await?;
+    let started = submission.send(client.clone(), run_options).await?;
     let revision = progress::revision(&started);
 
     let stop = CancellationToken::new();
     let options = memsweep_worker::Options {
         lanes: <_>::default(),
-        pulse: <_>::default(),
+        liveness: <_>::default(),
         name: "embedded".into(),
         concurrency: None,
         keys: Keys::unbound(environment()),

@@ -5,7 +5,6 @@ use std::pin::pin;
 use std::time::Duration;
 
 use clap::{Args, Subcommand, value_parser};
-use memsweep_coordinator::prepare::read_text;
 use memsweep_domain::model::{ModelName, Template};
 use memsweep_domain::money::{Usd, dollars};
 use memsweep_domain::sweep::{BenchmarkTable, List, Source, Sweep, SystemTable};
@@ -14,6 +13,7 @@ use memsweep_generate::{
     Card, Crew, Kind, Member, PassRate, Pools, Progress, Prompts, Recipe, Records, check_free,
     generate,
 };
+use memsweep_planner::prepare::read_text;
 use memsweep_store::Ledger;
 use tokio::time::{Instant, interval_at};
 use tokio_util::sync::CancellationToken;
@@ -26,7 +26,7 @@ use crate::sweep::{self, Written};
 use crate::validate::size;
 use crate::{args, systems, telemetry};
 
-const LINE_EVERY: Duration = Duration::from_secs(10);
+const LINE_INTERVAL: Duration = Duration::from_secs(10);
 /// For a writer whose table gives none. At 0, every chat would open the same way.
 const WRITERS_TEMPERATURE: f64 = 0.8;
 
@@ -189,7 +189,8 @@ async fn watch<T>(
     stop: &CancellationToken,
     progress: &Progress,
 ) -> Option<T> {
-    let (mut work, mut ticks) = (pin!(work), interval_at(Instant::now() + LINE_EVERY, LINE_EVERY));
+    let (mut work, mut ticks) =
+        (pin!(work), interval_at(Instant::now() + LINE_INTERVAL, LINE_INTERVAL));
     loop {
         tokio::select! {
             outcome = &mut work => return Some(outcome),

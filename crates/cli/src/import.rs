@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use memsweep_coordinator::Wishes;
-use memsweep_coordinator::prepare::{Given, Import};
 use memsweep_domain::money::Usd;
 use memsweep_domain::sweep::{Source, Sweep};
 use memsweep_domain::{BadInput, Format};
+use memsweep_planner::RunOptions;
+use memsweep_planner::prepare::{Given, Import};
 
 use crate::args::{Downloads, cap, word};
 use crate::outcome::{Error, Exit};
@@ -73,5 +73,5 @@ pub(crate) async fn command(flags: Flags) -> Result<Exit, Error> {
     run::check_keys(draft.providers(), &written, &found)?;
     let submission = import.adopt(run::load(draft, &flags.downloads).await?)?;
     let ending = Ending { detach: false, format: flags.format };
-    run::submit(submission, &Wishes::new(Vec::new(), None), &written, found, ending).await
+    run::submit(submission, &RunOptions::new(Vec::new(), None), &written, found, ending).await
 }

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use memsweep_coordinator::prepare::read_text;
 use memsweep_domain::BadInput;
 use memsweep_domain::model::Origin;
+use memsweep_planner::prepare::read_text;
 use memsweep_proto::{Client, is_absence, root_cause, v1};
 use memsweep_worker::Keys;
 use tokio::time::Instant;

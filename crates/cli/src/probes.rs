@@ -9,7 +9,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use memsweep_coordinator::Service;
 use memsweep_domain::LaneFilter;
-use memsweep_worker::Pulse;
+use memsweep_worker::Liveness;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -44,13 +44,17 @@ pub(crate) fn of_coordinator(service: Service) -> Router {
 }
 
 /// One that is out of touch is still live: it may hold paid replies, which a restart would lose.
-pub(crate) fn of_worker(pulse: Pulse, redis: redis::Client, stop: CancellationToken) -> Router {
+pub(crate) fn of_worker(
+    liveness: Liveness,
+    redis: redis::Client,
+    stop: CancellationToken,
+) -> Router {
     let ready = async move || {
         let has_redis =
             matches!(timeout(REDIS_PATIENCE, crate::redis::ping(&redis)).await, Ok(Ok(())));
         verdict([
             (!stop.is_cancelled(), "it is draining\n"),
-            (pulse.is_in_touch(), "the coordinator does not answer\n"),
+            (liveness.is_in_touch(), "the coordinator does not answer\n"),
             (has_redis, "Redis does not answer\n"),
         ])
     };

@@ -14,7 +14,7 @@ use tonic::Status;
 use crate::estimate;
 use crate::output::say;
 
-const LINE_EVERY: Duration = Duration::from_secs(10);
+const LINE_INTERVAL: Duration = Duration::from_secs(10);
 const BAR: &str = "{prefix:>7} {bar:30} {pos:>7}/{len:7} {msg}";
 
 /// `NAME@NUMBER`.
@@ -125,7 +125,7 @@ impl Display {
             }
             bars.last().inspect(|line| line.set_message(spending(progress).unwrap_or_default()));
         } else if !stages.is_empty()
-            && (!progress.running || self.last_line.elapsed() >= LINE_EVERY)
+            && (!progress.running || self.last_line.elapsed() >= LINE_INTERVAL)
         {
             let part = |(stage, remarks): (&StageProgress, String)| {
                 format!("{} {}/{} {remarks}", stage.stage, stage.done, stage.jobs)

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use memsweep_coordinator::prepare::read_text;
 use memsweep_domain::BadInput;
+use memsweep_planner::prepare::read_text;
 use redis::{Client, ErrorKind, RedisError, TlsCertificates};
 
 /// A Redis that is away is waited for. One that refuses the password never will take it.

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use clap::builder::FalseyValueParser;
-use memsweep_coordinator::Wishes;
-use memsweep_coordinator::prepare;
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Plan;
 use memsweep_domain::sweep::{Source, Sweep};
 use memsweep_domain::{BadInput, Format};
+use memsweep_planner::RunOptions;
+use memsweep_planner::prepare;
 use memsweep_proto::{from_json, v1};
 use memsweep_store::Ledger;
 
@@ -56,9 +56,9 @@ pub(crate) async fn command(args: Rejudge) -> Result<Exit, Error> {
     for warning in warnings {
         say(format!("warning: {warning}"));
     }
-    let wishes = Wishes::new(Vec::new(), args.budget.run_budget);
+    let run_options = RunOptions::new(Vec::new(), args.budget.run_budget);
     run::check_keys(&submission.plan().providers, &written, &found)?;
-    run::submit(submission, &wishes, &written, found, ending).await
+    run::submit(submission, &run_options, &written, found, ending).await
 }
 
 /// The file may be any sweep's. Its benchmarks and systems are not looked at, nor its name.

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use memsweep_coordinator::Wishes;
-use memsweep_coordinator::prepare::{Draft, Submission};
 use memsweep_domain::model::Provider;
 use memsweep_domain::{BadInput, Format};
+use memsweep_planner::RunOptions;
+use memsweep_planner::prepare::{Draft, Submission};
 use memsweep_store::Ledger;
 
-use crate::args::{Downloads, Run, Subject, WishFlags};
+use crate::args::{Downloads, Run, RunFlags, Subject};
 use crate::dotenv::environment;
 use crate::outcome::{Error, Exit};
 use crate::output::{print, say};
@@ -46,7 +46,7 @@ pub(crate) async fn run(args: Run) -> Result<Exit, Error> {
     let is_preset = sweep.preset.is_some();
     let written = sweep::read(file.as_deref(), sweep).await?;
     let draft = written.resolve()?;
-    let (wishes, found) = (wishes(&draft, &args.wishes)?, place.find_for(&written).await?);
+    let (run_options, found) = (run_options(&draft, &args.flags)?, place.find_for(&written).await?);
     let ending = Ending { detach: args.detach, format: args.format }.check(&found)?;
     // A preset's cost is shown even to someone who has yet to get what it needs.
     let ready =
@@ -56,12 +56,12 @@ pub(crate) async fn run(args: Run) -> Result<Exit, Error> {
     }
     let submission = load(draft, &downloads).await?;
     if is_preset {
-        let estimate = plan::foresee(&submission, &found, &wishes, &written.site).await?;
+        let estimate = plan::foresee(&submission, &found, &run_options, &written.site).await?;
         presets::show_cost(&estimate, args.yes || ready.is_err())?;
         ready?;
     }
     place.remember(&found, &written);
-    let exit = submit(submission, &wishes, &written, found, ending).await?;
+    let exit = submit(submission, &run_options, &written, found, ending).await?;
     match written.sample {
         Some(_) if Path::new("sweep.toml").exists() => {
             say("\nThat was the sample. Next:\n  memsweep run sweep.toml");
@@ -75,7 +75,7 @@ pub(crate) async fn run(args: Run) -> Result<Exit, Error> {
 /// Runs a sweep here or on a cluster, and prints its report.
 pub(crate) async fn submit(
     submission: Submission,
-    wishes: &Wishes,
+    run_options: &RunOptions,
     written: &Written,
     found: Found,
     Ending { detach, format }: Ending,
@@ -83,7 +83,7 @@ pub(crate) async fn submit(
     let ledger = match found {
         Found::Store(ref store) => Ledger::write(store)?,
         Found::Coordinator(client) => {
-            let started = submission.send(client.clone(), wishes).await?;
+            let started = submission.send(client.clone(), run_options).await?;
             return remote::follow(client, started, detach, format).await;
         }
     };
@@ -91,7 +91,7 @@ pub(crate) async fn submit(
     if written.sample.is_none() {
         telemetry::start("memsweep", None);
     }
-    let revision = embedded::run(ledger, submission, wishes, &written.site).await?;
+    let revision = embedded::run(ledger, submission, run_options, &written.site).await?;
     conclude(&found, &revision, format).await
 }
 
@@ -106,12 +106,12 @@ pub(crate) async fn conclude(found: &Found, revision: &str, format: Format) -> R
     Ok(Exit::Unscored)
 }
 
-pub(crate) fn wishes(draft: &Draft, flags: &WishFlags) -> Result<Wishes, BadInput> {
+pub(crate) fn run_options(draft: &Draft, flags: &RunFlags) -> Result<RunOptions, BadInput> {
     let mut fresh = Vec::new();
     for system in &flags.fresh {
         fresh.extend(draft.systems_called(system).map_err(|error| error.at("--fresh"))?);
     }
-    Ok(Wishes::new(fresh, flags.budget.run_budget))
+    Ok(RunOptions::new(fresh, flags.budget.run_budget))
 }
 
 /// On a cluster the keys are the workers', and a lane that lacks one says so.

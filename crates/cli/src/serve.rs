@@ -4,13 +4,13 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use memsweep_coordinator::prepare::read_text;
 use memsweep_domain::{BadInput, LaneFilter};
 use memsweep_gateway::RedisLimiter;
+use memsweep_planner::prepare::read_text;
 use memsweep_proto::root_cause;
 use memsweep_queue::RedisStreams;
 use memsweep_store::Ledger;
-use memsweep_worker::{Bridges, Pulse};
+use memsweep_worker::{Bridges, Liveness};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::Identity;
@@ -97,9 +97,9 @@ pub(crate) async fn worker(mut flags: WorkerFlags) -> Result<(), Error> {
     let client = remote.client()?;
     let redis = redis::open(settings.redis.as_deref(), settings.redis_ca.as_deref()).await?;
 
-    let (pulse, stop) = (Pulse::default(), CancellationToken::new());
+    let (liveness, stop) = (Liveness::default(), CancellationToken::new());
     let probed = bind_probes(settings.probes.as_deref()).await?;
-    probes::serve(probed, probes::of_worker(pulse.clone(), redis.clone(), stop.clone()));
+    probes::serve(probed, probes::of_worker(liveness.clone(), redis.clone(), stop.clone()));
     let lanes = LaneFilter::new(settings.lanes.iter().flatten().map(String::as_str));
     let bridges = Bridges {
         site: systems::site(&settings.systems_dir.unwrap_or_default())?,
@@ -111,7 +111,7 @@ pub(crate) async fn worker(mut flags: WorkerFlags) -> Result<(), Error> {
         concurrency: settings.concurrency,
         keys,
         lanes,
-        pulse,
+        liveness,
         bridges,
     };
     let (queue, limiter) =

@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use clap::Args;
 use config::{Config, FileFormat};
-use memsweep_coordinator::Ceilings;
-use memsweep_coordinator::prepare::read_text;
 use memsweep_domain::BadInput;
 use memsweep_domain::sweep::Source;
+use memsweep_planner::Ceilings;
+use memsweep_planner::prepare::read_text;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use memsweep_coordinator::prepare::{self, Draft, fill_from_env, read_text};
 use memsweep_domain::BadInput;
 use memsweep_domain::model::Provider;
 use memsweep_domain::plan::Access;
 use memsweep_domain::sweep::{BenchmarkTable, List, Source, Sweep, SystemTable};
 use memsweep_gateway::Secret;
+use memsweep_planner::prepare::{self, Draft, fill_from_env, read_text};
 use memsweep_systems::bridge::Site;
 use memsweep_worker::Keys;
 use tempfile::TempDir;

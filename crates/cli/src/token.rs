@@ -36,11 +36,9 @@ pub(crate) fn own() -> Result<String, BadInput> {
 }
 
 fn create(folder: &Path, file: &Path) -> io::Result<()> {
-    let mut random = [0; 32];
-    getrandom::fill(&mut random).map_err(io::Error::other)?;
     fs::create_dir_all(folder)?;
     let mut new = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(new, "{}", Key(random))?;
+    writeln!(new, "{}", Key::random())?;
     new.as_file().sync_all()?;
     match new.persist_noclobber(file) {
         Err(refused) if refused.error.kind() != ErrorKind::AlreadyExists => Err(refused.error),

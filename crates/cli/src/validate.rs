@@ -17,7 +17,7 @@ use crate::output::print;
 
 const FORMAT_VERSION: u32 = 1;
 /// Of each kind. `--json` has them all.
-const MOST_SHOWN: usize = 5;
+const MAX_SHOWN: usize = 5;
 
 #[derive(Args)]
 pub(crate) struct Validate {
@@ -89,12 +89,12 @@ fn describe(Validation { benchmark, faults, .. }: &Validation, counts: &Counts) 
         .sorted_by_key(|(kind, _)| *kind)
     {
         lines.push(format!("\n{kind}: {}", faults.len()));
-        let shown = faults.iter().take(MOST_SHOWN);
+        let shown = faults.iter().take(MAX_SHOWN);
         lines.extend(shown.map(|fault| {
             format!("  {}: {}", fault.history, excerpt(&fault.detail, 400).replace('\n', " "))
         }));
-        if faults.len() > MOST_SHOWN {
-            lines.push(format!("  and {} more, which --json lists", faults.len() - MOST_SHOWN));
+        if faults.len() > MAX_SHOWN {
+            lines.push(format!("  and {} more, which --json lists", faults.len() - MAX_SHOWN));
         }
     }
     lines.join("\n") + "\n"

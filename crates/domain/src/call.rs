@@ -1,6 +1,6 @@
 //! One request to a provider, as the books see it.
 //!
-//! A worker states its [`Intent`] and is given a kept reply or a [`Grant`]. It sends the request
+//! A worker states its [`CallRequest`] and is given a kept reply or a [`Grant`]. It sends the request
 //! and hands in a [`Receipt`] before it uses the reply. Each retry is a call of its own.
 
 use std::time::Duration;
@@ -11,7 +11,7 @@ use crate::{Failure, Key};
 
 /// A call that a worker would like to make.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Intent {
+pub struct CallRequest {
     /// The hash of endpoint, model, body and repeat. Calls with one key have one reply.
     pub key: Key,
     /// The model to be called.
@@ -26,7 +26,7 @@ pub struct Intent {
     pub skip_kept: bool,
 }
 
-/// The answer to an [`Intent`].
+/// The answer to a [`CallRequest`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Admission {
     /// The same call was paid for before, and this was its reply.
@@ -105,7 +105,7 @@ pub enum Outcome {
         /// Whether it did the work all the same.
         bill: Bill,
         /// What this says about other calls to the model.
-        omen: Omen,
+        scope: FailureScope,
     },
 }
 
@@ -135,7 +135,7 @@ pub enum Bill {
 
 /// What one call's failure says about the calls after it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Omen {
+pub enum FailureScope {
     /// Nothing: the fault was in this prompt.
     None,
     /// Nothing yet: it will be tried again.

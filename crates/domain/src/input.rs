@@ -66,7 +66,7 @@ pub fn pick<'a, T>(
 
 /// The error for a name that is not among the known ones.
 pub fn unknown(kind: &str, given: &str, known: &[&str]) -> BadInput {
-    const MOST_LISTED: usize = 12;
+    const MAX_LISTED: usize = 12;
     let given = excerpt(given, 80);
     let folded = given.to_lowercase();
     let nearest = known
@@ -78,8 +78,8 @@ pub fn unknown(kind: &str, given: &str, known: &[&str]) -> BadInput {
         Some((_, name)) => format!("did you mean `{name}`?"),
         None if known.is_empty() => "there are none".to_owned(),
         None => {
-            let listed = known[..known.len().min(MOST_LISTED)].join("`, `");
-            let more = if known.len() > MOST_LISTED { " and more" } else { "" };
+            let listed = known[..known.len().min(MAX_LISTED)].join("`, `");
+            let more = if known.len() > MAX_LISTED { " and more" } else { "" };
             format!("choose from `{listed}`{more}")
         }
     };

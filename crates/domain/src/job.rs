@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::bridge::Bridge;
 use crate::history::{Query, SessionId};
-use crate::manner::{Allowance, Layout};
 use crate::model::{Decoding, Model, Options, Template};
+use crate::overrides::{Allowance, Layout};
 use crate::saved::{Imported, SavedAt};
 use crate::service::Built;
 use crate::{Failure, Key, is_default};

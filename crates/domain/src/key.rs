@@ -15,6 +15,13 @@ impl Key {
         Self::of_bytes(&serde_json::to_vec(&(kind, value)).expect("plain data serializes"))
     }
 
+    /// One that nothing else has.
+    pub fn random() -> Self {
+        let mut bytes = [0; 32];
+        getrandom::fill(&mut bytes).expect("the system gives random numbers");
+        Self(bytes)
+    }
+
     /// Hashes bytes as they are: the name of a blob.
     pub fn of_bytes(bytes: &[u8]) -> Self {
         Self(blake3::hash(bytes).into())

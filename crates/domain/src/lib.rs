@@ -7,7 +7,7 @@
 //! - [`model`], [`call`] and [`money`]: providers, one request to one of them, and what it costs.
 //! - [`service`]: hosted memory systems, and the journal of writing to one.
 //! - [`bridge`]: systems that run as programs of their own.
-//! - [`manner`]: a paper's own way with a system. [`saved`]: answers that were given elsewhere.
+//! - [`overrides`]: a paper's own way with a system. [`saved`]: answers that were given elsewhere.
 //! - [`redact`]: withholding secrets from every output.
 //! - [`input`]: reading what people write, and telling them what is wrong with it.
 
@@ -20,10 +20,10 @@ pub mod input;
 pub mod job;
 mod key;
 mod lanes;
-pub mod manner;
 pub mod model;
 pub mod money;
 mod origin;
+pub mod overrides;
 pub mod plan;
 pub mod redact;
 pub mod saved;

@@ -336,7 +336,7 @@ crate::words! {
 
 impl Effort {
     /// The fewest tokens of reasoning that Anthropic takes as a budget, and so that anyone does.
-    pub const SMALLEST_BUDGET: u32 = 1024;
+    pub const MIN_BUDGET: u32 = 1024;
 }
 
 /// What a chat model is asked.
@@ -352,7 +352,7 @@ pub struct Prompt {
 
 impl Prompt {
     /// No provider caches a prefix under 1,024 tokens, which is about this many bytes.
-    pub const SHORTEST_CACHED: usize = 4096;
+    pub const MIN_CACHED_BYTES: usize = 4096;
 
     /// Its messages' texts, in order.
     pub fn texts(&self) -> impl Iterator<Item = &str> {

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::bridge::{Ability, Runtime, provider_keys};
 use crate::job::{Stage, SystemSetup};
-use crate::manner::Manner;
 use crate::model::{Effort, Model, ModelName, Options, Provider, Template};
 use crate::money::{Price, Usd};
+use crate::overrides::ProtocolOverrides;
 use crate::service::{Capabilities, WHOLE_SERVICE};
 use crate::sweep::Pricing;
 use crate::{BadInput, Key, is_default};
@@ -202,8 +202,8 @@ pub struct SystemVariant {
     #[serde(default, skip_serializing_if = "is_default")]
     pub pricing: Option<Pricing>,
     /// Under the paper protocol, how each benchmark of this name treats it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub manners: BTreeMap<String, Manner>,
+    #[serde(rename = "manners", default, skip_serializing_if = "is_default")]
+    pub overrides: BTreeMap<String, ProtocolOverrides>,
 }
 
 impl SystemVariant {
@@ -228,9 +228,9 @@ impl SystemVariant {
     }
 
     /// How a benchmark treats it.
-    pub fn manner(&self, benchmark: &BenchmarkVariant) -> &Manner {
-        static STANDARD: LazyLock<Manner> = LazyLock::new(Manner::default);
-        self.manners.get(&benchmark.name).unwrap_or(&STANDARD)
+    pub fn overrides(&self, benchmark: &BenchmarkVariant) -> &ProtocolOverrides {
+        static STANDARD: LazyLock<ProtocolOverrides> = LazyLock::new(ProtocolOverrides::default);
+        self.overrides.get(&benchmark.name).unwrap_or(&STANDARD)
     }
 
     /// Whether it is a bridged system that declares this.

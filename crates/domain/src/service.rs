@@ -159,12 +159,12 @@ pub struct Built {
     /// The blob from which any worker can address it.
     pub snapshot: Key,
     /// How its build went.
-    pub remarks: Remarks,
+    pub remarks: BuildStats,
 }
 
 /// What a report has to say about how a build went.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Remarks {
+pub struct BuildStats {
     /// The service kept nothing at all.
     pub is_empty: bool,
     /// How often it was begun again.

@@ -10,7 +10,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 use std::time::Duration;
 
-use memsweep_domain::call::{Admission, Bill, Charge, Intent, Outcome, Receipt, Recorded};
+use memsweep_domain::call::{Admission, Bill, CallRequest, Charge, Outcome, Receipt, Recorded};
 use memsweep_domain::input::excerpt;
 use memsweep_domain::model::{ModelName, Provider};
 use memsweep_domain::{Failure, Key, Reason};
@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::http::{Http, Outgoing, Response};
 use crate::retry::{Class, Setback, Tries};
 use crate::span::CallSpan;
-use crate::{Books, Limiter, Secret, wire};
+use crate::{CallLedger, Limiter, Secret, wire};
 
 /// How long a call that waits for leave keeps its slot.
 const KEPT_FOR_LEAVE: Duration = Duration::from_millis(200);
@@ -38,7 +38,7 @@ pub struct Gateway {
 #[derive(Clone, Copy)]
 pub struct Caller<'a> {
     /// Where its calls are booked.
-    pub books: &'a dyn Books,
+    pub ledger: &'a dyn CallLedger,
     /// The provider that it calls.
     pub provider: &'a Provider,
     /// That provider's key.
@@ -74,7 +74,7 @@ pub(crate) trait Exchange {
 
 pub(crate) struct Prepared {
     pub(crate) outgoing: Outgoing,
-    pub(crate) intent: Intent,
+    pub(crate) intent: CallRequest,
     /// Whether it may be sent again when nobody knows what became of it.
     pub(crate) repeatable: bool,
 }
@@ -96,17 +96,17 @@ impl Gateway {
         caller: Caller<'_>,
         exchange: E,
     ) -> Result<E::Value, Failure> {
-        let Caller { books, provider, .. } = caller;
+        let Caller { ledger, provider, .. } = caller;
         let (mut waiting_since, mut waited) = (Instant::now(), Duration::ZERO);
-        let _place = unless_interrupted(books, caller.places.acquire()).await?;
+        let _place = unless_interrupted(ledger, caller.places.acquire()).await?;
         let Prepared { outgoing, mut intent, repeatable } = exchange.prepare(caller)?;
         let name = intent.model.clone();
         let fit_to_keep = |failure| fit_to_keep(failure, &name, caller.key);
         let (mut tries, began) = (Tries::default(), Instant::now());
         loop {
-            let slot = unless_interrupted(books, caller.slots.acquire()).await?.ok();
-            let opening = lend_if_slow(caller.slots, slot, KEPT_FOR_LEAVE, books.open(&intent));
-            let (admission, slot) = unless_interrupted(books, opening).await?;
+            let slot = unless_interrupted(ledger, caller.slots.acquire()).await?.ok();
+            let opening = lend_if_slow(caller.slots, slot, KEPT_FOR_LEAVE, ledger.open(&intent));
+            let (admission, slot) = unless_interrupted(ledger, opening).await?;
             let grant = match admission? {
                 Admission::Granted(grant) => grant,
                 Admission::Kept(bytes) => {
@@ -118,8 +118,8 @@ impl Gateway {
                 }
             };
             let turn = lend_if_slow(caller.slots, slot, KEPT_FOR_TURN, self.pace(&grant.charges));
-            let ((), slot) = unless_interrupted(books, turn).await?;
-            unless_interrupted(books, books.may_send()).await??;
+            let ((), slot) = unless_interrupted(ledger, turn).await?;
+            unless_interrupted(ledger, ledger.may_send()).await??;
 
             let (span, sent) = (exchange.span(), Instant::now());
             waited += sent - waiting_since;
@@ -150,13 +150,13 @@ impl Gateway {
             let throttled = matches!(outcome, Outcome::Throttled { .. });
             let receipt = Receipt { duration, waited, advertised, outcome };
             span.receipt(&receipt);
-            let Recorded { cost, discarded } = books.record(grant.call, receipt).await?;
+            let Recorded { cost, discarded } = ledger.record(grant.call, receipt).await?;
             span.end(cost);
             discarded.map_or(Ok(()), Err)?;
             drop(slot);
             match next {
                 Break(value) => return value,
-                Continue(pause) => unless_interrupted(books, sleep(pause)).await?,
+                Continue(pause) => unless_interrupted(ledger, sleep(pause)).await?,
             }
             // A refusal and the pause after it are a wait for a limit. Backing off a fault is not.
             waiting_since = if throttled { sent } else { Instant::now() };
@@ -181,12 +181,12 @@ async fn lend_if_slow<'a, T>(
 }
 
 async fn unless_interrupted<T>(
-    books: &dyn Books,
+    ledger: &dyn CallLedger,
     wait: impl Future<Output = T>,
 ) -> Result<T, Failure> {
     tokio::select! {
         biased;
-        failure = books.interrupted() => Err(failure),
+        failure = ledger.interrupted() => Err(failure),
         value = wait => Ok(value),
     }
 }

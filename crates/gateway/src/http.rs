@@ -14,7 +14,7 @@ use crate::retry::{Class, Setback};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Several times the largest batch of embeddings.
-const MOST_REPLY_BYTES: usize = 128 << 20;
+const MAX_REPLY_BYTES: usize = 128 << 20;
 
 /// No `Debug`, since a header may hold a key.
 pub(crate) struct Outgoing {
@@ -68,7 +68,7 @@ impl Http {
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(broken)? {
             body.extend_from_slice(&chunk);
-            if body.len() > MOST_REPLY_BYTES {
+            if body.len() > MAX_REPLY_BYTES {
                 let failure = Failure::new(Reason::BadReply, "the reply is larger than 128 MB");
                 return Err(setback(Class::Transient, failure, Bill::InDoubt));
             }

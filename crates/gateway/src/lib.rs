@@ -1,6 +1,6 @@
 //! Every call to a provider goes through here.
 //!
-//! - `gateway`: the life of a call, from asking the [`Books`] to handing in the receipt.
+//! - `gateway`: the life of a call, from asking the [`CallLedger`] to handing in the receipt.
 //! - `model` and `service`: what is sent to a model or a memory service, and how it is read.
 //! - `relay`: a chat request that a bridged system wrote.
 //! - `retry`: what to do after a setback, as a plain function.
@@ -23,7 +23,7 @@ mod wire;
 
 use async_trait::async_trait;
 use memsweep_domain::Failure;
-use memsweep_domain::call::{Admission, Intent, Receipt, Recorded};
+use memsweep_domain::call::{Admission, CallRequest, Receipt, Recorded};
 
 pub use gateway::{Caller, Gateway};
 pub use kept::Completion;
@@ -33,13 +33,13 @@ pub use relay::Relayed;
 pub use secret::Secret;
 pub use service::{Api, Request};
 pub use span::{captures_text, record_failure};
-pub use unbooked::Unbooked;
+pub use unbooked::DirectClient;
 
 /// Where calls are booked. The gateway's user supplies it, for one job.
 #[async_trait]
-pub trait Books: Send + Sync {
+pub trait CallLedger: Send + Sync {
     /// Waits for leave to make a call, or gives the reply that was kept under its key.
-    async fn open(&self, intent: &Intent) -> Result<Admission, Failure>;
+    async fn open(&self, intent: &CallRequest) -> Result<Admission, Failure>;
 
     /// Resolves once it is safe to send: the job is still ours, and nobody has said to stop.
     async fn may_send(&self) -> Result<(), Failure>;

@@ -1,7 +1,7 @@
 //! A call to a model: what is sent, the key under which its reply is kept, and how that is read.
 
 use futures::future::join_all;
-use memsweep_domain::call::{Intent, Outcome};
+use memsweep_domain::call::{CallRequest, Outcome};
 use memsweep_domain::model::{Decoding, Model, Prompt};
 use memsweep_domain::{Failure, Key, Reason};
 use reqwest::Method;
@@ -107,7 +107,7 @@ where
         let no_embeddings =
             || Failure::new(Reason::Rejected, format!("{} has no embeddings", model.kind));
         let (url, mut body) = request.ok_or_else(no_embeddings)?;
-        let mut intent = Intent {
+        let mut intent = CallRequest {
             key: call_key(model, &url, &mut body, caller.variation)?,
             model: model.name.clone(),
             prompt_bytes: prompt_bytes.try_into().unwrap_or(u32::MAX),

@@ -2,7 +2,7 @@
 //!
 //! The system decides what is asked. The sweep decides of whom, and bounds what it can cost.
 
-use memsweep_domain::call::{Intent, Outcome};
+use memsweep_domain::call::{CallRequest, Outcome};
 use memsweep_domain::job::SystemSetup;
 use memsweep_domain::model::{Decoding, Model, Options, Prompt, merge};
 use memsweep_domain::{Failure, Key, Reason};
@@ -122,7 +122,7 @@ impl Exchange for Relay<'_> {
             Key::of("relayed", &(&url, &model.version, &body, self.own_cap(), caller.variation));
         format.finish(&mut body, model, self.cap(), None);
         let body = serde_json::to_vec(&body).map_err(Failure::internal)?;
-        let intent = Intent {
+        let intent = CallRequest {
             key,
             model: model.name.clone(),
             prompt_bytes: body.len().try_into().unwrap_or(u32::MAX),

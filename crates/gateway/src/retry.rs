@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use memsweep_domain::call::{Bill, Omen, Outcome};
+use memsweep_domain::call::{Bill, FailureScope, Outcome};
 use memsweep_domain::{Failure, Reason};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
+const MAX_BACKOFF: Duration = Duration::from_secs(8);
 /// A time-out takes long and may be billed, so it gets fewer tries than other faults.
-const MOST_TIMEOUTS: u32 = 3;
+const MAX_TIMEOUTS: u32 = 3;
 /// A limit that does not lift within this time is a spent quota in all but name.
 const PATIENCE: Duration = Duration::from_mins(15);
 
@@ -54,21 +54,23 @@ impl Tries {
     ) -> (Outcome, Result<Duration, Failure>) {
         let Setback { class, mut failure, bill, wait } = setback;
         let asked = wait.unwrap_or_default();
-        let omen = match class {
-            Class::Permanent => Omen::None,
-            Class::Hopeless => Omen::Hopeless,
+        let scope = match class {
+            Class::Permanent => FailureScope::None,
+            Class::Hopeless => FailureScope::Hopeless,
             Class::Throttled if asked > PATIENCE => {
                 let asked = humantime::format_duration(Duration::from_secs(asked.as_secs()));
                 failure.detail = format!("{}; it asks for a wait of {asked}", failure.detail);
-                Omen::Hopeless
+                FailureScope::Hopeless
             }
-            Class::Throttled if self.throttled_for > PATIENCE => Omen::GaveUp(elapsed),
+            Class::Throttled if self.throttled_for > PATIENCE => FailureScope::GaveUp(elapsed),
             Class::Throttled => {
                 let wait = asked.max(backoff(self.throttled));
                 self.throttled += 1;
                 self.throttled_for += wait;
                 let outcome = match bill {
-                    Bill::Stated(_) => Outcome::Failed { failure, bill, omen: Omen::Retrying },
+                    Bill::Stated(_) => {
+                        Outcome::Failed { failure, bill, scope: FailureScope::Retrying }
+                    }
                     Bill::None | Bill::PromptInDoubt | Bill::InDoubt => {
                         Outcome::Throttled { wait: asked, detail: failure.detail }
                     }
@@ -79,20 +81,23 @@ impl Tries {
                 let wait = asked.min(PATIENCE).max(backoff(self.failed));
                 self.failed += 1;
                 self.timed_out += u32::from(failure.reason == Reason::Timeout);
-                if self.failed < attempts && self.timed_out < MOST_TIMEOUTS {
-                    return (Outcome::Failed { failure, bill, omen: Omen::Retrying }, Ok(wait));
+                if self.failed < attempts && self.timed_out < MAX_TIMEOUTS {
+                    return (
+                        Outcome::Failed { failure, bill, scope: FailureScope::Retrying },
+                        Ok(wait),
+                    );
                 }
-                Omen::GaveUp(elapsed)
+                FailureScope::GaveUp(elapsed)
             }
         };
-        (Outcome::Failed { failure: failure.clone(), bill, omen }, Err(failure))
+        (Outcome::Failed { failure: failure.clone(), bill, scope }, Err(failure))
     }
 }
 
 /// Doubles each time, less up to half at random so that calls that failed together come apart.
 fn backoff(earlier_tries: u32) -> Duration {
     let doubled = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(earlier_tries));
-    doubled.min(LONGEST_BACKOFF).mul_f64(1.0 - fastrand::f64() / 2.0)
+    doubled.min(MAX_BACKOFF).mul_f64(1.0 - fastrand::f64() / 2.0)
 }
 
 #[cfg(test)]

@@ -28,12 +28,8 @@ impl Secret {
     /// Takes the key out of a provider's words, since some quote the key that they refuse.
     pub(crate) fn redact(&self, text: &str) -> String {
         // Local servers take any key, and one like `x` or `none` would be found in every sentence.
-        const SHORTEST_REAL_KEY: usize = 8;
-        if self.0.len() < SHORTEST_REAL_KEY {
-            text.to_owned()
-        } else {
-            text.replace(&self.0, "[key]")
-        }
+        const MIN_KEY_LEN: usize = 8;
+        if self.0.len() < MIN_KEY_LEN { text.to_owned() } else { text.replace(&self.0, "[key]") }
     }
 }
 

@@ -1,6 +1,6 @@
 //! A call to a memory service. It is booked like any other, and its reply is never served again.
 
-use memsweep_domain::call::{Bill, Intent, Outcome};
+use memsweep_domain::call::{Bill, CallRequest, Outcome};
 use memsweep_domain::input::excerpt;
 use memsweep_domain::model::Model;
 use memsweep_domain::money::Usage;
@@ -111,7 +111,7 @@ impl Exchange for ServiceCall<'_> {
                 .collect(),
             body: body.as_ref().map(|body| body.to_string().into_bytes()),
         };
-        let intent = Intent {
+        let intent = CallRequest {
             key: caller.variation,
             model: self.service.operation(*operation),
             prompt_bytes: 0,

@@ -19,7 +19,7 @@ use tracing_opentelemetry::OpenTelemetrySpanExt;
 use crate::wire::{self, Billed};
 
 /// Of each message. A whole history in every span would make a trace too large to open.
-const MOST_CHARACTERS: usize = 8000;
+const MAX_CHARACTERS: usize = 8000;
 
 static CAPTURES_TEXT: LazyLock<bool> = LazyLock::new(|| {
     let given = std::env::var("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT");
@@ -150,7 +150,7 @@ impl CallSpan {
 
 /// A long text loses its middle, since the question is at its end.
 fn message(role: &str, text: &str) -> serde_json::Value {
-    let end = text.char_indices().rev().nth(MOST_CHARACTERS / 2).map_or(0, |(at, _)| at);
-    let content = excerpt(&text[..end], MOST_CHARACTERS / 2) + &text[end..];
+    let end = text.char_indices().rev().nth(MAX_CHARACTERS / 2).map_or(0, |(at, _)| at);
+    let content = excerpt(&text[..end], MAX_CHARACTERS / 2) + &text[end..];
     json!({"role": role, "parts": [{"type": "text", "content": content}]})
 }

@@ -5,18 +5,18 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use memsweep_domain::call::{Admission, Grant, Intent, Receipt, Recorded};
+use memsweep_domain::call::{Admission, CallRequest, Grant, Receipt, Recorded};
 use memsweep_domain::model::Provider;
 use memsweep_domain::{Failure, Key, Reason};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until};
 
-use crate::{Books, Caller, Gateway, InProcessLimiter, Secret};
+use crate::{CallLedger, Caller, Gateway, InProcessLimiter, Secret};
 
 const ATTEMPTS: NonZeroU32 = NonZeroU32::new(3).unwrap();
 
 /// One provider, called one request at a time with no ledger.
-pub struct Unbooked {
+pub struct DirectClient {
     /// The way out.
     pub gateway: Gateway,
     provider: Provider,
@@ -28,7 +28,7 @@ pub struct Unbooked {
     last: Mutex<Option<Receipt>>,
 }
 
-impl Unbooked {
+impl DirectClient {
     /// A person is waiting, so a call gets few attempts, and after `patience` nothing more is sent.
     pub fn briefly(provider: Provider, key: Option<Secret>, patience: Duration) -> Self {
         let (timeout, attempts) = (provider.timeout.min(patience), provider.attempts.min(ATTEMPTS));
@@ -48,7 +48,7 @@ impl Unbooked {
     /// What the gateway is to be given.
     pub fn caller(&self) -> Caller<'_> {
         let Self { provider, key, places, slots, .. } = self;
-        Caller { books: self, provider, key: key.as_ref(), places, slots, variation: Key([0; 32]) }
+        Caller { ledger: self, provider, key: key.as_ref(), places, slots, variation: Key([0; 32]) }
     }
 
     /// How the latest request went.
@@ -58,8 +58,8 @@ impl Unbooked {
 }
 
 #[async_trait]
-impl Books for Unbooked {
-    async fn open(&self, _: &Intent) -> Result<Admission, Failure> {
+impl CallLedger for DirectClient {
+    async fn open(&self, _: &CallRequest) -> Result<Admission, Failure> {
         Ok(Admission::Granted(Grant { call: 0, charges: Vec::new() }))
     }
 

@@ -5,10 +5,10 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use memsweep_domain::call::{Admission, Intent, Receipt, Recorded};
+use memsweep_domain::call::{Admission, CallRequest, Receipt, Recorded};
 use memsweep_domain::model::{Decoding, Effort, Model, Prompt};
 use memsweep_domain::{Failure, Key};
-use memsweep_gateway::{Books, Caller, Gateway, InProcessLimiter, Relayed};
+use memsweep_gateway::{CallLedger, Caller, Gateway, InProcessLimiter, Relayed};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
@@ -16,8 +16,8 @@ use tokio::sync::Semaphore;
 struct KeyEcho;
 
 #[async_trait]
-impl Books for KeyEcho {
-    async fn open(&self, intent: &Intent) -> Result<Admission, Failure> {
+impl CallLedger for KeyEcho {
+    async fn open(&self, intent: &CallRequest) -> Result<Admission, Failure> {
         Err(Failure::internal(intent.key))
     }
 
@@ -61,7 +61,7 @@ async fn every_kind_of_call_has_the_key_that_it_was_released_with() {
     });
     let (provider, slots) = (&serde_json::from_value(provider).unwrap(), &Semaphore::new(1));
     let (places, variation) = (&Semaphore::new(1), Key([7; 32]));
-    let caller = Caller { books: &KeyEcho, provider, key: None, places, slots, variation };
+    let caller = Caller { ledger: &KeyEcho, provider, key: None, places, slots, variation };
     let gateway = Gateway::new(Arc::new(InProcessLimiter::default()));
     let prompt = Prompt { system: Some("Be brief.".into()), user: "Où?".into(), shared: 0 };
     let Value::Object(request) = json!({"messages": [{"role": "user", "content": "Où?"}], "n": 2})

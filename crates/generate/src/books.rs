@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use memsweep_data::{is_uncertain, price_as_served};
-use memsweep_domain::call::{Admission, Charge, Grant, Intent, Outcome, Receipt, Recorded};
+use memsweep_domain::call::{Admission, CallRequest, Charge, Grant, Outcome, Receipt, Recorded};
 use memsweep_domain::model::{Limits, ModelName};
 use memsweep_domain::money::Usd;
 use memsweep_domain::{BadInput, Failure, Key, Reason};
-use memsweep_gateway::{Books, InProcessLimiter, Limiter};
+use memsweep_gateway::{CallLedger, InProcessLimiter, Limiter};
 use memsweep_store::{Error, Ledger, OpenCall};
 use tokio::sync::Notify;
 use tokio::time::sleep;
@@ -120,7 +120,7 @@ fn abandon_open_calls(ledger: &Ledger, never_sent: bool) -> Result<(), Error> {
 
 impl Page<'_> {
     /// The reply that was paid for before, if there is one.
-    fn kept(&self, intent: &Intent) -> Result<Option<Vec<u8>>, Failure> {
+    fn kept(&self, intent: &CallRequest) -> Result<Option<Vec<u8>>, Failure> {
         let reply = self.accounts.ledger().use_kept_reply(self.accounts.set, intent.key);
         match reply.map_err(Failure::internal)? {
             Some(reply) if reply.is_empty() => {
@@ -134,7 +134,7 @@ impl Page<'_> {
     fn book(
         &self,
         ledger: &Ledger,
-        intent: &Intent,
+        intent: &CallRequest,
     ) -> Result<Option<Result<u64, Failure>>, Error> {
         let (Accounts { payer, set, budget, .. }, price) =
             (self.accounts, self.member.price.as_ref());
@@ -185,7 +185,7 @@ impl Page<'_> {
     }
 
     /// What a call owes each rate limit: the account's, the model's, and what replies have stated.
-    fn charges(&self, intent: &Intent) -> Vec<Charge> {
+    fn charges(&self, intent: &CallRequest) -> Vec<Charge> {
         let (provider, model) = (&self.member.provider, &intent.model);
         let (input, cap) =
             (f64::from(intent.prompt_bytes) / BYTES_PER_TOKEN, intent.output_cap.into());
@@ -209,8 +209,8 @@ impl Page<'_> {
 }
 
 #[async_trait]
-impl Books for Page<'_> {
-    async fn open(&self, intent: &Intent) -> Result<Admission, Failure> {
+impl CallLedger for Page<'_> {
+    async fn open(&self, intent: &CallRequest) -> Result<Admission, Failure> {
         if let Some(reply) = self.kept(intent)? {
             return Ok(Admission::Kept(reply));
         }

@@ -21,7 +21,7 @@ use crate::script::Script;
 use crate::{Error, Recipe};
 
 /// A reply that is no verdict counts as a no. A grader that gives only those would waste the budget.
-const MOST_UNREAD: u8 = 20;
+const MAX_UNREAD: u8 = 20;
 
 /// The models that make dialogue natural, and what they may spend.
 pub struct Crew {
@@ -163,7 +163,7 @@ impl AtWork {
             if patience.runs_out(verdict.is_some()) {
                 let (name, last) = (&grader.model.name, excerpt(&reply, 200));
                 let detail = format!(
-                    "{name} gave no YES or NO in its first {MOST_UNREAD} replies, the last of which \
+                    "{name} gave no YES or NO in its first {MAX_UNREAD} replies, the last of which \
                      was \"{last}\". Raise its `max_output_tokens`, or take another grader"
                 );
                 return Err(self.accounts.halt(Failure::new(Reason::UnreadableVerdict, detail)));
@@ -187,7 +187,7 @@ impl AtWork {
     ) -> Result<String, Failure> {
         let Member { model, provider, .. } = member;
         let caller = Caller {
-            books: &self.accounts.of(member),
+            ledger: &self.accounts.of(member),
             provider,
             key: member.key.as_ref(),
             places: &self.room[&provider.lane(model)],
@@ -226,6 +226,6 @@ impl Patience {
     fn runs_out(&self, is_read: bool) -> bool {
         let mut unread = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         *unread = unread.filter(|_| !is_read).map(|count| count.saturating_add(1));
-        unread.is_some_and(|count| count >= MOST_UNREAD)
+        unread.is_some_and(|count| count >= MAX_UNREAD)
     }
 }

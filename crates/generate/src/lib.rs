@@ -41,7 +41,7 @@ pub use crate::subtlememory::Records;
 pub use crate::tally::PassRate;
 
 /// A set is held in memory until it is whole.
-const MOST_SESSIONS: usize = 500_000;
+const MAX_SESSIONS: usize = 500_000;
 
 /// All that decides a set's facts.
 #[derive(Debug, Serialize)]
@@ -134,9 +134,9 @@ pub async fn generate(
     progress: &Progress,
 ) -> Result<Card, Error> {
     let sessions = recipe.kind.sessions().saturating_mul(recipe.histories);
-    if sessions > MOST_SESSIONS {
+    if sessions > MAX_SESSIONS {
         let cause =
-            format!("that is about {sessions} sessions, and a set has at most {MOST_SESSIONS}");
+            format!("that is about {sessions} sessions, and a set has at most {MAX_SESSIONS}");
         return Err(BadInput::new(cause).hint("make several sets, from several seeds").into());
     }
     let staging = folder::Staging::open(out)?;

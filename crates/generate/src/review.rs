@@ -15,7 +15,7 @@ use crate::dice::Dice;
 
 const ROWS: usize = 30;
 /// A total can rest on hundreds of sessions, and a spreadsheet's cell holds 32,767 characters.
-const MOST_CHARACTERS: usize = 30_000;
+const MAX_CHARACTERS: usize = 30_000;
 const HEADER: [&str; 11] = [
     "horizon",
     "history",
@@ -85,7 +85,7 @@ fn evidence(history: &History, question: &Question, withdrawn: &[SessionId]) -> 
         let session = &history.sessions[number - 1];
         let date = session.date.iter().map(|date| format!(", {date}")).join("");
         let text = format!("[Session {number}{date}]\n{}\n\n", session.transcript());
-        if cell.len() + text.len() > MOST_CHARACTERS {
+        if cell.len() + text.len() > MAX_CHARACTERS {
             return format!("{cell}[And sessions {}]", ids[shown..].iter().take(200).join(", "));
         }
         cell += &text;

@@ -12,7 +12,7 @@ use crate::tally::{Filter, Stage};
 use crate::voice::Voice;
 
 /// A shorter session is a stub.
-const FEWEST_TURNS: usize = 6;
+const MIN_TURNS: usize = 6;
 const CONVEYED: Filter = Filter(Stage::Sessions, "graders find the fact conveyed");
 
 /// One fact, as someone says it.
@@ -143,7 +143,7 @@ impl Script {
 /// Why a writer's draft is no dialogue at all, as a note for it.
 pub(crate) fn deformity(turns: &[Turn]) -> Option<String> {
     let different = turns.iter().map(|turn| &turn.text).unique().count();
-    if turns.len() < FEWEST_TURNS {
+    if turns.len() < MIN_TURNS {
         return Some("It was too short, or its lines did not begin with the speaker.".to_owned());
     }
     (4 * different < 3 * turns.len()).then(|| "It repeated itself.".to_owned())

@@ -21,7 +21,7 @@ use crate::dice::Dice;
 use crate::pools::Persona;
 
 /// Lists may draw on one another, but not round in a circle or without end.
-const MOST_DRAWS: usize = 200;
+const MAX_DRAWS: usize = 200;
 /// Tries at a value that is not taken, on top of one for each entry of the list.
 const SPARE_TRIES: usize = 100;
 
@@ -138,7 +138,7 @@ impl<'a> Voice<'a> {
             (*value).to_owned()
         } else {
             *draws += 1;
-            if *draws > MOST_DRAWS {
+            if *draws > MAX_DRAWS {
                 return Err(BadInput::new("its lists draw on one another without end"));
             }
             let entries = self.list(&name)?;

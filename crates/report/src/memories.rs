@@ -6,7 +6,7 @@ use itertools::Itertools;
 use memsweep_domain::Key;
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::{Access, Plan, Setting};
-use memsweep_domain::service::Remarks;
+use memsweep_domain::service::BuildStats;
 use memsweep_store::{Error, Served};
 
 use crate::trace::History;
@@ -123,7 +123,7 @@ impl Memories {
 
 /// The cost of each call that a memory does not rest on. A service's are those that were made again.
 /// A bridged system's are known by their number alone, and are taken to cost as its others do.
-fn wasted(calls: &[Served], remarks: Remarks) -> Vec<Option<Usd>> {
+fn wasted(calls: &[Served], remarks: BuildStats) -> Vec<Option<Usd>> {
     let Some(needed) = remarks.calls else {
         let mut latest = HashSet::new();
         return calls
@@ -138,12 +138,12 @@ fn wasted(calls: &[Served], remarks: Remarks) -> Vec<Option<Usd>> {
 }
 
 fn some_of(histories: Vec<String>) -> Option<String> {
-    const MOST_NAMED: usize = 3;
+    const MAX_NAMED: usize = 3;
     let histories = histories.into_iter().unique().collect_vec();
-    let named = histories.iter().take(MOST_NAMED).join(", ");
+    let named = histories.iter().take(MAX_NAMED).join(", ");
     match histories.len() {
         0 => None,
-        1..=MOST_NAMED => Some(named),
-        all => Some(format!("{named} and {} more histories", all - MOST_NAMED)),
+        1..=MAX_NAMED => Some(named),
+        all => Some(format!("{named} and {} more histories", all - MAX_NAMED)),
     }
 }

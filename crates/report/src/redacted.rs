@@ -6,7 +6,7 @@ use memsweep_domain::Key;
 use memsweep_domain::job::Output;
 use memsweep_domain::plan::Plan;
 use memsweep_domain::redact::Redactor;
-use memsweep_store::{Error, Ledger, RevisionId, Standing};
+use memsweep_store::{Error, JobStatus, Ledger, RevisionId};
 
 /// A stored revision, with the secrets withheld from its plan. Reports read no other kind.
 pub(crate) struct Revision {
@@ -35,9 +35,9 @@ impl Revision {
     }
 
     /// Where a job stands, with the secrets withheld from any failure.
-    pub(crate) fn standing(&self, ledger: &Ledger, job: Key) -> Result<Standing, Error> {
+    pub(crate) fn standing(&self, ledger: &Ledger, job: Key) -> Result<JobStatus, Error> {
         let mut standing = ledger.standing(self.id, job)?;
-        if let Standing::Failed { failure, partial } = &mut standing {
+        if let JobStatus::Failed { failure, partial } = &mut standing {
             self.redactor.failure(failure);
             if let Some(Output::Votes(votes)) = partial {
                 let missing = votes.iter_mut().filter_map(|vote| vote.as_mut().err());

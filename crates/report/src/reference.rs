@@ -100,7 +100,7 @@ fn judged<'a>(history: &'a History<'_>, trace: &'a Trace) -> Result<Option<Judge
     // A whole history would be written again for each of its questions.
     let has_hits = system.has_context() && system.access != Access::Everything;
     let hits = if has_hits { history.hits(*context)?.to_vec() } else { Vec::new() };
-    let layout = system.manner(history.variant).layout.as_ref();
+    let layout = system.overrides(history.variant).layout.as_ref();
     Ok(Some(Judged {
         question: history.question(trace),
         context: if has_hits { lay_out(&hits, 0, layout) } else { String::new() },

@@ -8,7 +8,7 @@ use memsweep_domain::BadInput;
 use memsweep_domain::input::printable;
 
 /// A title and a few notes may stand above the header.
-const MOST_ROWS_ABOVE: usize = 20;
+const MAX_ROWS_ABOVE: usize = 20;
 
 pub(crate) fn write<const N: usize>(
     header: [&str; N],
@@ -64,7 +64,7 @@ pub(crate) fn read(text: &str, needed: &[&str]) -> Result<Vec<Row>, BadInput> {
         let reader = reader.delimiter(delimiter).has_headers(false).flexible(true);
         let mut records = reader.from_reader(text.as_bytes()).into_records().map_while(Result::ok);
         let names = |record: StringRecord| record.iter().map(column_name).collect_vec();
-        let mut above = records.by_ref().take(MOST_ROWS_ABOVE).map(names);
+        let mut above = records.by_ref().take(MAX_ROWS_ABOVE).map(names);
         if let Some(header) =
             above.find(|names| needed.iter().all(|it| names.iter().any(|name| name == it)))
         {

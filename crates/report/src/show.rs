@@ -143,8 +143,9 @@ fn asked(history: &History<'_>, trace: &Trace, hits: &[Hit], answer: &Answered) 
     if is_built_in || history.system(trace).is_agent() {
         return String::new();
     }
-    let manner = history.system(trace).manner(history.variant);
-    let (query, layout) = (manner.query(&history.question(trace).query), manner.layout.as_ref());
+    let overrides = history.system(trace).overrides(history.variant);
+    let (query, layout) =
+        (overrides.query(&history.question(trace).query), overrides.layout.as_ref());
     let context = lay_out(hits, answer.hits_cut, layout);
     let was_asked = !hits.is_empty() || layout.is_none_or(|it| it.answer_if_empty.is_none());
     let prompt = answer_prompt(&history.variant.answer_prompt.template, &query, &context);

@@ -9,9 +9,9 @@ use memsweep_benchmarks::{Benchmark, Share, decide};
 use memsweep_domain::history::{Hit, Question, Session};
 use memsweep_domain::job::{Answered, Output, Stage, Verdict, Vote};
 use memsweep_domain::plan::{BenchmarkVariant, Cell, HistoryRef, Plan, SystemVariant};
-use memsweep_domain::service::Remarks;
+use memsweep_domain::service::BuildStats;
 use memsweep_domain::{BadInput, Failure, Key, Reason};
-use memsweep_store::{Error, Ledger, Standing};
+use memsweep_store::{Error, JobStatus, Ledger};
 
 use crate::mixing::FirstServed;
 use crate::redacted::Revision;
@@ -40,7 +40,7 @@ pub(crate) struct Trace {
     /// Inject, search, answer, then each judge, as far as the sweep goes.
     pub(crate) jobs: Vec<Job>,
     /// How the build of its memory went, if that is hosted.
-    pub(crate) remarks: Option<Remarks>,
+    pub(crate) remarks: Option<BuildStats>,
     /// The blob of its hits.
     pub(crate) context: Result<Key, Failure>,
     pub(crate) answer: Result<Answered, Failure>,
@@ -158,18 +158,18 @@ impl<'a> History<'a> {
     fn follow(
         &self,
         cell: Cell,
-        standings: Vec<(Key, Standing)>,
+        standings: Vec<(Key, JobStatus)>,
         served: &mut FirstServed,
     ) -> Trace {
-        let job = |(key, standing): &(Key, Standing)| match *standing {
-            Standing::Done { reused, seconds, .. } => {
+        let job = |(key, standing): &(Key, JobStatus)| match *standing {
+            JobStatus::Done { reused, seconds, .. } => {
                 Job { key: *key, done: Some(Done { reused, seconds }) }
             }
-            Standing::Failed { .. } | Standing::Pending => Job { key: *key, done: None },
+            JobStatus::Failed { .. } | JobStatus::Pending => Job { key: *key, done: None },
         };
         let jobs = standings.iter().map(job).collect();
         let remarks = match standings.first() {
-            Some((_, Standing::Done { output: Output::Hosted(built), .. })) => Some(built.remarks),
+            Some((_, JobStatus::Done { output: Output::Hosted(built), .. })) => Some(built.remarks),
             _ => None,
         };
         let no_job = if standings.is_empty() && self.plan.systems[cell.system].is_imported() {
@@ -180,11 +180,11 @@ impl<'a> History<'a> {
             Failure::new(Reason::NotJudged, "the sweep stops before this stage")
         };
         let mut outputs = standings.into_iter().map(|(_, standing)| match standing {
-            Standing::Done { output, .. } | Standing::Failed { partial: Some(output), .. } => {
+            JobStatus::Done { output, .. } | JobStatus::Failed { partial: Some(output), .. } => {
                 Ok(output)
             }
-            Standing::Failed { failure, partial: None } => Err(failure),
-            Standing::Pending => {
+            JobStatus::Failed { failure, partial: None } => Err(failure),
+            JobStatus::Pending => {
                 Err(Failure::new(Reason::Pending, "the sweep has not got this far"))
             }
         });

@@ -10,7 +10,7 @@ use crate::{Ledger, Result, RevisionId};
 
 /// Where a job stands, as one revision sees it.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Standing {
+pub enum JobStatus {
     /// It has a result.
     Done {
         /// The result.
@@ -73,11 +73,11 @@ impl Ledger {
     }
 
     /// Where a job stands.
-    pub fn standing(&self, revision: RevisionId, job: Key) -> Result<Standing> {
+    pub fn standing(&self, revision: RevisionId, job: Key) -> Result<JobStatus> {
         let sql = "SELECT output, revision != ? OR job IN (SELECT job FROM reused_results), seconds
                    FROM results WHERE job = ?";
         let done = self.first(sql, (revision, job.0), |row| {
-            Ok(Standing::Done { output: json(row, 0)?, reused: row.get(1)?, seconds: row.get(2)? })
+            Ok(JobStatus::Done { output: json(row, 0)?, reused: row.get(1)?, seconds: row.get(2)? })
         })?;
         if let Some(done) = done {
             return Ok(done);
@@ -85,9 +85,9 @@ impl Ledger {
         let sql = "SELECT failure, partial FROM failures WHERE revision = ? AND job = ?";
         let failed = self.first(sql, (revision, job.0), |row| {
             let partial = row.get::<_, Option<Json<Output>>>(1)?.map(|partial| partial.0);
-            Ok(Standing::Failed { failure: json(row, 0)?, partial })
+            Ok(JobStatus::Failed { failure: json(row, 0)?, partial })
         })?;
-        Ok(failed.unwrap_or(Standing::Pending))
+        Ok(failed.unwrap_or(JobStatus::Pending))
     }
 
     /// Keeps a result. The first one under a key stays for good.

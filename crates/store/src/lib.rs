@@ -19,9 +19,9 @@ mod sql;
 
 pub use blobs::Blob;
 pub use calls::{OpenCall, Settled};
-pub use jobs::{Lease, Parked, Standing};
+pub use jobs::{JobStatus, Lease, Parked};
 pub use ledger::Ledger;
-pub use measures::{Appetite, CallKind, Measure};
+pub use measures::{CallKind, Measure, UsagePerStep};
 pub use memories::Namespace;
 pub use revisions::{Revision, RevisionId};
 pub use seeds::{Booked, Seed};
@@ -46,4 +46,5 @@ pub enum Error {
     Io(#[from] std::io::Error),
 }
 
-type Result<T> = std::result::Result<T, Error>;
+/// What the store gives.
+pub type Result<T> = std::result::Result<T, Error>;

@@ -46,7 +46,7 @@ pub struct Measure {
 /// What a bridged system asks of one model, for each session or question.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[expect(missing_docs, reason = "the type's comment covers them")]
-pub struct Appetite {
+pub struct UsagePerStep {
     pub calls: f64,
     pub input_tokens: f64,
     pub output_tokens: f64,
@@ -56,7 +56,7 @@ pub struct Appetite {
 impl Ledger {
     /// Adds the calls that a bridged system's finished job rests on, over this many sessions or
     /// questions. The kind's `lane` is the name of one of its models.
-    pub fn measure_appetite(&self, kind: &CallKind, job: Key, steps: usize) -> Result<()> {
+    pub fn measure_usage_per_step(&self, kind: &CallKind, job: Key, steps: usize) -> Result<()> {
         let sql = "INSERT INTO measures
              SELECT ?1, ?2, ?3, ?4, count(*), 0, coalesce(sum(input_tokens), 0),
                     coalesce(sum(output_tokens), 0), 0, total(seconds), ?6, 0, '{}'
@@ -71,13 +71,13 @@ impl Ledger {
         .map(drop)
     }
 
-    /// The mean of what [`Self::measure_appetite`] was given.
-    pub fn appetite(&self, kind: &CallKind) -> Result<Option<Appetite>> {
+    /// The mean of what [`Self::measure_usage_per_step`] was given.
+    pub fn usage_per_step(&self, kind: &CallKind) -> Result<Option<UsagePerStep>> {
         let sql = "SELECT 1.0 * calls / steps, 1.0 * input_tokens / steps, 1.0 * output_tokens / steps, seconds / steps
                    FROM measures WHERE lane = ? AND benchmark = ? AND stage = ? AND system = ? AND steps > 0";
         self.first(sql, (&kind.lane, &kind.benchmark, kind.stage.as_str(), &kind.system), |row| {
             let (calls, input_tokens, output_tokens, seconds) = row.try_into()?;
-            Ok(Appetite { calls, input_tokens, output_tokens, seconds })
+            Ok(UsagePerStep { calls, input_tokens, output_tokens, seconds })
         })
     }
 

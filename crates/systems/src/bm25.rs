@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::passages::{self, Unit};
 use crate::transcript::{self, Transcript};
-use crate::{About, Configured, Embedder, Keeper, Local, Memory, System, Writer, options};
+use crate::{About, Backend, Configured, Embedder, Local, Memory, System, Writer, options};
 
 pub(crate) struct Bm25;
 
@@ -43,8 +43,8 @@ impl System for Bm25 {
         Ok(Configured { read_options: options::to_map(&settings), ..Configured::default() })
     }
 
-    fn keeper(&'static self, _: &Options) -> Result<Keeper, Failure> {
-        Ok(Keeper::Local(self))
+    fn backend(&'static self, _: &Options) -> Result<Backend, Failure> {
+        Ok(Backend::Local(self))
     }
 }
 

@@ -66,11 +66,11 @@ pub trait System: Sync {
     fn configure(&self, options: &Options) -> Result<Configured, BadInput>;
 
     /// What holds its memories, under the options that [`Self::configure`] gave.
-    fn keeper(&'static self, write_options: &Options) -> Result<Keeper, Failure>;
+    fn backend(&'static self, write_options: &Options) -> Result<Backend, Failure>;
 }
 
 /// What holds a system's memories.
-pub enum Keeper {
+pub enum Backend {
     /// This process.
     Local(&'static dyn Local),
     /// A service.
@@ -80,11 +80,11 @@ pub enum Keeper {
 }
 
 /// What holds the memories of a system that a plan names.
-pub fn keeper(setup: &SystemSetup) -> Result<Keeper, Failure> {
+pub fn backend(setup: &SystemSetup) -> Result<Backend, Failure> {
     if setup.bridge.is_some() {
-        return Ok(Keeper::Bridged);
+        return Ok(Backend::Bridged);
     }
-    find(&setup.name).map_err(Failure::internal)?.keeper(&setup.write_options)
+    find(&setup.name).map_err(Failure::internal)?.backend(&setup.write_options)
 }
 
 /// A system that runs in this process.

@@ -10,10 +10,10 @@ use memsweep_domain::{BadInput, Failure, Reason};
 use serde::{Deserialize, Serialize};
 
 use crate::passages::{self, Unit};
-use crate::{About, Configured, Embedder, Keeper, Local, Memory, System, Writer, options};
+use crate::{About, Backend, Configured, Embedder, Local, Memory, System, Writer, options};
 
 /// OpenAI takes 300,000 tokens a request, and no token is shorter than a byte.
-const MOST_BATCH_BYTES: usize = 300_000;
+const MAX_BATCH_BYTES: usize = 300_000;
 
 pub(crate) struct NaiveRag;
 
@@ -52,8 +52,8 @@ impl System for NaiveRag {
         Ok(Configured { write_options, model: Some(settings.model), ..Configured::default() })
     }
 
-    fn keeper(&'static self, _: &Options) -> Result<Keeper, Failure> {
-        Ok(Keeper::Local(self))
+    fn backend(&'static self, _: &Options) -> Result<Backend, Failure> {
+        Ok(Backend::Local(self))
     }
 }
 
@@ -104,7 +104,7 @@ fn batches(passages: &[Hit], most: usize) -> Vec<Vec<String>> {
     for Hit { text, .. } in passages {
         bytes += text.len();
         match batches.last_mut() {
-            Some(batch) if batch.len() < most && bytes <= MOST_BATCH_BYTES => {
+            Some(batch) if batch.len() < most && bytes <= MAX_BATCH_BYTES => {
                 batch.push(text.clone());
             }
             _ => {

@@ -6,7 +6,7 @@ use memsweep_domain::model::Options;
 use memsweep_domain::plan::Access;
 use memsweep_domain::{BadInput, Failure};
 
-use crate::{About, Configured, Embedder, Keeper, Local, Memory, System, Writer, options};
+use crate::{About, Backend, Configured, Embedder, Local, Memory, System, Writer, options};
 
 pub(crate) struct NoContext;
 
@@ -20,8 +20,8 @@ impl System for NoContext {
         options::none(given).map(|()| Configured::default())
     }
 
-    fn keeper(&'static self, _: &Options) -> Result<Keeper, Failure> {
-        Ok(Keeper::Local(self))
+    fn backend(&'static self, _: &Options) -> Result<Backend, Failure> {
+        Ok(Backend::Local(self))
     }
 }
 

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::passages::{self, Unit};
 use crate::transcript::{self, Transcript};
-use crate::{About, Configured, Embedder, Keeper, Local, Memory, System, Writer, options};
+use crate::{About, Backend, Configured, Embedder, Local, Memory, System, Writer, options};
 
 pub(crate) const FULL_CONTEXT: Verbatim = Verbatim {
     name: "full-context",
@@ -56,8 +56,8 @@ impl System for Verbatim {
         Ok(Configured { reasoning, ..Configured::default() })
     }
 
-    fn keeper(&'static self, _: &Options) -> Result<Keeper, Failure> {
-        Ok(Keeper::Local(self))
+    fn backend(&'static self, _: &Options) -> Result<Backend, Failure> {
+        Ok(Backend::Local(self))
     }
 }
 

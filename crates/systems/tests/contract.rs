@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use memsweep_domain::Failure;
 use memsweep_domain::history::{Query, Session, SessionId, Speaker, Turn};
 use memsweep_domain::plan::Access;
-use memsweep_systems::{Embedder, Keeper, Memory, System, all, find};
+use memsweep_systems::{Backend, Embedder, Memory, System, all, find};
 use serde_json::{Value, json};
 
 /// A stand-in for a model: one dimension for each animal. It notes the size of each batch.
@@ -25,7 +25,7 @@ impl Embedder for Animals {
 
 async fn memory(system: &'static dyn System, options: Value, model: &Animals) -> Box<dyn Memory> {
     let configured = system.configure(options.as_object().expect("a table")).expect("good options");
-    let Ok(Keeper::Local(system)) = system.keeper(&configured.write_options) else {
+    let Ok(Backend::Local(system)) = system.backend(&configured.write_options) else {
         panic!("local")
     };
     let mut writer = system.create(&configured.write_options).expect("a writer");

@@ -47,7 +47,7 @@ pub(super) async fn answer(job: &Job<'_>, task: Answer, hits: Key) -> Result<Ans
         fit::check(&prompt, *window).await?;
     }
     // A context that is fitted is a whole history, which every question about it is given.
-    if task.fit && prompt.bytes() >= Prompt::SHORTEST_CACHED {
+    if task.fit && prompt.bytes() >= Prompt::MIN_CACHED_BYTES {
         prompt.shared = shared_by_questions(template, &context.text);
     }
     let read = |Completion { text, served_by }| match clean_answer(&text) {

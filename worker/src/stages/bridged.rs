@@ -14,9 +14,9 @@ use memsweep_domain::bridge::{Ability, Bridge, Runtime};
 use memsweep_domain::history::{Hit, Query, Session};
 use memsweep_domain::job::{Answer, Answered, Inject, Recall, Search, SystemSetup};
 use memsweep_domain::model::Options;
-use memsweep_domain::service::{Built, Entry, Remarks};
+use memsweep_domain::service::{BuildStats, Built, Entry};
 use memsweep_domain::{Failure, Key, Reason};
-use memsweep_gateway::{Books, Relayed};
+use memsweep_gateway::{CallLedger, Relayed};
 use memsweep_systems::Journal;
 use memsweep_systems::bridge::{Child, Effect, Meter, Opening, Spent};
 
@@ -68,7 +68,7 @@ pub(super) async fn inject(
         if is_last {
             let rebuilds = host.times(&Entry::Started).try_into().unwrap_or(u32::MAX);
             let remarks =
-                Remarks { is_empty: items == Some(0), rebuilds, resent: 0, calls: Some(calls) };
+                BuildStats { is_empty: items == Some(0), rebuilds, resent: 0, calls: Some(calls) };
             return Ok(Built { snapshot: blob, remarks });
         }
         job.append(Entry::Checkpoint { snapshot: blob, sessions: done, calls }).await?;
@@ -323,7 +323,7 @@ impl<'a> Host<'a> {
         self.finish(seat, child, system, outcome.and_then(read)).await
     }
 
-    /// Books a question, and leaves its child for the next if that is safe.
+    /// Records a question, and leaves its child for the next if that is safe.
     async fn finish<T>(
         &self,
         seat: Seat<'_>,

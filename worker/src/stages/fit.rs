@@ -3,8 +3,8 @@
 use memsweep_benchmarks::lay_out;
 use memsweep_domain::history::Hit;
 use memsweep_domain::job::Answer;
-use memsweep_domain::manner::Layout;
 use memsweep_domain::model::Prompt;
+use memsweep_domain::overrides::Layout;
 use memsweep_domain::{Failure, Reason};
 
 use super::off_thread;
@@ -15,7 +15,7 @@ const GRAIN: usize = 128;
 /// For the line that says how much is shown, and what servers add around messages.
 const RESERVE: usize = 48;
 /// The tokenizer takes quadratic time or worse on one unbroken run, so it is given no longer ones.
-const LONGEST_PIECE: usize = 4096;
+const MAX_PIECE_LEN: usize = 4096;
 
 /// Hits as a prompt shows them.
 pub(super) struct Context {
@@ -81,7 +81,7 @@ fn tokens(text: &str) -> usize {
     let (tokenizer, mut rest, mut count) = (tiktoken_rs::cl100k_base_singleton(), text, 0);
     while !rest.is_empty() {
         let piece;
-        (piece, rest) = rest.split_at(rest.floor_char_boundary(LONGEST_PIECE));
+        (piece, rest) = rest.split_at(rest.floor_char_boundary(MAX_PIECE_LEN));
         count += tokenizer.count_ordinary(piece);
     }
     count.max(text.chars().count().div_ceil(4))

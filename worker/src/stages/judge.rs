@@ -44,7 +44,7 @@ pub(super) async fn judge(job: &Job<'_>, task: Judge, answer: &str) -> Result<Ve
 
 /// How many bytes the prompts of all of an answer's checks begin with, if that can be worth caching.
 fn shared_by_checks(template: &Template, checks: &[Check], answer: &str) -> usize {
-    if checks.len() < 2 || template.0.len() + answer.len() < Prompt::SHORTEST_CACHED {
+    if checks.len() < 2 || template.0.len() + answer.len() < Prompt::MIN_CACHED_BYTES {
         return 0;
     }
     let mut prompts = checks.iter().filter_map(|check| match check {

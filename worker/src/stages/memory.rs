@@ -7,7 +7,7 @@ use memsweep_domain::history::{Hit, Session};
 use memsweep_domain::job::{Inject, Output, Search, SystemSetup};
 use memsweep_domain::service::Built;
 use memsweep_domain::{Failure, Key};
-use memsweep_systems::{Embedder, Finished, Keeper, Link, Local, Remote};
+use memsweep_systems::{Backend, Embedder, Finished, Link, Local, Remote};
 use serde::Serialize;
 
 use super::{bridged, off_thread, parse};
@@ -16,8 +16,8 @@ use crate::job::Job;
 pub(super) async fn inject(job: &Job<'_>, task: Inject) -> Result<Output, Failure> {
     let blob = job.worker.link.blob(task.sessions).await?;
     let sessions: Vec<Session> = off_thread(move || parse(&blob)).await?;
-    match memsweep_systems::keeper(&task.system)? {
-        Keeper::Local(system) => {
+    match memsweep_systems::backend(&task.system)? {
+        Backend::Local(system) => {
             let model = OwnModel { job, system: &task.system, repeat: task.repeat };
             let build = async {
                 let mut writer = system.create(&task.system.write_options)?;
@@ -28,8 +28,8 @@ pub(super) async fn inject(job: &Job<'_>, task: Inject) -> Result<Output, Failur
             };
             job.output_blob(job.timed(build).await?).await.map(Output::Memory)
         }
-        Keeper::Bridged => bridged::inject(job, &task, &sessions).await.map(Output::Hosted),
-        Keeper::Hosted(system) => {
+        Backend::Bridged => bridged::inject(job, &task, &sessions).await.map(Output::Hosted),
+        Backend::Hosted(system) => {
             let link = link(job, &task.system, &task)?;
             let Finished { memory, remarks, waited } =
                 system.build(link, &sessions, job, job.past()?).await?;
@@ -41,10 +41,10 @@ pub(super) async fn inject(job: &Job<'_>, task: Inject) -> Result<Output, Failur
 
 /// Gives the hash of the hits.
 pub(super) async fn search(job: &Job<'_>, task: Search, snapshot: Key) -> Result<Key, Failure> {
-    let hits = match memsweep_systems::keeper(&task.system)? {
-        Keeper::Local(system) => search_here(job, &task, system, snapshot).await?,
-        Keeper::Bridged => Box::pin(bridged::search(job, &task, snapshot)).await?,
-        Keeper::Hosted(system) => {
+    let hits = match memsweep_systems::backend(&task.system)? {
+        Backend::Local(system) => search_here(job, &task, system, snapshot).await?,
+        Backend::Bridged => Box::pin(bridged::search(job, &task, snapshot)).await?,
+        Backend::Hosted(system) => {
             let open =
                 async { parse::<Remote>(&job.worker.link.blob(snapshot).await?).map(Arc::new) };
             let memory = job.worker.caches.remotes.get(snapshot, open).await?;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 /// Of what is held at once. The largest real file or record has under 10 MB.
-pub(super) const MOST_MEGABYTES: u64 = 256;
+pub(super) const MAX_MEGABYTES: u64 = 256;
 /// Real files nest under 10 deep.
 const DEEPEST: usize = 64;
 
@@ -73,11 +73,11 @@ pub(super) fn open(file: &Path) -> io::Result<File> {
 fn read_bytes(file: &Path) -> io::Result<Vec<u8>> {
     let file = open(file)?;
     let metadata = file.metadata()?;
-    if metadata.len() > MOST_MEGABYTES << 20 {
-        return Err(io::Error::other(format!("it is larger than {MOST_MEGABYTES} MB")));
+    if metadata.len() > MAX_MEGABYTES << 20 {
+        return Err(io::Error::other(format!("it is larger than {MAX_MEGABYTES} MB")));
     }
     let mut bytes = Vec::with_capacity(metadata.len().try_into().unwrap_or(0));
-    file.take(MOST_MEGABYTES << 20).read_to_end(&mut bytes)?;
+    file.take(MAX_MEGABYTES << 20).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 

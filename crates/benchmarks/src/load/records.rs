@@ -11,7 +11,7 @@ use memsweep_domain::BadInput;
 use serde::de::DeserializeOwned;
 
 use super::folder::unreadable;
-use super::json::{self, MOST_MEGABYTES};
+use super::json::{self, MAX_MEGABYTES};
 
 /// The least that is read at once.
 const CHUNK_BYTES: u64 = 1 << 16;
@@ -124,9 +124,9 @@ impl<'a> Window<'a> {
     fn widen(&mut self) -> Result<bool, BadInput> {
         let Some(mut decoder) = self.decoder.take() else { return Ok(false) };
         self.text.drain(..std::mem::take(&mut self.start));
-        let room = (MOST_MEGABYTES << 20).saturating_sub(self.text.len() as u64);
+        let room = (MAX_MEGABYTES << 20).saturating_sub(self.text.len() as u64);
         if room == 0 {
-            let error = BadInput::new(format!("the record is larger than {MOST_MEGABYTES} MB"));
+            let error = BadInput::new(format!("the record is larger than {MAX_MEGABYTES} MB"));
             return Err(error.at(self.place((1, 1))));
         }
         let wanted = (self.text.len().max(self.longest_record) as u64).max(CHUNK_BYTES).min(room);

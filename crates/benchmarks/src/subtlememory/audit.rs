@@ -9,7 +9,7 @@ use crate::load::{Folder, Found, json};
 use crate::validate::{items, repeated_ids, text};
 
 /// A shorter chat cannot carry a fact in passing.
-const FEWEST_MESSAGES: usize = 4;
+const MIN_MESSAGES: usize = 4;
 
 pub(super) fn audit(bundle: &Found) -> Result<Vec<Fault>, BadInput> {
     let folder = Folder::open(&bundle.path)?;
@@ -18,8 +18,8 @@ pub(super) fn audit(bundle: &Found) -> Result<Vec<Fault>, BadInput> {
     let (sessions, cases) = (read(SESSIONS)?, read(CASES)?);
 
     let mut faults = repeated_ids(CASES, &cases, "instance_id");
-    for session in sessions.iter().filter(|it| items(&it["history"]).len() < FEWEST_MESSAGES) {
-        let how = format!("it has fewer than {FEWEST_MESSAGES} messages");
+    for session in sessions.iter().filter(|it| items(&it["history"]).len() < MIN_MESSAGES) {
+        let how = format!("it has fewer than {MIN_MESSAGES} messages");
         faults.push(Fault::new("stub_session", text(&session["session_id"]), how));
     }
     for case in &cases {

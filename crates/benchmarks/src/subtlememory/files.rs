@@ -26,7 +26,7 @@ pub(super) const CASES: &str = "bench_instances.json";
 /// What the reference calls a bundle that is the root itself.
 const ROOT: &str = "root";
 /// A search that gets this far was pointed at the wrong folder.
-const MOST_FOLDERS: usize = 10_000;
+const MAX_FOLDERS: usize = 10_000;
 /// The subtypes that are not spelt in lower case.
 const CAPITALIZED: [&str; 4] = ["K>1", "K=1", "Temporal", "Context"];
 
@@ -88,8 +88,8 @@ fn find(root: &Folder, horizon: &'static str) -> Result<Vec<Found>, BadInput> {
         if !visited.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) {
             continue;
         }
-        if visited.len() > MOST_FOLDERS {
-            return Err(BadInput::new(format!("there are over {MOST_FOLDERS} folders to search"))
+        if visited.len() > MAX_FOLDERS {
+            return Err(BadInput::new(format!("there are over {MAX_FOLDERS} folders to search"))
                 .hint("name the folder that holds the personas")
                 .at(root.path.display()));
         }

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use memsweep_coordinator::prepare::Draft;
 use memsweep_domain::bridge::Ability;
 use memsweep_domain::history::{Hit, Query, SessionId};
 use memsweep_domain::job::Recall;
 use memsweep_domain::model::{Decoding, Model};
 use memsweep_domain::plan::SystemVariant;
 use memsweep_domain::{BadInput, Failure, Key};
-use memsweep_gateway::{Gateway, InProcessLimiter, Relayed, Unbooked};
+use memsweep_gateway::{DirectClient, Gateway, InProcessLimiter, Relayed};
+use memsweep_planner::prepare::Draft;
 use memsweep_systems::bridge::{Child, Meter, Opening, Site};
 
 use super::systems::{FACT, OTHER_FACT, PATIENCE, QUESTION, WORD, has_word, session};
@@ -51,7 +51,7 @@ async fn try_system(
         let Some(provider) = providers.get(name) else { return Ok(None) };
         written
             .key(name, provider)
-            .map(|key| Some(Unbooked::briefly(provider.clone(), key, PATIENCE)))
+            .map(|key| Some(DirectClient::briefly(provider.clone(), key, PATIENCE)))
     };
     let reader = draft.reader().filter(|_| system.declares(Ability::Answer));
     let reader = reader.map(|model| Relayed { model, decoding: ANSWERING, temperature: None });
@@ -62,14 +62,14 @@ async fn try_system(
     let (to_own, to_reader, to_embedder) = (to_own?, to_reader?, to_embedder?);
     let meter = Meter {
         gateway: &Gateway::new(Arc::new(InProcessLimiter::default())),
-        chat: to_own.as_ref().map(Unbooked::caller).zip(own),
-        embedder: to_embedder.as_ref().map(Unbooked::caller).zip(embedder),
+        chat: to_own.as_ref().map(DirectClient::caller).zip(own),
+        embedder: to_embedder.as_ref().map(DirectClient::caller).zip(embedder),
         job: None,
         step: Key([0; 32]),
     };
     let answering = to_reader
         .as_ref()
-        .map(Unbooked::caller)
+        .map(DirectClient::caller)
         .zip(reader)
         .map(|chat| Meter { chat: Some(chat), ..meter });
     let identity = Key::of("doctor", &fastrand::u64(..));

@@ -8,11 +8,11 @@ mod systems;
 use std::path::Path;
 
 use itertools::Itertools;
-use memsweep_coordinator::prepare::Draft;
 use memsweep_domain::BadInput;
 use memsweep_domain::input::printable;
+use memsweep_planner::prepare::Draft;
 use memsweep_store::Ledger;
-use memsweep_systems::{Keeper, keeper};
+use memsweep_systems::{Backend, backend};
 
 use crate::args::{Doctor, Downloads, Subject};
 use crate::outcome::{Error, Exit};
@@ -120,7 +120,7 @@ async fn providers(
         }
         for variant in draft.systems().iter().unique_by(|variant| &variant.table) {
             let service = variant.setup.model.as_ref().filter(|model| model.name.provider == *name);
-            let (Some(service), Ok(Keeper::Hosted(system))) = (service, keeper(&variant.setup))
+            let (Some(service), Ok(Backend::Hosted(system))) = (service, backend(&variant.setup))
             else {
                 continue;
             };

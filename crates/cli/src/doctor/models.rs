@@ -6,7 +6,7 @@ use memsweep_domain::call::Receipt;
 use memsweep_domain::model::{Decoding, Model, Prompt, Provider, WireFormat};
 use memsweep_domain::money::Price;
 use memsweep_domain::{BadInput, Failure, Reason};
-use memsweep_gateway::{Secret, Unbooked};
+use memsweep_gateway::{DirectClient, Secret};
 
 use super::Finding;
 
@@ -20,7 +20,7 @@ pub(super) async fn try_model(
     decoding: Option<Decoding>,
     price: Option<&Price>,
 ) -> Finding {
-    let way = Unbooked::briefly(provider.clone(), key, PATIENCE);
+    let way = DirectClient::briefly(provider.clone(), key, PATIENCE);
     let (gateway, caller) = (&way.gateway, way.caller());
     let prompt = Prompt { user: "Reply with the word OK.".into(), ..Prompt::default() };
     let outcome = match decoding {

@@ -10,7 +10,7 @@ use memsweep_domain::model::{Model, Provider};
 use memsweep_domain::plan::SystemVariant;
 use memsweep_domain::service::Entry;
 use memsweep_domain::{BadInput, Failure, Key};
-use memsweep_gateway::{Caller, Secret, Unbooked};
+use memsweep_gateway::{Caller, DirectClient, Secret};
 use memsweep_systems::{Hosted, Journal, Link};
 use serde_json::Value;
 
@@ -35,7 +35,7 @@ pub(super) async fn try_system(
     provider: &Provider,
     key: Option<Secret>,
 ) -> Result<(), Error> {
-    let way = || Unbooked::briefly(provider.clone(), key.clone(), PATIENCE);
+    let way = || DirectClient::briefly(provider.clone(), key.clone(), PATIENCE);
     let (trial, made) = (way(), Made::default());
     let link = |way| link(way, service);
     let recall = async |fact: &str| {
@@ -85,7 +85,7 @@ pub(super) async fn try_system(
 }
 
 /// A namespace is named after its caller, so each link has a new one.
-fn link<'a>(way: &'a Unbooked, service: &'a Model) -> Link<'a> {
+fn link<'a>(way: &'a DirectClient, service: &'a Model) -> Link<'a> {
     let caller =
         Caller { variation: Key::of("doctor", &fastrand::u128(..).to_string()), ..way.caller() };
     Link { gateway: &way.gateway, caller, service }

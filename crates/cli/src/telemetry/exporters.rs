@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-use memsweep_coordinator::prepare::read_text;
 use memsweep_domain::model::Origin;
+use memsweep_planner::prepare::read_text;
 use opentelemetry_otlp::{
     MetricExporter, Protocol, SpanExporter, WithExportConfig, WithHttpConfig, WithTonicConfig,
 };

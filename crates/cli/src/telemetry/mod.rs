@@ -28,11 +28,11 @@ use crate::sweep::env;
 
 /// The standard's 2,048 is under a second of a fast sweep.
 const QUEUE: usize = 32_768;
-const SEND_EVERY: Duration = Duration::from_secs(1);
+const SEND_INTERVAL: Duration = Duration::from_secs(1);
 /// Few enough that a batch with prompts in it stays under gRPC's usual limit of 4 MB.
 const BATCH_WITH_TEXT: usize = 64;
 /// The longest that a process waits at its end for a collector that is taking what it is sent.
-const LONGEST_FLUSH: Duration = Duration::from_secs(30);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(30);
 
 static RUNNING: Mutex<Option<Telemetry>> = Mutex::new(None);
 
@@ -106,7 +106,7 @@ impl Telemetry {
             let capacity = capacity.unwrap_or(QUEUE);
             let mut batches = BatchConfigBuilder::default().with_max_queue_size(capacity);
             if env("OTEL_BSP_SCHEDULE_DELAY").is_none() {
-                batches = batches.with_scheduled_delay(SEND_EVERY);
+                batches = batches.with_scheduled_delay(SEND_INTERVAL);
             }
             if memsweep_gateway::captures_text() && env("OTEL_BSP_MAX_EXPORT_BATCH_SIZE").is_none()
             {
@@ -130,14 +130,14 @@ impl Telemetry {
     /// Waits only while the collector is answering. The threads end with the process.
     fn flush(self) -> Vec<(&'static str, Option<String>)> {
         let traces = self.traces.map(|(provider, watch)| {
-            ("traces", watch, thread::spawn(move || provider.shutdown_with_timeout(LONGEST_FLUSH)))
+            ("traces", watch, thread::spawn(move || provider.shutdown_with_timeout(FLUSH_TIMEOUT)))
         });
         let metrics = self.metrics.map(|(provider, watch)| {
-            ("metrics", watch, thread::spawn(move || provider.shutdown_with_timeout(LONGEST_FLUSH)))
+            ("metrics", watch, thread::spawn(move || provider.shutdown_with_timeout(FLUSH_TIMEOUT)))
         });
         let began = Instant::now();
         let outcomes = traces.into_iter().chain(metrics).map(|(signal, watch, flushing)| {
-            while !flushing.is_finished() && watch.is_hopeful() && began.elapsed() < LONGEST_FLUSH {
+            while !flushing.is_finished() && watch.is_hopeful() && began.elapsed() < FLUSH_TIMEOUT {
                 thread::sleep(Duration::from_millis(5));
             }
             let cause = watch.trouble();

@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 use super::{BURST, Limiter};
 
 const TIMEOUT: Option<Duration> = Some(Duration::from_secs(5));
-const RETRY_EVERY: Duration = Duration::from_millis(250);
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
 static RESERVE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("reserve.lua")));
 
@@ -68,7 +68,7 @@ impl Limiter for RedisLimiter {
                     if !self.away.swap(true, Ordering::Relaxed) {
                         tracing::warn!("calls are waiting for Redis: {error}");
                     }
-                    tokio::time::sleep(RETRY_EVERY).await;
+                    tokio::time::sleep(RETRY_INTERVAL).await;
                 }
             }
         }

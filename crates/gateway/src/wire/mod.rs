@@ -75,7 +75,7 @@ pub(crate) struct Prefix {
 impl Prefix {
     /// `None` if it is too short for any provider to cache.
     pub(crate) fn of(model: &Model, prompt: &Prompt) -> Option<Self> {
-        (prompt.shared >= Prompt::SHORTEST_CACHED).then(|| {
+        (prompt.shared >= Prompt::MIN_CACHED_BYTES).then(|| {
             let mut text = prompt.texts().collect::<String>().into_bytes();
             text.truncate(prompt.shared);
             let text = Key::of_bytes(&text);
@@ -227,12 +227,12 @@ pub(crate) fn add_extra_body(body: &mut Value, model: &Model) -> Result<(), Fail
 fn thinking_budget(effort: Effort, cap: u32) -> u32 {
     let wish = match effort {
         Effort::None => return 0,
-        Effort::Minimal => Effort::SMALLEST_BUDGET,
+        Effort::Minimal => Effort::MIN_BUDGET,
         Effort::Low => 2048,
         Effort::Medium => 8192,
         Effort::High | Effort::XHigh | Effort::Max => 12_288,
     };
-    wish.min(cap / 4 * 3).max(Effort::SMALLEST_BUDGET)
+    wish.min(cap / 4 * 3).max(Effort::MIN_BUDGET)
 }
 
 /// A model's id as one step of a path.

@@ -9,7 +9,7 @@ use crate::dice::Dice;
 use crate::tally::{NO_LEAK, Tally};
 
 /// A year withdraws hundreds of things, and each criterion is a call to every judge.
-const MOST_FORGOTTEN: usize = 12;
+const MAX_FORGOTTEN: usize = 12;
 
 #[derive(Default)]
 pub(super) struct Candidate {
@@ -55,7 +55,7 @@ impl Candidate {
         let id = format!("{family}_{id}").trim_end_matches('_').to_owned();
         let latest = forgotten.into_iter().sorted_by_key(|it| it.session).rev();
         let forgotten =
-            latest.unique_by(|it| it.criterion.clone()).take(MOST_FORGOTTEN).collect_vec();
+            latest.unique_by(|it| it.criterion.clone()).take(MAX_FORGOTTEN).collect_vec();
 
         let present = presence.iter().map(|text| (text, "memory_presence", "yes")).enumerate();
         let absent =

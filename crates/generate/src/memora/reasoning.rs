@@ -15,7 +15,7 @@ pub(super) const STEPS: &str = "daily_steps";
 /// All the expenses together.
 const FOOD: &str = "food";
 /// Beyond this many weeks, it is months that are compared.
-const MOST_WEEKS: usize = 8;
+const MAX_WEEKS: usize = 8;
 
 /// As it is said: `$12.40`, `$45` or `8,432`.
 pub(super) fn spell(measure: &str, amount: usize) -> String {
@@ -121,7 +121,7 @@ pub(super) fn all(state: &State<'_>, calendar: Calendar, expenses: &[Expense]) -
             candidates.extend(
                 [false, true].into_iter().filter_map(|over| budgets(state, &whole, &weeks, over)),
             );
-            candidates.extend(if weeks.len() <= MOST_WEEKS {
+            candidates.extend(if weeks.len() <= MAX_WEEKS {
                 peak(&whole, &weeks, "week")
             } else {
                 peak(&whole, &Span::periods(state, measure, calendar, 30), "30-day period")

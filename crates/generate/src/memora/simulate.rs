@@ -20,11 +20,11 @@ const FOR_EACH_DOCUMENT: usize = 6;
 const BUDGETS: usize = 2;
 
 /// A document is finished after this many sessions at most.
-const MOST_DRAFTS: usize = 5;
+const MAX_DRAFTS: usize = 5;
 /// Nothing is struck off a list of tasks that is shorter.
-const FEWEST_TASKS: usize = 4;
+const MIN_TASKS: usize = 4;
 /// Of one kind, at one time. With more, naming the whole pool would be a good recommendation.
-const MOST_TASTES: usize = 4;
+const MAX_TASTES: usize = 4;
 /// A name is not used again while it is among the last so many withdrawn.
 const RECENT: usize = 24;
 
@@ -177,7 +177,7 @@ impl<'a> Simulation<'_, 'a> {
 
     fn task(&mut self) -> Result<Option<Act<'a>>, BadInput> {
         let open = self.held(&Shelf::Tasks);
-        match self.one_to_change(&open).filter(|_| open.len() >= FEWEST_TASKS) {
+        match self.one_to_change(&open).filter(|_| open.len() >= MIN_TASKS) {
             Some(done) => Ok(Some(edit(Shelf::Tasks, Some(done), None, false))),
             None => self.add(Shelf::Tasks, "tasks", Detail::None),
         }
@@ -204,7 +204,7 @@ impl<'a> Simulation<'_, 'a> {
         let shelf = Shelf::Taste(interest, taste);
         let held = self.held(&shelf);
         let Some(old) = self.one_to_change(&held) else {
-            if held.len() >= MOST_TASTES {
+            if held.len() >= MAX_TASTES {
                 return Ok(None);
             }
             let liked = self.voice.dice.chance(70);
@@ -232,7 +232,7 @@ impl<'a> Simulation<'_, 'a> {
             _ => None,
         });
         let own = own.sorted_by_key(|(number, ..)| *number).collect_vec();
-        if let Some((.., draft)) = own.last().filter(|(.., it)| it.sessions.len() < MOST_DRAFTS)
+        if let Some((.., draft)) = own.last().filter(|(.., it)| it.sessions.len() < MAX_DRAFTS)
             && self.voice.dice.chance(80)
         {
             return self.revise(kind, draft.shelf.clone());

@@ -8,7 +8,7 @@ use crate::difference::Difference;
 use crate::page::{Block, Cell, figures, section};
 
 /// Of the drops, and of the gains. JSON has them all.
-const MOST_FLIPS: usize = 5;
+const MAX_FLIPS: usize = 5;
 
 pub(super) fn blocks(comparison: &Comparison) -> Vec<Block> {
     let Comparison { a, b, margin, rows, differences, outages, notes, .. } = comparison;
@@ -86,8 +86,8 @@ fn remarks(row: &Row) -> Vec<String> {
     ] {
         remarks.extend((count > 0).then(|| format!("Left out: {count} {why}.")));
     }
-    let drops = row.flipped.iter().take(MOST_FLIPS).filter(|flip| flip.b < flip.a);
-    let gains = row.flipped.iter().rev().take(MOST_FLIPS).filter(|flip| flip.b > flip.a);
+    let drops = row.flipped.iter().take(MAX_FLIPS).filter(|flip| flip.b < flip.a);
+    let gains = row.flipped.iter().rev().take(MAX_FLIPS).filter(|flip| flip.b > flip.a);
     let shown = drops.chain(gains).map(|Flip { history, question_id, question, a, b }| {
         format!("{a:.2} to {b:.2}  {history} {question_id}: {}", excerpt(question, 60))
     });

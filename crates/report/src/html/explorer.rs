@@ -24,8 +24,8 @@ use crate::page::system_name;
 use crate::trace::{History, Trace};
 
 /// Of one context. A whole history for each system would make a page that nobody could send.
-const MOST_CONTEXT_BYTES: usize = 100_000;
-const MOST_GROUNDS_CHARACTERS: usize = 500;
+const MAX_CONTEXT_BYTES: usize = 100_000;
+const MAX_GROUNDS_CHARACTERS: usize = 500;
 
 /// A system and a reader, in the order of each question's `cells`.
 pub(super) fn columns(plan: &Plan) -> Vec<Value> {
@@ -140,7 +140,7 @@ impl Shelf {
             let votes = trace.votes_on(check).map(|vote| match vote {
                 Ok(verdict) => json!([
                     verdict.passed,
-                    self.text(&excerpt(&verdict.grounds, MOST_GROUNDS_CHARACTERS))
+                    self.text(&excerpt(&verdict.grounds, MAX_GROUNDS_CHARACTERS))
                 ]),
                 Err(failure) => json!([null, self.text(&failure.to_string())]),
             });
@@ -157,14 +157,14 @@ impl Shelf {
 
     /// The first `cut` hits did not fit the reader's window.
     fn context(&mut self, hits: &[Hit], cut: usize) -> usize {
-        let (read, mut room) = (hits.get(cut..).unwrap_or_default(), MOST_CONTEXT_BYTES);
+        let (read, mut room) = (hits.get(cut..).unwrap_or_default(), MAX_CONTEXT_BYTES);
         let mut shown = Vec::new();
         for hit in read {
             if room == 0 {
                 break;
             }
             shown.push(json!([
-                self.text(&excerpt(&hit.text, MOST_CONTEXT_BYTES)),
+                self.text(&excerpt(&hit.text, MAX_CONTEXT_BYTES)),
                 hit.sessions,
                 hit.date
             ]));

@@ -8,7 +8,7 @@ use memsweep_domain::input::printable;
 use super::{Block, Cell};
 
 /// A float cannot break across pages.
-const MOST_ROWS: usize = 36;
+const MAX_ROWS: usize = 36;
 
 /// `warnings` go in every caption, since a float is read without the comments round it.
 pub(crate) fn write(blocks: Vec<Block>, warnings: &[String]) -> String {
@@ -24,7 +24,7 @@ pub(crate) fn write(blocks: Vec<Block>, warnings: &[String]) -> String {
             }
             Block::List(items) => page.extend(items.iter().map(|item| comment(item))),
             Block::Table(rows) => {
-                for body in rows[1..].chunks(MOST_ROWS) {
+                for body in rows[1..].chunks(MAX_ROWS) {
                     (floats, under_heading) = (floats + 1, under_heading + 1);
                     let part = if under_heading > 1 {
                         format!(", part {under_heading}")

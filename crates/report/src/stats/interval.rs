@@ -12,7 +12,7 @@ const Z: f64 = 1.959_963_984_540_054;
 /// How often a drop of the detectable size is detected.
 const POWER: f64 = 0.8;
 /// Fewer questions than this, all going one way, could be a coin's work: 2 / 2⁶ is below 5%.
-const FEWEST_FLIPS: f64 = 6.0;
+const MIN_FLIPS: f64 = 6.0;
 /// A spread below this is rounding.
 const NO_SPREAD: f64 = 1e-12;
 
@@ -55,7 +55,7 @@ pub(crate) fn of_difference(differences: &[Observation], wanted: Method) -> (Int
     let of_histories = Error::by_history(differences).filter(|_| method == Method::ClusteredT);
     let detectable = of_histories.or(of_questions).map_or(0.0, Error::detectable);
     let interval = Interval { ends: ends.map(|end| end.clamp(-1.0, 1.0)), method };
-    (interval, detectable.max(FEWEST_FLIPS / count as f64))
+    (interval, detectable.max(MIN_FLIPS / count as f64))
 }
 
 /// For a sum of independent figures, each with its own interval: errors add as squares.

@@ -6,7 +6,7 @@ use statrs::distribution::{Binomial, DiscreteCDF};
 use super::{RESAMPLES, SEED};
 
 /// With no more differences than this, every pattern of signs is tried.
-const MOST_EXACT: usize = 16;
+const MAX_EXACT: usize = 16;
 
 /// The exact test, from the counts of questions that only one side got right.
 pub(crate) fn mcnemar(only_first: u64, only_second: u64) -> f64 {
@@ -26,7 +26,7 @@ pub(crate) fn permutation(differences: impl Iterator<Item = f64>) -> f64 {
         let sum: f64 = tables.iter().zip(signs).map(|(sums, byte)| sums[usize::from(*byte)]).sum();
         sum.abs() >= observed
     };
-    if differences.len() <= MOST_EXACT {
+    if differences.len() <= MAX_EXACT {
         let patterns = 1_u32 << differences.len();
         return (0..patterns).filter(|p| is_as_far(&p.to_le_bytes())).count() as f64
             / f64::from(patterns);

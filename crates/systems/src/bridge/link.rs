@@ -18,7 +18,7 @@ use super::listener::check_owner;
 use super::process::{Process, last_lines};
 use super::{Site, failed, off_thread, secret};
 
-const MOST_REPLY_BYTES: usize = 64 << 20;
+const MAX_REPLY_BYTES: usize = 64 << 20;
 /// For a process that is on its way out, and for what it printed on the way.
 const GRACE: Duration = Duration::from_millis(100);
 
@@ -121,7 +121,7 @@ impl Link {
 
     fn result(&self, reply: &[u8]) -> Result<Value, Failure> {
         let id = self.requests;
-        if reply.len() > MOST_REPLY_BYTES {
+        if reply.len() > MAX_REPLY_BYTES {
             return Err(failed("its reply is larger than 64 MB"));
         }
         let mut message: Value = serde_json::from_slice(reply).unwrap_or_default();
@@ -192,7 +192,7 @@ async fn accept(listener: &TcpListener, token: &str) -> std::io::Result<BufReade
 
 async fn line(socket: &mut BufReader<TcpStream>) -> std::io::Result<Vec<u8>> {
     let mut line = Vec::new();
-    socket.take(MOST_REPLY_BYTES as u64 + 1).read_until(b'\n', &mut line).await.map(|_| line)
+    socket.take(MAX_REPLY_BYTES as u64 + 1).read_until(b'\n', &mut line).await.map(|_| line)
 }
 
 async fn gone(process: &mut Process) -> Failure {
@@ -215,7 +215,7 @@ async fn post(client: &reqwest::Client, url: &str, request: &Value) -> Result<Ve
         client.post(url).header("content-type", "application/json").body(request.to_string());
     let (mut response, mut body) = (sent.send().await.map_err(broken)?, Vec::new());
     while let Some(chunk) =
-        response.chunk().await.map_err(broken)?.filter(|_| body.len() <= MOST_REPLY_BYTES)
+        response.chunk().await.map_err(broken)?.filter(|_| body.len() <= MAX_REPLY_BYTES)
     {
         body.extend(chunk);
     }

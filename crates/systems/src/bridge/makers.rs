@@ -10,7 +10,7 @@ use memsweep_domain::{BadInput, Failure, Key, input};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{About, Configured, Keeper, System};
+use crate::{About, Backend, Configured, System};
 
 /// A maker's system. The head of that file says what each field means.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -126,8 +126,8 @@ impl System for Maker {
         Ok(Configured { write_options, read_options, ..Configured::default() })
     }
 
-    fn keeper(&'static self, _: &Options) -> Result<Keeper, Failure> {
-        Ok(Keeper::Bridged)
+    fn backend(&'static self, _: &Options) -> Result<Backend, Failure> {
+        Ok(Backend::Bridged)
     }
 }
 

@@ -12,7 +12,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use memsweep_domain::model::{Model, Options, WireFormat};
 use memsweep_domain::{Failure, Key, Reason};
-use memsweep_gateway::{Books, Caller, Gateway, Relayed};
+use memsweep_gateway::{CallLedger, Caller, Gateway, Relayed};
 use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep};
@@ -21,7 +21,7 @@ use super::failed;
 use super::proxy::{Call, Kind};
 
 /// Time spent on calls does not count against the time limit, so this is what ends a loop of them.
-const MOST_CALLS: u32 = 10_000;
+const MAX_CALLS: u32 = 10_000;
 
 /// The models that a step may call.
 #[derive(Clone, Copy)]
@@ -33,7 +33,7 @@ pub struct Meter<'a> {
     /// Likewise for embeddings.
     pub embedder: Option<(Caller<'a>, &'a Model)>,
     /// The job, if there is one to say when to stop.
-    pub job: Option<&'a dyn Books>,
+    pub job: Option<&'a dyn CallLedger>,
     /// Names the step. When it is taken again, each request gets the reply that it had.
     pub step: Key,
 }
@@ -61,7 +61,7 @@ impl Meter<'_> {
         let (mut work, mut in_flight) = (std::pin::pin!(work), FuturesUnordered::new());
         let (mut asked, before) = (Asked::default(), *spent);
         let mut stop =
-            self.job.map_or_else(|| Box::pin(std::future::pending()) as _, Books::interrupted);
+            self.job.map_or_else(|| Box::pin(std::future::pending()) as _, CallLedger::interrupted);
         let mut outcome = loop {
             let (since, is_idle) = (Instant::now(), in_flight.is_empty());
             let left = (limit + before.own_time).saturating_sub(spent.own_time);
@@ -73,8 +73,8 @@ impl Meter<'_> {
                     let (occurrence, is_new) = asked.note(&call);
                     spent.calls += u32::from(is_new);
                     in_flight.push(self.serve(call, occurrence));
-                    let endless = || Err(failed(format!("it made over {MOST_CALLS} model calls in one step")));
-                    (spent.calls - before.calls > MOST_CALLS).then(endless)
+                    let endless = || Err(failed(format!("it made over {MAX_CALLS} model calls in one step")));
+                    (spent.calls - before.calls > MAX_CALLS).then(endless)
                 }
                 done = &mut work => Some(done),
                 () = sleep(left), if is_idle => {

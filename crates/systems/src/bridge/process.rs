@@ -9,9 +9,9 @@ use std::time::Duration;
 use itertools::Itertools;
 use memsweep_domain::input::excerpt;
 
-const MOST_BYTES_KEPT: usize = 16 << 10;
-const MOST_LINES_SHOWN: usize = 12;
-const LOOK_EVERY: Duration = Duration::from_millis(20);
+const MAX_BYTES_KEPT: usize = 16 << 10;
+const MAX_LINES_SHOWN: usize = 12;
+const LOOK_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(super) struct Process {
     child: Child,
@@ -44,7 +44,7 @@ impl Process {
             while let Ok(length @ 1..) = output.read(&mut chunk) {
                 let mut printed = printed.lock().unwrap_or_else(PoisonError::into_inner);
                 printed.extend(&chunk[..length]);
-                let excess = printed.len().saturating_sub(MOST_BYTES_KEPT);
+                let excess = printed.len().saturating_sub(MAX_BYTES_KEPT);
                 // Whole lines go, since the rest of a secret that is cut would not be recognised.
                 let cut = printed.iter().skip(excess).position(|byte| *byte == b'\n');
                 let cut = if excess > 0 { excess + cut.unwrap_or(0) } else { 0 };
@@ -57,7 +57,7 @@ impl Process {
     pub(super) async fn ended(&mut self) -> Option<ExitStatus> {
         loop {
             match self.child.try_wait() {
-                Ok(None) => tokio::time::sleep(LOOK_EVERY).await,
+                Ok(None) => tokio::time::sleep(LOOK_INTERVAL).await,
                 ended => return ended.ok().flatten(),
             }
         }
@@ -89,5 +89,5 @@ fn apart(command: &mut Command) -> &mut Command {
 pub(super) fn last_lines(printed: &[u8]) -> String {
     let text = String::from_utf8_lossy(printed);
     let lines = text.split(['\n', '\r']).filter(|line| !line.trim().is_empty());
-    lines.tail(MOST_LINES_SHOWN).map(|line| excerpt(line, 300)).join("\n")
+    lines.tail(MAX_LINES_SHOWN).map(|line| excerpt(line, 300)).join("\n")
 }

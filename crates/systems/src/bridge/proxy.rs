@@ -19,7 +19,7 @@ use tokio::time::Instant;
 
 use super::{failed, secret, streaming};
 
-const MOST_REQUEST_BYTES: usize = 64 << 20;
+const MAX_REQUEST_BYTES: usize = 64 << 20;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Kind {
@@ -117,7 +117,7 @@ async fn read(path: &str, body: Body) -> Result<(Kind, Options), Failure> {
         failed(format!("its request to {path} cannot be read: {error}"))
     };
     let body =
-        axum::body::to_bytes(body, MOST_REQUEST_BYTES).await.map_err(|error| unreadable(&error))?;
+        axum::body::to_bytes(body, MAX_REQUEST_BYTES).await.map_err(|error| unreadable(&error))?;
     Ok((kind, serde_json::from_slice(&body).map_err(|error| unreadable(&error))?))
 }
 

@@ -12,13 +12,13 @@ use walkdir::WalkDir;
 
 use super::fingerprint::has_extension;
 
-const MOST_BYTES: u64 = 2 << 30;
+const MAX_BYTES: u64 = 2 << 30;
 /// The clock that stamps files may move only this often.
 const CLOCK_TICK: Duration = Duration::from_millis(12);
 
 /// It keeps the times of files, by which some systems tell what they have indexed.
 pub(super) fn pack(folder: &Path) -> io::Result<Vec<u8>> {
-    let (mut archive, mut room) = (Builder::new(Vec::new()), MOST_BYTES);
+    let (mut archive, mut room) = (Builder::new(Vec::new()), MAX_BYTES);
     for entry in WalkDir::new(folder).min_depth(1).follow_root_links(false).sort_by_file_name() {
         let entry = entry?;
         let (name, about) = (

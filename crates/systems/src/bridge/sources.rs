@@ -10,7 +10,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::find_maker;
 
 /// More than this, and a folder of data or packages has been named by mistake.
-const MOST_FILES: usize = 5000;
+const MAX_FILES: usize = 5000;
 
 /// Hashes each file, and all that `is_wanted` under each folder, by its path as given.
 pub fn hash_sources(
@@ -34,8 +34,8 @@ pub fn hash_sources(
                     name.components().filter(|part| part.as_os_str() != ".").collect::<PathBuf>();
                 hashes.insert(name.to_string_lossy().replace('\\', "/"), hash(entry.path())?);
             }
-            if hashes.len() > MOST_FILES {
-                return Err(BadInput::new(format!("`{path}` has over {MOST_FILES} files"))
+            if hashes.len() > MAX_FILES {
+                return Err(BadInput::new(format!("`{path}` has over {MAX_FILES} files"))
                     .hint("name only the system's own code"));
             }
         }

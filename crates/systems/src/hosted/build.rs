@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use memsweep_domain::history::Session;
-use memsweep_domain::service::{Entry, Remarks, Written};
+use memsweep_domain::service::{BuildStats, Entry, Written};
 use memsweep_domain::{Failure, Key, Reason};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
@@ -27,11 +27,11 @@ use super::steps::{self, Step};
 use super::{Hosted, Journal, Link, OnDoubt};
 
 /// In one run of the job. Each pays for the history again.
-const MOST_REBUILDS: u32 = 2;
+const MAX_REBUILDS: u32 = 2;
 /// Of one step, likewise.
-const MOST_RETRIES: u32 = 3;
+const MAX_RETRIES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const MAX_PAUSE: Duration = Duration::from_secs(5);
 /// A lost write is looked for, and a quiet or a lag waited out, for at most this share of `index_timeout`.
 const SEARCH_SHARE: u32 = 10;
 /// How long a count that is too low must stay so, since a list may lag behind its writes.
@@ -44,7 +44,7 @@ pub struct Finished {
     /// How to address it.
     pub memory: Remote,
     /// How its build went.
-    pub remarks: Remarks,
+    pub remarks: BuildStats,
     /// How long its indexing was waited for, apart from calls.
     pub waited: Duration,
 }
@@ -72,7 +72,7 @@ impl Hosted {
             progress,
             usual_wait: Duration::ZERO,
         };
-        let last_try = build.progress.rebuilds + MOST_REBUILDS;
+        let last_try = build.progress.rebuilds + MAX_REBUILDS;
         if build.progress.namespace.is_none() || build.progress.is_broken {
             build.begin().await?;
         }
@@ -131,7 +131,7 @@ impl Build<'_> {
     }
 
     async fn take_step(&mut self) -> Result<()> {
-        let (index, last_try) = (self.progress.step, self.progress.retries + MOST_RETRIES);
+        let (index, last_try) = (self.progress.step, self.progress.retries + MAX_RETRIES);
         let mut doubt = Failure::new(Reason::InDoubt, "a worker ended while a write was in flight");
         let namespace = self.progress.namespace.as_deref().unwrap_or_default();
         let key = self.link.caller.key.map(|key| key.fingerprint(namespace));
@@ -291,7 +291,7 @@ impl Build<'_> {
                 items,
                 counted_at: Arc::default(),
             },
-            remarks: Remarks { rebuilds: *rebuilds, resent: *resent, ..Remarks::default() },
+            remarks: BuildStats { rebuilds: *rebuilds, resent: *resent, ..BuildStats::default() },
             waited: waited + Duration::try_from_secs_f64(*seconds_waited).unwrap_or_default(),
         })
     }
@@ -462,11 +462,11 @@ impl Polls<'_> {
             return Ok(false);
         }
         tokio::select! {
-            failure = self.link.caller.books.interrupted() => return Err(failure),
+            failure = self.link.caller.ledger.interrupted() => return Err(failure),
             () = sleep(self.pause) => {}
         }
         self.paused += self.pause;
-        self.pause = (self.paused / 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        self.pause = (self.paused / 2).clamp(FIRST_PAUSE, MAX_PAUSE);
         self.is_over = self.began.elapsed() >= self.limit;
         Ok(true)
     }

@@ -23,9 +23,9 @@ pub(crate) const SYSTEM: Service = Service {
 };
 
 /// The most rows that a search, or the server's list, gives.
-const MOST_ROWS: usize = 1000;
+const MAX_ROWS: usize = 1000;
 const CAN: Capabilities =
-    Capabilities { max_message_bytes: Some(8000), max_hits: Some(MOST_ROWS), ..USUAL };
+    Capabilities { max_message_bytes: Some(8000), max_hits: Some(MAX_ROWS), ..USUAL };
 
 /// Search rows name the session `run_id`, and list rows `session_id`.
 fn memories(reply: &Value) -> Result<Vec<Found>> {
@@ -179,11 +179,11 @@ impl Adapter for Server {
         let call = at.get(List, &["memories"]).query("user_id", at.namespace);
         let reply = call
             .query_if("run_id", session.map(Kept::name))
-            .query("top_k", MOST_ROWS)
+            .query("top_k", MAX_ROWS)
             .send()
             .await?;
         let found = memories(&reply)?;
-        Ok(Listed { is_truncated: found.len() >= MOST_ROWS, ..Listed::new(found, false) })
+        Ok(Listed { is_truncated: found.len() >= MAX_ROWS, ..Listed::new(found, false) })
     }
 
     async fn delete(&self, at: &Site<'_>) -> Result<()> {

@@ -23,7 +23,7 @@ pub(crate) const SYSTEM: Service = Service {
 };
 
 /// For each kind of memory. It has no pages.
-const MOST_ROWS: usize = 1000;
+const MAX_ROWS: usize = 1000;
 
 struct Mirix;
 
@@ -128,10 +128,10 @@ impl Adapter for Mirix {
         let call = call
             .query("memory_type", "all")
             .query("search_method", "bm25")
-            .query("limit", MOST_ROWS);
+            .query("limit", MAX_ROWS);
         let tags = session.map(|session| json!({"session_id": session.name()}));
         let kinds = kinds(&call.query_if("filter_tags", tags).send().await?)?;
-        let is_truncated = kinds.iter().any(|kind| kind.len() >= MOST_ROWS);
+        let is_truncated = kinds.iter().any(|kind| kind.len() >= MAX_ROWS);
         Ok(Listed { is_truncated, ..Listed::new(kinds.concat(), false) })
     }
 

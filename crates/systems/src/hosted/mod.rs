@@ -43,7 +43,7 @@ use self::adapter::{Adapter, wrong_address};
 pub use self::build::Finished;
 pub use self::recall::Remote;
 use self::site::Site;
-use crate::{About, Configured, Keeper, System, options};
+use crate::{About, Backend, Configured, System, options};
 
 /// Fields that say whose memory it is, what is written or asked, or when. No option may
 /// replace them, at any service.
@@ -195,9 +195,9 @@ impl System for Service {
         })
     }
 
-    fn keeper(&'static self, write_options: &Options) -> Result<Keeper, Failure> {
+    fn backend(&'static self, write_options: &Options) -> Result<Backend, Failure> {
         let settings: Settings = options::from_map(write_options)?;
         let adapter = self.self_hosted.filter(|_| settings.self_hosted).unwrap_or(self.usual);
-        Ok(Keeper::Hosted(Hosted { adapter, settings }))
+        Ok(Backend::Hosted(Hosted { adapter, settings }))
     }
 }

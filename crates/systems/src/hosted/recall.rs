@@ -112,7 +112,7 @@ impl Hosted {
         let mut counted_at = tokio::select! {
             biased;
             counted_at = memory.counted_at.lock() => counted_at,
-            failure = link.caller.books.interrupted() => return Err(failure),
+            failure = link.caller.ledger.interrupted() => return Err(failure),
         };
         if *counted_at > Some(searched_at) {
             return Ok(());

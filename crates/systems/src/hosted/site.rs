@@ -4,11 +4,11 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use async_trait::async_trait;
 use http::Method;
-use memsweep_domain::call::{Admission, Bill, Intent, Outcome, Receipt, Recorded};
+use memsweep_domain::call::{Admission, Bill, CallRequest, Outcome, Receipt, Recorded};
 use memsweep_domain::model::{Options, merge};
 use memsweep_domain::service::{Entry, Operation};
 use memsweep_domain::{Failure, Key, Reason};
-use memsweep_gateway::{Books, Caller, Request};
+use memsweep_gateway::{CallLedger, Caller, Request};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -169,14 +169,14 @@ impl Call<'_> {
         // The namespace is not in the key, so that the books can tell a rebuild's calls for repeats.
         let variation = Key::of("call", &(caller.variation, purpose, calls.fetch_add(1, Relaxed)));
         let journal = journal.filter(|_| !self.request.repeatable);
-        let books = Announcing { books: caller.books, journal, announced: false.into() };
-        let caller = Caller { books: &books, variation, ..*caller };
+        let ledger = Announcing { ledger: caller.ledger, journal, announced: false.into() };
+        let caller = Caller { ledger: &ledger, variation, ..*caller };
         let reply = gateway.request(caller, service, system.adapter.api(), &self.request).await;
         if reply
             .as_ref()
             .is_err_and(|failure| !matches!(failure.reason, Reason::InDoubt | Reason::Internal))
         {
-            books.withdraw().await?;
+            ledger.withdraw().await?;
         }
         reply
     }
@@ -185,7 +185,7 @@ impl Call<'_> {
 /// Journals a request that must not be repeated, at the last moment before it leaves. Any earlier,
 /// and a crash during a wait for a limit would leave it in doubt.
 struct Announcing<'a> {
-    books: &'a dyn Books,
+    ledger: &'a dyn CallLedger,
     journal: Option<&'a dyn Journal>,
     announced: AtomicBool,
 }
@@ -200,9 +200,9 @@ impl Announcing<'_> {
 }
 
 #[async_trait]
-impl Books for Announcing<'_> {
-    async fn open(&self, intent: &Intent) -> Result<Admission> {
-        self.books.open(intent).await
+impl CallLedger for Announcing<'_> {
+    async fn open(&self, intent: &CallRequest) -> Result<Admission> {
+        self.ledger.open(intent).await
     }
 
     async fn may_send(&self) -> Result<()> {
@@ -210,7 +210,7 @@ impl Books for Announcing<'_> {
             self.announced.store(true, Relaxed);
             journal.append(Entry::Sending).await?;
         }
-        self.books.may_send().await
+        self.ledger.may_send().await
     }
 
     async fn record(&self, call: u64, receipt: Receipt) -> Result<Recorded> {
@@ -218,7 +218,7 @@ impl Books for Announcing<'_> {
             receipt.outcome,
             Outcome::Throttled { .. } | Outcome::Failed { bill: Bill::None, .. }
         );
-        let recorded = self.books.record(call, receipt).await?;
+        let recorded = self.ledger.record(call, receipt).await?;
         if refused {
             self.withdraw().await?;
         }
@@ -226,6 +226,6 @@ impl Books for Announcing<'_> {
     }
 
     async fn interrupted(&self) -> Failure {
-        self.books.interrupted().await
+        self.ledger.interrupted().await
     }
 }

@@ -13,8 +13,8 @@ use memsweep_domain::history::{Session, SessionId, Speaker, Turn};
 use memsweep_domain::job::Recall;
 use memsweep_domain::model::Model;
 use memsweep_domain::service::Entry;
-use memsweep_gateway::Unbooked;
-use memsweep_systems::{Hosted, Journal, Keeper, Link, Remote, find};
+use memsweep_gateway::DirectClient;
+use memsweep_systems::{Backend, Hosted, Journal, Link, Remote, find};
 use memsweep_testkit::MemoryService;
 use serde_json::json;
 
@@ -24,13 +24,13 @@ const NAMESPACE: &str = "run1-persona1";
 struct Client {
     system: Hosted,
     service: Model,
-    way: Unbooked,
+    way: DirectClient,
 }
 
 impl Client {
     fn new(name: &str, self_hosted: bool, url: &str, has_key: bool) -> Self {
         let options = json!({"self_hosted": self_hosted});
-        let Ok(Keeper::Hosted(system)) = find(name).unwrap().keeper(options.as_object().unwrap())
+        let Ok(Backend::Hosted(system)) = find(name).unwrap().backend(options.as_object().unwrap())
         else {
             panic!("{name} is hosted")
         };
@@ -38,7 +38,7 @@ impl Client {
         let provider = json!({"origin": url, "limits": {}, "model_limits": {}, "token_rule": "prompt",
             "unpriced": true, "timeout": Duration::from_mins(1), "index_timeout": Duration::from_secs(5), "attempts": 1});
         let key = has_key.then(|| "test-key-0001".into());
-        let way = Unbooked::briefly(
+        let way = DirectClient::briefly(
             serde_json::from_value(provider).unwrap(),
             key,
             Duration::from_mins(5),

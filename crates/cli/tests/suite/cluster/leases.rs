@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use memsweep_domain::call::{Admission, Intent, Outcome, Receipt};
+use memsweep_domain::call::{Admission, CallRequest, Outcome, Receipt};
 use memsweep_domain::job::Output;
 use memsweep_domain::model::Limits;
 use memsweep_domain::service::Entry;
@@ -58,7 +58,7 @@ async fn claim(cluster: &Cluster) -> u64 {
 
 async fn open(cluster: &Cluster, lease: u64) -> Result<Admission, Failure> {
     let model = "p/embedder".parse().unwrap();
-    let intent = Intent {
+    let intent = CallRequest {
         key: Key([1; 32]),
         model,
         prompt_bytes: 1,
@@ -93,7 +93,7 @@ async fn complete(cluster: &Cluster, lease: u64) {
 #[tokio::test]
 async fn a_request_that_is_too_large_fails_alone() {
     let Some(cluster) = with_one_job("30s") else { return };
-    let (pipeline, enclosed) = (pipeline(&cluster), vec![0; memsweep_proto::MOST_MESSAGE_BYTES]);
+    let (pipeline, enclosed) = (pipeline(&cluster), vec![0; memsweep_proto::MAX_MESSAGE_BYTES]);
     let small =
         v1::CompleteRequest { ending: Some(Ending::Released(v1::Empty {})), ..<_>::default() };
     let large = v1::CompleteRequest { enclosed: Some(enclosed), ..small.clone() };

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use memsweep_domain::job::Output;
-use memsweep_domain::service::{Built, Remarks};
+use memsweep_domain::service::{BuildStats, Built};
 use memsweep_store::{Blob, Ledger};
 use memsweep_testkit::{Fate, MemoryService, Reply, Server};
 use serde_json::json;
@@ -133,7 +133,7 @@ fn an_empty_memory_that_an_earlier_release_scored_is_unscored_and_written_again(
     let ledger = Ledger::write(&project.path(".memsweep")).unwrap();
     let (revision, no_hits) =
         (ledger.find("s").unwrap().id, ledger.put_blob(&Blob::pack(b"[]")).unwrap());
-    let remarks = Remarks { is_empty: true, ..Remarks::default() };
+    let remarks = BuildStats { is_empty: true, ..BuildStats::default() };
     let outputs = [Output::Hosted(Built { snapshot: no_hits, remarks }), Output::Context(no_hits)];
     for (_, jobs) in ledger.cells(revision, 0, 0).unwrap() {
         for (job, output) in jobs.into_iter().zip(&outputs) {

@@ -1,0 +1,301 @@
+//! The file: gzip of JSON lines. A header, the plan, the rest, and last a digest of all before it.
+//!
+//! Bundles must stay readable. These types follow no table of the ledger, and a field that is added
+//! to them, or to the plans and outputs in them, needs a default. Anything more is a new version.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, Write};
+
+use flate2::Compression;
+use flate2::bufread::MultiGzDecoder;
+use flate2::write::GzEncoder;
+use memsweep_domain::input::excerpt;
+use memsweep_domain::job::{Output, Stage, Task};
+use memsweep_domain::money::{Price, Usd};
+use memsweep_domain::plan::{self, Plan};
+use memsweep_domain::{BadInput, Key, Reason};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+const FORMAT: &str = "memsweep-bundle";
+const VERSION: u64 = 1;
+const GZIP: [u8; 2] = [0x1f, 0x8b];
+/// Several times the longest history of any benchmark, which is the longest context.
+pub(super) const MAX_LINE_BYTES: u64 = 64 << 20;
+/// Bundles unpack to about five times their size. A file made to fill the disk reaches 1,000.
+const MAX_GROWTH: u64 = 100;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Header {
+    format: String,
+    pub(super) format_version: u64,
+    /// The version that wrote the bundle, and the one that last ran the revision.
+    pub(super) memsweep: String,
+    pub(super) ran_with: String,
+    pub(super) revision: u32,
+}
+
+impl Header {
+    pub(super) fn new(revision: u32, ran_with: String) -> Self {
+        let memsweep = env!("CARGO_PKG_VERSION").to_owned();
+        Self { format: FORMAT.to_owned(), format_version: VERSION, memsweep, ran_with, revision }
+    }
+}
+
+/// A call comes before the jobs that rest on it.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Line {
+    Plan(Box<Plan>),
+    /// A history's questions, a context, or a system's imported answers.
+    Blob {
+        hash: Key,
+        text: String,
+    },
+    Cell(Cell),
+    Call(Box<Call>),
+    Job(Job),
+    Figures(Figures),
+    Digest(Key),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Cell {
+    pub(super) at: Indexes,
+    /// Where its chain of keys starts. `None` if it is not applicable.
+    pub(super) build: Option<Key>,
+    pub(super) jobs: Vec<Key>,
+}
+
+/// Into the plan's lists and a history's questions.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Indexes {
+    benchmark: u32,
+    history: u32,
+    system: u32,
+    question: u32,
+    reader: Option<u32>,
+    repeat: u32,
+}
+
+impl From<plan::Cell> for Indexes {
+    fn from(cell: plan::Cell) -> Self {
+        let short = |index: usize| index.try_into().unwrap_or(u32::MAX);
+        let [benchmark, history, system, question] =
+            [cell.benchmark, cell.history, cell.system, cell.question].map(short);
+        let (reader, repeat) = (cell.reader.map(short), cell.repeat);
+        Self { benchmark, history, system, question, reader, repeat }
+    }
+}
+
+impl From<Indexes> for plan::Cell {
+    fn from(at: Indexes) -> Self {
+        let [benchmark, history, system, question] =
+            [at.benchmark, at.history, at.system, at.question].map(|index| index as usize);
+        let (reader, repeat) = (at.reader.map(|index| index as usize), at.repeat);
+        Self { benchmark, history, system, question, reader, repeat }
+    }
+}
+
+/// A job's key within a bundle. It leaves out the stage's version, which goes up over the years.
+pub(super) fn key_of(task: &Task) -> Key {
+    Key::of("bundled job", task)
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
+pub(super) struct Call {
+    /// In the order in which they were made.
+    pub(super) number: u32,
+    pub(super) key: Key,
+    pub(super) model: String,
+    /// Whether this sweep paid for it, and whether its outcome is known.
+    pub(super) paid_here: bool,
+    pub(super) served: bool,
+    pub(super) price: Option<Price>,
+    pub(super) charge: Option<Usd>,
+    /// Whether the charge is what the provider said, and not what the price makes it.
+    pub(super) stated: bool,
+    pub(super) tokens: Option<Tokens>,
+    pub(super) host: Option<String>,
+    pub(super) seconds: f64,
+    pub(super) waited: f64,
+    pub(super) useful: bool,
+    /// Only of a reader or a judge of this revision.
+    pub(super) reply: Option<Reply>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Tokens {
+    pub(super) input: u32,
+    pub(super) cached: u32,
+    pub(super) cache_write: u32,
+    pub(super) output: u32,
+    pub(super) reasoning: u32,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Reply {
+    pub(super) text: String,
+    pub(super) served_by: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Job {
+    pub(super) key: Key,
+    pub(super) stage: Stage,
+    pub(super) calls: Vec<u32>,
+    pub(super) state: State,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum State {
+    Done { output: Output, reused: bool, seconds: f64 },
+    Failed { reason: Reason, partial: Option<Output> },
+    Pending,
+}
+
+/// These fields of the JSON report, as they were when the bundle was made.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Figures {
+    pub(super) complete: bool,
+    pub(super) scores: Vec<Value>,
+    pub(super) over_horizons: Vec<Value>,
+    pub(super) cost: Value,
+}
+
+pub(super) struct Writer<W: Write> {
+    out: GzEncoder<W>,
+    hasher: blake3::Hasher,
+}
+
+impl<W: Write> Writer<W> {
+    pub(super) fn new(out: W) -> Self {
+        Self { out: GzEncoder::new(out, Compression::default()), hasher: blake3::Hasher::new() }
+    }
+
+    pub(super) fn line(&mut self, json: &str) -> io::Result<()> {
+        self.hasher.update(json.as_bytes()).update(b"\n");
+        writeln!(self.out, "{json}")
+    }
+
+    pub(super) fn finish(mut self) -> io::Result<()> {
+        self.line(&memsweep_proto::to_json(&Line::Digest(Key(self.hasher.finalize().into()))))?;
+        self.out.finish()?.flush()
+    }
+}
+
+pub(super) struct Reader<'a> {
+    pub(super) header: Header,
+    text: Box<dyn BufRead + 'a>,
+    /// The line that was read last, which the hasher has not had yet, and its number.
+    line: Vec<u8>,
+    number: u64,
+    bytes_left: u64,
+    hasher: blake3::Hasher,
+}
+
+impl<'a> Reader<'a> {
+    /// From the start of the file, which someone may have unpacked to look at it.
+    pub(super) fn open(mut file: &'a File) -> Result<Self, BadInput> {
+        let unreadable = |error| BadInput::new(format!("cannot be read: {error}"));
+        let size = file.rewind().and_then(|()| file.metadata()).map_err(unreadable)?.len();
+        let mut bytes = BufReader::new(file);
+        let text: Box<dyn BufRead> = if bytes.fill_buf().map_err(unreadable)?.starts_with(&GZIP) {
+            Box::new(BufReader::new(MultiGzDecoder::new(bytes)))
+        } else {
+            Box::new(bytes)
+        };
+        let mut reader = Self {
+            header: Header::default(),
+            text,
+            line: Vec::new(),
+            number: 0,
+            bytes_left: size.saturating_mul(MAX_GROWTH).saturating_add(2 * MAX_LINE_BYTES),
+            hasher: blake3::Hasher::new(),
+        };
+        reader.advance()?;
+        let first: Value = serde_json::from_slice(&reader.line).unwrap_or_default();
+        match first["format_version"].as_u64().filter(|_| first["format"] == FORMAT) {
+            Some(VERSION) => reader.header = reader.parse()?,
+            Some(newer) if newer > VERSION => {
+                let cause =
+                    format!("the bundle has format {newer}; this memsweep reads up to {VERSION}");
+                return Err(BadInput::new(cause).hint("upgrade memsweep"));
+            }
+            _ => {
+                let error = BadInput::new("this is not a memsweep bundle");
+                return Err(error.hint("`memsweep bundle` writes one"));
+            }
+        }
+        Ok(reader)
+    }
+
+    /// The line after the header.
+    pub(super) fn plan(&mut self) -> Result<Plan, BadInput> {
+        let Line::Plan(plan) = self.next()? else { return Err(self.blame("it is not the plan")) };
+        super::cells::check_plan(&plan).map_err(|error| self.blame(&error.inline()))?;
+        Ok(*plan)
+    }
+
+    /// The digest is the last.
+    pub(super) fn next(&mut self) -> Result<Line, BadInput> {
+        self.advance()?;
+        if !self.line.ends_with(b"\n") && self.parse::<Line>().is_err() {
+            return Err(self.cut_short());
+        }
+        let line = self.parse()?;
+        if let Line::Digest(_) = line {
+            // Reading to the end is also what checks gzip's own sum.
+            match self.text.fill_buf().map(<[u8]>::is_empty) {
+                Ok(true) => {}
+                Ok(false) => return Err(self.blame("more follows the digest")),
+                Err(error) => return Err(self.failed(&error)),
+            }
+        }
+        Ok(line)
+    }
+
+    /// Of all the lines before the last that was read.
+    pub(super) fn digest(&self) -> Key {
+        Key(self.hasher.finalize().into())
+    }
+
+    pub(super) fn blame(&self, what: &str) -> BadInput {
+        BadInput::new(format!("line {} of the bundle cannot be used: {what}", self.number))
+    }
+
+    fn parse<T: serde::de::DeserializeOwned>(&self) -> Result<T, BadInput> {
+        serde_json::from_slice(self.line.trim_ascii_end()).map_err(|error| {
+            let cause = error.to_string().replace(" at line 1 column", " at column");
+            self.blame(&excerpt(&cause, 300))
+        })
+    }
+
+    fn advance(&mut self) -> Result<(), BadInput> {
+        self.hasher.update(&self.line);
+        self.line.clear();
+        self.number += 1;
+        let read = self.text.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut self.line);
+        let bytes = read.map_err(|error| self.failed(&error))? as u64;
+        if bytes > MAX_LINE_BYTES {
+            return Err(self.blame("it is longer than the limit of 64 MB"));
+        }
+        let too_large = || BadInput::new("this unpacks to far more than a bundle of its size can");
+        self.bytes_left = self.bytes_left.checked_sub(bytes).ok_or_else(too_large)?;
+        Ok(())
+    }
+
+    fn failed(&self, error: &io::Error) -> BadInput {
+        match error.kind() {
+            ErrorKind::UnexpectedEof => self.cut_short(),
+            _ => BadInput::new(format!("the file is damaged at line {}: {error}", self.number)),
+        }
+    }
+
+    fn cut_short(&self) -> BadInput {
+        BadInput::new(format!("the bundle is cut short at line {}", self.number))
+            .hint("copy or download it again")
+    }
+}

@@ -1,0 +1,77 @@
+//! Bundles: one revision in one file, which anyone can check and take into a store of their own.
+//!
+//! - `format` is the file, line by line.
+//! - `pack` writes a revision out, less its secrets.
+//! - `unpack` reads a file into a ledger: a scratch one to verify it, or a reader's to seed that.
+//! - `cells` follows each cell from the plan to its verdicts, `figures` recomputes the report, and
+//!   `findings` is what they say.
+
+mod cells;
+mod figures;
+mod findings;
+mod format;
+mod pack;
+mod unpack;
+
+use std::fs::File;
+
+use memsweep_domain::{BadInput, Key};
+use memsweep_store::{Error, Ledger};
+
+pub use self::findings::{Checked, Fault, Findings};
+use self::format::Reader;
+pub use self::pack::pack;
+use memsweep_planner::prepare::sweep_name;
+
+/// Checks a bundle against itself. An error means that the file cannot be read as one.
+pub fn verify(file: &File) -> Result<Findings, Error> {
+    let (ledger, mut reader) = (Ledger::scratch()?, Reader::open(file)?);
+    let (plan, header) = (reader.plan()?, reader.header.clone());
+    let mut findings = Findings::new(&header, &plan.name);
+    let seed = ledger.seed(&plan, header.revision, &header.ran_with, Key([0; 32]))?;
+    let contents = unpack::unpack(&mut reader, &ledger, seed, |job| job, &mut findings)?;
+    findings.digest = reader.digest();
+    if cells::check(&ledger, seed.revision, &plan, &contents, &mut findings)? {
+        figures::check(&ledger, &plan.name, contents.figures.as_ref(), &mut findings)?;
+    } else {
+        findings.pass_over("scores and cost, which cannot be recomputed from what is here");
+    }
+    Ok(findings)
+}
+
+/// Puts a verified bundle's sweep in a store, whole or not at all, and gives it as `NAME@NUMBER`.
+///
+/// Its jobs get keys that no other sweep can have, so it replaces no result and lends none.
+pub fn seed(
+    ledger: &Ledger,
+    file: &File,
+    verified: &Findings,
+    name: Option<&str>,
+) -> Result<String, Error> {
+    if let Some(fault) = verified.faults.first() {
+        return Err(BadInput::new(format!("the bundle does not verify: {fault}")).into());
+    }
+    let (mut reader, digest) = (Reader::open(file)?, verified.digest);
+    let (mut plan, header) = (reader.plan()?, reader.header.clone());
+    plan.name = sweep_name(name.unwrap_or(&plan.name)).map_err(|error| error.at("--name"))?;
+    let seeded = format!("{}@{}", plan.name, header.revision);
+    if ledger.seeded_from(&plan.name)? == Some(digest) {
+        return Ok(seeded);
+    }
+    if ledger.sweeps()?.iter().any(|known| known.to_lowercase() == plan.name.to_lowercase()) {
+        let error = BadInput::new(format!("the store has a sweep called `{}` already", plan.name));
+        return Err(error.hint("give this one another with --name").into());
+    }
+    let origin =
+        format!("These answers are from bundle {digest:.12}, and were paid for elsewhere.");
+    memsweep_planner::prepare::add_note(&mut plan, &origin);
+    ledger.atomically(|| {
+        let seed = ledger.seed(&plan, header.revision, &header.ran_with, digest)?;
+        let own_key = |job| Key::of("seeded", &(&plan.name, digest, job));
+        unpack::unpack(&mut reader, ledger, seed, own_key, &mut Findings::new(&header, ""))?;
+        if reader.digest() != digest {
+            return Err(BadInput::new("the bundle changed while it was being read").into());
+        }
+        Ok(seeded)
+    })
+}

@@ -1,0 +1,126 @@
+//! The caps on a run's spending, and how much each still allows.
+
+use memsweep_domain::money::{Usd, dollars};
+use memsweep_domain::plan::Plan;
+use memsweep_domain::{BadInput, Failure, Reason};
+use memsweep_store::{Cost, Ledger};
+
+use crate::Ceilings;
+use memsweep_store::Result;
+
+/// What a cap covers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cap {
+    /// Over all of a sweep's revisions.
+    Sweep,
+    /// Over one run.
+    Run,
+    /// Over all sweeps, for calls at the operator's prices.
+    Ceiling,
+}
+
+/// Gives a plan its sweep's standing cap, unless it changes that on purpose: with a flag, or with
+/// another amount in its file.
+pub fn inherit(ledger: &Ledger, plan: &mut Plan, ceilings: &Ceilings) -> Result<()> {
+    let last = ledger.latest(&plan.name)?.map(|revision| revision.plan);
+    let is_unchanged = |last: &Plan| {
+        plan.overridden_budget.is_none()
+            && (plan.budget.is_none() || plan.budget == last.overridden_budget)
+    };
+    let is_lower = |standing: &Usd| plan.budget.is_none_or(|own| *standing < own);
+    if let Some(standing) = last.filter(is_unchanged).and_then(|last| last.budget).filter(is_lower)
+    {
+        plan.overridden_budget = plan.budget.replace(standing);
+        check_countable(plan, ceilings).map_err(|error| {
+            error.at(format!("the sweep's cap of {standing}, which `--budget-usd none` lifts"))
+        })?;
+    }
+    plan.budget = plan.budget.filter(|cap| *cap < Usd::MAX);
+    Ok(())
+}
+
+/// Refuses a plan that has costs which no cap could count.
+pub(crate) fn check_countable(
+    plan: &Plan,
+    ceilings: &Ceilings,
+) -> std::result::Result<(), BadInput> {
+    let mut models = plan.models().filter(|model| ceilings.price(model).is_none());
+    models.try_for_each(|model| model.names().try_for_each(|name| plan.check_priced(&name)))?;
+    plan.check_metered()
+}
+
+/// What a cap still allows.
+#[derive(Debug, Clone, Copy)]
+pub struct Room {
+    /// Which cap it is.
+    pub cap: Cap,
+    /// What is left of it.
+    pub left: Usd,
+    /// Calls have cost more than was reserved for them, as those with no price may.
+    overdrawn: bool,
+}
+
+impl Room {
+    /// Whether a call of this cost may be made.
+    pub fn fits(self, cost: Usd) -> bool {
+        cost <= self.left && !self.overdrawn
+    }
+
+    /// `spent` is what the sweep has been charged for.
+    pub fn refusal(self, cost: Usd, spent: &Cost) -> Failure {
+        let whose = match self.cap {
+            Cap::Sweep => "the sweep's cap",
+            Cap::Run => "--run-budget",
+            Cap::Ceiling => "the operator's ceiling",
+        };
+        let shortfall = if self.overdrawn {
+            format!("calls have cost more than {whose} allows")
+        } else {
+            format!("a call may cost up to {cost}, and {} is left of {whose}", self.left)
+        };
+        let held = (spent.usd_unknown_max > 0.0).then(|| {
+            let (held, calls) =
+                (dollars(spent.usd_unknown_max), spent.lost_calls + spent.unmetered_calls);
+            format!("; {held} is held for {calls} calls that may be billed and stated no usage")
+        });
+        Failure::new(Reason::Budget, shortfall + &held.unwrap_or_default())
+    }
+}
+
+/// What the charges of a sweep, or for the ceiling those of all, may reach.
+#[derive(Debug, Clone, Default)]
+pub struct Caps(Vec<(Cap, Usd)>);
+
+impl Caps {
+    /// The caps on a run of this plan.
+    pub fn new(plan: &Plan, run_cap: Option<Usd>, ceilings: &Ceilings) -> Self {
+        let ceiling =
+            ceilings.budget.filter(|_| plan.models().any(|m| ceilings.price(m).is_some()));
+        let caps = [(Cap::Sweep, plan.budget), (Cap::Run, run_cap), (Cap::Ceiling, ceiling)];
+        Self(caps.into_iter().filter_map(|(cap, most)| Some((cap, most?))).collect())
+    }
+
+    /// Whether there is no cap.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The cap that allows least.
+    pub fn tightest(
+        &self,
+        ledger: &Ledger,
+        sweep: &str,
+        with_ceiling: bool,
+    ) -> Result<Option<Room>> {
+        let mut rooms = Vec::new();
+        for &(cap, most) in &self.0 {
+            let charged = match cap {
+                Cap::Sweep | Cap::Run => ledger.charged(sweep)?,
+                Cap::Ceiling if with_ceiling => ledger.charged_at_operators_prices()?,
+                Cap::Ceiling => continue,
+            };
+            rooms.push(Room { cap, left: most - charged, overdrawn: charged > most });
+        }
+        Ok(rooms.into_iter().min_by_key(|room| (room.left, !room.overdrawn)))
+    }
+}

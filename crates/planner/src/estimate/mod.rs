@@ -1,0 +1,151 @@
+//! What is left to do of a plan, and what that will take. It makes no call.
+//!
+//! - `blobs` holds the data of a plan that no store has yet.
+//! - `dry_run` runs a system on one history, to see how large its contexts are.
+//! - `calls` sizes each job's calls from that, its prompts, and what earlier calls were like.
+//! - `work` sums them, and finds the limit that binds.
+
+mod blobs;
+mod calls;
+mod dry_run;
+mod work;
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use memsweep_domain::Key;
+use memsweep_domain::model::Provider;
+use memsweep_domain::money::Usd;
+use memsweep_domain::plan::Plan;
+use memsweep_proto::v1::{Estimate, EstimateLine};
+use memsweep_store::Ledger;
+use serde::de::DeserializeOwned;
+
+pub use self::blobs::Blobs;
+use self::calls::Sizer;
+use self::work::{Work, bound, whole};
+use crate::budget::{self, Caps};
+use crate::graph::Graph;
+use crate::graph::JobState;
+use crate::tasks::{Order, Tasks};
+use crate::{Ceilings, RunOptions};
+use memsweep_store::Result;
+
+/// What an estimate is made from.
+pub struct Estimator<'a> {
+    /// What has been done, and what calls have been like.
+    pub ledger: &'a Ledger,
+    /// The plan's data that the ledger lacks.
+    pub blobs: &'a Blobs,
+    /// How many workers there are.
+    pub workers: usize,
+}
+
+#[derive(Default)]
+struct Line {
+    jobs: u64,
+    cached_jobs: u64,
+    work: Work,
+}
+
+impl Estimator<'_> {
+    /// For a plan that has not been submitted. Nothing is written.
+    pub fn preview(
+        &self,
+        mut plan: Plan,
+        run_options: &RunOptions,
+        ceilings: &Ceilings,
+    ) -> Result<Estimate> {
+        ceilings.check(&plan)?;
+        budget::inherit(self.ledger, &mut plan, ceilings)?;
+        ceilings.apply(&mut plan);
+        for system in &mut plan.systems {
+            let asked = run_options.fresh.contains(&system.table).then_some(run_options.mark);
+            system.setup.fresh = asked.or(self.ledger.fresh(&plan.name, &system.table)?);
+        }
+        let caps = Caps::new(&plan, run_options.run_cap(self.ledger, &plan, ceilings)?, ceilings);
+        let tasks = Tasks::new(plan, |questions| self.document(questions))?;
+        // A build that has not begun has no results, under this id as under any.
+        let graph = Graph::current(&tasks, Order::BySystem, self.ledger, Ok, |_, _| Ok(()))?;
+        let state = |done| if done { JobState::Done } else { JobState::Waiting };
+        let found = graph.nodes.iter().map(|node| self.ledger.is_done(node.key).map(state));
+        Ok(self.forecast(&tasks, &graph, &found.collect::<Result<Vec<_>>>()?, &caps)?.0)
+    }
+
+    /// Also gives, for each node that is yet to call a provider, its cost if things run long.
+    pub fn forecast(
+        &self,
+        tasks: &Tasks,
+        graph: &Graph,
+        found: &[JobState],
+        caps: &Caps,
+    ) -> Result<(Estimate, Vec<Option<Usd>>)> {
+        let (plan, mut sizer) = (&tasks.plan, Sizer::new(self, tasks, graph));
+        let (mut lines, mut costs) = (BTreeMap::<_, Line>::new(), Vec::new());
+        let unmetered = plan.systems.iter().map(|system| plan.unmetered(system)).collect_vec();
+        let mut unknowns = Vec::new();
+        for (index, node) in graph.nodes.iter().enumerate() {
+            let line = lines.entry((node.cell.system, node.stage, node.lane)).or_default();
+            line.jobs += 1;
+            line.cached_jobs += u64::from(found[index] == JobState::Done);
+            let calls = found[index] == JobState::Waiting && graph.lanes[node.lane].model.is_some();
+            let work = calls.then(|| sizer.work(index)).transpose()?;
+            line.work += work.unwrap_or_default();
+            let runs_system =
+                found[index] == JobState::Waiting && graph.lanes[node.lane].bridged.is_some();
+            if let Some(why) = unmetered[node.cell.system].as_ref().filter(|_| runs_system)
+                && !std::mem::replace(&mut line.work.is_unmetered, true)
+            {
+                let name = &plan.systems[node.cell.system].table;
+                unknowns.push(format!("{name} {why}, so its cost is unknown"));
+            }
+            costs.push(work.map(|work| work.usd_high));
+        }
+
+        let remote = lines.iter().filter(|(_, line)| line.work.calls > 0.0);
+        let remote = remote.map(|((_, _, lane), line)| (&graph.lanes[*lane], line.work));
+        let by_account =
+            remote.into_group_map_by(|(lane, _)| lane.provider.as_ref().map(Provider::account));
+        let limits = by_account.values().map(|lanes| bound(lanes, self.workers));
+        let limits = limits.sorted_by(|a, b| a.provider.cmp(&b.provider)).collect_vec();
+        let longest = limits.iter().try_fold(0.0, |most: f64, b| Some(most.max(b.seconds?)));
+
+        let all = lines.values().fold(Work::default(), |all, line| all + line.work);
+        let estimate = Estimate {
+            sweep: plan.name.clone(),
+            jobs: graph.nodes.len() as u64,
+            cached_jobs: lines.values().map(|line| line.cached_jobs).sum(),
+            calls: whole(all.calls),
+            input_tokens: whole(all.input_tokens),
+            output_tokens: whole(all.output_tokens),
+            usd: all.if_priced(all.usd),
+            seconds: longest,
+            usd_high: all.if_priced(all.usd_high),
+            unpriced_calls: whole(all.unpriced_calls),
+            usd_priced: all.usd.dollars(),
+            usd_left: caps.tightest(self.ledger, &plan.name, true)?.map(|room| room.left.dollars()),
+            lines: (lines.into_iter())
+                .map(|((system, stage, lane), Line { jobs, cached_jobs, work })| EstimateLine {
+                    system: plan.systems[system].label.clone(),
+                    setting: plan.systems[system].setting.to_string(),
+                    stage: stage.to_string(),
+                    model: graph.lanes[lane].model.as_ref().map(ToString::to_string),
+                    jobs,
+                    cached_jobs,
+                    calls: whole(work.calls),
+                    input_tokens: whole(work.input_tokens),
+                    output_tokens: whole(work.output_tokens),
+                    usd: work.if_priced(work.usd),
+                    seconds: bound(&[(&graph.lanes[lane], work)], self.workers).seconds,
+                })
+                .collect(),
+            limits,
+            assumptions: sizer.assumptions().into_iter().chain(unknowns).unique().collect(),
+        };
+        Ok((estimate, costs))
+    }
+
+    fn document<T: DeserializeOwned>(&self, hash: Key) -> Result<T> {
+        self.blobs.document(hash)?.map_or_else(|| self.ledger.document(hash), Ok)
+    }
+}

@@ -1,0 +1,350 @@
+//! A plan's jobs, and which waits for which.
+//!
+//! ```text
+//! inject ─┬─ search ─┬─ answer ─┬─ judge
+//!         └─ …       └─ …       └─ …
+//! ```
+//!
+//! Cells whose tasks are equal meet in one node, which is how variants come to share a memory.
+//! A node holds no task, only what is needed to make it again, so a million of them stay small.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+use std::iter::successors;
+use std::num::NonZeroUsize;
+use std::ops::Range;
+
+use hashbrown::HashTable;
+use memsweep_domain::Key;
+use memsweep_domain::bridge::Runtime;
+use memsweep_domain::job::{Output, Stage, Task};
+use memsweep_domain::model::{ModelName, Provider};
+use memsweep_domain::plan::{Cell, Plan, SystemVariant};
+use memsweep_store::{CallKind, Error, Ledger, RevisionId};
+
+use crate::rejudging;
+use crate::tasks::{Order, Step, Tasks};
+
+/// The lane of the jobs that call no provider.
+pub const LOCAL_LANE: &str = "local";
+
+/// Where a job stands in a run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum JobState {
+    /// It waits for the job before it.
+    Waiting,
+    /// It is in its lane, or in line for it.
+    Ready,
+    /// It is under a lease, its own or another sweep's.
+    Taken,
+    /// It has a result.
+    Done,
+    /// It failed, or the job before it did.
+    Failed,
+}
+
+/// One job.
+#[derive(Debug)]
+pub struct Node {
+    /// Its key.
+    pub key: Key,
+    /// Its stage.
+    pub stage: Stage,
+    /// The first cell that asked for it.
+    pub cell: Cell,
+    /// An index into the graph's lanes.
+    pub lane: usize,
+    /// Its seat on the panel, if it is a judge's.
+    judge: usize,
+    /// Its own index, if it has none.
+    parent: usize,
+    /// The first node is nobody's child.
+    last_child: Option<NonZeroUsize>,
+    elder_sibling: Option<NonZeroUsize>,
+}
+
+/// The jobs that need one model or one bridged system.
+#[derive(Debug)]
+pub struct Lane {
+    /// As `status` shows it.
+    pub name: String,
+    /// `None` for the local lane.
+    pub provider: Option<Provider>,
+    /// Likewise.
+    pub model: Option<ModelName>,
+    /// For a bridged system: how it is run, and the providers of all its models.
+    pub bridged: Option<(Runtime, Vec<Provider>)>,
+}
+
+impl Lane {
+    fn of(plan: &Plan, system: &SystemVariant, task: &Task) -> Self {
+        let remotes = task.models().filter_map(|model| Some((plan.provider(&model.name)?, model)));
+        let remotes: Vec<_> = remotes.collect();
+        let (provider, model) =
+            remotes.first().map(|(p, m)| ((*p).clone(), m.name.clone())).unzip();
+        let runtime = system.runtime.clone().filter(|_| task.bridge().is_some());
+        let bridged =
+            runtime.map(|runtime| (runtime, remotes.iter().map(|(p, _)| (*p).clone()).collect()));
+        Self { name: Self::name(plan, system, task), provider, model, bridged }
+    }
+
+    /// A bridged system has a lane for each state of its code, since a worker may have only one.
+    fn name(plan: &Plan, system: &SystemVariant, task: &Task) -> String {
+        let mut lanes =
+            task.models().filter_map(|model| Some(plan.provider(&model.name)?.lane(model)));
+        if task.bridge().is_none() {
+            return lanes.next().unwrap_or_else(|| LOCAL_LANE.to_owned());
+        }
+        let needs = Key::of("lane", &(&system.runtime, lanes.collect::<Vec<_>>()));
+        format!("system:{}#{needs:.12}", system.setup.name)
+    }
+}
+
+/// A node always comes after its parent.
+#[derive(Debug, Default)]
+pub struct Graph {
+    /// Every job.
+    pub nodes: Vec<Node>,
+    /// Every lane that has a job.
+    pub lanes: Vec<Lane>,
+    /// Indices alone, since the nodes have the keys.
+    by_key: HashTable<usize>,
+    /// What each node with no parent rests on: its build, or an answer of another revision's.
+    grounds: HashMap<usize, Key>,
+}
+
+impl Graph {
+    /// The graph on each memory's current build. `new_build` gives one to a memory that has none, or
+    /// needs another. `on_cell` is told each cell's jobs, the last time being right.
+    pub fn current(
+        tasks: &Tasks,
+        order: Order,
+        ledger: &Ledger,
+        new_build: impl Fn(Key) -> Result<Key, Error>,
+        on_cell: impl Fn(Cell, &[Key]) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
+        if let Some(source) = rejudging::source(ledger, &tasks.plan)? {
+            return Self::of_judges(tasks, order, ledger, source, on_cell);
+        }
+        let mut builds = HashMap::new();
+        let build = |builds: &mut HashMap<Key, Key>| {
+            let build_of = |memory| match builds.entry(memory) {
+                Entry::Occupied(known) => Ok(*known.get()),
+                Entry::Vacant(place) => {
+                    Ok(*place.insert(ledger.build(memory)?.map_or_else(|| new_build(memory), Ok)?))
+                }
+            };
+            Self::new(tasks, order, build_of, &on_cell)
+        };
+        let (graph, mut renewed) = (build(&mut builds)?, false);
+        let gone = ledger.gone()?;
+        for &inject in graph.grounds.keys() {
+            if graph.needs_new_build(inject, &gone, ledger)? {
+                let memory = tasks.memory(graph.nodes[inject].cell);
+                builds.insert(memory, new_build(memory)?);
+                renewed = true;
+            }
+        }
+        if !renewed {
+            return Ok(graph);
+        }
+        drop(graph);
+        build(&mut builds)
+    }
+
+    /// Whether a service kept nothing of a memory, or the memory is gone and has work to do.
+    fn needs_new_build(
+        &self,
+        inject: usize,
+        gone: &HashSet<Key>,
+        ledger: &Ledger,
+    ) -> Result<bool, Error> {
+        let is_bridged = |node: &usize| self.lanes[self.nodes[*node].lane].bridged.is_some();
+        let job = self.nodes[inject].key;
+        if let Some(Output::Hosted(built)) = ledger.result(job)?
+            && built.remarks.is_empty
+            && !is_bridged(&inject)
+        {
+            return Ok(true);
+        }
+        if !gone.contains(&job) {
+            return Ok(false);
+        }
+        // An agent needs its memory to answer, too.
+        let answers =
+            self.children(inject).flat_map(|search| self.children(search)).filter(is_bridged);
+        let done = (self.children(inject).chain(answers).chain([inject]))
+            .map(|node| ledger.is_done(self.nodes[node].key));
+        Ok(done.collect::<Result<Vec<_>, _>>()?.contains(&false))
+    }
+
+    fn new<E>(
+        tasks: &Tasks,
+        order: Order,
+        mut build_of: impl FnMut(Key) -> Result<Key, E>,
+        mut on_cell: impl FnMut(Cell, &[Key]) -> Result<(), E>,
+    ) -> Result<Self, E> {
+        let mut graph = Self::default();
+        for cell in tasks.cells(order) {
+            let build = tasks.applies(cell).then(|| build_of(tasks.memory(cell))).transpose()?;
+            let jobs = build.map(|it| chain(tasks, cell, it, |step| graph.add(tasks, cell, step)));
+            on_cell(cell, &jobs.unwrap_or_default())?;
+        }
+        Ok(graph)
+    }
+
+    /// The judges of the answers that another revision has, and no job before them.
+    fn of_judges(
+        tasks: &Tasks,
+        order: Order,
+        ledger: &Ledger,
+        source: RevisionId,
+        on_cell: impl Fn(Cell, &[Key]) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
+        let mut graph = Self::default();
+        for cell in tasks.cells(order) {
+            let mut jobs = rejudging::kept_jobs(ledger, source, cell)?;
+            if let Some(&after) = jobs.last() {
+                let is_answered = ledger.is_done(after)?;
+                jobs.extend(judges(tasks, cell, after).map(|step| {
+                    if is_answered {
+                        graph.add(tasks, cell, step)
+                    } else {
+                        tasks.task(cell, step).key()
+                    }
+                }));
+            }
+            on_cell(cell, &jobs)?;
+        }
+        Ok(graph)
+    }
+
+    /// A job's node.
+    pub fn find(&self, job: Key) -> Option<usize> {
+        self.by_key.find(spread(job), |index| self.nodes[*index].key == job).copied()
+    }
+
+    /// The node that a node waits for.
+    pub fn parent(&self, index: usize) -> Option<usize> {
+        Some(self.nodes[index].parent).filter(|parent| *parent != index)
+    }
+
+    /// The nodes that wait for a node.
+    pub fn children(&self, index: usize) -> impl Iterator<Item = usize> {
+        successors(self.nodes[index].last_child, |child| self.nodes[child.get()].elder_sibling)
+            .map(NonZeroUsize::get)
+    }
+
+    /// Makes a node's task again.
+    pub fn task(&self, tasks: &Tasks, index: usize) -> Task {
+        let Node { stage, cell, judge, parent, .. } = self.nodes[index];
+        let after = if parent == index { self.grounds[&index] } else { self.nodes[parent].key };
+        let step = match stage {
+            Stage::Inject => Step::Inject { build: after },
+            Stage::Search => Step::Search { after },
+            Stage::Answer => {
+                let memory = self.nodes[self.nodes[parent].parent].key;
+                Step::Answer { after, reader: cell.reader.unwrap_or_default(), memory }
+            }
+            Stage::Judge => Step::Judge { after, judge },
+        };
+        tasks.task(cell, step)
+    }
+
+    /// The kind of call that a job makes, by which estimates are looked up.
+    pub fn kind(&self, tasks: &Tasks, index: usize) -> CallKind {
+        let Node { stage, cell, lane, .. } = self.nodes[index];
+        let system = &tasks.plan.systems[cell.system];
+        let effort = system.reasoning.map(|effort| format!(" {effort}")).unwrap_or_default();
+        CallKind {
+            lane: self.lanes[lane].name.clone(),
+            benchmark: tasks.plan.benchmarks[cell.benchmark].name.clone(),
+            stage,
+            system: format!("{}{effort}", system.setup.name),
+        }
+    }
+
+    /// The runs of nodes that belong to one question of one history.
+    pub fn questions(&self, tasks: &Tasks) -> impl Iterator<Item = Range<usize>> {
+        let subject = |node: &Node| (tasks.history(node.cell).questions, node.cell.question);
+        self.nodes.chunk_by(move |a, b| subject(a) == subject(b)).scan(0, |end, nodes| {
+            let start = std::mem::replace(end, *end + nodes.len());
+            Some(start..*end)
+        })
+    }
+
+    fn add(&mut self, tasks: &Tasks, cell: Cell, step: Step) -> Key {
+        let task = tasks.task(cell, step);
+        let (key, index) = (task.key(), self.nodes.len());
+        if self.find(key).is_some() {
+            return key;
+        }
+        let (plan, system) = (&tasks.plan, &tasks.plan.systems[cell.system]);
+        let name = Lane::name(plan, system, &task);
+        let lane = self.lanes.iter().position(|lane| lane.name == name).unwrap_or_else(|| {
+            self.lanes.push(Lane::of(plan, system, &task));
+            self.lanes.len() - 1
+        });
+        let (ground, judge) = match step {
+            Step::Inject { build } => (build, 0),
+            Step::Search { after } | Step::Answer { after, .. } => (after, 0),
+            Step::Judge { after, judge } => (after, judge),
+        };
+        let parent = task.after().and_then(|after| self.find(after));
+        let elder_sibling = if let Some(parent) = parent {
+            std::mem::replace(&mut self.nodes[parent].last_child, NonZeroUsize::new(index))
+        } else {
+            self.grounds.insert(index, ground);
+            None
+        };
+        let (stage, parent) = (task.stage(), parent.unwrap_or(index));
+        self.nodes.push(Node {
+            key,
+            stage,
+            cell,
+            lane,
+            judge,
+            parent,
+            last_child: None,
+            elder_sibling,
+        });
+        self.by_key.insert_unique(spread(key), index, |index| spread(self.nodes[*index].key));
+        key
+    }
+}
+
+/// A key is a hash already.
+fn spread(key: Key) -> u64 {
+    u64::from_le_bytes(key.0.as_chunks().0[0])
+}
+
+/// The keys of an applicable cell's jobs, in order. `key_of` names each step, for the next to follow.
+pub fn chain(
+    tasks: &Tasks,
+    cell: Cell,
+    build: Key,
+    mut key_of: impl FnMut(Step) -> Key,
+) -> Vec<Key> {
+    let mut jobs = Vec::new();
+    let mut add = |step| {
+        let key = key_of(step);
+        jobs.push(key);
+        key
+    };
+    let memory = add(Step::Inject { build });
+    let mut after = memory;
+    if tasks.plan.runs(Stage::Search) {
+        after = add(Step::Search { after });
+    }
+    if let Some(reader) = cell.reader {
+        after = add(Step::Answer { after, reader, memory });
+    }
+    jobs.extend(judges(tasks, cell, after).map(key_of));
+    jobs
+}
+
+fn judges(tasks: &Tasks, cell: Cell, after: Key) -> impl Iterator<Item = Step> {
+    let panel = tasks.plan.benchmarks[cell.benchmark].judges.len();
+    let panel = if tasks.plan.runs(Stage::Judge) { panel } else { 0 };
+    (0..panel).map(move |judge| Step::Judge { after, judge })
+}

@@ -1,0 +1,135 @@
+//! From a sweep file to a submitted plan. This runs where the data is: on the client.
+//!
+//! [`describe_systems`] asks the user's own programs what they are.
+//! [`resolve`] finds every fault that needs no data, so that none waits for a download.
+//! [`Draft::load`] reads the data, and [`Submission::send`] uploads it.
+
+mod benchmarks;
+mod bridged;
+mod defaults;
+mod environment;
+mod import;
+mod models;
+mod paper;
+mod pilot;
+mod place;
+mod prices;
+mod providers;
+mod rejudge;
+mod submission;
+mod substitutes;
+mod systems;
+
+use std::fs::File;
+use std::io::Read;
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::Path;
+
+use memsweep_domain::job::Stage;
+use memsweep_domain::plan::{Plan, Role, Sampling, SystemVariant};
+use memsweep_domain::sweep::{Source, Sweep};
+use memsweep_domain::{BadInput, input};
+
+pub use self::bridged::{describe_systems, missing_sources};
+pub use self::environment::fill_from_env;
+pub use self::import::{Given, Import};
+use self::models::Models;
+use self::place::Place;
+pub use self::rejudge::rejudge;
+pub use self::rejudge::{add_note, sweep_name};
+pub use self::submission::{Draft, Submission};
+
+/// For a sweep file or a prompt, of which real ones have a few kilobytes.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+/// The most repeats that a sweep may ask for.
+pub const MAX_REPEATS: u32 = 1000;
+/// Questions of each benchmark in a smoke run that gives no limit.
+const SMOKE_LIMIT: NonZeroUsize = NonZeroUsize::new(5).unwrap();
+
+/// Reads a sweep file or a prompt, however it was saved.
+pub fn read_text(path: &Path) -> Result<String, BadInput> {
+    let read = || {
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|error| BadInput::new(format!("cannot be read: {error}")))?;
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            return Err(BadInput::new("is larger than the limit of 1 MB"));
+        }
+        Ok(input::decode(&bytes)?.replace("\r\n", "\n"))
+    };
+    read().map_err(|error| error.at(path.display()))
+}
+
+/// Checks a sweep and fills in its defaults. `env` looks up an environment variable.
+pub fn resolve(
+    sweep: &Sweep,
+    source: &Source,
+    env: &dyn Fn(&str) -> Option<String>,
+) -> Result<Draft, BadInput> {
+    draft(sweep, source, env, |models, root| {
+        let readers =
+            models.readers(sweep.answer.models.as_ref(), &root.key("answer").key("models"))?;
+        let systems = systems::variants(sweep, &root.key("systems"), models)?;
+        defaults::check(sweep, &systems, &root.key("systems"), env)?;
+        Ok((readers, systems))
+    })
+}
+
+/// `answerers` gives the readers and the systems.
+fn draft(
+    sweep: &Sweep,
+    source: &Source,
+    env: &dyn Fn(&str) -> Option<String>,
+    answerers: impl FnOnce(
+        &mut Models<'_>,
+        &Place<'_>,
+    ) -> Result<(Vec<Role>, Vec<SystemVariant>), BadInput>,
+) -> Result<Draft, BadInput> {
+    let root = Place::root(source);
+    let name = sweep_name(sweep.name.as_deref().unwrap_or_default());
+    let name = name.map_err(|error| root.key("name").blame(error))?;
+    let (budget, overridden_budget) =
+        sweep.budgets().map_err(|error| root.key("budget_usd").blame(error))?;
+    let repeats = sweep.repeats.map_or(1, NonZeroU32::get);
+    if repeats > MAX_REPEATS {
+        return Err(root.key("repeats").blame(BadInput::new("there can be at most 1,000 repeats")));
+    }
+    let stages = root.key("stages").list(sweep.stages.as_ref())?;
+    let limit = sweep.limit.or(sweep.smoke.then_some(SMOKE_LIMIT));
+
+    let mut models = Models::new(sweep, &root, env)?;
+    let (readers, systems) = answerers(&mut models, &root)?;
+    let mut plan = Plan {
+        name,
+        note: sweep.note.clone(),
+        protocol: sweep.protocol,
+        budget,
+        overridden_budget,
+        last_stage: stages.and_then(|stages| stages.iter().max().copied()).unwrap_or(Stage::Judge),
+        repeats,
+        repeat_from: sweep.repeat_from.unwrap_or(Stage::Answer),
+        sampling: limit.map(|limit| Sampling { limit, seed: sweep.seed, smoke: sweep.smoke }),
+        pilot: false,
+        providers: [].into(),
+        prices: [].into(),
+        prices_dated: None,
+        stands_for: [].into(),
+        readers,
+        uncut_for: [].into(),
+        benchmarks: Vec::new(),
+        systems,
+        answers_from: None,
+    };
+    if !plan.runs(plan.repeat_from) {
+        plan.repeats = 1;
+    }
+    let wanted =
+        benchmarks::wanted(&sweep.benchmarks, &root.key("benchmarks"), &plan, &mut models)?;
+    systems::check_reasoning(&plan, &root.key("systems"))?;
+    bridged::check_agents(&plan, &root.key("systems"))?;
+    let judges = wanted.iter().flat_map(|wanted| &wanted.judges);
+    let mut warnings = models.finish(&mut plan, judges)?;
+    warnings.extend(systems::warnings(&plan));
+    Ok(Draft { plan, wanted, warnings })
+}

@@ -1,0 +1,274 @@
+//! Models: their names, sizes, prices and limits.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::num::NonZeroU32;
+
+use itertools::Itertools;
+use memsweep_domain::BadInput;
+use memsweep_domain::job::Stage;
+use memsweep_domain::model::{Effort, Limits, Model, ModelName, WireFormat};
+use memsweep_domain::money::Usd;
+use memsweep_domain::plan::{Plan, Remote, Role, SystemVariant};
+use memsweep_domain::service::WHOLE_SERVICE;
+use memsweep_domain::sweep::{List, ModelTable, Sweep};
+
+use super::place::Place;
+use super::prices::{Found, Prices};
+use super::providers::{BUILTIN, Providers};
+use super::substitutes::{Substitutes, retirement};
+
+pub(super) const EXTRACTIVE: &str = "builtin/extractive";
+pub(super) const RULES: &str = "builtin/rules";
+/// The longest prompt that is sent to a model of which nothing is known.
+const ASSUMED_WINDOW: u32 = 128_000;
+
+pub(super) struct Models<'a> {
+    root: Place<'a>,
+    providers: Providers<'a>,
+    tables: BTreeMap<ModelName, ModelTable>,
+    prices: Prices,
+    substitutes: Substitutes,
+    /// Every model that the sweep names for a part, whether or not its stage will run.
+    named: Vec<ModelName>,
+    /// Those of them whose windows are not known.
+    windowless: Vec<ModelName>,
+}
+
+impl<'a> Models<'a> {
+    pub(super) fn new(
+        sweep: &Sweep,
+        root: &Place<'a>,
+        env: &'a dyn Fn(&str) -> Option<String>,
+    ) -> Result<Self, BadInput> {
+        let providers = Providers::new(&sweep.providers, &root.key("providers"), env)?;
+        let table = |(name, table): (&String, _)| {
+            let entry = name.parse().and_then(|model| Ok((model, checked(table)?)));
+            entry.map_err(|error| root.key("models").key(name).blame(error))
+        };
+        let tables: Vec<(ModelName, _)> =
+            sweep.models.iter().map(table).collect::<Result<_, _>>()?;
+        root.key("models").distinct(tables.iter().map(|(name, _)| name))?;
+        Ok(Self {
+            tables: tables.into_iter().collect(),
+            prices: Prices::new(&sweep.prices, &root.key("prices"), &providers)?,
+            substitutes: Substitutes::new(&sweep.substitute, &root.key("substitute"))?,
+            providers,
+            named: Vec::new(),
+            windowless: Vec::new(),
+            root: root.clone(),
+        })
+    }
+
+    /// No list means no answers, as an empty one does.
+    pub(super) fn readers(
+        &mut self,
+        given: Option<&List<String>>,
+        place: &Place<'_>,
+    ) -> Result<Vec<Role>, BadInput> {
+        self.roles(given.map_or(&[], |list| &list.0), EXTRACTIVE, place)
+    }
+
+    /// `builtin` is the one name under that provider that can play this part.
+    pub(super) fn roles(
+        &mut self,
+        names: &[String],
+        builtin: &str,
+        place: &Place<'_>,
+    ) -> Result<Vec<Role>, BadInput> {
+        let mut roles = Vec::new();
+        for (index, given) in names.iter().enumerate() {
+            let place = place.key(index);
+            let name = self.substitutes.apply(given.parse().map_err(|error| place.blame(error))?);
+            roles.push(if name.provider == BUILTIN {
+                if !name.to_string().eq_ignore_ascii_case(builtin) {
+                    let cause = format!("the only built-in that fits here is `{builtin}`");
+                    return Err(place.blame(BadInput::new(cause)));
+                }
+                Role { name: builtin.to_owned(), remote: None }
+            } else {
+                let endpoint = self.providers.get(&name.provider, &place)?;
+                if self.prices.find(&name, endpoint).is_some_and(|found| found.lacks_output) {
+                    let error = BadInput::new(format!("the price of `{name}` needs `output`"));
+                    return Err(self.root.key("prices").key(&name).blame(error));
+                }
+                Role { name: name.to_string(), remote: Some(self.model(name, &place)?) }
+            });
+        }
+        place.distinct(roles.iter().map(|role| &role.name)).map(|()| roles)
+    }
+
+    /// A hosted system's service. The user's own server gets no key unless the sweep names one.
+    pub(super) fn service(
+        &mut self,
+        provider: String,
+        self_hosted: bool,
+        place: &Place<'_>,
+    ) -> Result<Model, BadInput> {
+        let endpoint = self.providers.get(&provider, place)?;
+        if self_hosted && endpoint.has_usual_address {
+            let error = BadInput::new("a self-hosted system needs the address of its server");
+            return Err(
+                place.blame(error.hint(format!("give [providers.{provider}] a `base_url`")))
+            );
+        }
+        if self_hosted && !endpoint.names_key {
+            endpoint.provider.api_key_env = None;
+        }
+        let name = ModelName { provider, id: WHOLE_SERVICE.into() };
+        let model = Model { kind: WireFormat::Memory, ..self.describe(name, place)?.model };
+        for name in model.names() {
+            let limits = self.tables.get(&name).map(ModelTable::limits);
+            let provider = &mut self.providers.get(&name.provider, place)?.provider;
+            provider.model_limits.extend(limits.map(|limits| (name.id.clone(), limits)));
+            self.named.push(name);
+        }
+        Ok(model)
+    }
+
+    /// A system's own model, or its substitute.
+    pub(super) fn remote(
+        &mut self,
+        name: ModelName,
+        place: &Place<'_>,
+    ) -> Result<Remote, BadInput> {
+        let name = self.substitutes.apply(name);
+        self.model(name, place)
+    }
+
+    fn model(&mut self, name: ModelName, place: &Place<'_>) -> Result<Remote, BadInput> {
+        let remote = self.describe(name, place)?;
+        if remote.model.kind == WireFormat::Memory {
+            let cause =
+                format!("`{}` is a memory service, and has no models", remote.model.name.provider);
+            return Err(place.blame(BadInput::new(cause)));
+        }
+        Ok(remote)
+    }
+
+    /// A model's own table comes first, then its provider's, then what is known of it.
+    fn describe(&mut self, name: ModelName, place: &Place<'_>) -> Result<Remote, BadInput> {
+        place.label(&name.to_string())?;
+        let endpoint = self.providers.get(&name.provider, place)?;
+        let own = self.tables.get(&name).cloned().unwrap_or_default();
+        let known = memsweep_data::model(&name.id).cloned().unwrap_or_default();
+        if own.limits() != Limits::default() {
+            endpoint.provider.model_limits.insert(name.id.clone(), own.limits());
+        }
+        let table = self.root.key("models").key(&name);
+        if own.route.is_some() && endpoint.kind != WireFormat::OpenRouter {
+            let error = BadInput::new("only a model on OpenRouter has a route");
+            return Err(table.key("route").blame(error));
+        }
+        self.named.push(name.clone());
+        let served_as = table.key("served_as").list(own.served_as.as_ref())?;
+        endpoint
+            .provider
+            .served_as
+            .extend(served_as.map(|names| (name.id.clone(), names.to_vec())));
+        // A server with a window of its own gives every model that, whatever the model could take.
+        let listed = known.context_window.filter(|_| endpoint.assumed_window.is_none());
+        let window = own.context_window.or(endpoint.context_window).or(listed);
+        self.windowless.extend(window.is_none().then(|| name.clone()));
+        let remote = Remote {
+            model: Model {
+                name,
+                kind: endpoint.kind,
+                base_url: endpoint.base_url.clone(),
+                version: endpoint.version.clone(),
+                reasons: own.reasons.or(known.reasons),
+                refuses_temperature: own.refuses_temperature.or(known.refuses_temperature)
+                    == Some(true),
+                effort_as_budget: own.effort_as_budget.or(known.effort_as_budget) == Some(true),
+                api_version: endpoint.api_version.clone(),
+                route: table.key("route").list(own.route.as_ref())?.unwrap_or_default().to_vec(),
+                extra_body: own.extra_body,
+            },
+            context_window: window
+                .or(endpoint.assumed_window)
+                .map_or(ASSUMED_WINDOW, NonZeroU32::get),
+            max_output_tokens: own.max_output_tokens.map(NonZeroU32::get),
+            temperature: own.temperature,
+            effort: own.reasoning_effort.or(known.reasoning_effort),
+            efforts: own.efforts.or(known.efforts).map(|list| list.0),
+        };
+        let checked = own.reasoning_effort.map_or(Ok(()), |effort| check_effort(&remote, effort));
+        checked.map_err(|error| table.key("reasoning_effort").blame(error)).map(|()| remote)
+    }
+
+    /// Gives the plan the providers and prices of the models that it will call, and returns
+    /// warnings: of retired models, and of the tables that name none of its models.
+    pub(super) fn finish<'r>(
+        mut self,
+        plan: &mut Plan,
+        judges: impl Iterator<Item = &'r Role>,
+    ) -> Result<Vec<String>, BadInput> {
+        let name = |role: &Role| Some(role.remote.as_ref()?.model.name.clone());
+        let of_systems =
+            plan.systems.iter().flat_map(|system| system.setup.models()).flat_map(Model::names);
+        let readers = plan.readers.iter().filter(|_| plan.runs(Stage::Answer)).filter_map(name);
+        let readers: Vec<_> = readers.collect();
+        if plan.systems.iter().any(SystemVariant::is_fitted) {
+            plan.uncut_for =
+                readers.iter().filter(|it| self.windowless.contains(it)).cloned().collect();
+        }
+        let judges = judges.filter_map(name);
+        let (mut retired, is_capped) = (Vec::new(), plan.budget.is_some_and(|cap| cap < Usd::MAX));
+        for model in of_systems.chain(readers).chain(judges).unique().collect::<Vec<_>>() {
+            let endpoint = self.providers.get(&model.provider, &self.root)?;
+            retired.extend(endpoint.known_as.and_then(|_| retirement(&model)));
+            plan.providers.insert(model.provider.clone(), endpoint.provider.clone());
+            if let Some(Found { price, listed, .. }) = self.prices.find(&model, endpoint) {
+                plan.prices.insert(model.to_string(), price);
+                if listed {
+                    plan.prices_dated = Some(memsweep_data::prices_dated().to_owned());
+                }
+            }
+            if is_capped {
+                plan.check_priced(&model)
+                    .map_err(|error| self.root.key("budget_usd").blame(error))?;
+            }
+        }
+        if is_capped {
+            plan.check_metered().map_err(|error| self.root.key("budget_usd").blame(error))?;
+        }
+        let unused = |table, name: &dyn Display| {
+            format!("[{table}.\"{name}\"] names no model of this sweep")
+        };
+        let models = self.tables.keys().filter(|model| !self.named.contains(model));
+        let prices = self.prices.unused(&self.named).map(|name| unused("prices", name));
+        let unused = models.map(|name| unused("models", name)).chain(prices);
+        plan.stands_for = self.substitutes.stand_for();
+        Ok(retired.into_iter().chain(unused).chain(self.substitutes.unused()).collect())
+    }
+}
+
+/// A model that is asked for an effort which it lacks would refuse every call, or else ignore it and
+/// be reported as having made it.
+pub(super) fn check_effort(remote: &Remote, effort: Effort) -> Result<(), BadInput> {
+    let name = &remote.model.name;
+    if effort != Effort::None && remote.model.reasons == Some(false) {
+        return Err(BadInput::new(format!("`{name}` cannot reason")));
+    }
+    let thinks_on_a_budget = effort != Effort::None && remote.model.effort_as_budget;
+    let no_room = remote.max_output_tokens.is_some_and(|cap| cap <= Effort::MIN_BUDGET);
+    if thinks_on_a_budget && no_room {
+        let cause =
+            format!("`{name}` reasons only with `max_output_tokens` above {}", Effort::MIN_BUDGET);
+        return Err(BadInput::new(cause));
+    }
+    match &remote.efforts {
+        Some(efforts) if !efforts.contains(&effort) => {
+            let error = BadInput::new(format!("`{name}` has no reasoning effort `{effort}`"));
+            Err(error.hint(format!("choose from `{}`", efforts.iter().format("`, `"))))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn checked(table: &ModelTable) -> Result<ModelTable, BadInput> {
+    if table.temperature.is_some_and(|temperature| !(0.0..=2.0).contains(&temperature)) {
+        return Err(BadInput::new("`temperature` must be from 0 to 2"));
+    }
+    Model::check_extra_body(&table.extra_body).map(|()| table.clone())
+}

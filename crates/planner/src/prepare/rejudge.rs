@@ -1,0 +1,77 @@
+//! The plan that puts a revision's answers to other judges.
+//!
+//! That revision may be a stranger's. Nothing that it says about providers is kept: the judges'
+//! addresses, keys and prices are all from the user's own tables.
+
+use memsweep_domain::BadInput;
+use memsweep_domain::job::Stage;
+use memsweep_domain::plan::Plan;
+use memsweep_domain::sweep::{Source, Sweep};
+
+use super::Submission;
+use super::models::{Models, RULES};
+use super::place::{Place, label};
+use crate::estimate::Blobs;
+
+/// Gives the plan, and warnings. Of `own`, only the tables of providers, models and prices count,
+/// and the name and budget.
+pub fn rejudge(
+    (theirs, number): (Plan, u32),
+    judges: &[String],
+    own: &Sweep,
+    source: &Source,
+    env: &dyn Fn(&str) -> Option<String>,
+) -> Result<(Submission, Vec<String>), BadInput> {
+    let (root, from) = (Place::root(source), format!("{}@{number}", theirs.name));
+    if !theirs.runs(Stage::Answer) {
+        return Err(BadInput::new(format!("`{from}` has no answers to judge")));
+    }
+    let name = own.name.clone().unwrap_or(format!("{}-rejudged", theirs.name));
+    let name = sweep_name(&name).map_err(|error| error.at("--name"))?;
+    if name == theirs.name {
+        let error = BadInput::new("new verdicts go in a sweep of their own").at("--name");
+        return Err(error.hint("choose another name"));
+    }
+    let mut models = Models::new(own, &root, env)?;
+    let judges = models.roles(judges, RULES, &root.key("judges"))?;
+    let (budget, overridden_budget) = own.budgets()?;
+
+    let mut plan = Plan { name, budget, overridden_budget, last_stage: Stage::Judge, ..theirs };
+    plan.providers.clear();
+    plan.prices.retain(|model, _| judges.iter().all(|judge| judge.name != *model));
+    // Set aside, so that only the judges are given providers.
+    let unrun = (std::mem::take(&mut plan.systems), std::mem::take(&mut plan.readers));
+    let mut stood_for = std::mem::take(&mut plan.stands_for);
+    let warnings = models.finish(&mut plan, judges.iter())?;
+    (plan.systems, plan.readers) = unrun;
+    let old_judges = plan.benchmarks.iter().flat_map(|benchmark| &benchmark.judges);
+    for judge in old_judges.filter(|judge| !plan.readers.contains(judge)) {
+        stood_for.remove(&judge.name);
+    }
+    plan.stands_for.append(&mut stood_for);
+    for benchmark in &mut plan.benchmarks {
+        let about = memsweep_benchmarks::find(&benchmark.name)?.about();
+        if !about.has_rules && judges.iter().any(|judge| judge.remote.is_none()) {
+            let error = BadInput::new(format!("`{}` has no rules to judge by", about.name));
+            return Err(error.at("--judge").hint("name a model"));
+        }
+        benchmark.judges = judges.clone();
+    }
+    add_note(&mut plan, &format!("The answers of {from} are judged again here."));
+    plan.answers_from = Some(from);
+    Ok((Submission { plan, blobs: Blobs::default() }, warnings))
+}
+
+/// Checks a sweep's name, wherever it was written.
+pub fn sweep_name(given: &str) -> Result<String, BadInput> {
+    let name = label(given)?;
+    if name.contains('@') {
+        return Err(BadInput::new("a sweep's name cannot hold `@`, which marks a revision"));
+    }
+    Ok(name)
+}
+
+/// Has every report of a plan say one more thing.
+pub fn add_note(plan: &mut Plan, more: &str) {
+    plan.note = Some(plan.note.take().map_or(more.to_owned(), |note| format!("{note} {more}")));
+}

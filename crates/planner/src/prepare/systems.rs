@@ -1,0 +1,164 @@
+//! Systems, spread into one variant for each `top_k` and setting.
+
+use std::collections::HashSet;
+
+use itertools::{Itertools, iproduct};
+use memsweep_domain::BadInput;
+use memsweep_domain::job::{Stage, SystemSetup};
+use memsweep_domain::model::{Effort, Model, ModelName, Options, WireFormat};
+use memsweep_domain::plan::{Access, Plan, Setting, SystemVariant};
+use memsweep_domain::service::Capabilities;
+use memsweep_domain::sweep::{Sweep, SystemTable};
+
+use super::models::{Models, check_effort};
+use super::place::{Place, variant_label};
+use super::{bridged, paper};
+
+pub(super) fn variants(
+    sweep: &Sweep,
+    place: &Place<'_>,
+    models: &mut Models<'_>,
+) -> Result<Vec<SystemVariant>, BadInput> {
+    if sweep.systems.is_empty() {
+        let error = BadInput::new("the sweep has no system");
+        return Err(place.blame(error.hint("add a [[systems]] table, or pass --system bm25")));
+    }
+    let (mut variants, mut labels) = (Vec::new(), HashSet::new());
+    for (index, table) in paper::tables(sweep, place)?.iter().enumerate() {
+        for variant in spread(table, &place.key(index), models)? {
+            if !labels.insert((variant.label.to_lowercase(), variant.setting)) {
+                let error = BadInput::new(format!("two systems are called `{}`", variant.label));
+                return Err(place.key(index).blame(error.hint("give one of them a `label`")));
+            }
+            variants.push(variant);
+        }
+    }
+    paper::give_overrides(sweep, &mut variants);
+    Ok(variants)
+}
+
+/// A system that runs inside memsweep, or at a service.
+fn registered(
+    table: &SystemTable,
+    place: &Place<'_>,
+    models: &mut Models<'_>,
+) -> Result<SystemVariant, BadInput> {
+    let system = memsweep_systems::find(&table.name).map_err(|error| {
+        let own = "for a system of your own, add `module`, `command` or `url`";
+        place.key("name").blame(if table.bridge_key().is_some() { error.hint(own) } else { error })
+    })?;
+    let (about, options) = (system.about(), place.key("options"));
+    if let Some(key) = table.bridge_key() {
+        return Err(place.key(key).blame(BadInput::new(format!(
+            "`{}` is no bridged system, and takes no `{key}`",
+            about.name
+        ))));
+    }
+    let configured = system.configure(&table.options).map_err(|error| options.blame(error))?;
+    let model = configured.model.map(|name| embedder(name, &options, models)).transpose()?;
+    let self_hosted = configured.service.as_ref().is_some_and(|(_, self_hosted)| *self_hosted);
+    let service = configured.service.map(|(name, _)| models.service(name, self_hosted, &options));
+    let setup = SystemSetup {
+        name: about.name.to_owned(),
+        write_options: configured.write_options,
+        model: service.transpose()?.or(model),
+        ..SystemSetup::default()
+    };
+    let can = about.self_hosted.filter(|_| self_hosted).unwrap_or(about.can);
+    let plain = plain(setup, can, configured.read_options);
+    Ok(SystemVariant { access: about.access, reasoning: configured.reasoning, ..plain })
+}
+
+/// A system that ranks, under its own name and with every default.
+pub(super) fn plain(setup: SystemSetup, can: Capabilities, read_options: Options) -> SystemVariant {
+    SystemVariant {
+        label: setup.name.clone(),
+        table: setup.name.clone(),
+        setting: Setting::Search,
+        access: Access::Ranked,
+        can,
+        top_k: None,
+        setup,
+        read_options,
+        reasoning: None,
+        runtime: None,
+        pricing: None,
+        overrides: [].into(),
+    }
+}
+
+pub(super) fn embedder(
+    name: ModelName,
+    place: &Place<'_>,
+    models: &mut Models<'_>,
+) -> Result<Model, BadInput> {
+    let model = models.remote(name, place)?.model;
+    if model.kind == WireFormat::Anthropic {
+        return Err(place.blame(BadInput::new("Anthropic has no embeddings")));
+    }
+    Ok(model)
+}
+
+fn spread(
+    table: &SystemTable,
+    place: &Place<'_>,
+    models: &mut Models<'_>,
+) -> Result<Vec<SystemVariant>, BadInput> {
+    let mut system = match bridged::program(table, place)? {
+        Some(program) => bridged::variant(table, program, place, models)?,
+        None => registered(table, place, models)?,
+    };
+    system.setup.version = table.version.as_ref().map(ToString::to_string);
+    let label = place.key("label").label(table.label.as_deref().unwrap_or(&system.label))?;
+
+    let settings =
+        place.key("settings").list(table.settings.as_ref())?.unwrap_or(&[Setting::Search]);
+    if settings.contains(&Setting::Readback) && !system.can.readback {
+        let error = BadInput::new(format!("`{}` cannot read back what it kept", system.label));
+        return Err(place.key("settings").blame(error));
+    }
+    let top_ks = place.key("top_k").list(table.top_k.as_ref())?;
+    let top_ks = top_ks.map_or(vec![None], |top_ks| top_ks.iter().copied().map(Some).collect());
+    let variant = |(&top_k, &setting): (&Option<std::num::NonZeroUsize>, &Setting)| SystemVariant {
+        label: variant_label(
+            &label,
+            top_ks.len(),
+            format_args!("k{}", top_k.map_or(0, usize::from)),
+        ),
+        table: label.clone(),
+        setting,
+        top_k,
+        ..system.clone()
+    };
+    Ok(iproduct!(&top_ks, settings).map(variant).collect())
+}
+
+/// Every reader has to be able to think as hard as every system asks.
+pub(super) fn check_reasoning(plan: &Plan, place: &Place<'_>) -> Result<(), BadInput> {
+    for (system, reader) in iproduct!(&plan.systems, &plan.readers) {
+        let checked = match (system.reasoning, &reader.remote) {
+            (None, _) | (Some(Effort::None), None) => Ok(()),
+            (Some(_), None) => Err(BadInput::new(format!("`{}` cannot reason", reader.name))),
+            (Some(effort), Some(remote)) => check_effort(remote, effort),
+        };
+        checked.map_err(|error| {
+            let cause = format!("`{}` sets `reasoning`, but {}", system.label, error.cause);
+            place.blame(BadInput { cause, ..error })
+        })?;
+    }
+    Ok(())
+}
+
+pub(super) fn warnings(plan: &Plan) -> impl Iterator<Item = String> {
+    let in_vain = plan.systems.iter().filter(|s| s.access != Access::Ranked && s.label != s.table);
+    let labels = in_vain.map(|system| &system.table).dedup();
+    let has = |wanted: fn(&SystemVariant) -> bool| plan.systems.iter().any(wanted);
+    let lacks_oracle = plan.runs(Stage::Judge)
+        && has(|system| system.setting == Setting::Readback)
+        && !has(|system| system.access == Access::Evidence);
+    labels
+        .map(|label| format!("`{label}` does not rank, so its `top_k` variants are all the same"))
+        .chain(
+            lacks_oracle.then(|| "the waterfall's rates need the system `oracle` too".to_owned()),
+        )
+}

@@ -1,0 +1,61 @@
+//! What a user asks of one run, beyond its plan.
+
+use memsweep_domain::Key;
+use memsweep_domain::money::Usd;
+use memsweep_domain::plan::Plan;
+use memsweep_proto::{from_json, key, money, to_json, v1};
+use memsweep_store::Ledger;
+use tonic::Status;
+
+use crate::Ceilings;
+use crate::budget::check_countable;
+use memsweep_store::Result;
+
+/// What a user asks of one run. None of it makes a plan another revision by itself.
+#[derive(Debug, Clone)]
+pub struct RunOptions {
+    /// The labels of the systems that run again from the start.
+    pub fresh: Vec<String>,
+    /// The random mark that those get.
+    pub mark: Key,
+    run_budget: Option<Usd>,
+}
+
+impl RunOptions {
+    /// The systems with the labels in `fresh` run again from the start, and the run spends no more
+    /// than `run_budget`.
+    pub fn new(fresh: Vec<String>, run_budget: Option<Usd>) -> Self {
+        Self { fresh, mark: Key::random(), run_budget }
+    }
+
+    /// The request that submits a plan with these options.
+    pub fn request(&self, plan: &Plan) -> v1::SubmitRequest {
+        v1::SubmitRequest {
+            plan_json: to_json(plan),
+            fresh: self.fresh.clone(),
+            fresh_mark: self.mark.0.to_vec(),
+            run_budget: self.run_budget.map(|budget| budget.0),
+        }
+    }
+
+    /// Undoes [`Self::request`].
+    pub fn read(request: v1::SubmitRequest) -> std::result::Result<(Plan, Self), Status> {
+        let v1::SubmitRequest { plan_json, fresh, fresh_mark, run_budget } = request;
+        let run_options =
+            Self { fresh, mark: key(&fresh_mark)?, run_budget: run_budget.map(money) };
+        Ok((from_json(&plan_json)?, run_options))
+    }
+
+    /// What a sweep's charges may reach in a run that begins now.
+    pub fn run_cap(
+        &self,
+        ledger: &Ledger,
+        plan: &Plan,
+        ceilings: &Ceilings,
+    ) -> Result<Option<Usd>> {
+        let Some(run_budget) = self.run_budget else { return Ok(None) };
+        check_countable(plan, ceilings).map_err(|error| error.at("--run-budget"))?;
+        // Reservations shrink as they settle, which would otherwise give the run more.
+        Ok(Some(ledger.charged(&plan.name)? - ledger.reserved(&plan.name)? + run_budget))
+    }
+}

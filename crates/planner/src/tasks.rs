@@ -1,0 +1,280 @@
+//! The task of each stage of each cell, as a plain function of the plan.
+
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+
+use itertools::{Itertools, iproduct};
+use memsweep_benchmarks::About;
+use memsweep_domain::history::{Query, Question, SessionId};
+use memsweep_domain::job::{Agent, Answer, Asked, Inject, Judge, Recall, Search, Stage, Task};
+use memsweep_domain::model::{Decoding, Model, Template};
+use memsweep_domain::overrides::ProtocolOverrides;
+use memsweep_domain::plan::{Access, Cell, HistoryRef, Plan, Remote, Role, Setting};
+use memsweep_domain::saved::{self, SAVED_JUDGE, SavedAt};
+use memsweep_domain::{BadInput, Key};
+use memsweep_store::CallKind;
+
+/// Added to the output cap of a model that reasons, since its thinking counts against the cap.
+const THINKING_TOKENS: u32 = 16_384;
+/// Beyond this a sweep is more likely a slip than a wish, and would fill the memory.
+const MAX_CELLS: usize = 5_000_000;
+
+/// One stage of a cell, with the only part of its task that the plan cannot give.
+#[derive(Debug, Clone, Copy)]
+#[expect(missing_docs, reason = "each field is its task's field of that name")]
+pub enum Step {
+    Inject { build: Key },
+    Search { after: Key },
+    Answer { after: Key, reader: usize, memory: Key },
+    Judge { after: Key, judge: usize },
+}
+
+/// The order of one history's cells.
+#[derive(Debug, Clone, Copy)]
+pub enum Order {
+    /// So that a memory is used while it is open.
+    BySystem,
+    /// So that wherever the money ends, all systems have had the same questions.
+    ByQuestion,
+}
+
+/// The parts of a question that planning needs. A sweep may hold a million, and a parsed rubric is large.
+pub struct PlannedQuestion {
+    /// The benchmark's own id.
+    pub id: Box<str>,
+    query: Query,
+    evidence: Box<[SessionId]>,
+    rubric_json: Box<str>,
+}
+
+impl From<Question> for PlannedQuestion {
+    fn from(Question { id, query, evidence, rubric, .. }: Question) -> Self {
+        let rubric_json = rubric.to_string().as_str().into();
+        Self { id: id.into(), query, evidence: evidence.into(), rubric_json }
+    }
+}
+
+/// A plan with its questions.
+pub struct Tasks {
+    /// The plan.
+    pub plan: Plan,
+    abouts: Vec<&'static About>,
+    questions: HashMap<Key, Box<[PlannedQuestion]>>,
+}
+
+impl Tasks {
+    /// Reads the plan's questions, and refuses a plan with too many cells.
+    pub fn new<E: From<BadInput>>(
+        plan: Plan,
+        read_questions: impl Fn(Key) -> Result<Vec<Question>, E>,
+    ) -> Result<Self, E> {
+        let (mut abouts, mut questions) = (Vec::new(), HashMap::new());
+        for benchmark in &plan.benchmarks {
+            abouts.push(memsweep_benchmarks::find(&benchmark.name)?.about());
+            for history in &benchmark.histories {
+                let planned =
+                    read_questions(history.questions)?.into_iter().map(PlannedQuestion::from);
+                questions.insert(history.questions, planned.collect());
+            }
+        }
+        let tasks = Self { plan, abouts, questions };
+        if tasks.cells(Order::BySystem).nth(MAX_CELLS).is_some() {
+            let error = BadInput::new("the sweep asks for more than 5,000,000 answers");
+            return Err(error.hint("split it, or lower `repeats`").into());
+        }
+        Ok(tasks)
+    }
+
+    /// Every cell, one history after another. Prompt variants of a history count as the same one.
+    pub fn cells(&self, order: Order) -> impl Iterator<Item = Cell> {
+        let plan = &self.plan;
+        let readers = if plan.runs(Stage::Answer) { plan.readers.len() } else { 0 };
+        let places = plan.benchmarks.iter().enumerate().flat_map(|(benchmark, variant)| {
+            let histories = variant.histories.iter().enumerate();
+            histories
+                .map(move |(history, data)| ((data.sessions, data.questions), (benchmark, history)))
+        });
+        let histories = places.into_group_map().into_iter().sorted_by_key(|(_, places)| places[0]);
+        histories.flat_map(move |((_, questions), places)| {
+            let (systems, questions) = (plan.systems.len(), self.questions[&questions].len());
+            let pairs = (0..systems * questions).map(move |n| match order {
+                Order::BySystem => (n / questions, n % questions),
+                Order::ByQuestion => (n % systems, n / systems),
+            });
+            iproduct!(pairs, places, 0..readers.max(1), 0..plan.repeats).map(
+                move |((system, question), (benchmark, history), reader, repeat)| {
+                    let reader = (readers > 0).then_some(reader);
+                    Cell { benchmark, history, system, question, reader, repeat }
+                },
+            )
+        })
+    }
+
+    /// A cell's history.
+    pub fn history(&self, cell: Cell) -> &HistoryRef {
+        &self.plan.benchmarks[cell.benchmark].histories[cell.history]
+    }
+
+    /// Names the memory that a cell reads, whichever build of it is the current one.
+    pub fn memory(&self, cell: Cell) -> Key {
+        self.task(cell, Step::Inject { build: Key([0; 32]) }).key()
+    }
+
+    /// False if the cell needs evidence and its question names none, or if it is of an imported
+    /// system that has nothing for this horizon and reader.
+    pub fn applies(&self, cell: Cell) -> bool {
+        if let Some(imported) = &self.plan.systems[cell.system].setup.imported {
+            let [benchmark, horizon, _, _, reader] = self.names(cell).map(str::to_owned);
+            return imported.covers.contains(&[benchmark, horizon, reader]);
+        }
+        !matches!(self.recall(cell), Recall::Readback(sessions) if sessions.is_empty())
+    }
+
+    /// Where a paper's protocol departs from the standard one for a cell.
+    pub fn overrides(&self, cell: Cell) -> &ProtocolOverrides {
+        self.plan.systems[cell.system].overrides(&self.plan.benchmarks[cell.benchmark])
+    }
+
+    /// Its benchmark, horizon, history, question and reader.
+    fn names(&self, cell: Cell) -> [&str; 5] {
+        let (benchmark, history) = (&self.plan.benchmarks[cell.benchmark], self.history(cell));
+        let reader = cell.reader.map_or("", |reader| &self.plan.readers[reader].name);
+        [&benchmark.label, &history.horizon, &history.name, &self.question(cell).id, reader]
+    }
+
+    fn saved(&self, cell: Cell) -> Option<SavedAt> {
+        let answers = self.plan.systems[cell.system].setup.imported.as_ref()?.answers;
+        Some(SavedAt { answers, place: saved::place(self.names(cell), cell.repeat) })
+    }
+
+    /// The task of one stage of a cell.
+    pub fn task(&self, cell: Cell, step: Step) -> Task {
+        let (system, benchmark) =
+            (&self.plan.systems[cell.system], &self.plan.benchmarks[cell.benchmark]);
+        let (about, question) = (self.abouts[cell.benchmark], self.question(cell));
+        let overrides = self.overrides(cell);
+        let repeat = |stage| if stage >= self.plan.repeat_from { cell.repeat } else { 0 };
+        match step {
+            Step::Inject { build } => Task::Inject(Inject {
+                system: system.setup.clone(),
+                sessions: self.history(cell).given_to(&system.setup).0,
+                repeat: repeat(Stage::Inject),
+                build,
+            }),
+            Step::Search { after } => Task::Search(Search {
+                after,
+                system: system.setup.clone(),
+                read_options: system.read_options.clone(),
+                recall: self.recall(cell),
+                repeat: repeat(Stage::Search),
+            }),
+            Step::Answer { after, reader, memory } => {
+                let remote = self.plan.readers[reader].remote.as_ref();
+                let standard = overrides.answer.unwrap_or(about.answer_decoding);
+                let decoding = Decoding { reasoning: system.reasoning, ..standard };
+                let fitted_to = remote.filter(|_| system.is_fitted());
+                Task::Answer(Answer {
+                    after,
+                    query: overrides.query(&question.query),
+                    reader: remote.map(|r| asked(r, &benchmark.answer_prompt.template, decoding)),
+                    fit: fitted_to.is_some(),
+                    uncut: fitted_to.is_some_and(|it| self.plan.uncut_for.contains(&it.model.name)),
+                    fresh: system.setup.fresh,
+                    repeat: repeat(Stage::Answer),
+                    agent: system.is_agent().then(|| {
+                        let (read_options, system) =
+                            (system.read_options.clone(), system.setup.clone());
+                        Box::new(Agent { memory, system, read_options })
+                    }),
+                    layout: overrides.layout.clone(),
+                    allowance: overrides.allowance,
+                    saved: self.saved(cell),
+                })
+            }
+            Step::Judge { after, judge } => {
+                let Role { name, remote } = &benchmark.judges[judge];
+                let standard = overrides.judge.unwrap_or(about.judge_decoding);
+                let template = &benchmark.judge_prompt.template;
+                Task::Judge(Judge {
+                    after,
+                    benchmark: benchmark.name.clone(),
+                    question: question.query.text.clone(),
+                    rubric: serde_json::from_str(&question.rubric_json)
+                        .expect("it was written from a value"),
+                    judge: remote.as_ref().map(|remote| asked(remote, template, standard)),
+                    repeat: repeat(Stage::Judge),
+                    saved: self.saved(cell).filter(|_| name == SAVED_JUDGE),
+                })
+            }
+        }
+    }
+
+    /// For each model of a bridged system's job: what its calls are like, and how many sessions or
+    /// questions the job has. Code is left out, so that an estimate outlasts an edit.
+    pub fn step_counts(&self, cell: Cell, task: &Task) -> Vec<(CallKind, usize)> {
+        let system = &self.plan.systems[cell.system];
+        let steps = if task.stage() == Stage::Inject {
+            self.history(cell).given_to(&system.setup).1
+        } else {
+            1
+        };
+        let setting = (task.stage() != Stage::Inject).then_some(system.setting);
+        let kind = |model: &Model| CallKind {
+            lane: model.name.to_string(),
+            benchmark: self.plan.benchmarks[cell.benchmark].name.clone(),
+            stage: task.stage(),
+            system: format!(
+                "{} {:.12}",
+                system.setup.name,
+                Key::of("options", &(&system.setup.write_options, setting))
+            ),
+        };
+        task.models()
+            .filter(|_| task.bridge().is_some())
+            .map(|model| (kind(model), steps))
+            .dedup()
+            .collect()
+    }
+
+    /// A cell's question.
+    pub fn question(&self, cell: Cell) -> &PlannedQuestion {
+        &self.questions_of(cell)[cell.question]
+    }
+
+    /// All of its history's.
+    pub(crate) fn questions_of(&self, cell: Cell) -> &[PlannedQuestion] {
+        &self.questions[&self.history(cell).questions]
+    }
+
+    pub(crate) fn recall(&self, cell: Cell) -> Recall {
+        let (system, question) = (&self.plan.systems[cell.system], self.question(cell));
+        match (system.setting, system.access) {
+            (Setting::Readback, _) | (_, Access::Evidence) => {
+                Recall::Readback(question.evidence.to_vec())
+            }
+            (Setting::Search, Access::Everything | Access::Nothing) => Recall::Everything,
+            (Setting::Search, Access::Ranked) => {
+                let (overrides, usual) = (self.overrides(cell), self.abouts[cell.benchmark].top_k);
+                let top_k = system.top_k.or(overrides.top_k).map_or(usual, NonZeroUsize::get);
+                Recall::Search { query: overrides.query(&question.query), top_k }
+            }
+        }
+    }
+}
+
+fn asked(remote: &Remote, template: &Template, standard: Decoding) -> Asked {
+    let (model, template) = (remote.model.clone(), template.clone());
+    Asked { model, template, decoding: decoding(remote, standard), window: remote.context_window }
+}
+
+/// The benchmark's decoding, made to suit the model, unless the user has said otherwise.
+pub(crate) fn decoding(remote: &Remote, standard: Decoding) -> Decoding {
+    let standard = Decoding { reasoning: standard.reasoning.or(remote.effort), ..standard };
+    let thinking = if standard.thinks(&remote.model) { THINKING_TOKENS } else { 0 };
+    let cap = (standard.max_output_tokens + thinking).min(remote.context_window.div_ceil(4));
+    Decoding {
+        temperature: remote.temperature.unwrap_or(standard.temperature),
+        max_output_tokens: remote.max_output_tokens.unwrap_or(cap),
+        ..standard
+    }
+}
