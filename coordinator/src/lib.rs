@@ -13,30 +13,14 @@
 //! - `views` are what a report may be asked for.
 //! - `ceilings` are the operator's limits, and `network` puts the service on a port.
 
-mod accounts;
-mod backup;
-mod calls;
-mod checks;
+mod admission;
 mod clean;
-mod concurrency;
-mod dispatch;
-mod health;
-mod leases;
 mod metrics;
-mod network;
-mod prefixes;
-mod run;
-mod service;
+mod scheduler;
+mod server;
 mod state;
 mod status;
 mod sweeps;
-mod token_estimator;
-mod traces;
-mod tranches;
-mod transfer;
-mod views;
-mod work;
-mod workers;
 mod writer;
 
 use std::sync::Arc;
@@ -48,10 +32,10 @@ use memsweep_store::{Error, Ledger};
 use tokio::sync::Notify;
 
 pub use clean::clean;
-pub use network::serve;
-pub use service::Service;
+pub use server::network::serve;
+pub use server::service::Service;
+pub use server::views::report_request;
 pub use status::stored as stored_status;
-pub use views::report_request;
 
 /// How a coordinator treats its workers and what it finds in the store.
 #[derive(Debug, Clone)]
@@ -76,7 +60,7 @@ pub fn start(
     options: Options,
     stop: impl Future<Output = ()>,
 ) -> Result<(Service, impl Future<Output = Result<(), Error>>), Error> {
-    backup::remove_leftovers(ledger.folder());
+    server::backup::remove_leftovers(ledger.folder());
     let offered = Arc::new(Notify::new());
     let state = state::State::recover(ledger, options, Arc::clone(&offered))?;
     let (store, board) = (state.ledger.folder().to_owned(), state.board.subscribe());
@@ -87,7 +71,7 @@ pub fn start(
         let running = writer::StopOnDrop(handle.clone());
         tokio::select! {
             () = stop => {}
-            () = dispatch::keep_lanes_filled(&handle, queue.as_ref(), &offered) => {}
+            () = scheduler::dispatch::keep_lanes_filled(&handle, queue.as_ref(), &offered) => {}
         }
         drop(running);
         written.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))

@@ -9,15 +9,15 @@ use memsweep_store::{Error, Ledger, RevisionId};
 use tokio::sync::{Notify, watch};
 
 use crate::Options;
-use crate::accounts::Account;
-use crate::calls::Calls;
-use crate::dispatch::Windows;
-use crate::health::Health;
-use crate::leases::Leases;
+use crate::admission::accounts::Account;
+use crate::admission::calls::Calls;
+use crate::admission::health::Health;
 use crate::metrics::Metrics;
-use crate::run::Run;
+use crate::scheduler::dispatch::Windows;
+use crate::scheduler::leases::Leases;
+use crate::scheduler::run::Run;
+use crate::scheduler::workers::Workers;
 use crate::status::Board;
-use crate::workers::Workers;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 

@@ -10,7 +10,7 @@ use memsweep_proto::v1;
 use memsweep_store::{Error, Ledger, Parked, Revision, RevisionId};
 use tokio::sync::watch;
 
-use crate::run::Run;
+use crate::scheduler::run::Run;
 use crate::state::State;
 use memsweep_planner::graph::JobState;
 

@@ -10,7 +10,7 @@ use memsweep_proto::v1::Progress;
 use memsweep_store::{JobStatus, Revision, RevisionId};
 use tokio::sync::watch;
 
-use crate::run::Run;
+use crate::scheduler::run::Run;
 use crate::state::{Result, State};
 use memsweep_planner::budget::{self, Caps};
 use memsweep_planner::graph::Graph;

@@ -16,10 +16,10 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::checks::Checks;
+use crate::server::checks::Checks;
+use crate::server::transfer;
+use crate::server::work;
 use crate::status::Board;
-use crate::transfer;
-use crate::work;
 use crate::writer::{self, Handle};
 use memsweep_bundle as bundle;
 use memsweep_planner::RunOptions;
@@ -193,7 +193,7 @@ impl Coordinator for Service {
 
     async fn report(&self, request: Request<v1::ReportRequest>) -> Reply<Self::ReportStream> {
         let (sweep, view) =
-            crate::views::read(request.into_inner()).map_err(|bad| refusal(&bad))?;
+            crate::server::views::read(request.into_inner()).map_err(|bad| refusal(&bad))?;
         let read = self.read(move |ledger| memsweep_report::render(ledger, &sweep, &view));
         let Rendered { text, has_unscored, regressed } = read.await?;
         let page = move |v1::Chunk { data }| Ok(v1::Page { data, has_unscored, regressed });
@@ -209,7 +209,7 @@ impl Coordinator for Service {
     }
 
     async fn backup(&self, _: Request<v1::Empty>) -> Reply<Self::BackupStream> {
-        Ok(Response::new(crate::backup::stream(self.store.clone()).boxed()))
+        Ok(Response::new(crate::server::backup::stream(self.store.clone()).boxed()))
     }
 
     async fn get_plan(&self, request: Request<v1::SweepRef>) -> Reply<v1::StoredPlan> {

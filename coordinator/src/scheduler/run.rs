@@ -18,9 +18,9 @@ use memsweep_domain::{Failure, Key};
 use memsweep_proto::v1::{Spending, StageProgress};
 use memsweep_store::CallKind;
 
-use crate::calls::ServedModels;
-use crate::traces::Traces;
-use crate::tranches::Tranches;
+use crate::admission::calls::ServedModels;
+use crate::scheduler::traces::Traces;
+use crate::scheduler::tranches::Tranches;
 use memsweep_planner::budget::Caps;
 use memsweep_planner::graph::{Graph, JobState, Lane, Node};
 use memsweep_planner::tasks::Tasks;

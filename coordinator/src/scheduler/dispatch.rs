@@ -16,8 +16,8 @@ use tokio::sync::Notify;
 use tokio::time::{MissedTickBehavior, interval};
 use tonic::Status;
 
-use crate::accounts::Account;
-use crate::run::Run;
+use crate::admission::accounts::Account;
+use crate::scheduler::run::Run;
 use crate::state::State;
 use crate::writer::Handle;
 use memsweep_planner::graph::{LOCAL_LANE, Lane};

@@ -7,8 +7,6 @@
 //! - there is a slot, its turn under the rate limits is near, no sibling is filling the provider's
 //!   cache for it, and the most that it can cost fits the budget: it is booked and granted.
 
-mod served;
-
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::time::Instant;
 
@@ -21,10 +19,10 @@ use memsweep_domain::{Failure, Key, Reason};
 use memsweep_store::{OpenCall, RevisionId};
 use tokio::sync::oneshot;
 
-pub(crate) use self::served::ServedModels;
-use crate::accounts::Account;
-use crate::prefixes::Prefixes;
-use crate::run::Run;
+pub(crate) use super::served::ServedModels;
+use crate::admission::accounts::Account;
+use crate::admission::prefixes::Prefixes;
+use crate::scheduler::run::Run;
 use crate::state::{Result, State};
 use memsweep_planner::budget::Cap;
 

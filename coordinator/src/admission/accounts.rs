@@ -10,8 +10,8 @@ use itertools::izip;
 use memsweep_domain::call::{CallRequest, Charge, Outcome, Receipt};
 use memsweep_domain::model::{Limits, Provider, TokenRule};
 
-use crate::concurrency::AdaptiveConcurrency;
-use crate::token_estimator::TokenEstimator;
+use crate::admission::concurrency::AdaptiveConcurrency;
+use crate::admission::token_estimator::TokenEstimator;
 
 /// A shorter wait is left to the call that was told of it.
 const MIN_PAUSE: Duration = Duration::from_secs(1);

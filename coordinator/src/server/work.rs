@@ -12,8 +12,8 @@ use memsweep_store::Blob;
 use tokio::sync::oneshot;
 use tonic::{Status, Streaming};
 
-use crate::calls::PendingCall;
-use crate::leases::Ending;
+use crate::admission::calls::PendingCall;
+use crate::scheduler::leases::Ending;
 use crate::writer::{self, Handle};
 
 /// Answers each request as soon as it can be. When the stream is dropped, as it is with a dead
