@@ -64,8 +64,9 @@ pub fn start(
     let offered = Arc::new(Notify::new());
     let state = state::State::recover(ledger, options, Arc::clone(&offered))?;
     let (store, board) = (state.ledger.folder().to_owned(), state.board.subscribe());
+    let ceilings = state.options.ceilings.clone();
     let (handle, writer) = writer::Writer::new(state);
-    let service = Service::new(handle.clone(), store, board);
+    let service = Service::new(handle.clone(), store, board, ceilings);
     let work = async move {
         let written = tokio::task::spawn_blocking(move || writer.run());
         let running = writer::StopOnDrop(handle.clone());

@@ -49,7 +49,7 @@ pub fn stored(ledger: &Ledger, sweep: &str) -> Result<v1::StatusReply, Error> {
 pub(crate) struct Board {
     progress: HashMap<RevisionId, watch::Receiver<v1::Progress>>,
     lanes: Vec<v1::LaneStatus>,
-    workers: Vec<v1::WorkerStatus>,
+    pub(crate) workers: Vec<v1::WorkerStatus>,
 }
 
 impl Board {

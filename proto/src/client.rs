@@ -49,14 +49,14 @@ where
 }
 
 /// Sends a request again and again for as long as the coordinator is away.
-pub async fn patiently<T, F>(send: impl Fn() -> F) -> Result<T, Status>
+pub async fn retry_while_unreachable<T, F>(send: impl Fn() -> F) -> Result<T, Status>
 where
     F: Future<Output = Result<T, Status>>,
 {
     let mut pause = Duration::from_millis(20);
     loop {
         match send().await {
-            Err(status) if is_absence(&status) => tokio::time::sleep(pause).await,
+            Err(status) if is_unreachable(&status) => tokio::time::sleep(pause).await,
             outcome => return outcome,
         }
         pause = (pause * 2).min(Duration::from_millis(500));
@@ -64,7 +64,7 @@ where
 }
 
 /// Whether a request failed for want of a coordinator, and not because one refused it.
-pub fn is_absence(status: &Status) -> bool {
+pub fn is_unreachable(status: &Status) -> bool {
     matches!(status.code(), Code::Unavailable | Code::Unknown | Code::Cancelled | Code::Internal)
 }
 

@@ -59,7 +59,7 @@ pub fn bad_input(status: &Status) -> Option<BadInput> {
 impl v1::RenewReply {
     /// The time between heartbeats. It is short even under a long lease, since heartbeats are also
     /// how a worker hears of a cancelled sweep, and how it is known to be alive.
-    pub fn beat(&self) -> Duration {
+    pub fn heartbeat_interval(&self) -> Duration {
         Duration::from_micros(self.term_micros / 4).min(Duration::from_millis(500))
     }
 }

@@ -10,7 +10,9 @@ mod pipeline;
 mod trace;
 mod version;
 
-pub use client::{Client, chunks, client, get_blob, is_absence, patiently, put_blob, root_cause};
+pub use client::{
+    Client, chunks, client, get_blob, is_unreachable, put_blob, retry_while_unreachable, root_cause,
+};
 pub use fields::{bad_input, from_json, key, micros, money, refusal, to_json};
 pub use pipeline::Pipeline;
 pub use trace::{continue_trace, traceparent};

@@ -8,7 +8,7 @@ use tonic::Status;
 use crate::v1::work_reply::Reply;
 use crate::v1::work_request::Request;
 use crate::v1::{self, Refusal, WorkReply, WorkRequest};
-use crate::{Client, MAX_MESSAGE_BYTES, patiently};
+use crate::{Client, MAX_MESSAGE_BYTES, retry_while_unreachable};
 
 /// The most that a request's number adds to its size.
 const NUMBER_BYTES: usize = 11;
@@ -23,7 +23,7 @@ macro_rules! requests {
         impl Pipeline {$(
             $(#[$about])*
             pub async fn $method(&self, request: v1::$request) -> Result<v1::$reply, Status> {
-                match patiently(|| self.send(Request::$case(request.clone()))).await? {
+                match retry_while_unreachable(|| self.send(Request::$case(request.clone()))).await? {
                     Reply::$case(reply) => Ok(reply),
                     _ => Err(Status::data_loss("a reply does not fit its request")),
                 }

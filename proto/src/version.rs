@@ -17,7 +17,7 @@ impl Worker {
 
     /// Refuses a worker that would misread this build's messages, or whose results would not be
     /// what this build's keys promise.
-    pub fn admit(worker: Option<Self>) -> Result<Self, Status> {
+    pub fn check_version(worker: Option<Self>) -> Result<Self, Status> {
         let (theirs, ours) = (worker.unwrap_or_default(), Self::new(String::new()));
         if (theirs.protocol, &theirs.stages) == (ours.protocol, &ours.stages) {
             return Ok(theirs);

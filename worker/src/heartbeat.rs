@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use memsweep_proto::{is_absence, root_cause, v1};
+use memsweep_proto::{is_unreachable, root_cause, v1};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::DropGuard;
@@ -48,7 +48,7 @@ async fn beat(worker: &Arc<Worker>, lanes: &mut Lanes) -> Status {
         };
         let reply = match worker.link.client.clone().renew(request).await {
             Ok(reply) => reply.into_inner(),
-            Err(status) if is_absence(&status) => {
+            Err(status) if is_unreachable(&status) => {
                 if in_touch.replace(false) != Some(false) {
                     tracing::warn!("waiting for the coordinator: {}", root_cause(&status));
                 }
@@ -61,7 +61,7 @@ async fn beat(worker: &Arc<Worker>, lanes: &mut Lanes) -> Status {
         for lease in &reply.lost {
             worker.leases().get(lease).inspect(|job| job.cancel());
         }
-        let (term, beat) = (Duration::from_micros(reply.term_micros), reply.beat());
+        let (term, beat) = (Duration::from_micros(reply.term_micros), reply.heartbeat_interval());
         worker.renewed_until.send_replace(asked + term.mul_f64(0.9));
         if !worker.stop.is_cancelled() {
             if in_touch.replace(true) != Some(true) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use memsweep_domain::{Failure, Key};
-use memsweep_proto::{Client, Pipeline, get_blob, patiently, put_blob};
+use memsweep_proto::{Client, Pipeline, get_blob, put_blob, retry_while_unreachable};
 use tonic::Status;
 
 pub(crate) struct Link {
@@ -18,12 +18,14 @@ impl Link {
     }
 
     pub(crate) async fn blob(&self, hash: Key) -> Result<Vec<u8>, Failure> {
-        patiently(|| get_blob(self.client.clone(), hash)).await.map_err(failure)
+        retry_while_unreachable(|| get_blob(self.client.clone(), hash)).await.map_err(failure)
     }
 
     pub(crate) async fn put_blob(&self, content: Vec<u8>) -> Result<Key, Failure> {
         let content: Arc<[u8]> = content.into();
-        patiently(|| put_blob(self.client.clone(), Arc::clone(&content))).await.map_err(failure)
+        retry_while_unreachable(|| put_blob(self.client.clone(), Arc::clone(&content)))
+            .await
+            .map_err(failure)
     }
 }
 

@@ -1,12 +1,15 @@
 //! The gRPC service: a request becomes a command to the writer, or reads the store beside it.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use memsweep_bundle as bundle;
 use memsweep_domain::LaneFilter;
 use memsweep_domain::plan::Plan;
+use memsweep_planner::environments::{self, Findings};
+use memsweep_planner::{Blobs, Ceilings, Estimator, RunOptions};
 use memsweep_proto::v1::coordinator_server::{Coordinator, CoordinatorServer};
 use memsweep_proto::{chunks, key, micros, money, refusal, to_json, v1};
 use memsweep_report::Rendered;
@@ -16,38 +19,63 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tonic::{Request, Response, Status, Streaming};
 
+use crate::clean::clean;
 use crate::server::checks::Checks;
-use crate::server::transfer;
-use crate::server::work;
+use crate::server::{backup, transfer, work};
 use crate::status::Board;
 use crate::writer::{self, Handle};
-use memsweep_bundle as bundle;
-use memsweep_planner::RunOptions;
-use memsweep_planner::environments::{self, Findings};
-use memsweep_planner::{Blobs, Estimator};
 
 type Reply<T> = Result<Response<T>, Status>;
 
 /// The coordinator, as gRPC sees it.
 #[derive(Clone)]
 pub struct Service {
-    writer: Handle,
+    /// `None` if no coordinator is running behind it.
+    writer: Option<Handle>,
     store: PathBuf,
     board: watch::Receiver<Board>,
+    ceilings: Ceilings,
     checks: Checks,
     /// Set if bridged systems run in this process's own worker.
     site: Option<Site>,
+    /// Data that an estimate may read and the store may lack.
+    blobs: Blobs,
 }
 
 impl Service {
-    pub(crate) fn new(writer: Handle, store: PathBuf, board: watch::Receiver<Board>) -> Self {
-        Self { writer, store, board, checks: Checks::default(), site: None }
+    pub(crate) fn new(
+        writer: Handle,
+        store: PathBuf,
+        board: watch::Receiver<Board>,
+        ceilings: Ceilings,
+    ) -> Self {
+        Self { writer: Some(writer), board, ceilings, ..Self::without_writer(store) }
     }
 
-    /// For a run in one process: it looks at bridged systems' dependencies itself, and asks no worker.
+    /// Serves a store without running its sweeps. It creates no store, and only `Clean` takes the
+    /// lock, so it can read a backup or a store that another process is writing.
+    pub fn without_writer(store: PathBuf) -> Self {
+        Self {
+            writer: None,
+            store,
+            board: watch::channel(Board::default()).1,
+            ceilings: Ceilings::default(),
+            checks: Checks::default(),
+            site: None,
+            blobs: Blobs::default(),
+        }
+    }
+
+    /// Checks bridged systems' dependencies in this process, instead of asking a worker.
     #[must_use]
     pub fn at_site(self, site: Site) -> Self {
         Self { site: Some(site), ..self }
+    }
+
+    /// Lets `Plan` read these blobs without their being stored.
+    #[must_use]
+    pub fn with_blobs(self, blobs: Blobs) -> Self {
+        Self { blobs, ..self }
     }
 
     /// As something that takes gRPC requests.
@@ -58,13 +86,13 @@ impl Service {
     /// The jobs that are ready or running in these lanes. At 0, they need no worker.
     pub async fn demand(&self, lanes: LaneFilter) -> Result<u64, Status> {
         let checks = self.checks.demand(&lanes);
-        self.writer.ask(move |state| Ok(state.demand(&lanes) + checks)).await
+        self.writer()?.ask(move |state| Ok(state.demand(&lanes) + checks)).await
     }
 
     /// Gives each of a plan's bridged systems the environment that it is in now.
     async fn choose_environments(&self, plan: Plan) -> Result<(Plan, Findings), Status> {
-        let known = self.writer.ask(move |state| {
-            environments::known_systems(&state.ledger, &plan).map(|known| (plan, known))
+        let known = self.with_ledger(Ledger::read_or_empty, move |ledger| {
+            environments::known_systems(ledger, &plan).map(|known| (plan, known))
         });
         let (mut plan, known) = known.await?;
         let run_check = |check| async move {
@@ -77,13 +105,26 @@ impl Service {
         Ok((plan, findings.map_err(|bad| refusal(&bad))?))
     }
 
+    fn writer(&self) -> Result<&Handle, Status> {
+        let missing = || Status::failed_precondition("no coordinator is running this store");
+        self.writer.as_ref().ok_or_else(missing)
+    }
+
     /// Reads through a connection of its own, so that neither it nor the writer holds up the other.
     async fn read<T: Send + 'static>(
         &self,
-        read: impl FnOnce(&Ledger) -> crate::state::Result<T> + Send + 'static,
+        read: impl FnOnce(&Ledger) -> memsweep_store::Result<T> + Send + 'static,
+    ) -> Result<T, Status> {
+        self.with_ledger(Ledger::read, read).await
+    }
+
+    async fn with_ledger<T: Send + 'static>(
+        &self,
+        open: fn(&Path) -> memsweep_store::Result<Ledger>,
+        work: impl FnOnce(&Ledger) -> memsweep_store::Result<T> + Send + 'static,
     ) -> Result<T, Status> {
         let store = self.store.clone();
-        off_thread(move || read(&Ledger::read(&store)?)).await?.map_err(writer::status)
+        off_thread(move || work(&open(&store)?)).await?.map_err(writer::status)
     }
 }
 
@@ -112,13 +153,13 @@ impl Coordinator for Service {
     async fn put_blob(&self, request: Request<Streaming<v1::Chunk>>) -> Reply<v1::BlobRef> {
         let content = request.into_inner().map_ok(|chunk| chunk.data).try_concat().await?;
         let blob = off_thread(move || Blob::pack(&content)).await?;
-        let hash = self.writer.ask(move |state| state.ledger.put_blob(&blob)).await?;
+        let hash = self.writer()?.ask(move |state| state.ledger.put_blob(&blob)).await?;
         Ok(Response::new(v1::BlobRef { hash: hash.0.to_vec() }))
     }
 
     async fn get_blob(&self, request: Request<v1::BlobRef>) -> Reply<Self::GetBlobStream> {
         let hash = key(&request.get_ref().hash)?;
-        let blob = self.writer.ask(move |state| state.ledger.blob(hash)).await?;
+        let blob = self.writer()?.ask(move |state| state.ledger.blob(hash)).await?;
         let blob =
             blob.ok_or_else(|| Status::not_found(format!("the store has no blob {hash}")))?;
         let content = off_thread(move || blob.unpack()).await?.map_err(writer::status)?;
@@ -128,16 +169,10 @@ impl Coordinator for Service {
     async fn plan(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::Estimate> {
         let (plan, run_options) = RunOptions::read(request.into_inner())?;
         let (plan, findings) = self.choose_environments(plan).await?;
-        let facts = self
-            .writer
-            .ask(|state| Ok((state.workers.all().count(), state.options.ceilings.clone())));
-        let (workers, ceilings) = facts.await?;
-        let estimate = self.read(move |ledger| {
-            Estimator { ledger, blobs: &Blobs::default(), workers }.preview(
-                plan,
-                &run_options,
-                &ceilings,
-            )
+        let workers = self.board.borrow().workers.len();
+        let (blobs, ceilings) = (self.blobs.clone(), self.ceilings.clone());
+        let estimate = self.with_ledger(Ledger::read_or_empty, move |ledger| {
+            Estimator { ledger, blobs: &blobs, workers }.preview(plan, &run_options, &ceilings)
         });
         let mut estimate = estimate.await?;
         estimate.assumptions.extend(findings.notes);
@@ -147,7 +182,7 @@ impl Coordinator for Service {
     async fn submit(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::Progress> {
         let (plan, run_options) = RunOptions::read(request.into_inner())?;
         let (plan, findings) = self.choose_environments(plan).await?;
-        let started = self.writer.ask(move |state| {
+        let started = self.writer()?.ask(move |state| {
             findings.record(&state.ledger)?;
             let mut progress = state.submit(plan, &run_options)?;
             progress.notices.extend(findings.notes);
@@ -158,7 +193,7 @@ impl Coordinator for Service {
 
     async fn watch(&self, request: Request<v1::WatchRequest>) -> Reply<Self::WatchStream> {
         let revision = request.get_ref().revision_id;
-        let mut updates = self.writer.ask(move |state| Ok(state.watch(revision))).await?;
+        let mut updates = self.writer()?.ask(move |state| Ok(state.watch(revision))).await?;
         updates.mark_changed();
         let until_it_ends = stream::unfold(Some(updates), |updates| async {
             let mut updates = updates?;
@@ -175,12 +210,12 @@ impl Coordinator for Service {
 
     async fn cancel(&self, request: Request<v1::SweepRef>) -> Reply<v1::Empty> {
         let sweep = request.into_inner().sweep;
-        self.writer.ask(move |state| state.cancel(&sweep)).await.map(empty)
+        self.writer()?.ask(move |state| state.cancel(&sweep)).await.map(empty)
     }
 
     async fn retry(&self, request: Request<v1::RetryRequest>) -> Reply<v1::Progress> {
         let v1::RetryRequest { sweep, run_budget } = request.into_inner();
-        self.writer
+        self.writer()?
             .ask(move |state| state.retry(&sweep, run_budget.map(money)))
             .await
             .map(Response::new)
@@ -202,19 +237,25 @@ impl Coordinator for Service {
 
     async fn clean(&self, request: Request<v1::CleanRequest>) -> Reply<v1::CleanReply> {
         let request = request.into_inner();
-        self.writer
-            .ask(move |state| crate::clean(&state.ledger, &request, true))
-            .await
-            .map(Response::new)
+        let reply = if let Some(writer) = &self.writer {
+            writer.ask(move |state| clean(&state.ledger, &request, true)).await
+        } else {
+            // Reading first fails where there is no store, instead of making one.
+            let lock =
+                |store: &Path| Ledger::read(store).map(drop).and_then(|()| Ledger::write(store));
+            let clean = move |ledger: &Ledger| ledger.atomically(|| clean(ledger, &request, false));
+            self.with_ledger(lock, clean).await
+        };
+        reply.map(Response::new)
     }
 
     async fn backup(&self, _: Request<v1::Empty>) -> Reply<Self::BackupStream> {
-        Ok(Response::new(crate::server::backup::stream(self.store.clone()).boxed()))
+        Ok(Response::new(backup::stream(self.store.clone()).boxed()))
     }
 
     async fn get_plan(&self, request: Request<v1::SweepRef>) -> Reply<v1::StoredPlan> {
         let sweep = request.into_inner().sweep;
-        let found = self.writer.ask(move |state| state.ledger.find(&sweep)).await?;
+        let found = self.read(move |ledger| ledger.find(&sweep)).await?;
         Ok(Response::new(v1::StoredPlan {
             plan_json: to_json(&found.plan),
             revision: found.number,
@@ -222,7 +263,12 @@ impl Coordinator for Service {
     }
 
     async fn bundle(&self, request: Request<v1::SweepRef>) -> Reply<Self::BundleStream> {
-        Ok(Response::new(transfer::send(self.store.clone(), request.into_inner().sweep).boxed()))
+        let (store, sweep) = (self.store.clone(), request.into_inner().sweep);
+        let chunks = transfer::send(move |out| {
+            let packed = Ledger::read(&store).and_then(|ledger| bundle::pack(&ledger, &sweep, out));
+            packed.map_err(writer::status)
+        });
+        Ok(Response::new(chunks.boxed()))
     }
 
     async fn seed(&self, request: Request<Streaming<v1::SeedRequest>>) -> Reply<v1::SweepRef> {
@@ -230,18 +276,18 @@ impl Coordinator for Service {
         let verified = off_thread(move || bundle::verify(&file).map(|findings| (file, findings)));
         let (file, findings) = verified.await?.map_err(writer::status)?;
         let seeded = self
-            .writer
+            .writer()?
             .ask(move |state| bundle::seed(&state.ledger, &file, &findings, name.as_deref()));
         Ok(Response::new(v1::SweepRef { sweep: seeded.await? }))
     }
 
     async fn renew(&self, request: Request<v1::RenewRequest>) -> Reply<v1::RenewReply> {
         let v1::RenewRequest { worker, leases, lanes, draining, checks } = request.into_inner();
-        let worker =
-            v1::Worker::admit(worker).inspect_err(|why| tracing::warn!("{}", why.message()))?;
+        let worker = v1::Worker::check_version(worker)
+            .inspect_err(|why| tracing::warn!("{}", why.message()))?;
         let checks = self.checks.exchange(&checks);
         let (name, known) = (worker.name.clone(), lanes.keys().cloned().collect::<HashSet<_>>());
-        let renewed = self.writer.ask(move |state| {
+        let renewed = self.writer()?.ask(move |state| {
             let (lost, named) = (state.renew(leases), state.lanes_for(&worker.name));
             state.workers.heard(worker, lanes, draining);
             let reply = v1::RenewReply {
@@ -256,14 +302,14 @@ impl Coordinator for Service {
         // With no news, the answer waits out the beat here, so that a new lane is heard of at once.
         let no_news =
             reply.lost.is_empty() && known == reply.lanes.iter().map(|l| l.name.clone()).collect();
-        if no_news && timeout(reply.beat(), runs.changed()).await.is_ok() {
-            reply.lanes = self.writer.ask(move |state| Ok(state.lanes_for(&name))).await?;
+        if no_news && timeout(reply.heartbeat_interval(), runs.changed()).await.is_ok() {
+            reply.lanes = self.writer()?.ask(move |state| Ok(state.lanes_for(&name))).await?;
         }
         Ok(Response::new(reply))
     }
 
     async fn work(&self, request: Request<Streaming<v1::WorkRequest>>) -> Reply<Self::WorkStream> {
-        Ok(Response::new(work::serve(self.writer.clone(), request.into_inner()).boxed()))
+        Ok(Response::new(work::serve(self.writer()?.clone(), request.into_inner()).boxed()))
     }
 }
 

@@ -1,22 +1,19 @@
-//! A bundle on its way from or to a coordinator. Neither is ever in memory whole.
+//! Streams a file to or from a client, without holding it in memory.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use futures::Stream;
 use memsweep_proto::v1::{Chunk, SeedRequest};
-use memsweep_store::Ledger;
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 
-use crate::writer::status;
-
 const CHUNK_BYTES: usize = 256 << 10;
 
-struct Chunks(mpsc::Sender<Result<Chunk, Status>>);
+struct ChunkWriter(mpsc::Sender<Result<Chunk, Status>>);
 
-impl Write for Chunks {
+impl Write for ChunkWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let sent = self.0.blocking_send(Ok(Chunk { data: bytes.to_vec() }));
         sent.map(|()| bytes.len()).map_err(|_| io::ErrorKind::BrokenPipe.into())
@@ -27,21 +24,21 @@ impl Write for Chunks {
     }
 }
 
-/// Reads through a connection of its own, as a report does.
-pub(crate) fn send(store: PathBuf, sweep: String) -> impl Stream<Item = Result<Chunk, Status>> {
+/// Runs `write` on a blocking thread, and streams what it writes. A slow client slows it down.
+pub(crate) fn send(
+    write: impl FnOnce(&mut dyn Write) -> Result<(), Status> + Send + 'static,
+) -> impl Stream<Item = Result<Chunk, Status>> {
     let (sender, mut receiver) = mpsc::channel(2);
     tokio::task::spawn_blocking(move || {
-        let out = BufWriter::with_capacity(CHUNK_BYTES, Chunks(sender.clone()));
-        if let Err(error) =
-            Ledger::read(&store).and_then(|it| memsweep_bundle::pack(&it, &sweep, out))
-        {
-            let _ = sender.blocking_send(Err(status(error)));
+        let mut out = BufWriter::with_capacity(CHUNK_BYTES, ChunkWriter(sender.clone()));
+        if let Err(status) = write(&mut out).and_then(|()| Ok(out.flush()?)) {
+            let _ = sender.blocking_send(Err(status));
         }
     });
     futures::stream::poll_fn(move |context| receiver.poll_recv(context))
 }
 
-/// Gives a file that goes when it is closed, and the name that was asked for.
+/// Saves an uploaded bundle in a temporary file. Also returns the name requested for its sweep.
 pub(crate) async fn receive(
     store: &Path,
     mut parts: Streaming<SeedRequest>,

@@ -41,7 +41,7 @@ async fn answer(writer: &Handle, request: Option<Request>) -> Result<Reply, Stat
 }
 
 async fn claim(writer: &Handle, request: v1::ClaimRequest) -> Result<v1::ClaimReply, Status> {
-    let worker = v1::Worker::admit(request.worker)?.name;
+    let worker = v1::Worker::check_version(request.worker)?.name;
     let ticket = Ticket { revision: request.revision_id, job: key(&request.job)? };
     let claimed = writer.ask(move |state| state.claim(worker, ticket)).await?;
     // One that is damaged is left for the worker to ask for, and so to hear what is wrong.

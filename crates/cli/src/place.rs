@@ -8,7 +8,7 @@ use clap::Args;
 use memsweep_domain::BadInput;
 use memsweep_domain::model::Origin;
 use memsweep_planner::prepare::read_text;
-use memsweep_proto::{Client, is_absence, root_cause, v1};
+use memsweep_proto::{Client, is_unreachable, root_cause, v1};
 use memsweep_worker::Keys;
 use tokio::time::Instant;
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
@@ -169,7 +169,7 @@ impl Remote {
         loop {
             match client.missing_blobs(v1::Hashes::default()).await {
                 Ok(_) => return Ok(client),
-                Err(status) if !is_absence(&status) => return Err(status.into()),
+                Err(status) if !is_unreachable(&status) => return Err(status.into()),
                 Err(_) if Instant::now() < deadline => tokio::time::sleep(PATIENCE / 100).await,
                 Err(status) => {
                     let (origin, cause) = (self.origin()?, root_cause(&status));

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use memsweep_domain::money::dollars;
 use memsweep_proto::v1::{Progress, Spending, StageProgress, WatchRequest};
-use memsweep_proto::{Client, patiently, root_cause};
+use memsweep_proto::{Client, retry_while_unreachable, root_cause};
 use tonic::Status;
 
 use crate::estimate;
@@ -59,7 +59,7 @@ pub(crate) async fn follow(client: Client, first: Progress) -> Result<(), Status
                 display.warn(&format!("waiting for the coordinator: {}", root_cause(status)));
             })
         };
-        let mut updates = patiently(watch).await?.into_inner();
+        let mut updates = retry_while_unreachable(watch).await?.into_inner();
         // A stream that breaks is simply opened again.
         while let Ok(Some(progress)) = updates.message().await {
             display.update(&progress);

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use memsweep_domain::{BadInput, input};
-use memsweep_proto::{Client, patiently, v1};
+use memsweep_proto::{Client, retry_while_unreachable, v1};
 use memsweep_report::{Against, Labels, Rendered, View, Wanted};
 use memsweep_store::Ledger;
 use tonic::Status;
@@ -57,7 +57,7 @@ pub(crate) async fn render(found: &Found, sweep: &str, view: View) -> Result<Ren
         Found::Coordinator(client) => client,
     };
     let request = memsweep_coordinator::report_request(sweep, view);
-    Ok(patiently(|| fetch(client.clone(), request.clone())).await?)
+    Ok(retry_while_unreachable(|| fetch(client.clone(), request.clone())).await?)
 }
 
 async fn fetch(mut client: Client, request: v1::ReportRequest) -> Result<Rendered, Status> {

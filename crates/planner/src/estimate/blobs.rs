@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::io::{Read, Seek, SeekFrom, Write};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use memsweep_domain::{BadInput, Key};
 use memsweep_proto::to_json;
@@ -15,9 +15,10 @@ use tempfile::SpooledTempFile;
 /// Most datasets fit, and so need no folder that can be written.
 const MAX_BYTES_IN_MEMORY: usize = 96 << 20;
 
-/// Documents by hash.
+/// Documents by hash. Clones share one file, which only grows.
+#[derive(Clone)]
 pub struct Blobs {
-    spool: Mutex<SpooledTempFile>,
+    spool: Arc<Mutex<SpooledTempFile>>,
     /// Where each starts in the spool, and its length.
     spans: HashMap<Key, (u64, usize)>,
 }
@@ -30,10 +31,11 @@ impl Default for Blobs {
 
 impl Blobs {
     fn holding(most_bytes: usize) -> Self {
-        Self { spool: SpooledTempFile::new(most_bytes).into(), spans: HashMap::new() }
+        Self { spool: Arc::new(SpooledTempFile::new(most_bytes).into()), spans: HashMap::new() }
     }
 
-    pub(crate) fn hashes(&self) -> impl Iterator<Item = &Key> {
+    /// The hashes of all the documents.
+    pub fn hashes(&self) -> impl Iterator<Item = &Key> {
         self.spans.keys()
     }
 
@@ -42,7 +44,7 @@ impl Blobs {
         let json = to_json(document).into_bytes();
         let hash = Key::of_bytes(&json);
         if !self.spans.contains_key(&hash) {
-            let spool = self.spool.get_mut().unwrap_or_else(PoisonError::into_inner);
+            let mut spool = self.spool.lock().unwrap_or_else(PoisonError::into_inner);
             let start = spool.seek(SeekFrom::End(0)).map_err(unusable)?;
             spool.write_all(&json).map_err(unusable)?;
             self.spans.insert(hash, (start, json.len()));
@@ -50,7 +52,8 @@ impl Blobs {
         Ok(hash)
     }
 
-    pub(crate) fn get(&self, hash: Key) -> Result<Option<Vec<u8>>, BadInput> {
+    /// A document's JSON, if it is here.
+    pub fn get(&self, hash: Key) -> Result<Option<Vec<u8>>, BadInput> {
         let Some(&(start, length)) = self.spans.get(&hash) else { return Ok(None) };
         let mut spool = self.spool.lock().unwrap_or_else(PoisonError::into_inner);
         let mut json = vec![0; length];
@@ -80,7 +83,7 @@ mod tests {
         for length in [30, 40, 30, 200, 5] {
             let text = "x".repeat(length);
             kept.push((blobs.put(&text).unwrap(), text));
-            assert_eq!(blobs.spool.get_mut().unwrap().is_rolled(), kept.len() > 3);
+            assert_eq!(blobs.spool.lock().unwrap().is_rolled(), kept.len() > 3);
             for (hash, text) in kept.iter().rev() {
                 assert_eq!(blobs.document::<String>(*hash).unwrap().as_ref(), Some(text));
             }

@@ -13,7 +13,7 @@ use memsweep_domain::model::{Decoding, Model, ModelName, Provider, WireFormat};
 use memsweep_domain::money::Price;
 use memsweep_domain::plan::{BenchmarkVariant, HistoryRef, Plan, SystemVariant};
 use memsweep_domain::{BadInput, Key, input};
-use memsweep_proto::{Client, patiently, put_blob, v1};
+use memsweep_proto::{Client, put_blob, retry_while_unreachable, v1};
 use memsweep_store::Ledger;
 use memsweep_systems::bridge::{Site, check_dependencies};
 use tonic::Status;
@@ -152,7 +152,7 @@ impl Submission {
             self.upload(client.clone()).await?;
             client.clone().submit(run_options.request(&self.plan)).await
         };
-        Ok(patiently(send).await?.into_inner())
+        Ok(retry_while_unreachable(send).await?.into_inner())
     }
 
     /// Uploads what the coordinator lacks, and asks what the sweep would take there.
@@ -165,7 +165,7 @@ impl Submission {
             self.upload(client.clone()).await?;
             client.clone().plan(run_options.request(&self.plan)).await
         };
-        Ok(patiently(ask).await?.into_inner())
+        Ok(retry_while_unreachable(ask).await?.into_inner())
     }
 
     /// What the sweep would take in one process, with this store. Nothing is written.
