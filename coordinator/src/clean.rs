@@ -13,7 +13,11 @@ use memsweep_store::{Error, Ledger, Namespace, Revision};
 
 /// Does what a request asks. `is_live` says that a coordinator is running this store, so that what
 /// the ledger shows as running really is.
-pub fn clean(ledger: &Ledger, request: &CleanRequest, is_live: bool) -> Result<CleanReply, Error> {
+pub(crate) fn clean(
+    ledger: &Ledger,
+    request: &CleanRequest,
+    is_live: bool,
+) -> Result<CleanReply, Error> {
     let revisions = ledger.all_revisions()?;
     let leases = if is_live { ledger.leases()? } else { Vec::new() };
     let busy = !leases.is_empty() || (is_live && revisions.iter().any(|revision| revision.running));

@@ -31,11 +31,9 @@ use memsweep_queue::Queue;
 use memsweep_store::{Error, Ledger};
 use tokio::sync::Notify;
 
-pub use clean::clean;
 pub use server::network::serve;
 pub use server::service::Service;
 pub use server::views::report_request;
-pub use status::stored as stored_status;
 
 /// How a coordinator treats its workers and what it finds in the store.
 #[derive(Debug, Clone)]

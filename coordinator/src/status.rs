@@ -18,7 +18,7 @@ use memsweep_planner::graph::JobState;
 const GRACE: Duration = Duration::from_secs(3);
 
 /// What the ledger alone can tell: one sweep, or with an empty name the latest revision of each.
-pub fn stored(ledger: &Ledger, sweep: &str) -> Result<v1::StatusReply, Error> {
+fn stored(ledger: &Ledger, sweep: &str) -> Result<v1::StatusReply, Error> {
     let names = if sweep.is_empty() { ledger.sweeps()? } else { vec![sweep.to_owned()] };
     let status = |name: &String| {
         let Revision { id, number, plan, running, .. } = ledger.find(name)?;

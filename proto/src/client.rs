@@ -14,12 +14,10 @@ use tower::util::BoxCloneSyncService;
 use tower::{BoxError, Service, ServiceExt};
 use tracing::Span;
 
-use crate::MAX_MESSAGE_BYTES;
 use crate::trace::{TRACEPARENT, traceparent};
 use crate::v1::coordinator_client::CoordinatorClient;
 use crate::v1::{BlobRef, Chunk};
-
-const CHUNK_BYTES: usize = 256 << 10;
+use crate::{CHUNK_BYTES, MAX_MESSAGE_BYTES};
 
 /// A client of the coordinator. Clones are cheap, and share one connection.
 pub type Client = CoordinatorClient<BoxCloneSyncService<Request<Body>, Response<Body>, Status>>;

@@ -64,6 +64,13 @@ impl v1::RenewReply {
     }
 }
 
+impl v1::Progress {
+    /// The revision, as `NAME@NUMBER`.
+    pub fn name(&self) -> String {
+        format!("{}@{}", self.sweep, self.revision)
+    }
+}
+
 impl From<Failure> for v1::Failure {
     fn from(Failure { reason, detail }: Failure) -> Self {
         Self { reason: reason.to_string(), detail }

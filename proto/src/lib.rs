@@ -29,5 +29,8 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 /// The largest message, in bytes. Blobs come in chunks, so this need only fit one model's reply.
 pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
 
+/// The size of the chunks that blobs and files are streamed in.
+pub const CHUNK_BYTES: usize = 256 << 10;
+
 /// The largest blob that travels with its job, and not by a request of its own.
 pub const MAX_ENCLOSED_BYTES: usize = 64 << 10;

@@ -5,11 +5,10 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use futures::Stream;
+use memsweep_proto::CHUNK_BYTES;
 use memsweep_proto::v1::{Chunk, SeedRequest};
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
-
-const CHUNK_BYTES: usize = 256 << 10;
 
 struct ChunkWriter(mpsc::Sender<Result<Chunk, Status>>);
 

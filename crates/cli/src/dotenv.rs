@@ -16,6 +16,11 @@ pub(crate) fn environment() -> &'static Environment {
     ENVIRONMENT.get().expect("it is set before any command runs")
 }
 
+/// Reads a variable. An empty one counts as unset.
+pub(crate) fn env(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
 /// Reads `.env` files into the process's environment, and remembers what came from where.
 pub(crate) struct Loader(Environment);
 

@@ -1,13 +1,13 @@
-//! The two streams, and tables for them.
+//! Printing to stdout and stderr.
 
 use std::io::{self, ErrorKind, Write};
 
 use comfy_table::{Table, presets};
+use memsweep_client::Error;
 use memsweep_domain::input::printable;
+use serde::Serialize;
 
-use crate::outcome::Error;
-
-/// Writes data to stdout. A reader that has seen enough, as `head` has, is no error.
+/// Writes data to stdout. A closed pipe, as after `| head`, is not an error.
 pub(crate) fn print(data: &str) -> Result<(), Error> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(data.as_bytes()).and_then(|()| stdout.flush()) {
@@ -18,7 +18,11 @@ pub(crate) fn print(data: &str) -> Result<(), Error> {
     }
 }
 
-/// Writes a line to stderr. If that is closed, the work goes on unseen.
+pub(crate) fn print_json(data: &impl Serialize) -> Result<(), Error> {
+    print(&(serde_json::to_string_pretty(data).map_err(Error::other)? + "\n"))
+}
+
+/// Writes a line to stderr. A closed stderr is ignored, so that the work goes on.
 pub(crate) fn say(line: impl AsRef<str>) {
     let _ = writeln!(io::stderr(), "{}", printable(line.as_ref()));
 }
@@ -34,8 +38,8 @@ pub(crate) fn table<const N: usize>(
     (!table.is_empty()).then(|| table.trim_fmt() + "\n")
 }
 
-/// Asks, and takes anything but a yes for a no.
-pub(crate) fn agrees(question: &str) -> bool {
+/// Asks a question. Any answer but "y" or "yes" means no.
+pub(crate) fn confirm(question: &str) -> bool {
     say(format!("{question} [y/N]"));
     let answer = std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
     ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())

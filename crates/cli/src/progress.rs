@@ -1,15 +1,13 @@
 //! A running sweep's progress: bars on a terminal, and a plain line now and then anywhere else.
 
-use std::cell::RefCell;
 use std::collections::HashSet;
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use memsweep_client::{Error, Run, Update};
 use memsweep_domain::money::dollars;
-use memsweep_proto::v1::{Progress, Spending, StageProgress, WatchRequest};
-use memsweep_proto::{Client, retry_while_unreachable, root_cause};
-use tonic::Status;
+use memsweep_proto::v1::{Progress, Spending, StageProgress};
 
 use crate::estimate;
 use crate::output::say;
@@ -17,16 +15,11 @@ use crate::output::say;
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
 const BAR: &str = "{prefix:>7} {bar:30} {pos:>7}/{len:7} {msg}";
 
-/// `NAME@NUMBER`.
-pub(crate) fn revision(progress: &Progress) -> String {
-    format!("{}@{}", progress.sweep, progress.revision)
-}
-
-/// What a run has to do, and what that should take.
+/// Prints how many jobs a run has, and its estimate.
 pub(crate) fn introduce(first: &Progress) {
     let (jobs, kept) = first.stages.iter().fold((0, 0), |(j, k), s| (j + s.jobs, k + s.done));
     if jobs > 0 {
-        say(format!("{}: {jobs} jobs, {kept} of them done already", revision(first)));
+        say(format!("{}: {jobs} jobs, {kept} of them done already", first.name()));
     }
     if let Some(estimate) = first.estimate.as_ref().filter(|estimate| estimate.calls > 0) {
         say(estimate::summary(estimate));
@@ -46,24 +39,16 @@ pub(crate) fn spending(progress: &Progress) -> Option<String> {
     })
 }
 
-/// Shows a revision's progress until it is no longer running.
-pub(crate) async fn follow(client: Client, first: Progress) -> Result<(), Status> {
-    let request = WatchRequest { revision_id: first.revision_id };
-    let mut display = Display::new(&first);
-    first.notices.iter().for_each(|notice| display.warn(notice));
-    let mut latest = first;
-    while latest.running {
-        let watch = || async {
-            let opened = client.clone().watch(request).await;
-            opened.inspect_err(|status| {
-                display.warn(&format!("waiting for the coordinator: {}", root_cause(status)));
-            })
-        };
-        let mut updates = retry_while_unreachable(watch).await?.into_inner();
-        // A stream that breaks is simply opened again.
-        while let Ok(Some(progress)) = updates.message().await {
-            display.update(&progress);
-            latest = progress;
+/// Shows a run's progress until it is no longer running.
+pub(crate) async fn show(run: &mut Run) -> Result<(), Error> {
+    let mut display = Display::new(run.progress());
+    run.progress().notices.iter().for_each(|notice| display.warn(notice));
+    while let Some(update) = run.next().await? {
+        match update {
+            Update::Progress => display.update(run.progress()),
+            Update::Unreachable(cause) => {
+                display.warn(&format!("waiting for the coordinator: {cause}"))
+            }
         }
     }
     Ok(())
@@ -72,10 +57,10 @@ pub(crate) async fn follow(client: Client, first: Progress) -> Result<(), Status
 struct Display {
     /// On a terminal: one for each stage, then a line for spending.
     bars: Option<(MultiProgress, Vec<ProgressBar>)>,
-    /// For each stage, when it was first seen to move, and how far along it was.
-    marks: Vec<Option<(Instant, u64)>>,
+    /// For each stage, the time and the job count at its first progress, to estimate the time left.
+    starts: Vec<Option<(Instant, u64)>>,
     last_line: Instant,
-    said: RefCell<HashSet<String>>,
+    warned: HashSet<String>,
 }
 
 impl Display {
@@ -93,21 +78,21 @@ impl Display {
                 all.add(bar.with_prefix(stage.stage.clone()))
             };
             let mut bars: Vec<_> = first.stages.iter().map(bar).collect();
-            let words = ProgressStyle::with_template("        {msg}").expect("a valid template");
-            bars.push(all.add(ProgressBar::no_length().with_style(words)));
+            let text = ProgressStyle::with_template("        {msg}").expect("a valid template");
+            bars.push(all.add(ProgressBar::no_length().with_style(text)));
             (all, bars)
         });
         Self {
             bars,
-            marks: vec![None; first.stages.len()],
+            starts: vec![None; first.stages.len()],
             last_line: Instant::now(),
-            said: RefCell::default(),
+            warned: HashSet::new(),
         }
     }
 
-    /// Says a thing once.
-    fn warn(&self, notice: &str) {
-        if self.said.borrow_mut().insert(notice.to_owned()) {
+    /// Prints a warning, unless it has been printed before.
+    fn warn(&mut self, notice: &str) {
+        if self.warned.insert(notice.to_owned()) {
             let warn = || say(format!("warning: {notice}"));
             self.bars.as_ref().map_or_else(warn, |(all, _)| all.suspend(warn));
         }
@@ -115,8 +100,8 @@ impl Display {
 
     fn update(&mut self, progress: &Progress) {
         progress.notices.iter().for_each(|notice| self.warn(notice));
-        let stages = progress.stages.iter().zip(&mut self.marks);
-        let stages = stages.map(|(stage, mark)| (stage, remarks(stage, mark)));
+        let stages = progress.stages.iter().zip(&mut self.starts);
+        let stages = stages.map(|(stage, start)| (stage, remarks(stage, start)));
         let stages: Vec<_> = stages.collect();
         if let Some((_, bars)) = &self.bars {
             for (bar, (stage, remarks)) in bars.iter().zip(stages) {
@@ -152,15 +137,15 @@ impl Drop for Display {
     }
 }
 
-/// Failures, and the time left at the stage's pace since it began to move.
-fn remarks(stage: &StageProgress, mark: &mut Option<(Instant, u64)>) -> String {
+/// The number of failures, and the time left at the stage's average rate.
+fn remarks(stage: &StageProgress, start: &mut Option<(Instant, u64)>) -> String {
     let settled = stage.done + stage.failed;
     let mut remarks = Vec::new();
     if stage.failed > 0 {
         remarks.push(format!("{} failed", stage.failed));
     }
     if settled > stage.kept {
-        let (since, from) = *mark.get_or_insert((Instant::now(), settled));
+        let (since, from) = *start.get_or_insert((Instant::now(), settled));
         if from < settled && settled < stage.jobs {
             let left =
                 since.elapsed().mul_f64((stage.jobs - settled) as f64 / (settled - from) as f64);

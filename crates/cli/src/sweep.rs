@@ -1,11 +1,14 @@
-//! The sweep that the user means: a file, flags, both, or neither, which is the sample.
+//! Loads a sweep from a file, flags or both. With neither, it is the sample.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use memsweep_domain::BadInput;
+use memsweep_client::{Client, Error};
+use memsweep_data::{PRESETS, Preset};
 use memsweep_domain::model::Provider;
 use memsweep_domain::plan::Access;
 use memsweep_domain::sweep::{BenchmarkTable, List, Source, Sweep, SystemTable};
+use memsweep_domain::{BadInput, input};
 use memsweep_gateway::Secret;
 use memsweep_planner::prepare::{self, Draft, fill_from_env, read_text};
 use memsweep_systems::bridge::Site;
@@ -13,37 +16,61 @@ use memsweep_worker::Keys;
 use tempfile::TempDir;
 
 use crate::args::SweepFlags;
-use crate::dotenv::environment;
-use crate::outcome::Error;
+use crate::dotenv::{env, environment};
+use crate::libraries;
 use crate::output::say;
-use crate::{presets, systems};
+use crate::target::TargetArgs;
 
-pub(crate) struct Written {
+pub(crate) struct LoadedSweep {
     pub(crate) sweep: Sweep,
     pub(crate) source: Source,
     /// Its file, if it is in one.
     pub(crate) file: Option<PathBuf>,
     /// Where its bridged systems are, on this machine.
     pub(crate) site: Site,
-    /// Where the sample's data is, for as long as this lives.
+    /// The temporary folder that holds the sample's data, if this is the sample.
     pub(crate) sample: Option<TempDir>,
 }
 
-impl Written {
-    /// Checks it, short of its data, and warns of what looks like a slip.
+impl LoadedSweep {
+    /// A sweep that a command has put together, with its systems relative to `folder`.
+    pub(crate) fn new(sweep: Sweep, source: Source, folder: &Path) -> Result<Self, BadInput> {
+        Ok(Self { sweep, source, site: libraries::site(folder)?, file: None, sample: None })
+    }
+
+    pub(crate) async fn connect(&self, target: &TargetArgs) -> Result<Client, Error> {
+        let name = self.sweep.name.as_deref().unwrap_or_default();
+        target.connect_to_run(name, self.file.as_deref()).await
+    }
+
+    /// Checks everything but its data, and prints warnings about likely mistakes.
     pub(crate) fn resolve(&self) -> Result<Draft, BadInput> {
         let draft = prepare::resolve(&self.sweep, &self.source, &env)?;
         draft.warnings.iter().for_each(|warning| say(format!("warning: {warning}")));
         Ok(draft)
     }
 
-    /// The makers' sources that it needs to run, and that are not here.
-    pub(crate) fn missing(&self) -> Vec<BadInput> {
+    /// An error for each system whose source code is needed and is not on this machine.
+    pub(crate) fn missing_sources(&self) -> Vec<BadInput> {
         prepare::missing_sources(&self.sweep, &self.source)
     }
 
     pub(crate) fn check_sources(&self) -> Result<(), BadInput> {
-        self.missing().into_iter().next().map_or(Ok(()), Err)
+        self.missing_sources().into_iter().next().map_or(Ok(()), Err)
+    }
+
+    /// Checks that this process has the API keys for a run. On a cluster the workers have them.
+    pub(crate) fn check_keys(
+        &self,
+        providers: &BTreeMap<String, Provider>,
+        client: &Client,
+    ) -> Result<(), BadInput> {
+        if !client.is_local() {
+            return Ok(());
+        }
+        let mut passed = self.sweep.systems.iter().flat_map(|system| &system.pass_env);
+        passed.try_for_each(|names| environment().check_together(&names.0))?;
+        providers.iter().try_for_each(|(name, provider)| self.key(name, provider).map(drop))
     }
 
     /// Reads a provider's key, if it takes one.
@@ -62,7 +89,7 @@ impl Written {
         })
     }
 
-    /// The variable that gave a provider its address, unless that is the usual one or the sweep's own.
+    /// The variable that set a provider's address. `None` if that is the default, or is in the sweep.
     fn address_variable(&self, name: &str, provider: &Provider) -> Option<&'static str> {
         let table = self.sweep.providers.iter().find(|(it, _)| it.eq_ignore_ascii_case(name));
         if let Some((_, table)) = table.filter(|(_, table)| table.base_url.is_some()) {
@@ -74,9 +101,8 @@ impl Written {
     }
 }
 
-/// A variable that is empty is not set.
-pub(crate) fn env(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+pub(crate) fn find_preset(name: &str) -> Result<&'static Preset, BadInput> {
+    input::pick("preset", name, PRESETS, |preset| preset.name)
 }
 
 pub(crate) fn source(file: &Path) -> Result<Source, BadInput> {
@@ -88,7 +114,7 @@ pub(crate) fn source(file: &Path) -> Result<Source, BadInput> {
     })
 }
 
-pub(crate) async fn read(file: Option<&Path>, flags: SweepFlags) -> Result<Written, Error> {
+pub(crate) async fn load(file: Option<&Path>, flags: SweepFlags) -> Result<LoadedSweep, Error> {
     let (mut source, mut sample) =
         (Source { name: "the command line".into(), ..Source::default() }, None);
     let mut default_name = flags.benchmark.join("+").to_lowercase();
@@ -96,7 +122,7 @@ pub(crate) async fn read(file: Option<&Path>, flags: SweepFlags) -> Result<Writt
         source = self::source(file)?;
         default_name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     } else if let Some(name) = &flags.preset {
-        let preset = presets::find(name).map_err(|error| error.at("--preset"))?;
+        let preset = find_preset(name).map_err(|error| error.at("--preset"))?;
         (source.text, source.name) = (preset.text.to_owned(), format!("preset {}", preset.name));
         preset.name.clone_into(&mut default_name);
     } else if flags.benchmark.is_empty() {
@@ -119,9 +145,9 @@ pub(crate) async fn read(file: Option<&Path>, flags: SweepFlags) -> Result<Writt
     if sample.is_none() {
         fill_from_env(&mut sweep, &mut source, &env)?;
     }
-    let site = systems::site(&source.folder)?;
+    let site = libraries::site(&source.folder)?;
     prepare::describe_systems(&mut sweep, &source, &site).await?;
-    Ok(Written { sweep, source, file: file.map(Path::to_owned), site, sample })
+    Ok(LoadedSweep { sweep, source, file: file.map(Path::to_owned), site, sample })
 }
 
 fn apply(flags: SweepFlags, sweep: &mut Sweep, source: &mut Source) -> Result<(), BadInput> {
@@ -167,7 +193,7 @@ fn apply(flags: SweepFlags, sweep: &mut Sweep, source: &mut Source) -> Result<()
         if access == Access::Ranked {
             replace(&mut table.top_k, &flags.top_k);
         }
-        // The oracle and the floor have no memory of their own to read back.
+        // The oracle and the no-context baseline have no memory of their own to read back.
         if !matches!(access, Access::Evidence | Access::Nothing) {
             replace(&mut table.settings, &flags.setting);
         }
@@ -184,9 +210,9 @@ fn apply(flags: SweepFlags, sweep: &mut Sweep, source: &mut Source) -> Result<()
     Ok(())
 }
 
-fn replace<T: Clone>(written: &mut Option<List<T>>, flag: &[T]) {
+fn replace<T: Clone>(setting: &mut Option<List<T>>, flag: &[T]) {
     if !flag.is_empty() {
-        *written = Some(List(flag.to_vec()));
+        *setting = Some(List(flag.to_vec()));
     }
 }
 

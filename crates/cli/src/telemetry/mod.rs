@@ -23,8 +23,8 @@ use tracing_subscriber::{Layer, Registry};
 
 use self::exporters::Signal;
 use self::watch::{Counting, Watch, Watched};
+use crate::dotenv::env;
 use crate::output::say;
-use crate::sweep::env;
 
 /// The standard's 2,048 is under a second of a fast sweep.
 const QUEUE: usize = 32_768;

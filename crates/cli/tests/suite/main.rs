@@ -21,6 +21,7 @@ mod generating;
 mod hosted;
 mod importing;
 mod labelling;
+mod local_store;
 mod money;
 mod page;
 mod papers;

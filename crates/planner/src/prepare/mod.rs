@@ -1,8 +1,8 @@
-//! From a sweep file to a submitted plan. This runs where the data is: on the client.
+//! From a sweep file to a plan that can be submitted. This runs where the data is: on the client.
 //!
 //! [`describe_systems`] asks the user's own programs what they are.
 //! [`resolve`] finds every fault that needs no data, so that none waits for a download.
-//! [`Draft::load`] reads the data, and [`Submission::send`] uploads it.
+//! [`Draft::load`] reads the data, and gives a [`Submission`].
 
 mod benchmarks;
 mod bridged;

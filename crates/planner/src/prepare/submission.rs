@@ -1,9 +1,8 @@
-//! Reading a sweep's data, and sending it.
+//! Reading a sweep's data.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use memsweep_benchmarks::Selection;
 use memsweep_data::Dataset;
@@ -12,20 +11,12 @@ use memsweep_domain::job::Stage;
 use memsweep_domain::model::{Decoding, Model, ModelName, Provider, WireFormat};
 use memsweep_domain::money::Price;
 use memsweep_domain::plan::{BenchmarkVariant, HistoryRef, Plan, SystemVariant};
-use memsweep_domain::{BadInput, Key, input};
-use memsweep_proto::{Client, put_blob, retry_while_unreachable, v1};
-use memsweep_store::Ledger;
-use memsweep_systems::bridge::{Site, check_dependencies};
-use tonic::Status;
+use memsweep_domain::{BadInput, input};
 
 use super::benchmarks::{Data, Wanted};
 use super::place::variant_label;
-use crate::environments::{choose, known_systems};
-use crate::estimate::{Blobs, Estimator};
+use crate::estimate::Blobs;
 use crate::tasks::decoding;
-use crate::{Ceilings, RunOptions};
-
-const UPLOADS_AT_ONCE: usize = 8;
 
 /// A sweep that has been checked, short of its data.
 pub struct Draft {
@@ -142,63 +133,9 @@ impl Submission {
         &self.plan
     }
 
-    /// Uploads what the coordinator lacks, and starts the sweep.
-    pub async fn send(
-        self,
-        client: Client,
-        run_options: &RunOptions,
-    ) -> Result<v1::Progress, Status> {
-        let send = || async {
-            self.upload(client.clone()).await?;
-            client.clone().submit(run_options.request(&self.plan)).await
-        };
-        Ok(retry_while_unreachable(send).await?.into_inner())
-    }
-
-    /// Uploads what the coordinator lacks, and asks what the sweep would take there.
-    pub async fn estimate_at(
-        &self,
-        client: Client,
-        run_options: &RunOptions,
-    ) -> Result<v1::Estimate, Status> {
-        let ask = || async {
-            self.upload(client.clone()).await?;
-            client.clone().plan(run_options.request(&self.plan)).await
-        };
-        Ok(retry_while_unreachable(ask).await?.into_inner())
-    }
-
-    /// What the sweep would take in one process, with this store. Nothing is written.
-    pub async fn estimate(
-        &self,
-        ledger: &Ledger,
-        site: &Site,
-        run_options: &RunOptions,
-    ) -> Result<v1::Estimate, memsweep_store::Error> {
-        let (mut plan, known) = (self.plan.clone(), known_systems(ledger, &self.plan)?);
-        let run_check =
-            async |check| check_dependencies(&check, site).await.map_err(|it| it.detail);
-        let findings = choose(&mut plan, known, run_check).await?;
-        let estimator = Estimator { ledger, blobs: &self.blobs, workers: 1 };
-        let mut estimate = estimator.preview(plan, run_options, &Ceilings::default())?;
-        estimate.assumptions.extend(findings.notes);
-        Ok(estimate)
-    }
-
-    async fn upload(&self, mut client: Client) -> Result<(), Status> {
-        let hashes = self.blobs.hashes().map(|hash| hash.0.to_vec()).collect();
-        let missing = client.missing_blobs(v1::Hashes { hashes }).await?.into_inner().hashes;
-        let missing = missing.iter().filter_map(|hash| Key::try_from(&hash[..]).ok());
-        let uploads: Vec<_> = missing.map(|hash| self.upload_one(client.clone(), hash)).collect();
-        stream::iter(uploads).buffer_unordered(UPLOADS_AT_ONCE).try_collect().await
-    }
-
-    /// A blob is read only once its turn has come.
-    async fn upload_one(&self, client: Client, hash: Key) -> Result<(), Status> {
-        match self.blobs.get(hash).map_err(|error| Status::data_loss(error.inline()))? {
-            Some(json) => put_blob(client, json.into()).await.map(drop),
-            None => Ok(()),
-        }
+    /// The data that the plan names.
+    pub fn blobs(&self) -> &Blobs {
+        &self.blobs
     }
 
     fn read(&mut self, wanted: &Wanted, root: &Path) -> Result<Vec<HistoryRef>, BadInput> {

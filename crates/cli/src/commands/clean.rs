@@ -1,0 +1,125 @@
+//! `memsweep clean`.
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use clap::Args;
+use memsweep_client::{CleanOptions, Deletion, Error};
+use memsweep_domain::BadInput;
+use memsweep_domain::job::SystemSetup;
+use memsweep_proto::from_json;
+use memsweep_proto::v1::CleanReply;
+
+use crate::exit::Exit;
+use crate::output::{confirm, print, say, table};
+use crate::target::TargetArgs;
+
+#[derive(Args)]
+pub(crate) struct CleanArgs {
+    /// Keep this sweep's memories no longer. Its scores, answers and books stay
+    #[arg(long, value_name = "NAME[@REVISION]")]
+    sweep: Vec<String>,
+    /// The same for every revision last run longer ago than this, as in 30d
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    older_than: Option<Duration>,
+    /// Delete without asking
+    #[arg(long)]
+    yes: bool,
+    /// In a copy of a store, also delete the original's namespaces, as when the original is lost
+    #[arg(long)]
+    adopt: bool,
+    /// Stop listing the namespaces that cannot be found or deleted from here. Any data in them stays
+    #[arg(long)]
+    forget: bool,
+    /// With --coordinator: let the key in a variable be sent to an origin, as for a worker
+    #[arg(
+        long,
+        env = "MEMSWEEP_KEY_ORIGIN",
+        value_name = "VARIABLE=ORIGIN",
+        value_delimiter = ','
+    )]
+    key_origin: Vec<String>,
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+pub(crate) async fn command(args: CleanArgs) -> Result<Exit, Error> {
+    let CleanArgs { sweep: sweeps, older_than, yes, adopt, forget, key_origin, target } = args;
+    let client = target.connect(sweeps.first().map(String::as_str)).await?;
+    let options = CleanOptions { sweeps, older_than, adopt, forget, key_origins: key_origin };
+    let unneeded = client.unneeded(&options).await?;
+    print(&listing(&unneeded))?;
+    if (unneeded.namespaces.is_empty() && unneeded.blobs == 0) || !(yes || confirm_deletion()) {
+        return Ok(Exit::Done);
+    }
+
+    let mut exit = Exit::Done;
+    let report = |name: &str, deletion| match (print_deletion(name, deletion), exit) {
+        (Exit::Done, _) | (_, Exit::Failed) => {}
+        (worse, _) => exit = worse,
+    };
+    let deleted = client.clean(&options, &unneeded.namespaces, report).await?;
+    say(format!("Deleted {} namespaces and {} blobs.", deleted.namespaces, deleted.blobs));
+    Ok(exit)
+}
+
+fn print_deletion(name: &str, deletion: Deletion) -> Exit {
+    let refused = |cause: &str, hint: &str| {
+        let error = BadInput::new(cause).hint(hint).inline();
+        (format!("error: {name} was not deleted: {error}"), Exit::BadInput)
+    };
+    let (message, exit) = match deletion {
+        Deletion::Deleted => return Exit::Done,
+        Deletion::Forgotten => (format!("Forgot {name}, and did not delete it."), Exit::Done),
+        Deletion::Unsupported => (
+            format!(
+                "warning: {name}: its server cannot delete; remove it there, then add --forget"
+            ),
+            Exit::Done,
+        ),
+        Deletion::Inherited => refused(
+            "this store is a copy, and the original may still need it",
+            "clean the original, or if that is lost or was moved here, add --adopt",
+        ),
+        Deletion::NotFound { variable } => refused(
+            &format!("the key in `{variable}` finds nothing in it, and may be another account's"),
+            "set the key that wrote it, or if you know that it is gone, add --forget",
+        ),
+        Deletion::Failed(error) => {
+            (format!("error: {name}: {}", error.into_bad_input().inline()), Exit::Failed)
+        }
+    };
+    say(message);
+    exit
+}
+
+fn listing(unneeded: &CleanReply) -> String {
+    let rows = unneeded.namespaces.iter().map(|namespace| {
+        let system = from_json::<SystemSetup>(&namespace.system_json).ok();
+        let address =
+            system.as_ref().and_then(|system| Some(system.model.as_ref()?.base_url.clone()));
+        let name = system.map(|system| system.name).unwrap_or_default();
+        let store = if namespace.inherited { ", in the original store" } else { "" };
+        [
+            namespace.name.clone(),
+            name,
+            address.unwrap_or_default(),
+            format!("{}{store}", namespace.sweep),
+        ]
+    });
+    let namespaces = table(["namespace", "system", "at", "made by"], rows).unwrap_or_default();
+    let blobs = if unneeded.busy {
+        "blobs are left while a sweep runs".to_owned()
+    } else {
+        format!("{} blobs ({:.1} MB)", unneeded.blobs, unneeded.blob_bytes as f64 / 1e6)
+    };
+    format!("{namespaces}No kept sweep needs: {} namespaces, {blobs}\n", unneeded.namespaces.len())
+}
+
+fn confirm_deletion() -> bool {
+    if !std::io::stdin().is_terminal() {
+        say("Nothing was deleted. Add --yes to delete these.");
+        return false;
+    }
+    confirm("Delete these?")
+}

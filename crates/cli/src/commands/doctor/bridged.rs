@@ -1,0 +1,188 @@
+//! Tests a bridged system: stores a fact, copies the state, and looks for the fact in the copy.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use memsweep_client::Error;
+use memsweep_domain::bridge::Ability;
+use memsweep_domain::history::{Hit, Query, SessionId};
+use memsweep_domain::job::Recall;
+use memsweep_domain::model::{Decoding, Model};
+use memsweep_domain::plan::SystemVariant;
+use memsweep_domain::{BadInput, Failure, Key};
+use memsweep_gateway::{DirectClient, Gateway, InProcessLimiter, Relayed};
+use memsweep_planner::prepare::Draft;
+use memsweep_systems::bridge::{Child, Meter, Opening, Site};
+
+use super::checks::{CheckResult, Checks};
+use super::systems::{CALL_TIMEOUT, FACT, OTHER_FACT, QUESTION, WORD, has_word, session};
+use crate::libraries::install_for;
+use crate::sweep::LoadedSweep;
+
+const ANSWER_DECODING: Decoding = Decoding::new(0.0, 4096);
+
+pub(super) async fn try_systems(
+    checks: &mut Checks,
+    draft: &Draft,
+    loaded: &LoadedSweep,
+    test_systems: bool,
+) -> Result<(), Error> {
+    for system in draft.systems().iter().filter(|it| it.runtime.is_some()).unique_by(|it| &it.table)
+    {
+        if !test_systems {
+            checks.not_tried(&system.table)?;
+            continue;
+        }
+        let findings =
+            try_system(system, draft, loaded).await.unwrap_or_else(|fault| vec![Err(fault)]);
+        findings.into_iter().try_for_each(|finding| checks.record(&system.table, finding))?;
+    }
+    Ok(())
+}
+
+async fn try_system(
+    system: &SystemVariant,
+    draft: &Draft,
+    loaded: &LoadedSweep,
+) -> Result<Vec<CheckResult>, BadInput> {
+    install_for(std::slice::from_ref(system), &loaded.site).await.map_err(Error::into_bad_input)?;
+    let connect = |model: &Model| {
+        let (name, providers) = (&model.name.provider, draft.providers());
+        let Some(provider) = providers.get(name) else { return Ok(None) };
+        loaded
+            .key(name, provider)
+            .map(|key| Some(DirectClient::briefly(provider.clone(), key, CALL_TIMEOUT)))
+    };
+    let reader = draft.reader().filter(|_| system.declares(Ability::Answer));
+    let reader =
+        reader.map(|model| Relayed { model, decoding: ANSWER_DECODING, temperature: None });
+    let (own, embedder) = (Relayed::of(&system.setup), system.setup.embedder());
+    let [to_own, to_reader, to_embedder] =
+        [own.map(|it| it.model), reader.map(|it| it.model), embedder]
+            .map(|model| model.map_or(Ok(None), connect));
+    let (to_own, to_reader, to_embedder) = (to_own?, to_reader?, to_embedder?);
+    let meter = Meter {
+        gateway: &Gateway::new(Arc::new(InProcessLimiter::default())),
+        chat: to_own.as_ref().map(DirectClient::caller).zip(own),
+        embedder: to_embedder.as_ref().map(DirectClient::caller).zip(embedder),
+        job: None,
+        step: Key([0; 32]),
+    };
+    let answering = to_reader
+        .as_ref()
+        .map(DirectClient::caller)
+        .zip(reader)
+        .map(|chat| Meter { chat: Some(chat), ..meter });
+    let identity = Key::of("doctor", &fastrand::u64(..));
+    let test = SystemTest { system, site: &loaded.site, meter, answering, identity };
+    test.findings().await.map_err(|failure| BadInput::new(failure.detail))
+}
+
+struct SystemTest<'a> {
+    system: &'a SystemVariant,
+    site: &'a Site,
+    meter: Meter<'a>,
+    /// For an agent, if the sweep has an answer model.
+    answering: Option<Meter<'a>>,
+    /// Shared by both memories, as by two builds of one history. Only `external` names them apart.
+    identity: Key,
+}
+
+impl SystemTest<'_> {
+    async fn findings(&self) -> Result<Vec<CheckResult>, Failure> {
+        let expect = |passed: bool, success: &str, failure: &str, hint: &str| {
+            passed.then(|| success.to_owned()).ok_or_else(|| BadInput::new(failure).hint(hint))
+        };
+        let in_state = "it must keep everything in `state`, write it by `close`, and load it in `open`; or else declare `external`";
+        let (planted, calls) = self.build(FACT).await?;
+        let (other, _) = self.build(OTHER_FACT).await?;
+        let mut findings = vec![Ok(format!("took in a session, with {calls} model calls"))];
+
+        let query = Query { text: QUESTION.into(), date: None };
+        let abilities = [
+            (Ability::Search, Recall::Search { query: query.clone(), top_k: 10 }),
+            (Ability::Readback, Recall::Readback(vec![SessionId(1)])),
+        ];
+        for (ability, recall) in
+            abilities.iter().filter(|(ability, _)| self.system.declares(*ability))
+        {
+            let hits = self.recall(&planted, recall).await?;
+            let (success, failure) = (
+                format!("{ability} found a planted fact in a copy of its state"),
+                format!("{ability} did not find a planted fact in a copy of its state"),
+            );
+            let hint = match hits.first() {
+                Some(hit) => format!(
+                    "it found {:?} instead: its model may have left the fact out, as one with canned replies does",
+                    hit.text.chars().take(80).collect::<String>()
+                ),
+                None => in_state.to_owned(),
+            };
+            findings.push(expect(has_word(&hits), &success, &failure, &hint));
+            if !hits.is_empty() && (*ability == Ability::Readback || self.system.can.provenance) {
+                let names_it = hits.iter().any(|hit| !hit.sessions.is_empty());
+                findings.push(expect(
+                    names_it,
+                    "its hits name their session",
+                    "its hits name no session",
+                    "give each hit its `sessions`",
+                ));
+            }
+            let is_apart = !has_word(&self.recall(&other, recall).await?);
+            findings.push(expect(
+                is_apart,
+                "a second memory cannot see it",
+                "a second memory can see it",
+                in_state,
+            ));
+        }
+        if let Some(meter) = &self.answering {
+            let answer = self
+                .open(Some(planted), meter)
+                .await?
+                .answer(&query, "Answer briefly.", meter)
+                .await?;
+            let failure = format!("it answered {answer:?} about a planted fact");
+            findings.push(expect(
+                answer.to_lowercase().contains(WORD),
+                "it answered with the planted fact",
+                &failure,
+                in_state,
+            ));
+        }
+        Ok(findings)
+    }
+
+    async fn open(&self, snapshot: Option<Vec<u8>>, meter: &Meter<'_>) -> Result<Child, Failure> {
+        let SystemVariant { setup, runtime, read_options, .. } = self.system;
+        let (bridge, runtime) = setup.bridge.as_ref().zip(runtime.as_ref()).expect("it is bridged");
+        let mut options = setup.write_options.clone();
+        options.extend(snapshot.iter().flat_map(|_| read_options.clone()));
+        let identity = self.identity;
+        Child::open(
+            self.site,
+            Opening {
+                name: &setup.name,
+                runtime,
+                can: &bridge.can,
+                options,
+                snapshot,
+                identity,
+                sessions: None,
+            },
+            meter,
+        )
+        .await
+    }
+
+    async fn build(&self, fact: &str) -> Result<(Vec<u8>, u32), Failure> {
+        let mut child = self.open(None, &self.meter).await?;
+        child.add(&session(fact), &self.meter).await?;
+        child.flush(&self.meter).await?;
+        Ok((child.close(None, &self.meter).await?, child.spent.calls))
+    }
+
+    async fn recall(&self, snapshot: &[u8], recall: &Recall) -> Result<Vec<Hit>, Failure> {
+        self.open(Some(snapshot.to_vec()), &self.meter).await?.recall(recall, &self.meter).await
+    }
+}

@@ -1,0 +1,99 @@
+//! `memsweep export`.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::path::{Component, Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+use memsweep_client::Error;
+use memsweep_domain::BadInput;
+use memsweep_report::View;
+use serde::Deserialize;
+
+use crate::output::{print, say};
+use crate::target::RevisionArgs;
+
+const DEFAULT_VERDICTS: NonZeroUsize = NonZeroUsize::new(100).unwrap();
+
+#[derive(Args)]
+pub(crate) struct ExportArgs {
+    #[command(flatten)]
+    revision: RevisionArgs,
+    /// What to write
+    #[arg(long, env = "MEMSWEEP_EXPORT_FORMAT", default_value = "jsonl", ignore_case = true)]
+    format: Format,
+    /// How many rows of a sheet to draw [default: 100 verdicts, or all questions]
+    #[arg(long, value_name = "N")]
+    size: Option<NonZeroUsize>,
+    /// The seed of that draw [default: 0]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// The folder for the reference harnesses' files
+    #[arg(long, value_name = "DIR", required_if_eq("format", "reference"))]
+    out: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    /// Every answer and its score
+    Jsonl,
+    /// A CSV of checks for people to label, drawn across slices and verdicts
+    Verdicts,
+    /// A CSV of questions for people to answer, which `import` reads back
+    Questions,
+    /// The result files that each benchmark's own harness would have saved
+    Reference,
+}
+
+#[derive(Deserialize)]
+struct ExportedFile {
+    path: PathBuf,
+    text: String,
+}
+
+pub(crate) async fn command(
+    ExportArgs { revision, format, size, seed, out }: ExportArgs,
+) -> Result<(), Error> {
+    let is_drawn = size.is_some() || seed.is_some();
+    let (seed, refuse) = (seed.unwrap_or(0), |cause: &str| Err(BadInput::new(cause).into()));
+    let view = match format {
+        Format::Jsonl | Format::Reference if is_drawn => {
+            return refuse("--size and --seed are for --format verdicts or questions");
+        }
+        Format::Reference => View::Reference,
+        _ if out.is_some() => return refuse("--out is for --format reference"),
+        Format::Jsonl => View::Export,
+        Format::Verdicts => View::Verdicts { size: size.unwrap_or(DEFAULT_VERDICTS), seed },
+        Format::Questions => View::Questions { size, seed },
+    };
+    let text = revision.connect().await?.report(&revision.sweep, view).await?.text;
+    out.map_or_else(|| print(&text), |folder| write(&folder, &text))
+}
+
+/// Writes nothing if any of the files exists already.
+fn write(folder: &Path, lines: &str) -> Result<(), Error> {
+    let files = lines.lines().map(serde_json::from_str::<ExportedFile>);
+    let files: Vec<_> = files.collect::<Result<_, _>>().map_err(Error::other)?;
+    for ExportedFile { path, .. } in &files {
+        if !path.components().all(|part| matches!(part, Component::Normal(_))) {
+            return Err(Error::other(format!("`{}` leads out of the folder", path.display())));
+        }
+        if folder.join(path).exists() {
+            let error = BadInput::new("it exists already").hint("name another folder");
+            return Err(error.at(folder.join(path).display()).into());
+        }
+    }
+    for ExportedFile { path, text } in &files {
+        let path = folder.join(path);
+        fs::create_dir_all(path.parent().unwrap_or(folder))
+            .and_then(|()| File::create_new(&path)?.write_all(text.as_bytes()))
+            .map_err(|error| Error::other(format!("cannot write {}: {error}", path.display())))?;
+    }
+    say(format!(
+        "Wrote {} files in {}. They leave out any unscored question.",
+        files.len(),
+        folder.display()
+    ));
+    Ok(())
+}

@@ -1,0 +1,114 @@
+//! `memsweep generate`.
+
+mod args;
+mod models;
+
+use std::path::Path;
+use std::pin::pin;
+use std::time::Duration;
+
+use memsweep_client::Error;
+use memsweep_domain::Reason;
+use memsweep_domain::money::dollars;
+use memsweep_generate::{Card, PassRate, Progress, check_free, generate};
+use tokio::time::{Instant, interval_at};
+use tokio_util::sync::CancellationToken;
+
+use self::args::Common;
+pub(crate) use self::args::GenerateArgs;
+use super::validate::size;
+use crate::exit::Exit;
+use crate::output::{print, say, table};
+use crate::signals::Signals;
+use crate::telemetry;
+
+const LINE_INTERVAL: Duration = Duration::from_secs(10);
+
+pub(crate) async fn command(args: GenerateArgs) -> Result<Exit, Error> {
+    let (recipe, Common { out, models, .. }) = (args.recipe()?, args.common());
+    check_free(out)?;
+    let (stop, progress) = (CancellationToken::new(), Progress::default());
+    let crew = models.model.as_deref().map(|writer| models.crew(writer, &stop)).transpose()?;
+    // Templates have nothing to keep, so with them Ctrl-C is left to end the process.
+    let signals = crew.as_ref().map(|_| Signals::listen()).transpose()?;
+    if crew.is_some() {
+        telemetry::start("memsweep", None);
+    }
+    let work = generate(&recipe, crew, out, &progress);
+    let outcome = match signals {
+        Some(signals) => watch(work, signals, &stop, &progress).await,
+        None => Some(work.await),
+    };
+    let resume = "The replies so far are kept, and the same command goes on from them.";
+    match outcome {
+        Some(Ok(card)) => summarize(&card, recipe.kind.name(), out).map(|()| Exit::Done),
+        Some(Err(memsweep_generate::Error::BadInput(bad))) => Err(bad.into()),
+        Some(Err(memsweep_generate::Error::Store(error))) => Err(error.into()),
+        Some(Err(memsweep_generate::Error::NothingPassed(rates))) => {
+            say(pass_rates(&rates));
+            Err(Error::other("no question passed the filters, so nothing was written"))
+        }
+        Some(Err(memsweep_generate::Error::Stopped(failure)))
+            if failure.reason != Reason::Pending =>
+        {
+            say(format!("error: {} ({})\n\n{resume}", failure.detail, failure.reason));
+            Ok(Exit::Unscored)
+        }
+        Some(Err(memsweep_generate::Error::Stopped(_))) | None => {
+            say(format!("Stopped. {resume}"));
+            Ok(Exit::Unscored)
+        }
+        Some(Err(error)) => Err(Error::other(error)),
+    }
+}
+
+/// `None` if a second signal dropped the work.
+async fn watch<T>(
+    work: impl Future<Output = T>,
+    mut signals: Signals,
+    stop: &CancellationToken,
+    progress: &Progress,
+) -> Option<T> {
+    let (mut work, mut ticks) =
+        (pin!(work), interval_at(Instant::now() + LINE_INTERVAL, LINE_INTERVAL));
+    loop {
+        tokio::select! {
+            outcome = &mut work => return Some(outcome),
+            _ = ticks.tick() => {
+                let [begun, kept, dropped] = progress.sessions();
+                say(format!("Of {begun} sessions, {kept} are kept and {dropped} dropped"));
+            }
+            () = signals.next() => {
+                if stop.is_cancelled() {
+                    return None;
+                }
+                stop.cancel();
+                say("Stopping once the calls in flight are kept. Press Ctrl-C again to drop them.");
+            }
+        }
+    }
+}
+
+fn pass_rates(rates: &[PassRate]) -> String {
+    let row = |PassRate { stage, filter, tried, passed }: &PassRate| {
+        [stage.clone(), (*filter).to_owned(), format!("{passed} of {tried}")]
+    };
+    table(["Stage", "Filter", "Passed"], rates.iter().map(row)).unwrap_or_default()
+}
+
+fn summarize(card: &Card, benchmark: &str, out: &Path) -> Result<(), Error> {
+    let (out, size, rates) = (out.display(), size(&card.counts), pass_rates(&card.pass_rates));
+    print(&format!("{out}: {size}, {}-made\n\n{rates}", card.made_by))?;
+    if let Some(paid) = card.paid {
+        let unknown = paid.unpriced_calls + paid.unmetered_calls + paid.lost_calls;
+        let (usd, calls) = (dollars(paid.usd), paid.calls + paid.lost_calls);
+        say(format!(
+            "\nThis seed has taken {calls} calls over all runs: {usd} is known, and {unknown} are of unknown cost."
+        ));
+    }
+    say(format!(
+        "\ncard.json says how it was made, and review.csv is a sample to check. To run it:\n  \
+         memsweep run --benchmark {benchmark} --path {out} --system bm25"
+    ));
+    Ok(())
+}

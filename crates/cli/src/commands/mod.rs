@@ -1,0 +1,230 @@
+//! The commands, each in a module with its own flags. The comments on `Command` are the help.
+
+mod backup;
+mod bundle;
+mod clean;
+mod data;
+mod doctor;
+mod export;
+mod generate;
+mod import;
+mod init;
+mod plan;
+mod presets;
+mod rejudge;
+mod report;
+mod run;
+mod serve;
+mod status;
+mod systems;
+mod validate;
+mod watch;
+
+use std::path::{Path, PathBuf};
+
+use clap::builder::FalseyValueParser;
+use clap::parser::ValueSource;
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use memsweep_client::Error;
+
+use self::data::DataCommand;
+use self::serve::{CoordinatorFlags, WorkerFlags};
+use self::systems::SystemsCommand;
+use self::watch::ClusterSweepArgs;
+use crate::args::{RunBudget, SweepArgs, SweepFlags};
+use crate::exit::Exit;
+use crate::target::TargetArgs;
+
+/// Runs long-term-memory benchmarks against memory systems.
+///
+/// Start with `memsweep run`, which needs no file, key or network.
+#[derive(Parser)]
+#[command(name = "memsweep", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run a sweep, or resume it and retry what failed
+    ///
+    /// With no file and no --benchmark, runs the built-in sample. Flags replace what a file says.
+    /// Exits with 0 if nothing is unscored, 3 if something is, 2 on bad input and 1 otherwise.
+    Run(Box<run::RunArgs>),
+    /// Say what a sweep would take in jobs, calls, tokens, dollars and time, without a call
+    Plan(Box<plan::PlanArgs>),
+    /// Check a sweep's keys, models and data, and Redis, the coordinator and the collector
+    ///
+    /// Sends each model one request of a few tokens. With --system, also has that hosted or bridged system keep
+    /// a fact, find it and delete it. Exits with 1 if anything needs mending.
+    Doctor(Box<doctor::DoctorArgs>),
+    /// Write a commented sweep file to start from
+    Init {
+        /// Where to write it
+        #[arg(default_value = "sweep.toml")]
+        file: PathBuf,
+    },
+    /// List the papers' experiments that --preset runs, or print one as a sweep file
+    Presets {
+        /// The one to print
+        name: Option<String>,
+    },
+    /// Print a sweep's scores and cost
+    Report(report::ReportArgs),
+    /// Say how two systems, sweeps or revisions differ, and how surely
+    ///
+    /// Only questions that are scored on both sides count. With --fail-on-regression it is a gate:
+    /// it exits with 4 on a drop beyond --margin, and else with 3 if B lacks a score that A has.
+    Compare(report::CompareArgs),
+    /// Print every answer and its score, a sheet for people, or a reference harness's files
+    Export(export::ExportArgs),
+    /// Make a sweep of answers from another harness, another tool, or people. Exits as `run` does
+    Import(Box<import::ImportArgs>),
+    /// Print what one question retrieved, was asked, answered and judged
+    Show(report::ShowArgs),
+    /// Print how sweeps, lanes and workers stand, and which jobs are parked
+    Status {
+        /// One sweep [default: the latest revision of each]
+        #[arg(value_name = "NAME[@REVISION]")]
+        sweep: Option<String>,
+        #[command(flatten)]
+        target: TargetArgs,
+        /// As JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// List, then delete, the namespaces and blobs that no kept sweep needs
+    Clean(clean::CleanArgs),
+    /// Copy a store as it is at one moment, even while sweeps run in it
+    Backup {
+        /// A new folder, which becomes a store of its own
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        #[command(flatten)]
+        target: TargetArgs,
+    },
+    /// Pack a sweep's settings, contexts, replies and verdicts into one file, without secrets
+    Bundle(bundle::BundleArgs),
+    /// Recompute a bundle's scores with no key or network. Exits with 1 if anything is amiss
+    Verify(bundle::VerifyArgs),
+    /// Verify a bundle and put its sweep in a store, to read or to judge again
+    Seed(bundle::SeedArgs),
+    /// Put a sweep's answers to other judges, and pay for that alone. Exits as `run` does
+    Rejudge(Box<rejudge::RejudgeArgs>),
+    /// Make fresh data in a benchmark's own layout, from a seed
+    ///
+    /// Exits with 3 if a model's failure, the budget or Ctrl-C stopped it. The same command then resumes.
+    #[command(subcommand)]
+    Generate(Box<generate::GenerateArgs>),
+    /// Check a data set, generated or downloaded. Exits with 1 if it has faults
+    Validate(validate::ValidateArgs),
+    /// List the memory systems and what each can do
+    #[command(args_conflicts_with_subcommands = true)]
+    Systems {
+        /// As JSON
+        #[arg(long)]
+        json: bool,
+        #[command(subcommand)]
+        command: Option<SystemsCommand>,
+    },
+    /// Manage the benchmarks' data
+    #[command(subcommand)]
+    Data(DataCommand),
+    /// Run a cluster's coordinator, which plans sweeps and keeps the store
+    Coordinator(CoordinatorFlags),
+    /// Run one of a cluster's workers, which calls providers with the keys in its environment
+    Worker(WorkerFlags),
+    /// Follow a sweep on a cluster to its end, then print its report and exit as `run` does
+    Watch(ClusterSweepArgs),
+    /// Stop a sweep on a cluster. What it has paid for is kept
+    Cancel(ClusterSweepArgs),
+    /// Resume a sweep on a cluster and retry its parked jobs, with no need of its file or data
+    Retry {
+        #[command(flatten)]
+        sweep: ClusterSweepArgs,
+        /// Return at once, and leave it running
+        #[arg(long, env = "MEMSWEEP_DETACH", value_parser = FalseyValueParser::new())]
+        detach: bool,
+        #[command(flatten)]
+        budget: RunBudget,
+    },
+}
+
+impl Command {
+    /// Exits by itself on `--help`, and with 2 on a flag that it cannot parse.
+    pub(crate) fn parse() -> Self {
+        let matches = Cli::command().get_matches();
+        let mut command =
+            Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
+        // The sample never calls out, so it ignores variables that were set for other sweeps.
+        if let (Some(sweep), Some((_, given))) = (command.sweep_args(), matches.subcommand()) {
+            let flags = SweepFlags::augment_args(clap::Command::new(""));
+            let is_typed = |flag: &clap::Arg| {
+                given.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine)
+            };
+            if sweep.file.is_none()
+                && sweep.flags.benchmark.is_empty()
+                && !flags.get_arguments().any(is_typed)
+            {
+                sweep.flags = SweepFlags::default();
+            }
+        }
+        command
+    }
+
+    /// The sweep file that the command reads, if any.
+    pub(crate) fn sweep_file(&mut self) -> Option<&Path> {
+        match self {
+            Self::Rejudge(args) => args.providers.as_deref(),
+            Self::Generate(args) => args.providers(),
+            command => command.sweep_args()?.file.as_deref(),
+        }
+    }
+
+    fn sweep_args(&mut self) -> Option<&mut SweepArgs> {
+        match self {
+            Self::Run(args) => Some(&mut args.sweep),
+            Self::Plan(args) => Some(&mut args.sweep),
+            Self::Doctor(args) => Some(&mut args.sweep),
+            _ => None,
+        }
+    }
+
+    pub(crate) async fn run(self) -> Result<Exit, Error> {
+        match self {
+            Self::Run(args) => return run::command(*args).await,
+            Self::Import(args) => return import::command(*args).await,
+            Self::Watch(args) => return watch::watch(args).await,
+            Self::Compare(args) => return report::compare(args).await,
+            Self::Clean(args) => return clean::command(args).await,
+            Self::Plan(args) => return plan::command(*args).await,
+            Self::Doctor(args) => return doctor::command(*args).await,
+            Self::Bundle(args) => return bundle::write(args).await,
+            Self::Verify(args) => return bundle::verify(&args),
+            Self::Seed(args) => return bundle::seed(args).await,
+            Self::Rejudge(args) => return rejudge::command(*args).await,
+            Self::Generate(args) => return generate::command(*args).await,
+            Self::Validate(args) => return validate::command(args).await,
+            Self::Retry { sweep, detach, budget } => {
+                return watch::retry(sweep, detach, budget.run_budget).await;
+            }
+            Self::Cancel(args) => watch::cancel(args).await,
+            Self::Backup { folder, target } => backup::command(&folder, target).await,
+            Self::Init { file } => init::write(&file),
+            Self::Report(args) => report::report(args).await,
+            Self::Export(args) => export::command(args).await,
+            Self::Presets { name } => presets::command(name.as_deref()),
+            Self::Show(args) => report::show(args).await,
+            Self::Status { sweep, target, json } => status::command(sweep, target, json).await,
+            Self::Systems { json, command: None } => systems::list(json),
+            Self::Systems { command: Some(SystemsCommand::Prepare { names }), .. } => {
+                systems::prepare(&names).await
+            }
+            Self::Data(DataCommand::Fetch { names, data }) => data::fetch(&names, &data).await,
+            Self::Coordinator(flags) => serve::coordinator(flags).await,
+            Self::Worker(flags) => serve::worker(flags).await,
+        }
+        .map(|()| Exit::Done)
+    }
+}

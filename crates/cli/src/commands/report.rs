@@ -1,0 +1,115 @@
+//! `memsweep report`, `compare` and `show`.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use clap::builder::FalseyValueParser;
+use memsweep_client::Error;
+use memsweep_domain::{BadInput, Format, input};
+use memsweep_report::{Against, Labels, Rendered, View, Wanted};
+
+use crate::args::parse_name;
+use crate::exit::Exit;
+use crate::output::print;
+use crate::target::{RevisionArgs, TargetArgs};
+
+#[derive(Args)]
+pub(crate) struct ReportArgs {
+    #[command(flatten)]
+    revision: RevisionArgs,
+    /// How to print it: text, json, md, csv, html or latex
+    #[arg(long, env = "MEMSWEEP_FORMAT", default_value = "text", value_parser = parse_name::<Format>)]
+    format: Format,
+    /// In text and md, add the finer slices and the difference between every two systems
+    #[arg(long, env = "MEMSWEEP_FULL", value_parser = FalseyValueParser::new())]
+    full: bool,
+    /// Set the judges against your own labels: a filled-in sheet from `export --format verdicts`
+    #[arg(long, env = "MEMSWEEP_LABELS", value_name = "CSV")]
+    labels: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct CompareArgs {
+    /// The baseline, as NAME, NAME@REVISION or either with :SYSTEM. A system alone will do if one sweep has it
+    #[arg(value_name = "A")]
+    baseline: String,
+    /// What is set against it, named likewise
+    #[arg(value_name = "B")]
+    other: String,
+    #[command(flatten)]
+    target: TargetArgs,
+    /// How to print it: text, json, md or latex
+    #[arg(long, env = "MEMSWEEP_COMPARE_FORMAT", default_value = "text", value_parser = parse_name::<Format>)]
+    format: Format,
+    /// Exit with 4 if a score dropped by more than the margin, or 3 if B lacks scores
+    #[arg(long, env = "MEMSWEEP_FAIL_ON_REGRESSION", value_parser = FalseyValueParser::new())]
+    fail_on_regression: bool,
+    /// The drop, in points of 100, that is not yet a regression
+    #[arg(
+        long,
+        env = "MEMSWEEP_MARGIN",
+        value_name = "POINTS",
+        default_value_t = 0.0,
+        allow_negative_numbers = true
+    )]
+    margin: f64,
+}
+
+#[derive(Args)]
+pub(crate) struct ShowArgs {
+    #[command(flatten)]
+    revision: RevisionArgs,
+    /// The question's id, as `export` gives it
+    question: String,
+    /// Its benchmark, where the id alone is not enough
+    #[arg(long)]
+    benchmark: Option<String>,
+    /// Its horizon
+    #[arg(long)]
+    horizon: Option<String>,
+    /// Its persona or world
+    #[arg(long, alias = "persona")]
+    history: Option<String>,
+    /// Show this system alone
+    #[arg(long)]
+    system: Option<String>,
+}
+
+pub(crate) async fn report(args: ReportArgs) -> Result<(), Error> {
+    let ReportArgs { revision, format, full, labels } = args;
+    let labels = labels.map(|file| read_labels(&file).map_err(|error| error.at(file.display())));
+    let labels = labels.transpose()?.unwrap_or_default();
+    print_view(revision, View::Scores { format, full, labels }).await
+}
+
+/// Ids and labels are ASCII, so it does not matter which code page a spreadsheet chose for the rest.
+fn read_labels(file: &Path) -> Result<Labels, BadInput> {
+    let bytes =
+        std::fs::read(file).map_err(|error| BadInput::new(format!("cannot be read: {error}")))?;
+    memsweep_report::read_labels(
+        &input::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes)),
+    )
+}
+
+pub(crate) async fn compare(args: CompareArgs) -> Result<Exit, Error> {
+    let CompareArgs { baseline, other, target, format, margin, fail_on_regression } = args;
+    let view = View::Comparison(Against { other, margin, format });
+    let comparison = target.connect(Some(&baseline)).await?.report(&baseline, view).await?;
+    print(&comparison.text)?;
+    Ok(match comparison {
+        _ if !fail_on_regression => Exit::Done,
+        Rendered { regressed: true, .. } => Exit::Regressed,
+        Rendered { has_unscored: true, .. } => Exit::Unscored,
+        _ => Exit::Done,
+    })
+}
+
+pub(crate) async fn show(args: ShowArgs) -> Result<(), Error> {
+    let ShowArgs { revision, question, benchmark, horizon, history, system } = args;
+    print_view(revision, View::Question(Wanted { question, benchmark, horizon, history, system }))
+        .await
+}
+
+async fn print_view(revision: RevisionArgs, view: View) -> Result<(), Error> {
+    print(&revision.connect().await?.report(&revision.sweep, view).await?.text)
+}

@@ -1,0 +1,84 @@
+//! `memsweep run`.
+
+use std::io::IsTerminal;
+use std::path::Path;
+
+use clap::Args;
+use clap::builder::FalseyValueParser;
+use memsweep_client::Error;
+use memsweep_domain::{BadInput, Format};
+use memsweep_proto::v1::Estimate;
+
+use crate::args::{RunFlags, SweepArgs, parse_name};
+use crate::download::load_data;
+use crate::execute::{RunOutput, run_and_report};
+use crate::exit::Exit;
+use crate::output::{confirm, say};
+use crate::{estimate, sweep};
+
+const NEXT_STEPS: &str = "
+Next, try a real benchmark. With no key, this measures retrieval:
+  memsweep run --benchmark memora --horizon weekly --system bm25
+With OPENAI_API_KEY set, this answers and judges five questions:
+  memsweep run --benchmark memora --system bm25 --model openai/gpt-4o-mini --limit 5
+For anything larger, `memsweep init` writes a sweep file.";
+
+#[derive(Args)]
+pub(crate) struct RunArgs {
+    /// How to print the report: text, json, md, csv, html or latex
+    #[arg(long, env = "MEMSWEEP_FORMAT", default_value = "text", value_parser = parse_name::<Format>)]
+    format: Format,
+    /// With --coordinator: print the revision and return at once, leaving the sweep running
+    #[arg(long, env = "MEMSWEEP_DETACH", value_parser = FalseyValueParser::new())]
+    detach: bool,
+    /// Run a preset without asking, once its cost is shown
+    #[arg(long, env = "MEMSWEEP_YES", value_parser = FalseyValueParser::new())]
+    yes: bool,
+    #[command(flatten)]
+    flags: RunFlags,
+    #[command(flatten)]
+    pub(super) sweep: SweepArgs,
+}
+
+pub(crate) async fn command(args: RunArgs) -> Result<Exit, Error> {
+    let SweepArgs { file, target, downloads, flags } = args.sweep;
+    let is_preset = flags.preset.is_some();
+    let loaded = sweep::load(file.as_deref(), flags).await?;
+    let draft = loaded.resolve()?;
+    let (options, client) = (args.flags.options(&draft)?, loaded.connect(&target).await?);
+    let output = RunOutput { detach: args.detach, format: args.format }.check(&client)?;
+    // A preset's cost is shown even if its keys or sources are missing.
+    let ready = loaded.check_sources().and_then(|()| loaded.check_keys(draft.providers(), &client));
+    if !is_preset {
+        ready.clone()?;
+    }
+    let submission = load_data(draft, &downloads).await?;
+    if is_preset {
+        let estimate = client.estimate(&submission, &options, &loaded.site).await?;
+        confirm_cost(&estimate, args.yes || ready.is_err())?;
+        ready?;
+    }
+    target.remember(&client, file.as_deref());
+    let exit = run_and_report(&client, submission, &options, &loaded, output).await?;
+    match loaded.sample {
+        Some(_) if Path::new("sweep.toml").exists() => {
+            say("\nThat was the sample. Next:\n  memsweep run sweep.toml");
+        }
+        Some(_) => say(NEXT_STEPS),
+        None => {}
+    }
+    Ok(exit)
+}
+
+/// Shows a preset's cost, and asks whether to go on. With no terminal, it needs --yes or a budget.
+fn confirm_cost(estimate: &Estimate, yes: bool) -> Result<(), Error> {
+    say(estimate::page(estimate));
+    if yes || estimate.calls == 0 {
+        return Ok(());
+    }
+    if std::io::stdin().is_terminal() {
+        return if confirm("Run it?") { Ok(()) } else { Err(Error::other("nothing was run")) };
+    }
+    let error = BadInput::new("a preset asks before it spends, and there is no terminal to ask at");
+    estimate.usd_left.map(drop).ok_or(error.hint("add --yes, or a cap with --budget-usd").into())
+}

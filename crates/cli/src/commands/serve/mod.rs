@@ -1,0 +1,155 @@
+//! `memsweep coordinator` and `memsweep worker`: the processes of a cluster.
+
+mod probes;
+mod settings;
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
+
+use memsweep_client::{Error, token};
+use memsweep_domain::{BadInput, LaneFilter};
+use memsweep_gateway::RedisLimiter;
+use memsweep_planner::prepare::read_text;
+use memsweep_proto::root_cause;
+use memsweep_queue::RedisStreams;
+use memsweep_store::Ledger;
+use memsweep_worker::{Bridges, Liveness};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tonic::transport::Identity;
+use tracing_subscriber::{Layer, fmt};
+
+pub(crate) use self::settings::{CoordinatorFlags, WorkerFlags};
+use self::settings::{duration, layered};
+use crate::default_store::DEFAULT_STORE;
+use crate::dotenv::environment;
+use crate::output::print;
+use crate::signals::Signals;
+use crate::target::RemoteArgs;
+use crate::{libraries, redis, telemetry};
+
+const DEFAULT_LISTEN: &str = "127.0.0.1:7070";
+const DEFAULT_LEASE: Duration = Duration::from_secs(30);
+const DEFAULT_CHILDREN: NonZeroUsize = NonZeroUsize::new(8).unwrap();
+/// Equal to a provider's default time-out, so that a drain waits for every call in flight.
+const DEFAULT_DRAIN: Duration = Duration::from_mins(10);
+
+/// Prints its address, then serves until it is told to stop or its store fails.
+pub(crate) async fn coordinator(mut flags: CoordinatorFlags) -> Result<(), Error> {
+    let file = flags.config.take();
+    let settings = layered(flags, file.as_deref())?;
+    let mut signals = start("memsweep-coordinator")?;
+    let lease = duration("--lease", settings.lease.as_deref(), DEFAULT_LEASE)?;
+    let token = token::parse(settings.token.as_deref())?;
+    let tls = match (&settings.tls_cert, &settings.tls_key) {
+        (Some(certificate), Some(key)) => {
+            Some(Identity::from_pem(read_text(certificate)?, read_text(key)?))
+        }
+        (None, None) => None,
+        _ => return Err(BadInput::new("TLS needs both --tls-cert and --tls-key").into()),
+    };
+    let redis = redis::open(settings.redis.as_deref(), settings.redis_ca.as_deref()).await?;
+    let listener = bind("--listen", settings.listen.as_deref().unwrap_or(DEFAULT_LISTEN)).await?;
+    let probed = bind_probes(settings.probes.as_deref()).await?;
+    let address = listener.local_addr().map_err(Error::other)?;
+    let token = match token {
+        Some(token) => token,
+        None if address.ip().is_loopback() => token::load_or_create()?,
+        None => {
+            let error = BadInput::new("a coordinator that listens beyond loopback needs a token");
+            return Err(error
+                .hint("set MEMSWEEP_TOKEN here, and on every worker and client")
+                .into());
+        }
+    };
+    let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
+
+    let ledger = Ledger::write(settings.store.as_deref().unwrap_or(DEFAULT_STORE.as_ref()))?;
+    let options =
+        memsweep_coordinator::Options { lease, resume: true, ceilings: settings.ceilings };
+    let stop = async { signals.next().await };
+    let (service, work) =
+        memsweep_coordinator::start(ledger, Arc::new(RedisStreams::new(redis)), options, stop)?;
+    let serving = memsweep_coordinator::serve(service.clone(), listener, &token, tls)?;
+    probes::serve(probed, probes::coordinator_routes(service));
+    print(&format!("{url}\n"))?;
+    tokio::select! {
+        ended = work => Ok(ended?),
+        ended = serving => ended.map_err(|error| Error::Other(root_cause(&error))),
+    }
+}
+
+/// Works until it is told to stop, then drains.
+pub(crate) async fn worker(mut flags: WorkerFlags) -> Result<(), Error> {
+    let file = flags.config.take();
+    let settings = layered(flags, file.as_deref())?;
+    let mut signals = start("memsweep-worker")?;
+    let drain = duration("--drain", settings.drain.as_deref(), DEFAULT_DRAIN)?;
+    let remote = RemoteArgs {
+        coordinator: settings.coordinator,
+        token: settings.token,
+        tls_ca: settings.tls_ca,
+    };
+    let remote = remote.resolve()?;
+    let keys = remote.keys(environment(), &settings.key_origin.unwrap_or_default())?;
+    let name = settings.name.unwrap_or_else(|| {
+        format!(
+            "{}-{:06x}",
+            std::env::var("HOSTNAME").unwrap_or("worker".into()),
+            fastrand::u32(..1 << 24)
+        )
+    });
+    let client = remote.connect_lazy()?;
+    let redis = redis::open(settings.redis.as_deref(), settings.redis_ca.as_deref()).await?;
+
+    let (liveness, stop) = (Liveness::default(), CancellationToken::new());
+    let probed = bind_probes(settings.probes.as_deref()).await?;
+    probes::serve(probed, probes::worker_routes(liveness.clone(), redis.clone(), stop.clone()));
+    let lanes = LaneFilter::new(settings.lanes.iter().flatten().map(String::as_str));
+    let bridges = Bridges {
+        site: libraries::site(&settings.systems_dir.unwrap_or_default())?,
+        allowed: settings.allow_system.unwrap_or_default(),
+        most: settings.children.unwrap_or(DEFAULT_CHILDREN),
+    };
+    let options = memsweep_worker::Options {
+        name,
+        concurrency: settings.concurrency,
+        keys,
+        lanes,
+        liveness,
+        bridges,
+    };
+    let (queue, limiter) =
+        (Arc::new(RedisStreams::new(redis.clone())), Arc::new(RedisLimiter::new(redis)));
+    let drain_timeout = async {
+        signals.next().await;
+        tracing::info!("draining: waiting for the calls in flight");
+        stop.cancel();
+        let _ = tokio::time::timeout(drain, signals.next()).await;
+    };
+    tokio::select! {
+        ended = memsweep_worker::run(client, queue, limiter, options, stop.clone()) => Ok(ended?),
+        () = drain_timeout => Err(Error::other("stopped before it had drained; its leases will lapse")),
+    }
+}
+
+async fn bind(flag: &str, address: &str) -> Result<TcpListener, BadInput> {
+    let unusable = |error| BadInput::new(format!("cannot listen on `{address}`: {error}")).at(flag);
+    TcpListener::bind(address).await.map_err(unusable)
+}
+
+async fn bind_probes(address: Option<&str>) -> Result<Option<TcpListener>, BadInput> {
+    match address {
+        Some(address) => bind("--probes", address).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+/// Starts the log and telemetry, and takes over the signals before anything that may have to wait.
+fn start(service: &'static str) -> Result<Signals, Error> {
+    let log =
+        fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    telemetry::start(service, Some(log.boxed()));
+    Signals::listen()
+}

@@ -1,0 +1,78 @@
+//! `memsweep status`.
+
+use memsweep_client::Error;
+use memsweep_domain::input::printable;
+use memsweep_proto::v1;
+
+use crate::output::{print, print_json, table};
+use crate::progress::spending;
+use crate::target::TargetArgs;
+
+pub(crate) async fn command(
+    sweep: Option<String>,
+    target: TargetArgs,
+    json: bool,
+) -> Result<(), Error> {
+    let client = target.connect(sweep.as_deref()).await?;
+    let status = client.status(sweep.as_deref()).await?;
+    if json {
+        return print_json(&status);
+    }
+    let mut parts: Vec<_> = status.sweeps.iter().map(format_sweep).collect();
+    parts.extend(status.sweeps.is_empty().then(|| "No sweep has been submitted.\n".to_owned()));
+    if !client.is_local() {
+        parts.extend(format_cluster(&status));
+    }
+    print(&parts.join("\n"))
+}
+
+fn format_sweep(sweep: &v1::SweepStatus) -> String {
+    let progress = sweep.progress.clone().unwrap_or_default();
+    let stages = progress.stages.iter().map(|stage| {
+        [
+            stage.stage.clone(),
+            stage.jobs.to_string(),
+            stage.done.to_string(),
+            stage.failed.to_string(),
+        ]
+    });
+    let parked = sweep.parked.iter().map(|parked| {
+        [
+            parked.jobs.to_string(),
+            parked.stage.clone(),
+            parked.reason.clone(),
+            parked.detail.clone(),
+        ]
+    });
+    format!(
+        "{}: {}\n{}{}{}",
+        printable(&progress.name()),
+        if progress.running { "running" } else { "not running" },
+        spending(&progress)
+            .iter()
+            .chain(&progress.notices)
+            .map(|notice| format!(" {}\n", printable(notice)))
+            .collect::<Vec<_>>()
+            .concat(),
+        table(["stage", "jobs", "done", "failed"], stages).unwrap_or_default(),
+        table(["parked", "stage", "reason", "first"], parked).unwrap_or_default(),
+    )
+}
+
+fn format_cluster(status: &v1::StatusReply) -> impl Iterator<Item = String> {
+    let lanes = status.lanes.iter().map(|lane| {
+        let [waiting, ready, running, calls, workers] =
+            [lane.waiting, lane.ready, lane.running, lane.calls, lane.workers]
+                .map(|n| n.to_string());
+        [lane.name.clone(), waiting, ready, running, calls, workers, lane.waits_for.clone()]
+    });
+    let workers = status.workers.iter().map(|worker| {
+        let state = if worker.draining { "draining" } else { "working" };
+        let [jobs, done] = [worker.jobs, worker.done].map(|n| n.to_string());
+        [worker.name.clone(), worker.version.clone(), jobs, done, state.to_owned()]
+    });
+    let lanes =
+        table(["lane", "waiting", "ready", "running", "calls", "workers", "waits for"], lanes);
+    let workers = table(["worker", "version", "jobs", "done", "state"], workers);
+    lanes.into_iter().chain([workers.unwrap_or("No worker is running.\n".into())])
+}

@@ -1,0 +1,147 @@
+//! Deletes what no kept sweep needs. The store lists it, and this process deletes the hosted
+//! namespaces with its own API keys.
+
+use std::time::Duration;
+
+use memsweep_domain::job::SystemSetup;
+use memsweep_domain::model::{Origin, Provider};
+use memsweep_gateway::DirectClient;
+use memsweep_proto::from_json;
+use memsweep_proto::v1::{CleanReply, CleanRequest, Namespace};
+use memsweep_systems::{Backend, Link};
+use memsweep_worker::Keys;
+
+use crate::client::{Client, Target};
+use crate::error::{Error, Result};
+
+/// The time allowed for deleting one namespace.
+const DELETE_TIMEOUT: Duration = Duration::from_mins(2);
+
+/// What to clean, and how.
+pub struct CleanOptions {
+    /// The sweeps or revisions that are no longer kept.
+    pub sweeps: Vec<String>,
+    /// Revisions last run longer ago than this are no longer kept.
+    pub older_than: Option<Duration>,
+    /// In a copy of a store, also delete the original's namespaces.
+    pub adopt: bool,
+    /// Stop listing the namespaces that cannot be found or deleted.
+    pub forget: bool,
+    /// On a cluster, where API keys may be sent, as `VARIABLE=ORIGIN`.
+    pub key_origins: Vec<String>,
+}
+
+/// What happened to one namespace.
+pub enum Deletion {
+    /// It was deleted, or is known to be gone already.
+    Deleted,
+    /// It was not deleted, but is no longer listed.
+    Forgotten,
+    /// It was not found, but with a key that may not be the one that wrote it.
+    NotFound {
+        /// The variable that holds the key.
+        variable: String,
+    },
+    /// It belongs to the store that this one is a copy of.
+    Inherited,
+    /// Its service cannot delete.
+    Unsupported,
+    /// The request failed.
+    Failed(Error),
+}
+
+/// How much was deleted.
+pub struct CleanSummary {
+    /// Hosted namespaces.
+    pub namespaces: usize,
+    /// Blobs in the store.
+    pub blobs: u64,
+}
+
+impl Client {
+    /// Lists what [`Self::clean`] would delete.
+    pub async fn unneeded(&self, options: &CleanOptions) -> Result<CleanReply> {
+        self.keys(options)?;
+        Ok(self.grpc().clean(options.request()).await?.into_inner())
+    }
+
+    /// Deletes the unneeded blobs, and those of the `approved` namespaces that are still unneeded.
+    /// Reports each namespace by name as it goes.
+    pub async fn clean(
+        &self,
+        options: &CleanOptions,
+        approved: &[Namespace],
+        mut report: impl FnMut(&str, Deletion),
+    ) -> Result<CleanSummary> {
+        let keys = self.keys(options)?;
+        let release = CleanRequest { release: true, ..options.request() };
+        let released = self.grpc().clean(release).await?.into_inner();
+        let mut summary = CleanSummary { namespaces: 0, blobs: released.blobs };
+        let mut forget = options.request();
+        for namespace in released.namespaces.iter().filter(|it| approved.contains(it)) {
+            let mut deletion = if namespace.inherited && !options.adopt {
+                Deletion::Inherited
+            } else {
+                delete(namespace, &keys).await.unwrap_or_else(Deletion::Failed)
+            };
+            match deletion {
+                Deletion::Deleted => summary.namespaces += 1,
+                Deletion::NotFound { .. } | Deletion::Inherited | Deletion::Unsupported
+                    if options.forget =>
+                {
+                    deletion = Deletion::Forgotten;
+                }
+                _ => {}
+            }
+            if matches!(deletion, Deletion::Deleted | Deletion::Forgotten) {
+                forget.deleted.push(namespace.name.clone());
+            }
+            report(&namespace.name, deletion);
+        }
+        self.grpc().clean(forget).await?;
+        Ok(summary)
+    }
+
+    /// A cluster's sweeps may be anyone's, so there each key is bound to its addresses.
+    fn keys(&self, options: &CleanOptions) -> Result<Keys> {
+        match self.target() {
+            Target::Store(_) => Ok(Keys::unbound(self.environment)),
+            Target::Coordinator(remote) => remote.keys(self.environment, &options.key_origins),
+        }
+    }
+}
+
+impl CleanOptions {
+    fn request(&self) -> CleanRequest {
+        let older_than_seconds = self.older_than.map(|age| age.as_secs());
+        CleanRequest { sweeps: self.sweeps.clone(), older_than_seconds, ..CleanRequest::default() }
+    }
+}
+
+async fn delete(namespace: &Namespace, keys: &Keys) -> Result<Deletion> {
+    let (setup, provider): (SystemSetup, Provider) =
+        (from_json(&namespace.system_json)?, from_json(&namespace.provider_json)?);
+    let backend = memsweep_systems::backend(&setup).map_err(Error::other)?;
+    let (Backend::Hosted(system), Some(service)) = (backend, &setup.model) else {
+        return Ok(Deletion::Unsupported);
+    };
+    if !system.can().delete {
+        return Ok(Deletion::Unsupported);
+    }
+    let origin = Origin::of(&service.base_url)?;
+    let key =
+        provider.api_key_env.as_deref().map(|variable| keys.read(variable, &origin)).transpose()?;
+    let handle = namespace.handle_json.as_deref().map(from_json).transpose()?;
+    let fingerprint = key.as_ref().map(|key| key.fingerprint(&namespace.name).to_string());
+    // With no handle, nothing was ever written to it.
+    let is_certain = fingerprint == namespace.key_fingerprint || handle.is_none();
+    let uncertain_key = provider.api_key_env.clone().filter(|_| !is_certain);
+    let direct = DirectClient::briefly(provider, key, DELETE_TIMEOUT);
+    let link = Link { gateway: &direct.gateway, caller: direct.caller(), service };
+    let was_seen =
+        system.delete(link, &namespace.name, handle.as_ref()).await.map_err(Error::other)?;
+    Ok(match uncertain_key {
+        Some(variable) if !was_seen => Deletion::NotFound { variable },
+        _ => Deletion::Deleted,
+    })
+}

@@ -1,0 +1,180 @@
+//! The client, and its requests about sweeps.
+
+use std::path::PathBuf;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use memsweep_coordinator::Service;
+use memsweep_data::Environment;
+use memsweep_domain::Key;
+use memsweep_domain::money::Usd;
+use memsweep_domain::plan::Plan;
+use memsweep_planner::prepare::Submission;
+use memsweep_planner::{Blobs, RunOptions};
+use memsweep_proto::{Client as GrpcClient, from_json, put_blob, retry_while_unreachable, v1};
+use memsweep_report::{Rendered, View};
+use memsweep_systems::bridge::Site;
+use memsweep_worker::Keys;
+use tonic::Status;
+
+use crate::embedded::{Embedded, in_process};
+use crate::error::Result;
+use crate::remote::Remote;
+use crate::run::Run;
+
+const MAX_CONCURRENT_UPLOADS: usize = 8;
+
+/// Where sweeps are kept.
+#[derive(Clone)]
+pub enum Target {
+    /// A store's folder on this machine. It need not exist yet.
+    Store(PathBuf),
+    /// A cluster.
+    Coordinator(Remote),
+}
+
+/// A connection to one [`Target`]. A `sweep` argument is `NAME@NUMBER`, or `NAME` for its latest revision.
+#[derive(Clone)]
+pub struct Client {
+    grpc: GrpcClient,
+    target: Target,
+    pub(crate) environment: &'static Environment,
+}
+
+impl Client {
+    /// Connects to a coordinator, or serves a store in this process. API keys are read from
+    /// `environment`.
+    pub async fn connect(target: Target, environment: &'static Environment) -> Result<Self> {
+        let grpc = match &target {
+            Target::Store(store) => in_process(Service::without_writer(store.clone())),
+            Target::Coordinator(remote) => remote.connect().await?,
+        };
+        Ok(Self { grpc, target, environment })
+    }
+
+    /// What it is connected to.
+    pub fn target(&self) -> &Target {
+        &self.target
+    }
+
+    /// Whether submitted sweeps run in this process, and so end with it.
+    pub fn is_local(&self) -> bool {
+        matches!(self.target, Target::Store(_))
+    }
+
+    pub(crate) fn grpc(&self) -> GrpcClient {
+        self.grpc.clone()
+    }
+
+    /// Estimates what is left to do of a sweep. Nothing is run, and a local store is not written.
+    pub async fn estimate(
+        &self,
+        submission: &Submission,
+        options: &RunOptions,
+        site: &Site,
+    ) -> Result<v1::Estimate> {
+        let (grpc, to_upload) = match &self.target {
+            Target::Store(store) => {
+                let service = Service::without_writer(store.clone()).at_site(site.clone());
+                (in_process(service.with_blobs(submission.blobs().clone())), None)
+            }
+            Target::Coordinator(_) => (self.grpc(), Some(submission.blobs())),
+        };
+        let send = || async {
+            if let Some(blobs) = to_upload {
+                upload(&grpc, blobs).await?;
+            }
+            grpc.clone().plan(options.request(submission.plan())).await
+        };
+        Ok(retry_while_unreachable(send).await?.into_inner())
+    }
+
+    /// Starts a sweep, or resumes it. In a local store it runs in this process, with its bridged
+    /// systems at `site`, and holds the store's lock until the run is closed.
+    pub async fn submit(
+        &self,
+        submission: Submission,
+        options: &RunOptions,
+        site: &Site,
+    ) -> Result<Run> {
+        let Target::Store(store) = &self.target else {
+            return Ok(Run::new(self.grpc(), submit(&self.grpc, submission, options).await?, None));
+        };
+        let mut embedded = Embedded::start(store, site)?;
+        let started = embedded.supervise(submit(&embedded.grpc, submission, options)).await?;
+        embedded.start_worker(Keys::unbound(self.environment), site);
+        Ok(Run::new(embedded.grpc.clone(), started, Some(embedded)))
+    }
+
+    /// Follows a sweep on a cluster.
+    pub async fn watch(&self, sweep: &str) -> Result<Run> {
+        let progress = self.status(Some(sweep)).await?.sweeps.pop().and_then(|it| it.progress);
+        Ok(Run::new(self.grpc(), progress.unwrap_or_default(), None))
+    }
+
+    /// Resumes a sweep on a cluster from its stored plan.
+    pub async fn retry(&self, sweep: &str, run_budget: Option<Usd>) -> Result<Run> {
+        let request =
+            v1::RetryRequest { sweep: sweep.into(), run_budget: run_budget.map(|usd| usd.0) };
+        Ok(Run::new(self.grpc(), self.grpc().retry(request).await?.into_inner(), None))
+    }
+
+    /// Stops a sweep on a cluster.
+    pub async fn cancel(&self, sweep: &str) -> Result<()> {
+        Ok(self.grpc().cancel(v1::SweepRef { sweep: sweep.into() }).await.map(drop)?)
+    }
+
+    /// The state of one sweep or of all, and of a cluster's lanes and workers.
+    pub async fn status(&self, sweep: Option<&str>) -> Result<v1::StatusReply> {
+        let sweep = sweep.unwrap_or_default().into();
+        Ok(self.grpc().status(v1::SweepRef { sweep }).await?.into_inner())
+    }
+
+    /// A revision's plan, and its number.
+    pub async fn stored_plan(&self, sweep: &str) -> Result<(Plan, u32)> {
+        let stored = self.grpc().get_plan(v1::SweepRef { sweep: sweep.into() }).await?.into_inner();
+        Ok((from_json(&stored.plan_json)?, stored.revision))
+    }
+
+    /// A view of a revision's results.
+    pub async fn report(&self, sweep: &str, view: View) -> Result<Rendered> {
+        let request = memsweep_coordinator::report_request(sweep, view);
+        let fetch = || async {
+            let mut pages = self.grpc().report(request.clone()).await?.into_inner();
+            let (mut text, mut rendered) = (Vec::new(), Rendered::default());
+            while let Some(page) = pages.message().await? {
+                text.extend(page.data);
+                (rendered.has_unscored, rendered.regressed) = (page.has_unscored, page.regressed);
+            }
+            Ok(Rendered { text: String::from_utf8_lossy(&text).into_owned(), ..rendered })
+        };
+        Ok(retry_while_unreachable(fetch).await?)
+    }
+}
+
+/// Consumes the submission, so that its data is not held in memory while the sweep runs.
+async fn submit(
+    grpc: &GrpcClient,
+    submission: Submission,
+    options: &RunOptions,
+) -> Result<v1::Progress> {
+    let send = || async {
+        upload(grpc, submission.blobs()).await?;
+        grpc.clone().submit(options.request(submission.plan())).await
+    };
+    Ok(retry_while_unreachable(send).await?.into_inner())
+}
+
+/// Uploads the blobs that the coordinator lacks. Each is read only when its turn comes.
+async fn upload(grpc: &GrpcClient, blobs: &Blobs) -> Result<(), Status> {
+    let hashes = blobs.hashes().map(|hash| hash.0.to_vec()).collect();
+    let missing = grpc.clone().missing_blobs(v1::Hashes { hashes }).await?.into_inner().hashes;
+    let missing = missing.iter().filter_map(|hash| Key::try_from(&hash[..]).ok());
+    let put = |hash| async move {
+        match blobs.get(hash).map_err(|error| Status::data_loss(error.inline()))? {
+            Some(json) => put_blob(grpc.clone(), json.into()).await.map(drop),
+            None => Ok(()),
+        }
+    };
+    let uploads: Vec<_> = missing.map(put).collect();
+    stream::iter(uploads).buffer_unordered(MAX_CONCURRENT_UPLOADS).try_collect().await
+}

@@ -1,0 +1,109 @@
+//! Bundles and backups. Each gets its name only once it is complete and has been read back, so a
+//! request that fails or is dropped leaves nothing.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, Write};
+use std::path::Path;
+
+use memsweep_bundle::Findings;
+use memsweep_proto::{CHUNK_BYTES, root_cause, v1};
+use memsweep_store::Ledger;
+use tonic::{Response, Streaming};
+
+use crate::client::{Client, Target};
+use crate::error::{Error, Result};
+
+const PARTIAL_PREFIX: &str = ".partial-";
+
+impl Client {
+    /// Writes a revision to a new file. Returns what verifying it found, and its size in bytes.
+    pub async fn bundle(&self, sweep: &str, out: &Path) -> Result<(Findings, u64)> {
+        let unwritable = |error| cannot_write(out, &error);
+        let create =
+            |path: &Path| File::options().read(true).write(true).create_new(true).open(path);
+        let folder = out.parent().unwrap_or(out);
+        let partial = tempfile::Builder::new().prefix(PARTIAL_PREFIX).make_in(folder, create);
+        let partial = partial.map_err(unwritable)?;
+        let file = partial.as_file().try_clone().map_err(unwritable)?;
+        download(self.grpc().bundle(v1::SweepRef { sweep: sweep.into() }).await?, &file).await?;
+        let findings = off_thread(move || {
+            file.sync_all()?;
+            memsweep_bundle::verify(&file)
+        });
+        let findings = findings.await?;
+        let file = partial.persist_noclobber(out).map_err(|refused| unwritable(refused.error))?;
+        Ok((findings, file.metadata().map_err(unwritable)?.len()))
+    }
+
+    /// Adds a verified bundle's sweep, under `name` if one is given. Returns it as `NAME@NUMBER`.
+    pub async fn seed(
+        &self,
+        mut file: File,
+        verified: Findings,
+        name: Option<String>,
+    ) -> Result<String> {
+        // The service cannot trust its clients, so it would copy and verify the file again.
+        if let Target::Store(store) = self.target().clone() {
+            return off_thread(move || {
+                memsweep_bundle::seed(&Ledger::write(&store)?, &file, &verified, name.as_deref())
+            })
+            .await;
+        }
+        file.rewind().map_err(Error::other)?;
+        // A read error ends the stream early, and the coordinator then refuses the bundle.
+        let parts = std::iter::from_fn(move || {
+            let mut data = Vec::new();
+            let bytes = (&file).take(CHUNK_BYTES as u64).read_to_end(&mut data).ok()?;
+            (bytes > 0).then(|| v1::SeedRequest { data, name: name.clone() })
+        });
+        Ok(self.grpc().seed(futures::stream::iter(parts)).await?.into_inner().sweep)
+    }
+
+    /// Copies the store into a new folder. Returns the copy's size in bytes.
+    pub async fn backup(&self, folder: &Path) -> Result<u64> {
+        let unwritable = |error| cannot_write(folder, &error);
+        // Absolute, since SQLite would take a name that begins with `file:` for a URI.
+        let destination = std::path::absolute(folder).map_err(unwritable)?;
+        let parent = destination.parent().unwrap_or(&destination);
+        fs::create_dir_all(parent).map_err(unwritable)?;
+        let partial = tempfile::Builder::new().prefix(PARTIAL_PREFIX).tempdir_in(parent);
+        let partial = partial.map_err(unwritable)?;
+        let (copy, file) = (partial.path().to_owned(), Ledger::file(partial.path()));
+        // The service stages its copy in the store's folder, which here may be read-only or full.
+        if let Target::Store(store) = self.target().clone() {
+            let copy = copy.clone();
+            off_thread(move || Ledger::copy(&store, &copy)).await?;
+        } else {
+            let failed = |cause| Error::Other(format!("no backup was written: {cause}"));
+            let chunks = self.grpc().backup(v1::Empty {}).await;
+            let chunks = chunks.map_err(|status| failed(root_cause(&status)))?;
+            let file = File::create(&file).map_err(unwritable)?;
+            download(chunks, &file).await.map_err(|error| failed(error.to_string()))?;
+        }
+        off_thread(move || Ledger::read(&copy)?.check()).await?;
+        let keep = || {
+            File::options().write(true).open(&file)?.sync_all()?;
+            let bytes = file.metadata()?.len();
+            fs::rename(partial.path(), &destination).map(|()| bytes)
+        };
+        keep().map_err(unwritable)
+    }
+}
+
+async fn download(chunks: Response<Streaming<v1::Chunk>>, mut file: &File) -> Result<()> {
+    let mut chunks = chunks.into_inner();
+    while let Some(chunk) = chunks.message().await? {
+        file.write_all(&chunk.data).map_err(memsweep_store::Error::from)?;
+    }
+    Ok(())
+}
+
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> memsweep_store::Result<T> + Send + 'static,
+) -> Result<T> {
+    Ok(tokio::task::spawn_blocking(work).await.map_err(Error::other)??)
+}
+
+fn cannot_write(path: &Path, error: &io::Error) -> Error {
+    Error::Other(format!("cannot write {}: {error}", path.display()))
+}

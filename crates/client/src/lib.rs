@@ -1,0 +1,24 @@
+//! One interface to sweeps, in a local store or on a cluster. It returns data and prints nothing.
+//!
+//! A [`Client`] always talks to the coordinator's gRPC service. For a store, that service runs in
+//! this process and opens no port. It has no writer and takes no lock until a sweep is submitted.
+//!
+//! - `client` has the requests, and `run` follows a sweep that has started.
+//! - `embedded` runs a coordinator and a worker in this process.
+//! - `remote` and [`token`] connect to a cluster.
+//! - `files` moves bundles and backups, and `clean` deletes what no sweep needs.
+
+mod clean;
+mod client;
+mod embedded;
+mod error;
+mod files;
+mod remote;
+mod run;
+pub mod token;
+
+pub use clean::{CleanOptions, CleanSummary, Deletion};
+pub use client::{Client, Target};
+pub use error::{Error, Result};
+pub use remote::Remote;
+pub use run::{Run, Update};

@@ -1,0 +1,86 @@
+//! Follows a sweep that has started.
+
+use std::time::Duration;
+
+use memsweep_proto::v1::{Progress, WatchRequest};
+use memsweep_proto::{Client as GrpcClient, is_unreachable, root_cause};
+use tonic::Streaming;
+
+use crate::embedded::Embedded;
+use crate::error::Result;
+
+const RECONNECT_INTERVAL: Duration = Duration::from_millis(200);
+
+/// A revision that was submitted. If this is dropped, it goes on only if it is on a cluster.
+pub struct Run {
+    watch: Watch,
+    embedded: Option<Embedded>,
+}
+
+/// News of a [`Run`].
+pub enum Update {
+    /// [`Run::progress`] has changed.
+    Progress,
+    /// The coordinator cannot be reached, for this reason. The next call tries again.
+    Unreachable(String),
+}
+
+struct Watch {
+    grpc: GrpcClient,
+    latest: Progress,
+    stream: Option<Streaming<Progress>>,
+}
+
+impl Run {
+    pub(crate) fn new(grpc: GrpcClient, latest: Progress, embedded: Option<Embedded>) -> Self {
+        Self { watch: Watch { grpc, latest, stream: None }, embedded }
+    }
+
+    /// The latest progress.
+    pub fn progress(&self) -> &Progress {
+        &self.watch.latest
+    }
+
+    /// Waits for news. Returns `None` once the revision is no longer running.
+    pub async fn next(&mut self) -> Result<Option<Update>> {
+        match &self.embedded {
+            Some(embedded) => embedded.supervise(self.watch.next()).await,
+            None => self.watch.next().await,
+        }
+    }
+
+    /// Stops a run in this process, once its calls in flight are recorded or `abort` resolves. A run
+    /// on a cluster is left alone.
+    pub async fn close(self, abort: impl Future) -> Result<()> {
+        match self.embedded {
+            Some(embedded) => embedded.stop(self.watch.latest.name(), abort).await,
+            None => Ok(()),
+        }
+    }
+}
+
+impl Watch {
+    async fn next(&mut self) -> Result<Option<Update>> {
+        while self.latest.running {
+            if let Some(stream) = &mut self.stream
+                && let Ok(Some(progress)) = stream.message().await
+            {
+                // A coordinator that restarted after the revision ended no longer knows its name.
+                let (sweep, revision) = (self.latest.sweep.clone(), self.latest.revision);
+                self.latest = Progress { sweep, revision, ..progress };
+                return Ok(Some(Update::Progress));
+            }
+            // The stream is broken, or has not been opened yet.
+            self.stream = None;
+            match self.grpc.watch(WatchRequest { revision_id: self.latest.revision_id }).await {
+                Ok(stream) => self.stream = Some(stream.into_inner()),
+                Err(status) if is_unreachable(&status) => {
+                    tokio::time::sleep(RECONNECT_INTERVAL).await;
+                    return Ok(Some(Update::Unreachable(root_cause(&status))));
+                }
+                Err(status) => return Err(status.into()),
+            }
+        }
+        Ok(None)
+    }
+}
