@@ -65,13 +65,13 @@ pub(crate) struct SweepFlags {
     #[arg(long, env = "MEMSWEEP_NAME")]
     pub(crate) name: Option<String>,
     /// The most that it may spend over all its runs and revisions, in US dollars. It stands until changed; `none` lifts it
-    #[arg(long, env = "MEMSWEEP_BUDGET_USD", value_name = "USD", alias = "budget", value_parser = parse_budget)]
+    #[arg(long, env = "MEMSWEEP_BUDGET_USD", value_name = "USD", value_parser = parse_budget)]
     pub(crate) budget_usd: Option<Usd>,
     /// Benchmarks, by name or by their label in the file
     #[arg(long, env = "MEMSWEEP_BENCHMARK", value_delimiter = ',')]
     pub(crate) benchmark: Vec<String>,
     /// The benchmark's data, in its own layout [default: the pinned download]
-    #[arg(long, env = "MEMSWEEP_PATH", value_name = "PATH", alias = "data")]
+    #[arg(long, env = "MEMSWEEP_PATH", value_name = "PATH")]
     pub(crate) path: Option<PathBuf>,
     /// Horizons [default: all]
     #[arg(long, env = "MEMSWEEP_HORIZON", value_delimiter = ',')]

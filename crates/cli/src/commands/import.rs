@@ -30,7 +30,7 @@ pub(crate) struct ImportArgs {
     #[arg(long)]
     benchmark: Option<String>,
     /// Its data [default: the checkout that the files are in, or the pinned download]
-    #[arg(long, value_name = "PATH", alias = "data")]
+    #[arg(long, value_name = "PATH")]
     path: Option<PathBuf>,
     /// Whose answers they are [default: what the files say, or their names]
     #[arg(long, value_name = "LABEL")]
@@ -42,7 +42,7 @@ pub(crate) struct ImportArgs {
     #[arg(long, value_name = "MODEL", value_delimiter = ',')]
     judge: Vec<String>,
     /// The most that judging may cost, in US dollars
-    #[arg(long, value_name = "USD", alias = "budget", value_parser = parse_budget)]
+    #[arg(long, value_name = "USD", value_parser = parse_budget)]
     budget_usd: Option<Usd>,
     /// A sweep file to take providers, prices, and benchmarks' labels and paths from
     #[arg(long, value_name = "SWEEP.toml")]

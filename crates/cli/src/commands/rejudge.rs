@@ -32,7 +32,7 @@ pub(crate) struct RejudgeArgs {
     #[arg(long)]
     name: Option<String>,
     /// The most that this new sweep may spend over all its runs and revisions, in US dollars
-    #[arg(long, env = "MEMSWEEP_BUDGET_USD", value_name = "USD", alias = "budget", value_parser = parse_budget)]
+    #[arg(long, env = "MEMSWEEP_BUDGET_USD", value_name = "USD", value_parser = parse_budget)]
     budget_usd: Option<Usd>,
     #[command(flatten)]
     budget: RunBudget,

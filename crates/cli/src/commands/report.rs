@@ -68,7 +68,7 @@ pub(crate) struct ShowArgs {
     #[arg(long)]
     horizon: Option<String>,
     /// Its persona or world
-    #[arg(long, alias = "persona")]
+    #[arg(long)]
     history: Option<String>,
     /// Show this system alone
     #[arg(long)]

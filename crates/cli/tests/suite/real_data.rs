@@ -93,6 +93,6 @@ fn full_context_is_cut_to_the_window_and_says_so() {
         assert_eq!(row["sessions_cut"] != 0, row["benchmark"] == "memora", "{row}");
     }
     let shown =
-        project.run("show s activity_todos_163 --persona software_engineer").exits(0).stdout;
+        project.run("show s activity_todos_163 --history software_engineer").exits(0).stdout;
     assert!(shown.contains("[Session 163 |") && !shown.contains("[Session 1 |"));
 }

@@ -44,7 +44,7 @@ pub(super) struct ModelFlags {
     #[arg(long, env = "MEMSWEEP_REWRITES", value_name = "N", default_value_t = 2)]
     rewrites: u8,
     /// The most that this benchmark and seed may cost over all runs, in US dollars
-    #[arg(long, env = "MEMSWEEP_BUDGET_USD", value_name = "USD", alias = "budget", value_parser = parse_budget)]
+    #[arg(long, env = "MEMSWEEP_BUDGET_USD", value_name = "USD", value_parser = parse_budget)]
     budget_usd: Option<Usd>,
     /// The folder that keeps replies, so that nothing is paid for twice
     #[arg(long, env = "MEMSWEEP_STORE", value_name = "DIR", default_value = DEFAULT_STORE)]
