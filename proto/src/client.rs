@@ -1,4 +1,4 @@
-//! One client type for every transport, and blobs through it.
+//! The gRPC client, with retries and blob transfers.
 
 use std::error::Error;
 use std::sync::Arc;
@@ -24,56 +24,56 @@ pub type Client = CoordinatorClient<BoxCloneSyncService<Request<Body>, Response<
 
 /// A client over any transport: a network channel, or the server itself.
 ///
-/// Given the server, it needs no port, and yet every message is encoded and decoded as it would be
-/// on a cluster.
+/// With the server as the transport it needs no port, but still encodes and decodes every message.
 pub fn client<S>(transport: S, token: Option<&str>) -> Client
 where
     S: Service<Request<Body>, Response = Response<Body>> + Clone + Send + Sync + 'static,
     S::Error: Into<BoxError>,
     S::Future: Send + 'static,
 {
-    // A token that cannot be a header cannot be the coordinator's either, which will say so.
+    // A token that is not a valid header is left out, and the coordinator then refuses the request.
     let bearer = token.and_then(|token| HeaderValue::try_from(format!("Bearer {token}")).ok());
-    let sign = move |mut request: Request<Body>| {
+    let add_headers = move |mut request: Request<Body>| {
         request.headers_mut().extend(bearer.clone().map(|bearer| (AUTHORIZATION, bearer)));
         let parent = traceparent(&Span::current()).and_then(|parent| parent.try_into().ok());
         request.headers_mut().extend(parent.map(|p| (HeaderName::from_static(TRACEPARENT), p)));
         request
     };
-    let transport =
-        transport.map_request(sign).map_err(|error: S::Error| Status::from_error(error.into()));
+    let transport = transport
+        .map_request(add_headers)
+        .map_err(|error: S::Error| Status::from_error(error.into()));
     CoordinatorClient::new(BoxCloneSyncService::new(transport))
         .max_decoding_message_size(MAX_MESSAGE_BYTES)
 }
 
-/// Sends a request again and again for as long as the coordinator is away.
+/// Retries a request, with exponential backoff, for as long as the coordinator is unreachable.
 pub async fn retry_while_unreachable<T, F>(send: impl Fn() -> F) -> Result<T, Status>
 where
     F: Future<Output = Result<T, Status>>,
 {
-    let mut pause = Duration::from_millis(20);
+    let mut backoff = Duration::from_millis(20);
     loop {
         match send().await {
-            Err(status) if is_unreachable(&status) => tokio::time::sleep(pause).await,
+            Err(status) if is_unreachable(&status) => tokio::time::sleep(backoff).await,
             outcome => return outcome,
         }
-        pause = (pause * 2).min(Duration::from_millis(500));
+        backoff = (backoff * 2).min(Duration::from_millis(500));
     }
 }
 
-/// Whether a request failed for want of a coordinator, and not because one refused it.
+/// Whether a request failed because the coordinator could not be reached, rather than refusing it.
 pub fn is_unreachable(status: &Status) -> bool {
     matches!(status.code(), Code::Unavailable | Code::Unknown | Code::Cancelled | Code::Internal)
 }
 
-/// The innermost cause of an error. Those around it say little more than "transport error".
+/// The innermost cause of an error. The outer ones say little more than "transport error".
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     let root = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
     root.downcast_ref::<Status>()
         .map_or_else(|| root.to_string(), |status| status.message().to_owned())
 }
 
-/// Content as a stream of chunks.
+/// Splits content into a stream of chunks.
 pub fn chunks<C: AsRef<[u8]>>(content: C) -> impl Stream<Item = Chunk> {
     futures::stream::iter((0..content.as_ref().len()).step_by(CHUNK_BYTES).map(move |start| {
         let rest = &content.as_ref()[start..];
@@ -85,16 +85,16 @@ pub fn chunks<C: AsRef<[u8]>>(content: C) -> impl Stream<Item = Chunk> {
 pub async fn put_blob(mut client: Client, content: Arc<[u8]>) -> Result<Key, Status> {
     let hash = Key::of_bytes(&content);
     let stored = client.put_blob(chunks(content)).await?.into_inner();
-    whole(hash, crate::key(&stored.hash)?).map(|()| hash)
+    check_hash(hash, crate::key(&stored.hash)?).map(|()| hash)
 }
 
 /// Fetches a blob.
 pub async fn get_blob(mut client: Client, hash: Key) -> Result<Vec<u8>, Status> {
     let chunks = client.get_blob(BlobRef { hash: hash.0.to_vec() }).await?.into_inner();
     let content = chunks.map_ok(|chunk| chunk.data).try_concat().await?;
-    whole(hash, Key::of_bytes(&content)).map(|()| content)
+    check_hash(hash, Key::of_bytes(&content)).map(|()| content)
 }
 
-fn whole(sent: Key, received: Key) -> Result<(), Status> {
+fn check_hash(sent: Key, received: Key) -> Result<(), Status> {
     if sent == received { Ok(()) } else { Err(Status::unavailable("a blob did not arrive whole")) }
 }

@@ -39,7 +39,7 @@ pub fn from_json<T: DeserializeOwned>(json: &str) -> Result<T, Status> {
         .map_err(|error| Status::invalid_argument(format!("a document cannot be read: {error}")))
 }
 
-/// Refuses a request for its input, so that [`bad_input`] can tell the user as it would locally.
+/// Converts bad input to a status, with its hint. [`bad_input`] converts it back.
 pub fn refusal(bad: &BadInput) -> Status {
     let mut status = Status::invalid_argument(bad.to_string());
     if let Some(hint) = &bad.hint {
@@ -48,7 +48,7 @@ pub fn refusal(bad: &BadInput) -> Status {
     status
 }
 
-/// What the user can mend, if that is why a request was refused.
+/// The bad input that a request was refused for, if that was the reason.
 pub fn bad_input(status: &Status) -> Option<BadInput> {
     let hint = status.metadata().get_bin(HINT).and_then(|hint| hint.to_bytes().ok());
     let hint = hint.map(|hint| String::from_utf8_lossy(&hint).into_owned());
@@ -78,7 +78,7 @@ impl From<Failure> for v1::Failure {
 }
 
 impl From<v1::Failure> for Failure {
-    /// A reason from a later version is still a failure.
+    /// An unknown reason, as from a later version, becomes `Internal`.
     fn from(v1::Failure { reason, detail }: v1::Failure) -> Self {
         Self { reason: reason.parse().unwrap_or(Reason::Internal), detail }
     }

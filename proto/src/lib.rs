@@ -1,7 +1,7 @@
 //! The gRPC contract between clients, the coordinator and workers.
 //!
 //! `memsweep/v1/coordinator.proto` is the contract. The rest converts between its messages and the
-//! domain's types, and makes a [`Client`] that does not care what carries it.
+//! domain's types, and makes a [`Client`] that works over any transport.
 
 mod calls;
 mod client;
@@ -32,5 +32,5 @@ pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
 /// The size of the chunks that blobs and files are streamed in.
 pub const CHUNK_BYTES: usize = 256 << 10;
 
-/// The largest blob that travels with its job, and not by a request of its own.
+/// The largest blob that is sent inline with its job. A larger one needs its own request.
 pub const MAX_ENCLOSED_BYTES: usize = 64 << 10;

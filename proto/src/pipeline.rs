@@ -1,4 +1,4 @@
-//! A worker's end of `Work`: many requests under way on one stream.
+//! The worker's end of `Work`, which multiplexes many requests on one stream.
 
 use std::collections::HashMap;
 
@@ -15,7 +15,7 @@ const NUMBER_BYTES: usize = 11;
 
 type Waiter = oneshot::Sender<Result<Reply, Status>>;
 
-/// Sends a worker's requests. Each may be sent twice, so a coordinator that is away is waited for.
+/// Sends a worker's requests. They are idempotent, so they are retried until answered.
 pub struct Pipeline(mpsc::UnboundedSender<(Request, Waiter)>);
 
 macro_rules! requests {
@@ -35,9 +35,9 @@ macro_rules! requests {
 requests! {
     /// Trades a ticket for a job and a lease on it.
     claim: Claim(ClaimRequest) -> ClaimReply;
-    /// Waits for leave to make a call.
+    /// Waits until a call is admitted.
     open_call: OpenCall(OpenCallRequest) -> OpenCallReply;
-    /// Books a call's outcome.
+    /// Records a call's outcome.
     record_call: RecordCall(RecordCallRequest) -> RecordCallReply;
     /// Adds to a build's journal.
     journal: Journal(JournalRequest) -> JournalReply;
@@ -48,11 +48,11 @@ requests! {
 impl Pipeline {
     /// Its stream is opened when there is something to send, and closed when this is dropped.
     pub fn new(client: Client) -> Self {
-        let (sender, mut asked) = mpsc::unbounded_channel();
+        let (sender, mut queued) = mpsc::unbounded_channel();
         tokio::spawn(async move {
-            while let Some(first) = asked.recv().await {
+            while let Some(first) = queued.recv().await {
                 let mut waiting = HashMap::new();
-                let ended = carry(client.clone(), first, &mut asked, &mut waiting).await;
+                let ended = run_stream(client.clone(), first, &mut queued, &mut waiting).await;
                 for waiter in waiting.into_values() {
                     let _ = waiter.send(Err(ended.clone()));
                 }
@@ -62,7 +62,7 @@ impl Pipeline {
     }
 
     async fn send(&self, request: Request) -> Result<Reply, Status> {
-        // The coordinator would end the stream over it, and with that everyone else's requests.
+        // An oversized message would close the stream, and fail every other request on it.
         let bytes = request.encoded_len() + NUMBER_BYTES;
         if bytes > MAX_MESSAGE_BYTES {
             let cause = format!("a message has {bytes} bytes, and the most is {MAX_MESSAGE_BYTES}");
@@ -75,11 +75,11 @@ impl Pipeline {
     }
 }
 
-/// The life of one stream. Gives the reason for its end.
-async fn carry(
+/// Opens one stream and serves it. Returns the reason why it ended.
+async fn run_stream(
     mut client: Client,
     first: (Request, Waiter),
-    asked: &mut mpsc::UnboundedReceiver<(Request, Waiter)>,
+    queued: &mut mpsc::UnboundedReceiver<(Request, Waiter)>,
     waiting: &mut HashMap<u64, Waiter>,
 ) -> Status {
     let ((outgoing, mut unsent), mut number) = (mpsc::unbounded_channel(), 0);
@@ -98,7 +98,7 @@ async fn carry(
     loop {
         tokio::select! {
             biased;
-            request = asked.recv() => match request {
+            request = queued.recv() => match request {
                 Some(request) => send(request, waiting),
                 None => return Status::aborted("the worker has ended"),
             },

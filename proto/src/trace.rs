@@ -1,4 +1,4 @@
-//! Carrying a trace from one process to another, as a W3C `traceparent`.
+//! Carries a trace from one process to another, as a W3C `traceparent`.
 
 use std::collections::HashMap;
 
@@ -8,7 +8,7 @@ use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 pub(crate) const TRACEPARENT: &str = "traceparent";
 
-/// What another process needs to make children of a span. `None` while telemetry is off.
+/// The header that lets another process add children to a span. `None` while telemetry is off.
 pub fn traceparent(span: &Span) -> Option<String> {
     let (context, mut fields) = ((!span.is_disabled()).then(|| span.context())?, HashMap::new());
     get_text_map_propagator(|propagator| propagator.inject_context(&context, &mut fields));

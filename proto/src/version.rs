@@ -15,8 +15,7 @@ impl Worker {
         Self { name, version: env!("CARGO_PKG_VERSION").to_owned(), protocol: PROTOCOL, stages }
     }
 
-    /// Refuses a worker that would misread this build's messages, or whose results would not be
-    /// what this build's keys promise.
+    /// Refuses a worker whose protocol or stage versions differ from this build's.
     pub fn check_version(worker: Option<Self>) -> Result<Self, Status> {
         let (theirs, ours) = (worker.unwrap_or_default(), Self::new(String::new()));
         if (theirs.protocol, &theirs.stages) == (ours.protocol, &ours.stages) {

@@ -1,6 +1,6 @@
-//! Which store is meant when none is named.
+//! Chooses the store when no flag names one.
 //!
-//! A new sweep goes in `.memsweep` in the current folder. A sweep file must keep to that store
+//! A new sweep goes in `.memsweep` in the current folder. A sweep file must use the same store
 //! wherever it is run from, or it would be paid for twice and pass its cap. So the file's folder,
 //! and each folder that it is run from, lists the store in `.memsweep/other-stores`.
 
@@ -17,11 +17,11 @@ pub(crate) const DEFAULT_STORE: &str = ".memsweep";
 /// A path on each line, relative to the folder that holds `.memsweep`. The latest comes first.
 const LINKS: &str = "other-stores";
 
-/// Of the stores that the current folder knows, the one that has a sweep, or else the first.
-pub(crate) fn having(sweep: Option<&str>) -> PathBuf {
+/// The first store known to the current folder that has this sweep, or else the first of them.
+pub(crate) fn find(sweep: Option<&str>) -> PathBuf {
     let known = known_in(Path::new(""));
-    let found = known.iter().find(|store| sweep.is_some_and(|sweep| has(store, sweep)));
-    announced(found.or(known.first()).cloned().unwrap_or(DEFAULT_STORE.into()))
+    let found = known.iter().find(|store| sweep.is_some_and(|sweep| has_sweep(store, sweep)));
+    announce(found.or(known.first()).cloned().unwrap_or(DEFAULT_STORE.into()))
 }
 
 /// The store in which a sweep's file has been run before, or else the current folder's.
@@ -31,16 +31,16 @@ pub(crate) fn for_sweep(name: &str, file: Option<&Path>) -> Result<PathBuf, BadI
     // A run in a folder above may have left no link, as when the file's folder is read-only.
     let above = folder.ancestors().skip(1).map(|folder| folder.join(DEFAULT_STORE));
     let mut stores = known_in(&folder).into_iter().chain(above);
-    match stores.find(|store| is_ours(store) && has(store, name)) {
+    match stores.find(|store| is_owned_by_user(store) && has_sweep(store, name)) {
         Some(store) if store.canonicalize().ok() != here.canonicalize().ok() => {
-            if has(here, name) {
+            if has_sweep(here, name) {
                 let cause = format!(
                     "`{name}` is a sweep both in {DEFAULT_STORE} and in {}",
                     store.display()
                 );
                 return Err(BadInput::new(cause).hint("say which to go on in, with --store"));
             }
-            Ok(announced(store))
+            Ok(announce(store))
         }
         _ => Ok(here.into()),
     }
@@ -68,36 +68,36 @@ fn links_in(folder: &Path) -> Vec<PathBuf> {
     lines.lines().map(PathBuf::from).collect()
 }
 
-/// A folder's own store, then those that it lists, as far as they exist.
+/// A folder's own store, then those that it lists. Stores that do not exist are skipped.
 fn known_in(folder: &Path) -> Vec<PathBuf> {
     let linked = links_in(folder).into_iter().flat_map(|path| folder.join(path).canonicalize());
     let stores = [folder.join(DEFAULT_STORE)].into_iter().chain(linked);
     stores.filter(|store| Ledger::file(store).is_file()).collect()
 }
 
-/// `given` may go on with a revision or a system.
-fn has(store: &Path, given: &str) -> bool {
-    let is_meant = |name: &String| {
+/// `given` may end in `@REVISION` or `:SYSTEM`.
+fn has_sweep(store: &Path, given: &str) -> bool {
+    let is_match = |name: &String| {
         let given = given.trim().to_lowercase();
         let rest = given.strip_prefix(&name.to_lowercase());
         rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['@', ':']))
     };
-    Ledger::read(store).and_then(|ledger| ledger.sweeps()).is_ok_and(|all| all.iter().any(is_meant))
+    Ledger::read(store).and_then(|ledger| ledger.sweeps()).is_ok_and(|all| all.iter().any(is_match))
 }
 
 /// Another user could plant a store in a shared folder, and read what is put in it.
 #[cfg(unix)]
-fn is_ours(store: &Path) -> bool {
+fn is_owned_by_user(store: &Path) -> bool {
     let owner = Ledger::file(store).metadata().map(|it| std::os::unix::fs::MetadataExt::uid(&it));
     owner.is_ok_and(|owner| owner == rustix::process::geteuid().as_raw())
 }
 
 #[cfg(not(unix))]
-fn is_ours(_: &Path) -> bool {
+fn is_owned_by_user(_: &Path) -> bool {
     true
 }
 
-fn announced(store: PathBuf) -> PathBuf {
+fn announce(store: PathBuf) -> PathBuf {
     if store != Path::new(DEFAULT_STORE) {
         say(format!("Using the store {}", store.display()));
     }

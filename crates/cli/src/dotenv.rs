@@ -11,7 +11,7 @@ use crate::output::say;
 
 static ENVIRONMENT: OnceLock<Environment> = OnceLock::new();
 
-/// The process's variables, by where they were set.
+/// The process's variables, each with the place where it was set.
 pub(crate) fn environment() -> &'static Environment {
     ENVIRONMENT.get().expect("it is set before any command runs")
 }
@@ -32,10 +32,10 @@ impl Loader {
         Self(environment)
     }
 
-    /// Reads a folder's `.env`, if it has one. What is in the environment already stays.
+    /// Reads a folder's `.env`, if it has one. Variables that are already set are kept.
     ///
-    /// The file often serves other programs too, so what cannot be read is warned of and passed over.
-    /// A line with one of our addresses or settings is not, since a default would take its place.
+    /// Other programs often share the file, so a bad line is skipped with a warning. It is an error if
+    /// it has one of our addresses or settings, since a default would silently replace it.
     pub(crate) fn load(&mut self, folder: &Path) -> Result<(), BadInput> {
         let path = folder.join(".env");
         // A Python environment is often a folder of this name.
@@ -50,7 +50,7 @@ impl Loader {
             }
         };
         let (mut variables, mut unread) = (Vec::new(), Vec::new());
-        for (number, line) in (1_usize..).zip(text.split(['\n', '\r']).map(literal)) {
+        for (number, line) in (1_usize..).zip(text.split(['\n', '\r']).map(escape_dollars)) {
             variables.extend(dotenvy::from_read_iter(line.as_bytes()).flatten());
             if line.contains('\0') || dotenvy::from_read(line.as_bytes()).is_err() {
                 if line.contains("MEMSWEEP_") || Environment::names_an_address(&line) {
@@ -58,11 +58,11 @@ impl Loader {
                         .hint("a value with spaces needs quotes");
                     return Err(error.at(format!("{}:{number}", path.display())));
                 }
-                // By number alone, since a line is likely to hold a key.
+                // Report only the number, since the line may hold a key.
                 unread.push(number.to_string());
             }
         }
-        // Reversed, since of two lines for one variable the first counts.
+        // Reversed, so that the first line that sets a variable wins.
         self.0.add(&path.display().to_string(), variables.into_iter().rev());
         if !unread.is_empty() {
             let (path, numbers) = (path.display(), unread.join(", "));
@@ -79,7 +79,7 @@ impl Loader {
 }
 
 /// A `$` in a key is part of the key. Only `${NAME}` is a variable.
-fn literal(line: &str) -> String {
+fn escape_dollars(line: &str) -> String {
     let as_written = line.contains("${") || line.contains("\\$") || line.contains("='");
     if as_written { line.to_owned() } else { line.replace('$', "\\$") }
 }

@@ -1,4 +1,4 @@
-//! An estimate, for people.
+//! Formats an estimate as text.
 
 use std::time::Duration;
 
@@ -101,7 +101,7 @@ fn limit(Bound { provider, limit, seconds }: &Bound) -> String {
 
 /// Rounded up: to the second, or from ten minutes on to the minute.
 pub(crate) fn time(seconds: f64) -> String {
-    let grain = if seconds > 600.0 { 60.0 } else { 1.0 };
-    let rounded = Duration::try_from_secs_f64((seconds / grain).ceil() * grain);
+    let step = if seconds > 600.0 { 60.0 } else { 1.0 };
+    let rounded = Duration::try_from_secs_f64((seconds / step).ceil() * step);
     humantime::format_duration(rounded.unwrap_or(Duration::MAX)).to_string()
 }

@@ -47,7 +47,7 @@ pub(crate) async fn show(run: &mut Run) -> Result<(), Error> {
         match update {
             Update::Progress => display.update(run.progress()),
             Update::Unreachable(cause) => {
-                display.warn(&format!("waiting for the coordinator: {cause}"))
+                display.warn(&format!("waiting for the coordinator: {cause}"));
             }
         }
     }

@@ -1,4 +1,4 @@
-//! The way to Redis. No message quotes its address, which may hold the password.
+//! Connects to Redis. No message quotes its address, which may hold the password.
 
 use std::path::Path;
 
@@ -6,7 +6,7 @@ use memsweep_domain::BadInput;
 use memsweep_planner::prepare::read_text;
 use redis::{Client, ErrorKind, RedisError, TlsCertificates};
 
-/// A Redis that is away is waited for. One that refuses the password never will take it.
+/// An unreachable Redis gives a warning, since it may come up later. A wrong password is an error.
 pub(crate) async fn open(url: Option<&str>, ca: Option<&Path>) -> Result<Client, BadInput> {
     let url = url.ok_or_else(|| {
         BadInput::new("--redis is needed").hint("as in --redis redis://127.0.0.1:6379")

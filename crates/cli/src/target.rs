@@ -56,7 +56,7 @@ impl TargetArgs {
 
     /// If no flag names a target, takes the default store that has this sweep.
     pub(crate) async fn connect(&self, sweep: Option<&str>) -> Result<Client, Error> {
-        Client::connect(self.resolve(|| Ok(default_store::having(sweep)))?, environment()).await
+        Client::connect(self.resolve(|| Ok(default_store::find(sweep)))?, environment()).await
     }
 
     /// For a sweep that is about to run. A sweep file keeps its store, wherever it is run from.

@@ -82,7 +82,7 @@ pub(crate) async fn report(args: ReportArgs) -> Result<(), Error> {
     print_view(revision, View::Scores { format, full, labels }).await
 }
 
-/// Ids and labels are ASCII, so it does not matter which code page a spreadsheet chose for the rest.
+/// Ids and labels are ASCII, so other text may be in any encoding.
 fn read_labels(file: &Path) -> Result<Labels, BadInput> {
     let bytes =
         std::fs::read(file).map_err(|error| BadInput::new(format!("cannot be read: {error}")))?;

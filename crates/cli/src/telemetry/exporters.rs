@@ -38,7 +38,7 @@ pub(super) fn metrics() -> Result<MetricExporter, String> {
     build!(MetricExporter, Signal::METRICS)
 }
 
-/// As variables spell it.
+/// A kind of telemetry, spelled as in the names of the `OTEL_*` variables.
 #[derive(Clone, Copy)]
 pub(super) struct Signal(&'static str);
 
@@ -58,19 +58,19 @@ impl Signal {
         }
     }
 
-    /// The signal's own, or else the general one, with where it was set.
-    fn sourced(self, name: &str) -> Option<(&'static str, &'static str)> {
+    /// This signal's setting, or else the general one. Returns its value and where it was set.
+    fn setting_and_source(self, name: &str) -> Option<(&'static str, &'static str)> {
         let own = environment().get(&format!("OTEL_EXPORTER_OTLP_{}_{name}", self.0));
         own.or_else(|| environment().get(&format!("OTEL_EXPORTER_OTLP_{name}")))
     }
 
     fn setting(self, name: &str) -> Option<&'static str> {
-        Some(self.sourced(name)?.0)
+        Some(self.setting_and_source(name)?.0)
     }
 
     /// Headers hold a collector's key, which must not go to another collector.
     fn check_headers(self) -> Result<Self, String> {
-        match (self.sourced("ENDPOINT"), self.sourced("HEADERS")) {
+        match (self.setting_and_source("ENDPOINT"), self.setting_and_source("HEADERS")) {
             (Some((_, endpoint)), Some((_, headers))) if endpoint != headers => Err(format!(
                 "the OTLP endpoint is set in {endpoint} and its headers in {headers}; set both in one place"
             )),

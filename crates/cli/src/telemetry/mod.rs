@@ -1,10 +1,10 @@
 //! OpenTelemetry, set by the standard `OTEL_*` variables. It is off until they name a collector.
 //!
 //! Spans wait in a bounded queue and leave on a thread of their own, so a collector that is slow or
-//! dead costs spans and never time. `exporters` reads the variables, and `watch` counts the losses.
+//! down loses spans but never delays a sweep. `exporters` reads the variables, and `delivery` counts the losses.
 
+mod delivery;
 mod exporters;
-mod watch;
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
@@ -21,28 +21,28 @@ use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::{Layer, Registry};
 
+use self::delivery::{CountingProcessor, DeliveryStats, TrackedExporter};
 use self::exporters::Signal;
-use self::watch::{Counting, Watch, Watched};
 use crate::dotenv::env;
 use crate::output::say;
 
-/// The standard's 2,048 is under a second of a fast sweep.
-const QUEUE: usize = 32_768;
+/// A fast sweep fills the default of 2,048 spans in under a second.
+const QUEUE_SIZE: usize = 32_768;
 const SEND_INTERVAL: Duration = Duration::from_secs(1);
 /// Few enough that a batch with prompts in it stays under gRPC's usual limit of 4 MB.
-const BATCH_WITH_TEXT: usize = 64;
-/// The longest that a process waits at its end for a collector that is taking what it is sent.
+const BATCH_SIZE_WITH_TEXT: usize = 64;
+/// The longest that an exiting process waits for a collector that is still accepting data.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(30);
 
 static RUNNING: Mutex<Option<Telemetry>> = Mutex::new(None);
 
 #[derive(Default)]
 struct Telemetry {
-    traces: Option<(SdkTracerProvider, Arc<Watch>)>,
-    metrics: Option<(SdkMeterProvider, Arc<Watch>)>,
+    traces: Option<(SdkTracerProvider, Arc<DeliveryStats>)>,
+    metrics: Option<(SdkMeterProvider, Arc<DeliveryStats>)>,
 }
 
-/// Starts telemetry, and a log of events if there is to be one. Bad settings are only warned of.
+/// Starts telemetry, and the event log if one is given. Bad settings give only a warning.
 pub(crate) fn start(service: &'static str, log: Option<Box<dyn Layer<Registry> + Send + Sync>>) {
     let telemetry = Telemetry::new(service).unwrap_or_else(|cause| {
         say(format!("warning: telemetry is off: {cause}"));
@@ -59,15 +59,15 @@ pub(crate) fn start(service: &'static str, log: Option<Box<dyn Layer<Registry> +
     let layers: Vec<_> =
         log.map(|log| log.with_filter(events).boxed()).into_iter().chain(spans).collect();
     if !layers.is_empty() {
-        // This fails only if it has been done.
+        // This fails only if a subscriber is already set.
         let _ = tracing::subscriber::set_global_default(Registry::default().with(layers));
     }
     if let Some((provider, _)) = &telemetry.metrics {
         global::set_meter_provider(provider.clone());
-        let watch = telemetry.traces.as_ref().map(|(_, watch)| Arc::clone(watch));
+        let stats = telemetry.traces.as_ref().map(|(_, stats)| Arc::clone(stats));
         (global::meter("memsweep").u64_observable_counter("memsweep.spans.dropped"))
             .with_unit("{span}")
-            .with_callback(move |seen| seen.observe(watch.as_ref().map_or(0, |w| w.dropped()), &[]))
+            .with_callback(move |seen| seen.observe(stats.as_ref().map_or(0, |w| w.dropped()), &[]))
             .build();
     }
     global::set_text_map_propagator(TraceContextPropagator::new());
@@ -77,12 +77,12 @@ pub(crate) fn start(service: &'static str, log: Option<Box<dyn Layer<Registry> +
 /// Sends what is left, and says what could not be sent.
 pub(crate) fn finish() {
     let running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner).take();
-    for (_, trouble) in running.map(Telemetry::flush).unwrap_or_default() {
-        trouble.inspect(|trouble| say(format!("warning: {trouble}")));
+    for (_, failure) in running.map(Telemetry::flush).unwrap_or_default() {
+        failure.inspect(|failure| say(format!("warning: {failure}")));
     }
 }
 
-/// Sends one span and one metric. For each signal that is on, gives its name and any trouble.
+/// Sends one span and one metric. For each signal that is on, gives its name and any failure.
 pub(crate) async fn probe() -> Result<Vec<(&'static str, Option<String>)>, String> {
     use opentelemetry::metrics::MeterProvider;
     use opentelemetry::trace::Tracer;
@@ -101,54 +101,58 @@ impl Telemetry {
     fn new(service: &'static str) -> Result<Self, String> {
         let mut telemetry = Self::default();
         if Signal::TRACES.is_on()? {
-            let (watch, exporter) = (Arc::new(Watch::default()), exporters::spans()?);
+            let (stats, exporter) = (Arc::new(DeliveryStats::default()), exporters::spans()?);
             let capacity = env("OTEL_BSP_MAX_QUEUE_SIZE").and_then(|size| size.parse().ok());
-            let capacity = capacity.unwrap_or(QUEUE);
+            let capacity = capacity.unwrap_or(QUEUE_SIZE);
             let mut batches = BatchConfigBuilder::default().with_max_queue_size(capacity);
             if env("OTEL_BSP_SCHEDULE_DELAY").is_none() {
                 batches = batches.with_scheduled_delay(SEND_INTERVAL);
             }
             if memsweep_gateway::captures_text() && env("OTEL_BSP_MAX_EXPORT_BATCH_SIZE").is_none()
             {
-                batches = batches.with_max_export_batch_size(BATCH_WITH_TEXT);
+                batches = batches.with_max_export_batch_size(BATCH_SIZE_WITH_TEXT);
             }
-            let batcher = BatchSpanProcessor::builder(Watched::new(exporter, &watch));
+            let batcher = BatchSpanProcessor::builder(TrackedExporter::new(exporter, &stats));
             let inner = batcher.with_batch_config(batches.build()).build();
-            let counting = Counting { inner, capacity: capacity as u64, watch: Arc::clone(&watch) };
+            let counting =
+                CountingProcessor { inner, capacity: capacity as u64, stats: Arc::clone(&stats) };
             let provider = SdkTracerProvider::builder().with_span_processor(counting);
-            telemetry.traces = Some((provider.with_resource(resource(service)).build(), watch));
+            telemetry.traces = Some((provider.with_resource(resource(service)).build(), stats));
         }
         if Signal::METRICS.is_on()? {
-            let watch = Arc::new(Watch::default());
-            let exporter = Watched::new(exporters::metrics()?, &watch);
+            let stats = Arc::new(DeliveryStats::default());
+            let exporter = TrackedExporter::new(exporters::metrics()?, &stats);
             let provider = SdkMeterProvider::builder().with_periodic_exporter(exporter);
-            telemetry.metrics = Some((provider.with_resource(resource(service)).build(), watch));
+            telemetry.metrics = Some((provider.with_resource(resource(service)).build(), stats));
         }
         Ok(telemetry)
     }
 
     /// Waits only while the collector is answering. The threads end with the process.
     fn flush(self) -> Vec<(&'static str, Option<String>)> {
-        let traces = self.traces.map(|(provider, watch)| {
-            ("traces", watch, thread::spawn(move || provider.shutdown_with_timeout(FLUSH_TIMEOUT)))
+        let traces = self.traces.map(|(provider, stats)| {
+            ("traces", stats, thread::spawn(move || provider.shutdown_with_timeout(FLUSH_TIMEOUT)))
         });
-        let metrics = self.metrics.map(|(provider, watch)| {
-            ("metrics", watch, thread::spawn(move || provider.shutdown_with_timeout(FLUSH_TIMEOUT)))
+        let metrics = self.metrics.map(|(provider, stats)| {
+            ("metrics", stats, thread::spawn(move || provider.shutdown_with_timeout(FLUSH_TIMEOUT)))
         });
         let began = Instant::now();
-        let outcomes = traces.into_iter().chain(metrics).map(|(signal, watch, flushing)| {
-            while !flushing.is_finished() && watch.is_hopeful() && began.elapsed() < FLUSH_TIMEOUT {
+        let outcomes = traces.into_iter().chain(metrics).map(|(signal, stats, flushing)| {
+            while !flushing.is_finished()
+                && stats.is_responsive()
+                && began.elapsed() < FLUSH_TIMEOUT
+            {
                 thread::sleep(Duration::from_millis(5));
             }
-            let cause = watch.trouble();
-            let trouble = match watch.undelivered() {
+            let cause = stats.failure();
+            let failure = match stats.undelivered() {
                 0 => cause.map(|cause| format!("the collector did not take the {signal}: {cause}")),
                 spans => {
                     let cause = cause.unwrap_or("it was too slow".into());
                     Some(format!("{spans} spans did not reach the collector: {cause}"))
                 }
             };
-            (signal, trouble)
+            (signal, failure)
         });
         outcomes.collect()
     }
@@ -163,7 +167,7 @@ fn resource(service: &'static str) -> Resource {
     let ours = [
         KeyValue::new("service.name", service),
         KeyValue::new("service.version", env!("CARGO_PKG_VERSION")),
-        // Without it, the counters of two processes would pass for one.
+        // Without it, the counters of two processes would be merged.
         KeyValue::new("service.instance.id", format!("{:016x}", fastrand::u64(..))),
     ];
     Resource::builder().with_attributes(ours.into_iter().filter(|ours| !is_given(ours))).build()

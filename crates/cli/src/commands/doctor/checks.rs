@@ -6,7 +6,7 @@ use memsweep_domain::input::printable;
 
 use crate::output::print;
 
-/// What was found, or what is wrong.
+/// A description of what passed, or the problem.
 pub(super) type CheckResult = Result<String, BadInput>;
 
 #[derive(Default)]
@@ -20,9 +20,9 @@ impl Checks {
     }
 
     /// Printed at once, since a later check may be slow.
-    pub(super) fn record(&mut self, subject: &str, finding: CheckResult) -> Result<(), Error> {
-        self.faults += usize::from(finding.is_err());
-        let line = match finding {
+    pub(super) fn record(&mut self, subject: &str, result: CheckResult) -> Result<(), Error> {
+        self.faults += usize::from(result.is_err());
+        let line = match result {
             Ok(found) => format!("ok     {subject}: {found}"),
             Err(fault) => {
                 let hint = fault.hint.as_ref().map(|hint| format!("\n       hint: {hint}"));

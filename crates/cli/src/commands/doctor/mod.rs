@@ -1,4 +1,4 @@
-//! `memsweep doctor`: a list of checks, each of which passes or says how to mend it.
+//! `memsweep doctor`: a list of checks, each of which passes or says how to fix it.
 
 mod bridged;
 mod checks;
@@ -79,7 +79,7 @@ pub(crate) async fn command(args: DoctorArgs) -> Result<Exit, Error> {
     Ok(if checks.faults == 0 { Exit::Done } else { Exit::Failed })
 }
 
-/// Only with `test_systems` is anything written to a hosted system.
+/// Writes to a hosted system only if `test_systems` is set.
 async fn providers(
     checks: &mut Checks,
     draft: &Draft,

@@ -1,4 +1,4 @@
-//! Checking the coordinator, Redis and the collector.
+//! Checks the coordinator, Redis and the collector.
 
 use std::path::Path;
 
@@ -53,18 +53,18 @@ pub(super) async fn redis(url: &str, ca: Option<&Path>) -> CheckResult {
 
 pub(super) async fn collector() -> Vec<(String, CheckResult)> {
     let only = |finding| vec![("collector".to_owned(), finding)];
-    let of_signal = |(signal, trouble): (&str, Option<String>)| {
+    let check_signal = |(signal, failure): (&str, Option<String>)| {
         let hint = format!(
             "check OTEL_EXPORTER_OTLP_ENDPOINT and _PROTOCOL (gRPC is usually on 4317, HTTP on 4318), \
              or set OTEL_{}_EXPORTER=none if it takes no {signal}",
             signal.to_uppercase()
         );
-        let fault = trouble.map(|trouble| BadInput::new(trouble).hint(hint));
+        let fault = failure.map(|failure| BadInput::new(failure).hint(hint));
         (format!("collector of {signal}"), fault.map_or(Ok("it took a sample".into()), Err))
     };
     match telemetry::probe().await {
         Ok(signals) if signals.is_empty() => only(Ok("none is named, so telemetry is off".into())),
-        Ok(signals) => signals.into_iter().map(of_signal).collect(),
+        Ok(signals) => signals.into_iter().map(check_signal).collect(),
         Err(cause) => only(Err(BadInput::new(cause).hint("mend the OTEL_* variables"))),
     }
 }

@@ -19,7 +19,7 @@ use super::checks::{CheckResult, Checks};
 use super::models::fault;
 
 pub(super) const CALL_TIMEOUT: Duration = Duration::from_mins(5);
-/// A name that any system keeps as it is, and none would guess.
+/// A name that a system will store unchanged, and cannot guess.
 pub(super) const WORD: &str = "quillon";
 pub(super) const FACT: &str =
     "I have adopted a tortoise, and her name is Quillon. She loves dandelions.";
@@ -108,7 +108,7 @@ fn expect(passed: bool, success: &str, failure: &str) -> CheckResult {
     passed.then(|| success.to_owned()).ok_or_else(|| BadInput::new(failure).hint(hint))
 }
 
-/// The namespaces that were begun, with their handles.
+/// The namespaces that the test created, with their handles.
 #[derive(Default)]
 struct Namespaces(Mutex<Vec<(String, Option<Value>)>>);
 

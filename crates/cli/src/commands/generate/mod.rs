@@ -29,14 +29,14 @@ pub(crate) async fn command(args: GenerateArgs) -> Result<Exit, Error> {
     check_free(out)?;
     let (stop, progress) = (CancellationToken::new(), Progress::default());
     let crew = models.model.as_deref().map(|writer| models.crew(writer, &stop)).transpose()?;
-    // Templates have nothing to keep, so with them Ctrl-C is left to end the process.
+    // Templates make no paid calls, so Ctrl-C may simply end the process.
     let signals = crew.as_ref().map(|_| Signals::listen()).transpose()?;
     if crew.is_some() {
         telemetry::start("memsweep", None);
     }
     let work = generate(&recipe, crew, out, &progress);
     let outcome = match signals {
-        Some(signals) => watch(work, signals, &stop, &progress).await,
+        Some(signals) => run_with_progress(work, signals, &stop, &progress).await,
         None => Some(work.await),
     };
     let resume = "The replies so far are kept, and the same command goes on from them.";
@@ -62,8 +62,8 @@ pub(crate) async fn command(args: GenerateArgs) -> Result<Exit, Error> {
     }
 }
 
-/// `None` if a second signal dropped the work.
-async fn watch<T>(
+/// Prints progress until the work ends. A signal asks it to stop, and a second gives `None`.
+async fn run_with_progress<T>(
     work: impl Future<Output = T>,
     mut signals: Signals,
     stop: &CancellationToken,

@@ -52,7 +52,7 @@ pub(super) struct ModelFlags {
 }
 
 impl ModelFlags {
-    /// The writer and the graders are resolved as a sweep's reader and judges are.
+    /// Resolves the writer as a sweep's answer model, and the graders as its judges.
     pub(super) fn crew(&self, writer: &str, stop: &CancellationToken) -> Result<Crew, Error> {
         let loaded = self.as_a_sweep(writer)?;
         let draft = loaded.resolve()?;

@@ -146,7 +146,7 @@ async fn bind_probes(address: Option<&str>) -> Result<Option<TcpListener>, BadIn
     }
 }
 
-/// Starts the log and telemetry, and takes over the signals before anything that may have to wait.
+/// Starts logging and telemetry. Listens for signals now, before any step that may block.
 fn start(service: &'static str) -> Result<Signals, Error> {
     let log =
         fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);

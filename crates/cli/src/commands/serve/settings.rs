@@ -110,7 +110,7 @@ pub(crate) struct WorkerFlags {
     pub(crate) name: Option<String>,
 }
 
-/// Lays flags, in which clap has already put their variables, over a file.
+/// Merges flags over a settings file. clap has already read variables into the flags.
 pub(crate) fn layered<T: Serialize + DeserializeOwned>(
     flags: T,
     file: Option<&Path>,
@@ -118,9 +118,9 @@ pub(crate) fn layered<T: Serialize + DeserializeOwned>(
     let Some(file) = file else { return Ok(flags) };
     let source =
         Source { name: file.display().to_string(), text: read_text(file)?, ..Source::default() };
-    // On its own first, so that a fault is given with its line.
+    // Parse the file alone first, so that an error has its line number.
     source.parse::<T>().map_err(|mut error| {
-        // Without the value, which may be a token that lacks its quotes.
+        // Leave the value out of the message, since it may be an unquoted token.
         if error.cause.ends_with("expected a string") {
             error.cause = "this needs quotes, as in \"30s\"".into();
         }
@@ -145,9 +145,9 @@ pub(crate) fn duration(
     given: Option<&str>,
     default: Duration,
 ) -> Result<Duration, BadInput> {
-    let sensible = Duration::from_millis(100)..=Duration::from_hours(24);
+    let allowed = Duration::from_millis(100)..=Duration::from_hours(24);
     let duration = given.map_or(Some(default), |given| humantime::parse_duration(given).ok());
-    duration.filter(|duration| sensible.contains(duration)).ok_or_else(|| {
+    duration.filter(|duration| allowed.contains(duration)).ok_or_else(|| {
         BadInput::new("this is not a duration from 100ms to 24h")
             .at(setting)
             .hint("write it as 30s")

@@ -1,4 +1,4 @@
-//! Knowing what became of what was sent, which the library keeps to itself.
+//! Tracks whether exports reach the collector, which the OpenTelemetry library does not report.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,12 +13,13 @@ use opentelemetry_sdk::metrics::data::ResourceMetrics;
 use opentelemetry_sdk::metrics::exporter::PushMetricExporter;
 use opentelemetry_sdk::trace::{BatchSpanProcessor, Span, SpanData, SpanExporter, SpanProcessor};
 
-/// How long one export is waited for at a process's end: from a collector that has never answered,
-/// and from one that has.
-const PATIENCE: [Duration; 2] = [Duration::from_millis(1500), Duration::from_secs(10)];
+/// How long an exiting process waits for one export.
+const EXPORT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The same, if the collector has never accepted one.
+const FIRST_EXPORT_TIMEOUT: Duration = Duration::from_millis(1500);
 
 #[derive(Debug, Default)]
-pub(super) struct Watch {
+pub(super) struct DeliveryStats {
     ended: AtomicU64,
     delivered: AtomicU64,
     dropped: AtomicU64,
@@ -27,13 +28,13 @@ pub(super) struct Watch {
 
 #[derive(Debug, Default)]
 struct Exports {
-    under_way_since: Option<Instant>,
-    any_taken: bool,
+    in_flight_since: Option<Instant>,
+    any_accepted: bool,
     last_failed: bool,
     last_failure: Option<String>,
 }
 
-impl Watch {
+impl DeliveryStats {
     pub(super) fn dropped(&self) -> u64 {
         self.dropped.load(Relaxed)
     }
@@ -44,19 +45,19 @@ impl Watch {
         self.ended.load(Relaxed).saturating_sub(delivered)
     }
 
-    pub(super) fn is_hopeful(&self) -> bool {
+    pub(super) fn is_responsive(&self) -> bool {
         let exports = self.exports();
-        let patience = PATIENCE[usize::from(exports.any_taken)];
+        let timeout = if exports.any_accepted { EXPORT_TIMEOUT } else { FIRST_EXPORT_TIMEOUT };
         !exports.last_failed
-            && exports.under_way_since.is_none_or(|since| since.elapsed() < patience)
+            && exports.in_flight_since.is_none_or(|since| since.elapsed() < timeout)
     }
 
-    pub(super) fn trouble(&self) -> Option<String> {
+    pub(super) fn failure(&self) -> Option<String> {
         let exports = self.exports();
         exports
             .last_failure
             .clone()
-            .or(exports.under_way_since.map(|_| "it does not answer".into()))
+            .or(exports.in_flight_since.map(|_| "it does not answer".into()))
     }
 
     fn exports(&self) -> MutexGuard<'_, Exports> {
@@ -64,25 +65,25 @@ impl Watch {
     }
 }
 
-/// An exporter whose outcomes are noted.
+/// An exporter that records the outcome of each export.
 #[derive(Debug)]
-pub(super) struct Watched<E> {
+pub(super) struct TrackedExporter<E> {
     inner: E,
-    watch: Arc<Watch>,
+    stats: Arc<DeliveryStats>,
 }
 
-impl<E> Watched<E> {
-    pub(super) fn new(inner: E, watch: &Arc<Watch>) -> Self {
-        Self { inner, watch: Arc::clone(watch) }
+impl<E> TrackedExporter<E> {
+    pub(super) fn new(inner: E, stats: &Arc<DeliveryStats>) -> Self {
+        Self { inner, stats: Arc::clone(stats) }
     }
 
-    async fn noted(&self, export: impl Future<Output = OTelSdkResult>) -> OTelSdkResult {
-        self.watch.exports().under_way_since = Some(Instant::now());
+    async fn track(&self, export: impl Future<Output = OTelSdkResult>) -> OTelSdkResult {
+        self.stats.exports().in_flight_since = Some(Instant::now());
         let outcome = export.await;
-        let mut exports = self.watch.exports();
-        (exports.under_way_since, exports.last_failed) = (None, outcome.is_err());
+        let mut exports = self.stats.exports();
+        (exports.in_flight_since, exports.last_failed) = (None, outcome.is_err());
         match &outcome {
-            Ok(()) => exports.any_taken = true,
+            Ok(()) => exports.any_accepted = true,
             Err(OTelSdkError::InternalFailure(cause)) => {
                 exports.last_failure = Some(excerpt(cause, 300));
             }
@@ -92,11 +93,11 @@ impl<E> Watched<E> {
     }
 }
 
-impl<E: SpanExporter> SpanExporter for Watched<E> {
+impl<E: SpanExporter> SpanExporter for TrackedExporter<E> {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let spans = batch.len() as u64;
-        let outcome = self.noted(self.inner.export(batch)).await;
-        if outcome.is_ok() { &self.watch.delivered } else { &self.watch.dropped }
+        let outcome = self.track(self.inner.export(batch)).await;
+        if outcome.is_ok() { &self.stats.delivered } else { &self.stats.dropped }
             .fetch_add(spans, Relaxed);
         outcome
     }
@@ -106,9 +107,9 @@ impl<E: SpanExporter> SpanExporter for Watched<E> {
     }
 }
 
-impl<E: PushMetricExporter> PushMetricExporter for Watched<E> {
+impl<E: PushMetricExporter> PushMetricExporter for TrackedExporter<E> {
     async fn export(&self, metrics: &ResourceMetrics) -> OTelSdkResult {
-        self.noted(self.inner.export(metrics)).await
+        self.track(self.inner.export(metrics)).await
     }
 
     fn force_flush(&self) -> OTelSdkResult {
@@ -124,21 +125,21 @@ impl<E: PushMetricExporter> PushMetricExporter for Watched<E> {
     }
 }
 
-/// Drops the spans that would overflow the queue before the queue can, so as to count them.
+/// Drops and counts the spans that would overflow the queue, which would drop them silently.
 #[derive(Debug)]
-pub(super) struct Counting {
+pub(super) struct CountingProcessor {
     pub(super) inner: BatchSpanProcessor,
     pub(super) capacity: u64,
-    pub(super) watch: Arc<Watch>,
+    pub(super) stats: Arc<DeliveryStats>,
 }
 
-impl SpanProcessor for Counting {
+impl SpanProcessor for CountingProcessor {
     fn on_start(&self, _: &mut Span, _: &Context) {}
 
     fn on_end(&self, span: SpanData) {
-        self.watch.ended.fetch_add(1, Relaxed);
-        if self.watch.undelivered().saturating_sub(self.watch.dropped()) > self.capacity {
-            self.watch.dropped.fetch_add(1, Relaxed);
+        self.stats.ended.fetch_add(1, Relaxed);
+        if self.stats.undelivered().saturating_sub(self.stats.dropped()) > self.capacity {
+            self.stats.dropped.fetch_add(1, Relaxed);
         } else {
             self.inner.on_end(span);
         }
