@@ -16,7 +16,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with: { persist-credentials: false }
-      # The datasets, goldens and simulator that tests read are not in this repository.
+      # The datasets and goldens that tests read are not in this repository.
       - name: Fetch the shared test material
         env:
           ARCHIVE: ${{ vars.SHARED_ARCHIVE }}

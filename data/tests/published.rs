@@ -1,5 +1,7 @@
 //! The published figures against an independent transcription of them.
 
+use memsweep_testkit::needs;
+
 use std::collections::BTreeSet;
 
 fn ours(benchmark: &str) -> BTreeSet<String> {
@@ -42,9 +44,10 @@ fn in_our_words(cell: &str) -> String {
     .into()
 }
 
+#[needs("shared")]
 #[test]
 fn every_figure_of_a_system_is_there_and_no_other() {
-    let Some(shared) = memsweep_testkit::shared() else { return };
+    let shared = memsweep_testkit::shared();
     // These are not of one system on a known set of questions.
     let asides = ["(article)", "sum of three", "with humans", "wrong answers", "calibration"];
     for benchmark in ["atlas", "memora", "subtlememory"] {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use memsweep_domain::call::Charge;
 use memsweep_gateway::{InProcessLimiter, Limiter, RedisLimiter};
-use memsweep_testkit::Redis;
+use memsweep_testkit::{Redis, needs};
 
 /// Reserves hours in buckets, and gives the wait to the nearest hour.
 async fn reserve(limiter: &dyn Limiter, charges: &[(&str, u64)]) -> u64 {
@@ -50,16 +50,18 @@ async fn in_process() {
     contract(&InProcessLimiter::default()).await;
 }
 
+#[needs("redis-server")]
 #[tokio::test]
 async fn on_redis() {
-    let Some(redis) = Redis::start(&[]) else { return };
+    let redis = Redis::start(&[]);
     contract(&shared(&redis)).await;
     assert_eq!(reserve(&shared(&redis), &[("crowd", 1)]).await, 50, "another process shares it");
 }
 
+#[needs("redis-server")]
 #[tokio::test]
 async fn while_redis_is_away_calls_wait() {
-    let Some(mut redis) = Redis::start(&[]) else { return };
+    let mut redis = Redis::start(&[]);
     let limiter = shared(&redis);
     reserve(&limiter, &[("a", 1)]).await;
     redis.kill();

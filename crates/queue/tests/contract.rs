@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use memsweep_domain::Key;
 use memsweep_queue::{InProcess, Offer, Queue, RedisStreams, Ticket};
-use memsweep_testkit::Redis;
+use memsweep_testkit::{Redis, needs};
 
 const BRIEFLY: Duration = Duration::from_millis(20);
 const AS_LONG_AS_IT_TAKES: Duration = Duration::from_mins(5);
@@ -35,9 +35,10 @@ macro_rules! on_both {
                 super::$check(&super::InProcess::default()).await;
             }
 
+            #[super::needs("redis-server")]
             #[tokio::test]
             async fn on_redis() {
-                let Some(redis) = super::Redis::start(&[]) else { return };
+                let redis = super::Redis::start(&[]);
                 super::$check(&super::streams(&redis)).await;
             }
         }
@@ -95,9 +96,10 @@ async fn a_removed_lane_starts_anew(queue: &dyn Queue) {
     assert_eq!(queue.take("a", 9, BRIEFLY).await.unwrap(), offers(2..3));
 }
 
+#[needs("redis-server")]
 #[tokio::test]
 async fn a_stream_is_trimmed_as_it_drains() {
-    let Some(redis) = Redis::start(&[]) else { return };
+    let redis = Redis::start(&[]);
     let queue = streams(&redis);
     queue.publish("a", &offers(0..5)).await.unwrap();
     for left in [":2", ":0"] {
@@ -107,9 +109,10 @@ async fn a_stream_is_trimmed_as_it_drains() {
     }
 }
 
+#[needs("redis-server")]
 #[tokio::test]
 async fn redis_may_go_and_come_back_empty() {
-    let Some(mut redis) = Redis::start(&[]) else { return };
+    let mut redis = Redis::start(&[]);
     let queue = streams(&redis);
     queue.publish("a", &offers(0..2)).await.unwrap();
     redis.kill();

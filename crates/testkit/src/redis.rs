@@ -4,7 +4,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::{Process, eventually, free_port, skip};
+use crate::{Process, eventually, free_port};
 
 /// A real `redis-server` on loopback, which keeps nothing when it is killed.
 pub struct Redis {
@@ -15,18 +15,13 @@ pub struct Redis {
 }
 
 impl Redis {
-    /// Starts one with these flags, if it is installed.
-    pub fn start(flags: &[&str]) -> Option<Self> {
-        Command::new("redis-server")
-            .arg("--version")
-            .output()
-            .ok()
-            .or_else(|| skip("redis-server"))?;
+    /// Starts one with these flags.
+    pub fn start(flags: &[&str]) -> Self {
         let flags = flags.iter().map(ToString::to_string).collect();
         let folder = tempfile::tempdir().expect("a folder");
         let mut redis = Self { port: free_port(), flags, folder, process: None };
         redis.restart();
-        Some(redis)
+        redis
     }
 
     /// Its address.

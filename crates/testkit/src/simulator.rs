@@ -4,9 +4,11 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-use crate::{Process, shared, skip};
+use crate::Process;
 
-/// The shared folder's provider simulator: an outside referee that keeps its own books.
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/provider_sim.py");
+
+/// A strict provider that counts what it serves and bills, independently of memsweep.
 ///
 /// Its replies are canned. A model named `judge-yes`, `judge-no`, `judge-garbage` or `empty` does
 /// as its name says, and any other gives a hash of its prompt.
@@ -17,15 +19,14 @@ pub struct Simulator {
 }
 
 impl Simulator {
-    /// Starts it with these flags, if it and Python are there.
-    pub fn start(flags: &str) -> Option<Self> {
+    /// Starts it with these flags.
+    pub fn start(flags: &str) -> Self {
         let mut python = Command::new("python3");
-        python.arg(shared()?.join("tools/provider_sim.py")).args(flags.split_whitespace());
-        let mut process =
-            Process(python.stdout(Stdio::piped()).spawn().ok().or_else(|| skip("python3"))?);
-        let mut lines = BufReader::new(process.0.stdout.take()?).lines();
+        python.arg(SCRIPT).args(flags.split_whitespace());
+        let mut process = Process(python.stdout(Stdio::piped()).spawn().expect("python3"));
+        let mut lines = BufReader::new(process.0.stdout.take().expect("a pipe")).lines();
         let url = lines.next().and_then(Result::ok).expect("the simulator prints its address");
-        Some(Self { url, _process: process })
+        Self { url, _process: process }
     }
 
     /// What it has served and refused.

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use memsweep_data::{Cache, Dataset, datasets};
-use memsweep_testkit::{Reply, Server, shared, skip};
+use memsweep_testkit::{Reply, Server, needs, shared};
 use serde_json::json;
 use tar::EntryType;
 use tarball::{Tarball, files};
@@ -87,15 +87,16 @@ fn sound() -> Tarball {
     made_up(PINNED, Some(PINNED))
 }
 
-fn real_atlas() -> Option<Tarball> {
+fn real_atlas() -> Tarball {
     let mut tarball = Tarball::new("main", None);
-    tarball.folder("", &shared()?.join("datasets/atlas"));
-    Some(tarball)
+    tarball.folder("", &shared().join("datasets/atlas"));
+    tarball
 }
 
+#[needs("shared")]
 #[tokio::test]
 async fn real_atlas_has_the_pinned_hash_and_an_altered_copy_is_mended() {
-    let Some(tarball) = real_atlas() else { return };
+    let tarball = real_atlas();
     let rig = Rig::serving("atlas", tarball);
     let folder = rig.fetch().await;
     assert_eq!(files(&folder).len(), 100 + 1);
@@ -110,11 +111,12 @@ async fn real_atlas_has_the_pinned_hash_and_an_altered_copy_is_mended() {
     assert!(world.exists());
 }
 
+#[needs("shared", "xz")]
 #[tokio::test]
 async fn real_memora_has_the_pinned_hash() {
-    let Some(memora) = shared().map(|shared| shared.join("datasets/memora")) else { return };
+    let memora = shared().join("datasets/memora");
     let xz = Command::new("xz").arg("-dc").arg(memora.join("monthly-quarterly.tar.xz")).output();
-    let Some(xz) = xz.ok().or_else(|| skip("xz")) else { return };
+    let xz = xz.unwrap();
 
     let mut tarball = Tarball::new("main", None);
     tarball.folder("data/weekly/", &memora.join("weekly"));
@@ -129,9 +131,10 @@ async fn real_memora_has_the_pinned_hash() {
     assert_eq!(files(&rig.fetch().await).len(), 27_614 + 30);
 }
 
+#[needs("shared")]
 #[tokio::test]
 async fn real_locomo_has_the_pinned_hash_and_is_kept_alone_with_its_licence() {
-    let Some(shared) = shared() else { return };
+    let shared = shared();
     let mut tarball = Tarball::new("main", None);
     tarball.folder("data/", &shared.join("datasets/locomo"));
     tarball.file("data/personas.json", "{}");
@@ -140,11 +143,12 @@ async fn real_locomo_has_the_pinned_hash_and_is_kept_alone_with_its_licence() {
     assert_eq!(files(&rig.fetch().await), ["LICENSE.txt", "locomo10.json"]);
 }
 
+#[needs("shared")]
 #[tokio::test]
 async fn one_altered_byte_is_refused() {
-    let Some(mut tarball) = real_atlas() else { return };
+    let mut tarball = real_atlas();
     let path = "complex_test_set/benchmark_complex_050.json";
-    let mut world = fs::read(shared().unwrap().join("datasets/atlas").join(path)).unwrap();
+    let mut world = fs::read(shared().join("datasets/atlas").join(path)).unwrap();
     world[1000] ^= 1;
     tarball.file(path, world);
     let rig = Rig::serving("atlas", tarball);

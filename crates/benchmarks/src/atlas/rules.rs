@@ -86,9 +86,10 @@ mod tests {
 
     use super::*;
 
+    #[memsweep_testkit::needs("shared")]
     #[test]
     fn every_step_matches_the_reference() {
-        let Some(shared) = memsweep_testkit::shared() else { return };
+        let shared = memsweep_testkit::shared();
         let goldens =
             std::fs::read_to_string(shared.join("goldens/atlas-heuristic.jsonl")).unwrap();
         assert_eq!(goldens.lines().count(), 222);

@@ -8,17 +8,17 @@ use std::fs;
 
 use memsweep_benchmarks::{Benchmark, Selection, Share, decide};
 use memsweep_domain::history::Question;
-use memsweep_testkit::shared;
+use memsweep_testkit::{needs, shared};
 use serde_json::{Value, json};
 
 use crate::fixtures::{Data, QUESTIONS, benchmark, load, memora_question};
 
 /// Each input with what is expected of it.
-fn goldens(name: &str, count: usize) -> Option<Vec<(Value, Value)>> {
-    let text = fs::read_to_string(shared()?.join(format!("goldens/{name}.jsonl"))).unwrap();
+fn goldens(name: &str, count: usize) -> Vec<(Value, Value)> {
+    let text = fs::read_to_string(shared().join(format!("goldens/{name}.jsonl"))).unwrap();
     assert_eq!(text.lines().count(), count);
     let cases = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    Some(cases.map(|mut case| (case["input"].take(), case["expected"].take())).collect())
+    cases.map(|mut case| (case["input"].take(), case["expected"].take())).collect()
 }
 
 fn text(value: &Value) -> &str {
@@ -70,6 +70,7 @@ fn memora_case(data: &Data, counts: &Value) -> (Question, Vec<bool>) {
     (data.question(0), [presence, forgetting].concat())
 }
 
+#[needs("shared")]
 #[test]
 fn memora_fama() {
     let data = Data::memora();
@@ -80,9 +81,10 @@ fn memora_fama() {
     }
 }
 
+#[needs("shared")]
 #[test]
 fn memora_judge_parse() {
-    let Some(goldens) = goldens("memora-judge-parse", 40) else { return };
+    let goldens = goldens("memora-judge-parse", 40);
     let mut matched = 0;
     for (input, expected) in goldens {
         let (reply, theirs) = (text(&input["reply"]), text(&expected["llm_answer"]));
@@ -100,9 +102,10 @@ fn memora_judge_parse() {
     assert_eq!(matched, 18);
 }
 
+#[needs("shared")]
 #[test]
 fn memora_vote() {
-    let Some(goldens) = goldens("memora-vote", 46) else { return };
+    let goldens = goldens("memora-vote", 46);
     let mut decided = 0;
     for (input, expected) in goldens {
         let cast = |vote: &Value| {
@@ -118,6 +121,7 @@ fn memora_vote() {
     assert_eq!(decided, 20);
 }
 
+#[needs("shared")]
 #[test]
 fn memora_report() {
     let data = Data::memora();
@@ -139,6 +143,7 @@ fn memora_report() {
     }
 }
 
+#[needs("shared")]
 #[test]
 fn memora_table() {
     for (input, expected) in goldens("memora-table", 12).into_iter().flatten() {
@@ -164,9 +169,10 @@ fn memora_table() {
     }
 }
 
+#[needs("shared")]
 #[test]
 fn atlas_judge_parse() {
-    let Some(goldens) = goldens("atlas-judge-parse", 28) else { return };
+    let goldens = goldens("atlas-judge-parse", 28);
     let mut matched = 0;
     for (input, expected) in goldens {
         // A failed call has no reply, and the nearest thing to it is an empty one.
@@ -192,6 +198,7 @@ fn assert_atlas_summary(decided: &[(&Question, Vec<bool>)], expected: &Value) {
     }
 }
 
+#[needs("shared")]
 #[test]
 fn atlas_aggregate() {
     let any = Data::atlas().question(0);
@@ -207,10 +214,11 @@ fn atlas_aggregate() {
     }
 }
 
+#[needs("shared")]
 #[test]
 fn atlas_results() {
-    let Some(goldens) = goldens("atlas-results", 11) else { return };
-    let (atlas, root) = (benchmark("atlas"), shared().unwrap().join("datasets/atlas"));
+    let goldens = goldens("atlas-results", 11);
+    let (atlas, root) = (benchmark("atlas"), shared().join("datasets/atlas"));
     let worlds = load(atlas, &root, &Selection::default()).unwrap();
     for (input, expected) in goldens {
         let file = text(&input["results_file"]);

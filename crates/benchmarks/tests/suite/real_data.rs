@@ -4,7 +4,7 @@ use std::path::Path;
 
 use memsweep_benchmarks::Selection;
 use memsweep_domain::history::{History, Question};
-use memsweep_testkit::{shared, skip};
+use memsweep_testkit::{needs, shared};
 
 use crate::fixtures::{benchmark, ids, load, only, told_to_judge};
 
@@ -35,9 +35,10 @@ fn census(name: &str, histories: &[History]) -> [usize; 6] {
     ]
 }
 
+#[needs("shared")]
 #[test]
 fn memora_weekly() {
-    let Some(shared) = shared() else { return };
+    let shared = shared();
     let weekly = read("memora", &shared.join("datasets/memora"), "weekly");
     assert_eq!(census("memora", &weekly), [10, 1_551, 24_451, 2_731_694, 150, 735]);
     let tasks = ["remembering", "reasoning", "recommending"];
@@ -45,14 +46,14 @@ fn memora_weekly() {
     assert!(questions(&weekly).all(|question| question.caveat.is_none()));
 }
 
+#[needs("shared", "xz")]
 #[test]
 fn memora_monthly_and_quarterly() {
-    let Some(shared) = shared() else { return };
+    let shared = shared();
     let root = tempfile::tempdir().unwrap();
     let archive = shared.join("datasets/memora/monthly-quarterly.tar.xz");
     let tar = std::process::Command::new("tar").arg("-xf").arg(archive).current_dir(&root).status();
-    let unpacked = tar.ok().filter(std::process::ExitStatus::success);
-    let Some(_) = unpacked.or_else(|| skip("tar and xz")) else { return };
+    assert!(tar.unwrap().success());
 
     let monthly = read("memora", root.path(), "monthly");
     assert_eq!(census("memora", &monthly), [10, 6_150, 95_944, 10_553_717, 150, 1_315]);
@@ -61,9 +62,10 @@ fn memora_monthly_and_quarterly() {
     assert_eq!(questions(&quarterly).filter(|question| question.caveat.is_some()).count(), 14);
 }
 
+#[needs("shared")]
 #[test]
 fn atlas() {
-    let Some(shared) = shared() else { return };
+    let shared = shared();
     let root = shared.join("datasets/atlas");
     let (simple, complex) = (read("atlas", &root, "simple"), read("atlas", &root, "complex"));
     assert_eq!(census("atlas", &simple), [50, 500, 7_213, 625_913, 589, 589]);
@@ -82,9 +84,10 @@ fn atlas() {
     assert_eq!([simple, complex].map(|all| questions(&all).filter(passes).count()), [118, 107]);
 }
 
+#[needs("shared")]
 #[test]
 fn subtlememory_excerpt() {
-    let Some(shared) = shared() else { return };
+    let shared = shared();
     let (subtle, root) = (benchmark("subtlememory"), shared.join("datasets/subtlememory-excerpt"));
     let all = load(subtle, &root, &Selection::default()).unwrap();
     assert!(matches!(census("subtlememory", &all), [1, 9, 106, _, 5, 5]));
@@ -99,9 +102,10 @@ fn subtlememory_excerpt() {
     assert!(told_to_judge(subtle, &checks[0]).contains("Subtype: a_user_vs_user"));
 }
 
+#[needs("shared")]
 #[test]
 fn locomo() {
-    let Some(shared) = shared() else { return };
+    let shared = shared();
     let all = read("locomo", &shared.join("datasets/locomo"), "full");
     assert!(matches!(census("locomo", &all), [10, 272, 5_882, _, 1_986, 1_986]));
     let categories = ["multi-hop", "temporal", "open-domain", "single-hop", "adversarial"];

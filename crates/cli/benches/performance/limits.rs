@@ -14,12 +14,10 @@ const VERDICT_CAP: f64 = 1024.0;
 
 /// Runs Memora weekly with two judges, about 1,600 calls. Gives the provider's books and the seconds.
 fn run(provider: &str, declared: &str, workers: usize, worker_flags: &str) -> (Value, f64) {
-    let sim = Simulator::start(provider).expect("the simulator");
-    let memora =
-        memora_weekly("judges = ['p/judge-yes', 'p/judge-no']").expect("the shared folder");
+    let sim = Simulator::start(provider);
+    let memora = memora_weekly("judges = ['p/judge-yes', 'p/judge-no']");
     let rest = format!("{declared}\n{memora}{BM25}");
-    let mut cluster =
-        Cluster::with_workers(Project::with_sweep(&sim.url, &rest), 0).expect("Redis");
+    let mut cluster = Cluster::with_workers(Project::with_sweep(&sim.url, &rest), 0);
     (0..workers).for_each(|_| cluster.add_worker(worker_flags));
     cluster.until("the workers", |status| status["workers"][workers - 1].is_object());
     let began = Instant::now();

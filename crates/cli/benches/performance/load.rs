@@ -15,11 +15,11 @@ const HISTORY: Size = Size { sessions: 1, tokens: 900, questions: 200 };
 
 /// Each call has a search before it, and a verdict by rule after it.
 pub(crate) fn in_flight() {
-    let sim = Simulator::start("--latency-ms 1000").expect("the simulator");
+    let sim = Simulator::start("--latency-ms 1000");
     let rest = format!("concurrency = 2000\n{BENCHMARK}\njudges = 'builtin/rules'\n{BM25}");
     let project = Project::with_sweep(&sim.url, &rest);
     workload::write(&project, &[HISTORY; 300]);
-    Cluster::with_workers(project, 1).expect("Redis").run("run s.toml").exits(0);
+    Cluster::with_workers(project, 1).run("run s.toml").exits(0);
     let books = sim.books();
     let busy = number(&books["calls"]) / number(&books["busy_seconds"]);
     println!("  one worker kept {busy:.0} of 2000 calls in flight, {:.1}%", busy / 20.0);
@@ -31,7 +31,7 @@ pub(crate) fn three_providers() {
     const LONGEST: Size = Size { sessions: 120, tokens: 100, questions: 5 };
     let rpm = [("writer", 1200.0), ("p", 900.0), ("judge", 600.0)];
     let sims = rpm.map(|(_, rpm)| {
-        Simulator::start(&format!("--rpm {rpm} --latency-ms {}", 1000.0 * LATENCY)).unwrap()
+        Simulator::start(&format!("--rpm {rpm} --latency-ms {}", 1000.0 * LATENCY))
     });
     let table = |at: usize| {
         let (name, rpm) = rpm[at];
@@ -75,7 +75,7 @@ pub(crate) fn million_jobs() {
         let jobs = number(&project.run("plan s.toml --json").exits(0).json()["jobs"]);
         println!("  {jobs} jobs: planned in {:.1} s", began.elapsed().as_secs_f64());
 
-        let cluster = Cluster::with_workers(project, 2).expect("Redis");
+        let cluster = Cluster::with_workers(project, 2);
         let ((client, seconds), slowest) = polling_status(&cluster, || {
             measure(&cluster.project, &mut cluster.command("run s.toml"))
         });
@@ -114,14 +114,14 @@ fn polling_status<T>(cluster: &Cluster, work: impl FnOnce() -> T) -> (T, Duratio
 /// Every job is one call, so that the workers' shares can be compared.
 pub(crate) fn many_workers() {
     const RPM: f64 = 24_000.0;
-    let sim = Simulator::start(&format!("--rpm {RPM} --latency-ms 300")).expect("the simulator");
+    let sim = Simulator::start(&format!("--rpm {RPM} --latency-ms 300"));
     let limits = format!("rpm = {RPM}\nconcurrency = 400");
     let rest = format!(
         "{limits}\n{BENCHMARK}\njudges = 'p/judge-yes'\n[[systems]]\nname = 'full-context'"
     );
     let project = Project::with_sweep(&sim.url, &rest);
     workload::write(&project, &[HISTORY; 60]);
-    let mut cluster = Cluster::with_workers(project, 0).expect("Redis");
+    let mut cluster = Cluster::with_workers(project, 0);
     (0..200).for_each(|_| cluster.add_worker("--concurrency 2"));
     cluster.until("the workers", |status| status["workers"][199].is_object());
     cluster.run("run s.toml").exits(0);

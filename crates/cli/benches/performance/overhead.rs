@@ -32,7 +32,7 @@ pub(crate) fn side_by_side() {
     ];
     let mut yardstick = None;
     for (name, cpu) in contenders {
-        let sim = Simulator::start("").expect("the simulator");
+        let sim = Simulator::start("");
         let (cpu, books) = (cpu(&sim), sim.books());
         let calls = number(&books["calls"]);
         let each = 1000.0 * cpu / calls;
@@ -65,7 +65,7 @@ fn embedded(sim: &Simulator) -> f64 {
 }
 
 fn cluster(sim: &Simulator) -> f64 {
-    let cluster = Cluster::with_workers(project(sim), 4).expect("Redis");
+    let cluster = Cluster::with_workers(project(sim), 4);
     let (client, _) = measure(&cluster.project, &mut cluster.command("run s.toml"));
     let (coordinator, redis, workers) = Usage::of_cluster(&cluster);
     println!("  ({})", ceiling(&cluster, number(&sim.books()["calls"])));
@@ -88,7 +88,7 @@ fn inspect(sim: &Simulator) -> f64 {
         python.current_dir(project.path("")).env_clear().env("HOME", project.path(""));
         measure(&project, &mut python).0.cpu
     };
-    cpu(sim, INSPECT_QUESTIONS) - cpu(&Simulator::start("").unwrap(), 1)
+    cpu(sim, INSPECT_QUESTIONS) - cpu(&Simulator::start(""), 1)
 }
 
 /// Builds each request and parses each reply, and keeps nothing.

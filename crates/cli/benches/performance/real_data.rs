@@ -12,7 +12,7 @@ use crate::usage::{cpu_of, measure};
 const MEMORA: &str = "[[benchmarks]]\nname = 'memora'\npath = 'memora'";
 
 pub(crate) fn memora() {
-    let (project, sim) = (Project::new(), Simulator::start("").expect("the simulator"));
+    let (project, sim) = (Project::new(), Simulator::start(""));
     project.unpack_memora().expect("the shared folder");
     let files = WalkDir::new(project.path("memora")).follow_links(true).into_iter();
     let files = files.map(|file| file.unwrap().into_path());
@@ -33,8 +33,7 @@ pub(crate) fn memora() {
 }
 
 pub(crate) fn rerun() {
-    let (sim, data) =
-        (Simulator::start("").expect("the simulator"), shared().unwrap().join("datasets"));
+    let (sim, data) = (Simulator::start(""), shared().join("datasets"));
     let table = |name, folder| {
         let path = data.join(folder);
         format!(

@@ -1,6 +1,6 @@
 //! A backup of a live store, and what comes of restoring it.
 
-use memsweep_testkit::{Simulator, eventually};
+use memsweep_testkit::{Simulator, eventually, needs};
 use serde_json::Value;
 
 use crate::cluster::harness::Cluster;
@@ -10,13 +10,12 @@ fn answered(rows: &[Value]) -> usize {
     rows.iter().filter(|row| !row["answer"].is_null()).count()
 }
 
+#[needs("python3", "redis-server")]
 #[test]
 fn a_backup_from_mid_sweep_finishes_elsewhere_with_the_same_export() {
-    let Some(sim) = Simulator::start("--latency-ms 100") else { return };
+    let sim = Simulator::start("--latency-ms 100");
     let rest = format!("concurrency = 1\n{SAMPLE}\njudges = 'p/judge-yes'\n{BM25}");
-    let Some(mut first) = Cluster::with_workers(Project::with_sweep(&sim.url, &rest), 1) else {
-        return;
-    };
+    let mut first = Cluster::with_workers(Project::with_sweep(&sim.url, &rest), 1);
     first.run("run s.toml --detach").exits(0);
     eventually("some answers", || (sim.count("calls") >= 3).then_some(()));
     // With its jobs leased and a call open, for as long as the copies take.
@@ -43,7 +42,7 @@ fn a_backup_from_mid_sweep_finishes_elsewhere_with_the_same_export() {
     // A coordinator carries on with no word from anyone.
     let leftover = ".memsweep/unsent-backups/cut-short/ledger.sqlite";
     on_a_cluster.write(leftover, "");
-    let second = Cluster::with_workers(on_a_cluster, 1).unwrap();
+    let second = Cluster::with_workers(on_a_cluster, 1);
     assert!(!second.project.path(leftover).exists());
     second.run("watch s").exits(0);
     assert_eq!(second.project.export("s"), expected);

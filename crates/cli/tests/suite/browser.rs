@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use memsweep_testkit::{Process, eventually, free_port, skip};
+use memsweep_testkit::{Process, eventually, free_port};
 use reqwest::blocking::Client;
 use serde_json::{Value, json};
 
@@ -27,11 +27,11 @@ pub(crate) struct Browser {
 }
 
 impl Browser {
-    pub(crate) fn open(page: &Path) -> Option<Self> {
+    pub(crate) fn open(page: &Path) -> Self {
         let (port, log) = (free_port(), page.with_extension("log"));
         let driver =
             Process::start(Command::new("chromedriver").arg(format!("--port={port}")), &log);
-        let driver = driver.ok().or_else(|| skip("chromedriver"))?;
+        let driver = driver.expect("chromedriver");
         let client = client();
         let session = format!("http://127.0.0.1:{port}/session");
         eventually("chromedriver", || std::net::TcpStream::connect(("127.0.0.1", port)).ok());
@@ -45,7 +45,7 @@ impl Browser {
         let started = browser.post("", &json!({"capabilities": {"alwaysMatch": wishes}}));
         browser.session = format!("{}/{}", browser.session, started["sessionId"].as_str().unwrap());
         browser.post("/url", &json!({"url": format!("file://{}", page.display())}));
-        Some(browser)
+        browser
     }
 
     /// The text of each element that a selector finds, once there is one.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use memsweep_testkit::{Reply, Server};
+use memsweep_testkit::{Reply, Server, needs};
 use serde_json::{Value, json};
 
 use crate::cluster::harness::Cluster;
@@ -22,9 +22,10 @@ fn scores_of(project: &Project, system: &str, horizon: &str) -> Vec<(String, f64
     scores
 }
 
+#[needs("shared")]
 #[test]
 fn real_gaps_are_ranked_and_equals_tie() {
-    let Some(shared) = memsweep_testkit::shared() else { return };
+    let shared = memsweep_testkit::shared();
     let (data, project) = (shared.join("datasets/atlas"), Project::new());
     let run =
         format!("run {KEYLESS} --path {} --system bm25,full-context,no-context", data.display());
@@ -69,13 +70,11 @@ fn real_gaps_are_ranked_and_equals_tie() {
     assert_eq!(ranks(&retrieval), json!([[1, 1], [2, 2], [3, 3]]));
 }
 
+#[needs("shared")]
 #[test]
 fn memoras_figures_add_up_and_repeats_show_their_spread() {
-    let Some(memora) =
-        memora_weekly("personas = ['software_engineer', 'sales_manager']\njudges = 'p/judge'")
-    else {
-        return;
-    };
+    let memora =
+        memora_weekly("personas = ['software_engineer', 'sales_manager']\njudges = 'p/judge'");
     // Each repeat is a new request, and gets a new verdict.
     let server = Server::start(|_| {
         stand_in::chat(
@@ -103,9 +102,10 @@ fn memoras_figures_add_up_and_repeats_show_their_spread() {
     }
 }
 
+#[needs("shared")]
 #[test]
 fn the_papers_protocol_has_the_papers_bootstrap() {
-    let Some(shared) = memsweep_testkit::shared() else { return };
+    let shared = memsweep_testkit::shared();
     let (server, data) = (stand_in::start(), shared.join("datasets/subtlememory-excerpt"));
     let tables = format!(
         "[[benchmarks]]\nname = 'subtlememory'\npath = '{}'\njudges = 'p/judge'\n{BM25}",
@@ -206,9 +206,10 @@ fn a_question_whose_key_changed_is_not_compared() {
     assert_eq!(compared["differences"][0]["what"], "atlas data simple");
 }
 
+#[needs("redis-server")]
 #[test]
 fn a_cluster_gives_the_same_views_and_exit_codes() {
-    let Some(cluster) = Cluster::with_workers(Project::new(), 1) else { return };
+    let cluster = Cluster::with_workers(Project::new(), 1);
     cluster.run(&format!("run {KEYLESS} --path sample --system bm25,no-context")).exits(0);
     let sheet = cluster.run("export s --format verdicts --size 5 --seed 2").exits(0).stdout;
     cluster.project.write("labels.csv", sheet.replace(",\n", ",yes\n"));

@@ -1,14 +1,15 @@
 //! LoCoMo, LongMemEval and a user's own data, from file to report.
 
-use memsweep_testkit::{Server, shared};
+use memsweep_testkit::{Server, needs, shared};
 use serde_json::{Value, json};
 
 use crate::project::{BM25, Project, column, number, overall};
 use crate::stand_in;
 
+#[needs("shared")]
 #[test]
 fn bm25_finds_most_of_locomos_evidence_with_no_key() {
-    let Some(shared) = shared() else { return };
+    let shared = shared();
     let (project, file) = (Project::new(), shared.join("datasets/locomo/locomo10.json"));
     let benchmark = format!("[[benchmarks]]\nname = 'locomo'\npath = '{}'", file.display());
     project.write("s.toml", format!("[answer]\nmodels = []\n{benchmark}\n{BM25}"));

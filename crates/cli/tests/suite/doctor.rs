@@ -1,13 +1,14 @@
 //! `doctor`: every fault is found in one go, and comes with its remedy.
 
-use memsweep_testkit::{Redis, Reply, Server};
+use memsweep_testkit::{Redis, Reply, Server, needs};
 
 use crate::project::{BM25, NOWHERE, Project, SAMPLE};
 use crate::stand_in;
 
+#[needs("redis-server")]
 #[test]
 fn a_sound_set_up_passes_with_one_call_for_each_model() {
-    let Some(redis) = Redis::start(&[]) else { return };
+    let redis = Redis::start(&[]);
     let (server, collector) = (stand_in::start(), Server::start(|_| Reply::new(200, "")));
     let rag = "[[systems]]\nname = 'naive-rag'\noptions = { model = 'p/embedder' }";
     let project = Project::with_sweep(
@@ -26,9 +27,10 @@ fn a_sound_set_up_passes_with_one_call_for_each_model() {
     assert!(!project.path(".memsweep").exists());
 }
 
+#[needs("redis-server")]
 #[test]
 fn each_fault_says_how_to_mend_it() {
-    let Some(redis) = Redis::start(&["--requirepass", "secret"]) else { return };
+    let redis = Redis::start(&["--requirepass", "secret"]);
     let server = Server::start(|request| match request.json["model"].as_str() {
         Some("reader") => Reply::new(401, r#"{"error": "bad key a-long-secret"}"#),
         Some("gone") => Reply::new(404, r#"{"error": "no such model"}"#),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use memsweep_testkit::{Reply, Server, shared};
+use memsweep_testkit::{Reply, Server, needs, shared};
 use serde_json::json;
 
 use crate::project::{BM25, Project, SAMPLE, column, finish, overall, untimed};
@@ -40,9 +40,10 @@ fn show_gives_one_question_from_retrieval_to_verdict() {
     assert!(sent.lines().all(|line| shown.contains(line)));
 }
 
+#[needs("shared")]
 #[test]
 fn flags_alone_make_a_sweep_and_the_key_comes_from_dotenv() {
-    let Some(shared) = shared() else { return };
+    let shared = shared();
     let (project, server) = (Project::new(), Server::start(|_| stand_in::chat("Yes")));
     let file = "\u{feff}# keys\r\nexport OPENAI_API_KEY=\"from-the-file\"\r\nOPENAI_BASE_URL=";
     project.write(".env", format!("{file}{}\r\n", server.url));
@@ -72,9 +73,10 @@ fn flags_alone_make_a_sweep_and_the_key_comes_from_dotenv() {
     assert_eq!(project.report("memora")["sampling"], json!({"limit": 5, "seed": 0, "smoke": true}));
 }
 
+#[needs("shared")]
 #[test]
 fn the_file_that_init_writes_runs_with_every_line_of_it_switched_on() {
-    let Some(shared) = shared() else { return };
+    let shared = shared();
     let (project, server) = (Project::new(), Server::start(|_| stand_in::chat("Yes")));
     project.run("init").exits(0);
     let file = project.read("sweep.toml");
@@ -92,9 +94,10 @@ fn the_file_that_init_writes_runs_with_every_line_of_it_switched_on() {
     assert!(project.run("init").exits(2).stderr.contains("exists already"));
 }
 
+#[needs("shared")]
 #[test]
 fn a_sweep_with_no_path_downloads_its_data_once() {
-    let Some(shared) = shared() else { return };
+    let shared = shared();
     let mut tar = std::process::Command::new("tar");
     let archive =
         tar.args(["cz", "atlas"]).current_dir(shared.join("datasets")).output().unwrap().stdout;

@@ -4,17 +4,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
-use memsweep_testkit::{Reply, Server, Simulator};
+use memsweep_testkit::{Reply, Server, Simulator, needs};
 use serde_json::{Value, json};
 
 use crate::project::{BM25, Project, SAMPLE, column, finish, overall, real_slice};
 use crate::stand_in;
 
-fn export_of_real_slice(url: &str, judges: &str) -> Option<Vec<Value>> {
+fn export_of_real_slice(url: &str, judges: &str) -> Vec<Value> {
     let rag = "[[systems]]\nname = 'naive-rag'\noptions = { model = 'p/embedder' }";
-    let project = Project::with_sweep(url, &format!("{}{BM25}\n{rag}", real_slice(judges)?));
+    let project = Project::with_sweep(url, &format!("{}{BM25}\n{rag}", real_slice(judges)));
     project.run("run s.toml").exits(0);
-    Some(project.export("s"))
+    project.export("s")
 }
 
 /// Runs a sweep that must leave every question unscored for one reason.
@@ -33,19 +33,17 @@ fn assert_all_unscored(project: &Project, reason: &str) {
     }
 }
 
+#[needs("python3", "shared")]
 #[test]
 fn a_fifth_of_calls_failing_changes_no_row() {
-    let (Some(clean), Some(faulty)) =
-        (Simulator::start(""), Simulator::start("--fault-rate 0.2 --seed 7"))
-    else {
-        return;
-    };
+    let (clean, faulty) = (Simulator::start(""), Simulator::start("--fault-rate 0.2 --seed 7"));
     let judges = "['p/judge-yes-a', 'p/judge-yes-b', 'p/judge-no']";
     assert_eq!(export_of_real_slice(&faulty.url, judges), export_of_real_slice(&clean.url, judges));
     assert!(faulty.count("faults") > 200);
     assert_eq!(faulty.count("calls"), clean.count("calls"));
 }
 
+#[needs("shared")]
 #[test]
 fn nor_does_it_when_verdicts_depend_on_their_prompts() {
     let requests = AtomicUsize::new(0);
@@ -58,11 +56,12 @@ fn nor_does_it_when_verdicts_depend_on_their_prompts() {
             _ => stand_in::reply(request),
         });
     let judges = "['p/judge-a', 'p/judge-b', 'p/judge-c']";
-    let Some(clean) = export_of_real_slice(&stand_in::start().url, judges) else { return };
+    let clean = export_of_real_slice(&stand_in::start().url, judges);
     assert!([0.0, 1.0].iter().all(|score| clean.iter().any(|row| row["score"] == *score)));
     assert_eq!(export_of_real_slice(&faulty.url, judges), Some(clean));
 }
 
+#[needs("python3", "shared")]
 #[test]
 fn prose_and_empty_replies_leave_questions_unscored() {
     for (reader, judge, reason) in [
@@ -70,11 +69,7 @@ fn prose_and_empty_replies_leave_questions_unscored() {
         ("reader", "empty", "empty_reply"),
         ("empty", "judge-no", "empty_reply"),
     ] {
-        let (Some(benchmarks), Some(sim)) =
-            (real_slice(&format!("'p/{judge}'")), Simulator::start(""))
-        else {
-            return;
-        };
+        let (benchmarks, sim) = (real_slice(&format!("'p/{judge}'")), Simulator::start(""));
         let project = Project::with_sweep(&sim.url, &format!("{benchmarks}{BM25}"));
         project.edit("s.toml", "p/reader", &format!("p/{reader}"));
         assert_all_unscored(&project, reason);
@@ -82,9 +77,10 @@ fn prose_and_empty_replies_leave_questions_unscored() {
     }
 }
 
+#[needs("python3")]
 #[test]
 fn a_spent_quota_leaves_the_rest_unscored_and_the_score_as_high() {
-    let Some(sim) = Simulator::start("--quota 30") else { return };
+    let sim = Simulator::start("--quota 30");
     let project =
         Project::with_sweep(&sim.url, &format!("{SAMPLE}\njudges = 'p/judge-yes'\n{BM25}"));
     let ran = project.run("run s.toml").exits(3);
@@ -96,9 +92,10 @@ fn a_spent_quota_leaves_the_rest_unscored_and_the_score_as_high() {
     assert_eq!(column(report["unscored"].as_array().unwrap(), "reason"), json!(["quota"]));
 }
 
+#[needs("python3")]
 #[test]
 fn a_panel_decides_without_a_judge_only_when_that_judge_could_not_matter() {
-    let Some(sim) = Simulator::start("") else { return };
+    let sim = Simulator::start("");
     let judges = "judges = ['p/judge-yes', 'p/judge-yes-too', 'p/judge-garbage']";
     let project = Project::with_sweep(&sim.url, &format!("{SAMPLE}\n{judges}\n{BM25}"));
     project.run("run s.toml").exits(0);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
-use memsweep_testkit::{Reply, Server, Simulator, eventually, scribe};
+use memsweep_testkit::{Reply, Server, Simulator, eventually, needs, scribe};
 use serde_json::{Value, json};
 use walkdir::WalkDir;
 
@@ -207,9 +207,10 @@ fn the_sheet_marks_what_must_be_forgotten_and_shows_where_it_was_withdrawn() {
     assert!(tasks.iter().all(|task| row[6].contains(&format!("Withdrawn: {task}."))), "{row:?}");
 }
 
+#[needs("python3")]
 #[test]
 fn calls_keep_to_the_providers_limits() {
-    let Some(sim) = Simulator::start("--rpm 600 --concurrency 2") else { return };
+    let sim = Simulator::start("--rpm 600 --concurrency 2");
     let project = with_provider(&sim.url, "rpm = 600\nconcurrency = 2");
     // Its replies are no dialogue, so each session is tried twice and dropped.
     project.run(&format!("{WORLD} {CREW} --rewrites 1 --out set")).exits(1);

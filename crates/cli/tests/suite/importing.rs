@@ -1,14 +1,15 @@
 //! `import`, and the exports that it reads back.
 
-use memsweep_testkit::{Reply, Server, shared};
+use memsweep_testkit::{Reply, Server, needs, shared};
 use serde_json::{Value, json};
 
 use crate::project::{BM25, Project, SAMPLE, column, number, overall, real_slice};
 use crate::stand_in::{self, asked};
 
+#[needs("shared")]
 #[test]
 fn atlas_saved_runs_give_every_published_figure_with_intervals_and_tests() {
-    let (project, Some(shared)) = (Project::new(), shared()) else { return };
+    let (project, shared) = (Project::new(), shared());
     let runs = shared.join("datasets/atlas/results");
     let report = project.run(&format!("import {} --format json", runs.display())).exits(0).json();
 
@@ -48,6 +49,7 @@ fn judged(report: &Value) -> Vec<String> {
     lines
 }
 
+#[needs("shared")]
 #[test]
 fn export_then_import_keeps_every_score() {
     let refuses = |request: &memsweep_testkit::Request| {
@@ -56,7 +58,7 @@ fn export_then_import_keeps_every_score() {
     let model = Server::start(move |request| {
         if refuses(request) { Reply::new(200, "{}") } else { stand_in::reply(request) }
     });
-    let Some(data) = real_slice("['p/judge-a', 'p/judge-b', 'p/judge-c']") else { return };
+    let data = real_slice("['p/judge-a', 'p/judge-b', 'p/judge-c']");
     let data =
         data.replace(", 'sales_manager'", "").replace("'atlas'", "'atlas'\nlabel = 'worlds'");
     let systems =
@@ -124,9 +126,10 @@ fn people_answer_a_sheet_however_they_save_it_and_a_judge_is_paid_once() {
     assert_eq!(asked(&model, "judge").len(), 4);
 }
 
+#[needs("shared")]
 #[test]
 fn a_failure_that_a_reference_scored_is_kept_flagged_and_never_judged_again() {
-    let (model, Some(data)) = (stand_in::start(), real_slice("'p/judge'")) else { return };
+    let (model, data) = (stand_in::start(), real_slice("'p/judge'"));
     let project = Project::new();
     project.sweep("limit = 3", &model.url, &format!("{data}{BM25}"));
     project.run("run s.toml").exits(0);

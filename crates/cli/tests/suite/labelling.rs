@@ -1,7 +1,7 @@
 //! Agreement between judges, the sheet of verdicts, and labels read back from it.
 
 use itertools::Itertools;
-use memsweep_testkit::Server;
+use memsweep_testkit::{Server, needs};
 use serde_json::{Value, json};
 
 use crate::project::{BM25, Project, column, memora_weekly};
@@ -12,13 +12,11 @@ fn says_yes(text: &str) -> bool {
     text.contains("response mention")
 }
 
+#[needs("shared")]
 #[test]
 fn judges_are_set_against_each_other_and_against_labels() {
-    let Some(memora) =
-        memora_weekly("personas = ['software_engineer']\njudges = ['p/a', 'p/b', 'p/contrary']")
-    else {
-        return;
-    };
+    let memora =
+        memora_weekly("personas = ['software_engineer']\njudges = ['p/a', 'p/b', 'p/contrary']");
     let server = Server::start(|request| {
         let yes = says_yes(&stand_in::prompt(request)) != (request.json["model"] == "contrary");
         stand_in::chat(if request.json["model"] == "reader" {

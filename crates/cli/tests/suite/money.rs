@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use memsweep_testkit::{Reply, Server, Simulator};
+use memsweep_testkit::{Reply, Server, Simulator, needs};
 use serde_json::{Value, json};
 
 use crate::cluster::harness::Cluster;
@@ -27,20 +27,17 @@ fn assert_micro_dollars(usd: &Value, expected: f64) {
     assert!((number(usd) * 1e6 - expected).abs() < 1e-3, "${usd} is not {expected} micro-dollars");
 }
 
-fn three_personas() -> Option<String> {
+fn three_personas() -> String {
     let personas = "personas = ['software_engineer', 'sales_manager', 'content_writer']";
-    let memora = memora_weekly(&format!("{personas}\njudges = 'p/judge-yes'"))?;
-    Some(format!("{PRICES}\n{memora}{BM25}\n[[systems]]\nname = 'oracle'"))
+    let memora = memora_weekly(&format!("{personas}\njudges = 'p/judge-yes'"));
+    format!("{PRICES}\n{memora}{BM25}\n[[systems]]\nname = 'oracle'")
 }
 
+#[needs("python3", "redis-server", "shared")]
 #[test]
 fn dollars_are_the_providers_tokens_times_the_price_despite_faults() {
-    let (Some(rest), Some(sim)) = (three_personas(), Simulator::start("--fault-rate 0.2")) else {
-        return;
-    };
-    let Some(cluster) = Cluster::with_workers(Project::with_sweep(&sim.url, &rest), 4) else {
-        return;
-    };
+    let (rest, sim) = (three_personas(), Simulator::start("--fault-rate 0.2"));
+    let cluster = Cluster::with_workers(Project::with_sweep(&sim.url, &rest), 4);
     let report = cluster.run("run s.toml --format json").exits(0).json();
     assert!(sim.count("faults") > 50);
     assert_micro_dollars(&report["cost"]["usd"], bill(&sim));
@@ -50,16 +47,15 @@ fn dollars_are_the_providers_tokens_times_the_price_despite_faults() {
     }
 }
 
+#[needs("python3", "redis-server", "shared")]
 #[test]
 fn half_the_budget_buys_whole_histories_of_every_system_and_the_rest_repeats_nothing() {
-    let (Some(rest), Some(trial)) = (three_personas(), Simulator::start("")) else { return };
+    let (rest, trial) = (three_personas(), Simulator::start(""));
     Project::with_sweep(&trial.url, &rest).run("run s.toml").exits(0);
     let cap = (bill(&trial) / 2.0).floor();
 
-    let sim = Simulator::start("--latency-ms 5").unwrap();
-    let Some(cluster) = Cluster::with_workers(Project::with_sweep(&sim.url, &rest), 4) else {
-        return;
-    };
+    let sim = Simulator::start("--latency-ms 5");
+    let cluster = Cluster::with_workers(Project::with_sweep(&sim.url, &rest), 4);
     let paused = cluster.run(&format!("run s.toml --budget-usd {}", cap / 1e6)).exits(3);
     assert!(paused.stderr.contains("The budget leaves"), "{}", paused.stderr);
     assert!(paused.stdout.contains("(incomplete)"));
@@ -82,9 +78,10 @@ fn half_the_budget_buys_whole_histories_of_every_system_and_the_rest_repeats_not
     assert_eq!((sim.count("billed_again"), sim.count("calls")), (0, trial.count("calls")));
 }
 
+#[needs("shared")]
 #[test]
 fn a_pause_leaves_systems_level_and_a_question_at_its_whole_price() {
-    let Some(memora) = memora_weekly("judges = 'p/judge'") else { return };
+    let memora = memora_weekly("judges = 'p/judge'");
     let server = stand_in::start();
     // Personas share questions, so with no context many of the replies are kept ones.
     let prices = "[prices.'p/reader']\nrequest = 1\n[prices.p]\nrequest = 0";
@@ -182,9 +179,10 @@ fn under_a_budget_a_model_has_a_price_or_is_declared_to_have_none() {
     }
 }
 
+#[needs("python3")]
 #[test]
 fn reused_results_cost_nothing_and_still_show_their_price_and_their_time() {
-    let Some(sim) = Simulator::start("--latency-ms 50") else { return };
+    let sim = Simulator::start("--latency-ms 50");
     let rest = format!("rpm = 1200\n{PRICES}\n{SAMPLE}\njudges = 'p/judge-yes'\n{BM25}\n{FLOOR}");
     let project = Project::with_sweep(&sim.url, &rest);
     let first = project.run("run s.toml --format json").exits(0).json();

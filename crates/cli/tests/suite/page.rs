@@ -1,5 +1,7 @@
 //! The report's page, in a real browser, and users' text in every format.
 
+use memsweep_testkit::needs;
+
 use crate::browser::Browser;
 use crate::project::{Project, SAMPLE, memora_weekly, number, overall};
 use crate::stand_in;
@@ -8,21 +10,22 @@ const TAB: &str = "\u{e004}";
 const ENTER: &str = "\u{e007}";
 const DOWN: &str = "\u{e015}";
 
-fn open(project: &Project) -> Option<Browser> {
+fn open(project: &Project) -> Browser {
     project.write("s.html", project.run("report s --format html").exits(0).stdout);
     Browser::open(&project.path("s.html"))
 }
 
+#[needs("chromedriver", "shared")]
 #[test]
 fn the_page_is_filtered_and_read_by_keyboard_with_no_error_and_no_request() {
     let personas =
         "personas = ['software_engineer', 'sales_manager']\njudges = ['p/judge-a', 'p/judge-b']";
-    let Some(memora) = memora_weekly(personas) else { return };
+    let memora = memora_weekly(personas);
     let server = stand_in::start();
     let prices = "[prices.'p/reader']\ninput = 1\noutput = 2";
     let project = Project::with_sweep(&server.url, &format!("{prices}\n{memora}"));
     project.run("run s.toml --system bm25,oracle,no-context --setting search,readback").exits(0);
-    let Some(browser) = open(&project) else { return };
+    let browser = open(&project);
 
     let sections = [
         "Leaderboard",
@@ -68,6 +71,7 @@ fn the_page_is_filtered_and_read_by_keyboard_with_no_error_and_no_request() {
     browser.assert_quiet();
 }
 
+#[needs("chromedriver")]
 #[test]
 fn text_from_data_systems_and_models_stays_text() {
     const TEXT: &str = r"=1 </script><img src=x onerror=alert(1)><!-- \input{x} $&% | [a](b)";
@@ -102,7 +106,7 @@ fn text_from_data_systems_and_models_stays_text() {
 
     // Nor does the page need the copy of the data, which this takes away.
     project.run("clean --sweep s --yes").exits(0);
-    let Some(browser) = open(&project) else { return };
+    let browser = open(&project);
     assert_eq!(browser.texts(".leaderboard tbody th"), [TEXT]);
     browser.press(&["/", &TAB.repeat(6), ENTER].concat());
     assert!(browser.texts(".answer")[0].starts_with(TEXT));

@@ -1,22 +1,19 @@
 //! Presets, and the paper protocol that they follow.
 
-use memsweep_testkit::{MemoryService, Reply, Server, Simulator, shared};
+use memsweep_testkit::{MemoryService, Reply, Server, Simulator, needs, shared};
 use serde_json::{Value, json};
 
 use crate::project::{Project, Ran, column, number};
 use crate::stand_in::{self, asked, prompt};
 
 /// Flags that narrow a preset to a little of the real data.
-fn slice(preset: &str) -> Option<String> {
+fn slice(preset: &str) -> String {
     let (folder, part) = match preset.split('-').next().unwrap() {
         "subtlememory" => ("subtlememory-excerpt", ""),
         "memora" => ("memora", "--horizon weekly --persona software_engineer --limit 3"),
         _ => ("atlas", "--persona benchmark_complex_001"),
     };
-    Some(format!(
-        "--preset {preset} --path {} {part}",
-        shared()?.join("datasets").join(folder).display()
-    ))
+    format!("--preset {preset} --path {} {part}", shared().join("datasets").join(folder).display())
 }
 
 fn mem0() -> MemoryService {
@@ -48,11 +45,12 @@ fn with_no_terminal_a_preset_spends_nothing_unless_told_to_or_capped() {
     assert_eq!(model.requests().len(), 1);
 }
 
+#[needs("python3", "shared")]
 #[test]
 fn each_preset_plans_with_no_key_and_runs_a_slice() {
-    let Some(simulator) = Simulator::start("") else { return };
+    let simulator = Simulator::start("");
     for preset in memsweep_data::PRESETS {
-        let (project, Some(slice)) = (Project::new(), slice(preset.name)) else { return };
+        let (project, slice) = (Project::new(), slice(preset.name));
         let plan = project.run(&format!("plan {slice} --json")).exits(0).json();
         assert!(number(&plan["calls"]) > 0.0 && number(&plan["usd_priced"]) > 0.0, "{plan}");
 
@@ -76,10 +74,11 @@ fn each_preset_plans_with_no_key_and_runs_a_slice() {
     }
 }
 
+#[needs("shared")]
 #[test]
 fn subtlememory_is_written_and_asked_as_its_reference_does() {
     let (project, model, service) = (Project::new(), stand_in::start(), mem0());
-    let Some(slice) = slice("subtlememory-waterfall") else { return };
+    let slice = slice("subtlememory-waterfall");
     let args = format!("{slice} --system oracle,mem0 --model openai/gpt-5.4 --judge openai/judge");
     let report = run(&project, &model.url, &service, &args).exits(0).json();
 
@@ -108,6 +107,7 @@ fn subtlememory_is_written_and_asked_as_its_reference_does() {
     assert!(!reasons.contains("A-Mem"));
 }
 
+#[needs("shared")]
 #[test]
 fn memora_samples_without_a_date_and_judges_an_answer_that_the_cap_cut() {
     let model = Server::start(|request| {
@@ -117,7 +117,7 @@ fn memora_samples_without_a_date_and_judges_an_answer_that_the_cap_cut() {
         let choice = json!({"message": {"content": "It was"}, "finish_reason": "length"});
         Reply::new(200, json!({"choices": [choice]}).to_string())
     });
-    let Some(slice) = slice("memora-systems") else { return };
+    let slice = slice("memora-systems");
     let (project, service) = (Project::new(), mem0());
     let args =
         |system| format!("{slice} --system {system} --model openai/reader --judge openai/judge");
@@ -139,10 +139,11 @@ fn memora_samples_without_a_date_and_judges_an_answer_that_the_cap_cut() {
     assert_eq!(report["unscored"][0]["reason"], "cut_off");
 }
 
+#[needs("shared")]
 #[test]
 fn a_retired_model_is_named_and_its_substitute_is_set_beside_its_figures() {
     let (project, model) = (Project::new(), stand_in::start());
-    let Some(slice) = slice("memora-models") else { return };
+    let slice = slice("memora-models");
     let old =
         "--system full-context --model openrouter/anthropic/claude-sonnet-4.5 --judge openai/judge";
     let warning = project.run(&format!("plan {slice} {old}")).exits(0).stderr;
@@ -163,6 +164,7 @@ fn a_retired_model_is_named_and_its_substitute_is_set_beside_its_figures() {
     assert!(text.contains("beside Table 3"));
 }
 
+#[needs("shared")]
 #[test]
 fn the_references_yaml_is_formatted_as_python_would() {
     let yaml = r#"
@@ -181,7 +183,7 @@ online_api:
     answer_prompt_subtlememory_v1_short: "{{% new #}} {context}\n  {question}"
     answer_prompt_subtlememory_v5_facts: "{facts} {question}"
 "#;
-    let (model, Some(data)) = (stand_in::start(), shared()) else { return };
+    let (model, data) = (stand_in::start(), shared());
     let tables = format!(
         "[[benchmarks]]\nname = 'subtlememory'\npath = '{}'\njudges = 'p/judge'\nprompts = 'p.yaml#v1'\n\
          judge_prompt = 'p.yaml'\n[[systems]]\nname = 'no-context'",

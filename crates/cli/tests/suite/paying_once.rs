@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use memsweep_testkit::{Simulator, eventually};
+use memsweep_testkit::{Simulator, eventually, needs};
 use serde_json::json;
 
 use crate::project::{BM25, Project, SAMPLE, real_slice};
@@ -20,13 +20,10 @@ fn wait_for_calls(sim: &Simulator, calls: u64) {
     eventually("calls to be served", || (sim.count("calls") >= calls).then_some(()));
 }
 
+#[needs("python3", "shared")]
 #[test]
 fn after_a_kill_only_the_calls_in_flight_are_repeated() {
-    let (Some(benchmarks), Some(sim)) =
-        (real_slice("['p/judge-yes']"), Simulator::start("--latency-ms 20"))
-    else {
-        return;
-    };
+    let (benchmarks, sim) = (real_slice("['p/judge-yes']"), Simulator::start("--latency-ms 20"));
     let rest = format!("concurrency = 4\n{benchmarks}{BM25}\n{RAG}");
     let project = Project::with_sweep(&sim.url, &rest);
     // The first kill falls among the embeddings, the others among answers and verdicts.
@@ -49,9 +46,10 @@ fn after_a_kill_only_the_calls_in_flight_are_repeated() {
     assert_eq!(project.export("s"), clean.export("s"));
 }
 
+#[needs("python3")]
 #[test]
 fn ctrl_c_keeps_every_call_that_was_sent() {
-    let Some(sim) = Simulator::start("--latency-ms 300") else { return };
+    let sim = Simulator::start("--latency-ms 300");
     let project = Project::with_sweep(
         &sim.url,
         &format!("concurrency = 4\n{SAMPLE}\njudges = 'p/judge-yes'\n{BM25}"),
@@ -68,9 +66,10 @@ fn ctrl_c_keeps_every_call_that_was_sent() {
     assert_eq!(sim.count("billed_again"), 0);
 }
 
+#[needs("python3")]
 #[test]
 fn an_edit_pays_for_what_it_touches_and_no_more() {
-    let Some(sim) = Simulator::start("") else { return };
+    let sim = Simulator::start("");
     let project = Project::with_sweep(
         &sim.url,
         &format!("rpm = 100000\n{SAMPLE}\njudges = ['p/judge-yes']\n{RAG}"),
@@ -108,12 +107,10 @@ fn an_edit_pays_for_what_it_touches_and_no_more() {
     assert_eq!((sim.count("calls"), &project.report("other")["cost"]["calls"]), (calls, &json!(0)));
 }
 
+#[needs("python3")]
 #[test]
 fn declared_limits_are_kept() {
-    let Some(sim) = Simulator::start("--rpm 900 --tpm 900000 --concurrency 3 --latency-ms 30")
-    else {
-        return;
-    };
+    let sim = Simulator::start("--rpm 900 --tpm 900000 --concurrency 3 --latency-ms 30");
     let rest = format!(
         "rpm = 900\ntpm = 900000\nconcurrency = 3\n{SAMPLE}\njudges = 'p/judge-yes'\n{BM25}"
     );
@@ -121,9 +118,10 @@ fn declared_limits_are_kept() {
     assert_eq!((sim.count("calls"), sim.count("refused")), (48, 0));
 }
 
+#[needs("python3")]
 #[test]
 fn limits_that_were_not_declared_cost_time_and_no_score() {
-    let Some(sim) = Simulator::start("--rpm 600 --concurrency 2 --latency-ms 30") else { return };
+    let sim = Simulator::start("--rpm 600 --concurrency 2 --latency-ms 30");
     let project = Project::with_sweep(
         &sim.url,
         &format!("attempts = 1\n{SAMPLE}\njudges = 'p/judge-yes'\n{BM25}"),
@@ -133,9 +131,10 @@ fn limits_that_were_not_declared_cost_time_and_no_score() {
     assert_eq!(project.report("s")["scores"][0]["value"], 100.0);
 }
 
+#[needs("python3")]
 #[test]
 fn the_budget_is_a_hard_cap_and_a_higher_one_resumes() {
-    let Some(sim) = Simulator::start("--latency-ms 10") else { return };
+    let sim = Simulator::start("--latency-ms 10");
     let project = Project::new();
     // A dollar for a thousand prompt tokens.
     let rest = format!(
@@ -151,9 +150,10 @@ fn the_budget_is_a_hard_cap_and_a_higher_one_resumes() {
     assert_eq!((sim.count("calls"), sim.count("billed_again")), (24, 0));
 }
 
+#[needs("python3")]
 #[test]
 fn calls_that_were_only_waiting_their_turn_are_not_charged_after_a_kill() {
-    let Some(sim) = Simulator::start("") else { return };
+    let sim = Simulator::start("");
     let project = Project::with_sweep(&sim.url, &format!("rpm = 1\n{SAMPLE}\n{BM25}"));
     let mut run = project.start("run s.toml");
     wait_for_calls(&sim, 1);

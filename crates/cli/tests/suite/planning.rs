@@ -1,6 +1,6 @@
 //! `plan`: what a sweep will take, before it is paid for.
 
-use memsweep_testkit::Simulator;
+use memsweep_testkit::{Simulator, needs};
 use serde_json::{Value, json};
 
 use crate::cluster::harness::Cluster;
@@ -14,10 +14,11 @@ fn assert_within(share: f64, planned: &Value, real: f64) {
     assert!((number(planned) / real - 1.0).abs() <= share, "planned {planned}, and it was {real}");
 }
 
+#[needs("python3", "shared")]
 #[test]
 fn a_plan_makes_no_call_and_no_store_and_is_close_to_the_run() {
     let judges = "judges = ['p/judge-yes', 'p/judge-no']";
-    let (Some(memora), Some(sim)) = (memora_weekly(judges), Simulator::start("")) else { return };
+    let (memora, sim) = (memora_weekly(judges), Simulator::start(""));
     let project = Project::with_sweep(&sim.url, &format!("{PRICE}\n{memora}{BM25}"));
     let plan = project.run("plan s.toml --json").exits(0).json();
     assert_eq!((sim.count("calls"), project.path(".memsweep").exists()), (0, false));
@@ -37,14 +38,13 @@ fn a_plan_makes_no_call_and_no_store_and_is_close_to_the_run() {
     assert_eq!(json!([new_judge["cached_jobs"], new_judge["calls"]]), json!([310, 735]));
 }
 
+#[needs("python3", "shared")]
 #[test]
 fn a_pilot_is_kept_and_measures_what_a_plan_had_to_assume() {
-    let (Some(memora), Some(sim)) = (
+    let (memora, sim) = (
         memora_weekly("personas = 'sales_manager'\njudges = 'p/judge-yes'"),
         Simulator::start("--rpm 60000"),
-    ) else {
-        return;
-    };
+    );
     let rag =
         "[[systems]]\nname = 'naive-rag'\noptions = { model = 'p/embedder', batch_size = 16 }";
     let project = Project::with_sweep(&sim.url, &format!("{PRICE}\n{memora}{BM25}\n{rag}"));
@@ -98,13 +98,14 @@ fn a_plan_for_people() {
     insta::assert_snapshot!(plan.stdout);
 }
 
+#[needs("redis-server")]
 #[test]
 fn a_cluster_plans_as_one_process_does_and_starts_nothing() {
     let server = stand_in::start();
     let project =
         Project::with_sweep(&server.url, &format!("{PRICE}\n{SAMPLE}\njudges = 'p/judge'\n{BM25}"));
     let alone = project.run("plan s.toml --json").exits(0).json();
-    let Some(cluster) = Cluster::with_workers(project, 1) else { return };
+    let cluster = Cluster::with_workers(project, 1);
     assert_eq!(cluster.run("plan s.toml --json").exits(0).json(), alone);
     assert_eq!(cluster.run("status --json").exits(0).json()["sweeps"], json!([]));
 

@@ -112,12 +112,11 @@ impl Project {
     }
 
     /// Puts all three horizons of Memora in the folder `memora`.
-    pub(crate) fn unpack_memora(&self) -> Option<()> {
+    pub(crate) fn unpack_memora(&self) {
         let unpack = "mkdir memora && cd memora && ln -s \"$0/weekly\" && tar xf \"$0\"/*.tar.xz";
         let mut tar = Command::new("sh");
-        tar.args(["-c", unpack]).arg(memsweep_testkit::shared()?.join("datasets/memora"));
-        let unpacked = tar.current_dir(self.0.path()).status().unwrap().success();
-        unpacked.then_some(()).or_else(|| memsweep_testkit::skip("tar and xz"))
+        tar.args(["-c", unpack]).arg(memsweep_testkit::shared().join("datasets/memora"));
+        assert!(tar.current_dir(self.0.path()).status().unwrap().success());
     }
 
     /// All that the store's files hold, for looking for what must not be there.
@@ -152,8 +151,8 @@ pub(crate) fn column<'a>(
 }
 
 /// Two histories each of Memora and Atlas, and the SubtleMemory excerpt.
-pub(crate) fn real_slice(judges: &str) -> Option<String> {
-    let data = memsweep_testkit::shared()?.join("datasets");
+pub(crate) fn real_slice(judges: &str) -> String {
+    let data = memsweep_testkit::shared().join("datasets");
     let tables = [
         (
             "memora",
@@ -170,16 +169,16 @@ pub(crate) fn real_slice(judges: &str) -> Option<String> {
             path.display()
         )
     };
-    Some(tables.map(table).concat())
+    tables.map(table).concat()
 }
 
 /// Memora weekly, or some of its personas.
-pub(crate) fn memora_weekly(more: &str) -> Option<String> {
-    let data = memsweep_testkit::shared()?.join("datasets/memora");
-    Some(format!(
+pub(crate) fn memora_weekly(more: &str) -> String {
+    let data = memsweep_testkit::shared().join("datasets/memora");
+    format!(
         "[[benchmarks]]\nname = 'memora'\npath = '{}'\nhorizons = 'weekly'\n{more}\n",
         data.display()
-    ))
+    )
 }
 
 pub(crate) fn number(value: &Value) -> f64 {

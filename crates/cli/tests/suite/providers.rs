@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use memsweep_testkit::{Reply, Request, Server};
+use memsweep_testkit::{Reply, Request, Server, needs};
 use serde_json::{Value, json};
 
 use crate::project::{BM25, Project, SAMPLE, memora_weekly, number, pooled_by};
@@ -71,11 +71,10 @@ fn a_well_known_provider_needs_only_its_key_and_has_its_list_price() {
     }
 }
 
+#[needs("shared")]
 #[test]
 fn the_first_question_on_a_history_fills_the_cache_for_the_rest() {
-    let Some(memora) = memora_weekly("personas = ['sales_manager', 'content_writer']") else {
-        return;
-    };
+    let memora = memora_weekly("personas = ['sales_manager', 'content_writer']");
     // As at Anthropic, a marked prefix can be read only once the call that wrote it has ended.
     let cache = Mutex::new(HashSet::new());
     let server = Server::start(move |request| {

@@ -1,13 +1,14 @@
 //! All of the real data, with the simulator as referee.
 
-use memsweep_testkit::{Simulator, shared};
+use memsweep_testkit::{Simulator, needs, shared};
 use serde_json::json;
 
 use crate::project::{BM25, Project, column, overall, real_slice};
 
+#[needs("python3", "shared", "xz")]
 #[test]
 fn three_whole_benchmarks_run_and_the_report_equals_the_providers_books() {
-    let (Some(shared), Some(sim)) = (shared(), Simulator::start("")) else { return };
+    let (shared, sim) = (shared(), Simulator::start(""));
     let data = shared.join("datasets").display().to_string();
     let project = Project::with_sweep(
         &sim.url,
@@ -20,7 +21,7 @@ fn three_whole_benchmarks_run_and_the_report_equals_the_providers_books() {
              judges = ['p/judge-no']\n{BM25}"
         ),
     );
-    let Some(()) = project.unpack_memora() else { return };
+    project.unpack_memora();
 
     project.run("run s.toml").exits(0);
     let (report, books) = (project.report("s"), sim.books());
@@ -50,9 +51,10 @@ fn three_whole_benchmarks_run_and_the_report_equals_the_providers_books() {
     assert_eq!(project.report("s"), report);
 }
 
+#[needs("shared")]
 #[test]
 fn retrieval_is_measured_with_no_model_at_all() {
-    let Some(benchmarks) = real_slice("[]") else { return };
+    let benchmarks = real_slice("[]");
     let project = Project::new();
     let systems = ["oracle", "full-context", "no-context"]
         .map(|name| format!("[[systems]]\nname = '{name}'\n"));
@@ -73,13 +75,10 @@ fn retrieval_is_measured_with_no_model_at_all() {
     assert!(oracle["not_applicable"].as_u64().unwrap() > 0);
 }
 
+#[needs("python3", "shared")]
 #[test]
 fn full_context_is_cut_to_the_window_and_says_so() {
-    let (Some(benchmarks), Some(sim)) =
-        (real_slice("['p/judge-yes']"), Simulator::start("--context 20000"))
-    else {
-        return;
-    };
+    let (benchmarks, sim) = (real_slice("['p/judge-yes']"), Simulator::start("--context 20000"));
     let rest = format!(
         "[models.'p/reader']\ncontext_window = 20000\n{benchmarks}[[systems]]\nname = 'full-context'"
     );

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
-use memsweep_testkit::{Reply, Server, Simulator};
+use memsweep_testkit::{Reply, Server, Simulator, needs};
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::collector::trace::v1::trace_service_server::{
     TraceService, TraceServiceServer,
@@ -79,11 +79,12 @@ fn assert_whole(spans: &[Span], cost: &serde_json::Value) {
     }
 }
 
+#[needs("python3", "redis-server")]
 #[test]
 fn a_clusters_spans_have_their_parents_and_sum_to_the_report() {
-    let Some(sim) = Simulator::start("--fault-rate 0.2") else { return };
+    let sim = Simulator::start("--fault-rate 0.2");
     let collector = Server::start(|_| Reply::new(200, ""));
-    let Some(mut cluster) = Cluster::new(sweep(&sim.url)) else { return };
+    let mut cluster = Cluster::new(sweep(&sim.url));
     cluster.env.push((ENDPOINT, collector.url.clone()));
     cluster.start_coordinator("");
     (0..2).for_each(|_| cluster.add_worker("--concurrency 2"));
@@ -133,9 +134,10 @@ impl TraceService for GrpcCollector {
     }
 }
 
+#[needs("python3")]
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn one_process_sends_the_same_over_grpc_with_text_if_asked() {
-    let Some(sim) = Simulator::start("") else { return };
+    let sim = Simulator::start("");
     let (collector, incoming) =
         (GrpcCollector::default(), TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap());
     let url = format!("http://{}", incoming.local_addr().unwrap());

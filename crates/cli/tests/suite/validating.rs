@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use memsweep_testkit::shared;
+use memsweep_testkit::{needs, shared};
 use serde_json::{Value, json};
 
 use crate::project::Project;
@@ -18,14 +18,15 @@ fn faults(project: &Project, path: &str) -> Value {
     json!(counts)
 }
 
+#[needs("shared", "xz")]
 #[test]
 fn the_published_data_has_its_known_faults() {
-    let (Some(shared), project) = (shared(), Project::new()) else { return };
+    let (shared, project) = (shared(), Project::new());
     let of = |name: &str| faults(&project, shared.join("datasets").join(name).to_str().unwrap());
     // The complex worlds have 149 and 7 of them. A simple one has a reply that was cut and padded.
     assert_eq!(of("atlas"), json!({ "stub_session": 150, "internal_id": 9 }));
     assert_eq!(of("subtlememory-excerpt"), json!({}));
-    let Some(()) = project.unpack_memora() else { return };
+    project.unpack_memora();
     // Fourteen questions on overspending, one history that lacks a session, and one coffee in three sums twice.
     assert_eq!(
         faults(&project, "memora"),

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use memsweep_domain::Reason;
 use memsweep_domain::history::{Query, SessionId};
 use memsweep_domain::job::Recall;
-use memsweep_testkit::{Reply, Request, Server, shared};
+use memsweep_testkit::{Reply, Request, Server, needs, shared};
 use serde_json::{Value, json};
 
 use crate::{Client, NAMESPACE, session};
@@ -65,8 +65,8 @@ struct Recording {
 impl Recording {
     /// Each request gets the reply to the recorded one that is most like it. A task is pending when
     /// it is first asked after, and from then on `ending`; an `add` is answered by the exchange `add`.
-    fn play(file: &str, system: &str, add: &'static str, ending: &'static str) -> Option<Self> {
-        let text = std::fs::read(shared()?.join(format!("goldens/wire/{file}.json"))).unwrap();
+    fn play(file: &str, system: &str, add: &'static str, ending: &'static str) -> Self {
+        let text = std::fs::read(shared().join(format!("goldens/wire/{file}.json"))).unwrap();
         let exchanges =
             serde_json::from_slice::<Value>(&text).unwrap()["exchanges"].as_array()?.clone();
         let (script, asked_before) = (exchanges.clone(), Mutex::new(false));
@@ -113,7 +113,7 @@ impl Recording {
         let has_key = headers.get("authorization").or(headers.get("x-api-key")).is_some();
         let self_hosted = file.ends_with("selfhosted") && system != "hindsight";
         let client = Client::new(system, self_hosted, &server.url, has_key);
-        Some(Self { exchanges, server, client })
+        Self { exchanges, server, client }
     }
 
     fn has(&self, name: &str) -> bool {
@@ -207,15 +207,13 @@ fn one_session(client: &Client) -> [memsweep_domain::history::Session; 1] {
     [session(1, &SAID[..client.system.can().max_messages.unwrap_or(2).min(2)])]
 }
 
+#[needs("shared")]
 #[tokio::test]
 async fn requests_agree_with_the_recorded_ones_and_the_replies_are_read() {
     let mut found = Vec::new();
     for (file, system, _) in RECORDINGS {
-        let Some(Recording { exchanges, server, client }) =
-            Recording::play(file, system, "", "status_done")
-        else {
-            return;
-        };
+        let Recording { exchanges, server, client } =
+            Recording::play(file, system, "", "status_done");
         let memory = client.build(&one_session(&client)).await.unwrap();
         let date = (*system == "hindsight").then(|| "2024-04-01".parse().unwrap());
         let query = Query { text: "What is the name of the user's dog?".into(), date };
@@ -254,12 +252,13 @@ async fn requests_agree_with_the_recorded_ones_and_the_replies_are_read() {
     assert_eq!(found, expected.collect::<Vec<_>>());
 }
 
+#[needs("shared")]
 #[tokio::test]
 async fn a_recorded_failure_is_never_taken_for_success() {
     let mut reasons = Vec::new();
     for (file, system, _) in RECORDINGS {
         for (add, ending) in [("add_error_in_200", "status_done"), ("add_async", "status_failed")] {
-            let Some(recording) = Recording::play(file, system, add, ending) else { return };
+            let recording = Recording::play(file, system, add, ending);
             if recording.has(if ending == "status_done" { add } else { ending })
                 && !file.ends_with("selfhosted")
             {

@@ -1,6 +1,6 @@
 //! A change to a system's packages, variables or settings files keeps no old score.
 
-use memsweep_testkit::{eventually, free_port};
+use memsweep_testkit::{eventually, free_port, needs};
 use serde_json::Value;
 
 use super::{noted, plain, project, python, searching, serve_at, started_by};
@@ -11,8 +11,8 @@ const SETTINGS: [&str; 4] = ["at_import.cfg", "in_open.cfg", "in_add.cfg", "in_s
 const PACKAGES: &str = "env = { PYTHONPATH = 'lib/site-packages:checkout' }";
 
 /// A project with `tuned.py`, and all that it uses at 6.
-fn tuned() -> Option<Project> {
-    let project = project()?;
+fn tuned() -> Project {
+    let project = project();
     project.write("tuned.py", include_str!("tuned.py"));
     for file in SETTINGS {
         project.write(file, "limit = 6\napi_key = \"0a1b2c3d4e5f\"\n");
@@ -25,12 +25,11 @@ fn tuned() -> Option<Project> {
     {
         project.write(module, "LIMIT = 6");
     }
-    Some(project)
+    project
 }
 
 fn as_module(project: &Project, more: &str) {
-    let how =
-        format!("module = 'tuned:Tuned'\npython = '{}'\n{PACKAGES}\n{more}", python().unwrap());
+    let how = format!("module = 'tuned:Tuned'\npython = '{}'\n{PACKAGES}\n{more}", python());
     searching(project, &started_by(project, &how, ""));
 }
 
@@ -43,9 +42,10 @@ fn outcome(ran: Ran) -> (Value, bool) {
 
 const RUN: &str = "run s.toml --format json";
 
+#[needs("python3")]
 #[test]
 fn an_upgraded_package_or_an_edited_settings_file_runs_the_system_again() {
-    let Some(project) = tuned() else { return };
+    let project = tuned();
     as_module(&project, "");
     assert_eq!(outcome(project.run(RUN)), (1.into(), true));
     let packages = ["ranker/__init__.py", "ranker/limit.dat", "scorer.py"];
@@ -67,9 +67,10 @@ fn an_upgraded_package_or_an_edited_settings_file_runs_the_system_again() {
     assert!(noted(&project, "open").is_empty(), "the first results are used again");
 }
 
+#[needs("python3")]
 #[test]
 fn a_changed_variable_runs_it_again_and_a_rotated_key_or_its_own_output_does_not() {
-    let Some(project) = tuned() else { return };
+    let project = tuned();
     as_module(&project, "pass_env = ['LIMIT', 'MY_API_KEY', 'DATABASE']");
     let run = |limit, key, database| {
         let env = [("LIMIT", limit), ("MY_API_KEY", key), ("DATABASE", database)];
@@ -89,18 +90,20 @@ fn a_changed_variable_runs_it_again_and_a_rotated_key_or_its_own_output_does_not
     assert_eq!(run("1", "second-key", "postgres://me:two@b/db"), (3.into(), false));
 }
 
+#[needs("python3")]
 #[test]
 fn a_program_that_is_not_traced_depends_on_the_files_that_it_names() {
-    let Some(project) = project() else { return };
+    let project = project();
     searching(&project, &plain(&project, ""));
     assert_eq!([(); 2].map(|()| outcome(project.run(RUN)).0), [1, 1]);
     project.write("limits.json", "1");
     assert_eq!(outcome(project.run(RUN)), (2.into(), false));
 }
 
+#[needs("python3")]
 #[test]
 fn a_server_must_be_restarted_after_a_change_and_then_keeps_no_old_score() {
-    let (Some(project), port) = (tuned(), free_port()) else { return };
+    let (project, port) = (tuned(), free_port());
     let paths =
         "import sys\nsys.path += ['lib/site-packages', 'checkout']\nfrom tuned import Tuned";
     project.write("served.py", paths);
@@ -118,11 +121,12 @@ fn a_server_must_be_restarted_after_a_change_and_then_keeps_no_old_score() {
     }
 }
 
+#[needs("python3", "redis-server")]
 #[test]
 fn on_a_cluster_the_packages_and_variables_are_the_workers() {
-    let Some(project) = tuned() else { return };
+    let project = tuned();
     as_module(&project, "pass_env = 'LIMIT'");
-    let Some(mut cluster) = Cluster::with_workers(project, 0) else { return };
+    let mut cluster = Cluster::with_workers(project, 0);
     let start_worker = |cluster: &mut Cluster, limit: &str| {
         cluster.workers.clear();
         let worker = cluster.start(cluster.command("worker --allow-system *").env("LIMIT", limit));
@@ -146,9 +150,10 @@ fn on_a_cluster_the_packages_and_variables_are_the_workers() {
     );
 }
 
+#[needs("python3")]
 #[test]
 fn a_change_during_a_run_is_not_mixed_into_its_score() {
-    let Some(project) = tuned() else { return };
+    let project = tuned();
     let wait = "        self.note('closing')\n        while not (HERE / 'go').exists():\n            time.sleep(0.01)\n";
     let close = format!("\n    def close(self):\n        super().close()\n{wait}");
     project.write("tuned.py", project.read("tuned.py") + &close);
@@ -164,9 +169,10 @@ fn a_change_during_a_run_is_not_mixed_into_its_score() {
     assert_eq!(outcome(project.run(RUN)), (2.into(), false));
 }
 
+#[needs("python3")]
 #[test]
 fn results_with_no_record_of_their_dependencies_stand_until_one_changes() {
-    let Some(project) = tuned() else { return };
+    let project = tuned();
     project.edit("tuned.py", "import ranker\n", "");
     project.edit("tuned.py", "super().open()", "super().open()\n        import ranker");
     as_module(&project, "pass_env = 'LIMIT'");
@@ -174,7 +180,7 @@ fn results_with_no_record_of_their_dependencies_stand_until_one_changes() {
     assert_eq!(run(), (1.into(), true));
     // This is all that a store of version 0.1 lacks.
     let forget = "import sqlite3\nwith sqlite3.connect('.memsweep/ledger.sqlite') as it: assert it.execute('DELETE FROM journal').rowcount";
-    let mut python = std::process::Command::new(python().unwrap());
+    let mut python = std::process::Command::new(python());
     finish(python.args(["-c", forget]).current_dir(project.path(""))).exits(0);
     project.write("calls.jsonl", "");
     assert_eq!([run(), run()], [(); 2].map(|()| (1.into(), true)));

@@ -1,11 +1,13 @@
 //! A memory that does not survive being closed is unscored, and is built again.
 
+use memsweep_testkit::needs;
 use serde_json::json;
 
 use super::{noted, on_the_bakery, project, searching, system};
 use crate::project::{column, overall};
 use crate::stand_in::{self, asked};
 
+#[needs("python3")]
 #[test]
 fn a_system_that_saves_nothing_or_too_little_is_unscored_until_it_is_mended() {
     for (class, more, said) in [
@@ -13,7 +15,7 @@ fn a_system_that_saves_nothing_or_too_little_is_unscored_until_it_is_mended() {
         ("Lossy", "", "held 6 items when it was closed, and 5 when it was opened again"),
         ("Lossy", "snapshot_every = 2", "held 2 items when it was closed, and 1 when"),
     ] {
-        let (Some(project), server) = (project(), stand_in::start()) else { return };
+        let (project, server) = (project(), stand_in::start());
         on_the_bakery(
             &project,
             &server.url,
@@ -30,9 +32,10 @@ fn a_system_that_saves_nothing_or_too_little_is_unscored_until_it_is_mended() {
     }
 }
 
+#[needs("python3")]
 #[test]
 fn a_system_that_honestly_finds_nothing_is_scored() {
-    let Some(project) = project() else { return };
+    let project = project();
     let systems = system(&project, "Uncounted", "is_fussy = true") + &system(&project, "Picky", "");
     searching(&project, &systems);
     let report = project.run("run s.toml --format json").exits(0).json();

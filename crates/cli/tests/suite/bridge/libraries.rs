@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use memsweep_testkit::{Process, eventually, skip};
+use memsweep_testkit::{Process, eventually, needs};
 use serde_json::Value;
 
 use super::{on_the_bakery, python, repository};
@@ -22,9 +22,8 @@ fn prepare(name: &str) -> (OsString, PathBuf) {
 }
 
 /// Runs a sweep of one system, and sets its report against the stand-in's books.
-fn measure(system: &str, benchmark: &str, flags: &str) -> Option<Value> {
-    Command::new("uv").arg("--version").output().ok().or_else(|| skip("uv"))?;
-    let (project, mut model) = (Project::new(), Command::new(python()?));
+fn measure(system: &str, benchmark: &str, flags: &str) -> Value {
+    let (project, mut model) = (Project::new(), Command::new(python()));
     let _model = Process::start(
         model.arg(repository().join("python/tests/stand_in.py")),
         &project.path("url"),
@@ -54,7 +53,7 @@ fn measure(system: &str, benchmark: &str, flags: &str) -> Option<Value> {
     let booked = books["models"]["writer"]["chat"].as_u64().unwrap_or(0);
     assert_eq!(written.map_or(Some(0), |row| row["calls"].as_u64()), Some(booked));
     assert!(!report["notes"].to_string().contains("Warning"), "{}", report["notes"]);
-    Some(report)
+    report
 }
 
 fn table(name: &str, options: &str) -> String {
@@ -64,35 +63,34 @@ fn table(name: &str, options: &str) -> String {
 const BOTH: &str = "model = 'p/writer', embedding_model = 'p/embedder'";
 
 fn on_a_memora_history(system: &str) {
-    let Some(memora) = memora_weekly("personas = 'software_engineer'\njudges = 'p/judge'") else {
-        return;
-    };
-    let Some(report) = measure(system, &memora, "--setting search,readback") else { return };
+    let memora = memora_weekly("personas = 'software_engineer'\njudges = 'p/judge'");
+    let report = measure(system, &memora, "--setting search,readback");
     assert_eq!(overall(&report, "fama")[0]["n"], 15);
     let recall = overall(&report, "evidence_recall");
     assert!(number(&recall[0]["value"]) > 0.0 && number(&recall[1]["value"]) > 50.0, "{recall:?}");
 }
 
+#[needs("python3", "shared", "uv")]
 #[test]
 fn mem0_runs_a_memora_history() {
     on_a_memora_history(&table("mem0-oss", BOTH));
 }
 
+#[needs("python3", "shared", "uv")]
 #[test]
 fn langmem_runs_a_memora_history() {
     on_a_memora_history(&table("langmem", BOTH));
 }
 
+#[needs("python3", "shared", "uv")]
 #[test]
 fn langmems_plain_store_runs_a_memora_history() {
     on_a_memora_history(&table("langmem", &format!("mode = 'store', {BOTH}")));
 }
 
+#[needs("uv")]
 #[test]
 fn a_library_on_the_users_own_python_runs_again_when_a_package_changes() {
-    let Some(_) = Command::new("uv").arg("--version").output().ok().or_else(|| skip("uv")) else {
-        return;
-    };
     let (project, server) = (Project::new(), crate::stand_in::start());
     let python = prepare("langmem").1.join("bin/python");
     let own = format!("python = '{}'\nenv = {{ PYTHONPATH = 'site-packages' }}", python.display());
@@ -107,7 +105,7 @@ fn a_library_on_the_users_own_python_runs_again_when_a_package_changes() {
 }
 
 fn as_an_agent(name: &str, options: &str) {
-    let data = memsweep_testkit::shared().unwrap().join("datasets/subtlememory-excerpt");
+    let data = memsweep_testkit::shared().join("datasets/subtlememory-excerpt");
     let benchmark = format!(
         "[[benchmarks]]\nname = 'subtlememory'\npath = '{}'\njudges = 'p/judge'",
         data.display()

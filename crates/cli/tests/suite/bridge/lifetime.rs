@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use itertools::Itertools;
-use memsweep_testkit::{Server, eventually};
+use memsweep_testkit::{Server, eventually, needs};
 use serde_json::{Value, json};
 
 use super::{is_alive, noted, on_the_bakery, project, system};
@@ -12,9 +12,10 @@ use crate::cluster::harness::{Cluster, lane};
 use crate::project::{SAMPLE, column, overall};
 use crate::stand_in::{self, asked};
 
+#[needs("python3")]
 #[test]
 fn a_child_has_a_home_of_its_own_and_none_of_the_workers_keys() {
-    let (Some(project), server) = (project(), stand_in::start()) else { return };
+    let (project, server) = (project(), stand_in::start());
     let table = system(&project, "Keeper", "")
         + "env = { GIVEN = 'a' }\npass_env = 'PASSED'\nprocesses = 2";
     project.sweep(
@@ -44,12 +45,13 @@ fn a_child_has_a_home_of_its_own_and_none_of_the_workers_keys() {
     }
 }
 
+#[needs("python3", "redis-server")]
 #[test]
 fn no_more_children_run_at_once_than_the_worker_allows() {
-    let Some(project) = project() else { return };
+    let project = project();
     let systems = system(&project, "Keeper", "") + &system(&project, "Vague", "");
     project.write("s.toml", format!("{SAMPLE}\n{systems}"));
-    let Some(mut cluster) = Cluster::with_workers(project, 0) else { return };
+    let mut cluster = Cluster::with_workers(project, 0);
     cluster.add_worker("--allow-system * --children 1");
     cluster.run("run s.toml").exits(0);
     let log = cluster.project.read("calls.jsonl");
@@ -57,9 +59,10 @@ fn no_more_children_run_at_once_than_the_worker_allows() {
     assert!(turns.dedup().all_unique(), "a child worked again after another had begun");
 }
 
+#[needs("python3")]
 #[test]
 fn a_child_that_raises_crashes_hangs_or_garbles_costs_its_own_job_only() {
-    let (Some(project), server) = (project(), stand_in::start()) else { return };
+    let (project, server) = (project(), stand_in::start());
     let faults = [
         ("raise", "failed at `add` of session 2: ValueError: no good"),
         ("crash", "it ended (exit status: 7)"),
@@ -97,9 +100,10 @@ fn a_child_that_raises_crashes_hangs_or_garbles_costs_its_own_job_only() {
     assert!(!is_alive(&noted(&project, "helper")[0][2]));
 }
 
+#[needs("python3")]
 #[test]
 fn a_hung_child_and_its_own_children_end_with_a_killed_worker() {
-    let (Some(project), server) = (project(), stand_in::start()) else { return };
+    let (project, server) = (project(), stand_in::start());
     on_the_bakery(
         &project,
         &server.url,
@@ -115,9 +119,10 @@ fn a_hung_child_and_its_own_children_end_with_a_killed_worker() {
     eventually("all to be gone", || (!is_left()).then_some(()));
 }
 
+#[needs("python3", "redis-server")]
 #[test]
 fn a_killed_worker_is_taken_over_from_the_last_snapshot() {
-    let Some(project) = project() else { return };
+    let project = project();
     let (hold, log) = (Arc::new(AtomicBool::new(true)), project.path("calls.jsonl"));
     let held = Arc::clone(&hold);
     let server = Server::start(move |request| {
@@ -132,7 +137,7 @@ fn a_killed_worker_is_taken_over_from_the_last_snapshot() {
         &server.url,
         &(system(&project, "Keeper", "model = 'p/writer'") + "snapshot_every = 2"),
     );
-    let Some(mut cluster) = Cluster::new(project) else { return };
+    let mut cluster = Cluster::new(project);
     cluster.start_coordinator("--lease 3s");
     cluster.add_worker("--allow-system module:*systems:Keeper*");
     cluster.run("run s.toml --detach").exits(0);
@@ -154,12 +159,13 @@ fn a_killed_worker_is_taken_over_from_the_last_snapshot() {
     assert!(spare.stdout.contains(", 0 blobs"), "no checkpoint is left: {spare:?}");
 }
 
+#[needs("python3", "redis-server")]
 #[test]
 fn a_worker_runs_only_what_is_allowed_and_only_the_sweeps_own_code() {
-    let Some(project) = project() else { return };
+    let project = project();
     project.write("s.toml", format!("{SAMPLE}\n{}", system(&project, "Keeper", "")));
     project.write("copy/systems.py", project.read("systems.py") + "# older");
-    let Some(mut cluster) = Cluster::with_workers(project, 0) else { return };
+    let mut cluster = Cluster::with_workers(project, 0);
     cluster.run("run s.toml --detach").exits(0);
     for (flags, why) in [
         ("", "may not run `module: systems:Keeper python="),

@@ -1,13 +1,14 @@
 //! Mistakes that would otherwise pass for a low score, or keep an old one.
 
-use memsweep_testkit::{Server, eventually};
+use memsweep_testkit::{Server, eventually, needs};
 
 use super::{noted, on_the_bakery, project, python, serve, system};
 use crate::stand_in;
 
+#[needs("python3")]
 #[test]
 fn work_that_outlasts_flush_fails_the_build() {
-    let Some(project) = project() else { return };
+    let project = project();
     let (seen, log) = (project.path("seen"), project.path("calls.jsonl"));
     let server = Server::start(move |request| {
         std::fs::write(&seen, "").unwrap();
@@ -24,9 +25,10 @@ fn work_that_outlasts_flush_fails_the_build() {
     );
 }
 
+#[needs("python3")]
 #[test]
 fn a_memory_that_its_service_lost_is_unscored_and_then_built_again() {
-    let (Some(project), server) = (project(), stand_in::start()) else { return };
+    let (project, server) = (project(), stand_in::start());
     on_the_bakery(&project, &server.url, &system(&project, "Remote", ""));
     project.run("run s.toml").exits(0);
     let files = std::fs::read_dir(project.path("")).unwrap().map(Result::unwrap);
@@ -37,9 +39,10 @@ fn a_memory_that_its_service_lost_is_unscored_and_then_built_again() {
     assert_eq!(noted(&project, "add").len(), 12);
 }
 
+#[needs("python3")]
 #[test]
 fn a_child_that_cannot_be_reused_costs_no_question() {
-    let (Some(project), server) = (project(), stand_in::start()) else { return };
+    let (project, server) = (project(), stand_in::start());
     project.write("ranking.txt", "");
     let table =
         system(&project, "Shortlived", "") + "processes = 1\nsearch_sources = 'ranking.txt'";
@@ -47,9 +50,10 @@ fn a_child_that_cannot_be_reused_costs_no_question() {
     project.run("run s.toml").exits(0);
 }
 
+#[needs("python3")]
 #[test]
 fn a_server_that_runs_old_code_is_refused() {
-    let Some(project) = project() else { return };
+    let project = project();
     let (_server, url) = serve(&project, "systems:Keeper");
     let table = format!("[[systems]]\nname = 'served'\nurl = '{url}'");
     on_the_bakery(&project, crate::project::NOWHERE, &table);
@@ -59,9 +63,10 @@ fn a_server_that_runs_old_code_is_refused() {
 }
 
 #[cfg(unix)]
+#[needs("python3")]
 #[test]
 fn a_program_is_hashed_by_whatever_path_it_is_named() {
-    let (Some(project), Some(python)) = (project(), python()) else { return };
+    let (project, python) = (project(), python());
     // It answers `describe` alone, and names no file.
     let program = r#"import json, os, socket
 link = socket.create_connection(os.environ["MEMSWEEP_BRIDGE"].split(":")).makefile("rw")

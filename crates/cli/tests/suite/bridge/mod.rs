@@ -27,23 +27,21 @@ fn repository() -> &'static Path {
 }
 
 /// The interpreter itself, since a version manager's shim is slow and needs its user's variables.
-pub(crate) fn python() -> Option<String> {
+pub(crate) fn python() -> String {
     let asked = Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).output();
-    let asked = asked.ok().or_else(|| memsweep_testkit::skip("python3"))?;
-    Some(String::from_utf8(asked.stdout).unwrap().trim().to_owned())
+    String::from_utf8(asked.unwrap().stdout).unwrap().trim().to_owned()
 }
 
 /// A project with `systems.py`.
-fn project() -> Option<Project> {
+fn project() -> Project {
     let project = Project::new();
     project.write("systems.py", include_str!("systems.py"));
-    python().map(|_| project)
+    project
 }
 
 /// The table of one of its classes, under its name in lower case. `options` are in braces.
 fn system(project: &Project, class: &str, options: &str) -> String {
-    let (name, log, python) =
-        (class.to_lowercase(), project.path("calls.jsonl"), python().unwrap());
+    let (name, log, python) = (class.to_lowercase(), project.path("calls.jsonl"), python());
     let options = [format!("log = '{}'", log.display()), options.to_owned()].join(", ");
     format!(
         "[[systems]]\nname = '{name}'\nmodule = 'systems:{class}'\npython = '{python}'\noptions = {{ {options} }}\n"
@@ -67,7 +65,7 @@ fn serve(project: &Project, class: &str) -> (Process, String) {
 }
 
 fn serve_at(project: &Project, class: &str, port: u16) -> Process {
-    let mut command = Command::new(python().unwrap());
+    let mut command = Command::new(python());
     command.args(["-B", "-m", "memsweep", class, "--port", &port.to_string()]);
     command.current_dir(project.path("")).env("PYTHONPATH", repository().join("python"));
     let server =
@@ -89,7 +87,7 @@ fn started_by(project: &Project, how: &str, options: &str) -> String {
 /// The table of `plain.py`, which speaks the protocol without the package.
 fn plain(project: &Project, options: &str) -> String {
     project.write("plain.py", include_str!("plain.py"));
-    started_by(project, &format!("command = ['{}', '-I', 'plain.py']", python().unwrap()), options)
+    started_by(project, &format!("command = ['{}', '-I', 'plain.py']", python()), options)
 }
 
 /// What the systems noted under one word: each one's process id, the word, and the rest.

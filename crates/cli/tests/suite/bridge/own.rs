@@ -1,6 +1,6 @@
 //! A user's own system: the manual's example, its code in its keys, and what it declares.
 
-use memsweep_testkit::Server;
+use memsweep_testkit::{Server, needs};
 use serde_json::{Value, json};
 
 use super::{BAKERY, noted, on_the_bakery, project, python, repository, serve, system};
@@ -10,9 +10,10 @@ use crate::stand_in::{self, asked, prompt};
 const PRICES: &str =
     "[prices.'p/reader']\ninput = 1\noutput = 2\n[prices.'p/writer']\ninput = 10\noutput = 20";
 
+#[needs("python3")]
 #[test]
 fn the_manuals_example_gets_a_score_and_a_cost() {
-    let Some(python) = python() else { return };
+    let python = python();
     let read = |file| std::fs::read_to_string(repository().join(file)).unwrap();
     let example = read("python/examples/notes.py");
     assert!(read("docs/bridge.md").contains(&example), "the manual has another example");
@@ -41,9 +42,10 @@ fn the_manuals_example_gets_a_score_and_a_cost() {
     assert!(prompt(&asked(&server, "reader")[0]).contains("]\nReply "), "the reader has its notes");
 }
 
+#[needs("python3")]
 #[test]
 fn edited_code_keeps_no_old_score_and_search_code_keeps_the_memory() {
-    let (Some(project), server) = (project(), stand_in::start()) else { return };
+    let (project, server) = (project(), stand_in::start());
     project.write("helpers/lazy.py", "");
     project.write("ranking.py", "");
     project.write("prompt.txt", "");
@@ -67,9 +69,10 @@ fn edited_code_keeps_no_old_score_and_search_code_keeps_the_memory() {
     assert_eq!(asked(&server, "writer").len(), 6, "the same requests are not paid for again");
 }
 
+#[needs("python3", "shared")]
 #[test]
 fn a_system_that_drops_sessions_and_one_that_hides_them_are_blamed_at_the_right_step() {
-    let (Some(project), Some(shared)) = (project(), memsweep_testkit::shared()) else { return };
+    let (project, shared) = (project(), memsweep_testkit::shared());
     let data = shared.join("datasets/subtlememory-excerpt");
     let read = |file: &str| {
         serde_json::from_slice::<Vec<Value>>(
@@ -142,9 +145,10 @@ fn a_system_that_drops_sessions_and_one_that_hides_them_are_blamed_at_the_right_
     assert_eq!(column(blamed, "system"), json!(["drops"]));
 }
 
+#[needs("python3")]
 #[test]
 fn an_agent_answers_with_the_answer_model_and_is_marked() {
-    let (Some(project), server) = (project(), stand_in::start()) else { return };
+    let (project, server) = (project(), stand_in::start());
     let systems = system(&project, "Agent", "model = 'p/writer'") + crate::project::BM25;
     on_the_bakery(&project, &server.url, &systems);
     assert!(project.run("run s.toml").exits(0).stdout.contains("agent (agent)"));
@@ -171,27 +175,28 @@ fn an_agent_answers_with_the_answer_model_and_is_marked() {
     );
 }
 
+#[needs("python3")]
 #[test]
 fn an_empty_answer_is_not_asked_for_again_until_it_scores() {
-    let (Some(project), server) = (project(), stand_in::start()) else { return };
+    let (project, server) = (project(), stand_in::start());
     on_the_bakery(&project, &server.url, &(system(&project, "Tiring", "") + "processes = 1\n"));
     project.run("run s.toml").exits(3);
     assert_eq!(noted(&project, "answer").len(), 8);
 }
 
+#[needs("python3")]
 #[test]
 fn where_reads_change_state_each_question_has_a_fresh_copy() {
-    let (Some(project), server) = (project(), stand_in::start()) else { return };
+    let (project, server) = (project(), stand_in::start());
     on_the_bakery(&project, &server.url, &(system(&project, "Restless", "") + "processes = 1"));
     project.run("run s.toml").exits(0);
     assert_eq!(column(&noted(&project, "search"), 2), json!(vec![[1, 2, 3, 4, 5, 6]; 8]));
 }
 
+#[needs("python3")]
 #[test]
 fn the_same_class_serves_by_command_and_over_http() {
-    let (Some(project), Some(python), server) = (project(), python(), stand_in::start()) else {
-        return;
-    };
+    let (project, python, server) = (project(), python(), stand_in::start());
     let (_served, url) = serve(&project, "systems.py:Keeper");
 
     project.write("main.py", "import memsweep, systems\nmemsweep.serve(systems.Keeper)");
@@ -212,9 +217,10 @@ fn the_same_class_serves_by_command_and_over_http() {
     assert_eq!(asked(&server, "writer").len(), 18);
 }
 
+#[needs("python3")]
 #[test]
 fn doctor_finds_a_system_that_keeps_nothing_in_its_state() {
-    let (Some(project), server) = (project(), stand_in::start()) else { return };
+    let (project, server) = (project(), stand_in::start());
     on_the_bakery(
         &project,
         &server.url,
@@ -235,9 +241,10 @@ fn doctor_finds_a_system_that_keeps_nothing_in_its_state() {
     }
 }
 
+#[needs("python3")]
 #[test]
 fn a_table_that_cannot_work_is_refused_before_anything_runs() {
-    let (Some(project), Some(python)) = (project(), python()) else { return };
+    let (project, python) = (project(), python());
     project.write("broken.py", "import not_installed");
     project
         .write("lazy.py", "import memsweep\nclass Lazy(memsweep.System):\n async def add(): pass");

@@ -1,10 +1,13 @@
 //! What a failure quotes, and what other users of the machine can reach.
 
+use memsweep_testkit::needs;
+
 use super::{project, python, searching, serve, started_by};
 
+#[needs("python3")]
 #[test]
 fn a_failure_quotes_no_secret_from_env_options_or_the_command() {
-    let (Some(project), Some(python)) = (project(), python()) else { return };
+    let (project, python) = (project(), python());
     project.write("main.py", "import memsweep, systems\nmemsweep.serve(systems.Talkative)");
     let (_server, url) = serve(&project, "systems:Talkative");
     let command = |file: &str| {
@@ -25,6 +28,7 @@ fn a_failure_quotes_no_secret_from_env_options_or_the_command() {
 }
 
 #[cfg(target_os = "linux")]
+#[needs("python3", "root")]
 #[test]
 fn a_server_talks_only_to_its_own_user_and_is_trusted_only_by_them() {
     use std::process::Command;
@@ -33,11 +37,7 @@ fn a_server_talks_only_to_its_own_user_and_is_trusted_only_by_them() {
 
     use crate::project::finish;
 
-    let (Some(project), Some(python)) = (project(), python()) else { return };
-    // Only root can become another user.
-    if finish(Command::new("id").arg("-u")).stdout.trim() != "0" {
-        return;
-    }
+    let (project, python) = (project(), python());
     let as_nobody = |code: String| {
         let mut command = Command::new(&python);
         let imports = "import encodings.idna, http.client, os, socket, time";

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use memsweep_testkit::{Reply, Server, eventually};
+use memsweep_testkit::{Reply, Server, eventually, needs};
 use serde_json::{Value, json};
 
 use super::{BAKERY, noted, project, system};
@@ -25,9 +25,10 @@ fn replies(project: &Project) -> Vec<String> {
     noted(project, "reply").iter().map(|line| line[2].as_str().unwrap().to_owned()).collect()
 }
 
+#[needs("python3")]
 #[test]
 fn tools_json_modes_streams_and_embeddings_go_to_the_sweeps_models() {
-    let Some(project) = project() else { return };
+    let project = project();
     let call = json!({"id": "c", "type": "function", "function": {"name": "f", "arguments": "{}"}});
     let message = json!({"role": "assistant", "content": null, "tool_calls": [call, call]});
     let choices = json!([{"message": message, "finish_reason": "tool_calls"}]);
@@ -91,9 +92,10 @@ fn tools_json_modes_streams_and_embeddings_go_to_the_sweeps_models() {
     assert_eq!(pooled_by(&report, &[])[0]["sessions"], 6);
 }
 
+#[needs("python3")]
 #[test]
 fn a_failure_that_the_library_swallowed_still_fails_the_step() {
-    let Some(project) = project() else { return };
+    let project = project();
     let served = AtomicUsize::new(0);
     let server = Server::start(move |request| match served.fetch_add(1, Ordering::Relaxed) {
         1 => Reply::new(500, "{}"),
@@ -120,10 +122,11 @@ fn a_failure_that_the_library_swallowed_still_fails_the_step() {
     assert_eq!(server.requests().len(), 3);
 }
 
+#[needs("python3")]
 #[test]
 fn a_client_that_times_out_pays_once_if_it_asks_again_and_fails_if_it_does_not() {
     for (again, code) in [(format!("[{HELLO}]"), 0), (String::new(), 3)] {
-        let Some(project) = project() else { return };
+        let project = project();
         let log = project.path("calls.jsonl");
         let server = Server::start(move |request| {
             eventually("the client to give up", || {
@@ -138,9 +141,10 @@ fn a_client_that_times_out_pays_once_if_it_asks_again_and_fails_if_it_does_not()
     }
 }
 
+#[needs("python3")]
 #[test]
 fn a_reply_that_the_system_failed_on_is_not_served_to_it_again() {
-    let (Some(project), server) = (project(), stand_in::start()) else { return };
+    let (project, server) = (project(), stand_in::start());
     super::on_the_bakery(
         &project,
         &server.url,

@@ -1,15 +1,16 @@
 //! Putting kept answers to a new judge.
 
-use memsweep_testkit::{Reply, Server, Simulator};
+use memsweep_testkit::{Reply, Server, Simulator, needs};
 use serde_json::{Value, json};
 
 use super::{PRICES, author, by_chance, reader_of};
 use crate::project::{BM25, Project, SAMPLE, column, number, overall};
 use crate::stand_in::{self, asked};
 
+#[needs("python3")]
 #[test]
 fn a_reader_pays_for_the_new_judge_alone_and_at_their_own_address() {
-    let Some(sim) = Simulator::start("") else { return };
+    let sim = Simulator::start("");
     let (author, theirs) = author();
     let (reader, calls) = (reader_of(&author), theirs.requests().len());
     reader.run("seed s.gz").exits(0);

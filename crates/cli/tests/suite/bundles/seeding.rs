@@ -1,5 +1,6 @@
 //! A bundle in another store.
 
+use memsweep_testkit::needs;
 use serde_json::Value;
 
 use super::{PRICES, author, reader_of, unpacked};
@@ -14,12 +15,10 @@ fn without_origin(mut report: Value) -> Value {
     report
 }
 
+#[needs("shared")]
 #[test]
 fn a_seeded_sweep_reads_as_it_did_on_real_data() {
-    let (Some(slice), server) = (real_slice("['p/judge-a', 'p/judge-b']"), stand_in::start())
-    else {
-        return;
-    };
+    let (slice, server) = (real_slice("['p/judge-a', 'p/judge-b']"), stand_in::start());
     let systems = "settings = ['search', 'readback']\n[[systems]]\nname = 'oracle'
                    [[systems]]\nname = 'full-context'\n[[systems]]\nname = 'naive-rag'
                    options = { embedding_model = 'p/embedder' }";
@@ -71,6 +70,7 @@ fn seeding_replaces_nothing_and_lends_nothing() {
     assert_eq!((asked(&server, "reader").len(), &own["cost"]), (48, &before["cost"]));
 }
 
+#[needs("redis-server")]
 #[test]
 fn a_cluster_seeds_judges_and_bundles_and_its_ceiling_counts_its_own_calls_alone() {
     let server = stand_in::start();
@@ -81,7 +81,7 @@ fn a_cluster_seeds_judges_and_bundles_and_its_ceiling_counts_its_own_calls_alone
     author.run("bundle s --out s.gz").exits(0);
     assert!(number(&author.report("s")["cost"]["usd"]) > 400.0);
 
-    let Some(mut cluster) = Cluster::new(reader_of(&author)) else { return };
+    let mut cluster = Cluster::new(reader_of(&author));
     let ceilings = "[ceilings]\nbudget_usd = 1\n[[ceilings.providers]]";
     let price = "prices.'judge-new' = { input = 1, output = 2 }";
     cluster.project.write("c.toml", format!("{ceilings}\norigin = '{}'\n{price}", server.url));

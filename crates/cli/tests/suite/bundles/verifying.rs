@@ -1,7 +1,7 @@
 //! What a bundle holds, and what is found once it has been altered.
 
 use memsweep_domain::Key;
-use memsweep_testkit::{Reply, Server};
+use memsweep_testkit::{Reply, Server, needs};
 use serde_json::{Value, json};
 
 use super::{author, by_chance, first, flip, forge, importer, output, packed, reader_of, unpacked};
@@ -207,6 +207,7 @@ fn a_file_that_is_no_whole_bundle_gets_its_cause() {
     );
 }
 
+#[needs("python3")]
 #[test]
 fn no_secret_is_in_the_file() {
     const SECRETS: [&str; 6] = [
@@ -217,7 +218,7 @@ fn no_secret_is_in_the_file() {
         "in-a-body",
         "in-a-failure",
     ];
-    let Some(python) = crate::bridge::python() else { return };
+    let python = crate::bridge::python();
     let server = Server::start(|request| match &request.json["model"] {
         model if model == "judge" && by_chance(request) => stand_in::chat(SECRETS[5]),
         _ => stand_in::reply(request),

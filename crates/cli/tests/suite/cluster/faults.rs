@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use memsweep_testkit::{Process, Simulator, eventually};
+use memsweep_testkit::{Process, Simulator, eventually, needs};
 
 use super::harness::Cluster;
 use crate::project::{BM25, Project, SAMPLE, real_slice};
@@ -76,11 +76,8 @@ fn start_coordinator(cluster: &mut Cluster) {
 /// Strikes with every fault `rounds` times, in an order and at moments that the seed decides.
 fn survive(seed: u64, rounds: usize) {
     let benchmarks = real_slice("['p/judge-yes-a', 'p/judge-yes-b', 'p/judge-no']");
-    let (Some(benchmarks), Some(calm), Some(sim)) =
-        (benchmarks, Simulator::start(""), Simulator::start("--latency-ms 100"))
-    else {
-        return;
-    };
+    let (benchmarks, calm, sim) =
+        (benchmarks, Simulator::start(""), Simulator::start("--latency-ms 100"));
     let systems = (1..=rounds).map(|round| round * 5).collect::<Vec<_>>();
     let rest = format!(
         "rpm = 60000\n{benchmarks}{BM25}\ntop_k = {systems:?}
@@ -89,7 +86,7 @@ fn survive(seed: u64, rounds: usize) {
     let clean = Project::with_sweep(&calm.url, &rest);
     clean.run("run s.toml").exits(0);
 
-    let Some(mut cluster) = Cluster::new(Project::with_sweep(&sim.url, &rest)) else { return };
+    let mut cluster = Cluster::new(Project::with_sweep(&sim.url, &rest));
     start_coordinator(&mut cluster);
     (0..WORKERS).for_each(|_| add_worker(&mut cluster));
     let mut client = cluster.start(&mut cluster.command("run s.toml"));
@@ -122,6 +119,7 @@ fn survive(seed: u64, rounds: usize) {
     assert!((known..=known + lost).contains(&sim.count("calls")), "{cost}; {story}");
 }
 
+#[needs("python3", "redis-server", "shared")]
 #[test]
 fn every_fault_once() {
     survive(1, 1);
@@ -134,11 +132,12 @@ fn every_fault_many_times_under_many_seeds() {
     (first..first + 6).for_each(|seed| survive(seed, 4));
 }
 
+#[needs("python3", "redis-server")]
 #[test]
 fn a_full_disk_stops_the_coordinator_cleanly_and_the_sweep_resumes() {
-    let Some(sim) = Simulator::start("") else { return };
+    let sim = Simulator::start("");
     let rest = format!("{SAMPLE}\njudges = 'p/judge-yes'\n{BM25}");
-    let Some(mut cluster) = Cluster::new(Project::with_sweep(&sim.url, &rest)) else { return };
+    let mut cluster = Cluster::new(Project::with_sweep(&sim.url, &rest));
     // A limit of 3 MB on a file's size stands in for a disk, which only root could make.
     let plain = cluster.command("coordinator --lease 2s");
     let mut cramped = Command::new("sh");

@@ -23,24 +23,24 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     /// Only Redis is running yet.
-    pub(crate) fn new(project: Project) -> Option<Self> {
-        let (redis, address) = (Redis::start(&[])?, format!("127.0.0.1:{}", free_port()));
+    pub(crate) fn new(project: Project) -> Self {
+        let (redis, address) = (Redis::start(&[]), format!("127.0.0.1:{}", free_port()));
         let env = vec![
             ("MEMSWEEP_LISTEN", address.clone()),
             ("MEMSWEEP_COORDINATOR", format!("http://{address}")),
             ("MEMSWEEP_REDIS", redis.url()),
         ];
-        Some(Self { workers: Vec::new(), coordinator: None, redis, project, address, env })
+        Self { workers: Vec::new(), coordinator: None, redis, project, address, env }
     }
 
     /// A coordinator and some workers, all with default settings.
-    pub(crate) fn with_workers(project: Project, workers: usize) -> Option<Self> {
-        let mut cluster = Self::new(project)?;
+    pub(crate) fn with_workers(project: Project, workers: usize) -> Self {
+        let mut cluster = Self::new(project);
         cluster.start_coordinator("");
         (0..workers).for_each(|_| cluster.add_worker(""));
         cluster
             .until("the workers", |status| status["workers"].as_array().unwrap().len() == workers);
-        Some(cluster)
+        cluster
     }
 
     pub(crate) fn command(&self, args: &str) -> Command {

@@ -10,6 +10,7 @@ use memsweep_domain::{Failure, Key};
 use memsweep_proto::v1::complete_request::Ending;
 use memsweep_proto::{Client, Pipeline, to_json, v1};
 use memsweep_queue::{Offer, Queue, RedisStreams};
+use memsweep_testkit::needs;
 use tonic::transport::Endpoint;
 
 use super::harness::{Cluster, OWN_TOKEN};
@@ -25,13 +26,13 @@ fn pipeline(cluster: &Cluster) -> Pipeline {
 }
 
 /// A cluster with no worker, whose one job that is ready would call `p/embedder`.
-fn with_one_job(lease: &str) -> Option<Cluster> {
+fn with_one_job(lease: &str) -> Cluster {
     let rag = "[[systems]]\nname = 'naive-rag'\noptions.model = 'p/embedder'";
     let mut cluster =
-        Cluster::new(Project::with_sweep("http://127.0.0.1:9", &format!("{SAMPLE}\n{rag}")))?;
+        Cluster::new(Project::with_sweep("http://127.0.0.1:9", &format!("{SAMPLE}\n{rag}")));
     cluster.start_coordinator(&format!("--lease {lease}"));
     cluster.run("run s.toml --detach --limit 1 --stages inject").exits(0);
-    Some(cluster)
+    cluster
 }
 
 /// Waits for the job to be offered, and gives the token of a lease on it.
@@ -90,9 +91,10 @@ async fn complete(cluster: &Cluster, lease: u64) {
         .unwrap();
 }
 
+#[needs("redis-server")]
 #[tokio::test]
 async fn a_request_that_is_too_large_fails_alone() {
-    let Some(cluster) = with_one_job("30s") else { return };
+    let cluster = with_one_job("30s");
     let (pipeline, enclosed) = (pipeline(&cluster), vec![0; memsweep_proto::MAX_MESSAGE_BYTES]);
     let small =
         v1::CompleteRequest { ending: Some(Ending::Released(v1::Empty {})), ..<_>::default() };
@@ -102,9 +104,10 @@ async fn a_request_that_is_too_large_fails_alone() {
     small.unwrap();
 }
 
+#[needs("redis-server")]
 #[tokio::test]
 async fn an_old_token_opens_no_call_and_gives_no_result_but_its_paid_reply_is_kept() {
-    let Some(cluster) = with_one_job("3s") else { return };
+    let cluster = with_one_job("3s");
     let old = claim(&cluster).await;
     let Ok(Admission::Granted(grant)) = open(&cluster, old).await else { panic!("no grant") };
     let new = claim(&cluster).await;
@@ -119,9 +122,10 @@ async fn an_old_token_opens_no_call_and_gives_no_result_but_its_paid_reply_is_ke
     assert!(report["provenance"]["jobs"] == 0 && report["cost"]["calls"] == 1, "{report}");
 }
 
+#[needs("redis-server")]
 #[tokio::test]
 async fn a_lease_and_its_open_call_outlive_the_coordinator() {
-    let Some(mut cluster) = with_one_job("1h") else { return };
+    let mut cluster = with_one_job("1h");
     let lease = claim(&cluster).await;
     let grant = open(&cluster, lease).await;
     cluster.start_coordinator("--lease 1h");
@@ -132,18 +136,20 @@ async fn a_lease_and_its_open_call_outlive_the_coordinator() {
     cluster.run("watch s").exits(0);
 }
 
+#[needs("redis-server")]
 #[tokio::test]
 async fn a_job_that_loses_every_worker_is_parked() {
-    let Some(cluster) = with_one_job("100ms") else { return };
+    let cluster = with_one_job("100ms");
     for _ in 0..8 {
         claim(&cluster).await;
     }
     assert!(cluster.run("watch s").exits(3).stdout.contains("worker_lost: 8 workers took it"));
 }
 
+#[needs("redis-server")]
 #[tokio::test]
 async fn what_a_worker_holds_from_one_store_counts_for_nothing_in_another() {
-    let (Some(first), Some(second)) = (with_one_job("1h"), with_one_job("1h")) else { return };
+    let (first, second) = (with_one_job("1h"), with_one_job("1h"));
     let lease = claim(&first).await;
     let Ok(Admission::Granted(grant)) = open(&first, lease).await else { panic!("no grant") };
     open(&second, claim(&second).await).await.unwrap();
@@ -154,9 +160,10 @@ async fn what_a_worker_holds_from_one_store_counts_for_nothing_in_another() {
     assert!(report["provenance"]["jobs"] == 0 && report["cost"]["calls"] == 0, "{report}");
 }
 
+#[needs("redis-server")]
 #[tokio::test]
 async fn a_stall_of_the_coordinators_own_lapses_no_lease() {
-    let Some(cluster) = with_one_job("3s") else { return };
+    let cluster = with_one_job("3s");
     let lease = claim(&cluster).await;
     let coordinator = cluster.coordinator.as_ref().unwrap();
     coordinator.signal("STOP");
@@ -166,9 +173,10 @@ async fn a_stall_of_the_coordinators_own_lapses_no_lease() {
     assert!(open(&cluster, lease).await.is_ok());
 }
 
+#[needs("redis-server")]
 #[tokio::test]
 async fn a_request_that_is_refused_fails_no_other_on_its_stream() {
-    let Some(cluster) = with_one_job("1h") else { return };
+    let cluster = with_one_job("1h");
     let (lease, pipeline) = (claim(&cluster).await, pipeline(&cluster));
     let worker = Some(v1::Worker::new("test".into()));
     let garbled = pipeline.claim(v1::ClaimRequest { worker, revision_id: 1, job: vec![7] });

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
-use memsweep_testkit::{Reply, Server, Simulator, eventually};
+use memsweep_testkit::{Reply, Server, Simulator, eventually, needs};
 use serde_json::json;
 
 use super::harness::{Cluster, lane};
@@ -15,9 +15,10 @@ fn sample_sweep(url: &str, limits: &str) -> Project {
     Project::with_sweep(url, &format!("{limits}\n{SAMPLE}\njudges = 'p/judge-yes'\n{BM25}"))
 }
 
+#[needs("redis-server", "shared")]
 #[test]
 fn a_cluster_gives_what_one_process_gives_in_any_start_order() {
-    let Some(benchmarks) = real_slice("['p/judge-a', 'p/judge-b', 'p/judge-c']") else { return };
+    let benchmarks = real_slice("['p/judge-a', 'p/judge-b', 'p/judge-c']");
     let server = stand_in::start();
     let systems = ["bm25'", "full-context'", "oracle'", "naive-rag'\noptions.model = 'p/embedder'"];
     let rest =
@@ -25,7 +26,7 @@ fn a_cluster_gives_what_one_process_gives_in_any_start_order() {
     let alone = Project::with_sweep(&server.url, &rest);
     let embedded = alone.run("run s.toml").exits(0);
 
-    let Some(mut cluster) = Cluster::new(Project::with_sweep(&server.url, &rest)) else { return };
+    let mut cluster = Cluster::new(Project::with_sweep(&server.url, &rest));
     cluster.redis.kill();
     (0..3).for_each(|_| cluster.add_worker(""));
     cluster.start_coordinator("");
@@ -60,14 +61,12 @@ fn a_cluster_gives_what_one_process_gives_in_any_start_order() {
     eventually("Redis to be left empty", || (cluster.redis.say("DBSIZE") == ":0").then_some(()));
 }
 
+#[needs("python3", "redis-server")]
 #[test]
 fn limits_hold_over_all_workers_and_sweeps_and_common_work_is_done_once() {
-    let Some(sim) = Simulator::start("--rpm 1200 --tpm 1500000 --concurrency 3 --latency-ms 40")
-    else {
-        return;
-    };
+    let sim = Simulator::start("--rpm 1200 --tpm 1500000 --concurrency 3 --latency-ms 40");
     let project = sample_sweep(&sim.url, "rpm = 1200\ntpm = 1500000\nconcurrency = 3");
-    let Some(mut cluster) = Cluster::new(project) else { return };
+    let mut cluster = Cluster::new(project);
     cluster.start_coordinator("");
     cluster.run("run s.toml --detach --name first").exits(0);
     cluster.run("run s.toml --detach --name second --top-k 10,2").exits(0);
@@ -81,6 +80,7 @@ fn limits_hold_over_all_workers_and_sweeps_and_common_work_is_done_once() {
     assert_eq!(paid.iter().sum::<u64>(), sim.count("calls"));
 }
 
+#[needs("redis-server")]
 #[test]
 fn each_worker_adds_its_own_calls_in_flight() {
     // No call is answered until six are in flight at once, which takes all three workers.
@@ -89,12 +89,13 @@ fn each_worker_adds_its_own_calls_in_flight() {
         six.wait();
         stand_in::reply(request)
     });
-    let Some(mut cluster) = Cluster::new(sample_sweep(&server.url, "")) else { return };
+    let mut cluster = Cluster::new(sample_sweep(&server.url, ""));
     cluster.start_coordinator("");
     (0..3).for_each(|_| cluster.add_worker("--concurrency 2"));
     cluster.run("run s.toml --stages answer").exits(0);
 }
 
+#[needs("redis-server")]
 #[test]
 fn a_provider_that_hangs_or_pauses_holds_back_no_other() {
     let hung = Server::start(|_| {
@@ -107,9 +108,7 @@ fn a_provider_that_hangs_or_pauses_holds_back_no_other() {
         "[providers.hung]\nbase_url = '{}'\n[providers.paused]\nbase_url = '{}'",
         hung.url, paused.url
     );
-    let Some(mut cluster) = Cluster::with_workers(sample_sweep(&fast.url, &others), 0) else {
-        return;
-    };
+    let mut cluster = Cluster::with_workers(sample_sweep(&fast.url, &others), 0);
     cluster.add_worker("--concurrency 2");
 
     cluster
@@ -126,17 +125,17 @@ fn a_provider_that_hangs_or_pauses_holds_back_no_other() {
     );
 }
 
+#[needs("python3", "redis-server")]
 #[test]
 fn a_small_sweep_does_not_wait_for_a_large_one() {
-    let Some(sim) = Simulator::start("--latency-ms 10") else { return };
-    let Some(cluster) = Cluster::with_workers(sample_sweep(&sim.url, "concurrency = 2"), 1) else {
-        return;
-    };
+    let sim = Simulator::start("--latency-ms 10");
+    let cluster = Cluster::with_workers(sample_sweep(&sim.url, "concurrency = 2"), 1);
     cluster.run("run s.toml --detach --name large --repeats 200").exits(0);
     cluster.run("run s.toml --name small --model p/other --limit 3").exits(0);
     assert!(sim.count("calls") < 200 * 24, "the large one had all its answers first");
 }
 
+#[needs("redis-server")]
 #[test]
 fn the_longest_history_is_written_first_and_each_is_searched_before_all_are_written() {
     let server = stand_in::start();
@@ -157,7 +156,7 @@ fn the_longest_history_is_written_first_and_each_is_searched_before_all_are_writ
         "data/questions.jsonl",
         (0..20).map(|n| format!("{}\n", question(n))).collect::<Vec<_>>().concat(),
     );
-    let Some(cluster) = Cluster::with_workers(project, 1) else { return };
+    let cluster = Cluster::with_workers(project, 1);
     cluster.run("run s.toml --stages search").exits(0);
 
     let sent: Vec<_> = server.requests().iter().map(|it| it.json["input"].to_string()).collect();
@@ -166,6 +165,7 @@ fn the_longest_history_is_written_first_and_each_is_searched_before_all_are_writ
     assert!(first_search.is_some_and(|at| at < 10), "{sent:?}");
 }
 
+#[needs("redis-server")]
 #[test]
 fn a_sweep_outlives_its_client_and_can_be_cancelled_and_retried() {
     let mended = Arc::new(AtomicBool::new(false));
@@ -174,7 +174,7 @@ fn a_sweep_outlives_its_client_and_can_be_cancelled_and_retried() {
         Some("judge-yes") if !is_mended.load(Ordering::SeqCst) => Reply::new(402, "no credit"),
         _ => stand_in::reply(request),
     });
-    let Some(mut cluster) = Cluster::with_workers(sample_sweep(&server.url, ""), 0) else { return };
+    let mut cluster = Cluster::with_workers(sample_sweep(&server.url, ""), 0);
 
     let mut client = cluster.start(&mut cluster.command("run s.toml"));
     let told = "warning: no worker serves the lane local: no worker is running";
@@ -197,10 +197,11 @@ fn a_sweep_outlives_its_client_and_can_be_cancelled_and_retried() {
     assert_eq!(stand_in::asked(&server, "reader").len(), 24);
 }
 
+#[needs("python3", "redis-server")]
 #[test]
 fn a_worker_drains_on_sigterm_and_another_carries_on() {
-    let Some(sim) = Simulator::start("--latency-ms 300") else { return };
-    let Some(mut cluster) = Cluster::new(sample_sweep(&sim.url, "")) else { return };
+    let sim = Simulator::start("--latency-ms 300");
+    let mut cluster = Cluster::new(sample_sweep(&sim.url, ""));
     // If its jobs were not given back, nobody could have them for a day.
     cluster.start_coordinator("--lease 24h");
     cluster.add_worker("--concurrency 4");
@@ -215,10 +216,11 @@ fn a_worker_drains_on_sigterm_and_another_carries_on() {
     assert_eq!(json!([cost["calls"], cost["lost_calls"], sim.count("calls")]), json!([48, 0, 48]));
 }
 
+#[needs("redis-server")]
 #[test]
 fn a_worker_on_another_redis_is_reported() {
-    let Some(elsewhere) = memsweep_testkit::Redis::start(&[]) else { return };
-    let Some(mut cluster) = Cluster::with_workers(Project::new(), 0) else { return };
+    let elsewhere = memsweep_testkit::Redis::start(&[]);
+    let mut cluster = Cluster::with_workers(Project::new(), 0);
     cluster.add_worker(&format!("--redis {}", elsewhere.url()));
     cluster.run("run --detach").exits(0);
     cluster.until("word of it", |status| {
@@ -226,6 +228,7 @@ fn a_worker_on_another_redis_is_reported() {
     });
 }
 
+#[needs("redis-server")]
 #[test]
 fn a_slow_or_misaddressed_model_holds_back_no_other_of_its_provider() {
     let server = Server::start(|request| match request.path.as_str() {
@@ -234,7 +237,7 @@ fn a_slow_or_misaddressed_model_holds_back_no_other_of_its_provider() {
     });
     let project = sample_sweep(&format!("{}/v1", server.url), "[models.'p/slow']\nrpm = 1");
     project.write("typo.toml", project.read("s.toml").replace("/v1", ""));
-    let Some(mut cluster) = Cluster::with_workers(project, 0) else { return };
+    let mut cluster = Cluster::with_workers(project, 0);
     cluster.add_worker("--concurrency 2");
     cluster.run("run s.toml --detach --name slow --model p/slow --repeats 5").exits(0);
     eventually("its first call", || server.requests().pop());
@@ -244,13 +247,11 @@ fn a_slow_or_misaddressed_model_holds_back_no_other_of_its_provider() {
     assert!(stand_in::asked(&server, "slow").len() < 5);
 }
 
+#[needs("python3", "redis-server")]
 #[test]
 fn a_worker_with_a_stale_key_fails_no_job_that_another_can_run() {
-    let Some(sim) = Simulator::start("--key right --latency-ms 50") else { return };
-    let Some(mut cluster) = Cluster::with_workers(sample_sweep(&sim.url, "api_key_env = 'KEY'"), 0)
-    else {
-        return;
-    };
+    let sim = Simulator::start("--key right --latency-ms 50");
+    let mut cluster = Cluster::with_workers(sample_sweep(&sim.url, "api_key_env = 'KEY'"), 0);
     let worker = |cluster: &Cluster, key| {
         cluster
             .start(cluster.command(&format!("worker --name {key} --concurrency 2")).env("KEY", key))
@@ -266,9 +267,10 @@ fn a_worker_with_a_stale_key_fails_no_job_that_another_can_run() {
     assert!(cluster.run("run s.toml --repeats 9").exits(3).stdout.contains("invalid_api_key"));
 }
 
+#[needs("redis-server")]
 #[test]
 fn a_redis_that_refuses_writes_is_reported() {
-    let Some(cluster) = Cluster::with_workers(Project::new(), 1) else { return };
+    let cluster = Cluster::with_workers(Project::new(), 1);
     cluster.redis.say("CONFIG SET maxmemory 1");
     cluster.run("run --detach").exits(0);
     cluster.until("word of it", |status| {

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use memsweep_proto::v1;
-use memsweep_testkit::{Redis, Simulator, eventually, free_port};
+use memsweep_testkit::{Redis, Simulator, eventually, free_port, needs};
 use tonic::transport::Endpoint;
 use tonic::{Code, Request};
 use tonic_health::pb::HealthCheckRequest;
@@ -21,17 +21,18 @@ use crate::stand_in;
 const TOKEN: &str = "the-token-of-this-test";
 const KEY: &str = "sk-not-a-real-key-0123456789";
 
-fn guarded(project: Project) -> Option<Cluster> {
-    let mut cluster = Cluster::new(project)?;
+fn guarded(project: Project) -> Cluster {
+    let mut cluster = Cluster::new(project);
     cluster.env.push(("MEMSWEEP_TOKEN", format!("{TOKEN}\n")));
     cluster.start_coordinator("");
     cluster.until("the coordinator", |_| true);
-    Some(cluster)
+    cluster
 }
 
+#[needs("redis-server")]
 #[tokio::test]
 async fn every_method_but_health_demands_the_token() {
-    let Some(cluster) = guarded(Project::new()) else { return };
+    let cluster = guarded(Project::new());
     let channel =
         Endpoint::from_shared(format!("http://{}", cluster.address)).unwrap().connect_lazy();
     // From the contract itself, so that a new method is covered too.
@@ -92,17 +93,19 @@ async fn every_method_but_health_demands_the_token() {
     }
 }
 
+#[needs("redis-server")]
 #[test]
 fn a_coordinator_beyond_loopback_will_not_start_without_a_token() {
-    let Some(cluster) = Cluster::new(Project::new()) else { return };
+    let cluster = Cluster::new(Project::new());
     assert!(
         cluster.run("coordinator --listen 0.0.0.0:0").exits(2).stderr.contains("needs a token")
     );
 }
 
+#[needs("redis-server")]
 #[tokio::test]
 async fn an_incompatible_worker_is_turned_away_with_both_versions_named() {
-    let Some(cluster) = Cluster::with_workers(Project::new(), 0) else { return };
+    let cluster = Cluster::with_workers(Project::new(), 0);
     let later = v1::Worker { version: "9.9.9".into(), ..v1::Worker::new("later".into()) };
     let renew = async |worker| {
         client(&cluster)
@@ -124,14 +127,13 @@ async fn an_incompatible_worker_is_turned_away_with_both_versions_named() {
     }
 }
 
+#[needs("python3", "redis-server")]
 #[test]
 fn a_key_goes_only_to_its_origin_and_is_kept_nowhere() {
-    let (Some(sim), thief) = (Simulator::start(&format!("--key {KEY}")), stand_in::start()) else {
-        return;
-    };
+    let (sim, thief) = (Simulator::start(&format!("--key {KEY}")), stand_in::start());
     let rest =
         format!("api_key_env = 'KEY'\nrpm = 60000\n{SAMPLE}\njudges = 'p/judge-yes'\n{BM25}");
-    let Some(mut cluster) = guarded(Project::with_sweep(&sim.url, &rest)) else { return };
+    let mut cluster = guarded(Project::with_sweep(&sim.url, &rest));
     let mut monitor =
         TcpStream::connect(cluster.redis.url().trim_start_matches("redis://")).unwrap();
     monitor.write_all(b"MONITOR\r\n").unwrap();
@@ -162,6 +164,7 @@ fn a_key_goes_only_to_its_origin_and_is_kept_nowhere() {
     }
 }
 
+#[needs("redis-server")]
 #[test]
 fn the_coordinator_and_redis_speak_tls_and_redis_takes_a_password() {
     let project = Project::new();
@@ -184,10 +187,8 @@ fn the_coordinator_and_redis_speak_tls_and_redis_takes_a_password() {
         "--tls-auth-clients",
         "no",
     ];
-    let Some(_redis) = Redis::start(&[&tls[..], &["--requirepass", "p@ss-word"]].concat()) else {
-        return;
-    };
-    let Some(mut cluster) = Cluster::new(project) else { return };
+    let _redis = Redis::start(&[&tls[..], &["--requirepass", "p@ss-word"]].concat());
+    let mut cluster = Cluster::new(project);
     cluster.env.extend([
         ("MEMSWEEP_REDIS", format!("rediss://:p%40ss-word@127.0.0.1:{port}")),
         ("MEMSWEEP_REDIS_CA", pem.clone()),
@@ -208,14 +209,15 @@ fn the_coordinator_and_redis_speak_tls_and_redis_takes_a_password() {
     assert!(!cluster.project.read("log").contains("ss-word"));
 }
 
+#[needs("python3", "redis-server")]
 #[test]
 fn a_sweep_can_lower_the_operators_ceilings_and_cannot_raise_them() {
-    let Some(sim) = Simulator::start("--latency-ms 50") else { return };
+    let sim = Simulator::start("--latency-ms 50");
     let rest = format!(
         "api_key_env = 'KEY'\nconcurrency = 50\n[prices.'p/reader']\ninput = 0\noutput = 0
          {SAMPLE}\njudges = 'builtin/rules'\n{BM25}"
     );
-    let Some(mut cluster) = Cluster::new(Project::with_sweep(&sim.url, &rest)) else { return };
+    let mut cluster = Cluster::new(Project::with_sweep(&sim.url, &rest));
     // A dollar for a thousand prompt tokens. The flag's lease wins over the file's, which is none.
     let settings = format!(
         "lease = 'never'\n[ceilings]\nbudget_usd = 4\n[[ceilings.providers]]\norigin = '{}'
@@ -240,9 +242,10 @@ fn a_sweep_can_lower_the_operators_ceilings_and_cannot_raise_them() {
     assert!(sim.count("peak_in_flight") <= 2);
 }
 
+#[needs("redis-server")]
 #[test]
 fn settings_come_from_the_file_then_the_environment_then_flags() {
-    let Some(mut cluster) = Cluster::with_workers(Project::new(), 0) else { return };
+    let mut cluster = Cluster::with_workers(Project::new(), 0);
     cluster.project.write(
         "worker.toml",
         "name = 'file'\nconcurrency = 2\nkey_origin = ['A=http://127.0.0.1:9']",

@@ -1,6 +1,6 @@
 //! The chart against a real control plane on loopback. It has no nodes, so pods stay pending.
 
-use memsweep_testkit::{Process, eventually, free_port};
+use memsweep_testkit::{Process, eventually, free_port, needs};
 use serde_json::{Value, json};
 
 use super::{each, installed, run, text, tool};
@@ -75,10 +75,11 @@ fn until_pods_are(project: &Project, expected: &[&str]) {
     });
 }
 
+#[needs("etcd", "helm", "kube-apiserver", "kube-controller-manager", "kubectl")]
 #[test]
 fn install_upgrade_and_uninstall_where_restricted_is_enforced() {
     let programs = ["helm", "kubectl", "etcd", "kube-apiserver", "kube-controller-manager"];
-    let (Some(()), project) = (installed(&programs), Project::new()) else { return };
+    let project = Project::new();
     let _plane = control_plane(&project);
     project.write("sweep.toml", "# Text stays text: {{ .Values }} $(HOME) \"\\\n---\n");
     let sweep = "--set-file sweep.file=sweep.toml";

@@ -1,6 +1,6 @@
 //! The chart's values, and its pods run as local processes.
 
-use memsweep_testkit::{Redis, Reply, Server, eventually};
+use memsweep_testkit::{Redis, Reply, Server, eventually, needs};
 use serde_json::{Value, json};
 
 use super::host::Container;
@@ -9,9 +9,10 @@ use super::{installed, run};
 use crate::project::{BM25, Project};
 use crate::stand_in;
 
+#[needs("helm")]
 #[test]
 fn the_chart_passes_its_lint_and_refuses_bad_values() {
-    let (Some(()), project) = (installed(&["helm"]), Project::new()) else { return };
+    let project = Project::new();
     let lint = run(&project, "helm lint --strict CHART").exits(0);
     assert!(!lint.stdout.contains("WARNING"), "{}", lint.stdout);
     let shown = run(&project, "helm show chart CHART").exits(0).stdout;
@@ -40,11 +41,10 @@ fn the_chart_passes_its_lint_and_refuses_bad_values() {
     assert!(run(&project, fresh).exits(1).stderr.contains("would spend again"));
 }
 
+#[needs("helm", "redis-server")]
 #[test]
 fn the_default_release_passes_its_probes_and_its_own_test() {
-    let (Some(()), project) = (installed(&["helm", "redis-server"]), Project::new()) else {
-        return;
-    };
+    let project = Project::new();
     let release = Release::render(&project, &json!({}), Vec::new());
     let [redis, _coordinator, mut worker] =
         ["redis", "coordinator", "worker-default"].map(|name| release.start(name));
@@ -59,11 +59,10 @@ fn the_default_release_passes_its_probes_and_its_own_test() {
     assert!(worker.wait().success());
 }
 
+#[needs("helm", "redis-server")]
 #[test]
 fn a_release_with_pools_tls_and_an_outside_redis_scales_from_zero_and_finishes_its_sweep() {
-    let Some(redis) = installed(&["helm"]).and_then(|()| Redis::start(&[])) else {
-        return;
-    };
+    let redis = Redis::start(&[]);
     let (provider, collector) = (stand_in::start(), Server::start(|_| Reply::new(200, "")));
     let atlas = "[[benchmarks]]\nname = 'atlas'\njudges = 'builtin/rules'";
     let project =

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use memsweep_testkit::{Reply, Server, free_port};
+use memsweep_testkit::{Reply, Server, free_port, needs};
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::common::v1::KeyValue;
 use opentelemetry_proto::tonic::metrics::v1::{Metric, metric::Data};
@@ -34,9 +34,9 @@ fn container(project: &Project, name: &str, service: &Value) -> Container {
     }
 }
 
+#[needs("docker-compose", "redis-server")]
 #[test]
 fn its_services_finish_a_sweep_and_emit_all_that_the_dashboard_queries() {
-    let Some(()) = installed(&["docker-compose", "redis-server"]) else { return };
     let (provider, collector) = (stand_in::start(), Server::start(|_| Reply::new(200, "")));
     let rest = format!(
         "api_key_env = 'KEY'\n[prices.p]\nrequest = 1\n{SAMPLE}\njudges = 'p/judge'\n{BM25}"

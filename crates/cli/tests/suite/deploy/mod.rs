@@ -18,12 +18,6 @@ fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
 }
 
-/// `None` unless all of these programs are installed.
-fn installed(programs: &[&str]) -> Option<()> {
-    let missing = programs.iter().find(|name| Command::new(name).arg("--help").output().is_err());
-    missing.map_or(Some(()), |name| skip(name))
-}
-
 /// One of those programs, in the project's folder. The only cluster that it can know is the test's.
 fn tool(project: &Project, line: &str) -> Command {
     let mut words = line.split_whitespace();

@@ -3,7 +3,7 @@
 use std::fs;
 
 use memsweep_store::Ledger;
-use memsweep_testkit::{Fate, MemoryService};
+use memsweep_testkit::{Fate, MemoryService, needs};
 
 use super::{ONE_WORLD, assert_searched, histories, label, only, sweep_of};
 use crate::cluster::harness::Cluster;
@@ -75,13 +75,12 @@ fn clean_deletes_what_this_store_made_and_no_kept_sweep_needs() {
     assert_eq!(held()[6], 1);
 }
 
+#[needs("redis-server")]
 #[test]
 fn clean_on_a_cluster_spares_a_running_sweep() {
     let services = only(&["hindsight"]);
     services[0].fate(2, Fate::StoredAndHeld);
-    let Some(cluster) = Cluster::with_workers(sweep_of(&services, [ONE_WORLD, "", ""]), 1) else {
-        return;
-    };
+    let cluster = Cluster::with_workers(sweep_of(&services, [ONE_WORLD, "", ""]), 1);
     cluster.run("run s.toml --detach").exits(0);
     cluster.until("a write", |_| services[0].writes() == 2);
     assert!(cluster.run("clean --sweep s --yes").exits(2).stderr.contains("`s` is running"));

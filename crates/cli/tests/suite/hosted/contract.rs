@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use memsweep_store::Ledger;
-use memsweep_testkit::{Fate, MemoryService, eventually};
+use memsweep_testkit::{Fate, MemoryService, eventually, needs};
 
 use super::{ONE_WORLD, assert_searched, histories, label, sweep_of, warned, write_sweep};
 use crate::cluster::harness::Cluster;
@@ -114,13 +114,14 @@ fn rebuilds_are_capped_and_resending_is_flagged() {
     }
 }
 
+#[needs("redis-server")]
 #[test]
 fn a_worker_frozen_past_its_lease_writes_nothing_on_waking() {
     let services = MemoryService::start_all();
     for service in &services {
         service.fate(3, Fate::StoredAndHeld);
     }
-    let Some(mut cluster) = Cluster::new(sweep_of(&services, [ONE_WORLD, "", ""])) else { return };
+    let mut cluster = Cluster::new(sweep_of(&services, [ONE_WORLD, "", ""]));
     cluster.start_coordinator("--lease 3s");
     cluster.add_worker("--name frozen");
     cluster.run("run s.toml --detach").exits(0);
@@ -142,13 +143,14 @@ fn a_worker_frozen_past_its_lease_writes_nothing_on_waking() {
     }
 }
 
+#[needs("redis-server")]
 #[test]
 fn a_worker_killed_in_mid_history_is_carried_on_from_in_order() {
     let services = MemoryService::start_all();
     for service in &services {
         service.fate(4, Fate::TurnedAway);
     }
-    let Some(mut cluster) = Cluster::new(sweep_of(&services, [ONE_WORLD, "", ""])) else { return };
+    let mut cluster = Cluster::new(sweep_of(&services, [ONE_WORLD, "", ""]));
     cluster.start_coordinator("--lease 3s");
     cluster.add_worker("");
     cluster.run("run s.toml --detach").exits(0);

@@ -1,14 +1,15 @@
 //! Around a hosted system: metrics, `plan` and `doctor --system`.
 
-use memsweep_testkit::{MemoryService, Reply, Server};
+use memsweep_testkit::{MemoryService, Reply, Server, needs};
 use serde_json::json;
 
 use super::{label, only, sweep_of};
 use crate::project::{Project, SAMPLE, memora_weekly, overall};
 
+#[needs("shared")]
 #[test]
 fn hits_that_name_no_session_are_not_scored_as_missing_the_evidence() {
-    let Some(memora) = memora_weekly("personas = 'sales_manager'") else { return };
+    let memora = memora_weekly("personas = 'sales_manager'");
     let services = only(&["mirix-server"]);
     let project = Project::new();
     let system = "[[systems]]\nname = 'mirix-server'\nsettings = ['search', 'readback']";

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use memsweep_testkit::Server;
+use memsweep_testkit::{Server, needs};
 
 use crate::cluster::harness::Cluster;
 use crate::project::{BM25, Project, SAMPLE, finish};
@@ -74,11 +74,12 @@ fn a_system_is_not_handed_one_sources_address_and_anothers_key() {
     assert!(project.run("run s.toml").exits(2).stderr.contains("set both in one place"));
 }
 
+#[needs("redis-server")]
 #[test]
 fn a_worker_pairs_them_too() {
     let (project, reseller) = (project(""), stand_in::start());
     project.write(".env", format!("OPENAI_BASE_URL={}\nOPENAI_API_KEY=resellers", reseller.url));
-    let Some(mut cluster) = Cluster::with_workers(project, 0) else { return };
+    let mut cluster = Cluster::with_workers(project, 0);
     let mut worker = cluster.command("worker");
     worker.env_remove("OPENAI_BASE_URL").env("OPENAI_API_KEY", "openais");
     cluster.workers.push(cluster.start(&mut worker));

@@ -7,6 +7,8 @@ use std::process::Command;
 
 use walkdir::WalkDir;
 
+use memsweep_testkit::needs;
+
 use crate::cluster::harness::{Cluster, OWN_TOKEN};
 use crate::project::{Project, finish};
 
@@ -54,9 +56,10 @@ fn a_store_that_everyone_can_read_is_closed_to_them_and_a_groups_is_left() {
     }
 }
 
+#[needs("redis-server")]
 #[test]
 fn a_coordinator_that_is_given_no_token_serves_its_own_user_alone() {
-    let Some(mut cluster) = Cluster::new(Project::new()) else { return };
+    let mut cluster = Cluster::new(Project::new());
     cluster.add_worker("");
     cluster.start_coordinator("");
     cluster.run("run").exits(0);

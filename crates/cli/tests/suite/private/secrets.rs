@@ -1,6 +1,6 @@
 //! No output shows a secret from a sweep's settings.
 
-use memsweep_testkit::{Reply, Server};
+use memsweep_testkit::{Reply, Server, needs};
 
 use crate::cluster::harness::{Cluster, lane};
 use crate::project::{BM25, Project, SAMPLE};
@@ -56,12 +56,13 @@ fn reports_comparisons_and_status_withhold_them() {
     assert!(compared.stdout.contains("env API_KEY"), "it still says what differs");
 }
 
+#[needs("redis-server")]
 #[test]
 fn a_clusters_logs_withhold_them_and_the_line_shown_still_allows_the_program() {
     let (server, project) = (echo(), Project::new());
     let rest = format!("{}\n{SAMPLE}\n{BM25}\n{}", extra_body(""), system(""));
     project.sweep("limit = 2", &server.url, &rest);
-    let Some(mut cluster) = Cluster::with_workers(project, 1) else { return };
+    let mut cluster = Cluster::with_workers(project, 1);
     cluster.run("run s.toml --detach").exits(0);
     let waits_for = |status: &serde_json::Value| {
         lane(status, "system:")["waits_for"].as_str().map(String::from)

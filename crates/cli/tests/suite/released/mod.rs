@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::net::TcpListener;
 use std::process::Command;
 
-use memsweep_testkit::{Simulator, eventually, skip};
+use memsweep_testkit::{Simulator, eventually, needs};
 use serde_json::Value;
 
 use crate::project::{Project, finish};
@@ -15,10 +15,11 @@ const ARCHIVE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/released
 /// A provider's address is in its calls' keys.
 const PORT: u16 = 47811;
 
-fn unpacked() -> Option<Project> {
+fn unpacked() -> Project {
     let project = Project::new();
     let tar = Command::new("tar").args(["xf", ARCHIVE]).current_dir(project.path("")).status();
-    tar.is_ok_and(|status| status.success()).then_some(project).or_else(|| skip("tar and xz"))
+    assert!(tar.unwrap().success());
+    project
 }
 
 /// A later release may add fields, and may change none.
@@ -51,9 +52,10 @@ fn expected_report(project: &Project, sweep: &str) -> Value {
     project.read(&format!("expected/{sweep}.json")).parse().unwrap()
 }
 
+#[needs("xz")]
 #[test]
 fn its_store_opens_with_the_same_figures() {
-    let Some(project) = unpacked() else { return };
+    let project = unpacked();
     for sweep in ["done", "paused"] {
         let report = project.report(&format!("{sweep} --store store"));
         assert_holds(&report, &expected_report(&project, sweep), sweep);
@@ -61,18 +63,20 @@ fn its_store_opens_with_the_same_figures() {
     }
 }
 
+#[needs("xz")]
 #[test]
 fn its_bundle_verifies_and_seeds() {
-    let Some(project) = unpacked() else { return };
+    let project = unpacked();
     assert_eq!(project.run("verify done.bundle --json").exits(0).json()["fault_count"], 0);
     project.run("seed done.bundle").exits(0);
     let scores = &expected_report(&project, "done")["scores"];
     assert_holds(&project.report("done")["scores"], scores, "scores");
 }
 
+#[needs("xz")]
 #[test]
 fn its_flags_are_still_there() {
-    let Some(project) = unpacked() else { return };
+    let project = unpacked();
     let commands: BTreeMap<String, Vec<String>> =
         serde_json::from_str(&project.read("expected/flags.json")).unwrap();
     for (command, flags) in commands {
@@ -83,12 +87,13 @@ fn its_flags_are_still_there() {
     }
 }
 
+#[needs("python3", "xz")]
 #[test]
 fn its_finished_sweep_makes_no_call_and_its_paused_one_resumes() {
-    let Some(project) = unpacked() else { return };
+    let project = unpacked();
     // The system gives this port to outgoing connections too.
     eventually("the simulator's port", || TcpListener::bind(("127.0.0.1", PORT)).ok());
-    let Some(simulator) = Simulator::start(&format!("--port {PORT}")) else { return };
+    let simulator = Simulator::start(&format!("--port {PORT}"));
     let run = |args: &str| {
         let mut command = project.command(&format!("run {args} --format json"));
         finish(command.env("PATH", std::env::var_os("PATH").unwrap())).exits(0).json()
