@@ -11,9 +11,9 @@ use flate2::read::GzDecoder;
 use tar::{Archive, Entry, EntryType};
 
 use crate::Dataset;
-use crate::error::{DiskError, Setback};
+use crate::error::{AttemptError, DiskError};
 
-/// These count the whole archive, kept or not.
+/// Limits on the whole archive, including the files that are skipped.
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
     bytes: u64,
@@ -28,7 +28,7 @@ pub(crate) fn unpack(
     limits: Limits,
     dataset: &Dataset,
     folder: &Path,
-) -> Result<String, Setback> {
+) -> Result<String, AttemptError> {
     let mut stream = GzDecoder::new(tarball).take(limits.bytes);
     let commit = write_entries(&mut stream, limits.entries, dataset, folder).and_then(|commit| {
         // Gzip's checksum comes after the last entry.
@@ -36,7 +36,10 @@ pub(crate) fn unpack(
         Ok(commit)
     });
     if stream.limit() == 0 {
-        return Err(Setback::Permanent(format!("it unpacks to over {} MiB", limits.bytes >> 20)));
+        return Err(AttemptError::Permanent(format!(
+            "it unpacks to over {} MiB",
+            limits.bytes >> 20
+        )));
     }
     commit
 }
@@ -46,11 +49,11 @@ fn write_entries(
     most: usize,
     dataset: &Dataset,
     folder: &Path,
-) -> Result<String, Setback> {
+) -> Result<String, AttemptError> {
     let (mut by_header, mut by_folder) = (None, None);
     for (index, entry) in Archive::new(stream).entries().map_err(broken)?.enumerate() {
         if index == most {
-            return Err(Setback::Permanent(format!("it has over {most} entries")));
+            return Err(AttemptError::Permanent(format!("it has over {most} entries")));
         }
         let mut entry = entry.map_err(broken)?;
         match entry.header().entry_type() {
@@ -66,7 +69,7 @@ fn write_entries(
             _ => {}
         }
     }
-    by_header.or(by_folder).ok_or_else(|| Setback::Permanent("it holds no files".into()))
+    by_header.or(by_folder).ok_or_else(|| AttemptError::Permanent("it holds no files".into()))
 }
 
 /// `git archive` puts the commit in the global header's comment.
@@ -93,7 +96,7 @@ fn kept_as<'a>(dataset: &Dataset, path: &'a Path) -> Option<&'a Path> {
     path.strip_prefix(&dataset.root).ok().filter(|path| dataset.is_data(path))
 }
 
-fn write(entry: &mut impl Read, path: &Path) -> Result<(), Setback> {
+fn write(entry: &mut impl Read, path: &Path) -> Result<(), AttemptError> {
     // Read first, to tell a broken archive from a full disk.
     let mut bytes = Vec::new();
     entry.read_to_end(&mut bytes).map_err(broken)?;
@@ -105,8 +108,8 @@ fn write(entry: &mut impl Read, path: &Path) -> Result<(), Setback> {
 
 /// A reply that declares no length can be cut off unnoticed until now, so it is worth another try.
 #[expect(clippy::needless_pass_by_value, reason = "for `map_err`")]
-fn broken(error: io::Error) -> Setback {
-    Setback::Transient(format!("it is not a whole .tar.gz archive ({error})"))
+fn broken(error: io::Error) -> AttemptError {
+    AttemptError::Transient(format!("it is not a whole .tar.gz archive ({error})"))
 }
 
 #[cfg(test)]
@@ -127,7 +130,7 @@ mod tests {
         let tarball = tar.into_inner().unwrap().finish().unwrap();
         let folder = tempfile::tempdir().unwrap();
         unpack(&tarball, limits, &crate::datasets()[0], folder.path())
-            .map_err(|setback| setback.at("there").to_string())
+            .map_err(|error| error.at("there").to_string())
     }
 
     #[test]

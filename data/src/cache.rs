@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use etcetera::BaseStrategy;
 
-use crate::error::Setback;
-use crate::slot::Slot;
+use crate::entry::CacheEntry;
+use crate::error::AttemptError;
 use crate::{Dataset, FetchError, archive, check, download};
 
 const GITHUB: &str = "https://codeload.github.com";
 
 /// The pause before each further try.
-const PAUSES: [Duration; 3] =
+const RETRY_DELAYS: [Duration; 3] =
     [Duration::from_millis(500), Duration::from_secs(1), Duration::from_secs(2)];
 
 /// Where datasets are kept, and where they come from.
@@ -55,19 +55,19 @@ impl Cache {
         if let Some(folder) = self.find(dataset) {
             return Ok(folder);
         }
-        let slot = Arc::new(Slot::wait_for(self.place(dataset)).await?);
+        let entry = Arc::new(CacheEntry::wait_for(self.place(dataset)).await?);
         // Whoever held the lock may have done the work.
         if let Some(folder) = self.find(dataset) {
             return Ok(folder);
         }
 
         let url = self.url(dataset);
-        let mut pauses = PAUSES.into_iter();
+        let mut pauses = RETRY_DELAYS.into_iter();
         loop {
-            match (try_once(&url, dataset, &slot, &mut on_bytes).await, pauses.next()) {
+            match (try_once(&url, dataset, &entry, &mut on_bytes).await, pauses.next()) {
                 (Ok(()), _) => return Ok(self.place(dataset)),
-                (Err(Setback::Transient(_)), Some(pause)) => tokio::time::sleep(pause).await,
-                (Err(setback), _) => return Err(setback.at(&url)),
+                (Err(AttemptError::Transient(_)), Some(pause)) => tokio::time::sleep(pause).await,
+                (Err(error), _) => return Err(error.at(&url)),
             }
         }
     }
@@ -84,9 +84,9 @@ impl Cache {
         if !place.exists() || matches!(is_sound(), Ok(true)) {
             return Ok(None);
         }
-        let slot = Slot::block_for(place)?;
+        let entry = CacheEntry::block_for(place)?;
         // Whoever held the lock may have mended it.
-        if is_sound()? { Ok(None) } else { Ok(slot.set_aside()?) }
+        if is_sound()? { Ok(None) } else { Ok(entry.set_aside()?) }
     }
 
     fn place(&self, dataset: &Dataset) -> PathBuf {
@@ -102,23 +102,23 @@ impl Cache {
 async fn try_once(
     url: &str,
     dataset: &Dataset,
-    slot: &Arc<Slot>,
+    entry: &Arc<CacheEntry>,
     on_bytes: impl FnMut(u64),
-) -> Result<(), Setback> {
+) -> Result<(), AttemptError> {
     let tarball = download::get(url, download::LIMITS, on_bytes).await?;
     // The thread shares the lock, since it runs on if this future is dropped.
-    let (dataset, slot) = (dataset.clone(), Arc::clone(slot));
-    let installing = tokio::task::spawn_blocking(move || install(&tarball, &dataset, &slot));
-    installing.await.map_err(|stopped| Setback::Permanent(stopped.to_string()))?
+    let (dataset, entry) = (dataset.clone(), Arc::clone(entry));
+    let installing = tokio::task::spawn_blocking(move || install(&tarball, &dataset, &entry));
+    installing.await.map_err(|stopped| AttemptError::Permanent(stopped.to_string()))?
 }
 
-fn install(tarball: &[u8], dataset: &Dataset, slot: &Slot) -> Result<(), Setback> {
-    slot.fill(|staging| {
+fn install(tarball: &[u8], dataset: &Dataset, entry: &CacheEntry) -> Result<(), AttemptError> {
+    entry.fill(|staging| {
         let commit = archive::unpack(tarball, archive::LIMITS, dataset, staging)?;
         let flaw = match check::wrong_commit(dataset, &commit) {
             None => check::flaw(dataset, staging)?,
             wrong => wrong,
         };
-        flaw.map_or(Ok(()), |flaw| Err(Setback::Permanent(flaw)))
+        flaw.map_or(Ok(()), |flaw| Err(AttemptError::Permanent(flaw)))
     })
 }

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use reqwest::{Client, StatusCode, Url};
 
-use crate::error::Setback;
+use crate::error::AttemptError;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
-    /// The most to take, since it is held in memory.
+    /// The largest download, since it is held in memory.
     bytes: u64,
     /// The longest silence. A slow transfer may take as long as it likes.
     stall: Duration,
@@ -22,9 +22,10 @@ pub(crate) async fn get(
     url: &str,
     limits: Limits,
     mut on_bytes: impl FnMut(u64),
-) -> Result<Vec<u8>, Setback> {
+) -> Result<Vec<u8>, AttemptError> {
     let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.ok_or_else(|| Setback::Permanent("it is not an http or https address".into()))?;
+    let url =
+        url.ok_or_else(|| AttemptError::Permanent("it is not an http or https address".into()))?;
     let mut response = client(&url, limits.stall)?.get(url).send().await?;
     if !response.status().is_success() {
         return Err(refusal(response.status()));
@@ -34,7 +35,7 @@ pub(crate) async fn get(
     while let Some(chunk) = response.chunk().await? {
         let total = (body.len() + chunk.len()) as u64;
         if total > limits.bytes {
-            return Err(Setback::Permanent(format!(
+            return Err(AttemptError::Permanent(format!(
                 "it is larger than {} MiB",
                 limits.bytes >> 20
             )));
@@ -46,7 +47,7 @@ pub(crate) async fn get(
 }
 
 fn client(url: &Url, stall: Duration) -> reqwest::Result<Client> {
-    // This fails only if the process has a provider already, which serves as well.
+    // This fails only if a TLS provider is installed already, which is fine.
     #[allow(
         deprecated,
         reason = "ring lacks post-quantum key exchange, but needs only a C compiler"
@@ -56,7 +57,7 @@ fn client(url: &Url, stall: Duration) -> reqwest::Result<Client> {
         .user_agent(concat!("memsweep/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(stall)
         .read_timeout(stall);
-    // A proxy's loopback is not ours.
+    // Through a proxy, a loopback address would reach the proxy's machine.
     if is_loopback(url) { builder.no_proxy() } else { builder }.build()
 }
 
@@ -65,15 +66,15 @@ fn is_loopback(url: &Url) -> bool {
     host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
-fn refusal(status: StatusCode) -> Setback {
+fn refusal(status: StatusCode) -> AttemptError {
     let cause = format!("the server answered {status}");
     match status.as_u16() {
-        408 | 429 | 500.. => Setback::Transient(cause),
-        _ => Setback::Permanent(cause),
+        408 | 429 | 500.. => AttemptError::Transient(cause),
+        _ => AttemptError::Permanent(cause),
     }
 }
 
-impl From<reqwest::Error> for Setback {
+impl From<reqwest::Error> for AttemptError {
     fn from(error: reqwest::Error) -> Self {
         // The outer errors say only that a request failed.
         let mut root: &dyn Error = &error;

@@ -47,7 +47,7 @@ impl Source {
         self.variables.get(name).map(String::as_str).filter(|value| !value.trim().is_empty())
     }
 
-    /// Where this source means a key to go, if it says or there is a usual place.
+    /// The address that this source pairs with a key: the one that it sets, or the provider's default.
     fn origin_of(&self, key: &str) -> Option<Origin> {
         let pair = pairs().find(|pair| pair.key.eq_ignore_ascii_case(key))?;
         Origin::of(self.get(pair.address).or(pair.default_address)?).ok()
@@ -114,8 +114,8 @@ impl Environment {
         self.setting(variable).min_by_key(rank)?.get(variable)
     }
 
-    /// Where the key in a variable may go without anyone saying more: to the address beside it, or
-    /// to its provider's. `None` if the variable is no well-known one.
+    /// The default destination of a key: the address set beside it, or its provider's.
+    /// `None` if the variable is not a well-known one.
     pub fn origins_of(&self, variable: &str) -> Option<Vec<Origin>> {
         let is_known = pairs().any(|pair| pair.key.eq_ignore_ascii_case(variable));
         is_known.then(|| self.setting(variable).filter_map(|it| it.origin_of(variable)).collect())

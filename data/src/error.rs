@@ -30,9 +30,9 @@ pub enum FetchError {
     },
 }
 
-/// Why one try at fetching stopped short.
+/// Why one download attempt failed.
 #[derive(Debug)]
-pub(crate) enum Setback {
+pub(crate) enum AttemptError {
     /// Might work next time.
     Transient(String),
     /// Would fail the same way again.
@@ -40,7 +40,7 @@ pub(crate) enum Setback {
     Disk(DiskError),
 }
 
-impl Setback {
+impl AttemptError {
     pub(crate) fn at(self, url: &str) -> FetchError {
         let url = without_password(url);
         match self {
@@ -69,7 +69,7 @@ impl DiskError {
     }
 }
 
-impl From<DiskError> for Setback {
+impl From<DiskError> for AttemptError {
     fn from(error: DiskError) -> Self {
         Self::Disk(error)
     }

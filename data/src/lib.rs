@@ -13,6 +13,7 @@ mod cache;
 mod check;
 mod dataset;
 mod download;
+mod entry;
 mod environment;
 mod error;
 mod known;
@@ -21,7 +22,6 @@ mod prices;
 mod protocols;
 pub mod published;
 pub mod sample;
-mod slot;
 
 pub use cache::Cache;
 pub use dataset::{Dataset, datasets};

@@ -10,13 +10,13 @@ use serde::Deserialize;
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Published {
-    /// Where.
+    /// The citation.
     pub source: String,
     /// The panel.
     pub judges: Vec<String>,
     /// How many questions each horizon has.
     pub questions: BTreeMap<String, usize>,
-    /// By what the reference harness calls a system, what memsweep does.
+    /// Maps the reference harness's system names to memsweep's.
     pub names: BTreeMap<String, String>,
     /// Why a run of ours can differ, however it is set up.
     pub reasons: Vec<Reason>,
@@ -30,13 +30,13 @@ pub struct Published {
 pub struct Reason {
     /// For a report to quote.
     pub text: String,
-    /// Those that it bears on. `None` is all.
+    /// The systems that it affects. `None` is all.
     pub systems: Option<Vec<String>>,
-    /// The answer prompt that it bears on. `None` is any.
+    /// The answer prompt that it affects. `None` is any.
     pub prompt: Option<String>,
 }
 
-/// Systems by slices.
+/// A table of scores, with a row for each system and a column for each slice.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[expect(missing_docs, reason = "each is as in a report's scores")]

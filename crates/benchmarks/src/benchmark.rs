@@ -104,7 +104,7 @@ pub struct About {
 /// What differs between the benchmarks' reports, besides their metrics.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub struct Reporting {
-    /// What an answer with full marks is, which is what the waterfall counts as correct.
+    /// What the waterfall calls an answer with full marks.
     pub correct: &'static str,
     /// How the horizons make one figure.
     pub over_horizons: OverHorizons,
@@ -127,7 +127,7 @@ impl Reporting {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OverHorizons {
-    /// As if all their questions were of one.
+    /// All horizons' questions are scored together.
     Pooled,
     /// Their figures added up, so that three horizons give up to 300.
     Summed,
@@ -158,11 +158,11 @@ pub(crate) fn ruling(passed: bool, rule: &str) -> Verdict {
 }
 
 /// Turns a benchmark's rubric into the JSON that the rest of memsweep carries unread.
-pub(crate) fn seal(rubric: &impl Serialize) -> Value {
+pub(crate) fn to_rubric_json(rubric: &impl Serialize) -> Value {
     serde_json::to_value(rubric).expect("plain data serializes")
 }
 
-/// Undoes [`seal`].
-pub(crate) fn unseal<'a, T: Deserialize<'a>>(rubric: &'a Value) -> Result<T, Failure> {
+/// Undoes [`to_rubric_json`].
+pub(crate) fn from_rubric_json<'a, T: Deserialize<'a>>(rubric: &'a Value) -> Result<T, Failure> {
     T::deserialize(rubric).map_err(|error| Failure::internal(format!("unreadable rubric: {error}")))
 }

@@ -1,4 +1,4 @@
-//! Text with gaps, as Python's `str.format` reads it: `{name}` is a gap, and `{{` a brace.
+//! Format strings as Python's `str.format` reads them: `{name}` is a placeholder, and `{{` a brace.
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Piece<'a> {

@@ -32,9 +32,9 @@ pub trait Harness: Sync {
 /// One system's answers on one horizon, with one reader, once.
 #[derive(Debug)]
 pub struct Run<'a> {
-    /// Tells it from the sweep's other runs, and is fit for a file's name.
+    /// Unique among the sweep's runs, and safe as a file name.
     pub name: String,
-    /// The same in full. It is written as the extra key `memsweep`, and read back from there.
+    /// The run's full identity. It is written under the extra key `memsweep`, and read back from there.
     pub whose: Whose,
     /// The benchmark's split.
     pub horizon: &'a str,
@@ -70,7 +70,7 @@ pub struct Judged<'a> {
     pub answer: &'a str,
     /// For each check, each judge's verdict, if it gave one.
     pub votes: Vec<Vec<Option<&'a Verdict>>>,
-    /// For each check, the panel's.
+    /// The panel's decision on each check.
     pub passed: Vec<bool>,
     /// The headline metric, from 0 to 1.
     pub score: f64,
@@ -100,7 +100,7 @@ impl Judged<'_> {
     }
 }
 
-/// A name with nothing in it that could lead to another folder.
+/// A name that is safe as one component of a path.
 pub fn file_name(name: &str) -> String {
     name.replace(|c: char| !c.is_alphanumeric() && !"-+@".contains(c), "_")
 }
@@ -120,7 +120,7 @@ pub(crate) fn pretty(document: &Value) -> String {
     format!("{document:#}\n")
 }
 
-/// A part of a whole, or `None` of nothing.
+/// `part / whole`, or `None` if the whole is 0.
 pub(crate) fn ratio(part: usize, whole: usize) -> Option<f64> {
     (whole > 0).then(|| part as f64 / whole as f64)
 }

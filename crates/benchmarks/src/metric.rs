@@ -38,7 +38,7 @@ impl Share {
         self.earned / self.possible
     }
 
-    /// Both together.
+    /// The sum of two shares.
     pub fn plus(self, other: Self) -> Self {
         Self { earned: self.earned + other.earned, possible: self.possible + other.possible }
     }
@@ -51,12 +51,12 @@ pub struct Metric {
     pub name: &'static str,
     /// Whether it can be taken only of hits that name their sessions.
     pub needs_provenance: bool,
-    alike: Alike,
+    weighting: Weighting,
 }
 
-/// What weighs alike in a figure.
+/// The unit that gets equal weight in a figure.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Alike {
+enum Weighting {
     Points,
     Histories,
     MainSlices,
@@ -70,17 +70,17 @@ impl Metric {
 
     /// All that was earned over all that was possible.
     pub(crate) const fn pooled(name: &'static str) -> Self {
-        Self { name, needs_provenance: false, alike: Alike::Points }
+        Self { name, needs_provenance: false, weighting: Weighting::Points }
     }
 
     /// The mean of each history's own figure.
     pub(crate) const fn by_history(name: &'static str) -> Self {
-        Self { alike: Alike::Histories, ..Self::pooled(name) }
+        Self { weighting: Weighting::Histories, ..Self::pooled(name) }
     }
 
     /// The mean of each main slice's own figure.
     pub(crate) const fn by_slice(name: &'static str) -> Self {
-        Self { alike: Alike::MainSlices, ..Self::pooled(name) }
+        Self { weighting: Weighting::MainSlices, ..Self::pooled(name) }
     }
 
     /// The figure, from 0 to 1, for shares that each come with numbers for their history and their
@@ -111,10 +111,10 @@ impl Metric {
     }
 
     fn group(&self, (history, main_slice): (usize, usize)) -> usize {
-        match self.alike {
-            Alike::Points => 0,
-            Alike::Histories => history,
-            Alike::MainSlices => main_slice,
+        match self.weighting {
+            Weighting::Points => 0,
+            Weighting::Histories => history,
+            Weighting::MainSlices => main_slice,
         }
     }
 }

@@ -1,7 +1,7 @@
-//! Drawing a few questions that stand for a benchmark and cost little to run.
+//! Drawing a small, representative sample of a benchmark's questions.
 //!
-//! Injection is the dear part, so a draw opens as few histories as it can. Its order comes from
-//! hashes of the seed and names alone: it never changes, and a larger limit contains a smaller one.
+//! Injection is the expensive stage, so a sample uses as few histories as it can. Its order depends
+//! only on the seed and the names, so it is stable, and a larger limit contains a smaller one.
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 

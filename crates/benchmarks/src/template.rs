@@ -18,7 +18,7 @@ const FUEL: u64 = 100_000;
 // minijinja recurses for each link of `a.b.c` and each `elif`. These keep it within the stack.
 const MAX_TAG_LEN: usize = 1_000;
 const MAX_TAGS: usize = 300;
-const KEPT_COMPILED: NonZeroUsize = NonZeroUsize::new(32).unwrap();
+const MAX_COMPILED: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 
 static JINJA: LazyLock<Environment> = LazyLock::new(|| {
     let mut jinja = Environment::new();
@@ -36,9 +36,9 @@ pub fn answer_prompt(template: &Template, query: &Query, context: &str) -> Resul
     fill(template, &answer_variables(context, &query.text, &date))
 }
 
-/// How many bytes the answer prompts of all questions on one context begin with.
+/// The length in bytes of the prefix that all answer prompts on one context share.
 pub fn shared_by_questions(template: &Template, context: &str) -> usize {
-    // Unlike from their first character on, as are a date and the lack of one.
+    // Two probes that differ from their first character on, one with a date and one without.
     let [one, other] = [("A?", "2025-06-01"), ("B?", "")]
         .map(|(question, date)| fill(template, &answer_variables(context, question, date)).ok());
     one.zip(other).map_or(0, |(one, other)| one.common_prefix(&other))
@@ -84,7 +84,7 @@ fn fill(template: &Template, variables: &Value) -> Result<Prompt, Failure> {
 /// every call.
 fn compiled(template: &Template) -> Result<Arc<(String, Environment<'static>)>, Error> {
     type Kept = LruCache<Arc<str>, Arc<(String, Environment<'static>)>>;
-    static KEPT: LazyLock<Mutex<Kept>> = LazyLock::new(|| Mutex::new(LruCache::new(KEPT_COMPILED)));
+    static KEPT: LazyLock<Mutex<Kept>> = LazyLock::new(|| Mutex::new(LruCache::new(MAX_COMPILED)));
     let compile = || {
         // A template cannot hold its own hash, so under that name it cannot include itself.
         let (name, mut jinja) = (Key::of_bytes(template.0.as_bytes()).to_string(), JINJA.clone());

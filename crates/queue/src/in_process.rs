@@ -30,8 +30,8 @@ impl Queue for InProcess {
         Ok(())
     }
 
-    async fn take(&self, lane: &str, most: usize, patience: Duration) -> Result<Vec<Offer>, Away> {
-        let deadline = Instant::now() + patience;
+    async fn take(&self, lane: &str, most: usize, timeout: Duration) -> Result<Vec<Offer>, Away> {
+        let deadline = Instant::now() + timeout;
         loop {
             // Made before looking, so that a ticket published in between still wakes us.
             let published = self.published.notified();

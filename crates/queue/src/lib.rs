@@ -19,7 +19,7 @@ use memsweep_domain::Key;
 pub use in_process::InProcess;
 pub use streams::RedisStreams;
 
-/// Leave to ask for one job.
+/// A notice that a job is ready to be claimed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Ticket {
     /// The ledger's id of the revision that wants it.
@@ -37,7 +37,7 @@ pub struct Offer {
     pub traceparent: Option<String>,
 }
 
-/// The queue is away. Nothing is lost by trying again later.
+/// The queue cannot be reached. Nothing is lost by trying again later.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Away(String);
@@ -48,8 +48,8 @@ pub trait Queue: Send + Sync {
     /// Adds tickets to the end of a lane.
     async fn publish(&self, lane: &str, offers: &[Offer]) -> Result<(), Away>;
 
-    /// Removes up to `most` tickets from the front of a lane. Waits for the first, up to `patience`.
-    async fn take(&self, lane: &str, most: usize, patience: Duration) -> Result<Vec<Offer>, Away>;
+    /// Removes up to `most` tickets from the front of a lane. Waits for the first, up to `timeout`.
+    async fn take(&self, lane: &str, most: usize, timeout: Duration) -> Result<Vec<Offer>, Away>;
 
     /// The tickets in a lane that nobody has taken.
     async fn waiting(&self, lane: &str) -> Result<Vec<Ticket>, Away>;

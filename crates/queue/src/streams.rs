@@ -81,9 +81,9 @@ impl Queue for RedisStreams {
         .await
     }
 
-    async fn take(&self, lane: &str, most: usize, patience: Duration) -> Result<Vec<Offer>, Away> {
+    async fn take(&self, lane: &str, most: usize, timeout: Duration) -> Result<Vec<Offer>, Away> {
         // To Redis, 0 means for ever.
-        let milliseconds = patience.as_millis().try_into().unwrap_or(usize::MAX).max(1);
+        let milliseconds = timeout.as_millis().try_into().unwrap_or(usize::MAX).max(1);
         let options = StreamReadOptions::default()
             .group(GROUP, "any")
             .noack()
@@ -92,7 +92,7 @@ impl Queue for RedisStreams {
         let read = async |mut redis: MultiplexedConnection| {
             redis.xread_options(&[stream(lane)], &[">"], &options).await
         };
-        let reply: Option<StreamReadReply> = self.with_connection(patience, read).await?;
+        let reply: Option<StreamReadReply> = self.with_connection(timeout, read).await?;
         let entries = reply.into_iter().flat_map(|reply| reply.keys).flat_map(|stream| stream.ids);
         Ok(entries.filter_map(|entry| parse(&entry.get::<String>(FIELD)?)).collect())
     }

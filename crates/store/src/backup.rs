@@ -7,9 +7,9 @@ use rusqlite::Connection;
 
 use crate::{Error, Ledger, Result};
 
-/// The original goes on after the copy is taken. Its workers never report to the copy, and it writes
-/// on into the namespaces of unfinished builds, so the copy has to begin those again.
-const CUT_LOOSE: &str = "
+/// Detaches a copy from the running original: drops its leases, and restarts its unfinished
+/// builds, whose namespaces the original still writes to.
+const DETACH_COPY: &str = "
     BEGIN;
     DELETE FROM leases;
     UPDATE calls SET state = 'lost' WHERE state = 'open';
@@ -25,11 +25,11 @@ impl Ledger {
         let unusable = || BadInput::new("this path is not valid text").at(folder.display());
         original.commit()?;
         original.execute("VACUUM INTO ?", [file.to_str().ok_or_else(unusable)?])?;
-        Connection::open(&file)?.execute_batch(CUT_LOOSE)?;
+        Connection::open(&file)?.execute_batch(DETACH_COPY)?;
         Ok(file)
     }
 
-    /// Reads every page, and fails if any is out of order.
+    /// Reads every page, and fails if any is corrupt.
     pub fn check(&self) -> Result<()> {
         match self.first("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
             Some(finding) if finding != "ok" => Err(Error::Damaged(finding)),

@@ -15,7 +15,7 @@ const PART_BYTES: usize = 1 << 20;
 const ZSTD_LEVEL: i32 = 1;
 
 thread_local! {
-    /// Making these takes longer than a small blob does.
+    /// Reused, since creating a zstd context takes longer than compressing a small blob.
     static PACKER: RefCell<Compressor<'static>> =
         Compressor::new(ZSTD_LEVEL).expect("the level is a valid one").into();
     static UNPACKER: RefCell<Decompressor<'static>> = RefCell::default();
@@ -37,7 +37,7 @@ impl Blob {
 
     /// The content, checked against its hash.
     pub fn unpack(&self) -> Result<Vec<u8>> {
-        // The size that a damaged frame states may be anything, so a large one is not set aside.
+        // A damaged frame may state any size, so a large one is not allocated up front.
         let streamed = || self.checked(zstd::decode_all(self.packed.as_slice()).ok()?);
         (self.unpack_within(PART_BYTES).or_else(streamed))
             .ok_or_else(|| Error::Damaged(format!("blob {} has been altered", self.hash)))

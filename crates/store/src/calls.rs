@@ -1,4 +1,4 @@
-//! The books: every call, written down before it is sent and settled when its outcome is known.
+//! Calls: each is recorded before it is sent, and settled when its outcome is known.
 
 use memsweep_domain::Key;
 use memsweep_domain::call::{Bill, Outcome, Receipt};
@@ -40,8 +40,8 @@ pub struct Settled {
 }
 
 impl Ledger {
-    /// The reply that was paid for under a call's key. The job is noted as resting on it.
-    /// One from a bundle is never given, since anyone could have written it.
+    /// The stored reply for a call key, which is then linked to the job. Replies from bundles are
+    /// never served, since anyone could have written them.
     pub fn use_kept_reply(&self, job: Key, call: Key) -> Result<Option<Vec<u8>>> {
         let sql = "SELECT id, reply FROM calls WHERE key = ? AND reply IS NOT NULL
                    AND sweep NOT IN (SELECT sweep FROM seeds) ORDER BY id DESC";

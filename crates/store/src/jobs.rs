@@ -24,7 +24,7 @@ pub enum JobStatus {
     Failed {
         /// Why.
         failure: Failure,
-        /// What it gave all the same.
+        /// Any output that it produced before it failed.
         partial: Option<Output>,
     },
     /// It has not run.
@@ -42,7 +42,7 @@ pub struct Parked {
     pub jobs: u64,
 }
 
-/// A worker's hold on a job.
+/// A worker's exclusive claim on a job.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Lease {
     /// The fencing token: no other lease ever has the same.

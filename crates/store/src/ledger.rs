@@ -12,9 +12,9 @@ const LEDGER_FILE: &str = "ledger.sqlite";
 pub(crate) const LOCK_FILE: &str = "lock";
 /// "mswp", which tells a ledger from any other SQLite file.
 const APPLICATION_ID: i64 = 0x6d73_7770;
-/// A store's format version is the number of these that it has had. Never edit a released one.
-const MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/1-first.sql"), include_str!("../migrations/2-seeds.sql")];
+/// A change to the schema raises this, and needs a migration from each released version.
+const FORMAT_VERSION: usize = 2;
+const SCHEMA: &str = include_str!("../schema.sql");
 
 /// An open store.
 #[derive(Debug)]
@@ -26,11 +26,11 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// Opens a store as its only writer, making it or bringing it up to date if need be.
+    /// Opens a store as its only writer, creating it if need be.
     pub fn write(folder: &Path) -> Result<Self> {
         let lock = lock(folder).map_err(|error| error.at(folder.display()))?;
         let connection = Connection::open(folder.join(LEDGER_FILE))?;
-        let version = format_version(&connection, folder)?;
+        let is_new = check_format(&connection, folder)?;
         hide_from_other_users(folder);
         // FULL, because a commit that a power cut undid would be paid for again. A long log, because a page
         // that is written many times in it is copied to the file once.
@@ -40,11 +40,10 @@ impl Ledger {
              PRAGMA wal_autocheckpoint = 8000",
         )?;
         connection.set_prepared_statement_cache_capacity(64);
-        for (done, migration) in MIGRATIONS.iter().enumerate().skip(version) {
+        if is_new {
             connection.execute_batch(&format!(
-                "BEGIN; {migration}; PRAGMA application_id = {APPLICATION_ID}; \
-                 PRAGMA user_version = {}; COMMIT",
-                done + 1
+                "BEGIN; {SCHEMA}; PRAGMA application_id = {APPLICATION_ID}; \
+                 PRAGMA user_version = {FORMAT_VERSION}; COMMIT"
             ))?;
         }
         Ok(Self { connection, folder: folder.to_owned(), _lock: Some(lock) })
@@ -62,19 +61,11 @@ impl Ledger {
         }
         let connection = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
         connection.execute_batch("BEGIN")?;
-        let version = format_version(&connection, folder)?;
-        hide_from_other_users(folder);
-        match version {
-            0 => Err(no_store()),
-            version => {
-                // A reader may not bring a store up to date. So far migrations only add tables, and
-                // empty ones of its own serve as well.
-                for migration in &MIGRATIONS[version..] {
-                    connection.execute_batch(&migration.replace("CREATE", "CREATE TEMP"))?;
-                }
-                Ok(Self { connection, folder: folder.to_owned(), _lock: None })
-            }
+        if check_format(&connection, folder)? {
+            return Err(no_store());
         }
+        hide_from_other_users(folder);
+        Ok(Self { connection, folder: folder.to_owned(), _lock: None })
     }
 
     /// Opens a store for reading, or if there is none yet, an empty one that is kept nowhere.
@@ -90,7 +81,7 @@ impl Ledger {
         let connection = Connection::open("")?;
         connection.set_prepared_statement_cache_capacity(64);
         connection.execute_batch("PRAGMA cache_size = -32000; BEGIN")?;
-        MIGRATIONS.iter().try_for_each(|migration| connection.execute_batch(migration))?;
+        connection.execute_batch(SCHEMA)?;
         Ok(Self { connection, folder: PathBuf::new(), _lock: None })
     }
 
@@ -166,8 +157,8 @@ fn hide_from_other_users(folder: &Path) {
     }
 }
 
-/// 0 for a file that is still empty.
-fn format_version(connection: &Connection, folder: &Path) -> Result<usize> {
+/// Refuses a file that is not a ledger of our format. Returns true for one that is still empty.
+fn check_format(connection: &Connection, folder: &Path) -> Result<bool> {
     let refused = |cause: String| BadInput::new(cause).at(folder.join(LEDGER_FILE).display());
     let header = connection.query_row(
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
@@ -176,14 +167,14 @@ fn format_version(connection: &Connection, folder: &Path) -> Result<usize> {
         |row| <(i64, usize, usize)>::try_from(row),
     );
     match header {
-        Ok((0, 0, 0)) => Ok(0),
-        Ok((APPLICATION_ID, version, _)) if version > MIGRATIONS.len() => {
-            let known = MIGRATIONS.len();
-            let cause =
-                format!("the store has format {version}; this memsweep reads up to {known}");
+        Ok((0, 0, 0)) => Ok(true),
+        Ok((APPLICATION_ID, FORMAT_VERSION, _)) => Ok(false),
+        Ok((APPLICATION_ID, version, _)) if version > FORMAT_VERSION => {
+            let cause = format!(
+                "the store has format {version}; this memsweep reads up to {FORMAT_VERSION}"
+            );
             Err(refused(cause).hint("upgrade memsweep").into())
         }
-        Ok((APPLICATION_ID, version, _)) => Ok(version),
         Err(error) if error.sqlite_error_code() != Some(ErrorCode::NotADatabase) => {
             Err(error.into())
         }
@@ -210,22 +201,6 @@ mod tests {
         Ledger::read(folder.path()).unwrap();
         drop(writer);
         Ledger::write(folder.path()).unwrap();
-    }
-
-    #[test]
-    fn a_store_of_the_first_format_is_read_as_it_is_and_brought_up_to_date_by_a_writer() {
-        let folder = tempfile::tempdir().unwrap();
-        let first = Connection::open(Ledger::file(folder.path())).unwrap();
-        let header = format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = 1");
-        first.execute_batch(&format!("{}; {header}", MIGRATIONS[0])).unwrap();
-        for (open, version) in
-            [(Ledger::read as fn(&Path) -> _, 1), (Ledger::write, MIGRATIONS.len())]
-        {
-            let ledger = open(folder.path()).unwrap();
-            assert_eq!(ledger.cost("s").unwrap().calls, 0);
-            assert_eq!(ledger.seeded_from("s").unwrap(), None);
-            assert_eq!(format_version(&first, folder.path()).unwrap(), version);
-        }
     }
 
     #[test]

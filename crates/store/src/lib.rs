@@ -1,7 +1,7 @@
 //! The store: a folder that holds the ledger, which is the only truth about every sweep.
 //!
 //! The ledger is one SQLite file in WAL mode. One process writes it, and any number may read it
-//! meanwhile. `migrations/` has the schema; each module here has the queries on one part of it.
+//! meanwhile. `schema.sql` has the schema; each module here has the queries on one part of it.
 
 mod backup;
 mod blobs;

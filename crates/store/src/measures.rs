@@ -1,4 +1,4 @@
-//! What earlier calls were like, so that an estimate need not guess.
+//! Statistics of earlier calls, for estimates.
 
 use memsweep_domain::Key;
 use memsweep_domain::call::Receipt;
@@ -9,7 +9,7 @@ use rusqlite::params;
 use crate::sql::{Json, json};
 use crate::{Ledger, Result};
 
-/// A kind of call. Those of one kind are taken to be alike.
+/// A group of calls that are expected to be of similar size and latency.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct CallKind {
     /// Names the model at its address.
@@ -37,7 +37,7 @@ pub struct Measure {
     pub seconds: f64,
     /// The limits that a recent one stated.
     pub advertised: Limits,
-    /// The size of a prompt, if they were the very system's that was asked about.
+    /// The mean prompt size. Set only if the calls were made by the system that was asked about.
     pub prompt_bytes: Option<f64>,
     /// For one step of a build at a service: its calls, and its wait for indexing.
     pub step: Option<(f64, f64)>,
@@ -113,7 +113,7 @@ impl Ledger {
             .map(drop)
     }
 
-    /// The calls of this kind, or failing that the same for the system that has made the most.
+    /// The statistics for this kind of call, or else those of the system with the most such calls.
     pub fn measured(&self, kind: &CallKind) -> Result<Option<Measure>> {
         let sql =
             "SELECT calls, 1.0 * input_tokens / max(prompt_bytes, 1), 1.0 * output_tokens / calls,

@@ -97,7 +97,7 @@ impl Ledger {
 
     /// Every namespace that has not been deleted, oldest first.
     pub fn namespaces(&self) -> Result<Vec<Namespace>> {
-        // Its id is the time at which it was made. Where ids count from 1, its job's first call tells.
+        // Ids are creation times. In older stores they count from 1, so use the job's first call.
         let sql = "SELECT name, job, abandoned, sweep, system, provider, handle,
                           provider ->> 'key_fingerprint',
                           max(id, coalesce((SELECT min(call) FROM uses WHERE job = namespaces.job), 0)) < ?

@@ -16,9 +16,9 @@ pub type RevisionId = u64;
 /// One plan under one sweep's name.
 #[derive(Debug, Clone)]
 pub struct Revision {
-    /// Its name in the ledger.
+    /// Its id in the ledger.
     pub id: RevisionId,
-    /// Its name to users: from 1, within its sweep.
+    /// The number that users see: from 1, within its sweep.
     pub number: u32,
     /// What it runs.
     pub plan: Plan,
@@ -99,8 +99,7 @@ impl Ledger {
         })
     }
 
-    /// A sweep's latest revision, by the sweep's exact name. A pilot is that only while it runs,
-    /// or if there is no other.
+    /// A sweep's latest revision, by exact name. A pilot counts only while it runs, or if it is the only one.
     pub fn latest(&self, sweep: &str) -> Result<Option<Revision>> {
         let latest = "name = ?
             ORDER BY coalesce(plan ->> 'pilot', false) AND NOT running, number DESC LIMIT 1";
@@ -168,7 +167,7 @@ impl Ledger {
         self.first(sql, (sweep, system), |row| key(row, 0))
     }
 
-    /// Leaves such a mark.
+    /// Stores the mark of a `--fresh` run.
     pub fn put_fresh(&self, sweep: &str, system: &str, mark: Key) -> Result<()> {
         self.execute("REPLACE INTO fresh VALUES (?, ?, ?)", (sweep, system, mark.0)).map(drop)
     }

@@ -1,4 +1,4 @@
-//! Moving a revision between stores: reading its books here, and writing those of another store.
+//! Moving a revision between stores: reading its calls from this one, and writing another's into it.
 
 use memsweep_domain::Key;
 use memsweep_domain::money::{Price, Usage, Usd};
@@ -32,11 +32,11 @@ pub struct Booked {
     pub seconds: f64,
     /// Its time waiting for limits before that.
     pub waited: f64,
-    /// `None` if the reply was of no use, and empty if it was left behind.
+    /// `None` if the reply was unusable, and empty if it was not exported.
     pub reply: Option<Vec<u8>>,
 }
 
-/// A sweep that is being seeded. Its calls are numbered by whoever brings them.
+/// A sweep that is being imported from a bundle. The importer numbers its calls.
 #[derive(Debug, Clone, Copy)]
 pub struct Seed {
     /// Its one revision.
@@ -82,7 +82,7 @@ impl Ledger {
         booked.ok_or_else(|| Error::Damaged(format!("call {call} is missing")))
     }
 
-    /// The kept replies that a job rests on, under their calls' keys.
+    /// The stored replies that a job used, by call key.
     pub fn replies_to(&self, job: Key) -> Result<Vec<(Key, Vec<u8>)>> {
         let sql = "SELECT key, reply FROM uses JOIN calls ON calls.id = call
                    WHERE uses.job = ? AND reply IS NOT NULL AND state = 'served'";
@@ -142,7 +142,7 @@ impl Ledger {
         Ok(())
     }
 
-    /// Notes that one of its jobs rests on one of its calls.
+    /// Records that one of its jobs used one of its calls.
     pub fn seed_use(&self, seed: Seed, job: Key, call: u32) -> Result<()> {
         self.note_use(job, seed.first_call + u64::from(call))
     }

@@ -1,4 +1,4 @@
-//! Reading the books: what a sweep has paid, and the calls behind one job.
+//! What a sweep has paid, and the calls behind one job.
 
 use memsweep_domain::Key;
 use memsweep_domain::model::ModelName;
@@ -12,7 +12,7 @@ use crate::{Ledger, Result, RevisionId};
 /// Whether the sweep that the first parameter names paid for a call.
 pub(crate) const IS_OURS: &str = "(name = ?1 AND calls.id NOT IN (SELECT call FROM reused_calls))";
 
-/// From five columns, in the order of the table's.
+/// Reads a usage from five consecutive columns.
 pub(crate) fn usage(row: &Row<'_>, first: usize) -> rusqlite::Result<Option<Usage>> {
     let Some(input_tokens) = row.get(first)? else { return Ok(None) };
     Ok(Some(Usage {
@@ -107,8 +107,8 @@ impl Ledger {
         Ok(Cost { usd: known.dollars(), usd_unknown_max: unknown.dollars(), ..cost })
     }
 
-    /// The most times this price that one of a sweep's latest calls to a model has cost. `None` if
-    /// none was served.
+    /// The highest ratio of real cost to this price, among a sweep's latest calls to a model.
+    /// `None` if none was served.
     pub fn markup(&self, sweep: &str, model: &ModelName, price: &Price) -> Result<Option<f64>> {
         let sql = "SELECT charge, input_tokens, cached_tokens, written_tokens, output_tokens, reasoning_tokens
                    FROM calls WHERE sweep = (SELECT id FROM sweeps WHERE name = ?) AND model = ?

@@ -57,9 +57,9 @@ pub fn find(name: &str) -> Result<&'static dyn System, BadInput> {
     input::pick("system", name, all(), |system| system.about().name).copied()
 }
 
-/// A way of remembering.
+/// A memory system.
 pub trait System: Sync {
-    /// What it is and can do.
+    /// Its name and capabilities.
     fn about(&self) -> About;
 
     /// Checks a sweep's options, fills in defaults, and sorts them by what they affect.
@@ -174,7 +174,7 @@ pub trait Memory: Send + Sync {
 }
 
 impl dyn Memory {
-    /// What a search job asks of it.
+    /// Searches or reads back, as a search job's setting says.
     pub async fn recall(&self, recall: &Recall, model: &dyn Embedder) -> Result<Vec<Hit>, Failure> {
         match recall {
             Recall::Search { query, top_k } => self.search(query, *top_k, model).await,

@@ -3,11 +3,11 @@
 use memsweep_domain::BadInput;
 use serde_json::Value;
 
-use crate::load::{Found, json};
+use crate::load::{HistoryPath, json};
 use crate::validate::{items, text};
 use crate::{Fault, mentions};
 
-pub(super) fn audit(found: &Found) -> Result<Vec<Fault>, BadInput> {
+pub(super) fn audit(found: &HistoryPath) -> Result<Vec<Fault>, BadInput> {
     let world: Value = json::read(&found.path)?;
     let (sessions, probes) = (items(&world["sessions"]), items(&world["probes"]));
     let mut faults = Vec::new();

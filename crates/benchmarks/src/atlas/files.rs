@@ -5,9 +5,9 @@ use memsweep_domain::history::{Query, Question, Session};
 use serde::Deserialize;
 
 use super::{AnswerType, Rubric};
-use crate::benchmark::seal;
+use crate::benchmark::to_rubric_json;
 use crate::load::json::{self, any_case, non_blank};
-use crate::load::{self, Catalog, Conversation, Entry, Folder, Found, Role, Timeline};
+use crate::load::{self, Catalog, Conversation, Entry, Folder, HistoryPath, Role, Timeline};
 
 pub(super) const CATALOG: Catalog = Catalog {
     horizons: &["simple", "complex"],
@@ -28,7 +28,7 @@ struct World {
 #[serde(expecting = "a session, as an object")]
 struct Chat {
     id: String,
-    /// Its place in the order, and no time at all.
+    /// A position in the order, not a real time.
     timestamp: u64,
     turns: Vec<Line>,
 }
@@ -67,13 +67,14 @@ struct Gold {
     supporting_sessions: Vec<String>,
 }
 
-fn find(root: &Folder, horizon: &'static str) -> Result<Vec<Found>, BadInput> {
+fn find(root: &Folder, horizon: &'static str) -> Result<Vec<HistoryPath>, BadInput> {
     let Some(folder) = root.horizon(&format!("{horizon}_test_set"))? else { return Ok(Vec::new()) };
-    let world = |file: &Entry| Found { horizon, name: file.stem().into(), path: file.path.clone() };
+    let world =
+        |file: &Entry| HistoryPath { horizon, name: file.stem().into(), path: file.path.clone() };
     Ok(folder.json_files(|stem| stem.starts_with("benchmark_"), "probes").map(world).collect())
 }
 
-fn read(Found { path, .. }: &Found) -> Result<(Vec<Session>, Vec<Question>), BadInput> {
+fn read(HistoryPath { path, .. }: &HistoryPath) -> Result<(Vec<Session>, Vec<Question>), BadInput> {
     let World { sessions, probes } = json::read(path)?;
     let mut chats: Vec<_> = sessions.into_iter().enumerate().collect();
     chats.sort_by_key(|(_, chat)| chat.timestamp);
@@ -104,7 +105,7 @@ impl Probe {
             slices: load::slices(&pillar, &finer),
             evidence: timeline.locate_all(&gold_answer.supporting_sessions)?,
             outdated: Vec::new(),
-            rubric: seal(&Rubric { gold: gold_answer.text, answer_type }),
+            rubric: to_rubric_json(&Rubric { gold: gold_answer.text, answer_type }),
             caveat: None,
         })
     }

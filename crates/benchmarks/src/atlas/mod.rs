@@ -11,7 +11,7 @@ use memsweep_domain::job::Verdict;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::benchmark::{greedy, seal, unseal};
+use crate::benchmark::{from_rubric_json, greedy, to_rubric_json};
 use crate::harness::Harness;
 use crate::load::Layout;
 use crate::{About, Benchmark, Check, References, Reporting, Share, metric, reply};
@@ -31,7 +31,9 @@ static ABOUT: About = About {
     retrieval_metrics: &[metric::GOLD_IN_CONTEXT, metric::EVIDENCE_RECALL],
     reporting: Reporting::USUAL,
     layout: Layout::Folders(files::CATALOG),
-    example_rubric: || seal(&Rubric { gold: "Oslo".into(), answer_type: AnswerType::ShortAnswer }),
+    example_rubric: || {
+        to_rubric_json(&Rubric { gold: "Oslo".into(), answer_type: AnswerType::ShortAnswer })
+    },
 };
 
 #[derive(Serialize, Deserialize)]
@@ -63,7 +65,7 @@ impl Benchmark for Atlas {
     }
 
     fn checks(&self, question: &str, rubric: &Value, answer: &str) -> Result<Vec<Check>, Failure> {
-        let Rubric { gold, answer_type } = unseal(rubric)?;
+        let Rubric { gold, answer_type } = from_rubric_json(rubric)?;
         let variables = json!({
             "question": question, "answer": answer, "gold": gold, "answer_type": answer_type,
         });
@@ -75,7 +77,7 @@ impl Benchmark for Atlas {
     }
 
     fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {
-        let Rubric { gold, answer_type } = unseal(rubric)?;
+        let Rubric { gold, answer_type } = from_rubric_json(rubric)?;
         Ok(vec![match answer_type {
             AnswerType::Abstain => "Does the answer say that it does not know?".to_owned(),
             _ => format!("Does the answer agree with this one? {gold}"),
@@ -83,7 +85,7 @@ impl Benchmark for Atlas {
     }
 
     fn references(&self, rubric: &Value) -> Result<References, Failure> {
-        let Rubric { gold, answer_type } = unseal(rubric)?;
+        let Rubric { gold, answer_type } = from_rubric_json(rubric)?;
         Ok(References::gold(answer_type.is_quotable().then_some(gold)))
     }
 
@@ -92,7 +94,7 @@ impl Benchmark for Atlas {
     }
 
     fn apply_rules(&self, rubric: &Value, answer: &str) -> Result<Vec<Verdict>, Failure> {
-        Ok(vec![rules::judge(&unseal(rubric)?, answer)])
+        Ok(vec![rules::judge(&from_rubric_json(rubric)?, answer)])
     }
 
     fn score(&self, _: &Question, _: &str, passed: &[bool]) -> Result<Vec<Option<Share>>, Failure> {
@@ -104,7 +106,7 @@ impl Benchmark for Atlas {
         question: &Question,
         hits: &[Hit],
     ) -> Result<Vec<Option<Share>>, Failure> {
-        let Rubric { gold, answer_type } = unseal(&question.rubric)?;
+        let Rubric { gold, answer_type } = from_rubric_json(&question.rubric)?;
         let quoted = answer_type.is_quotable().then(|| metric::quoted(&[gold], hits)).flatten();
         Ok(vec![quoted, metric::recall(&question.evidence, hits)])
     }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::Rubric;
-use crate::benchmark::seal;
+use crate::benchmark::to_rubric_json;
 use crate::load::json::{Message, Scalar, non_blank};
 use crate::load::{self, Content, Conversation, Folder, Sink, Timeline, records};
 
@@ -33,7 +33,7 @@ struct Chat {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a question, as an object")]
-struct Asked {
+struct RawQuestion {
     history: Option<Scalar>,
     id: Option<Scalar>,
     #[serde(deserialize_with = "non_blank")]
@@ -52,7 +52,7 @@ struct Asked {
 struct Lines {
     conversations: Vec<Conversation>,
     /// Each with its place.
-    questions: Vec<(String, Asked)>,
+    questions: Vec<(String, RawQuestion)>,
 }
 
 pub(super) fn read(root: &Path, sink: Sink<'_>) -> Result<(), BadInput> {
@@ -76,7 +76,7 @@ pub(super) fn read(root: &Path, sink: Sink<'_>) -> Result<(), BadInput> {
         });
         Ok(())
     })?;
-    records::each(&part(QUESTIONS)?.path, |place, asked: Asked| {
+    records::each(&part(QUESTIONS)?.path, |place, asked: RawQuestion| {
         let name = name(asked.history.as_ref());
         let Some(lines) = histories.get_mut(&name) else {
             let known: Vec<_> = histories.keys().map(String::as_str).collect();
@@ -129,7 +129,7 @@ impl Lines {
     }
 }
 
-impl Asked {
+impl RawQuestion {
     fn resolve(self, index: usize, timeline: &Timeline) -> Result<Question, BadInput> {
         let rubric = match (self.answer, self.unanswerable.unwrap_or(false)) {
             (Some(gold), false) => Rubric::Answer(gold.0),
@@ -154,7 +154,7 @@ impl Asked {
             slices: category.into_iter().collect(),
             evidence: timeline.locate_all(&evidence)?,
             outdated: Vec::new(),
-            rubric: seal(&rubric),
+            rubric: to_rubric_json(&rubric),
             caveat: None,
         })
     }

@@ -8,7 +8,7 @@ use memsweep_domain::job::Verdict;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::benchmark::{greedy, ruling, seal, unseal};
+use crate::benchmark::{from_rubric_json, greedy, ruling, to_rubric_json};
 use crate::load::Layout;
 use crate::text::{abstains, token_f1, words};
 use crate::{About, Benchmark, Check, References, Reporting, Share, metric, reply};
@@ -28,7 +28,7 @@ static ABOUT: About = About {
     retrieval_metrics: &[metric::GOLD_IN_CONTEXT, metric::EVIDENCE_RECALL],
     reporting: Reporting::USUAL,
     layout: Layout::Shared(files::read),
-    example_rubric: || seal(&Rubric::Answer("Oslo".into())),
+    example_rubric: || to_rubric_json(&Rubric::Answer("Oslo".into())),
 };
 
 #[derive(Serialize, Deserialize)]
@@ -39,7 +39,7 @@ enum Rubric {
 }
 
 fn gold(rubric: &Value) -> Result<Option<String>, Failure> {
-    Ok(match unseal(rubric)? {
+    Ok(match from_rubric_json(rubric)? {
         Rubric::Answer(gold) => Some(gold),
         Rubric::Unanswerable => None,
     })

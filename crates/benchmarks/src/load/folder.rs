@@ -72,7 +72,7 @@ impl Folder {
         self.only(|entry| entry.is_json() && entry.name.starts_with(prefix))
     }
 
-    /// Its JSON files of one kind: those named as usual, and any other with a telling key.
+    /// Its JSON files of one kind: those with the usual name, and any other that has an identifying key.
     pub(crate) fn json_files(
         &self,
         named_as_usual: impl Fn(&str) -> bool,

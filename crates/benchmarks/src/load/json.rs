@@ -9,10 +9,10 @@ use serde::de::{self, DeserializeOwned, IntoDeserializer};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-/// Of what is held at once. The largest real file or record has under 10 MB.
+/// The largest file or record that is held in memory. The largest real one has under 10 MB.
 pub(super) const MAX_MEGABYTES: u64 = 256;
 /// Real files nest under 10 deep.
-const DEEPEST: usize = 64;
+const MAX_DEPTH: usize = 64;
 
 /// Reads a JSON file. An error gives its line, column and path of keys.
 pub(crate) fn read<T: DeserializeOwned>(file: &Path) -> Result<T, BadInput> {
@@ -41,13 +41,13 @@ pub(crate) fn word(case: impl Serialize) -> String {
     serde_json::json!(case).as_str().unwrap_or_default().to_owned()
 }
 
-/// For `deserialize_with`: reads text that must say something.
+/// For `deserialize_with`: reads text that must not be blank.
 pub(crate) fn non_blank<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     let text = String::deserialize(deserializer)?;
     if text.trim().is_empty() { Err(de::Error::custom("the text is empty")) } else { Ok(text) }
 }
 
-/// Text that says something, or a number as text: files give years, counts and ids both ways.
+/// Non-blank text, or a number as text: files give years, counts and ids both ways.
 pub(crate) struct Scalar(pub(crate) String);
 
 impl<'de> Deserialize<'de> for Scalar {
@@ -83,7 +83,7 @@ fn read_bytes(file: &Path) -> io::Result<Vec<u8>> {
 
 /// Refuses a text that nests too deep, with the line and column where it does.
 pub(super) fn check_depth(text: &str) -> Result<(), ((usize, usize), BadInput)> {
-    let error = || BadInput::new(format!("the JSON nests more than {DEEPEST} levels deep"));
+    let error = || BadInput::new(format!("the JSON nests more than {MAX_DEPTH} levels deep"));
     too_deep(text).map_or(Ok(()), |offset| Err((input::position(text, offset), error())))
 }
 
@@ -98,7 +98,7 @@ fn too_deep(text: &str) -> Option<usize> {
         match (bytes[offset], in_string) {
             (b'"', _) => in_string = !in_string,
             (b'\\', true) => offset += 1,
-            (b'[' | b'{', false) if depth == DEEPEST => return Some(offset),
+            (b'[' | b'{', false) if depth == MAX_DEPTH => return Some(offset),
             (b'[' | b'{', false) => depth += 1,
             (b']' | b'}', false) => depth = depth.saturating_sub(1),
             _ => {}
@@ -120,7 +120,7 @@ pub(super) fn explain<T: DeserializeOwned>(text: &str, error: &serde_json::Error
     if error.is_syntax() {
         return BadInput::new(format!("not valid JSON: {message}"));
     }
-    let fault = input::from_serde(&message.replacen("unknown variant", "unknown value", 1));
+    let fault = input::from_serde(message);
     match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(text)) {
         Err(tracked) if tracked.path().iter().next().is_some() => {
             let path = input::excerpt(&tracked.path().to_string(), 200);

@@ -12,7 +12,7 @@ mod selection;
 mod timeline;
 
 pub(crate) use folder::{Entry, Folder, data_file};
-pub(crate) use selection::{Catalog, Content, Found, Layout, Sink, no_data};
+pub(crate) use selection::{Catalog, Content, HistoryPath, Layout, Sink, no_data};
 pub use selection::{Names, Selection};
 pub(crate) use timeline::{Conversation, Role, Timeline, missing_evidence, moment};
 

@@ -95,7 +95,7 @@ impl<'a> Window<'a> {
     }
 
     fn record<T: DeserializeOwned>(&mut self) -> Result<T, BadInput> {
-        // One that runs past the window is parsed again, which this makes rare.
+        // A record that runs past the window is parsed again. Filling the window first makes that rare.
         if self.rest().len() < self.longest_record {
             self.widen()?;
         }
@@ -120,7 +120,7 @@ impl<'a> Window<'a> {
         }
     }
 
-    /// Reads as much again as it holds. False if the file has ended.
+    /// Doubles the window. Returns false if the file has ended.
     fn widen(&mut self) -> Result<bool, BadInput> {
         let Some(mut decoder) = self.decoder.take() else { return Ok(false) };
         self.text.drain(..std::mem::take(&mut self.start));

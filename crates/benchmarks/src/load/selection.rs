@@ -1,4 +1,4 @@
-//! Choosing histories by name: before any is read, where each has files of its own.
+//! Selecting histories by name, without reading the others where each has its own files.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::panic::resume_unwind;
@@ -31,7 +31,7 @@ pub struct Names {
 }
 
 /// A history on disk, not yet read.
-pub(crate) struct Found {
+pub(crate) struct HistoryPath {
     pub(crate) horizon: &'static str,
     pub(crate) name: String,
     pub(crate) path: PathBuf,
@@ -93,10 +93,10 @@ pub(crate) struct Catalog {
     /// A typical file, to show a user whose folder has none.
     pub(crate) example: &'static str,
     /// Lists the histories of one horizon under the root.
-    pub(crate) find: fn(&Folder, &'static str) -> Result<Vec<Found>, BadInput>,
-    pub(crate) read: fn(&Found) -> Result<Content, BadInput>,
+    pub(crate) find: fn(&Folder, &'static str) -> Result<Vec<HistoryPath>, BadInput>,
+    pub(crate) read: fn(&HistoryPath) -> Result<Content, BadInput>,
     /// Looks for faults in what the files of a readable history hold besides its content.
-    pub(crate) audit: fn(&Found) -> Result<Vec<Fault>, BadInput>,
+    pub(crate) audit: fn(&HistoryPath) -> Result<Vec<Fault>, BadInput>,
 }
 
 impl Catalog {
@@ -108,7 +108,7 @@ impl Catalog {
     ) -> Result<(), BadInput> {
         let mut unread = self.select(&Folder::open(root)?, selection)?.into_iter();
         thread::scope(|scope| {
-            let start = |found: Found| scope.spawn(|| self.read_one(found));
+            let start = |found: HistoryPath| scope.spawn(|| self.read_one(found));
             let mut reading: VecDeque<_> = unread.by_ref().take(READ_AHEAD).map(start).collect();
             while let Some(next) = reading.pop_front() {
                 let history = next.join().unwrap_or_else(|panic| resume_unwind(panic))?;
@@ -119,7 +119,7 @@ impl Catalog {
         })
     }
 
-    fn read_one(&self, found: Found) -> Result<History, BadInput> {
+    fn read_one(&self, found: HistoryPath) -> Result<History, BadInput> {
         let (sessions, questions) = (self.read)(&found)?;
         Ok(History { horizon: found.horizon.to_owned(), name: found.name, sessions, questions })
     }
@@ -128,7 +128,7 @@ impl Catalog {
         &self,
         root: &Folder,
         selection: &Selection,
-    ) -> Result<Vec<Found>, BadInput> {
+    ) -> Result<Vec<HistoryPath>, BadInput> {
         let named = selection.horizons.as_ref().map(|names| names.among("horizon", self.horizons));
         let named = named.transpose()?;
 

@@ -12,7 +12,7 @@ use serde::de::{self, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::{Category, Rubric};
-use crate::benchmark::seal;
+use crate::benchmark::to_rubric_json;
 use crate::load::json::{self, Scalar, non_blank};
 use crate::load::{self, Content, Conversation, Role, Sink, Timeline, records};
 
@@ -24,7 +24,7 @@ struct Sample {
     #[serde(rename = "sample_id", deserialize_with = "non_blank")]
     id: String,
     conversation: Dialogue,
-    qa: Vec<Asked>,
+    qa: Vec<RawQuestion>,
 }
 
 /// The keys `session_N` and `session_N_date_time`, by N. Some dates have no session.
@@ -46,7 +46,7 @@ struct Line {
 
 #[derive(Deserialize)]
 #[serde(expecting = "a question, as an object")]
-struct Asked {
+struct RawQuestion {
     #[serde(deserialize_with = "non_blank")]
     question: String,
     answer: Option<Scalar>,
@@ -113,7 +113,7 @@ impl Line {
     }
 }
 
-impl Asked {
+impl RawQuestion {
     fn resolve(
         &self,
         id: String,
@@ -138,7 +138,7 @@ impl Asked {
             evidence: timeline.locate_all(&sessions)?,
             outdated: Vec::new(),
             caveat: (turns.len() < named.len()).then(|| STRAY_EVIDENCE.to_owned()),
-            rubric: seal(&Rubric {
+            rubric: to_rubric_json(&Rubric {
                 category: self.category,
                 gold: text(&self.answer).unwrap_or_default(),
                 trap: text(&self.adversarial_answer).unwrap_or_default(),

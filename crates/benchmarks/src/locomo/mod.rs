@@ -11,7 +11,7 @@ use memsweep_domain::job::Verdict;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::benchmark::{greedy, ruling, seal, unseal};
+use crate::benchmark::{from_rubric_json, greedy, ruling, to_rubric_json};
 use crate::load::Layout;
 use crate::text::{abstains, token_f1};
 use crate::{About, Benchmark, Check, Metric, References, Reporting, Share, metric, reply};
@@ -31,7 +31,7 @@ static ABOUT: About = About {
     reporting: Reporting::USUAL,
     layout: Layout::Shared(files::read),
     example_rubric: || {
-        seal(&Rubric {
+        to_rubric_json(&Rubric {
             category: Category::SingleHop,
             gold: "Oslo".into(),
             trap: String::new(),
@@ -87,7 +87,7 @@ impl Benchmark for Locomo {
     }
 
     fn checks(&self, question: &str, rubric: &Value, answer: &str) -> Result<Vec<Check>, Failure> {
-        let Rubric { category, gold, trap, .. } = unseal(rubric)?;
+        let Rubric { category, gold, trap, .. } = from_rubric_json(rubric)?;
         let variables = json!({
             "question": question, "answer": answer, "gold": gold, "trap": trap, "category": category,
         });
@@ -95,7 +95,7 @@ impl Benchmark for Locomo {
     }
 
     fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {
-        let Rubric { category, gold, .. } = unseal(rubric)?;
+        let Rubric { category, gold, .. } = from_rubric_json(rubric)?;
         Ok(vec![if category == Category::Adversarial {
             "Does the answer say that it cannot tell, or reject what the question assumes?".into()
         } else {
@@ -104,7 +104,7 @@ impl Benchmark for Locomo {
     }
 
     fn references(&self, rubric: &Value) -> Result<References, Failure> {
-        Ok(References::gold(Some(unseal::<Rubric>(rubric)?.gold)))
+        Ok(References::gold(Some(from_rubric_json::<Rubric>(rubric)?.gold)))
     }
 
     fn read_verdict(&self, reply: &str) -> Option<bool> {
@@ -112,7 +112,7 @@ impl Benchmark for Locomo {
     }
 
     fn apply_rules(&self, rubric: &Value, answer: &str) -> Result<Vec<Verdict>, Failure> {
-        let score = unseal::<Rubric>(rubric)?.official_score(answer);
+        let score = from_rubric_json::<Rubric>(rubric)?.official_score(answer);
         Ok(vec![ruling(score >= 1.0, &format!("its official score is {score:.3}"))])
     }
 
@@ -122,7 +122,7 @@ impl Benchmark for Locomo {
         answer: &str,
         passed: &[bool],
     ) -> Result<Vec<Option<Share>>, Failure> {
-        let rubric: Rubric = unseal(&question.rubric)?;
+        let rubric: Rubric = from_rubric_json(&question.rubric)?;
         let judged = metric::accuracy(passed)?[0];
         let answerable = judged.filter(|_| rubric.category != Category::Adversarial);
         Ok(vec![judged, answerable, Some(Share::of_one(rubric.official_score(answer)))])
@@ -133,7 +133,7 @@ impl Benchmark for Locomo {
         question: &Question,
         hits: &[Hit],
     ) -> Result<Vec<Option<Share>>, Failure> {
-        let Rubric { turns, .. } = unseal(&question.rubric)?;
+        let Rubric { turns, .. } = from_rubric_json(&question.rubric)?;
         Ok(vec![metric::recall(&question.evidence, hits), metric::quoted(&turns, hits)])
     }
 }

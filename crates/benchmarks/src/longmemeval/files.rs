@@ -10,7 +10,7 @@ use memsweep_domain::history::{Query, Question, When};
 use serde::{Deserialize, Deserializer, de};
 
 use super::{Kind, Rubric};
-use crate::benchmark::seal;
+use crate::benchmark::to_rubric_json;
 use crate::load::json::{self, Scalar, any_case, non_blank};
 use crate::load::{self, Content, Conversation, Role, Sink, Timeline, records};
 
@@ -97,7 +97,7 @@ impl Instance {
             slices: load::slices(&json::word(question_type), &finer),
             evidence: timeline.locate_all(&evidence)?,
             outdated: Vec::new(),
-            rubric: seal(&Rubric { gold: self.answer.0, question_type, abstention }),
+            rubric: to_rubric_json(&Rubric { gold: self.answer.0, question_type, abstention }),
             caveat: CONTESTED.contains(&&*id).then(|| "its gold answer is contested".to_owned()),
             id,
         };

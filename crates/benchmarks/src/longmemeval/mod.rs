@@ -9,7 +9,7 @@ use memsweep_domain::history::{Hit, Question, SessionId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::benchmark::{greedy, seal, unseal};
+use crate::benchmark::{from_rubric_json, greedy, to_rubric_json};
 use crate::load::Layout;
 use crate::{About, Benchmark, Check, Metric, References, Reporting, Share, metric, reply};
 
@@ -38,7 +38,11 @@ static ABOUT: About = About {
     reporting: Reporting::USUAL,
     layout: Layout::Shared(files::read),
     example_rubric: || {
-        seal(&Rubric { gold: "Oslo".into(), question_type: Kind::MultiSession, abstention: false })
+        to_rubric_json(&Rubric {
+            gold: "Oslo".into(),
+            question_type: Kind::MultiSession,
+            abstention: false,
+        })
     },
 };
 
@@ -68,14 +72,14 @@ impl Benchmark for LongMemEval {
     }
 
     fn checks(&self, question: &str, rubric: &Value, answer: &str) -> Result<Vec<Check>, Failure> {
-        let mut variables = seal(&unseal::<Rubric>(rubric)?);
+        let mut variables = to_rubric_json(&from_rubric_json::<Rubric>(rubric)?);
         variables["question"] = question.into();
         variables["answer"] = answer.into();
         Ok(vec![Check::Ask { variables, passes_on: true }])
     }
 
     fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {
-        let Rubric { gold, question_type, abstention } = unseal(rubric)?;
+        let Rubric { gold, question_type, abstention } = from_rubric_json(rubric)?;
         let asked = match question_type {
             _ if abstention => "Does the answer say that the question cannot be answered?",
             Kind::SingleSessionPreference => "Does the answer use what is known of the user?",
@@ -85,7 +89,7 @@ impl Benchmark for LongMemEval {
     }
 
     fn references(&self, rubric: &Value) -> Result<References, Failure> {
-        Ok(References::gold(Some(unseal::<Rubric>(rubric)?.gold)))
+        Ok(References::gold(Some(from_rubric_json::<Rubric>(rubric)?.gold)))
     }
 
     fn read_verdict(&self, reply: &str) -> Option<bool> {
@@ -98,7 +102,7 @@ impl Benchmark for LongMemEval {
         _: &str,
         passed: &[bool],
     ) -> Result<Vec<Option<Share>>, Failure> {
-        let Rubric { abstention, .. } = unseal(&question.rubric)?;
+        let Rubric { abstention, .. } = from_rubric_json(&question.rubric)?;
         let judged = metric::accuracy(passed)?[0];
         Ok(vec![judged, judged, judged.filter(|_| abstention)])
     }
@@ -108,7 +112,8 @@ impl Benchmark for LongMemEval {
         question: &Question,
         hits: &[Hit],
     ) -> Result<Vec<Option<Share>>, Failure> {
-        let (Rubric { abstention, .. }, evidence) = (unseal(&question.rubric)?, &question.evidence);
+        let (Rubric { abstention, .. }, evidence) =
+            (from_rubric_json(&question.rubric)?, &question.evidence);
         if abstention || evidence.is_empty() {
             return Ok(vec![None; ABOUT.retrieval_metrics.len()]);
         }

@@ -10,12 +10,12 @@ use memsweep_domain::BadInput;
 use serde_json::Value;
 
 use super::files;
-use crate::load::{Found, json};
+use crate::load::{HistoryPath, json};
 use crate::validate::{items, repeated_ids, text};
 use crate::{Fault, References, mentions};
 
-/// Under half a cent.
-const SLACK: f64 = 0.0049;
+/// Amounts within half a cent are equal.
+const TOLERANCE: f64 = 0.0049;
 /// The keys of an expense and of a day's steps, in a session and in evidence alike.
 const AMOUNTS: [&str; 2] = ["amount", "step_count"];
 /// Each total, with the list that it is the sum of.
@@ -42,17 +42,17 @@ const COUNTS: [(&str, &str); 8] = [
 const ANSWERS: [&str; 5] =
     ["total_amount", "category_total", "total_steps", "actual_value", "max_value"];
 
-/// What evidence that names a session is held against.
-struct Told {
+/// The facts in one session, against which evidence that cites it is checked.
+struct SessionFacts {
     /// What it logs, if its dialogue says that too.
     amount: Option<f64>,
     /// The texts of its operation.
     details: String,
 }
 
-type Sessions = HashMap<u64, Told>;
+type Sessions = HashMap<u64, SessionFacts>;
 
-pub(super) fn audit(found: &Found) -> Result<Vec<Fault>, BadInput> {
+pub(super) fn audit(found: &HistoryPath) -> Result<Vec<Fault>, BadInput> {
     let (file, folder) = files::parts(found)?;
     let mut sessions = Sessions::new();
     for file in files::session_files(&folder) {
@@ -64,15 +64,18 @@ pub(super) fn audit(found: &Found) -> Result<Vec<Fault>, BadInput> {
     Ok(tasks.flat_map(items).flat_map(|question| of_question(question, &sessions)).collect())
 }
 
-fn told(session: &Value) -> Told {
+fn told(session: &Value) -> SessionFacts {
     let (details, turns) = (&session["operation_details"], items(&session["conversation"]));
     let is_said = |amount: &f64| {
         let mut said = turns.iter().flat_map(|turn| numbers(text(&turn["message"])));
-        said.any(|number| (number - amount).abs() < SLACK)
+        said.any(|number| (number - amount).abs() < TOLERANCE)
     };
     let values =
         objects(details).into_iter().filter_map(Value::as_object).flat_map(|it| it.values());
-    Told { amount: amount(&details["item"]).filter(is_said), details: values.map(text).join("\n") }
+    SessionFacts {
+        amount: amount(&details["item"]).filter(is_said),
+        details: values.map(text).join("\n"),
+    }
 }
 
 fn of_question(question: &Value, sessions: &Sessions) -> Vec<Fault> {
@@ -141,7 +144,7 @@ fn wrong_sums(object: &Value, sessions: &Sessions) -> Vec<String> {
         && sessions
             .get(&session)
             .and_then(|it| it.amount)
-            .is_none_or(|logged| (logged - listed).abs() > SLACK)
+            .is_none_or(|logged| (logged - listed).abs() > TOLERANCE)
     {
         wrong.push(format!("session {session} does not log and say {listed}"));
     }
@@ -151,7 +154,7 @@ fn wrong_sums(object: &Value, sessions: &Sessions) -> Vec<String> {
         wrong.extend(again.map(|session| format!("session {session} is counted twice")));
     }
     for (key, truth) in truths {
-        let given = object[key].as_f64().filter(|given| (given - truth).abs() > SLACK);
+        let given = object[key].as_f64().filter(|given| (given - truth).abs() > TOLERANCE);
         wrong.extend(
             given.map(|given| format!("`{key}` is {given}, and its parts give {truth:.2}")),
         );
@@ -159,7 +162,7 @@ fn wrong_sums(object: &Value, sessions: &Sessions) -> Vec<String> {
     for (list, is_over) in [("periods_met", false), ("periods_exceeded", true)] {
         for period in items(&object[list]) {
             let figures = period["actual"].as_f64().zip(period["goal"].as_f64());
-            if figures.is_some_and(|(actual, goal)| (actual > goal + SLACK) != is_over) {
+            if figures.is_some_and(|(actual, goal)| (actual > goal + TOLERANCE) != is_over) {
                 wrong.push(format!("period {} does not belong in `{list}`", period["period"]));
             }
         }
@@ -179,7 +182,7 @@ fn unsupported(object: &Value, sessions: &Sessions) -> Option<String> {
 /// Whether a goal was met, if its figures say otherwise. Steps are to be reached, and budgets kept.
 fn misjudged(evidence: &Value) -> Option<String> {
     let (goal, actual) = (evidence["goal_value"].as_f64()?, evidence["actual_value"].as_f64()?);
-    let is_met = if is_of_steps(evidence) { actual >= goal } else { actual <= goal + SLACK };
+    let is_met = if is_of_steps(evidence) { actual >= goal } else { actual <= goal + TOLERANCE };
     (evidence["goal_status"]["is_goal_met"].as_bool()? != is_met)
         .then(|| format!("`is_goal_met` is {}, for {actual:.2} against {goal}", !is_met))
 }
@@ -195,7 +198,7 @@ fn unstated(evidence: &Value, criteria: &str) -> Option<String> {
     let (key, figure) =
         ANSWERS.iter().chain(&counts).find_map(|key| Some((key, evidence[key].as_f64()?)))?;
     // A mean of steps is stated as a whole number.
-    let slack = if is_of_steps(evidence) { 1.0 } else { SLACK };
+    let slack = if is_of_steps(evidence) { 1.0 } else { TOLERANCE };
     (!numbers(criteria).any(|stated| (stated - figure).abs() < slack))
         .then(|| format!("`{key}` is {figure:.2}, which no criterion states"))
 }
@@ -213,7 +216,7 @@ fn numbers(text: &str) -> impl Iterator<Item = f64> {
 /// Other numbers in a question are dates and spans, which a total can equal by chance.
 fn dollars_in(text: &str, figure: f64) -> bool {
     let mut amounts = text.split('$').skip(1).filter_map(|rest| numbers(rest).next());
-    amounts.any(|amount| (amount - figure).abs() < SLACK)
+    amounts.any(|amount| (amount - figure).abs() < TOLERANCE)
 }
 
 /// Every object within a value, itself included.

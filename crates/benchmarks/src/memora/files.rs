@@ -9,9 +9,9 @@ use serde_json::Value;
 
 use super::evidence::{self, Forgotten, Operation};
 use super::{Criterion, Kind, Rubric};
-use crate::benchmark::seal;
+use crate::benchmark::to_rubric_json;
 use crate::load::json::{self, any_case, non_blank};
-use crate::load::{Catalog, Conversation, Folder, Found, Role, Timeline};
+use crate::load::{Catalog, Conversation, Folder, HistoryPath, Role, Timeline};
 
 pub(super) const CATALOG: Catalog = Catalog {
     horizons: &HORIZONS,
@@ -59,14 +59,14 @@ struct QuestionFile {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "an object with a list for each task")]
 struct Tasks {
-    remembering: Vec<Asked>,
-    reasoning: Vec<Asked>,
-    recommending: Vec<Asked>,
+    remembering: Vec<RawQuestion>,
+    reasoning: Vec<RawQuestion>,
+    recommending: Vec<RawQuestion>,
 }
 
 #[derive(Deserialize)]
 #[serde(expecting = "a question, as an object")]
-struct Asked {
+struct RawQuestion {
     #[serde(deserialize_with = "non_blank")]
     question_id: String,
     #[serde(deserialize_with = "non_blank")]
@@ -107,20 +107,20 @@ enum Expected {
     No,
 }
 
-fn find(root: &Folder, horizon: &'static str) -> Result<Vec<Found>, BadInput> {
+fn find(root: &Folder, horizon: &'static str) -> Result<Vec<HistoryPath>, BadInput> {
     let mut found = Vec::new();
     for entry in root.horizon(horizon)?.iter().flat_map(Folder::folders) {
         let folder = Folder::open(&entry.path)?;
         // Either part makes it a history, so that the lack of the other is reported.
         if folder.entry(SESSIONS)?.is_some() || folder.json_file(QUESTIONS)?.is_some() {
-            found.push(Found { horizon, name: entry.name.clone(), path: folder.path });
+            found.push(HistoryPath { horizon, name: entry.name.clone(), path: folder.path });
         }
     }
     Ok(found)
 }
 
 /// A history's file of questions, and its folder of sessions.
-pub(super) fn parts(found: &Found) -> Result<(PathBuf, Folder), BadInput> {
+pub(super) fn parts(found: &HistoryPath) -> Result<(PathBuf, Folder), BadInput> {
     let folder = Folder::open(&found.path)?;
     let no_questions = || folder.lacks(&format!("{QUESTIONS}_{}.json", found.name));
     let file = folder.json_file(QUESTIONS)?.ok_or_else(no_questions)?.path.clone();
@@ -134,7 +134,7 @@ pub(super) fn session_files(folder: &Folder) -> impl Iterator<Item = &Path> {
     folder.json_files(is_numbered, "conversation").map(|file| file.path.as_path())
 }
 
-fn read(found: &Found) -> Result<(Vec<Session>, Vec<Question>), BadInput> {
+fn read(found: &HistoryPath) -> Result<(Vec<Session>, Vec<Question>), BadInput> {
     let (ref file, sessions) = parts(found)?;
     let Tasks { remembering, reasoning, recommending } =
         json::read::<QuestionFile>(file)?.questions;
@@ -189,7 +189,7 @@ fn read_sessions(folder: &Folder) -> Result<(Timeline, Vec<Operation>, u64), Bad
     Ok((Timeline::new(folder.path.display(), conversations)?, operations, gaps))
 }
 
-impl Asked {
+impl RawQuestion {
     fn resolve(
         self,
         task: &str,
@@ -213,7 +213,7 @@ impl Asked {
             slices: vec![task.to_owned()],
             evidence,
             outdated,
-            rubric: seal(&Rubric { criteria }),
+            rubric: to_rubric_json(&Rubric { criteria }),
             caveat: misgraded.then(|| MISGRADED.to_owned()),
         })
     }

@@ -13,7 +13,7 @@ use memsweep_domain::history::{Hit, Question};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::benchmark::{greedy, seal, unseal};
+use crate::benchmark::{from_rubric_json, greedy, to_rubric_json};
 use crate::harness::Harness;
 use crate::load::Layout;
 use crate::{About, Benchmark, Check, Metric, OverHorizons, Reporting, Share, metric, reply};
@@ -51,7 +51,7 @@ static ABOUT: About = About {
     layout: Layout::Folders(files::CATALOG),
     example_rubric: || {
         let criterion = Criterion { text: "Is it?".into(), kind: Kind::Presence, passes_on: true };
-        seal(&Rubric { criteria: vec![criterion] })
+        to_rubric_json(&Rubric { criteria: vec![criterion] })
     },
 };
 
@@ -88,7 +88,7 @@ impl Benchmark for Memora {
             variables: json!({ "question": question, "answer": answer, "criterion": text }),
             passes_on,
         };
-        Ok(unseal::<Rubric>(rubric)?.criteria.into_iter().map(ask).collect())
+        Ok(from_rubric_json::<Rubric>(rubric)?.criteria.into_iter().map(ask).collect())
     }
 
     fn harness(&self) -> Option<&'static dyn Harness> {
@@ -96,7 +96,11 @@ impl Benchmark for Memora {
     }
 
     fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {
-        Ok(unseal::<Rubric>(rubric)?.criteria.into_iter().map(|criterion| criterion.text).collect())
+        Ok(from_rubric_json::<Rubric>(rubric)?
+            .criteria
+            .into_iter()
+            .map(|criterion| criterion.text)
+            .collect())
     }
 
     fn read_verdict(&self, reply: &str) -> Option<bool> {
@@ -112,7 +116,7 @@ impl Benchmark for Memora {
         _: &str,
         passed: &[bool],
     ) -> Result<Vec<Option<Share>>, Failure> {
-        let Rubric { criteria } = unseal(&question.rubric)?;
+        let Rubric { criteria } = from_rubric_json(&question.rubric)?;
         metric::one_for_each(criteria.len(), passed)?;
         let share = |kind| {
             let own = criteria.iter().zip(passed).filter(|(criterion, _)| criterion.kind == kind);

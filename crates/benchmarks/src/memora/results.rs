@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::files::HORIZONS;
 use super::{Criterion, Kind, Rubric};
-use crate::benchmark::unseal;
+use crate::benchmark::from_rubric_json;
 use crate::decide;
 use crate::harness::{Harness, Judged, Ran, Run, above, file_name, name_of, pretty, ratio};
 use crate::load::json;
@@ -53,22 +53,22 @@ struct Answer {
 #[derive(Deserialize)]
 #[serde(expecting = "a criterion, as an object")]
 struct Checked {
-    evaluation_result: Said,
+    evaluation_result: SavedVerdict,
 }
 
-/// By a panel, or by one judge.
+/// A verdict by a panel, or by one judge.
 #[derive(Deserialize)]
 #[serde(expecting = "a verdict, as an object")]
-struct Said {
+struct SavedVerdict {
     is_correct: bool,
     llm_answer: String,
     #[serde(default)]
     explanation: Value,
     #[serde(default)]
-    per_judge_results: BTreeMap<String, Said>,
+    per_judge_results: BTreeMap<String, SavedVerdict>,
 }
 
-impl Said {
+impl SavedVerdict {
     /// Whether the votes that were really read decide it.
     fn stands(&self) -> bool {
         let vote = |said: &Self| {
@@ -151,7 +151,7 @@ impl Answer {
     fn row(self) -> Row {
         let said = self.evaluation_questions.iter().map(|it| &it.evaluation_result);
         let passed: Vec<_> = said.clone().map(|it| it.is_correct).collect();
-        let unread = !said.clone().all(Said::stands);
+        let unread = !said.clone().all(SavedVerdict::stands);
         Row {
             question_id: self.question_id,
             answer: self.model_response.filter(|it| !it.starts_with("ERROR: ")).unwrap_or_default(),
@@ -191,7 +191,8 @@ fn files(run: &Run<'_>, history: &Ran<'_>) -> [(String, String); 2] {
 }
 
 fn row(run: &Run<'_>, it: &Judged<'_>) -> Value {
-    let criteria = unseal::<Rubric>(&it.question.rubric).map(|it| it.criteria).unwrap_or_default();
+    let criteria =
+        from_rubric_json::<Rubric>(&it.question.rubric).map(|it| it.criteria).unwrap_or_default();
     let checks = criteria.iter().zip(&it.passed).zip(&it.votes);
     let judge = |(at, name): (usize, &&str)| {
         let passes = it.votes.iter().filter(|votes| votes[at].is_some_and(|vote| vote.passed));

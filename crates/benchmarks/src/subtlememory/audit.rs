@@ -5,13 +5,13 @@ use serde_json::Value;
 
 use super::files::{CASES, SESSIONS};
 use crate::Fault;
-use crate::load::{Folder, Found, json};
+use crate::load::{Folder, HistoryPath, json};
 use crate::validate::{items, repeated_ids, text};
 
 /// A shorter chat cannot carry a fact in passing.
 const MIN_MESSAGES: usize = 4;
 
-pub(super) fn audit(bundle: &Found) -> Result<Vec<Fault>, BadInput> {
+pub(super) fn audit(bundle: &HistoryPath) -> Result<Vec<Fault>, BadInput> {
     let folder = Folder::open(&bundle.path)?;
     let read =
         |name| json::read::<Vec<Value>>(&folder.entry(name)?.ok_or(folder.lacks(name))?.path);

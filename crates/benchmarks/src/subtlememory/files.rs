@@ -8,9 +8,9 @@ use memsweep_domain::history::{Query, Question, Session, When};
 use serde::{Deserialize, Serialize};
 
 use super::Rubric;
-use crate::benchmark::seal;
+use crate::benchmark::to_rubric_json;
 use crate::load::json::{self, Message, any_case, non_blank};
-use crate::load::{self, Catalog, Conversation, Folder, Found, Timeline};
+use crate::load::{self, Catalog, Conversation, Folder, HistoryPath, Timeline};
 
 pub(super) const CATALOG: Catalog = Catalog {
     horizons: &["full"],
@@ -57,7 +57,7 @@ struct Case {
     persona_str: Option<String>,
     facts: Vec<String>,
     session_ids: Vec<String>,
-    qas: Vec<Asked>,
+    qas: Vec<RawQuestion>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -70,14 +70,14 @@ enum Relation {
 
 #[derive(Deserialize)]
 #[serde(expecting = "a question, as an object")]
-struct Asked {
+struct RawQuestion {
     #[serde(deserialize_with = "non_blank")]
     query: String,
     correct_answers: Vec<String>,
     incorrect_answers: Vec<String>,
 }
 
-fn find(root: &Folder, horizon: &'static str) -> Result<Vec<Found>, BadInput> {
+fn find(root: &Folder, horizon: &'static str) -> Result<Vec<HistoryPath>, BadInput> {
     // Ids hold the path below the root, and must not change when given the whole repository.
     let in_repository = root.path.join("data/subtlememory");
     let start = if in_repository.is_dir() { in_repository } else { root.path.clone() };
@@ -100,13 +100,17 @@ fn find(root: &Folder, horizon: &'static str) -> Result<Vec<Found>, BadInput> {
         pending.extend(inner);
         // Either file makes it a bundle, so that the lack of the other is reported.
         if folder.entry(SESSIONS)?.or(folder.entry(CASES)?).is_some() {
-            found.push(Found { horizon, name: name.unwrap_or_else(|| ROOT.to_owned()), path });
+            found.push(HistoryPath {
+                horizon,
+                name: name.unwrap_or_else(|| ROOT.to_owned()),
+                path,
+            });
         }
     }
     Ok(found)
 }
 
-fn read(bundle: &Found) -> Result<(Vec<Session>, Vec<Question>), BadInput> {
+fn read(bundle: &HistoryPath) -> Result<(Vec<Session>, Vec<Question>), BadInput> {
     let folder = Folder::open(&bundle.path)?;
     let part = |name| folder.entry(name)?.ok_or_else(|| folder.lacks(name));
     let (timeline, file) = (read_sessions(&part(SESSIONS)?.path)?, &part(CASES)?.path);
@@ -146,7 +150,7 @@ impl Case {
     fn resolve(
         &self,
         id: String,
-        asked: &Asked,
+        asked: &RawQuestion,
         timeline: &Timeline,
     ) -> Result<Question, BadInput> {
         let rubric = self.rubric(asked);
@@ -163,12 +167,12 @@ impl Case {
             slices: load::slices(&rubric.relation_type, &finer),
             evidence: timeline.locate_all(&tidy(&self.session_ids))?,
             outdated: Vec::new(),
-            rubric: seal(&rubric),
+            rubric: to_rubric_json(&rubric),
             caveat: None,
         })
     }
 
-    fn rubric(&self, asked: &Asked) -> Rubric {
+    fn rubric(&self, asked: &RawQuestion) -> Rubric {
         let text = |given: Option<&str>| given.unwrap_or_default().trim().to_owned();
         let subtype = &*self.relation_subtype;
         let capitalized = CAPITALIZED.into_iter().find(|name| name.eq_ignore_ascii_case(subtype));

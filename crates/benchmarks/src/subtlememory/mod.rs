@@ -13,7 +13,7 @@ use memsweep_domain::history::{Hit, Question};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::benchmark::{greedy, ruling, seal, unseal};
+use crate::benchmark::{from_rubric_json, greedy, ruling, to_rubric_json};
 use crate::harness::Harness;
 use crate::load::Layout;
 use crate::{About, Benchmark, Check, References, Reporting, Share, metric, reply};
@@ -37,7 +37,7 @@ static ABOUT: About = About {
     layout: Layout::Folders(files::CATALOG),
     example_rubric: || {
         let one = |text: &str| vec![text.to_owned()];
-        seal(&Rubric {
+        to_rubric_json(&Rubric {
             correct_answers: one("Oslo"),
             incorrect_answers: one("Bergen"),
             facts: one("She lives in Oslo."),
@@ -67,7 +67,7 @@ impl Benchmark for SubtleMemory {
     }
 
     fn checks(&self, question: &str, rubric: &Value, answer: &str) -> Result<Vec<Check>, Failure> {
-        let rubric: Rubric = unseal(rubric)?;
+        let rubric: Rubric = from_rubric_json(rubric)?;
         let said = fold(answer);
         let is_among = |references: &[String]| references.iter().any(|text| fold(text) == said);
         let check = if is_among(&rubric.correct_answers) {
@@ -75,7 +75,7 @@ impl Benchmark for SubtleMemory {
         } else if is_among(&rubric.incorrect_answers) {
             Check::Settled(ruling(false, "equals an incorrect reference"))
         } else {
-            let mut variables = seal(&rubric);
+            let mut variables = to_rubric_json(&rubric);
             variables["question"] = question.into();
             variables["answer"] = answer.into();
             Check::Ask { variables, passes_on: true }
@@ -88,7 +88,7 @@ impl Benchmark for SubtleMemory {
     }
 
     fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {
-        let Rubric { correct_answers, incorrect_answers, facts, .. } = unseal(rubric)?;
+        let Rubric { correct_answers, incorrect_answers, facts, .. } = from_rubric_json(rubric)?;
         let lists = [("Fact", facts), ("Correct", correct_answers), ("Wrong", incorrect_answers)];
         let lines = lists
             .iter()
@@ -97,7 +97,7 @@ impl Benchmark for SubtleMemory {
     }
 
     fn references(&self, rubric: &Value) -> Result<References, Failure> {
-        let Rubric { correct_answers, incorrect_answers, .. } = unseal(rubric)?;
+        let Rubric { correct_answers, incorrect_answers, .. } = from_rubric_json(rubric)?;
         Ok(References { right: correct_answers, wrong: incorrect_answers })
     }
 

@@ -74,7 +74,7 @@ fn memora_case(data: &Data, counts: &Value) -> (Question, Vec<bool>) {
 #[test]
 fn memora_fama() {
     let data = Data::memora();
-    for (input, expected) in goldens("memora-fama", 134).into_iter().flatten() {
+    for (input, expected) in goldens("memora-fama", 134) {
         let (question, passed) = memora_case(&data, &input);
         let fama = figure(data.benchmark, 0, &[(&question, passed)], None);
         assert_close(fama, expected["fama"].as_f64());
@@ -125,7 +125,7 @@ fn memora_vote() {
 #[test]
 fn memora_report() {
     let data = Data::memora();
-    for (input, expected) in goldens("memora-report", 20).into_iter().flatten() {
+    for (input, expected) in goldens("memora-report", 20) {
         let cases: Vec<_> =
             list(&input["questions"]).iter().map(|q| memora_case(&data, q)).collect();
         let decided: Vec<_> =
@@ -146,7 +146,7 @@ fn memora_report() {
 #[needs("shared")]
 #[test]
 fn memora_table() {
-    for (input, expected) in goldens("memora-table", 12).into_iter().flatten() {
+    for (input, expected) in goldens("memora-table", 12) {
         let reports = list(&input["reports"]);
         let rows: BTreeSet<_> =
             reports.iter().map(|r| (text(&r["subject"]), text(&r["period"]))).collect();
@@ -202,7 +202,7 @@ fn assert_atlas_summary(decided: &[(&Question, Vec<bool>)], expected: &Value) {
 #[test]
 fn atlas_aggregate() {
     let any = Data::atlas().question(0);
-    for (input, expected) in goldens("atlas-aggregate", 22).into_iter().flatten() {
+    for (input, expected) in goldens("atlas-aggregate", 22) {
         let probes = list(&input["probes"]);
         let question = |probe: &Value| {
             let answer_type = format!("answer_type:{}", text(&probe["answer_type"]));

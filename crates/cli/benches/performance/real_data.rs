@@ -13,7 +13,7 @@ const MEMORA: &str = "[[benchmarks]]\nname = 'memora'\npath = 'memora'";
 
 pub(crate) fn memora() {
     let (project, sim) = (Project::new(), Simulator::start(""));
-    project.unpack_memora().expect("the shared folder");
+    project.unpack_memora();
     let files = WalkDir::new(project.path("memora")).follow_links(true).into_iter();
     let files = files.map(|file| file.unwrap().into_path());
     let files: Vec<_> = files.filter(|it| it.extension().is_some_and(|it| it == "json")).collect();
@@ -45,7 +45,7 @@ pub(crate) fn rerun() {
         [table("atlas", "atlas"), table("subtlememory", "subtlememory-excerpt")].join("\n");
     let panel = "judges = ['p/judge-yes-a', 'p/judge-yes-b', 'p/judge-no']";
     let project = Project::with_sweep(&sim.url, &format!("{MEMORA}\n{panel}\n{others}\n{BM25}"));
-    project.unpack_memora().expect("the shared folder");
+    project.unpack_memora();
     let [first, again] = [(); 2].map(|()| measure(&project, &mut project.command("run s.toml")).1);
     println!("  {first:.1} s, then {again:.2} s: {:.1}% of the first", 100.0 * again / first);
 }

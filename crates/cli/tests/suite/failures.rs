@@ -58,7 +58,7 @@ fn nor_does_it_when_verdicts_depend_on_their_prompts() {
     let judges = "['p/judge-a', 'p/judge-b', 'p/judge-c']";
     let clean = export_of_real_slice(&stand_in::start().url, judges);
     assert!([0.0, 1.0].iter().all(|score| clean.iter().any(|row| row["score"] == *score)));
-    assert_eq!(export_of_real_slice(&faulty.url, judges), Some(clean));
+    assert_eq!(export_of_real_slice(&faulty.url, judges), clean);
 }
 
 #[needs("python3", "shared")]

@@ -31,7 +31,7 @@ const MEMORY: &str = "memory";
 #[derive(Debug, Deserialize)]
 pub struct Described {
     protocol: u64,
-    /// Words that a later version knows are passed over.
+    /// Its capabilities. Unknown ones, from a later version, are ignored.
     can: Vec<String>,
     /// The files that it is made of.
     #[serde(default)]
@@ -59,7 +59,7 @@ impl Described {
     }
 }
 
-/// Starts a program only to ask what it is. It has no way to any model.
+/// Starts a program only to ask it to describe itself. It can call no model.
 pub async fn describe(
     program: &Program,
     site: &Site,
@@ -98,13 +98,13 @@ pub struct Opening<'a> {
     pub name: &'a str,
     /// What runs it.
     pub runtime: &'a Runtime,
-    /// What the sweep takes it to declare.
+    /// The capabilities that the sweep expects it to declare.
     pub can: &'a Abilities,
     /// Its options.
     pub options: Options,
     /// `None` for an empty memory.
     pub snapshot: Option<Vec<u8>>,
-    /// What an empty one is named after.
+    /// The name for a new, empty memory.
     pub identity: Key,
     /// The blob of the sessions that an empty one is to be given.
     pub sessions: Option<Key>,
@@ -122,11 +122,11 @@ pub struct Origin {
 /// What reading has done to an open memory, from the best case to the worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effect {
-    /// It is as it was opened.
+    /// The memory is as it was opened.
     Unchanged,
-    /// Its files are, and the program does not say about the rest.
+    /// Its files are unchanged, and the program does not report on its other state.
     Unknown,
-    /// It is not.
+    /// The memory has changed.
     Changed,
 }
 
@@ -137,7 +137,7 @@ struct About {
     dates: Vec<Option<When>>,
     /// What it said that it held, when it was last flushed.
     items: Option<u64>,
-    /// Makes a checkpoint's blob its job's alone.
+    /// Makes a checkpoint's bytes unique, so no other job shares its blob.
     mark: Option<Key>,
     origin: Option<Origin>,
 }
@@ -149,7 +149,7 @@ pub struct Child {
     proxy: Proxy,
     folder: TempDir,
     name: String,
-    /// Tells it from the other memories of one server. `None` once it is closed.
+    /// Identifies the memory within its server. `None` once it is closed.
     id: Option<String>,
     about: About,
     is_external: bool,
@@ -181,7 +181,7 @@ impl Child {
         options.remove(SEARCH_CODE);
         let named =
             |failure: Failure| Failure { detail: format!("{name}: {}", failure.detail), ..failure };
-        // A service may hold part of an earlier try under any name that has been used.
+        // Always a new name, since a service may still hold part of an earlier try.
         let is_external = can.contains(&Ability::External);
         let unique = if is_external { secret() } else { format!("{identity:.32}") };
         let (root, copy) = (site.root.clone(), runtime.clone());
@@ -241,7 +241,7 @@ impl Child {
         child.startup = began.elapsed();
         child.tracker.log = Some(log.unwrap_or(child.folder.path().join(ACCESS_LOG)));
         child.tracker.update().await?;
-        // No snapshot holds what is at a service, so that may have gone at any time.
+        // Data at a service is in no snapshot, and may have been deleted since.
         if is_external {
             child.check_count(false, meter).await?;
         }
@@ -290,12 +290,12 @@ impl Child {
         Err(Failure::new(Reason::Vanished, detail))
     }
 
-    /// Whether anything has been asked of it that should have left it as it was.
+    /// Whether it has been searched or asked a question.
     pub fn was_read(&self) -> bool {
         self.was_read
     }
 
-    /// What its memory was built from, if its snapshot says, unless it said that it kept nothing.
+    /// What the memory was built from. `None` if that is unknown or the memory is empty.
     pub fn origin(&self) -> Option<Origin> {
         self.about.origin.filter(|_| self.about.items != Some(0))
     }
@@ -313,7 +313,7 @@ impl Child {
     ) -> Result<Vec<Hit>, Failure> {
         #[derive(Deserialize)]
         struct Hits {
-            hits: Vec<Found>,
+            hits: Vec<HitReply>,
         }
         let dates = self.about.dates.clone();
         let all = (1..=dates.len()).map(SessionId).collect_vec();
@@ -385,7 +385,7 @@ impl Child {
         )))
     }
 
-    /// A step that should leave the memory as it is. Notes whether it did.
+    /// Runs a step that should only read, and records whether it changed the memory.
     async fn read_only<Reply: DeserializeOwned, T>(
         &mut self,
         mut request: Value,
@@ -483,7 +483,7 @@ fn restore(
     ))
 }
 
-/// A sweep may use less than a system offers, but must heed all that it warns of.
+/// A sweep may use fewer capabilities than a system declares, but must respect its restrictions.
 fn agrees(declared: &Abilities, planned: &Abilities) -> Result<(), Failure> {
     let is_warning =
         |ability: &&Ability| matches!(ability, Ability::ReadsWrite | Ability::External);
@@ -507,7 +507,7 @@ struct Flushed {
 }
 
 #[derive(Deserialize)]
-struct Found {
+struct HitReply {
     text: String,
     #[serde(default)]
     sessions: Vec<SessionId>,
@@ -515,7 +515,7 @@ struct Found {
     score: Option<f32>,
 }
 
-impl Found {
+impl HitReply {
     fn hit(self, dates: &[Option<When>]) -> Result<Hit, Failure> {
         let Self { text, sessions, date, score } = self;
         if let Some(id) = sessions.iter().find(|id| !(1..=dates.len()).contains(&id.0)) {

@@ -46,7 +46,7 @@ pub(super) struct Tracker {
     pub(super) log: Option<PathBuf>,
     log_offset: u64,
     packages: BTreeMap<String, PathBuf>,
-    /// What has not been taken yet.
+    /// Dependencies found and not yet reported.
     new: Dependencies,
     is_first: bool,
 }
@@ -122,7 +122,7 @@ impl Tracker {
         Some(String::from_utf8_lossy(&bytes[..whole]).into_owned())
     }
 
-    /// The files, present or not, that the system's own sources name, and those that they do.
+    /// The files that the system's sources name, present or not, and recursively those that they name.
     fn named_files(&self) -> Vec<PathBuf> {
         if matches!(self.runtime.program.start, Start::Maker { .. }) {
             return Vec::new();

@@ -1,4 +1,4 @@
-//! A maker's packages, at their pinned versions, in a folder named by those pins.
+//! Installing a built-in bridge's pinned packages, in a folder named after the pins.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use super::{Maker, Site, failed};
 const READY: &str = "memsweep-ready";
 
 impl Maker {
-    /// Whether it has an environment to be made, given that the user has named an interpreter or not.
+    /// Whether packages must be installed. A user's own interpreter is expected to have them.
     pub fn needs_environment(&self, has_own_python: bool) -> bool {
         self.npm.is_some() || (self.requirements.is_some() && !has_own_python)
     }
@@ -100,7 +100,7 @@ impl Maker {
         Ok(())
     }
 
-    /// What its table sets for it.
+    /// The environment variables that `bridges.toml` sets for it.
     pub(super) fn variables(&self, environment: Option<&Path>) -> Vec<(String, String)> {
         let folder = environment.map(|folder| folder.display().to_string());
         let filled = |(name, value): (&String, &String)| match &folder {

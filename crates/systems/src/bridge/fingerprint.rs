@@ -18,7 +18,7 @@ const SETTINGS: [&str; 9] =
 const PACKAGE_CODE: [&str; 3] = ["py", "so", "pyd"];
 pub(super) const MAX_TEXT_BYTES: u64 = 1 << 20;
 /// A file's times may not show a second change that comes sooner than this.
-const CLOCK_GRAIN: Duration = Duration::from_secs(2);
+const CLOCK_RESOLUTION: Duration = Duration::from_secs(2);
 
 pub(super) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     // To `Path`, a name such as `.env` has no extension.
@@ -103,7 +103,7 @@ fn of_content(path: &Path, about: &Metadata) -> Option<Key> {
         return Some(*hash);
     }
     let hash = File::open(path).and_then(Key::of_reader).ok()?;
-    if stamp.1.elapsed().is_ok_and(|age| age > CLOCK_GRAIN) {
+    if stamp.1.elapsed().is_ok_and(|age| age > CLOCK_RESOLUTION) {
         hashes().insert(path.to_owned(), (stamp, hash));
     }
     Some(hash)

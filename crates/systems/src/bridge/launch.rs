@@ -47,7 +47,7 @@ pub(super) fn launch(program: &Program, site: &Site, folder: &Path) -> Result<Co
         .try_for_each(fs::create_dir)
         .and_then(|()| write_package(&package))
         .map_err(Failure::internal)?;
-    // The child works in its state, so what is relative to the sweep has to be spelt out.
+    // The child's working folder is its state, so the sweep's relative paths are made absolute.
     let located =
         |word: &str| Some(site.root.join(word)).filter(|it| it.is_file()).unwrap_or(word.into());
     let interpreter = |python: Option<&str>| python.map_or("python3".into(), located);
@@ -98,7 +98,7 @@ pub(super) fn launch(program: &Program, site: &Site, folder: &Path) -> Result<Co
     };
     if !matches!(program.start, Start::Maker { .. }) {
         python_path.push(site.root.clone());
-        // Compiled files go by the second, and would let an edit pass unnoticed.
+        // Python checks its bytecode cache only to the second, and could miss an edit.
         variables.push(("PYTHONDONTWRITEBYTECODE".into(), "1".into()));
     }
     if !program.is_pinned() {

@@ -1,4 +1,4 @@
-//! The way to a program: lines on a socket that it connects to, or requests to its own server.
+//! The connection to a program: lines on a socket that it connects to, or requests to its server.
 
 use std::path::Path;
 use std::time::Duration;
@@ -19,11 +19,11 @@ use super::process::{Process, last_lines};
 use super::{Site, failed, off_thread, secret};
 
 const MAX_REPLY_BYTES: usize = 64 << 20;
-/// For a process that is on its way out, and for what it printed on the way.
-const GRACE: Duration = Duration::from_millis(100);
+/// How long to wait for an exiting process and its last output.
+const EXIT_TIMEOUT: Duration = Duration::from_millis(100);
 
 pub(super) struct Link {
-    way: Way,
+    transport: Transport,
     requests: u64,
     /// The values of the worker's variables that it was passed, which no failure may quote.
     passed: Vec<String>,
@@ -32,7 +32,7 @@ pub(super) struct Link {
 }
 
 #[allow(clippy::large_enum_variant, reason = "there is one for each child")]
-enum Way {
+enum Transport {
     Lines {
         process: Process,
         listener: TcpListener,
@@ -69,8 +69,8 @@ impl Link {
                 .redirect(reqwest::redirect::Policy::none())
                 .build()
                 .map_err(Failure::internal)?;
-            let way = Way::Http { client, url: url.clone() };
-            return Ok(Self { way, requests: 0, passed, redactor });
+            let transport = Transport::Http { client, url: url.clone() };
+            return Ok(Self { transport, requests: 0, passed, redactor });
         }
         let listener = TcpListener::bind("127.0.0.1:0").await.map_err(Failure::internal)?;
         let (address, token) = (listener.local_addr().map_err(Failure::internal)?, secret());
@@ -86,17 +86,17 @@ impl Link {
                 .map_err(|error| failed(format!("cannot start `{name}`: {error}")))
         })
         .await?;
-        let way = Way::Lines { process, listener, token, socket: None };
-        Ok(Self { way, requests: 0, passed, redactor })
+        let transport = Transport::Lines { process, listener, token, socket: None };
+        Ok(Self { transport, requests: 0, passed, redactor })
     }
 
     /// Sends a request, and gives its result. Whoever calls sets the time limit.
     pub(super) async fn ask(&mut self, mut request: Value) -> Result<Value, Failure> {
         self.requests += 1;
         request["id"] = self.requests.into();
-        let reply = match &mut self.way {
-            Way::Http { client, url } => post(client, url, &request).await?,
-            Way::Lines { process, listener, token, socket } => {
+        let reply = match &mut self.transport {
+            Transport::Http { client, url } => post(client, url, &request).await?,
+            Transport::Lines { process, listener, token, socket } => {
                 let exchange = async {
                     let socket = match socket {
                         Some(socket) => socket,
@@ -108,7 +108,7 @@ impl Link {
                 let reply = tokio::select! {
                     reply = exchange => reply.ok().filter(|line| !line.is_empty()),
                     // A reply may be on its way from a process that has just ended.
-                    () = async { process.ended().await; sleep(GRACE).await } => None,
+                    () = async { process.ended().await; sleep(EXIT_TIMEOUT).await } => None,
                 };
                 match reply {
                     Some(line) => line,
@@ -137,12 +137,12 @@ impl Link {
         }
     }
 
-    /// Adds what the program last printed, and takes out what it was trusted with.
+    /// Adds the program's last output to a failure, with secrets redacted.
     pub(super) async fn explain(&self, Failure { reason, detail }: Failure) -> Failure {
-        // Before it is cut short, which could leave a part of a secret.
+        // Redact first: truncating could leave part of a secret unrecognised.
         let mut detail = excerpt(&self.hide(&detail), 1000);
-        if let Way::Lines { process, .. } = &self.way {
-            sleep(GRACE).await;
+        if let Transport::Lines { process, .. } = &self.transport {
+            sleep(EXIT_TIMEOUT).await;
             let printed =
                 last_lines(self.hide(&String::from_utf8_lossy(&process.printed())).as_bytes());
             detail.extend((!printed.is_empty()).then(|| format!("\nIt last printed:\n{printed}")));
@@ -156,33 +156,35 @@ impl Link {
         self.redactor.message(&text)
     }
 
-    /// Hangs up, and gives a process a moment to write its last and go.
+    /// Closes the connection, and gives the process a moment to exit.
     pub(super) async fn hang_up(&mut self) {
-        if let Way::Lines { process, socket, .. } = &mut self.way {
+        if let Transport::Lines { process, socket, .. } = &mut self.transport {
             *socket = None;
-            let _ = timeout(30 * GRACE, process.ended()).await;
+            let _ = timeout(30 * EXIT_TIMEOUT, process.ended()).await;
         }
     }
 
     /// Tells a server to let go of a memory, without waiting. A process is ended instead.
     pub(super) fn abandon(&self, mut request: Value) {
-        if let (Way::Http { client, url }, Ok(runtime)) =
-            (&self.way, tokio::runtime::Handle::try_current())
+        if let (Transport::Http { client, url }, Ok(runtime)) =
+            (&self.transport, tokio::runtime::Handle::try_current())
         {
             request["id"] = (self.requests + 1).into();
             let (client, url) = (client.clone(), url.clone());
-            runtime.spawn(async move { timeout(100 * GRACE, post(&client, &url, &request)).await });
+            runtime.spawn(async move {
+                timeout(100 * EXIT_TIMEOUT, post(&client, &url, &request)).await
+            });
         }
     }
 }
 
-/// Waits for whoever knows the token. Any process on the machine can connect.
+/// Accepts the first connection that sends the token. Any local process can connect.
 async fn accept(listener: &TcpListener, token: &str) -> std::io::Result<BufReader<TcpStream>> {
     loop {
         let (socket, _) = listener.accept().await?;
         socket.set_nodelay(true)?;
         let mut socket = BufReader::new(socket);
-        let Ok(Ok(hello)) = timeout(100 * GRACE, line(&mut socket)).await else { continue };
+        let Ok(Ok(hello)) = timeout(100 * EXIT_TIMEOUT, line(&mut socket)).await else { continue };
         let hello: Value = serde_json::from_slice(&hello).unwrap_or_default();
         if hello["token"].as_str().unwrap_or_default().as_bytes().ct_eq(token.as_bytes()).into() {
             return Ok(socket);
@@ -196,7 +198,7 @@ async fn line(socket: &mut BufReader<TcpStream>) -> std::io::Result<Vec<u8>> {
 }
 
 async fn gone(process: &mut Process) -> Failure {
-    match timeout(10 * GRACE, process.ended()).await {
+    match timeout(10 * EXIT_TIMEOUT, process.ended()).await {
         Ok(Some(status)) => failed(format!("it ended ({status})")),
         _ => failed("it hung up"),
     }

@@ -8,7 +8,7 @@ use super::failed;
 
 const LISTENING: &str = "0A";
 
-/// Refuses a server of another user's, who would be sent every conversation. Only Linux tells.
+/// Refuses another user's server, which would be sent every conversation. Works on Linux only.
 pub(super) fn check_owner(url: &str) -> Result<(), Failure> {
     let port = reqwest::Url::parse(url).ok().and_then(|url| url.port_or_known_default());
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::{About, Backend, Configured, System};
 
-/// A maker's system. The head of that file says what each field means.
+/// A built-in bridge. The top of `bridges.toml` explains each field.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Maker {
@@ -105,7 +105,7 @@ impl System for Maker {
         }
     }
 
-    /// It knows which of its options affect only search, wherever a sweep puts them.
+    /// Sorts its options into those that affect writing and those that affect only search.
     fn configure(&self, given: &Options) -> Result<Configured, BadInput> {
         let (mut write_options, mut read_options) =
             (self.options.clone(), self.search_options.clone());
@@ -131,7 +131,7 @@ impl System for Maker {
     }
 }
 
-/// The value, if it is of its default's kind.
+/// The value, if it has the same type as the default.
 fn like(default: &Value, value: &Value) -> Option<Value> {
     match default {
         Value::Number(number) if number.is_f64() => value.as_f64().map(Value::from),

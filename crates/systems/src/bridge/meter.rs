@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep};
 use super::failed;
 use super::proxy::{Call, Kind};
 
-/// Time spent on calls does not count against the time limit, so this is what ends a loop of them.
+/// Ends a runaway loop of calls, which the time limit would not, since it excludes calls.
 const MAX_CALLS: u32 = 10_000;
 
 /// The models that a step may call.
@@ -28,17 +28,17 @@ const MAX_CALLS: u32 = 10_000;
 pub struct Meter<'a> {
     /// What carries the calls.
     pub gateway: &'a Gateway,
-    /// Where chat goes, whatever model it names.
+    /// The model that serves every chat request, whichever one the request names.
     pub chat: Option<(Caller<'a>, Relayed<'a>)>,
     /// Likewise for embeddings.
     pub embedder: Option<(Caller<'a>, &'a Model)>,
     /// The job, if there is one to say when to stop.
     pub job: Option<&'a dyn CallLedger>,
-    /// Names the step. When it is taken again, each request gets the reply that it had.
+    /// Names the step, so that a repeat of it gets the same stored replies.
     pub step: Key,
 }
 
-/// What steps have taken.
+/// The calls and time that steps have used.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Spent {
     /// Model calls, kept replies included.
@@ -50,7 +50,7 @@ pub struct Spent {
 }
 
 impl Meter<'_> {
-    /// Serves `calls` until `work` is done. A call that is in flight then is seen through.
+    /// Serves `calls` until `work` is done, then finishes any call still in flight.
     pub(super) async fn run<T>(
         &self,
         work: impl Future<Output = Result<T, Failure>>,
@@ -59,7 +59,7 @@ impl Meter<'_> {
         spent: &mut Spent,
     ) -> Result<T, Failure> {
         let (mut work, mut in_flight) = (std::pin::pin!(work), FuturesUnordered::new());
-        let (mut asked, before) = (Asked::default(), *spent);
+        let (mut asked, before) = (Occurrences::default(), *spent);
         let mut stop =
             self.job.map_or_else(|| Box::pin(std::future::pending()) as _, CallLedger::interrupted);
         let mut outcome = loop {
@@ -126,11 +126,11 @@ impl Meter<'_> {
     }
 }
 
-/// By request, whether the child gave up each time that it made it.
+/// For each request body, whether the child abandoned each occurrence of it.
 #[derive(Default)]
-struct Asked(HashMap<Key, Vec<Arc<AtomicBool>>>);
+struct Occurrences(HashMap<Key, Vec<Arc<AtomicBool>>>);
 
-impl Asked {
+impl Occurrences {
     /// Which occurrence of its request a call is, and whether that is a new one. A client that timed
     /// out and asks again gets the reply that is already being paid for.
     fn note(&mut self, call: &Call) -> (usize, bool) {
@@ -181,7 +181,7 @@ async fn embed(
     };
     let rows: Vec<_> =
         gateway.embed(caller, &model, &texts).await?.into_iter().enumerate().map(row).collect();
-    // The books have the real count. A kept reply has none, and the child must not see a difference.
+    // Usage is estimated, so that a stored reply looks the same as a fresh one. The ledger has the real count.
     let usage = json!({"prompt_tokens": 0, "total_tokens": 0});
     Ok(json!({"object": "list", "model": model.name.id, "data": rows, "usage": usage}))
 }

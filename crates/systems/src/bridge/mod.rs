@@ -50,7 +50,7 @@ fn failed(detail: impl Into<String>) -> Failure {
     Failure::new(Reason::SystemFailed, detail)
 }
 
-/// Something that no other process can guess.
+/// A random token.
 fn secret() -> String {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes).expect("the system gives random numbers");

@@ -11,31 +11,31 @@ use memsweep_domain::input::excerpt;
 
 const MAX_BYTES_KEPT: usize = 16 << 10;
 const MAX_LINES_SHOWN: usize = 12;
-const LOOK_INTERVAL: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(super) struct Process {
     child: Child,
-    /// It ends the child's whole group once its input closes, as that does however the worker ends.
-    guardian: Option<Child>,
+    /// A shell that kills the child's process group when its stdin closes, as it does when the worker ends.
+    watchdog: Option<Child>,
     printed: Arc<Mutex<Vec<u8>>>,
 }
 
 impl Process {
-    /// Both of its streams are read all the time, so it can print what it likes. `folder` goes with it.
+    /// Starts a process, and drains its output so that it never blocks. `folder` is deleted with it.
     pub(super) fn start(mut command: Command, folder: &Path) -> io::Result<Self> {
         let (mut output, input) = io::pipe()?;
         command.stdin(Stdio::null()).stdout(input.try_clone()?).stderr(input);
         let child = apart(&mut command).spawn()?;
-        let mut process = Self { child, guardian: None, printed: Arc::default() };
+        let mut process = Self { child, watchdog: None, printed: Arc::default() };
         if cfg!(unix) {
-            let mut guardian = Command::new("/bin/sh");
+            let mut watchdog = Command::new("/bin/sh");
             let script = r#"read _; kill -s KILL -- "-$1"; rm -rf "$2""#;
-            guardian
+            watchdog
                 .args(["-c", script, "memsweep-guardian", &process.child.id().to_string()])
                 .arg(folder);
-            guardian.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-            guardian.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-            process.guardian = Some(apart(&mut guardian).spawn()?);
+            watchdog.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+            watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+            process.watchdog = Some(apart(&mut watchdog).spawn()?);
         }
 
         let printed = Arc::clone(&process.printed);
@@ -45,7 +45,7 @@ impl Process {
                 let mut printed = printed.lock().unwrap_or_else(PoisonError::into_inner);
                 printed.extend(&chunk[..length]);
                 let excess = printed.len().saturating_sub(MAX_BYTES_KEPT);
-                // Whole lines go, since the rest of a secret that is cut would not be recognised.
+                // Drop whole lines, since half of a secret would not be redacted.
                 let cut = printed.iter().skip(excess).position(|byte| *byte == b'\n');
                 let cut = if excess > 0 { excess + cut.unwrap_or(0) } else { 0 };
                 printed.drain(..cut);
@@ -57,7 +57,7 @@ impl Process {
     pub(super) async fn ended(&mut self) -> Option<ExitStatus> {
         loop {
             match self.child.try_wait() {
-                Ok(None) => tokio::time::sleep(LOOK_INTERVAL).await,
+                Ok(None) => tokio::time::sleep(POLL_INTERVAL).await,
                 ended => return ended.ok().flatten(),
             }
         }
@@ -71,9 +71,9 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         let _ = self.child.kill();
-        if let Some(mut guardian) = self.guardian.take() {
+        if let Some(mut watchdog) = self.watchdog.take() {
             // Waiting closes its input. The child is reaped later, so its group's number is not reused.
-            let _ = guardian.wait();
+            let _ = watchdog.wait();
         }
         let _ = self.child.wait();
     }

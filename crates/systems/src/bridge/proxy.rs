@@ -28,7 +28,7 @@ pub(super) enum Kind {
 }
 
 pub(super) struct Call {
-    /// One that cannot be served fails its step too, whatever the child makes of the refusal.
+    /// An invalid request fails its step, even if the child swallows the error.
     pub(super) request: Result<(Kind, Options), Failure>,
     pub(super) reply: oneshot::Sender<Result<Value, Failure>>,
     /// Set if the child stopped waiting.
@@ -84,7 +84,7 @@ async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Response<
             _ => refusal(StatusCode::NOT_FOUND, "there is no such page"),
         };
     }
-    let mut flight = Flight::begin(&shared);
+    let mut flight = InFlight::begin(&shared);
     let request = read(&path, request.into_body()).await;
     let is_streamed =
         request.as_ref().is_ok_and(|(_, body)| body.get("stream") == Some(&true.into()));
@@ -98,7 +98,7 @@ async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Response<
             respond(StatusCode::OK, "text/event-stream", streaming::events(&whole))
         }
         Ok(whole) => reply(&whole),
-        // The gateway has tried again as often as is worth it, and no client does after a 400.
+        // The gateway has retried already. A 400 stops the child's client from retrying too.
         Err(failure) => refusal(StatusCode::BAD_REQUEST, &failure.to_string()),
     }
 }
@@ -127,21 +127,21 @@ impl Shared {
     }
 }
 
-/// A call in flight. It is dropped before it has landed if the child hangs up.
-struct Flight<'a> {
+/// A call in flight. If the child disconnects, this is dropped before the reply arrives.
+struct InFlight<'a> {
     shared: &'a Shared,
     given_up: Arc<AtomicBool>,
     has_landed: bool,
 }
 
-impl<'a> Flight<'a> {
+impl<'a> InFlight<'a> {
     fn begin(shared: &'a Shared) -> Self {
         shared.activity().0 += 1;
         Self { shared, given_up: Arc::default(), has_landed: false }
     }
 }
 
-impl Drop for Flight<'_> {
+impl Drop for InFlight<'_> {
     fn drop(&mut self) {
         self.given_up.store(!self.has_landed, Ordering::Relaxed);
         let mut activity = self.shared.activity();

@@ -79,7 +79,7 @@ pub(super) fn listing(folder: &Path) -> Key {
     Key::of("listing", &files(folder).collect::<Vec<_>>())
 }
 
-/// The same, once the clock has moved on from the last write, so that the next cannot hide behind it.
+/// The same hash, taken after a clock tick, so that the next write gets a later timestamp.
 pub(super) fn settled_listing(folder: &Path) -> Key {
     if files(folder)
         .any(|(.., time)| time.is_some_and(|it| it.elapsed().is_ok_and(|age| age < CLOCK_TICK)))

@@ -1,4 +1,4 @@
-//! What an adapter is, and the small words that adapters are written in.
+//! The `Adapter` trait, and helpers for reading a service's replies.
 
 use std::time::Duration;
 
@@ -10,14 +10,15 @@ use memsweep_domain::{Failure, Reason};
 use memsweep_gateway::Api;
 use serde_json::Value;
 
-use super::recall::Kept;
-use super::site::Site;
+use super::client::Client;
+use super::recall::WrittenSession;
 use super::steps::{Write, session_of};
 
 pub(super) type Result<T> = std::result::Result<T, Failure>;
 
 /// Most services: no limit that anyone has stated, and no idempotency key.
-pub(super) const USUAL: Capabilities = Capabilities { idempotent: false, ..Capabilities::ALL };
+pub(super) const DEFAULT_CAPABILITIES: Capabilities =
+    Capabilities { idempotent: false, ..Capabilities::ALL };
 
 /// A service that says what went wrong by its HTTP status.
 pub(super) const BEARER: Api =
@@ -30,54 +31,59 @@ pub(super) trait Adapter: Sync {
 
     fn can(&self) -> Capabilities;
 
-    fn habits(&self) -> Habits {
-        Habits::default()
+    fn quirks(&self) -> Quirks {
+        Quirks::default()
     }
 
     /// Makes the namespace, and gives what is needed to address it. It must be safe to repeat.
-    async fn create(&self, _: &Site<'_>) -> Result<Value> {
+    async fn create(&self, _: &Client<'_>) -> Result<Value> {
         Ok(Value::Null)
     }
 
-    async fn add(&self, at: &Site<'_>, write: &Write<'_>) -> Result<Written>;
+    async fn add(&self, at: &Client<'_>, write: &Write<'_>) -> Result<Written>;
 
-    /// Ends a session, at a service whose habits say so.
-    async fn flush(&self, _: &Site<'_>, _: &Session) -> Result<Written> {
+    /// Ends a session, if the service needs a flush.
+    async fn flush(&self, _: &Client<'_>, _: &Session) -> Result<Written> {
         Ok(Written::default())
     }
 
-    /// How the task of a [`Written`] stands.
-    async fn status(&self, _: &Site<'_>, _task: &str) -> Result<Indexing> {
+    /// The status of the indexing task that a write started.
+    async fn status(&self, _: &Client<'_>, _task: &str) -> Result<Indexing> {
         Ok(Indexing::Done)
     }
 
     /// Looks for a write whose reply was lost. `None` proves nothing.
-    async fn find(&self, _: &Site<'_>, _: &Write<'_>) -> Result<Option<Written>> {
+    async fn find(&self, _: &Client<'_>, _: &Write<'_>) -> Result<Option<Written>> {
         Ok(None)
     }
 
-    /// Whether work that goes on after the last write has ended too. `last` is the last session.
-    async fn is_settled(&self, _: &Site<'_>, _last: &Kept) -> Result<bool> {
+    /// Whether background work after the last write has ended too. `last` is the last session.
+    async fn is_settled(&self, _: &Client<'_>, _last: &WrittenSession) -> Result<bool> {
         Ok(true)
     }
 
-    /// A ranked list for each kind of memory that it has.
-    async fn search(&self, at: &Site<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Found>>>;
+    /// One ranked list for each kind of memory that the service has.
+    async fn search(&self, at: &Client<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Item>>>;
 
     /// A page of what it kept: from one session, or from all.
-    async fn list(&self, at: &Site<'_>, session: Option<&Kept>, page: &Page) -> Result<Listed>;
+    async fn list(
+        &self,
+        at: &Client<'_>,
+        session: Option<&WrittenSession>,
+        page: &Page,
+    ) -> Result<Listed>;
 
     /// Whether a search could find something that [`Adapter::list`] does not give.
-    async fn holds_unlisted(&self, _: &Site<'_>) -> Result<bool> {
+    async fn holds_unlisted(&self, _: &Client<'_>) -> Result<bool> {
         Ok(false)
     }
 
-    async fn delete(&self, at: &Site<'_>) -> Result<()>;
+    async fn delete(&self, at: &Client<'_>) -> Result<()>;
 }
 
 #[derive(Debug, Clone, Copy, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a habit of its own")]
-pub(super) struct Habits {
+pub(super) struct Quirks {
     /// It needs a flush after each session.
     pub(super) flushes: bool,
     /// It cannot list one session, only all.
@@ -90,7 +96,7 @@ pub(super) struct Habits {
     pub(super) lists_summaries: bool,
     /// [`Adapter::find`] can succeed, so it is worth waiting for.
     pub(super) finds: bool,
-    /// How long it must stay settled with an unchanged count, where it can seem done too soon.
+    /// For a service that can seem done too soon: how long its count must stay unchanged.
     pub(super) quiet: Duration,
 }
 
@@ -100,14 +106,14 @@ pub(super) enum Indexing {
     Done,
     /// Done, with a receipt.
     Changed(Changes),
-    /// And nothing of it was kept.
+    /// It failed, and nothing of it was kept.
     Failed(String),
-    /// And some of it may have been.
-    Spoilt(String),
+    /// It failed, and part of it may have been kept.
+    PartlyFailed(String),
 }
 
 impl Indexing {
-    /// By a service's own words for done and for failed. Any other is pending.
+    /// Maps a service's own words for done and for failed. Any other word means pending.
     pub(super) fn of(status: &Value, done: &[&str], failed: &[&str], why: &Value) -> Result<Self> {
         let status = text(status, "a status")?.to_lowercase();
         Ok(if done.contains(&status.as_str()) {
@@ -125,7 +131,7 @@ impl Indexing {
 pub(super) struct Page {
     /// From 1.
     pub(super) number: usize,
-    /// What the page before gave.
+    /// The cursor that the previous page returned.
     pub(super) cursor: Option<String>,
     /// Whether to list, too, the items that a service hides once it has merged them.
     pub(super) with_merged: bool,
@@ -137,17 +143,17 @@ impl Page {
 
 #[derive(Debug, Default)]
 pub(super) struct Listed {
-    pub(super) found: Vec<Found>,
+    pub(super) found: Vec<Item>,
     pub(super) has_more: bool,
     pub(super) cursor: Option<String>,
     /// The number of items on all pages, if the service states it.
     pub(super) total: Option<usize>,
-    /// It is as long as the service's lists get, and there is no way to ask for the rest.
+    /// The list hit the service's maximum length, and the rest cannot be requested.
     pub(super) is_truncated: bool,
 }
 
 impl Listed {
-    pub(super) fn new(found: Vec<Found>, has_more: bool) -> Self {
+    pub(super) fn new(found: Vec<Item>, has_more: bool) -> Self {
         Self { found, has_more, ..Self::default() }
     }
 
@@ -155,25 +161,25 @@ impl Listed {
         Self { total: total.as_u64().and_then(|total| total.try_into().ok()), ..self }
     }
 
-    pub(super) fn by_cursor(found: Vec<Found>, cursor: &Value) -> Self {
+    pub(super) fn by_cursor(found: Vec<Item>, cursor: &Value) -> Self {
         let cursor = cursor.as_str().filter(|cursor| !cursor.is_empty()).map(str::to_owned);
         Self { found, has_more: cursor.is_some(), cursor, ..Self::default() }
     }
 }
 
-/// One thing that a service kept.
+/// One item that a service stores.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Found {
+pub(super) struct Item {
     pub(super) text: String,
     pub(super) session: Option<SessionId>,
-    /// Ids that a write made, where those are what ties it to sessions.
+    /// The write ids that link it to its sessions, for services that name no session.
     pub(super) from: Vec<String>,
-    /// The service's own, which is shown if no session has one.
+    /// The service's own date, shown if no session has one.
     pub(super) date: Option<When>,
     pub(super) score: Option<f32>,
 }
 
-impl Found {
+impl Item {
     /// Reads rows, given JSON pointers: to the parts of a row's text, to where it may name its
     /// session, and to its score. A row with no text at all is a reply that we do not understand.
     #[expect(clippy::cast_possible_truncation, reason = "a score is only shown")]
@@ -209,7 +215,7 @@ impl Found {
         list(rows, "memories")?.iter().map(read).collect()
     }
 
-    /// Goes over rows that were read, each beside what it was read from.
+    /// Calls a function on each parsed item together with its JSON row.
     pub(super) fn amend(
         mut found: Vec<Self>,
         rows: &Value,
@@ -234,7 +240,7 @@ pub(super) fn text<'a>(value: &'a Value, what: &str) -> Result<&'a str> {
     value.as_str().filter(|text| !text.is_empty()).ok_or_else(|| unexpected(what, value))
 }
 
-/// A list that is missing is never taken for an empty one, which would be scored.
+/// A missing list is an error. Read as an empty one, it would be scored.
 pub(super) fn list<'a>(value: &'a Value, what: &str) -> Result<&'a [Value]> {
     value
         .as_array()

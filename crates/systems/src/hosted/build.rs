@@ -19,31 +19,31 @@ use tokio::time::{Instant, sleep};
 use tracing::{Instrument, Span};
 
 use super::adapter::{Indexing, Result, wrong_address};
+use super::client::Client;
 use super::count::{Count, Pages, loss};
 use super::progress::{Phase, Progress};
-use super::recall::{Kept, Remote};
-use super::site::Site;
+use super::recall::{Remote, WrittenSession};
 use super::steps::{self, Step};
 use super::{Hosted, Journal, Link, OnDoubt};
 
-/// In one run of the job. Each pays for the history again.
+/// The limit for one run of the job. Each rebuild pays for the history again.
 const MAX_REBUILDS: u32 = 2;
-/// Of one step, likewise.
+/// The limit for one step, in one run of the job.
 const MAX_RETRIES: u32 = 3;
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const MAX_PAUSE: Duration = Duration::from_secs(5);
-/// A lost write is looked for, and a quiet or a lag waited out, for at most this share of `index_timeout`.
+const MIN_BACKOFF: Duration = Duration::from_millis(50);
+const MAX_BACKOFF: Duration = Duration::from_secs(5);
+/// The share of `index_timeout` spent looking for a lost write, or waiting for a count to settle.
 const SEARCH_SHARE: u32 = 10;
 /// How long a count that is too low must stay so, since a list may lag behind its writes.
 const MAX_LIST_LAG: Duration = Duration::from_secs(10);
 /// A long history's calls would make one trace too large to open.
-const STEPS_IN_A_TRACE: usize = 50;
+const STEPS_PER_TRACE: usize = 50;
 
 /// A memory that is ready to be searched.
 pub struct Finished {
     /// How to address it.
     pub memory: Remote,
-    /// How its build went.
+    /// What happened during its build.
     pub remarks: BuildStats,
     /// How long its indexing was waited for, apart from calls.
     pub waited: Duration,
@@ -98,7 +98,7 @@ struct Build<'a> {
     sessions: &'a [Session],
     steps: &'a [Step<'a>],
     progress: Progress,
-    /// How long the last step took to index. The next is not asked after much sooner.
+    /// How long the last step took to index. Polling for the next starts at about that time.
     usual_wait: Duration,
 }
 
@@ -112,7 +112,7 @@ impl Build<'_> {
 
     async fn carry_on(&mut self) -> Result<Finished> {
         if self.progress.handle.is_none() {
-            let handle = self.system.adapter.create(&self.site("create")).await;
+            let handle = self.system.adapter.create(&self.client("create")).await;
             self.note(Entry::Created(handle.map_err(wrong_address)?)).await?;
         }
         if self.progress.holds_something || self.progress.expected > 0 {
@@ -120,7 +120,7 @@ impl Build<'_> {
         }
         let (first, mut trace) = (self.progress.step, Span::current());
         for index in first..self.steps.len() {
-            if index > first && (index - first).is_multiple_of(STEPS_IN_A_TRACE) {
+            if index > first && (index - first).is_multiple_of(STEPS_PER_TRACE) {
                 trace =
                     tracing::info_span!(parent: None, "writes", openinference.span.kind = "CHAIN");
                 trace.follows_from(Span::current());
@@ -170,7 +170,7 @@ impl Build<'_> {
     }
 
     async fn send(&self, step: &Step<'_>) -> Result<Written> {
-        let (adapter, at) = (self.system.adapter, self.site("send"));
+        let (adapter, at) = (self.system.adapter, self.client("send"));
         match step {
             Step::Add(write) => adapter.add(&at, write).await,
             Step::Flush(session) => adapter.flush(&at, session).await,
@@ -178,8 +178,8 @@ impl Build<'_> {
     }
 
     async fn look_for(&self, step: &Step<'_>) -> Result<Option<Written>> {
-        let (adapter, at) = (self.system.adapter, self.site("find"));
-        let (Step::Add(write), true) = (step, adapter.habits().finds) else { return Ok(None) };
+        let (adapter, at) = (self.system.adapter, self.client("find"));
+        let (Step::Add(write), true) = (step, adapter.quirks().finds) else { return Ok(None) };
         let mut polls = self.polls(self.link.caller.provider.index_timeout / SEARCH_SHARE);
         while polls.next().await? {
             match adapter.find(&at, write).await {
@@ -200,7 +200,7 @@ impl Build<'_> {
 
     async fn wait_for(&mut self, written: &Written, last_try: u32) -> Result<Entry> {
         let Some(task) = &written.task else { return Ok(Entry::Indexed { seconds: 0.0 }) };
-        let (at, limit) = (self.site("status"), self.link.caller.provider.index_timeout);
+        let (at, limit) = (self.client("status"), self.link.caller.provider.index_timeout);
         let (mut polls, mut unknown) = (self.polls(limit), None);
         polls.pause = (self.usual_wait / 2).min(limit);
         let session = self.steps[self.progress.step].session();
@@ -224,7 +224,7 @@ impl Build<'_> {
                 Ok(Indexing::Failed(why)) => {
                     return Err(Failure::new(Reason::NotIndexed, failed(why)));
                 }
-                Ok(Indexing::Spoilt(why)) => {
+                Ok(Indexing::PartlyFailed(why)) => {
                     return self.resend(Failure::new(Reason::InDoubt, failed(why)), last_try);
                 }
                 // A task may not be known yet, or any more.
@@ -245,8 +245,8 @@ impl Build<'_> {
 
     /// Waits for what the service does after its last write, and says how long.
     async fn settle(&self) -> Result<(Count, Duration)> {
-        let (at, last) = (self.site("settle"), self.last_session());
-        let quiet = self.within_share(self.system.adapter.habits().quiet);
+        let (at, last) = (self.client("settle"), self.last_session());
+        let quiet = self.within_share(self.system.adapter.quirks().quiet);
         let mut polls = self.polls(self.link.caller.provider.index_timeout);
         let mut unchanged = None;
         while polls.next().await? {
@@ -266,7 +266,7 @@ impl Build<'_> {
     }
 
     async fn finish(&mut self) -> Result<Finished> {
-        let mut sessions: Vec<_> = self.sessions.iter().map(Kept::new).collect();
+        let mut sessions: Vec<_> = self.sessions.iter().map(WrittenSession::new).collect();
         let place: HashMap<_, _> =
             self.sessions.iter().map(|session| session.id).zip(0..).collect();
         for (step, made) in self.steps.iter().zip(&self.progress.made) {
@@ -296,9 +296,9 @@ impl Build<'_> {
         })
     }
 
-    /// Before any write, which could make up the number of what was lost.
+    /// Checks the count on resuming, before a new write could hide a loss.
     async fn check_on_resuming(&mut self) -> Result<()> {
-        let count = self.system.count(&self.site("resume"), Pages::First).await?;
+        let count = self.system.count(&self.client("resume"), Pages::First).await?;
         // A write that is under way may have removed items, and not yet said so.
         let is_idle = self.progress.phase == Phase::Unsent;
         if is_idle && self.system.is_short(count, self.progress.expected) {
@@ -311,11 +311,11 @@ impl Build<'_> {
     async fn end_session(&mut self) -> Result<()> {
         let mut expected = self.progress.expected;
         if !self.progress.has_receipts {
-            let (at, session) = (self.site("list session"), self.last_session());
+            let (at, session) = (self.client("list session"), self.last_session());
             expected = expected.saturating_add(self.system.count_session(&at, &session).await?);
         }
         self.note(Entry::Counted(expected)).await?;
-        let count = self.system.count(&self.site("count"), Pages::First).await?;
+        let count = self.system.count(&self.client("count"), Pages::First).await?;
         self.check(count, Pages::First).await.map(drop)
     }
 
@@ -327,7 +327,7 @@ impl Build<'_> {
         if is_short {
             let namespace = self.progress.namespace.as_deref().unwrap_or_default();
             let loss = loss(&self.link.service.name.provider, namespace, count, expected);
-            if !self.system.adapter.habits().merges_silently {
+            if !self.system.adapter.quirks().merges_silently {
                 return Err(loss);
             }
             self.witness(count.items).await?;
@@ -344,9 +344,9 @@ impl Build<'_> {
         self.witness(count.items).await.map(|()| count.items)
     }
 
-    /// Waits on a count that is too low, for as long as it rises.
+    /// Waits while a count that is too low keeps rising.
     async fn recount(&self, mut count: Count, pages: Pages) -> Result<Count> {
-        let (at, lag) = (self.site("recount"), self.within_share(MAX_LIST_LAG));
+        let (at, lag) = (self.client("recount"), self.within_share(MAX_LIST_LAG));
         let mut polls = self.polls(lag);
         while self.system.is_short(count, self.progress.expected) && polls.next().await? {
             let latest = self.system.count(&at, pages).await?;
@@ -371,7 +371,7 @@ impl Build<'_> {
     }
 
     async fn comes_to_hold_something(&self) -> Result<bool> {
-        let (at, mut polls) = (self.site("list"), self.polls(self.within_share(MAX_LIST_LAG)));
+        let (at, mut polls) = (self.client("list"), self.polls(self.within_share(MAX_LIST_LAG)));
         while polls.next().await? {
             if self.system.holds_something(&at).await? {
                 return Ok(true);
@@ -380,10 +380,10 @@ impl Build<'_> {
         Ok(false)
     }
 
-    /// Fails if a namespace that held something is empty: most services would make it anew at the
-    /// next write, without its past. With no `items` just counted, it asks.
+    /// Fails if a namespace that held items is now empty. Most services would silently recreate it at
+    /// the next write. Asks the service unless `items` has a fresh count.
     async fn witness(&mut self, items: usize) -> Result<()> {
-        let holds = items > 0 || self.system.holds_something(&self.site("list")).await?;
+        let holds = items > 0 || self.system.holds_something(&self.client("list")).await?;
         match (self.progress.holds_something, holds) {
             (false, true) => self.note(Entry::Holds).await,
             (true, false) => Err(lost()),
@@ -392,11 +392,11 @@ impl Build<'_> {
     }
 
     /// The session of the last step that is indexed.
-    fn last_session(&self) -> Kept {
+    fn last_session(&self) -> WrittenSession {
         let done = self.steps.iter().zip(&self.progress.made).rev();
         let id = self.steps[self.progress.step - 1].session();
         let of_session = done.take_while(|(step, _)| step.session() == id).map(|(_, made)| made);
-        let mut session = Kept::named(id);
+        let mut session = WrittenSession::named(id);
         session.made = of_session.collect_vec().into_iter().rev().flatten().cloned().collect();
         session
     }
@@ -411,15 +411,21 @@ impl Build<'_> {
         Ok(())
     }
 
-    fn site(&self, doing: &str) -> Site<'_> {
+    fn client(&self, doing: &str) -> Client<'_> {
         let Progress { namespace, handle, step, retries, .. } = &self.progress;
         let (namespace, handle) = (namespace.as_deref().unwrap_or_default(), handle.as_ref());
-        Site::new(self.link, self.system, namespace, handle.unwrap_or(&Value::Null), (doing, step))
-            .writing(self.journal, *retries)
+        Client::new(
+            self.link,
+            self.system,
+            namespace,
+            handle.unwrap_or(&Value::Null),
+            (doing, step),
+        )
+        .writing(self.journal, *retries)
     }
 
-    fn polls(&self, limit: Duration) -> Polls<'_> {
-        Polls {
+    fn polls(&self, limit: Duration) -> Backoff<'_> {
+        Backoff {
             link: self.link,
             limit,
             began: Instant::now(),
@@ -444,9 +450,9 @@ fn lost() -> Failure {
     Failure::new(Reason::Vanished, "what was written has gone from the service")
 }
 
-/// Pauses that grow, up to a deadline. There is always one look after the deadline, so time spent
+/// Exponential backoff up to a deadline. There is always one poll after the deadline, so time spent
 /// waiting for a rate limit is never held against a service.
-struct Polls<'a> {
+struct Backoff<'a> {
     link: Link<'a>,
     limit: Duration,
     began: Instant,
@@ -455,8 +461,8 @@ struct Polls<'a> {
     is_over: bool,
 }
 
-impl Polls<'_> {
-    /// Waits for the next look, and says whether there is one.
+impl Backoff<'_> {
+    /// Waits until the next poll is due. Returns false if there is none left.
     async fn next(&mut self) -> Result<bool> {
         if self.is_over {
             return Ok(false);
@@ -466,7 +472,7 @@ impl Polls<'_> {
             () = sleep(self.pause) => {}
         }
         self.paused += self.pause;
-        self.pause = (self.paused / 2).clamp(FIRST_PAUSE, MAX_PAUSE);
+        self.pause = (self.paused / 2).clamp(MIN_BACKOFF, MAX_BACKOFF);
         self.is_over = self.began.elapsed() >= self.limit;
         Ok(true)
     }

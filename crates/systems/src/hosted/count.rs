@@ -6,11 +6,11 @@ use itertools::Itertools;
 use memsweep_domain::{Failure, Key, Reason};
 
 use super::Hosted;
-use super::adapter::{Found, Listed, Page, Result};
-use super::recall::Kept;
-use super::site::Site;
+use super::adapter::{Item, Listed, Page, Result};
+use super::client::Client;
+use super::recall::WrittenSession;
 
-/// Far more than any history fills.
+/// A guard against endless paging, far above what any history fills.
 const MAX_PAGES: usize = 2000;
 
 /// How many items a namespace holds.
@@ -29,11 +29,11 @@ pub(super) enum Pages {
 }
 
 impl Hosted {
-    pub(super) async fn count(&self, at: &Site<'_>, pages: Pages) -> Result<Count> {
+    pub(super) async fn count(&self, at: &Client<'_>, pages: Pages) -> Result<Count> {
         let first = Page { with_merged: true, ..Page::FIRST };
         let is_enough = |listed: &Listed| pages == Pages::First || listed.total.is_some();
         let listed = self.list_until(at, None, first, is_enough).await?;
-        let has_summaries = self.adapter.habits().lists_summaries;
+        let has_summaries = self.adapter.quirks().lists_summaries;
         let items = listed.found.iter().filter(|row| !has_summaries || row.session.is_some());
         let is_whole = !listed.has_more && !listed.is_truncated;
         // A stated total may leave out a kind of item, so rows are preferred where all are at hand.
@@ -44,11 +44,15 @@ impl Hosted {
     }
 
     /// The items that came from this session alone, or 0 if the service cannot tell.
-    pub(super) async fn count_session(&self, at: &Site<'_>, session: &Kept) -> Result<usize> {
-        if self.adapter.habits().lists_only_all || !self.can().provenance {
+    pub(super) async fn count_session(
+        &self,
+        at: &Client<'_>,
+        session: &WrittenSession,
+    ) -> Result<usize> {
+        if self.adapter.quirks().lists_only_all || !self.can().provenance {
             return Ok(0);
         }
-        let is_its_own = |row: &&Found| match row.session {
+        let is_its_own = |row: &&Item| match row.session {
             Some(id) => id == session.id,
             None => !row.from.is_empty() && row.from.iter().all(|id| session.made.contains(id)),
         };
@@ -58,21 +62,21 @@ impl Hosted {
 
     /// Whether a count shows a loss. A service that merges silently may be short by up to half.
     pub(super) fn is_short(&self, count: Count, expected: usize) -> bool {
-        let merges = self.adapter.habits().merges_silently;
+        let merges = self.adapter.quirks().merges_silently;
         count.is_exact && count.items < if merges { expected.div_ceil(2) } else { expected }
     }
 
-    pub(super) async fn holds_something(&self, at: &Site<'_>) -> Result<bool> {
+    pub(super) async fn holds_something(&self, at: &Client<'_>) -> Result<bool> {
         let first = self.adapter.list(at, None, &Page::FIRST).await?;
         Ok(!first.found.is_empty() || self.adapter.holds_unlisted(at).await?)
     }
 
-    /// Fails sooner than give a part.
+    /// Lists every item, or fails. It never returns a partial list.
     pub(super) async fn list_all(
         &self,
-        at: &Site<'_>,
-        session: Option<&Kept>,
-    ) -> Result<Vec<Found>> {
+        at: &Client<'_>,
+        session: Option<&WrittenSession>,
+    ) -> Result<Vec<Item>> {
         let listed = self.list_until(at, session, Page::FIRST, |_| false).await?;
         if listed.is_truncated {
             let detail = "the service holds more than it can list, so only `search` can be scored";
@@ -81,11 +85,11 @@ impl Hosted {
         Ok(listed.found)
     }
 
-    /// Gives the last page that it read, with the rows of all.
+    /// Reads the pages, and returns the last one with the rows of all of them.
     async fn list_until(
         &self,
-        at: &Site<'_>,
-        session: Option<&Kept>,
+        at: &Client<'_>,
+        session: Option<&WrittenSession>,
         mut page: Page,
         is_enough: impl Fn(&Listed) -> bool,
     ) -> Result<Listed> {

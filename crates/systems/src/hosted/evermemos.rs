@@ -14,11 +14,11 @@ use serde_json::{Value, json};
 
 use super::Service;
 use super::adapter::{
-    Adapter, BEARER, Found, Habits, Indexing, Listed, Page, Result, USUAL, number, task, text,
-    unexpected, wrong_address,
+    Adapter, BEARER, DEFAULT_CAPABILITIES, Indexing, Item, Listed, Page, Quirks, Result, number,
+    task, text, unexpected, wrong_address,
 };
-use super::recall::Kept;
-use super::site::Site;
+use super::client::Client;
+use super::recall::WrittenSession;
 use super::steps::{Write, session_name, session_of};
 
 pub(crate) const SYSTEM: Service = Service {
@@ -31,28 +31,28 @@ pub(crate) const SYSTEM: Service = Service {
 const PAGE_SIZE: usize = 100;
 /// Every message needs a time. A history with no dates has a session an hour from 2020 on.
 const UNDATED_FROM: i64 = 1_577_836_800;
-/// It takes a time in milliseconds before this, in September 2001, for one in seconds.
-const EARLIEST: i64 = 1_000_000_000;
+/// EverOS reads a millisecond timestamp before September 2001 as seconds.
+const MIN_TIMESTAMP: i64 = 1_000_000_000;
 /// No signal is exact: a session is listed before its last episode is, and a server's count of
 /// pending work is 0 while a model is drawing facts from one.
-const QUIET: Duration = Duration::from_secs(15);
+const SETTLE_TIME: Duration = Duration::from_secs(15);
 
 struct EverOs {
     self_hosted: bool,
 }
 
 /// Each namespace is a project, because a flush names only the project and the session.
-fn scoped(at: &Site<'_>, mut body: Value) -> Value {
+fn scoped(at: &Client<'_>, mut body: Value) -> Value {
     (body["app_id"], body["project_id"]) = (json!("default"), json!(at.namespace));
     body
 }
 
-fn episodes(reply: &Value) -> Result<Vec<Found>> {
-    Found::rows(&reply["data"]["episodes"], &["/episode"], &["/session_id"], "/score")
+fn episodes(reply: &Value) -> Result<Vec<Item>> {
+    Item::rows(&reply["data"]["episodes"], &["/episode"], &["/session_id"], "/score")
 }
 
-/// What is queued is followed by its task, and what is extracted until its session is listed.
-/// Episodes are the user's, so with no word of theirs none comes.
+/// A queued write is tracked by its task, and an extracted one until its session is listed.
+/// A session with no user message produces no episode.
 fn written(reply: &Value, session: &str, user_spoke: bool) -> Result<Written> {
     match text(&reply["data"]["status"], "a status")? {
         "queued" => task(&reply["request_id"]),
@@ -73,21 +73,21 @@ impl Adapter for EverOs {
             delete: !self.self_hosted,
             max_messages: Some(500),
             max_hits: Some(100),
-            ..USUAL
+            ..DEFAULT_CAPABILITIES
         }
     }
 
-    fn habits(&self) -> Habits {
-        Habits { flushes: true, quiet: QUIET, ..Habits::default() }
+    fn quirks(&self) -> Quirks {
+        Quirks { flushes: true, quiet: SETTLE_TIME, ..Quirks::default() }
     }
 
-    async fn add(&self, at: &Site<'_>, write: &Write<'_>) -> Result<Written> {
+    async fn add(&self, at: &Client<'_>, write: &Write<'_>) -> Result<Written> {
         let seconds = |count: usize| i64::try_from(count).unwrap_or_default();
         let start = write
             .time
             .as_ref()
             .map_or(UNDATED_FROM + 3600 * seconds(write.session.0), When::unix_seconds);
-        if start < EARLIEST {
+        if start < MIN_TIMESTAMP {
             return Err(Failure::new(
                 Reason::Rejected,
                 "EverOS cannot take a date before September 2001",
@@ -104,8 +104,8 @@ impl Adapter for EverOs {
         written(&call.with_options().send().await?, &write.session_name(), user_spoke)
     }
 
-    /// One that fails has emptied the buffer, so a second would succeed with the session lost.
-    async fn flush(&self, at: &Site<'_>, session: &Session) -> Result<Written> {
+    /// A failed flush still empties the buffer, so a retry would succeed with the session lost.
+    async fn flush(&self, at: &Client<'_>, session: &Session) -> Result<Written> {
         let name = session_name(session.id);
         let call = at.post(
             Flush,
@@ -119,24 +119,24 @@ impl Adapter for EverOs {
         written(&call.only_once().send().await?, &name, user_spoke)
     }
 
-    async fn status(&self, at: &Site<'_>, task: &str) -> Result<Indexing> {
+    async fn status(&self, at: &Client<'_>, task: &str) -> Result<Indexing> {
         if let Some(session) = session_of(task) {
-            let listed = self.list(at, Some(&Kept::named(session)), &Page::FIRST).await?;
+            let listed = self.list(at, Some(&WrittenSession::named(session)), &Page::FIRST).await?;
             return Ok(if listed.found.is_empty() { Indexing::Pending } else { Indexing::Done });
         }
         let data = &at.get(Status, &["api", "v2", "tasks", task]).send().await?["data"];
         // Its messages may be in the buffer all the same.
         Ok(match Indexing::of(&data["status"], &["success"], &["failed"], &data["error"])? {
-            Indexing::Failed(why) => Indexing::Spoilt(why),
+            Indexing::Failed(why) => Indexing::PartlyFailed(why),
             Indexing::Pending if data["finished_at"].is_string() => {
-                Indexing::Spoilt(data["status"].to_string())
+                Indexing::PartlyFailed(data["status"].to_string())
             }
             other => other,
         })
     }
 
-    /// A server of one's own says how much it has yet to index.
-    async fn is_settled(&self, at: &Site<'_>, _: &Kept) -> Result<bool> {
+    /// A self-hosted server reports how much it has yet to index.
+    async fn is_settled(&self, at: &Client<'_>, _: &WrittenSession) -> Result<bool> {
         if !self.self_hosted {
             return Ok(true);
         }
@@ -144,13 +144,18 @@ impl Adapter for EverOs {
         Ok(number(&health["cascade"]["pending"], "a count of pending work")? == 0)
     }
 
-    async fn search(&self, at: &Site<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Found>>> {
+    async fn search(&self, at: &Client<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Item>>> {
         let body = json!({"user_id": at.namespace, "query": query.text, "method": "hybrid", "top_k": top_k});
         let call = at.post(Search, &["api", "v2", "memory", "search"], scoped(at, body));
         Ok(vec![episodes(&call.with_options().send().await?)?])
     }
 
-    async fn list(&self, at: &Site<'_>, session: Option<&Kept>, page: &Page) -> Result<Listed> {
+    async fn list(
+        &self,
+        at: &Client<'_>,
+        session: Option<&WrittenSession>,
+        page: &Page,
+    ) -> Result<Listed> {
         let body = json!({
             "user_id": at.namespace,
             "memory_type": "episode",
@@ -164,7 +169,7 @@ impl Adapter for EverOs {
             .with_total(&total.into()))
     }
 
-    async fn delete(&self, at: &Site<'_>) -> Result<()> {
+    async fn delete(&self, at: &Client<'_>) -> Result<()> {
         let body = scoped(at, json!({"user_id": at.namespace}));
         at.post(Delete, &["api", "v2", "memory", "delete"], body).send().await.map(drop)
     }

@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 
 use super::Service;
 use super::adapter::{
-    Adapter, BEARER, Found, Habits, Indexing, Listed, Page, Result, USUAL, date, number, task,
+    Adapter, BEARER, DEFAULT_CAPABILITIES, Indexing, Item, Listed, Page, Quirks, Result, date,
+    number, task,
 };
-use super::recall::Kept;
-use super::site::Site;
+use super::client::Client;
+use super::recall::WrittenSession;
 use super::steps::Write;
 
 pub(crate) const SYSTEM: Service = Service {
@@ -26,13 +27,13 @@ const PAGE_SIZE: usize = 100;
 
 struct Hindsight;
 
-fn bank<'a>(at: &'a Site<'_>, rest: &[&'a str]) -> Vec<&'a str> {
+fn bank<'a>(at: &'a Client<'_>, rest: &[&'a str]) -> Vec<&'a str> {
     [&[at.namespace], rest].concat()
 }
 
-fn memories(rows: &Value) -> Result<Vec<Found>> {
-    let found = Found::rows(rows, &["/text"], &["/document_id"], "/scores/final")?;
-    Ok(Found::amend(found, rows, |found, row| found.date = date(&row["mentioned_at"])))
+fn memories(rows: &Value) -> Result<Vec<Item>> {
+    let found = Item::rows(rows, &["/text"], &["/document_id"], "/scores/final")?;
+    Ok(Item::amend(found, rows, |found, row| found.date = date(&row["mentioned_at"])))
 }
 
 #[async_trait]
@@ -41,19 +42,19 @@ impl Adapter for Hindsight {
         Api { root: "/v1/default/banks", ..BEARER }
     }
 
-    /// With no limit on a write, since a second one under a document's id would replace the first.
+    /// A session is one write of any size, since a second write to a document replaces the first.
     fn can(&self) -> Capabilities {
-        Capabilities { idempotent: true, ..USUAL }
+        Capabilities { idempotent: true, ..DEFAULT_CAPABILITIES }
     }
 
-    fn habits(&self) -> Habits {
-        Habits { lists_summaries: true, ..Habits::default() }
+    fn quirks(&self) -> Quirks {
+        Quirks { lists_summaries: true, ..Quirks::default() }
     }
 
-    async fn add(&self, at: &Site<'_>, write: &Write<'_>) -> Result<Written> {
+    async fn add(&self, at: &Client<'_>, write: &Write<'_>) -> Result<Written> {
         let item = json!({
             "content": write.transcript(),
-            // Left out, it would be today.
+            // Without a timestamp, Hindsight would use today's date.
             "timestamp": write.time.as_ref().map_or("unset".into(), When::rfc3339),
             "metadata": {"session_id": write.session_name()},
             "document_id": write.session_name(),
@@ -65,7 +66,7 @@ impl Adapter for Hindsight {
     }
 
     /// A document that is sent again replaces itself, so even a part of one can be retried.
-    async fn status(&self, at: &Site<'_>, operation: &str) -> Result<Indexing> {
+    async fn status(&self, at: &Client<'_>, operation: &str) -> Result<Indexing> {
         let reply = at.get(Status, &bank(at, &["operations", operation])).send().await?;
         if reply["result_metadata"]["extraction_errors_count"]
             .as_u64()
@@ -82,7 +83,7 @@ impl Adapter for Hindsight {
     }
 
     /// Facts are consolidated into observations after their operations have ended.
-    async fn is_settled(&self, at: &Site<'_>, _: &Kept) -> Result<bool> {
+    async fn is_settled(&self, at: &Client<'_>, _: &WrittenSession) -> Result<bool> {
         let call = at
             .get(Status, &bank(at, &["memories", "list"]))
             .query("consolidation_state", "pending");
@@ -90,7 +91,7 @@ impl Adapter for Hindsight {
     }
 
     /// It has a budget of tokens and no `top_k`, so its list is cut afterwards.
-    async fn search(&self, at: &Site<'_>, query: &Query, _: usize) -> Result<Vec<Vec<Found>>> {
+    async fn search(&self, at: &Client<'_>, query: &Query, _: usize) -> Result<Vec<Vec<Item>>> {
         let body = json!({
             "query": query.text,
             "budget": "mid",
@@ -102,10 +103,15 @@ impl Adapter for Hindsight {
         Ok(vec![memories(&reply["results"])?])
     }
 
-    async fn list(&self, at: &Site<'_>, session: Option<&Kept>, page: &Page) -> Result<Listed> {
+    async fn list(
+        &self,
+        at: &Client<'_>,
+        session: Option<&WrittenSession>,
+        page: &Page,
+    ) -> Result<Listed> {
         let call = at
             .get(List, &bank(at, &["memories", "list"]))
-            .query_if("document_id", session.map(Kept::name));
+            .query_if("document_id", session.map(WrittenSession::name));
         let reply = call
             .query("limit", PAGE_SIZE)
             .query("offset", (page.number - 1) * PAGE_SIZE)
@@ -115,7 +121,7 @@ impl Adapter for Hindsight {
         Ok(Listed::new(memories(&reply["items"])?, page.number * PAGE_SIZE < total))
     }
 
-    async fn delete(&self, at: &Site<'_>) -> Result<()> {
+    async fn delete(&self, at: &Client<'_>) -> Result<()> {
         at.delete(&bank(at, &[])).send().await.map(drop)
     }
 }

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use super::Service;
 use super::adapter::{
-    Adapter, BEARER, Found, Habits, Indexing, Listed, Page, Result, USUAL, list, task,
+    Adapter, BEARER, DEFAULT_CAPABILITIES, Indexing, Item, Listed, Page, Quirks, Result, list, task,
 };
-use super::recall::Kept;
-use super::site::Site;
+use super::client::Client;
+use super::recall::WrittenSession;
 use super::steps::Write;
 
 pub(crate) const SYSTEM: Service = Service {
@@ -24,12 +24,15 @@ pub(crate) const SYSTEM: Service = Service {
 
 /// The most rows that a search, or the server's list, gives.
 const MAX_ROWS: usize = 1000;
-const CAN: Capabilities =
-    Capabilities { max_message_bytes: Some(8000), max_hits: Some(MAX_ROWS), ..USUAL };
+const CAPABILITIES: Capabilities = Capabilities {
+    max_message_bytes: Some(8000),
+    max_hits: Some(MAX_ROWS),
+    ..DEFAULT_CAPABILITIES
+};
 
 /// Search rows name the session `run_id`, and list rows `session_id`.
-fn memories(reply: &Value) -> Result<Vec<Found>> {
-    Found::rows(&reply["results"], &["/memory"], &["/run_id", "/session_id"], "/score")
+fn memories(reply: &Value) -> Result<Vec<Item>> {
+    Item::rows(&reply["results"], &["/memory"], &["/run_id", "/session_id"], "/score")
 }
 
 /// Reads a write's receipts. The platform may give none although it kept something.
@@ -47,16 +50,17 @@ fn changes(reply: &Value) -> Option<Changes> {
     changes
 }
 
-/// A write's facts are stored together, so any of a session's shows that its first write is there.
+/// A write's facts are stored together, so any fact from the session proves its first write.
 async fn find_by_session(
     adapter: &dyn Adapter,
-    at: &Site<'_>,
+    at: &Client<'_>,
     write: &Write<'_>,
 ) -> Result<Option<Written>> {
     if write.part > 0 {
         return Ok(None);
     }
-    let listed = adapter.list(at, Some(&Kept::named(write.session)), &Page::FIRST).await?;
+    let listed =
+        adapter.list(at, Some(&WrittenSession::named(write.session)), &Page::FIRST).await?;
     Ok(listed.found.iter().any(|row| row.session == Some(write.session)).then(Written::default))
 }
 
@@ -65,7 +69,7 @@ struct Platform;
 #[async_trait]
 impl Adapter for Platform {
     fn api(&self) -> Api {
-        // It says that a quota is spent with a 413.
+        // The platform reports a spent quota as a 413.
         Api {
             root: "",
             auth: ("authorization", "Token "),
@@ -74,14 +78,14 @@ impl Adapter for Platform {
     }
 
     fn can(&self) -> Capabilities {
-        CAN
+        CAPABILITIES
     }
 
-    fn habits(&self) -> Habits {
-        Habits { finds: true, ..Habits::default() }
+    fn quirks(&self) -> Quirks {
+        Quirks { finds: true, ..Quirks::default() }
     }
 
-    async fn add(&self, at: &Site<'_>, write: &Write<'_>) -> Result<Written> {
+    async fn add(&self, at: &Client<'_>, write: &Write<'_>) -> Result<Written> {
         let body = json!({
             "messages": write.messages(|_, _| json!({})),
             "user_id": at.namespace,
@@ -97,7 +101,7 @@ impl Adapter for Platform {
         task(&reply["event_id"])
     }
 
-    async fn status(&self, at: &Site<'_>, event: &str) -> Result<Indexing> {
+    async fn status(&self, at: &Client<'_>, event: &str) -> Result<Indexing> {
         let reply = at.get(Status, &["v1", "event", event, ""]).send().await?;
         Ok(match Indexing::of(&reply["status"], &["succeeded"], &["failed"], &reply["error"])? {
             Indexing::Done => changes(&reply).map_or(Indexing::Done, Indexing::Changed),
@@ -105,11 +109,11 @@ impl Adapter for Platform {
         })
     }
 
-    async fn find(&self, at: &Site<'_>, write: &Write<'_>) -> Result<Option<Written>> {
+    async fn find(&self, at: &Client<'_>, write: &Write<'_>) -> Result<Option<Written>> {
         find_by_session(self, at, write).await
     }
 
-    async fn search(&self, at: &Site<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Found>>> {
+    async fn search(&self, at: &Client<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Item>>> {
         let body = json!({
             "query": query.text,
             "filters": {"user_id": at.namespace},
@@ -121,7 +125,12 @@ impl Adapter for Platform {
         Ok(vec![memories(&reply)?])
     }
 
-    async fn list(&self, at: &Site<'_>, session: Option<&Kept>, page: &Page) -> Result<Listed> {
+    async fn list(
+        &self,
+        at: &Client<'_>,
+        session: Option<&WrittenSession>,
+        page: &Page,
+    ) -> Result<Listed> {
         let of_session = session.map(|session| json!({"run_id": session.name()}));
         let filters: Value =
             [json!({"user_id": at.namespace})].into_iter().chain(of_session).collect();
@@ -131,7 +140,7 @@ impl Adapter for Platform {
         Ok(Listed::new(memories(&reply)?, !reply["next"].is_null()).with_total(&reply["count"]))
     }
 
-    async fn delete(&self, at: &Site<'_>) -> Result<()> {
+    async fn delete(&self, at: &Client<'_>) -> Result<()> {
         at.delete(&["v2", "entities", "user", at.namespace, ""]).send().await.map(drop)
     }
 }
@@ -145,14 +154,14 @@ impl Adapter for Server {
     }
 
     fn can(&self) -> Capabilities {
-        Capabilities { dates: false, ..CAN }
+        Capabilities { dates: false, ..CAPABILITIES }
     }
 
-    fn habits(&self) -> Habits {
-        Habits { finds: true, ..Habits::default() }
+    fn quirks(&self) -> Quirks {
+        Quirks { finds: true, ..Quirks::default() }
     }
 
-    async fn add(&self, at: &Site<'_>, write: &Write<'_>) -> Result<Written> {
+    async fn add(&self, at: &Client<'_>, write: &Write<'_>) -> Result<Written> {
         let body = json!({
             "messages": write.messages(|_, _| json!({})),
             "user_id": at.namespace,
@@ -164,21 +173,26 @@ impl Adapter for Server {
         Ok(Written { changes: changes(&reply), ..Written::default() })
     }
 
-    async fn find(&self, at: &Site<'_>, write: &Write<'_>) -> Result<Option<Written>> {
+    async fn find(&self, at: &Client<'_>, write: &Write<'_>) -> Result<Option<Written>> {
         find_by_session(self, at, write).await
     }
 
-    async fn search(&self, at: &Site<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Found>>> {
+    async fn search(&self, at: &Client<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Item>>> {
         let body =
             json!({"query": query.text, "filters": {"user_id": at.namespace}, "top_k": top_k});
         Ok(vec![memories(&at.post(Search, &["search"], body).with_options().send().await?)?])
     }
 
-    /// It has no pages.
-    async fn list(&self, at: &Site<'_>, session: Option<&Kept>, _: &Page) -> Result<Listed> {
+    /// The server's list has no pages.
+    async fn list(
+        &self,
+        at: &Client<'_>,
+        session: Option<&WrittenSession>,
+        _: &Page,
+    ) -> Result<Listed> {
         let call = at.get(List, &["memories"]).query("user_id", at.namespace);
         let reply = call
-            .query_if("run_id", session.map(Kept::name))
+            .query_if("run_id", session.map(WrittenSession::name))
             .query("top_k", MAX_ROWS)
             .send()
             .await?;
@@ -186,7 +200,7 @@ impl Adapter for Server {
         Ok(Listed { is_truncated: found.len() >= MAX_ROWS, ..Listed::new(found, false) })
     }
 
-    async fn delete(&self, at: &Site<'_>) -> Result<()> {
+    async fn delete(&self, at: &Client<'_>) -> Result<()> {
         at.delete(&["memories"]).query("user_id", at.namespace).send().await.map(drop)
     }
 }

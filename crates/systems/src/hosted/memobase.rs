@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 
 use super::Service;
 use super::adapter::{
-    Adapter, BEARER, Found, Habits, Indexing, Listed, Page, Result, USUAL, list, or_empty, text,
+    Adapter, BEARER, DEFAULT_CAPABILITIES, Indexing, Item, Listed, Page, Quirks, Result, list,
+    or_empty, text,
 };
-use super::recall::Kept;
-use super::site::Site;
+use super::client::Client;
+use super::recall::WrittenSession;
 use super::steps::Write;
 
 pub(crate) const SYSTEM: Service = Service {
@@ -27,11 +28,11 @@ const ALL_EVENTS: usize = 100_000;
 
 struct Memobase;
 
-fn user<'a>(at: &'a Site<'_>) -> &'a str {
+fn user<'a>(at: &'a Client<'_>) -> &'a str {
     at.handle.as_str().unwrap_or_default()
 }
 
-/// An event names no session, so the receipt for it is all that ties it to one.
+/// Events name no session, so only a write's receipt links them to one.
 fn written(receipts: &Value) -> Result<Written> {
     let receipts = list(or_empty(receipts), "receipts")?.iter();
     let made: Vec<_> =
@@ -39,7 +40,7 @@ fn written(receipts: &Value) -> Result<Written> {
     Ok(Written { task: None, changes: Some(Changes::added(made.len())), made })
 }
 
-fn event(event: &Value) -> Result<Found> {
+fn event(event: &Value) -> Result<Item> {
     let data = &event["event_data"];
     let changes = list(or_empty(&data["profile_delta"]), "changes")?.iter().map(|change| {
         let parts = [
@@ -52,7 +53,7 @@ fn event(event: &Value) -> Result<Found> {
     let lines: Vec<_> =
         data["event_tip"].as_str().map(str::to_owned).into_iter().chain(changes).collect();
     let from = vec![text(&event["id"], "an event's id")?.to_owned()];
-    Ok(Found { text: lines.join("\n"), from, ..Found::default() })
+    Ok(Item { text: lines.join("\n"), from, ..Item::default() })
 }
 
 #[async_trait]
@@ -70,15 +71,15 @@ impl Adapter for Memobase {
 
     /// A run keeps only the blobs that fit 16,384 tokens, and does not say that it dropped others.
     fn can(&self) -> Capabilities {
-        Capabilities { provenance: false, max_write_bytes: Some(12_000), ..USUAL }
+        Capabilities { provenance: false, max_write_bytes: Some(12_000), ..DEFAULT_CAPABILITIES }
     }
 
-    fn habits(&self) -> Habits {
-        Habits { flushes: true, lists_only_all: true, list_expires: true, ..Habits::default() }
+    fn quirks(&self) -> Quirks {
+        Quirks { flushes: true, lists_only_all: true, list_expires: true, ..Quirks::default() }
     }
 
     /// Its reply to a second create is not known, so after any failure the user is looked up.
-    async fn create(&self, at: &Site<'_>) -> Result<Value> {
+    async fn create(&self, at: &Client<'_>) -> Result<Value> {
         let id = at.uuid();
         let call =
             at.post(Create, &["users"], json!({"id": id, "data": {"namespace": at.namespace}}));
@@ -88,7 +89,7 @@ impl Adapter for Memobase {
         Ok(id.into())
     }
 
-    async fn add(&self, at: &Site<'_>, write: &Write<'_>) -> Result<Written> {
+    async fn add(&self, at: &Client<'_>, write: &Write<'_>) -> Result<Written> {
         let time = write.time.as_ref().map(When::rfc3339);
         let body = json!({
             "blob_type": "chat",
@@ -102,16 +103,16 @@ impl Adapter for Memobase {
     }
 
     /// A second flush would find the buffer empty, and the receipts would be lost.
-    async fn flush(&self, at: &Site<'_>, _: &Session) -> Result<Written> {
+    async fn flush(&self, at: &Client<'_>, _: &Session) -> Result<Written> {
         let call = at.post(Flush, &["users", "buffer", user(at), "chat"], Value::Null);
         let reply = call.query("wait_process", true).only_once().send().await?;
         Ok(Written { task: Some("buffer".into()), ..written(&reply["data"])? })
     }
 
-    async fn status(&self, at: &Site<'_>, _: &str) -> Result<Indexing> {
+    async fn status(&self, at: &Client<'_>, _: &str) -> Result<Indexing> {
         for (status, means) in [
             ("processing", Indexing::Pending),
-            ("failed", Indexing::Spoilt("a buffer failed".into())),
+            ("failed", Indexing::PartlyFailed("a buffer failed".into())),
         ] {
             let call = at.get(Status, &["users", "buffer", "capacity", user(at), "chat"]);
             if !list(&call.query("status", status).send().await?["data"]["ids"], "buffers")?
@@ -124,17 +125,17 @@ impl Adapter for Memobase {
     }
 
     /// Its size is a budget of tokens, so `top_k` plays no part.
-    async fn search(&self, at: &Site<'_>, query: &Query, _: usize) -> Result<Vec<Vec<Found>>> {
+    async fn search(&self, at: &Client<'_>, query: &Query, _: usize) -> Result<Vec<Vec<Item>>> {
         let call = (at.get(Search, &["users", "context", user(at)]))
             .query("max_token_size", 3000)
             .query("chats_str", json!([{"role": "user", "content": query.text}]))
             .query("event_similarity_threshold", 0.2)
             .query("fill_window_with_events", true);
         let reply = call.with_options().send().await?;
-        Ok(vec![Found::rows(&json!([reply["data"]]), &["/context"], &[], "/score")?])
+        Ok(vec![Item::rows(&json!([reply["data"]]), &["/context"], &[], "/score")?])
     }
 
-    async fn list(&self, at: &Site<'_>, _: Option<&Kept>, _: &Page) -> Result<Listed> {
+    async fn list(&self, at: &Client<'_>, _: Option<&WrittenSession>, _: &Page) -> Result<Listed> {
         let reply =
             at.get(List, &["users", "event", user(at)]).query("topk", ALL_EVENTS).send().await?;
         let events = list(&reply["data"]["events"], "events")?.iter().rev().map(event);
@@ -142,12 +143,12 @@ impl Adapter for Memobase {
     }
 
     /// Events are listed for only 21 days, and the profile stays.
-    async fn holds_unlisted(&self, at: &Site<'_>) -> Result<bool> {
+    async fn holds_unlisted(&self, at: &Client<'_>) -> Result<bool> {
         let reply = at.get(List, &["users", "profile", user(at)]).send().await?;
         Ok(!list(&reply["data"]["profiles"], "profiles")?.is_empty())
     }
 
-    async fn delete(&self, at: &Site<'_>) -> Result<()> {
+    async fn delete(&self, at: &Client<'_>) -> Result<()> {
         at.delete(&["users", user(at)]).send().await.map(drop)
     }
 }

@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 
 use super::Service;
 use super::adapter::{
-    Adapter, BEARER, Found, Habits, Indexing, Listed, Page, Result, USUAL, list, number, or_empty,
-    task, unexpected,
+    Adapter, BEARER, DEFAULT_CAPABILITIES, Indexing, Item, Listed, Page, Quirks, Result, list,
+    number, or_empty, task, unexpected,
 };
-use super::recall::Kept;
-use super::site::Site;
+use super::client::Client;
+use super::recall::WrittenSession;
 use super::steps::Write;
 
 pub(crate) const SYSTEM: Service = Service {
@@ -25,8 +25,11 @@ pub(crate) const SYSTEM: Service = Service {
 
 const PAGE_SIZE: usize = 50;
 /// Within 8,000 tokens a write, the lower of the two limits that its maker has stated.
-const CAN: Capabilities =
-    Capabilities { max_message_bytes: Some(8000), max_write_bytes: Some(24_000), ..USUAL };
+const CAPABILITIES: Capabilities = Capabilities {
+    max_message_bytes: Some(8000),
+    max_write_bytes: Some(24_000),
+    ..DEFAULT_CAPABILITIES
+};
 
 fn messages(write: &Write<'_>) -> Value {
     let time = write.time.as_ref().map(|time| time.wall_clock().replace('T', " "));
@@ -37,8 +40,8 @@ struct Cloud;
 
 impl Cloud {
     /// Facts, then preferences. A row's `sources` are the raw messages, and are left out.
-    fn kinds(data: &Value) -> Result<Vec<Vec<Found>>> {
-        let rows = |rows, text| Found::rows(rows, &[text], &["/conversation_id"], "/relativity");
+    fn kinds(data: &Value) -> Result<Vec<Vec<Item>>> {
+        let rows = |rows, text| Item::rows(rows, &[text], &["/conversation_id"], "/relativity");
         Ok(vec![
             rows(&data["memory_detail_list"], "/memory_value")?,
             rows(or_empty(&data["preference_detail_list"]), "/preference")?,
@@ -63,14 +66,14 @@ impl Adapter for Cloud {
     }
 
     fn can(&self) -> Capabilities {
-        Capabilities { max_hits: Some(25), ..CAN }
+        Capabilities { max_hits: Some(25), ..CAPABILITIES }
     }
 
-    fn habits(&self) -> Habits {
-        Habits { lists_only_all: true, merges_silently: true, ..Habits::default() }
+    fn quirks(&self) -> Quirks {
+        Quirks { lists_only_all: true, merges_silently: true, ..Quirks::default() }
     }
 
-    async fn add(&self, at: &Site<'_>, write: &Write<'_>) -> Result<Written> {
+    async fn add(&self, at: &Client<'_>, write: &Write<'_>) -> Result<Written> {
         let body = json!({
             "messages": messages(write),
             "user_id": at.namespace,
@@ -82,13 +85,13 @@ impl Adapter for Cloud {
         )
     }
 
-    async fn status(&self, at: &Site<'_>, task: &str) -> Result<Indexing> {
+    async fn status(&self, at: &Client<'_>, task: &str) -> Result<Indexing> {
         let reply = at.post(Status, &["get", "status"], json!({"task_id": task})).send().await?;
         let data = reply["data"].get(0).unwrap_or(&reply["data"]);
         Indexing::of(&data["status"], &["completed"], &["failed"], &Value::Null)
     }
 
-    async fn search(&self, at: &Site<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Found>>> {
+    async fn search(&self, at: &Client<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Item>>> {
         let body = json!({
             "query": query.text,
             "user_id": at.namespace,
@@ -101,7 +104,12 @@ impl Adapter for Cloud {
         )
     }
 
-    async fn list(&self, at: &Site<'_>, _: Option<&Kept>, page: &Page) -> Result<Listed> {
+    async fn list(
+        &self,
+        at: &Client<'_>,
+        _: Option<&WrittenSession>,
+        page: &Page,
+    ) -> Result<Listed> {
         let body = json!({"user_id": at.namespace, "include_preference": true, "page": page.number, "size": PAGE_SIZE});
         let data = &at.post(List, &["get", "memory"], body).send().await?["data"];
         Ok(Listed::new(
@@ -111,7 +119,7 @@ impl Adapter for Cloud {
         .with_total(&data["total"]))
     }
 
-    async fn delete(&self, at: &Site<'_>) -> Result<()> {
+    async fn delete(&self, at: &Client<'_>) -> Result<()> {
         let reply =
             at.post(Delete, &["delete", "memory"], json!({"user_id": at.namespace})).send().await?;
         (reply["data"]["success"] == true)
@@ -123,12 +131,12 @@ impl Adapter for Cloud {
 struct Server;
 
 impl Server {
-    fn kinds(data: &Value) -> Result<Vec<Vec<Found>>> {
+    fn kinds(data: &Value) -> Result<Vec<Vec<Item>>> {
         let cubes = list(&data["text_mem"], "cubes")?
             .iter()
             .chain(list(or_empty(&data["pref_mem"]), "cubes")?);
         let rows = |cube: &Value| {
-            Found::rows(
+            Item::rows(
                 &cube["memories"],
                 &["/memory"],
                 &["/metadata/session_id"],
@@ -151,15 +159,15 @@ impl Adapter for Server {
     }
 
     fn can(&self) -> Capabilities {
-        CAN
+        CAPABILITIES
     }
 
-    fn habits(&self) -> Habits {
-        Habits { lists_only_all: true, merges_silently: true, ..Habits::default() }
+    fn quirks(&self) -> Quirks {
+        Quirks { lists_only_all: true, merges_silently: true, ..Quirks::default() }
     }
 
     /// In `sync` mode, since the server can track tasks only if it has a Redis.
-    async fn add(&self, at: &Site<'_>, write: &Write<'_>) -> Result<Written> {
+    async fn add(&self, at: &Client<'_>, write: &Write<'_>) -> Result<Written> {
         let body = json!({
             "user_id": at.namespace,
             "writable_cube_ids": [at.namespace],
@@ -172,12 +180,17 @@ impl Adapter for Server {
         Ok(Written { changes: Some(Changes::added(added)), ..Written::default() })
     }
 
-    async fn search(&self, at: &Site<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Found>>> {
+    async fn search(&self, at: &Client<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Item>>> {
         let body = json!({"query": query.text, "user_id": at.namespace, "readable_cube_ids": [at.namespace], "top_k": top_k});
         Self::kinds(&at.post(Search, &["search"], body).with_options().send().await?["data"])
     }
 
-    async fn list(&self, at: &Site<'_>, _: Option<&Kept>, page: &Page) -> Result<Listed> {
+    async fn list(
+        &self,
+        at: &Client<'_>,
+        _: Option<&WrittenSession>,
+        page: &Page,
+    ) -> Result<Listed> {
         let body = json!({"mem_cube_id": at.namespace, "user_id": at.namespace, "page": page.number, "page_size": PAGE_SIZE});
         let data = &at.post(List, &["get_memory"], body).send().await?["data"];
         // The kinds that are not read here may take up a page too.
@@ -191,7 +204,7 @@ impl Adapter for Server {
         Ok(Listed::new(Self::kinds(data)?.concat(), rows >= PAGE_SIZE))
     }
 
-    async fn delete(&self, at: &Site<'_>) -> Result<()> {
+    async fn delete(&self, at: &Client<'_>) -> Result<()> {
         let body = json!({"writable_cube_ids": [at.namespace], "user_id": at.namespace});
         at.post(Delete, &["delete_memory"], body).send().await.map(drop)
     }

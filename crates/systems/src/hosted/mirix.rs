@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use super::Service;
 use super::adapter::{
-    Adapter, Found, Habits, Listed, Page, Result, USUAL, date, list, text, unexpected,
+    Adapter, DEFAULT_CAPABILITIES, Item, Listed, Page, Quirks, Result, date, list, text, unexpected,
 };
-use super::recall::Kept;
-use super::site::Site;
+use super::client::Client;
+use super::recall::WrittenSession;
 use super::steps::Write;
 
 pub(crate) const SYSTEM: Service = Service {
@@ -28,7 +28,7 @@ const MAX_ROWS: usize = 1000;
 struct Mirix;
 
 /// Rows of all kinds come in one list, kind after kind.
-fn kinds(reply: &Value) -> Result<Vec<Vec<Found>>> {
+fn kinds(reply: &Value) -> Result<Vec<Vec<Item>>> {
     let texts = [
         "/title",
         "/caption",
@@ -42,8 +42,8 @@ fn kinds(reply: &Value) -> Result<Vec<Vec<Found>>> {
     let kinds =
         list(&reply["results"], "memories")?.chunk_by(|a, b| a["memory_type"] == b["memory_type"]);
     let dated = |rows: Value| {
-        let found = Found::rows(&rows, &texts, &[], "/score")?;
-        Ok(Found::amend(found, &rows, |found, row| found.date = date(&row["occurred_at"])))
+        let found = Item::rows(&rows, &texts, &[], "/score")?;
+        Ok(Item::amend(found, &rows, |found, row| found.date = date(&row["occurred_at"])))
     };
     kinds.map(|rows| dated(rows.into())).collect()
 }
@@ -58,15 +58,15 @@ impl Adapter for Mirix {
     }
 
     fn can(&self) -> Capabilities {
-        Capabilities { provenance: false, ..USUAL }
+        Capabilities { provenance: false, ..DEFAULT_CAPABILITIES }
     }
 
-    fn habits(&self) -> Habits {
-        Habits { merges_silently: true, ..Habits::default() }
+    fn quirks(&self) -> Quirks {
+        Quirks { merges_silently: true, ..Quirks::default() }
     }
 
     /// A key has one set of agents. If it has them already, they stay as they are.
-    async fn create(&self, at: &Site<'_>) -> Result<Value> {
+    async fn create(&self, at: &Client<'_>) -> Result<Value> {
         let endpoint = "https://api.openai.com/v1";
         let config = json!({
             "llm_config": {
@@ -93,8 +93,8 @@ impl Adapter for Mirix {
         text(&agent["id"], "an agent's id").map(Value::from)
     }
 
-    /// A queued add has no id to ask after, so only `add_sync` can be waited for.
-    async fn add(&self, at: &Site<'_>, write: &Write<'_>) -> Result<Written> {
+    /// A queued add returns no id to poll, so this uses `add_sync`.
+    async fn add(&self, at: &Client<'_>, write: &Write<'_>) -> Result<Written> {
         let body = json!({
             "user_id": at.namespace,
             "meta_agent_id": at.handle,
@@ -109,7 +109,7 @@ impl Adapter for Mirix {
             .ok_or_else(|| unexpected("word that it is processed", &reply))
     }
 
-    async fn search(&self, at: &Site<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Found>>> {
+    async fn search(&self, at: &Client<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Item>>> {
         let call = at
             .get(Search, &["memory", "search"])
             .query("user_id", at.namespace)
@@ -122,7 +122,12 @@ impl Adapter for Mirix {
     }
 
     /// Only a search can be narrowed to a session.
-    async fn list(&self, at: &Site<'_>, session: Option<&Kept>, _: &Page) -> Result<Listed> {
+    async fn list(
+        &self,
+        at: &Client<'_>,
+        session: Option<&WrittenSession>,
+        _: &Page,
+    ) -> Result<Listed> {
         let call =
             at.get(List, &["memory", "search"]).query("user_id", at.namespace).query("query", "");
         let call = call
@@ -135,7 +140,7 @@ impl Adapter for Mirix {
         Ok(Listed { is_truncated, ..Listed::new(kinds.concat(), false) })
     }
 
-    async fn delete(&self, at: &Site<'_>) -> Result<()> {
+    async fn delete(&self, at: &Client<'_>) -> Result<()> {
         at.delete(&["users", at.namespace, "memories"]).send().await.map(drop)
     }
 }

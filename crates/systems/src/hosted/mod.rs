@@ -7,14 +7,14 @@
 //!   journal, read back.
 //! - `recall` searches and reads back.
 //! - `count` lists and counts a namespace, by which both notice a loss.
-//! - `site` is one namespace, as an adapter reaches it.
+//! - `client` is what an adapter uses to call one namespace.
 
 mod adapter;
 mod build;
+mod client;
 mod count;
 mod progress;
 mod recall;
-mod site;
 mod steps;
 
 pub(crate) mod evermemos;
@@ -41,8 +41,8 @@ use serde_json::Value;
 
 use self::adapter::{Adapter, wrong_address};
 pub use self::build::Finished;
+use self::client::Client;
 pub use self::recall::Remote;
-use self::site::Site;
 use crate::{About, Backend, Configured, System, options};
 
 /// Fields that say whose memory it is, what is written or asked, or when. No option may
@@ -53,12 +53,12 @@ const RESERVED: &str = "user_id run_id agent_id app_id project_id session_id con
     memory_limit_number async async_mode operation_id name timestamp date reference_time \
     occurred_at filter_tags";
 
-/// The way to a service.
+/// The connection to a service.
 #[derive(Clone, Copy)]
 pub struct Link<'a> {
-    /// What carries the calls.
+    /// The gateway that sends the calls.
     pub gateway: &'a Gateway,
-    /// Who makes them.
+    /// The job that makes them.
     pub caller: Caller<'a>,
     /// The service.
     pub service: &'a Model,
@@ -80,15 +80,15 @@ pub struct Hosted {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Settings {
-    /// Travels apart from the options, with its address.
+    /// Names the provider, which holds the address and key.
     #[serde(skip_serializing)]
     provider: Option<String>,
     self_hosted: bool,
     on_doubt: OnDoubt,
-    /// The most in one write, if that is below what the service takes.
+    /// The most messages in one write, if lower than the service's own limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     max_messages: Option<NonZeroUsize>,
-    /// More fields for each request of that kind.
+    /// Extra fields for each request of that kind.
     create: Options,
     add: Options,
     /// A read option.
@@ -122,7 +122,7 @@ impl Hosted {
         Capabilities { max_messages: can.max_messages.into_iter().chain(wanted).min(), ..can }
     }
 
-    /// The steps that building a memory of these sessions takes: those that add, and all of them.
+    /// Counts the steps of a build from these sessions: the adds, and the total.
     pub fn count_steps(&self, sessions: &[Session]) -> (usize, usize) {
         let steps = steps::of(sessions, self);
         (steps.iter().filter(|step| matches!(step, steps::Step::Add(_))).count(), steps.len())
@@ -142,11 +142,11 @@ impl Hosted {
             None => {
                 &self
                     .adapter
-                    .create(&Site::new(link, self, namespace, &Value::Null, ("create", 0)))
+                    .create(&Client::new(link, self, namespace, &Value::Null, ("create", 0)))
                     .await?
             }
         };
-        let at = Site::new(link, self, namespace, handle, "delete");
+        let at = Client::new(link, self, namespace, handle, "delete");
         let was_seen = self.holds_something(&at).await.unwrap_or(false);
         match self.adapter.delete(&at).await {
             Err(failure) if failure.reason == Reason::Vanished && !was_seen => Ok(false),

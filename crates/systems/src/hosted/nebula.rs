@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 
 use super::Service;
 use super::adapter::{
-    Adapter, BEARER, Found, Habits, Indexing, Listed, Page, Result, USUAL, date, list, or_empty,
-    task, text, unexpected,
+    Adapter, BEARER, DEFAULT_CAPABILITIES, Indexing, Item, Listed, Page, Quirks, Result, date,
+    list, or_empty, task, text, unexpected,
 };
-use super::recall::Kept;
-use super::site::Site;
+use super::client::Client;
+use super::recall::WrittenSession;
 use super::steps::Write;
 
 pub(crate) const SYSTEM: Service = Service {
@@ -25,14 +25,14 @@ pub(crate) const SYSTEM: Service = Service {
 
 struct Nebula;
 
-fn collection<'a>(at: &'a Site<'_>) -> &'a str {
+fn collection<'a>(at: &'a Client<'_>) -> &'a str {
     at.handle.as_str().unwrap_or_default()
 }
 
 /// Flags can reverse what a hit's words say, so they are shown with them.
-fn hits(rows: &Value, texts: &[&str]) -> Result<Vec<Found>> {
-    let found = Found::rows(or_empty(rows), texts, &["/metadata/session_id"], "/activation_score")?;
-    Ok(Found::amend(found, rows, |found, row| {
+fn hits(rows: &Value, texts: &[&str]) -> Result<Vec<Item>> {
+    let found = Item::rows(or_empty(rows), texts, &["/metadata/session_id"], "/activation_score")?;
+    Ok(Item::amend(found, rows, |found, row| {
         found.date = date(&row["t_start"]);
         if row["is_negated"] == true {
             found.text = format!("Not so: {}", found.text);
@@ -43,7 +43,7 @@ fn hits(rows: &Value, texts: &[&str]) -> Result<Vec<Found>> {
     }))
 }
 
-async fn sources(at: &Site<'_>, session: Option<&Kept>, page: &Page) -> Result<Value> {
+async fn sources(at: &Client<'_>, session: Option<&WrittenSession>, page: &Page) -> Result<Value> {
     let filter = session.map(|session| json!({"metadata.session_id": {"$eq": session.name()}}));
     let call = at
         .get(List, &["v1", "memories"])
@@ -60,15 +60,15 @@ impl Adapter for Nebula {
 
     /// Of its hits, only sources name a session.
     fn can(&self) -> Capabilities {
-        Capabilities { provenance: false, ..USUAL }
+        Capabilities { provenance: false, ..DEFAULT_CAPABILITIES }
     }
 
-    fn habits(&self) -> Habits {
-        Habits { finds: true, ..Habits::default() }
+    fn quirks(&self) -> Quirks {
+        Quirks { finds: true, ..Quirks::default() }
     }
 
     /// A second create is an error, so after any failure the name is looked up.
-    async fn create(&self, at: &Site<'_>) -> Result<Value> {
+    async fn create(&self, at: &Client<'_>) -> Result<Value> {
         let call = at.post(Create, &["v1", "collections"], json!({"name": at.namespace}));
         let reply = match call.with_options().send().await {
             Ok(reply) => reply,
@@ -81,7 +81,7 @@ impl Adapter for Nebula {
         text(&reply["results"]["id"], "a collection's id").map(Value::from)
     }
 
-    async fn add(&self, at: &Site<'_>, write: &Write<'_>) -> Result<Written> {
+    async fn add(&self, at: &Client<'_>, write: &Write<'_>) -> Result<Written> {
         let time = write.time.as_ref().map(When::rfc3339);
         let body = json!({
             "collection_id": collection(at),
@@ -93,13 +93,15 @@ impl Adapter for Nebula {
         task(&at.post(Add, &["v1", "memories"], body).with_options().send().await?["results"]["id"])
     }
 
-    async fn status(&self, at: &Site<'_>, memory: &str) -> Result<Indexing> {
+    async fn status(&self, at: &Client<'_>, memory: &str) -> Result<Indexing> {
         let results = &at.get(Status, &["v1", "memories", memory]).send().await?["results"];
         let status =
             |field: &str| Indexing::of(&results[field], &["success"], &["failed"], &Value::Null);
         Ok(match (status("ingestion_status")?, status("extraction_status")?) {
             // Its text is stored by then.
-            (Indexing::Done, Indexing::Failed(_)) => Indexing::Spoilt("extraction failed".into()),
+            (Indexing::Done, Indexing::Failed(_)) => {
+                Indexing::PartlyFailed("extraction failed".into())
+            }
             // Each write is listed as one source.
             (Indexing::Done, Indexing::Done) => Indexing::Changed(Changes::added(1)),
             (Indexing::Done, extraction) => extraction,
@@ -107,13 +109,13 @@ impl Adapter for Nebula {
         })
     }
 
-    /// A session is one write, and one that failed before is not the one looked for.
-    async fn find(&self, at: &Site<'_>, write: &Write<'_>) -> Result<Option<Written>> {
+    /// A session is one write. An earlier try that failed does not count as a match.
+    async fn find(&self, at: &Client<'_>, write: &Write<'_>) -> Result<Option<Written>> {
         // Nothing tells a session's later writes from its first.
         if write.part > 0 {
             return Ok(None);
         }
-        let reply = sources(at, Some(&Kept::named(write.session)), &Page::FIRST).await?;
+        let reply = sources(at, Some(&WrittenSession::named(write.session)), &Page::FIRST).await?;
         let is_it = |row: &&Value| {
             row["metadata"]["session_id"] == write.session_name()
                 && row["ingestion_status"] != "failed"
@@ -122,7 +124,7 @@ impl Adapter for Nebula {
     }
 
     /// It has no `top_k`, so its lists are cut afterwards.
-    async fn search(&self, at: &Site<'_>, query: &Query, _: usize) -> Result<Vec<Vec<Found>>> {
+    async fn search(&self, at: &Client<'_>, query: &Query, _: usize) -> Result<Vec<Vec<Item>>> {
         let body = json!({
             "query": query.text,
             "collection_ids": [collection(at)],
@@ -139,7 +141,7 @@ impl Adapter for Nebula {
         }
         let triples =
             hits(&results["semantic"], &["/subject", "/predicate", "/value", "/description"])?;
-        let on_one_line = |fact: Found| Found { text: fact.text.replacen('\n', " ", 2), ..fact };
+        let on_one_line = |fact: Item| Item { text: fact.text.replacen('\n', " ", 2), ..fact };
         Ok(vec![
             triples.into_iter().map(on_one_line).collect(),
             hits(&results["episodic"], &["/name", "/description"])?,
@@ -148,7 +150,12 @@ impl Adapter for Nebula {
         ])
     }
 
-    async fn list(&self, at: &Site<'_>, session: Option<&Kept>, page: &Page) -> Result<Listed> {
+    async fn list(
+        &self,
+        at: &Client<'_>,
+        session: Option<&WrittenSession>,
+        page: &Page,
+    ) -> Result<Listed> {
         let mut reply = sources(at, session, page).await?;
         // A source has its text only "if available", and otherwise its chunks.
         let rows = reply.get_mut("data").and_then(Value::as_array_mut).into_iter().flatten();
@@ -156,11 +163,11 @@ impl Adapter for Nebula {
             let chunks = list(&row["chunks"], "chunks")?.iter();
             row["text"] = chunks.map(|chunk| chunk.get("text").unwrap_or(chunk).clone()).collect();
         }
-        let found = Found::rows(&reply["data"], &["/text"], &["/metadata/session_id"], "/score")?;
+        let found = Item::rows(&reply["data"], &["/text"], &["/metadata/session_id"], "/score")?;
         Ok(Listed::by_cursor(found, &reply["next_cursor"]))
     }
 
-    async fn delete(&self, at: &Site<'_>) -> Result<()> {
+    async fn delete(&self, at: &Client<'_>) -> Result<()> {
         let reply = at.delete(&["v1", "collections", collection(at)]).send().await?;
         let refused = reply["results"]["success"] == false;
         if refused { Err(unexpected("word that it is deleted", &reply)) } else { Ok(()) }

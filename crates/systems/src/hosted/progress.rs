@@ -29,7 +29,7 @@ pub(super) struct Progress {
     pub(super) retries: u32,
     /// Whether a run has given up waiting for what was last sent.
     pub(super) has_timed_out: bool,
-    /// By step.
+    /// The ids that each step created.
     pub(super) made: Vec<Vec<String>>,
     pub(super) holds_something: bool,
     /// The fewest items that the namespace should hold.
@@ -86,7 +86,7 @@ impl Progress {
                 self.has_shrunk |= shrank;
             }
             Entry::KeyUsed(key) => self.key = Some(key),
-            // These are a bridged system's.
+            // Only bridged systems journal these.
             Entry::Started | Entry::Checkpoint { .. } | Entry::Faulted(_) | Entry::Used(_) => {}
         }
     }

@@ -16,9 +16,9 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::adapter::{Found, Page, Result, wrong_address};
+use super::adapter::{Item, Page, Result, wrong_address};
+use super::client::Client;
 use super::count::{Pages, loss};
-use super::site::Site;
 use super::steps::session_name;
 use super::{Hosted, Link};
 
@@ -32,7 +32,7 @@ pub struct Remote {
     pub namespace: String,
     /// What the service gave to address it by.
     pub handle: Value,
-    pub(super) sessions: Vec<Kept>,
+    pub(super) sessions: Vec<WrittenSession>,
     /// Whether there was nothing to write to it.
     pub(super) is_empty: bool,
     /// How many items it held when it was finished, or 0 if that is not known.
@@ -45,14 +45,14 @@ pub struct Remote {
 
 /// One session that was written.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Kept {
+pub(super) struct WrittenSession {
     pub(super) id: SessionId,
     date: Option<When>,
     /// The ids that its writes made.
     pub(super) made: Vec<String>,
 }
 
-impl Kept {
+impl WrittenSession {
     pub(super) fn new(session: &Session) -> Self {
         Self { id: session.id, date: session.date.clone(), made: Vec::new() }
     }
@@ -67,7 +67,7 @@ impl Kept {
 }
 
 impl Hosted {
-    /// What a search job asks of a memory. If any of that has gone, it fails as [`Reason::Vanished`].
+    /// Searches or reads back. Fails with [`Reason::Vanished`] if the memory has lost items.
     pub async fn recall(
         &self,
         link: Link<'_>,
@@ -75,31 +75,31 @@ impl Hosted {
         recall: &Recall,
         options: &Options,
     ) -> Result<Vec<Hit>> {
-        let site = |doing| Site::new(link, self, &memory.namespace, &memory.handle, doing);
+        let client = |doing| Client::new(link, self, &memory.namespace, &memory.handle, doing);
         let hits = match recall {
             Recall::Search { query, top_k } => {
                 let asked = self.can().max_hits.map_or(*top_k, |most| most.min(*top_k));
                 let found =
-                    self.adapter.search(&site("search").searching(options), query, asked).await;
+                    self.adapter.search(&client("search").searching(options), query, asked).await;
                 found.map(|kinds| {
-                    in_turn(kinds).filter_map(|found| memory.hit(found)).take(*top_k).collect()
+                    interleave(kinds).filter_map(|found| memory.hit(found)).take(*top_k).collect()
                 })
             }
-            Recall::Readback(wanted) => self.read_back(&site("list"), memory, Some(wanted)).await,
-            Recall::Everything => self.read_back(&site("list"), memory, None).await,
+            Recall::Readback(wanted) => self.read_back(&client("list"), memory, Some(wanted)).await,
+            Recall::Everything => self.read_back(&client("list"), memory, None).await,
         };
         let is_search = matches!(recall, Recall::Search { .. });
         let hits: Result<Vec<Hit>> = match hits {
             Err(failure) if failure.reason != Reason::Vanished => return Err(failure),
-            Err(failure) if !is_search && self.adapter.habits().list_expires => {
+            Err(failure) if !is_search && self.adapter.quirks().list_expires => {
                 return Err(failure);
             }
             hits => hits,
         };
         if !memory.is_empty {
-            self.check_whole(link, &site("check"), memory).await?;
+            self.check_whole(link, &client("check"), memory).await?;
             if is_search && hits.as_ref().is_ok_and(Vec::is_empty) {
-                self.check_search(link, &site("probe")).await?;
+                self.check_search(link, &client("probe")).await?;
             }
         }
         // The memory is there, so a 404 was about something else.
@@ -107,7 +107,7 @@ impl Hosted {
     }
 
     /// A count can take many calls, so one serves every search that ended before it began.
-    async fn check_whole(&self, link: Link<'_>, at: &Site<'_>, memory: &Remote) -> Result<()> {
+    async fn check_whole(&self, link: Link<'_>, at: &Client<'_>, memory: &Remote) -> Result<()> {
         let searched_at = Instant::now();
         let mut counted_at = tokio::select! {
             biased;
@@ -120,7 +120,7 @@ impl Hosted {
         let (began, provider) = (Instant::now(), &link.service.name.provider);
         let count =
             self.count(at, if memory.items > 0 { Pages::All } else { Pages::First }).await?;
-        let has_expired = count.items == 0 && self.adapter.habits().list_expires;
+        let has_expired = count.items == 0 && self.adapter.quirks().list_expires;
         if self.is_short(count, memory.items) && !has_expired {
             return Err(loss(provider, at.namespace, count, memory.items));
         }
@@ -135,8 +135,8 @@ impl Hosted {
         Ok(())
     }
 
-    /// A search may find nothing. But if an item's own words find nothing, the index is broken.
-    async fn check_search(&self, link: Link<'_>, at: &Site<'_>) -> Result<()> {
+    /// An empty result may be right. The index is broken only if an item's own text finds nothing.
+    async fn check_search(&self, link: Link<'_>, at: &Client<'_>) -> Result<()> {
         let listed = self.adapter.list(at, None, &Page::FIRST).await?.found;
         let items = listed.iter().filter(|row| !row.text.trim().is_empty());
         let Some(item) = items.min_by_key(|row| row.text.len().abs_diff(MAX_QUERY_CHARS)) else {
@@ -156,23 +156,23 @@ impl Hosted {
     /// Oldest session first.
     async fn read_back(
         &self,
-        at: &Site<'_>,
+        at: &Client<'_>,
         memory: &Remote,
         wanted: Option<&[SessionId]>,
     ) -> Result<Vec<Hit>> {
         let is_wanted = |id: &SessionId| wanted.is_none_or(|wanted| wanted.contains(id));
         let mut found = Vec::new();
-        if wanted.is_none() || self.adapter.habits().lists_only_all {
+        if wanted.is_none() || self.adapter.quirks().lists_only_all {
             found = self.list_all(at, None).await?;
         } else {
             for session in memory.sessions.iter().filter(|session| is_wanted(&session.id)) {
                 let rows = self.list_all(at, Some(session)).await?.into_iter();
                 found.extend(
-                    rows.map(|row| Found { session: row.session.or(Some(session.id)), ..row }),
+                    rows.map(|row| Item { session: row.session.or(Some(session.id)), ..row }),
                 );
             }
         }
-        if self.adapter.habits().list_expires {
+        if self.adapter.quirks().list_expires {
             let listed: HashSet<_> = found.iter().flat_map(|row| &row.from).collect();
             let mut sessions = memory.sessions.iter().filter(|session| is_wanted(&session.id));
             if let Some(kept) =
@@ -193,17 +193,18 @@ impl Hosted {
     }
 }
 
-/// The best of each kind, then the second best of each, and so on: their scores do not compare.
-fn in_turn(kinds: Vec<Vec<Found>>) -> impl Iterator<Item = Found> {
+/// Interleaves the lists by rank, since scores of different kinds cannot be compared.
+fn interleave(kinds: Vec<Vec<Item>>) -> impl Iterator<Item = Item> {
     let ranked = kinds.into_iter().flat_map(|kind| kind.into_iter().enumerate());
     ranked.sorted_by_key(|(rank, _)| *rank).map(|(_, found)| found)
 }
 
 impl Remote {
     /// A hit has the date of its latest session, as a local system's has. `None` if it is blank.
-    fn hit(&self, Found { text, session, from, date, score }: Found) -> Option<Hit> {
-        let is_source =
-            |kept: &&Kept| Some(kept.id) == session || from.iter().any(|id| kept.made.contains(id));
+    fn hit(&self, Item { text, session, from, date, score }: Item) -> Option<Hit> {
+        let is_source = |kept: &&WrittenSession| {
+            Some(kept.id) == session || from.iter().any(|id| kept.made.contains(id))
+        };
         let sources = self.sessions.iter().filter(is_source).collect_vec();
         let (sessions, date) = (
             sources.iter().map(|kept| kept.id).collect(),

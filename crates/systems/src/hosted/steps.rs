@@ -44,7 +44,7 @@ impl Write<'_> {
         session_name(self.session)
     }
 
-    /// Each message as `role` and `content`, with more fields by its place in the session.
+    /// Each message as `role` and `content`, plus extra fields that depend on its position.
     pub(super) fn messages(&self, more: impl Fn(usize, Speaker) -> Value) -> Value {
         let message = |(place, (speaker, text)): (usize, &(Speaker, &str))| {
             let mut message = more(place, *speaker);
@@ -54,7 +54,7 @@ impl Write<'_> {
         (self.offset..).zip(&self.messages).map(message).collect()
     }
 
-    /// For a service that takes one text.
+    /// The messages as one text, for services that take a document.
     pub(super) fn transcript(&self) -> String {
         self.messages.iter().map(|(speaker, text)| format!("{speaker}: {text}")).join("\n")
     }
@@ -81,13 +81,13 @@ pub(super) fn of<'a>(sessions: &'a [Session], system: &Hosted) -> Vec<Step<'a>> 
             offset += write.messages.len();
             steps.push(Step::Add(write));
         }
-        let flushes = offset > 0 && system.adapter.habits().flushes;
+        let flushes = offset > 0 && system.adapter.quirks().flushes;
         steps.extend(flushes.then_some(Step::Flush(session)));
     }
     steps
 }
 
-/// Only what is blank is left out, since some services refuse it.
+/// Skips blank messages, which some services refuse.
 fn batches(session: &Session, can: Capabilities) -> Vec<Vec<(Speaker, &str)>> {
     let [messages, message_bytes, write_bytes] =
         [can.max_messages, can.max_message_bytes, can.max_write_bytes]

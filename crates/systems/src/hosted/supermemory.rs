@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 
 use super::Service;
 use super::adapter::{
-    Adapter, BEARER, Found, Habits, Indexing, Listed, Page, Result, USUAL, list, number, task,
+    Adapter, BEARER, DEFAULT_CAPABILITIES, Indexing, Item, Listed, Page, Quirks, Result, list,
+    number, task,
 };
-use super::recall::Kept;
-use super::site::Site;
+use super::client::Client;
+use super::recall::WrittenSession;
 use super::steps::Write;
 
 pub(crate) const SYSTEM: Service = Service {
@@ -25,15 +26,15 @@ pub(crate) const SYSTEM: Service = Service {
 struct Supermemory;
 
 /// An id that is used again appends to its document, so each part and each try has its own.
-fn document_id(at: &Site<'_>, write: &Write<'_>) -> String {
+fn document_id(at: &Client<'_>, write: &Write<'_>) -> String {
     match (write.part, at.retries) {
         (0, 0) => write.session_name(),
         (part, retries) => format!("{}-{part}-{retries}", write.session_name()),
     }
 }
 
-fn memories(rows: &Value) -> Result<Vec<Found>> {
-    Found::rows(rows, &["/memory", "/chunk"], &["/metadata/session_id"], "/similarity")
+fn memories(rows: &Value) -> Result<Vec<Item>> {
+    Item::rows(rows, &["/memory", "/chunk"], &["/metadata/session_id"], "/similarity")
 }
 
 #[async_trait]
@@ -43,15 +44,15 @@ impl Adapter for Supermemory {
     }
 
     fn can(&self) -> Capabilities {
-        USUAL
+        DEFAULT_CAPABILITIES
     }
 
-    fn habits(&self) -> Habits {
-        Habits { finds: true, merges_silently: true, ..Habits::default() }
+    fn quirks(&self) -> Quirks {
+        Quirks { finds: true, merges_silently: true, ..Quirks::default() }
     }
 
-    /// By default it would dream minutes later, which each next session would have to wait for.
-    async fn add(&self, at: &Site<'_>, write: &Write<'_>) -> Result<Written> {
+    /// Asks it to dream at once. By default it waits minutes, which would delay every session.
+    async fn add(&self, at: &Client<'_>, write: &Write<'_>) -> Result<Written> {
         let body = json!({
             "content": write.transcript(),
             "id": document_id(at, write),
@@ -64,7 +65,7 @@ impl Adapter for Supermemory {
         )
     }
 
-    async fn status(&self, at: &Site<'_>, document: &str) -> Result<Indexing> {
+    async fn status(&self, at: &Client<'_>, document: &str) -> Result<Indexing> {
         let system =
             &at.get(Status, &["ns", at.namespace, "document", document]).send().await?["system"];
         match Indexing::of(&system["status"], &["done"], &["failed"], &Value::Null)? {
@@ -73,7 +74,7 @@ impl Adapter for Supermemory {
         }
     }
 
-    async fn find(&self, at: &Site<'_>, write: &Write<'_>) -> Result<Option<Written>> {
+    async fn find(&self, at: &Client<'_>, write: &Write<'_>) -> Result<Option<Written>> {
         let reply = at
             .get(Status, &["ns", at.namespace, "document", &document_id(at, write)])
             .send()
@@ -81,7 +82,7 @@ impl Adapter for Supermemory {
         task(&reply["id"]).map(Some)
     }
 
-    async fn search(&self, at: &Site<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Found>>> {
+    async fn search(&self, at: &Client<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Item>>> {
         let body =
             json!({"query": query.text, "searchMode": "hybrid", "limit": top_k, "threshold": 0.3});
         let reply =
@@ -89,7 +90,12 @@ impl Adapter for Supermemory {
         Ok(vec![memories(&reply["results"])?])
     }
 
-    async fn list(&self, at: &Site<'_>, session: Option<&Kept>, page: &Page) -> Result<Listed> {
+    async fn list(
+        &self,
+        at: &Client<'_>,
+        session: Option<&WrittenSession>,
+        page: &Page,
+    ) -> Result<Listed> {
         let filter = session.map(
             |session| json!({"field": "session_id", "operator": "eq", "value": session.name()}),
         );
@@ -102,12 +108,12 @@ impl Adapter for Supermemory {
     }
 
     /// A document that gave no memory still has chunks.
-    async fn holds_unlisted(&self, at: &Site<'_>) -> Result<bool> {
+    async fn holds_unlisted(&self, at: &Client<'_>) -> Result<bool> {
         let call = at.post(List, &["ns", at.namespace, "list", "documents"], json!({}));
         Ok(!list(&call.query("limit", 1).send().await?["documents"], "documents")?.is_empty())
     }
 
-    async fn delete(&self, at: &Site<'_>) -> Result<()> {
+    async fn delete(&self, at: &Client<'_>) -> Result<()> {
         at.delete(&["ns", at.namespace]).send().await.map(drop)
     }
 }

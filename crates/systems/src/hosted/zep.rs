@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 
 use super::Service;
 use super::adapter::{
-    Adapter, BEARER, Found, Indexing, Listed, Page, Result, USUAL, list, or_empty, task, text,
+    Adapter, BEARER, DEFAULT_CAPABILITIES, Indexing, Item, Listed, Page, Result, list, or_empty,
+    task, text,
 };
-use super::recall::{Kept, MAX_QUERY_CHARS};
-use super::site::Site;
+use super::client::Client;
+use super::recall::{MAX_QUERY_CHARS, WrittenSession};
 use super::steps::Write;
 
 pub(crate) const SYSTEM: Service = Service {
@@ -22,12 +23,12 @@ pub(crate) const SYSTEM: Service = Service {
     self_hosted: None,
 };
 
-/// A fact that was replaced stays in the graph, and only its end says so.
+/// A replaced fact stays in the graph, marked only by an end date.
 const REPLACED: &str = "true until";
 
 struct Zep;
 
-fn graph<'a>(at: &'a Site<'_>) -> &'a str {
+fn graph<'a>(at: &'a Client<'_>) -> &'a str {
     at.handle.as_str().unwrap_or_default()
 }
 
@@ -37,9 +38,9 @@ fn items(reply: &Value) -> &Value {
 }
 
 /// Only the episodes that a fact came from tie it to sessions.
-fn facts(reply: &Value) -> Result<Vec<Found>> {
-    let found = Found::rows(items(reply), &["/fact"], &[], "/score")?;
-    Ok(Found::amend(found, items(reply), |found, item| {
+fn facts(reply: &Value) -> Result<Vec<Item>> {
+    let found = Item::rows(items(reply), &["/fact"], &[], "/score")?;
+    Ok(Item::amend(found, items(reply), |found, item| {
         let episodes = item["episode_uuids"].as_array().into_iter().flatten();
         found.from = episodes.filter_map(Value::as_str).map(str::to_owned).collect();
         if let Some(until) = item["invalid_at"].as_str() {
@@ -48,9 +49,9 @@ fn facts(reply: &Value) -> Result<Vec<Found>> {
     }))
 }
 
-/// An entity names every episode that mentions it, and holds the evidence of few, so it gets none.
-fn entities(reply: &Value) -> Result<Vec<Found>> {
-    Found::rows(items(reply), &["/name", "/summary"], &[], "/score")
+/// Entities get no sessions: they list every episode that mentions them, which is not evidence.
+fn entities(reply: &Value) -> Result<Vec<Item>> {
+    Item::rows(items(reply), &["/name", "/summary"], &[], "/score")
 }
 
 #[async_trait]
@@ -66,17 +67,17 @@ impl Adapter for Zep {
             max_messages: Some(1),
             max_message_bytes: Some(9900),
             max_hits: Some(50),
-            ..USUAL
+            ..DEFAULT_CAPABILITIES
         }
     }
 
-    async fn create(&self, at: &Site<'_>) -> Result<Value> {
+    async fn create(&self, at: &Client<'_>) -> Result<Value> {
         let call = at.post(Create, &["graphs"], json!({"name": at.namespace}));
         let reply = call.with_options().with_idempotency_key().send().await?;
         text(&reply["uuid"], "a graph's id").map(Value::from)
     }
 
-    async fn add(&self, at: &Site<'_>, write: &Write<'_>) -> Result<Written> {
+    async fn add(&self, at: &Client<'_>, write: &Write<'_>) -> Result<Written> {
         let body = json!({
             "type": "message",
             "data": write.transcript(),
@@ -90,10 +91,10 @@ impl Adapter for Zep {
         Ok(Written { made, ..task(&reply["task"]["uuid"])? })
     }
 
-    async fn status(&self, at: &Site<'_>, task: &str) -> Result<Indexing> {
+    async fn status(&self, at: &Client<'_>, task: &str) -> Result<Indexing> {
         let reply = at.get(Status, &["tasks", task]).send().await?;
         if reply["status"] == "partial" {
-            return Ok(Indexing::Spoilt("it did only a part".into()));
+            return Ok(Indexing::PartlyFailed("it did only a part".into()));
         }
         Indexing::of(
             &reply["status"],
@@ -104,7 +105,7 @@ impl Adapter for Zep {
     }
 
     /// Search lags behind tasks by seconds, so one of the last facts is searched for.
-    async fn is_settled(&self, at: &Site<'_>, last: &Kept) -> Result<bool> {
+    async fn is_settled(&self, at: &Client<'_>, last: &WrittenSession) -> Result<bool> {
         let latest = self.list(at, Some(last), &Page::FIRST).await?.found;
         let Some(fact) = latest.iter().rfind(|fact| !fact.text.contains(REPLACED)) else {
             return Ok(true);
@@ -117,7 +118,7 @@ impl Adapter for Zep {
             .any(|found| found.text == fact.text))
     }
 
-    async fn search(&self, at: &Site<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Found>>> {
+    async fn search(&self, at: &Client<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Item>>> {
         let search = |scope, reranker| {
             let body = json!({"query": query.text, "reranker": reranker});
             let call = at.post(Search, &["graphs", graph(at), "search", scope], body);
@@ -129,8 +130,13 @@ impl Adapter for Zep {
         ])
     }
 
-    async fn list(&self, at: &Site<'_>, session: Option<&Kept>, page: &Page) -> Result<Listed> {
-        // An empty filter might be taken for none.
+    async fn list(
+        &self,
+        at: &Client<'_>,
+        session: Option<&WrittenSession>,
+        page: &Page,
+    ) -> Result<Listed> {
+        // The service might treat an empty filter as no filter.
         if session.is_some_and(|session| session.made.is_empty()) {
             return Ok(Listed::default());
         }
@@ -143,13 +149,13 @@ impl Adapter for Zep {
         Ok(Listed::by_cursor(facts(&reply)?, &reply["next_cursor"]))
     }
 
-    async fn holds_unlisted(&self, at: &Site<'_>) -> Result<bool> {
+    async fn holds_unlisted(&self, at: &Client<'_>) -> Result<bool> {
         let call = at.post(List, &["graphs", graph(at), "nodes", "list"], json!({}));
         let reply = call.query("page_size", 1).with_idempotency_key().send().await?;
         Ok(!list(items(&reply), "entities")?.is_empty())
     }
 
-    async fn delete(&self, at: &Site<'_>) -> Result<()> {
+    async fn delete(&self, at: &Client<'_>) -> Result<()> {
         at.delete(&["graphs", graph(at)]).with_idempotency_key().send().await.map(drop)
     }
 }

@@ -67,8 +67,10 @@ impl Recording {
     /// it is first asked after, and from then on `ending`; an `add` is answered by the exchange `add`.
     fn play(file: &str, system: &str, add: &'static str, ending: &'static str) -> Self {
         let text = std::fs::read(shared().join(format!("goldens/wire/{file}.json"))).unwrap();
-        let exchanges =
-            serde_json::from_slice::<Value>(&text).unwrap()["exchanges"].as_array()?.clone();
+        let exchanges = serde_json::from_slice::<Value>(&text).unwrap()["exchanges"]
+            .as_array()
+            .unwrap()
+            .clone();
         let (script, asked_before) = (exchanges.clone(), Mutex::new(false));
         let server = Server::start(move |request| {
             let mut nearest = nearest(&script, request);

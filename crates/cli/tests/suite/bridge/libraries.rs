@@ -110,7 +110,7 @@ fn as_an_agent(name: &str, options: &str) {
         "[[benchmarks]]\nname = 'subtlememory'\npath = '{}'\njudges = 'p/judge'",
         data.display()
     );
-    let report = measure(&table(name, options), &benchmark, "").unwrap();
+    let report = measure(&table(name, options), &benchmark, "");
     let score = overall(&report, "accuracy")[0];
     assert_eq!((&score["n"], &score["agent"]), (&5.into(), &true.into()));
 }

@@ -3,7 +3,7 @@
 use memsweep_testkit::{Process, eventually, free_port, needs};
 use serde_json::{Value, json};
 
-use super::{each, installed, run, text, tool};
+use super::{each, run, text, tool};
 use crate::project::Project;
 
 /// Starts one, with a namespace that enforces `restricted`, and writes the project's `kubeconfig`.
@@ -78,7 +78,6 @@ fn until_pods_are(project: &Project, expected: &[&str]) {
 #[needs("etcd", "helm", "kube-apiserver", "kube-controller-manager", "kubectl")]
 #[test]
 fn install_upgrade_and_uninstall_where_restricted_is_enforced() {
-    let programs = ["helm", "kubectl", "etcd", "kube-apiserver", "kube-controller-manager"];
     let project = Project::new();
     let _plane = control_plane(&project);
     project.write("sweep.toml", "# Text stays text: {{ .Values }} $(HOME) \"\\\n---\n");

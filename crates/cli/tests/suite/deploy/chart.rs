@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::host::Container;
 use super::release::{Release, secret};
-use super::{installed, run};
+use super::run;
 use crate::project::{BM25, Project};
 use crate::stand_in;
 

@@ -9,7 +9,7 @@ use opentelemetry_proto::tonic::metrics::v1::{Metric, metric::Data};
 use serde_json::Value;
 
 use super::host::{Container, Network};
-use super::{each, in_repository, installed, run, text, tool};
+use super::{each, in_repository, run, text, tool};
 use crate::project::{BM25, Project, SAMPLE, finish};
 use crate::stand_in;
 use crate::telemetry::decoded;

@@ -9,7 +9,6 @@ mod release;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use memsweep_testkit::skip;
 use serde_json::Value;
 
 use crate::project::{Project, Ran, finish};

@@ -1,4 +1,4 @@
-//! One namespace, as an adapter reaches it.
+//! The client that an adapter uses to call one namespace.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
@@ -15,23 +15,23 @@ use serde_json::Value;
 use super::adapter::Result;
 use super::{Hosted, Journal, Link};
 
-/// It is made anew for each thing that is done there: one try of one step, say, or one search.
-pub(super) struct Site<'a> {
+/// Created for each operation, such as one try of a step or one search.
+pub(super) struct Client<'a> {
     pub(super) namespace: &'a str,
     /// What [`Adapter::create`](super::adapter::Adapter::create) gave.
     pub(super) handle: &'a Value,
-    /// How often this step has failed before, for a service that must be given a new id then.
+    /// How often this step has failed, for services that need a new id on each retry.
     pub(super) retries: u32,
     link: Link<'a>,
     system: &'a Hosted,
     search_options: Option<&'a Options>,
     journal: Option<&'a dyn Journal>,
-    /// Names what is being done, and so its calls.
+    /// Names the operation. It is part of its calls' keys.
     purpose: Key,
     calls: AtomicU32,
 }
 
-impl<'a> Site<'a> {
+impl<'a> Client<'a> {
     pub(super) fn new(
         link: Link<'a>,
         system: &'a Hosted,
@@ -62,7 +62,7 @@ impl<'a> Site<'a> {
         Self { search_options: Some(options), ..self }
     }
 
-    /// A UUID that is the same whenever this try of this step is made, and at no other time.
+    /// A UUID derived from the step and its retry count, so it is the same after a crash.
     pub(super) fn uuid(&self) -> String {
         let Key(bytes) = Key::of("uuid", &(self.namespace, self.purpose, self.retries));
         uuid(*bytes.first_chunk().expect("a key has 32 bytes"))
@@ -93,7 +93,7 @@ impl<'a> Site<'a> {
         let repeatable = operation != Operation::Add || self.system.can().idempotent;
         let (query, idempotency_key) = (Vec::new(), None);
         Call {
-            site: self,
+            client: self,
             request: Request { operation, method, path, query, body, idempotency_key, repeatable },
         }
     }
@@ -114,9 +114,9 @@ fn drop_nulls(value: &mut Value) {
     }
 }
 
-/// A request that is being put together.
+/// A request builder.
 pub(super) struct Call<'a> {
-    site: &'a Site<'a>,
+    client: &'a Client<'a>,
     request: Request,
 }
 
@@ -131,10 +131,10 @@ impl Call<'_> {
         self
     }
 
-    /// A write's is the same each time that it is sent, and a read's never is.
+    /// The call's key: stable for a write, and unique for each read.
     pub(super) fn with_idempotency_key(mut self) -> Self {
         let is_read = matches!(self.request.operation, Operation::Search | Operation::List);
-        let key = if is_read { uuid(fastrand::u128(..).to_le_bytes()) } else { self.site.uuid() };
+        let key = if is_read { uuid(fastrand::u128(..).to_le_bytes()) } else { self.client.uuid() };
         self.request.idempotency_key = Some(key);
         self
     }
@@ -148,9 +148,9 @@ impl Call<'_> {
     /// Adds the user's own fields for this kind of request: to its body, or else to its query.
     pub(super) fn with_options(mut self) -> Self {
         let extra = match self.request.operation {
-            Operation::Create => Some(&self.site.system.settings.create),
-            Operation::Add => Some(&self.site.system.settings.add),
-            _ => self.site.search_options,
+            Operation::Create => Some(&self.client.system.settings.create),
+            Operation::Add => Some(&self.client.system.settings.add),
+            _ => self.client.search_options,
         };
         let Some(extra) = extra else { return self };
         if let Some(body) = &mut self.request.body {
@@ -163,13 +163,13 @@ impl Call<'_> {
     }
 
     pub(super) async fn send(self) -> Result<Value> {
-        let Site {
+        let Client {
             link: Link { gateway, caller, service }, system, journal, purpose, calls, ..
-        } = self.site;
-        // The namespace is not in the key, so that the books can tell a rebuild's calls for repeats.
+        } = self.client;
+        // The namespace is not in the key, so the ledger can recognise a rebuild's calls as repeats.
         let variation = Key::of("call", &(caller.variation, purpose, calls.fetch_add(1, Relaxed)));
         let journal = journal.filter(|_| !self.request.repeatable);
-        let ledger = Announcing { ledger: caller.ledger, journal, announced: false.into() };
+        let ledger = JournalBeforeSend { ledger: caller.ledger, journal, announced: false.into() };
         let caller = Caller { ledger: &ledger, variation, ..*caller };
         let reply = gateway.request(caller, service, system.adapter.api(), &self.request).await;
         if reply
@@ -184,13 +184,13 @@ impl Call<'_> {
 
 /// Journals a request that must not be repeated, at the last moment before it leaves. Any earlier,
 /// and a crash during a wait for a limit would leave it in doubt.
-struct Announcing<'a> {
+struct JournalBeforeSend<'a> {
     ledger: &'a dyn CallLedger,
     journal: Option<&'a dyn Journal>,
     announced: AtomicBool,
 }
 
-impl Announcing<'_> {
+impl JournalBeforeSend<'_> {
     async fn withdraw(&self) -> Result<()> {
         match self.journal.filter(|_| self.announced.swap(false, Relaxed)) {
             Some(journal) => journal.append(Entry::Unsent).await,
@@ -200,7 +200,7 @@ impl Announcing<'_> {
 }
 
 #[async_trait]
-impl CallLedger for Announcing<'_> {
+impl CallLedger for JournalBeforeSend<'_> {
     async fn open(&self, intent: &CallRequest) -> Result<Admission> {
         self.ledger.open(intent).await
     }

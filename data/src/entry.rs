@@ -12,34 +12,34 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::error::{DiskError, Setback};
+use crate::error::{AttemptError, DiskError};
 
-const POLL: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-pub(crate) struct Slot {
+pub(crate) struct CacheEntry {
     place: PathBuf,
     /// The system releases it when the slot is dropped or the process dies.
     lock: File,
 }
 
-impl Slot {
+impl CacheEntry {
     /// Polls for the lock: a thread blocked on it would keep the process alive after Ctrl-C.
     pub(crate) async fn wait_for(place: PathBuf) -> Result<Self, DiskError> {
-        let slot = Self::unlocked(place)?;
+        let entry = Self::unlocked(place)?;
         loop {
-            match slot.lock.try_lock() {
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(POLL).await,
-                locked => break locked.map_err(DiskError::at(&slot.place))?,
+            match entry.lock.try_lock() {
+                Err(TryLockError::WouldBlock) => tokio::time::sleep(POLL_INTERVAL).await,
+                locked => break locked.map_err(DiskError::at(&entry.place))?,
             }
         }
-        Ok(slot)
+        Ok(entry)
     }
 
     /// Blocks until the lock is free.
     pub(crate) fn block_for(place: PathBuf) -> Result<Self, DiskError> {
-        let slot = Self::unlocked(place)?;
-        slot.lock.lock().map_err(DiskError::at(&slot.place))?;
-        Ok(slot)
+        let entry = Self::unlocked(place)?;
+        entry.lock.lock().map_err(DiskError::at(&entry.place))?;
+        Ok(entry)
     }
 
     fn unlocked(place: PathBuf) -> Result<Self, DiskError> {
@@ -51,18 +51,18 @@ impl Slot {
         Ok(Self { place, lock })
     }
 
-    /// Has `build` write a folder, which takes the place only if `build` succeeds.
+    /// Has `build` write a temporary folder, and renames that into place if it succeeds.
     pub(crate) fn fill(
         &self,
-        build: impl FnOnce(&Path) -> Result<(), Setback>,
-    ) -> Result<(), Setback> {
+        build: impl FnOnce(&Path) -> Result<(), AttemptError>,
+    ) -> Result<(), AttemptError> {
         let partial = self.place.with_added_extension("partial");
         remove(&partial)?;
         fs::create_dir(&partial).map_err(DiskError::at(&partial))?;
-        if let Err(setback) = build(&partial) {
-            // The setback matters more, and the next try clears what is left.
+        if let Err(error) = build(&partial) {
+            // The build's error matters more, and the next try clears what is left.
             let _ = remove(&partial);
-            return Err(setback);
+            return Err(error);
         }
         self.set_aside()?;
         Ok(fs::rename(&partial, &self.place).map_err(DiskError::at(&self.place))?)
