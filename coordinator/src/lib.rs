@@ -10,7 +10,6 @@
 //! - `dispatch` keeps the lanes filled; `workers` and `status` say who serves them and how it goes.
 //! - `clean` finds what no sweep needs any more, and `backup` sends a copy of the store.
 //! - `transfer` carries a bundle to or from a client.
-//! - `views` are what a report may be asked for.
 //! - `ceilings` are the operator's limits, and `network` puts the service on a port.
 
 mod admission;
@@ -33,7 +32,6 @@ use tokio::sync::Notify;
 
 pub use server::network::serve;
 pub use server::service::Service;
-pub use server::views::report_request;
 
 /// How a coordinator treats its workers and what it finds in the store.
 #[derive(Debug, Clone)]

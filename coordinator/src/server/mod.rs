@@ -5,5 +5,4 @@ pub(crate) mod checks;
 pub(crate) mod network;
 pub(crate) mod service;
 pub(crate) mod transfer;
-pub(crate) mod views;
 pub(crate) mod work;

@@ -11,8 +11,7 @@ use memsweep_domain::plan::Plan;
 use memsweep_planner::environments::{self, Findings};
 use memsweep_planner::{Blobs, Ceilings, Estimator, RunOptions};
 use memsweep_proto::v1::coordinator_server::{Coordinator, CoordinatorServer};
-use memsweep_proto::{chunks, key, micros, money, refusal, to_json, v1};
-use memsweep_report::Rendered;
+use memsweep_proto::{chunks, from_json, key, micros, money, refusal, to_json, v1};
 use memsweep_store::{Blob, Ledger};
 use memsweep_systems::bridge::{Site, check_dependencies};
 use tokio::sync::watch;
@@ -133,7 +132,7 @@ impl Coordinator for Service {
     type BackupStream = BoxStream<'static, Result<v1::Chunk, Status>>;
     type BundleStream = BoxStream<'static, Result<v1::Chunk, Status>>;
     type GetBlobStream = BoxStream<'static, Result<v1::Chunk, Status>>;
-    type ReportStream = BoxStream<'static, Result<v1::Page, Status>>;
+    type ReportStream = BoxStream<'static, Result<v1::Chunk, Status>>;
     type WatchStream = BoxStream<'static, Result<v1::Progress, Status>>;
     type WorkStream = BoxStream<'static, Result<v1::WorkReply, Status>>;
 
@@ -227,12 +226,16 @@ impl Coordinator for Service {
     }
 
     async fn report(&self, request: Request<v1::ReportRequest>) -> Reply<Self::ReportStream> {
-        let (sweep, view) =
-            crate::server::views::read(request.into_inner()).map_err(|bad| refusal(&bad))?;
-        let read = self.read(move |ledger| memsweep_report::render(ledger, &sweep, &view));
-        let Rendered { text, has_unscored, regressed } = read.await?;
-        let page = move |v1::Chunk { data }| Ok(v1::Page { data, has_unscored, regressed });
-        Ok(Response::new(chunks(text).map(page).boxed()))
+        let v1::ReportRequest { sweep, query_json } = request.into_inner();
+        let (query, store) = (from_json(&query_json)?, self.store.clone());
+        let chunks = transfer::send(move |out| {
+            let mut send = |page| Ok(out.write_all((to_json(&page) + "\n").as_bytes())?);
+            let sent = Ledger::read(&store).and_then(|ledger| {
+                memsweep_report::query(&ledger, &sweep, &query, |page| send(Some(page)))
+            });
+            sent.and_then(|()| send(None)).map_err(writer::status)
+        });
+        Ok(Response::new(chunks.boxed()))
     }
 
     async fn clean(&self, request: Request<v1::CleanRequest>) -> Reply<v1::CleanReply> {

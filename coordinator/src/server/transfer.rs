@@ -14,6 +14,7 @@ struct ChunkWriter(mpsc::Sender<Result<Chunk, Status>>);
 
 impl Write for ChunkWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let bytes = &bytes[..bytes.len().min(CHUNK_BYTES)];
         let sent = self.0.blocking_send(Ok(Chunk { data: bytes.to_vec() }));
         sent.map(|()| bytes.len()).map_err(|_| io::ErrorKind::BrokenPipe.into())
     }

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
-use memsweep_domain::Format;
 use memsweep_domain::input::excerpt;
 use memsweep_store::{Error, Ledger};
 use serde_json::Value;
@@ -19,8 +18,8 @@ const SUBJECT: [&str; 7] =
 const SAME: f64 = 1e-9;
 
 pub(super) fn of(ledger: &Ledger, sweep: &str) -> Result<Figures> {
-    let report = memsweep_report::render(ledger, sweep, &Format::Json.into())?;
-    serde_json::from_str(&report.text).map_err(|error| Error::Damaged(error.to_string()))
+    let report = memsweep_report::report_json(ledger, sweep)?;
+    serde_json::from_str(&report).map_err(|error| Error::Damaged(error.to_string()))
 }
 
 pub(super) fn check(

@@ -5,6 +5,7 @@ use memsweep_client::{Client, Error, Run};
 use memsweep_domain::{BadInput, Format};
 use memsweep_planner::RunOptions;
 use memsweep_planner::prepare::Submission;
+use memsweep_report::{Labels, Query, render};
 
 use crate::exit::Exit;
 use crate::output::{print, say};
@@ -104,9 +105,10 @@ pub(crate) async fn attach(
 }
 
 async fn print_report(client: &Client, revision: &str, format: Format) -> Result<Exit, Error> {
-    let report = client.report(revision, format.into()).await?;
-    print(&report.text)?;
-    if !report.has_unscored {
+    let report = client.report(revision, &Query::report(format, Labels::new())).await?;
+    let has_unscored = report.has_unscored();
+    print(&render(report, format, false)?)?;
+    if !has_unscored {
         return Ok(Exit::Done);
     }
     say("\nSome questions are unscored. Once the cause is mended, a new run retries those alone.");

@@ -11,7 +11,6 @@ use memsweep_domain::plan::Plan;
 use memsweep_planner::prepare::Submission;
 use memsweep_planner::{Blobs, RunOptions};
 use memsweep_proto::{Client as GrpcClient, from_json, put_blob, retry_while_unreachable, v1};
-use memsweep_report::{Rendered, View};
 use memsweep_systems::bridge::Site;
 use memsweep_worker::Keys;
 use tonic::Status;
@@ -133,21 +132,6 @@ impl Client {
     pub async fn stored_plan(&self, sweep: &str) -> Result<(Plan, u32)> {
         let stored = self.grpc().get_plan(v1::SweepRef { sweep: sweep.into() }).await?.into_inner();
         Ok((from_json(&stored.plan_json)?, stored.revision))
-    }
-
-    /// A view of a revision's results.
-    pub async fn report(&self, sweep: &str, view: View) -> Result<Rendered> {
-        let request = memsweep_coordinator::report_request(sweep, view);
-        let fetch = || async {
-            let mut pages = self.grpc().report(request.clone()).await?.into_inner();
-            let (mut text, mut rendered) = (Vec::new(), Rendered::default());
-            while let Some(page) = pages.message().await? {
-                text.extend(page.data);
-                (rendered.has_unscored, rendered.regressed) = (page.has_unscored, page.regressed);
-            }
-            Ok(Rendered { text: String::from_utf8_lossy(&text).into_owned(), ..rendered })
-        };
-        Ok(retry_while_unreachable(fetch).await?)
     }
 }
 

@@ -3,7 +3,7 @@
 //! A [`Client`] always talks to the coordinator's gRPC service. For a store, that service runs in
 //! this process and opens no port. It has no writer and takes no lock until a sweep is submitted.
 //!
-//! - `client` has the requests, and `run` follows a sweep that has started.
+//! - `client` has the requests, `run` follows a sweep that has started, and `report` reads results.
 //! - `embedded` runs a coordinator and a worker in this process.
 //! - `remote` and [`token`] connect to a cluster.
 //! - `files` moves bundles and backups, and `clean` deletes what no sweep needs.
@@ -14,6 +14,7 @@ mod embedded;
 mod error;
 mod files;
 mod remote;
+mod report;
 mod run;
 pub mod token;
 
@@ -21,4 +22,5 @@ pub use clean::{CleanOptions, CleanSummary, Deletion};
 pub use client::{Client, Target};
 pub use error::{Error, Result};
 pub use remote::Remote;
+pub use report::Pages;
 pub use run::{Run, Update};

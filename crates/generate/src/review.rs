@@ -7,7 +7,7 @@ use std::path::Path;
 use itertools::{Itertools, chain};
 use memsweep_benchmarks::{Check, Selection, find};
 use memsweep_domain::history::{History, Question, SessionId};
-use memsweep_report::sheet_of_text;
+use memsweep_report::spreadsheet;
 
 use crate::Error;
 use crate::card::Counts;
@@ -73,7 +73,7 @@ pub(crate) fn read_back(
         ];
         rows.push(std::array::from_fn(|column| filled.get(column).cloned().unwrap_or_default()));
     }
-    Ok((counts, sheet_of_text(HEADER, rows.into_iter())))
+    Ok((counts, spreadsheet(chain([HEADER.map(String::from)], rows))))
 }
 
 /// The sessions that hold the answer or what it replaced, as many as fit.

@@ -4,7 +4,7 @@ use memsweep_domain::Key;
 use memsweep_domain::model::ModelName;
 use memsweep_domain::money::{Price, Usage, Usd};
 use rusqlite::Row;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::sql::{json, key};
 use crate::{Ledger, Result, RevisionId};
@@ -26,7 +26,7 @@ pub(crate) fn usage(row: &Row<'_>, first: usize) -> rusqlite::Result<Option<Usag
 }
 
 /// What is known to have been paid under a sweep's name.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cost {
     /// Dollars for the calls whose usage and price are both known.
     pub usd: f64,

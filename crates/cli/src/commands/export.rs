@@ -8,8 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use clap::{Args, ValueEnum};
 use memsweep_client::Error;
 use memsweep_domain::BadInput;
-use memsweep_report::View;
-use serde::Deserialize;
+use memsweep_report::{Data, ExportedFile, Query, render};
 
 use crate::output::{print, say};
 use crate::target::RevisionArgs;
@@ -46,36 +45,34 @@ enum Format {
     Reference,
 }
 
-#[derive(Deserialize)]
-struct ExportedFile {
-    path: PathBuf,
-    text: String,
-}
-
 pub(crate) async fn command(
     ExportArgs { revision, format, size, seed, out }: ExportArgs,
 ) -> Result<(), Error> {
     let is_drawn = size.is_some() || seed.is_some();
     let (seed, refuse) = (seed.unwrap_or(0), |cause: &str| Err(BadInput::new(cause).into()));
-    let view = match format {
+    let query = match format {
         Format::Jsonl | Format::Reference if is_drawn => {
             return refuse("--size and --seed are for --format verdicts or questions");
         }
-        Format::Reference => View::Reference,
+        Format::Reference => Query::Reference,
         _ if out.is_some() => return refuse("--out is for --format reference"),
-        Format::Jsonl => View::Export,
-        Format::Verdicts => View::Verdicts { size: size.unwrap_or(DEFAULT_VERDICTS), seed },
-        Format::Questions => View::Questions { size, seed },
+        Format::Jsonl => Query::Rows,
+        Format::Verdicts => Query::Verdicts { size: size.unwrap_or(DEFAULT_VERDICTS), seed },
+        Format::Questions => Query::Questions { size, seed },
     };
-    let text = revision.connect().await?.report(&revision.sweep, view).await?.text;
-    out.map_or_else(|| print(&text), |folder| write(&folder, &text))
+    let mut pages = revision.connect().await?.pages(&revision.sweep, &query).await?;
+    while let Some(page) = pages.next().await? {
+        match (page, &out) {
+            (Data::Files(files), Some(folder)) => write(folder, &files)?,
+            (page, _) => print(&render(page, memsweep_domain::Format::Json, false)?)?,
+        }
+    }
+    Ok(())
 }
 
 /// Writes nothing if any of the files exists already.
-fn write(folder: &Path, lines: &str) -> Result<(), Error> {
-    let files = lines.lines().map(serde_json::from_str::<ExportedFile>);
-    let files: Vec<_> = files.collect::<Result<_, _>>().map_err(Error::other)?;
-    for ExportedFile { path, .. } in &files {
+fn write(folder: &Path, files: &[ExportedFile]) -> Result<(), Error> {
+    for ExportedFile { path, .. } in files {
         if !path.components().all(|part| matches!(part, Component::Normal(_))) {
             return Err(Error::other(format!("`{}` leads out of the folder", path.display())));
         }
@@ -84,7 +81,7 @@ fn write(folder: &Path, lines: &str) -> Result<(), Error> {
             return Err(error.at(folder.join(path).display()).into());
         }
     }
-    for ExportedFile { path, text } in &files {
+    for ExportedFile { path, text } in files {
         let path = folder.join(path);
         fs::create_dir_all(path.parent().unwrap_or(folder))
             .and_then(|()| File::create_new(&path)?.write_all(text.as_bytes()))

@@ -4,6 +4,7 @@ use clap::Args;
 use clap::builder::FalseyValueParser;
 use memsweep_client::Error;
 use memsweep_domain::Format;
+use memsweep_report::{Labels, Query};
 
 use crate::args::{RunFlags, SweepArgs};
 use crate::download::load_data;
@@ -44,7 +45,8 @@ pub(crate) async fn command(args: PlanArgs) -> Result<Exit, Error> {
         let pilot = submission.pilot()?;
         say("Running a pilot. What it pays for is kept, and counts against the sweep's budget.");
         let revision = execute::run(&client, pilot, &options, &loaded).await?;
-        if client.report(&revision, Format::Json.into()).await?.has_unscored {
+        let query = Query::report(Format::Json, Labels::new());
+        if client.report(&revision, &query).await?.has_unscored() {
             say(format!(
                 "warning: some of the pilot failed; `memsweep report {revision}` says why"
             ));

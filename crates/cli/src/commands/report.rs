@@ -6,7 +6,7 @@ use clap::Args;
 use clap::builder::FalseyValueParser;
 use memsweep_client::Error;
 use memsweep_domain::{BadInput, Format, input};
-use memsweep_report::{Against, Labels, Rendered, View, Wanted};
+use memsweep_report::{Labels, Query, QuestionFilter, render};
 
 use crate::args::parse_name;
 use crate::exit::Exit;
@@ -79,7 +79,8 @@ pub(crate) async fn report(args: ReportArgs) -> Result<(), Error> {
     let ReportArgs { revision, format, full, labels } = args;
     let labels = labels.map(|file| read_labels(&file).map_err(|error| error.at(file.display())));
     let labels = labels.transpose()?.unwrap_or_default();
-    print_view(revision, View::Scores { format, full, labels }).await
+    let query = Query::report(format, labels);
+    print(&render(revision.connect().await?.report(&revision.sweep, &query).await?, format, full)?)
 }
 
 /// Ids and labels are ASCII, so other text may be in any encoding.
@@ -93,23 +94,19 @@ fn read_labels(file: &Path) -> Result<Labels, BadInput> {
 
 pub(crate) async fn compare(args: CompareArgs) -> Result<Exit, Error> {
     let CompareArgs { baseline, other, target, format, margin, fail_on_regression } = args;
-    let view = View::Comparison(Against { other, margin, format });
-    let comparison = target.connect(Some(&baseline)).await?.report(&baseline, view).await?;
-    print(&comparison.text)?;
-    Ok(match comparison {
-        _ if !fail_on_regression => Exit::Done,
-        Rendered { regressed: true, .. } => Exit::Regressed,
-        Rendered { has_unscored: true, .. } => Exit::Unscored,
+    let query = Query::comparison(other, margin)?;
+    let comparison = target.connect(Some(&baseline)).await?.report(&baseline, &query).await?;
+    let exit = match fail_on_regression {
+        true if comparison.regressed() => Exit::Regressed,
+        true if comparison.has_unscored() => Exit::Unscored,
         _ => Exit::Done,
-    })
+    };
+    print(&render(comparison, format, false)?).map(|()| exit)
 }
 
 pub(crate) async fn show(args: ShowArgs) -> Result<(), Error> {
     let ShowArgs { revision, question, benchmark, horizon, history, system } = args;
-    print_view(revision, View::Question(Wanted { question, benchmark, horizon, history, system }))
-        .await
-}
-
-async fn print_view(revision: RevisionArgs, view: View) -> Result<(), Error> {
-    print(&revision.connect().await?.report(&revision.sweep, view).await?.text)
+    let query = Query::Question(QuestionFilter { question, benchmark, horizon, history, system });
+    let question = revision.connect().await?.report(&revision.sweep, &query).await?;
+    print(&render(question, Format::Text, false)?)
 }

@@ -1,10 +1,10 @@
-//! How far two raters agree.
+//! Agreement between two raters.
 
-/// How often each pair of votes was cast: by the first rater's, then the second's.
+/// Counts, indexed by the first rater's vote and then the second's.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Votes(pub(super) [[usize; 2]; 2]);
+pub(crate) struct ConfusionMatrix(pub(super) [[usize; 2]; 2]);
 
-impl Votes {
+impl ConfusionMatrix {
     pub(crate) fn add(&mut self, first: bool, second: bool) {
         self.0[usize::from(first)][usize::from(second)] += 1;
     }
@@ -18,10 +18,10 @@ impl Votes {
         (self.0[0][0] + self.0[1][1]) as f64 / self.count() as f64
     }
 
-    /// Cohen's kappa. `None` if both always said the same one thing, which chance explains too.
+    /// Cohen's kappa. `None` if both raters only ever gave one and the same vote.
     pub(crate) fn kappa(self) -> Option<f64> {
         let [[a, b], [c, d]] = self.0.map(|row| row.map(|count| count as f64));
-        let room = (a + b) * (b + d) + (a + c) * (c + d);
-        (room > 0.0).then(|| 2.0 * (a * d - b * c) / room)
+        let denominator = (a + b) * (b + d) + (a + c) * (c + d);
+        (denominator > 0.0).then(|| 2.0 * (a * d - b * c) / denominator)
     }
 }

@@ -1,20 +1,20 @@
-//! Two-sided paired tests, and the correction for making many.
+//! Two-sided paired tests, and Holm's correction for multiple comparisons.
 
 use itertools::Itertools;
 use statrs::distribution::{Binomial, DiscreteCDF};
 
-use super::{RESAMPLES, SEED};
+use super::observation::{RESAMPLES, SEED};
 
-/// With no more differences than this, every pattern of signs is tried.
+/// Up to this many differences, the permutation test is exact.
 const MAX_EXACT: usize = 16;
 
-/// The exact test, from the counts of questions that only one side got right.
+/// The p-value of the exact `McNemar` test, from the counts of discordant pairs.
 pub(crate) fn mcnemar(only_first: u64, only_second: u64) -> f64 {
     let tosses = Binomial::new(0.5, only_first + only_second).expect("a half is a probability");
     (2.0 * tosses.cdf(only_first.min(only_second))).min(1.0)
 }
 
-/// How often the sum of these differences is as far from 0 when each gets its sign from a coin.
+/// The p-value of a sign-flip permutation test on the sum of these differences.
 pub(crate) fn permutation(differences: impl Iterator<Item = f64>) -> f64 {
     let differences = differences.filter(|d| *d != 0.0).collect_vec();
     let sizes: f64 = differences.iter().map(|d| d.abs()).sum();
@@ -22,28 +22,28 @@ pub(crate) fn permutation(differences: impl Iterator<Item = f64>) -> f64 {
     let observed = differences.iter().sum::<f64>().abs() - sizes * 1e-12;
     // One byte of signs looks up the sum of eight differences.
     let tables = differences.chunks(8).map(signed_sums).collect_vec();
-    let is_as_far = |signs: &[u8]| {
+    let is_as_extreme = |signs: &[u8]| {
         let sum: f64 = tables.iter().zip(signs).map(|(sums, byte)| sums[usize::from(*byte)]).sum();
         sum.abs() >= observed
     };
     if differences.len() <= MAX_EXACT {
         let patterns = 1_u32 << differences.len();
-        return (0..patterns).filter(|p| is_as_far(&p.to_le_bytes())).count() as f64
+        return (0..patterns).filter(|p| is_as_extreme(&p.to_le_bytes())).count() as f64
             / f64::from(patterns);
     }
-    // Resamples cannot show a p below one in as many, and Holm's correction multiplies it. There,
-    // Hoeffding's inequality gives a bound that the exact p never exceeds.
+    // Resampling cannot resolve a p below 1 / RESAMPLES, which Holm's correction may need.
+    // Hoeffding's inequality gives an upper bound there.
     let squares: f64 = differences.iter().map(|d| d * d).sum();
     let bound = 2.0 * (-observed * observed / (2.0 * squares)).exp();
     if bound * (RESAMPLES as f64) < 1.0 {
         return bound;
     }
     let (mut random, mut signs) = (fastrand::Rng::with_seed(SEED), vec![0; tables.len()]);
-    let as_far = (0..RESAMPLES).filter(|_| {
+    let as_extreme = (0..RESAMPLES).filter(|_| {
         random.fill(&mut signs);
-        is_as_far(&signs)
+        is_as_extreme(&signs)
     });
-    (as_far.count() + 1) as f64 / (RESAMPLES + 1) as f64
+    (as_extreme.count() + 1) as f64 / (RESAMPLES + 1) as f64
 }
 
 fn signed_sums(differences: &[f64]) -> [f64; 256] {

@@ -42,7 +42,7 @@ fn recorded_cases_agree() {
     assert_eq!(lines.clone().count(), 43);
     for line in lines {
         let Case { kind, given, expected } = serde_json::from_str(line).unwrap();
-        let score = |scores: Vec<_>, method| of_score(&scores, method).ends.to_vec();
+        let score = |scores: Vec<_>, method| score_interval(&scores, method).ends.to_vec();
         let first = &given[0];
         let ours = match &*kind {
             "clustered" => {
@@ -55,7 +55,7 @@ fn recorded_cases_agree() {
             }
             "paired" => {
                 let differences = first.iter().map(|value| one(*value, 0)).collect_vec();
-                of_difference(&differences, Method::ClusteredT).0.ends.to_vec()
+                difference_interval(&differences, Method::ClusteredT).0.ends.to_vec()
             }
             "wilson" => score(right_of(first, 0).collect(), Method::ClusteredT),
             "bootstrap" => score(
@@ -66,7 +66,11 @@ fn recorded_cases_agree() {
             "permutation" | "resampled" => vec![permutation(first.iter().copied())],
             "holm" => holm(first),
             "kappa" => {
-                vec![Votes([0, 1].map(|a| [0, 1].map(|b| whole(given[a][b])))).kappa().unwrap()]
+                vec![
+                    ConfusionMatrix([0, 1].map(|a| [0, 1].map(|b| whole(given[a][b]))))
+                        .kappa()
+                        .unwrap(),
+                ]
             }
             other => panic!("{other}"),
         };
@@ -111,7 +115,7 @@ fn intervals_cover_the_truth_though_questions_are_correlated() {
     let holds = |interval: Interval, truth| (interval.ends[0]..=interval.ends[1]).contains(&truth);
     for histories in [10, 50] {
         let pooled = coverage(histories, 0.65, |scores, _| {
-            holds(of_score(scores, Method::ClusteredT), 0.65)
+            holds(score_interval(scores, Method::ClusteredT), 0.65)
         });
         let by_history = coverage(histories, 0.5, |scores, random| {
             let sizes = scores.iter().counts_by(|o| o.history);
@@ -121,16 +125,20 @@ fn intervals_cover_the_truth_though_questions_are_correlated() {
                 ..*o
             };
             holds(
-                of_score(&scores.iter().map(partial).collect_vec(), Method::ClusteredT),
+                score_interval(&scores.iter().map(partial).collect_vec(), Method::ClusteredT),
                 1.0 / 3.0,
             )
         });
         let paired = coverage(histories, 0.6, |scores, random| {
             let less = |o: &Observation| one(o.value - f64::from(random.bool()), o.history);
-            holds(of_difference(&scores.iter().map(less).collect_vec(), Method::ClusteredT).0, 0.1)
+            holds(
+                difference_interval(&scores.iter().map(less).collect_vec(), Method::ClusteredT).0,
+                0.1,
+            )
         });
-        let naive =
-            coverage(histories, 0.65, |scores, _| holds(of_score(scores, Method::Questions), 0.65));
+        let naive = coverage(histories, 0.65, |scores, _| {
+            holds(score_interval(scores, Method::Questions), 0.65)
+        });
         let all = [pooled, by_history, paired];
         assert!(all.iter().all(|share| (0.93..=0.97).contains(share)), "{histories}: {all:?}");
         assert!(naive < 0.87, "the questions are not correlated enough to test anything: {naive}");
@@ -141,7 +149,7 @@ fn intervals_cover_the_truth_though_questions_are_correlated() {
 fn a_drop_of_the_detectable_size_is_detected_four_times_in_five() {
     let detected = coverage(50, 0.5, |scores, _| {
         let noise = scores.iter().map(|o| one(o.value - 0.5, o.history)).collect_vec();
-        let (Interval { ends, .. }, drop) = of_difference(&noise, Method::ClusteredT);
+        let (Interval { ends, .. }, drop) = difference_interval(&noise, Method::ClusteredT);
         ends[1] - drop < 0.0
     });
     assert!((0.77..=0.83).contains(&detected), "{detected}");
@@ -150,14 +158,14 @@ fn a_drop_of_the_detectable_size_is_detected_four_times_in_five() {
 #[test]
 fn errors_of_a_sum_add_as_squares() {
     assert_eq!(
-        format!("{:.9?}", of_sum(&[(50.0, [47.0, 55.0]), (20.0, [16.0, 32.0])])),
+        format!("{:.9?}", sum_interval(&[(50.0, [47.0, 55.0]), (20.0, [16.0, 32.0])])),
         format!("{:.9?}", [65.0, 83.0])
     );
 }
 
 #[test]
 fn two_raters_who_never_vary_have_no_kappa() {
-    assert_eq!(Votes([[0, 0], [0, 9]]).kappa(), None);
+    assert_eq!(ConfusionMatrix([[0, 0], [0, 9]]).kappa(), None);
 }
 
 proptest! {
@@ -167,7 +175,7 @@ proptest! {
     fn an_interval_has_width_and_holds_its_figure(rows in prop::collection::vec((0..3u8, 0..3usize), 1..12)) {
         let scores = rows.iter().map(|(value, history)| one(f64::from(*value) / 2.0, *history)).collect_vec();
         for method in [Method::ClusteredT, Method::Bootstrap] {
-            for Interval { ends: [low, high], .. } in [of_score(&scores, method), of_difference(&scores, method).0] {
+            for Interval { ends: [low, high], .. } in [score_interval(&scores, method), difference_interval(&scores, method).0] {
                 prop_assert!(low < high && (low..=high).contains(&mean(&scores)) && high <= 1.0);
             }
         }

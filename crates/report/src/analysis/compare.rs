@@ -1,0 +1,218 @@
+//! Compares two systems, sweeps or revisions, question by question. A is the baseline.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use memsweep_domain::BadInput;
+use memsweep_store::Error;
+use serde::{Deserialize, Serialize};
+
+use super::difference::{self, Difference, Paired};
+use super::report::FORMAT_VERSION;
+use super::series::{self, Outcome, Sample, Series, SeriesBuilder, system_name};
+use super::{notes, setup};
+use crate::read::{CellResult, Selection};
+
+/// How B differs from the baseline A.
+#[derive(Serialize, Deserialize)]
+pub struct Comparison {
+    pub(crate) format_version: u32,
+    pub(crate) a: String,
+    pub(crate) b: String,
+    pub(crate) margin: f64,
+    /// Some score dropped by more than the margin.
+    pub(crate) regressed: bool,
+    /// B lacks a score that A has or had an outage, or nothing could be compared.
+    pub(crate) incomplete: bool,
+    /// B's rows that an outage or a stop left unscored, whether or not A has them.
+    pub(crate) outages: usize,
+    /// Warnings about either run.
+    pub(crate) notes: Vec<String>,
+    pub(crate) rows: Vec<ComparisonRow>,
+    pub(crate) differences: Vec<setup::SetupDifference>,
+}
+
+/// One of A's series at one horizon.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ComparisonRow {
+    pub(crate) benchmark: String,
+    pub(crate) horizon: String,
+    pub(crate) metric: String,
+    pub(crate) a: Candidate,
+    /// `None` if B has no matching series.
+    pub(crate) b: Option<Candidate>,
+    /// B minus A, on the questions that both have scored.
+    pub(crate) overall: Option<Difference>,
+    pub(crate) slices: BTreeMap<String, Difference>,
+    /// Scored in A, and failed or pending in B.
+    pub(crate) became_unscored: usize,
+    /// Scored in A, but in B not asked, no longer applicable, or changed in wording or answer key.
+    pub(crate) missing: usize,
+    /// Scored in B alone.
+    pub(crate) only_in_b: usize,
+    /// The largest drop first.
+    pub(crate) flipped: Vec<ChangedQuestion>,
+}
+
+#[derive(Serialize, Deserialize, PartialEq)]
+pub(crate) struct Candidate {
+    pub(crate) system: String,
+    pub(crate) answer_model: Option<String>,
+}
+
+/// A question whose score changed. Scores are from 0 to 1.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ChangedQuestion {
+    pub(crate) history: String,
+    pub(crate) question_id: String,
+    pub(crate) question: String,
+    pub(crate) a: f64,
+    pub(crate) b: f64,
+}
+
+pub(crate) fn compare([a, b]: &[Selection<'_>; 2], margin: f64) -> Result<Comparison, Error> {
+    let ((of_a, _), (of_b, outages)) = (headline_series(a, b)?, headline_series(b, a)?);
+    let pairs = of_a.iter().map(|a| (a, counterpart(a, &of_a, &of_b))).collect_vec();
+    if pairs.iter().all(|(_, b)| b.is_none()) && (!of_b.is_empty() || of_a.is_empty()) {
+        let error = BadInput::new(format!(
+            "`{a}` and `{b}` have no benchmark, metric, system and answer model in common"
+        ));
+        return Err(error.hint("name a system on each side, as in SWEEP:SYSTEM").into());
+    }
+
+    let mut rows = Vec::new();
+    for &(a, b) in &pairs {
+        rows.extend(
+            series::horizons(a.benchmark)
+                .into_iter()
+                .map(|horizon| ComparisonRow::new(a, b, horizon)),
+        );
+    }
+    difference::correct_p_values(rows.iter_mut().filter_map(|row| row.overall.as_mut()));
+    difference::correct_p_values(rows.iter_mut().flat_map(|row| row.slices.values_mut()));
+    Ok(Comparison {
+        format_version: FORMAT_VERSION,
+        a: a.to_string(),
+        b: b.to_string(),
+        margin,
+        regressed: rows.iter().any(|row| row.drops_beyond(margin)),
+        incomplete: rows.iter().any(|row| row.became_unscored + row.missing > 0)
+            || outages > 0
+            || of_b.iter().any(has_no_score)
+            || rows.iter().all(|row| row.overall.is_none()),
+        outages,
+        notes: [("A", a), ("B", b)]
+            .iter()
+            .filter_map(|(side, it)| {
+                Some(format!("{side}: {}", notes::partial_run(&it.revision.plan)?))
+            })
+            .collect(),
+        differences: setup::differences([&a.revision, &b.revision], &pairs),
+        rows,
+    })
+}
+
+/// The selected systems' headline series, and how many of their rows an outage left unscored.
+fn headline_series<'a>(
+    selection: &'a Selection<'_>,
+    other: &Selection<'_>,
+) -> Result<(Vec<Series<'a>>, usize), Error> {
+    let is_selected = selection.filter(other)?;
+    let (mut series, mut outages) = (SeriesBuilder::default(), 0);
+    for history in selection.revision.histories() {
+        let history = history?;
+        series.add(&history)?;
+        let results = history.results.iter().filter(|result| is_selected(history.system(result)));
+        outages +=
+            results.filter_map(CellResult::failure).filter(|it| !it.reason.may_last()).count();
+    }
+    let series = series.finish().into_iter();
+    Ok((series.filter(|it| it.is_headline && is_selected(it.system)).collect(), outages))
+}
+
+/// Finds B's series for one of A's. Benchmarks, systems and readers are matched by name, but where
+/// A and B each have only one, those two match: that is the thing being compared.
+fn counterpart<'a>(
+    a: &Series<'_>,
+    of_a: &[Series<'_>],
+    of_b: &'a [Series<'a>],
+) -> Option<&'a Series<'a>> {
+    let names: [fn(&Series<'_>) -> String; 3] = [
+        |series| series.benchmark.label.clone(),
+        |series| system_name(&series.system.label, series.system.setting),
+        |series| series.answer_model().unwrap_or_default(),
+    ];
+    let same_metric =
+        |b: &&Series<'_>| (&b.benchmark.name, b.metric) == (&a.benchmark.name, a.metric);
+    let (of_a, mut of_b) = (of_a.iter().filter(same_metric), of_b.iter().filter(same_metric));
+    let is_only =
+        names.map(|name| of_a.clone().map(name).all_equal() && of_b.clone().map(name).all_equal());
+    of_b.find(|b| names.iter().zip(is_only).all(|(name, only)| only || name(a) == name(b)))
+}
+
+fn has_no_score(Series { samples, .. }: &Series<'_>) -> bool {
+    samples.iter().any(|sample| sample.outcome == Outcome::Unscored)
+        && samples.iter().all(|sample| sample.outcome.share().is_none())
+}
+
+impl ComparisonRow {
+    fn new(a: &Series<'_>, b: Option<&Series<'_>>, horizon: &str) -> Self {
+        let of_b = b.map(|b| b.at(Some(horizon))).unwrap_or_default();
+        let matched = difference::join(&a.at(Some(horizon)), &of_b);
+        let pairs = difference::paired(&matched);
+        let scored_in_a = || matched.iter().filter(|(a, _)| a.outcome.share().is_some());
+        let became_unscored = scored_in_a()
+            .filter(|(_, b)| b.is_some_and(|b| b.outcome == Outcome::Unscored))
+            .count();
+        // A different system may be unable to serve a question. For the same system, that is a
+        // loss.
+        let is_same = b.is_some_and(|b| Candidate::from(b) == a.into());
+        let is_lost = |b: &Sample<'_>| is_same && b.outcome == Outcome::NotApplicable;
+        let missing = scored_in_a().filter(|(_, b)| b.is_none_or(is_lost)).count();
+
+        let of_main = |pair: &Paired<'_>| pair.question.slices.first().cloned();
+        let slices = pairs.iter().filter_map(|pair| Some((of_main(pair)?, *pair))).into_group_map();
+        let slices =
+            slices.into_iter().filter_map(|(name, it)| Some((name, Difference::of(a, &it)?)));
+        let flipped = pairs.iter().filter(|pair| pair.change() != 0.0);
+        let flipped = flipped.sorted_by(|x, y| x.change().total_cmp(&y.change()));
+        Self {
+            benchmark: a.benchmark.label.clone(),
+            horizon: horizon.to_owned(),
+            metric: a.metric.name.to_owned(),
+            a: a.into(),
+            b: b.map(Candidate::from),
+            overall: Difference::of(a, &pairs),
+            slices: slices.collect(),
+            became_unscored,
+            missing,
+            only_in_b: of_b.iter().filter(|sample| sample.outcome.share().is_some()).count()
+                - pairs.len(),
+            flipped: flipped.map(ChangedQuestion::from).collect(),
+        }
+    }
+
+    /// A drop of exactly the margin is allowed, whatever the rounding error.
+    pub(crate) fn drops_beyond(&self, margin: f64) -> bool {
+        self.overall.as_ref().is_some_and(|overall| -overall.difference > margin + 1e-9)
+    }
+}
+
+impl From<&Series<'_>> for Candidate {
+    fn from(series: &Series<'_>) -> Self {
+        let system = system_name(&series.system.label, series.system.setting);
+        Self { system, answer_model: series.answer_model() }
+    }
+}
+
+impl From<&Paired<'_>> for ChangedQuestion {
+    fn from(Paired { question, shares: [a, b] }: &Paired<'_>) -> Self {
+        Self {
+            history: question.history.to_owned(),
+            question_id: question.id.clone(),
+            question: question.text.clone(),
+            a: a.ratio(),
+            b: b.ratio(),
+        }
+    }
+}

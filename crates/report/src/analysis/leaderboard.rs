@@ -1,0 +1,187 @@
+//! Ranks systems by score, with their cost, latency and pairwise differences.
+
+use itertools::Itertools;
+use memsweep_benchmarks::OverHorizons;
+use memsweep_domain::job::Stage;
+use memsweep_domain::plan::{Access, Plan, Setting};
+use serde::{Deserialize, Serialize};
+
+use super::cost::{CostRow, GroupBy};
+use super::difference::{self, Difference};
+use super::scores::Figure;
+use super::series::{self, Series};
+
+/// The systems of one benchmark, horizon and reader, in the `search` setting.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Leaderboard {
+    pub(crate) benchmark: String,
+    pub(crate) horizon: String,
+    pub(crate) answer_model: Option<String>,
+    pub(crate) metric: String,
+    /// The highest score first.
+    pub(crate) systems: Vec<Entry>,
+    /// Each system against each below it.
+    pub(crate) pairs: Vec<Pair>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub(crate) system: String,
+    pub(crate) access: Access,
+    /// The system wrote its own answers.
+    pub(crate) agent: bool,
+    #[serde(flatten)]
+    pub(crate) figure: Figure,
+    /// The best and worst rank that are consistent with the significant differences.
+    pub(crate) rank: Option<[usize; 2]>,
+    /// The cost of one repeat without reuse. Judging is left out, as a cost of the benchmark.
+    pub(crate) usd: Option<f64>,
+    /// The median search plus the median answer.
+    seconds: Option<f64>,
+    /// Whether it is on the Pareto frontier of score against cost.
+    on_usd_frontier: bool,
+    on_seconds_frontier: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Pair {
+    pub(crate) system: String,
+    pub(crate) baseline: String,
+    /// Questions that only one of them has a score for.
+    pub(crate) left_out: usize,
+    #[serde(flatten)]
+    pub(crate) difference: Difference,
+}
+
+pub(crate) fn all(plan: &Plan, series: &[Series<'_>], costs: &[CostRow]) -> Vec<Leaderboard> {
+    let ranked = series.iter().filter(|s| s.is_headline && s.system.setting == Setting::Search);
+    let mut boards = Vec::new();
+    for all in ranked.collect_vec().chunk_by(|a, b| std::ptr::eq(a.benchmark, b.benchmark)) {
+        let horizons = series::horizons(all[0].benchmark);
+        let pools = horizons.len() > 1 && all[0].reporting.over_horizons == OverHorizons::Pooled;
+        for horizon in horizons.into_iter().map(Some).chain(pools.then_some(None)) {
+            for reader in all.iter().map(|series| series.reader).unique_by(|r| r.map(|r| &r.name)) {
+                let ranked = all.iter().copied().filter(|series| series.reader == reader);
+                boards.push(Leaderboard::new(plan, &ranked.collect_vec(), horizon, costs));
+            }
+        }
+    }
+    let pairs = boards.iter_mut().flat_map(|board| &mut board.pairs);
+    difference::correct_p_values(pairs.map(|pair| &mut pair.difference));
+    boards.iter_mut().for_each(Leaderboard::rank);
+    boards
+}
+
+impl Leaderboard {
+    fn new(plan: &Plan, ranked: &[&Series<'_>], horizon: Option<&str>, costs: &[CostRow]) -> Self {
+        let score = |entry: &Entry| entry.figure.value.unwrap_or(-1.0);
+        let entries =
+            ranked.iter().map(|series| (*series, Entry::new(plan, series, horizon, costs)));
+        let entries =
+            entries.sorted_by(|(_, a), (_, b)| score(b).total_cmp(&score(a))).collect_vec();
+        let mut pairs = Vec::new();
+        for (place, (above, entry)) in entries.iter().enumerate() {
+            for (below, baseline) in &entries[place + 1..] {
+                let matched = difference::join(&below.at(horizon), &above.at(horizon));
+                let both = difference::paired(&matched);
+                pairs.extend(Difference::of(below, &both).map(|difference| Pair {
+                    system: entry.system.clone(),
+                    baseline: baseline.system.clone(),
+                    left_out: entry.figure.n + baseline.figure.n - 2 * both.len(),
+                    difference,
+                }));
+            }
+        }
+        let mut systems = entries.into_iter().map(|(_, entry)| entry).collect_vec();
+        let [cheap, quick] = [|e: &Entry| e.usd, |e: &Entry| e.seconds]
+            .map(|cost| pareto_frontier(&systems.iter().map(|e| e.point(cost(e))).collect_vec()));
+        for (entry, on) in systems.iter_mut().zip(cheap.into_iter().zip(quick)) {
+            (entry.on_usd_frontier, entry.on_seconds_frontier) = on;
+        }
+        Self {
+            benchmark: ranked[0].benchmark.label.clone(),
+            horizon: ranked[0].horizon_name(horizon),
+            answer_model: ranked[0].answer_model(),
+            metric: ranked[0].metric.name.to_owned(),
+            systems,
+            pairs,
+        }
+    }
+
+    fn rank(&mut self) {
+        let decided = self.pairs.iter().filter(|pair| pair.difference.significant);
+        let (winners, losers): (Vec<_>, Vec<_>) = decided.map(Pair::winner_and_loser).unzip();
+        let places = self.systems.iter().filter(|entry| entry.figure.value.is_some()).count();
+        for entry in &mut self.systems {
+            let times = |among: &[&String]| among.iter().filter(|it| ***it == entry.system).count();
+            entry.rank = entry.figure.value.map(|_| [1 + times(&losers), places - times(&winners)]);
+        }
+    }
+}
+
+impl Pair {
+    fn winner_and_loser(&self) -> (&String, &String) {
+        let Self { system, baseline, difference, .. } = self;
+        if difference.difference > 0.0 { (system, baseline) } else { (baseline, system) }
+    }
+}
+
+impl Entry {
+    fn new(plan: &Plan, series: &Series<'_>, horizon: Option<&str>, costs: &[CostRow]) -> Self {
+        let (system, reader) = (series.system, series.reader.map(|reader| &reader.name));
+        let embedder = system.setup.embedder().map(|model| model.name.to_string());
+        let is_own = |row: &&CostRow| {
+            row.by == [GroupBy::Horizon, GroupBy::System, GroupBy::Stage, GroupBy::Model]
+                && row.benchmark.as_ref() == Some(&series.benchmark.label)
+                && horizon.is_none_or(|horizon| row.horizon.as_deref() == Some(horizon))
+                && (row.system.as_ref(), row.setting) == (Some(&system.label), Some(system.setting))
+                && match row.stage {
+                    Some(Stage::Answer) => row.model.as_ref() == reader || row.model == embedder,
+                    stage => stage != Some(Stage::Judge),
+                }
+        };
+        let own = costs.iter().filter(is_own).collect_vec();
+        let medians = own.iter().filter_map(|row| Some(row.question_seconds?.p50));
+        let once = |row: &&CostRow| {
+            let times = if row.stage >= Some(plan.repeat_from) { plan.repeats } else { 1 };
+            Some(row.usd_without_reuse? / f64::from(times))
+        };
+        let figure = Figure::of(series, &series.at(horizon));
+        Self {
+            system: system.label.clone(),
+            access: system.access,
+            agent: system.is_agent(),
+            rank: None,
+            usd: figure.value.filter(|_| !system.is_imported()).and(own.iter().map(once).sum()),
+            // Medians cannot be pooled.
+            seconds: horizon.and(figure.value).and(medians.reduce(|a, b| a + b)),
+            on_usd_frontier: false,
+            on_seconds_frontier: false,
+            figure,
+        }
+    }
+
+    /// Cost and score. `None` for the oracle, which is not a real system, and for an unfinished
+    /// system, which looks cheaper than it is.
+    fn point(&self, cost: Option<f64>) -> Option<(f64, f64)> {
+        let competes = self.access != Access::Evidence && self.figure.unscored == 0;
+        cost.zip(self.figure.value).filter(|_| competes)
+    }
+}
+
+/// Whether each point of cost and score is on the Pareto frontier.
+fn pareto_frontier(points: &[Option<(f64, f64)>]) -> Vec<bool> {
+    let dominates = |a: (f64, f64), b: (f64, f64)| a.0 <= b.0 && a.1 >= b.1 && a != b;
+    let unbeaten = |point| !points.iter().flatten().any(|other| dominates(*other, point));
+    points.iter().map(|point| point.is_some_and(unbeaten)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_frontier_has_the_unbeaten_and_no_unknown_cost() {
+        let points =
+            [Some((1.0, 50.0)), Some((2.0, 50.0)), Some((3.0, 70.0)), None, Some((1.0, 50.0))];
+        assert_eq!(super::pareto_frontier(&points), [true, false, true, false, true]);
+    }
+}

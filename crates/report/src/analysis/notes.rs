@@ -1,0 +1,216 @@
+//! The report's notes: what is missing, what was truncated, and what to distrust.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use memsweep_domain::job::{Stage, Vote};
+use memsweep_domain::plan::{Access, Plan, Protocol, Role, Sampling};
+use memsweep_domain::{Failure, Reason};
+use serde::{Deserialize, Serialize};
+
+use super::leaderboard::Leaderboard;
+use super::provenance::Provenance;
+use super::scores::Score;
+use super::series::Depth;
+use super::waterfall::WaterfallRow;
+use super::{attribution, published};
+use crate::read::History;
+use crate::stats::{Method, RESAMPLES, SEED};
+
+/// How many rows are unscored for one reason.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Unscored {
+    pub(crate) reason: Reason,
+    pub(crate) count: usize,
+    /// The first row's error message.
+    pub(crate) example: String,
+}
+
+#[derive(Default)]
+pub(crate) struct NotesBuilder {
+    pub(crate) unscored: BTreeMap<Reason, Unscored>,
+    /// By benchmark, horizon, system and reader.
+    truncations: BTreeMap<[String; 4], Truncations>,
+    /// Questions with a known fault, by benchmark and fault.
+    caveats: BTreeMap<(String, String), usize>,
+    /// Rows that need evidence where the data names none, by benchmark and system.
+    not_applicable: BTreeMap<[String; 2], usize>,
+    /// Scored answers that lack a vote which could not have changed the verdict.
+    missing_votes: usize,
+    /// Imported answers that memsweep would have left unscored, by system and reason.
+    flagged: BTreeMap<[String; 2], usize>,
+}
+
+#[derive(Default)]
+struct Truncations {
+    answers: usize,
+    sessions: usize,
+    sessions_cut: usize,
+}
+
+impl NotesBuilder {
+    pub(crate) fn add(&mut self, history: &History<'_>) {
+        let label = &history.variant.label;
+        for caveat in history.questions.iter().filter_map(|question| question.caveat.clone()) {
+            *self.caveats.entry((label.clone(), caveat)).or_default() += 1;
+        }
+        for result in &history.results {
+            let system = history.system(result);
+            if let Some(Failure { reason, detail }) = result.failure() {
+                let first = || Unscored { reason: *reason, count: 0, example: detail.clone() };
+                self.unscored.entry(*reason).or_insert_with(first).count += 1;
+            }
+            if result.context.as_ref().is_err_and(|failure| failure.reason == Reason::NotApplicable)
+                && !system.is_imported()
+            {
+                *self.not_applicable.entry([label.clone(), system.label.clone()]).or_default() += 1;
+            }
+            if let Some(flag) = result.flag() {
+                *self.flagged.entry([system.label.clone(), flag.to_owned()]).or_default() += 1;
+            }
+            let has_all = |votes: &Vec<Vote>| votes.iter().all(Result::is_ok);
+            let all_voted = result.votes.iter().all(|judge| judge.as_ref().is_ok_and(has_all));
+            self.missing_votes += usize::from(result.shares.is_ok() && !all_voted);
+            if let Some(answer) = result.answer.as_ref().ok().filter(|answer| answer.hits_cut > 0) {
+                let reader = history.reader(result).map_or("", |reader| &reader.name);
+                let key = [label, &history.data.horizon, &system.label, reader];
+                let truncations = self.truncations.entry(key.map(str::to_owned)).or_default();
+                truncations.answers += 1;
+                truncations.sessions += history.data.session_count;
+                truncations.sessions_cut += answer.hits_cut;
+            }
+        }
+    }
+
+    pub(crate) fn finish(
+        self,
+        plan: &Plan,
+        stopped_early: bool,
+        provenance: &Provenance,
+    ) -> Vec<String> {
+        let mut notes: Vec<_> = plan.note.iter().cloned().chain(partial_run(plan)).collect();
+        for (name, model) in provenance.models.iter().filter(|(_, model)| model.hosts.len() > 1) {
+            let hosts = model.hosts.iter().map(|(host, calls)| format!("{host} ({calls} calls)"));
+            notes.push(format!(
+                "Warning: {name} was served by mixed hosts, whose replies can differ: {}. Pin one with `route`.",
+                hosts.format(", ")
+            ));
+        }
+        for ([system, flag], answers) in self.flagged {
+            notes.push(format!(
+                "Warning: {answers} of {system}'s saved scores count here, though memsweep would have given none: {flag}."
+            ));
+        }
+        if plan.protocol == Protocol::Paper && plan.runs(Stage::Answer) {
+            let wording =
+                plan.benchmarks.iter().filter_map(published::built_in_prompts_note).unique();
+            notes.extend(wording.map(|wording| format!("Paper protocol. {wording}")));
+        }
+        notes
+            .extend(plan.stands_for.iter().map(|(new, old)| format!("{new} stands in for {old}.")));
+        if stopped_early {
+            notes.push(format!("The run was told to stop after {}.", plan.last_stage));
+        }
+        if plan.readers.is_empty() {
+            notes.push("No answer model is named, so only retrieval is measured.".into());
+        }
+        if plan.runs(Stage::Judge) {
+            notes.extend(about_judging(plan).into_iter().unique());
+        }
+        for ([benchmark, horizon, system, reader], truncations) in self.truncations {
+            let Truncations { answers, sessions, sessions_cut } = truncations;
+            notes.push(format!(
+                "{system} was cut to fit {reader} for {answers} answers on {benchmark} {horizon}: on \
+                 average the oldest {} of {} sessions were left out. Retrieval metrics are of what was shown.",
+                sessions_cut.div_ceil(answers),
+                sessions.div_ceil(answers),
+            ));
+        }
+        for ([benchmark, system], rows) in self.not_applicable {
+            notes.push(format!("{system} cannot serve {rows} rows of {benchmark}: the data names no evidence for them."));
+        }
+        if self.missing_votes > 0 {
+            let answers = self.missing_votes;
+            notes.push(format!(
+                "{answers} answers lack a judge's vote that could not have changed the verdict."
+            ));
+        }
+        for ((benchmark, caveat), questions) in self.caveats {
+            notes.push(format!("Known fault in {questions} of {benchmark}'s questions: {caveat}"));
+        }
+        notes
+    }
+}
+
+/// A warning if the run covers only part of each benchmark.
+pub(crate) fn partial_run(plan: &Plan) -> Option<String> {
+    let pilot = || "Pilot: a few questions, run to measure cost. It is not a score.".to_owned();
+    plan.pilot.then(pilot).or(plan.sampling.map(sampled))
+}
+
+fn sampled(Sampling { limit, seed, smoke }: Sampling) -> String {
+    let sample = format!("at most {limit} questions of each benchmark, drawn with seed {seed}");
+    if smoke {
+        format!(
+            "Smoke run: {sample}, on trimmed histories. It tests the set-up and measures nothing."
+        )
+    } else {
+        format!("Limited run: {sample}. It is not a score on the whole benchmark.")
+    }
+}
+
+fn about_judging(plan: &Plan) -> Vec<String> {
+    let mut notes = Vec::new();
+    for Role { name, .. } in plan.readers.iter().filter(|reader| reader.is_built_in()) {
+        notes.push(format!(
+            "{name} copies a sentence from the context; it is not a language model."
+        ));
+    }
+    for judge @ Role { name, .. } in plan.benchmarks.iter().flat_map(|it| &it.judges) {
+        if judge.is_built_in() {
+            notes.push(format!("{name} matches text, so its scores differ from a model judge's."));
+        } else if plan.readers.contains(judge) {
+            notes.push(format!("{name} judges its own answers."));
+        }
+    }
+    if plan.systems.iter().all(|system| system.access != Access::Nothing) {
+        notes.push("The sweep has no floor: some points can be had with no memory at all.".into());
+    }
+    notes
+}
+
+pub(crate) fn about_waterfall(plan: &Plan, rows: &[WaterfallRow]) -> Option<String> {
+    let lacks_oracle = !rows.is_empty() && attribution::oracle(plan).is_none();
+    lacks_oracle.then(|| {
+        "P_preserve and P_retrieve need the system `oracle`, which the sweep lacks.".into()
+    })
+}
+
+pub(crate) fn about_statistics(scores: &[Score], boards: &[Leaderboard]) -> Vec<String> {
+    let overall = scores.iter().filter(|score| score.depth == Depth::All);
+    let used = |method| overall.clone().any(|score| score.figure.ci95_method == Some(method));
+    let pairs = boards.iter().flat_map(|board| &board.pairs);
+    let (tests, uneven) = (pairs.clone().count(), pairs.filter(|pair| pair.left_out > 0).count());
+    let notes = [
+        (used(Method::ClusteredT), "Intervals are 95% t-intervals, clustered by history.".to_owned()),
+        (
+            used(Method::Bootstrap),
+            format!("Headline intervals are the paper's: {RESAMPLES} resamples of questions within main slices, seed {SEED}. They ignore that questions share histories."),
+        ),
+        (
+            used(Method::Questions),
+            "With one history, or no spread, a 95% interval takes questions as independent, and says nothing of other histories.".to_owned(),
+        ),
+        (
+            tests > 0,
+            format!("A rank such as 1-3 is a tie. Systems are compared on the questions scored on both sides, with Holm's correction over {tests} {}.", if tests == 1 { "pair" } else { "pairs" }),
+        ),
+        (uneven > 0, format!("{uneven} of those pairs leave out questions that only one side has a score for.")),
+    ];
+    applicable(notes)
+}
+
+/// Keeps the lines whose condition holds.
+pub(crate) fn applicable(lines: impl IntoIterator<Item = (bool, String)>) -> Vec<String> {
+    lines.into_iter().filter_map(|(applies, line)| applies.then_some(line)).collect()
+}

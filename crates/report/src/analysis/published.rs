@@ -1,0 +1,196 @@
+//! Published scores next to ours, with the known reasons why they may differ.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use memsweep_data::bare_name;
+use memsweep_data::published::{self, Published, Table};
+use memsweep_domain::model::Effort;
+use memsweep_domain::plan::{BenchmarkVariant, Plan, Protocol, Setting, SystemVariant};
+use memsweep_domain::saved::{SAVED_JUDGE, UNKNOWN};
+use serde::{Deserialize, Serialize};
+
+use super::scores::Score;
+use super::series::Depth;
+use super::waterfall::WaterfallRow;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct PublishedScores {
+    pub(crate) benchmark: String,
+    pub(crate) source: String,
+    pub(crate) figures: Vec<PublishedScore>,
+    pub(crate) reasons: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct PublishedScore {
+    #[serde(flatten)]
+    pub(crate) ours: OurScore,
+    pub(crate) published: f64,
+    /// The answer model that it was published for.
+    published_for: String,
+    /// Whether it is inside our confidence interval.
+    pub(crate) within: Option<bool>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct OurScore {
+    pub(crate) horizon: String,
+    pub(crate) system: String,
+    pub(crate) setting: Setting,
+    pub(crate) answer_model: String,
+    pub(crate) slice: String,
+    pub(crate) metric: String,
+    pub(crate) value: Option<f64>,
+    pub(crate) ci95: Option<[f64; 2]>,
+    #[serde(default, skip_serializing_if = "Depth::is_all")]
+    pub(crate) depth: Depth,
+}
+
+pub(crate) fn all(
+    plan: &Plan,
+    scores: &[&Score],
+    waterfall: &[WaterfallRow],
+) -> Vec<PublishedScores> {
+    let for_benchmark = |benchmark: &BenchmarkVariant| {
+        let published = published::of(&benchmark.name)?;
+        let scores =
+            scores.iter().copied().filter(|it| it.benchmark == benchmark.label).collect_vec();
+        let waterfall = waterfall.iter().filter(|row| row.benchmark == benchmark.label);
+        let ours = scores
+            .iter()
+            .filter_map(|score| from_score(score))
+            .chain(waterfall.flat_map(from_waterfall));
+        let figures = ours.filter_map(|ours| pair(plan, published, ours)).collect_vec();
+        (!figures.is_empty()).then(|| PublishedScores {
+            benchmark: benchmark.label.clone(),
+            source: published.source.clone(),
+            reasons: reasons(plan, benchmark, published, &figures, &scores),
+            figures,
+        })
+    };
+    plan.benchmarks.iter().filter_map(for_benchmark).collect()
+}
+
+fn from_score(score: &Score) -> Option<OurScore> {
+    let Score { horizon, system, setting, answer_model, slice, metric, figure, depth, .. } =
+        score.clone();
+    let (answer_model, value, ci95) = (answer_model?, figure.value, figure.ci95);
+    Some(OurScore { horizon, system, setting, answer_model, slice, metric, value, ci95, depth })
+}
+
+fn from_waterfall(row: &WaterfallRow) -> [OurScore; 2] {
+    [("p_preserve", row.p_preserve), ("p_retrieve", row.p_retrieve)].map(|(metric, rate)| {
+        OurScore {
+            horizon: row.horizon.clone(),
+            system: row.system.clone(),
+            setting: Setting::Search,
+            answer_model: row.answer_model.clone().unwrap_or_default(),
+            slice: row.slice.clone(),
+            metric: metric.to_owned(),
+            value: rate.value,
+            ci95: rate.ci95,
+            depth: row.depth,
+        }
+    })
+}
+
+fn system<'a>(plan: &'a Plan, ours: &OurScore) -> Option<&'a SystemVariant> {
+    plan.systems.iter().find(|it| it.label == ours.system && it.setting == ours.setting)
+}
+
+fn published_name(system: &SystemVariant) -> String {
+    let reasons = system.reasoning.is_some_and(|effort| effort != Effort::None);
+    format!("{}{}", system.setup.name, if reasons { "+reasoning" } else { "" })
+}
+
+/// Finds the published score for the same answer model, or for the one that ours stands in for. An
+/// import or a paper-protocol run also matches a score that was published for one model only.
+fn pair(plan: &Plan, published: &'static Published, ours: OurScore) -> Option<PublishedScore> {
+    let system = system(plan, &ours).filter(|_| ours.value.is_some())?;
+    let figure = |table: &'static Table| {
+        let slice = table.slices.iter().position(|slice| *slice == ours.slice)?;
+        let matches = (&table.horizon, table.setting, &table.metric)
+            == (&ours.horizon, ours.setting, &ours.metric);
+        let value = table.systems.get(&published_name(system)).filter(|_| matches)?.get(slice)?;
+        Some((&*table.answer_model, *value))
+    };
+    let figures = published.tables.iter().filter_map(figure).collect_vec();
+    let model = bare_name(plan.stands_for.get(&ours.answer_model).unwrap_or(&ours.answer_model));
+    let follows_paper = plan.protocol == Protocol::Paper || system.is_imported();
+    let only = figures.iter().exactly_one().ok().filter(|_| follows_paper);
+    let &(published_for, published) =
+        figures.iter().find(|it| bare_name(it.0) == model).or(only)?;
+    // Published figures are rounded to two places.
+    let within = ours.ci95.map(|[low, high]| (low - 0.005..=high + 0.005).contains(&published));
+    Some(PublishedScore { ours, published, published_for: published_for.to_owned(), within })
+}
+
+fn reasons(
+    plan: &Plan,
+    benchmark: &BenchmarkVariant,
+    published: &Published,
+    figures: &[PublishedScore],
+    scores: &[&Score],
+) -> Vec<String> {
+    let mut reasons = Vec::new();
+    let horizons: BTreeSet<_> = figures.iter().map(|pair| &pair.ours.horizon).collect();
+    for horizon in horizons {
+        let overall = scores.iter().filter(|it| it.horizon == *horizon && it.depth == Depth::All);
+        let asked = overall.map(|it| it.figure.n + it.figure.unscored + it.figure.not_applicable);
+        if let (Some(ours), Some(&theirs)) = (asked.max(), published.questions.get(horizon)) {
+            let differs =
+                format!("Ours are of {ours} questions of {horizon}, and theirs of {theirs}.");
+            reasons.extend((ours != theirs).then_some(differs));
+        }
+    }
+    let judges = benchmark.judges.iter().map(|judge| &judge.name).collect_vec();
+    let panel = |names: &[&String]| names.iter().map(|it| bare_name(it)).sorted().collect_vec();
+    if judges != [SAVED_JUDGE] && panel(&judges) != panel(&published.judges.iter().collect_vec()) {
+        let (ours, theirs) = (judges.iter().join(", "), published.judges.join(", "));
+        reasons.push(format!("Ours are judged by {ours}, and theirs by {theirs}."));
+    }
+    let models = figures.iter().map(|pair| (&pair.ours.answer_model, &pair.published_for)).unique();
+    for (ours, theirs) in models {
+        if ours != UNKNOWN && bare_name(ours) != bare_name(theirs) {
+            reasons.push(format!("Ours are answered by {ours}, and theirs by {theirs}."));
+        }
+    }
+
+    // The remaining reasons are about how memsweep runs a system, so imports have none.
+    let run = figures.iter().filter_map(|pair| Some((pair, system(plan, &pair.ours)?)));
+    let run = run.filter(|(_, system)| !system.is_imported()).collect_vec();
+    if run.is_empty() {
+        return reasons;
+    }
+    if plan.protocol == Protocol::Standard {
+        reasons.push("Ours follow the standard protocol, not the paper's.".into());
+    }
+    let resized = run.iter().map(|(_, system)| system).filter(|system| system.top_k.is_some());
+    let resized = resized.map(|system| &system.table).unique().join(", ");
+    reasons.extend((!resized.is_empty()).then(|| format!("The sweep sets top_k for {resized}.")));
+    reasons.extend(built_in_prompts_note(benchmark));
+    let names: BTreeSet<_> = run.iter().map(|(_, system)| published_name(system)).collect();
+    let known = published.reasons.iter().filter(|reason| {
+        reason.systems.as_ref().is_none_or(|systems| systems.iter().any(|it| names.contains(it)))
+            && reason.prompt.as_ref().is_none_or(|it| *it == benchmark.answer_prompt.name)
+    });
+    reasons.extend(known.map(|reason| reason.text.clone()));
+    reasons
+}
+
+/// Says which of a benchmark's prompts are the built-in ones, if any is.
+pub(crate) fn built_in_prompts_note(benchmark: &BenchmarkVariant) -> Option<String> {
+    let about = memsweep_benchmarks::find(&benchmark.name).ok()?.about();
+    let answer = &*benchmark.answer_prompt.template.0;
+    let prompts = [
+        ("answer", about.answer_prompts.iter().any(|(_, text)| *text == answer)),
+        ("judge", about.judge_prompt == &*benchmark.judge_prompt.template.0),
+    ];
+    let which = match prompts.iter().filter(|(_, is_own)| *is_own).collect_vec()[..] {
+        [] => return None,
+        [(one, _)] => format!("{one} prompt gives"),
+        _ => "prompts give".to_owned(),
+    };
+    Some(format!("The {which} the reference's rules in memsweep's own words."))
+}

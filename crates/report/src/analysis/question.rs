@@ -1,0 +1,175 @@
+//! One question in full: what was retrieved, asked, answered and judged.
+
+use itertools::Itertools;
+use memsweep_benchmarks::{Check, answer_prompt, lay_out};
+use memsweep_domain::history::{Hit, Question};
+use memsweep_domain::job::{Answered, Verdict};
+use memsweep_domain::plan::Setting;
+use memsweep_domain::{BadInput, Failure, input};
+use memsweep_store::Error;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::attribution::{self, MissedAt};
+use crate::read::{CellResult, History, Revision};
+
+/// Which question to show. Names match in any letter case.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct QuestionFilter {
+    /// The benchmark's own id for it, as the export gives it.
+    pub question: String,
+    /// A benchmark's label, if the id is not enough.
+    pub benchmark: Option<String>,
+    /// A horizon, if the id is not enough.
+    pub horizon: Option<String>,
+    /// A persona or world, if the id is not enough.
+    pub history: Option<String>,
+    /// One system's label. The default is all of them.
+    pub system: Option<String>,
+}
+
+/// One question, with every system's answer to it.
+#[derive(Serialize, Deserialize)]
+pub struct QuestionDetail {
+    /// Its benchmark, horizon and history.
+    pub(crate) location: String,
+    pub(crate) question: Question,
+    pub(crate) cells: Vec<CellDetail>,
+    /// Other histories that have a question with this id.
+    pub(crate) other_locations: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CellDetail {
+    pub(crate) system: String,
+    pub(crate) setting: Setting,
+    pub(crate) answer_model: Option<String>,
+    /// `None` if the sweep has no repeats.
+    pub(crate) repeat: Option<u32>,
+    pub(crate) hits: Option<Vec<Hit>>,
+    /// The system message and the user message.
+    pub(crate) prompt: Option<[Option<String>; 2]>,
+    pub(crate) answer: Option<String>,
+    pub(crate) checks: Vec<CheckDetail>,
+    pub(crate) score: Result<Option<f64>, Failure>,
+    pub(crate) missed_at: Option<MissedAt>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CheckDetail {
+    /// The judge prompt's variables. Null if a rule decided.
+    pub(crate) variables: Value,
+    pub(crate) passes_on: bool,
+    /// Each judge's name and vote.
+    pub(crate) votes: Vec<(String, Result<Verdict, Failure>)>,
+}
+
+impl QuestionDetail {
+    /// Uses the first history that has the question.
+    pub(crate) fn find(revision: &Revision<'_>, filter: &QuestionFilter) -> Result<Self, Error> {
+        let plan = &revision.plan;
+        let histories = || plan.benchmarks.iter().flat_map(|benchmark| &benchmark.histories);
+        let labels = plan.benchmarks.iter().map(|benchmark| &benchmark.label);
+        let benchmark = matcher("benchmark", filter.benchmark.as_deref(), labels)?;
+        let horizon =
+            matcher("horizon", filter.horizon.as_deref(), histories().map(|h| &h.horizon))?;
+        let name = matcher("history", filter.history.as_deref(), histories().map(|h| &h.name))?;
+        let system =
+            matcher("system", filter.system.as_deref(), plan.systems.iter().map(|s| &s.label))?;
+
+        let (mut detail, mut ids) = (None::<Self>, Vec::new());
+        for history in revision.histories() {
+            let history = history?;
+            let (label, data) = (&history.variant.label, history.data);
+            if !(benchmark(label) && horizon(&data.horizon) && name(&data.name)) {
+                continue;
+            }
+            let location = format!("{label}, {}, {}", data.horizon, data.name);
+            let has_id = |it: &Question| it.id.eq_ignore_ascii_case(filter.question.trim());
+            match (history.questions.iter().position(has_id), &mut detail) {
+                (None, _) => ids.extend(history.questions.into_iter().map(|question| question.id)),
+                (Some(_), Some(first)) => first.other_locations.push(location),
+                (Some(index), None) => {
+                    let mut cells = Vec::new();
+                    for (result, attribution) in attribution::all(&history)? {
+                        if result.cell.question == index && system(&history.system(result).label) {
+                            cells.push(cell(
+                                &history,
+                                result,
+                                attribution.and_then(|it| it.missed_at),
+                            )?);
+                        }
+                    }
+                    let question = history.questions[index].clone();
+                    detail = Some(Self { location, question, cells, other_locations: Vec::new() });
+                }
+            }
+        }
+        let ids = ids.iter().map(String::as_str).unique();
+        Ok(detail
+            .ok_or_else(|| input::unknown("question", &filter.question, &ids.collect_vec()))?)
+    }
+}
+
+/// A predicate that matches the `given` name, or every name if none is given.
+fn matcher<'a>(
+    kind: &str,
+    given: Option<&str>,
+    known: impl Iterator<Item = &'a String>,
+) -> Result<impl Fn(&String) -> bool, BadInput> {
+    let known = known.unique().collect_vec();
+    let selected =
+        given.map(|given| input::pick(kind, given, &known, |name| name.as_str()).copied());
+    let selected = selected.transpose()?;
+    Ok(move |name: &String| selected.is_none_or(|selected| selected == name))
+}
+
+fn cell(
+    history: &History<'_>,
+    result: &CellResult,
+    missed_at: Option<MissedAt>,
+) -> Result<CellDetail, Error> {
+    let (system, answer) = (history.system(result), result.answer.as_ref().ok());
+    let hits = result.context.as_ref().ok().map(|context| history.hits(*context)).transpose()?;
+    let checks = answer.iter().flat_map(|it| history.checks(history.question(result), &it.text));
+    let check = |(index, check)| {
+        let judges = history.variant.judges.iter().map(|judge| judge.name.clone());
+        let votes = judges.zip(result.votes_on(index).map(Result::<&_, _>::cloned)).collect();
+        match check {
+            Check::Ask { variables, passes_on } => CheckDetail { variables, passes_on, votes },
+            Check::Settled(_) => CheckDetail { variables: Value::Null, passes_on: true, votes },
+        }
+    };
+    Ok(CellDetail {
+        system: system.label.clone(),
+        setting: system.setting,
+        answer_model: history.reader(result).map(|reader| reader.name.clone()),
+        repeat: (history.plan.repeats > 1).then_some(result.cell.repeat),
+        prompt: hits.as_ref().zip(answer).and_then(|(hits, it)| prompt(history, result, hits, it)),
+        hits: hits.map(|hits| hits.to_vec()),
+        answer: answer.map(|answer| answer.text.clone()),
+        checks: checks.enumerate().map(check).collect(),
+        score: result.shares.clone().map(|_| result.score()),
+        missed_at,
+    })
+}
+
+/// Rebuilds the answer prompt, which the ledger does not store. `None` if none was sent.
+fn prompt(
+    history: &History<'_>,
+    result: &CellResult,
+    hits: &[Hit],
+    answer: &Answered,
+) -> Option<[Option<String>; 2]> {
+    let system = history.system(result);
+    let overrides = system.overrides(history.variant);
+    let layout = overrides.layout.as_ref();
+    let has_fixed_answer = hits.is_empty() && layout.is_some_and(|it| it.answer_if_empty.is_some());
+    if history.reader(result)?.remote.is_none() || system.is_agent() || has_fixed_answer {
+        return None;
+    }
+    let query = overrides.query(&history.question(result).query);
+    let context = lay_out(hits, answer.hits_cut, layout);
+    let prompt = answer_prompt(&history.variant.answer_prompt.template, &query, &context).ok()?;
+    Some([prompt.system, Some(prompt.user)])
+}

@@ -1,0 +1,322 @@
+//! Each question's score on each metric, by system and reader. All scores are computed from these.
+
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+
+use memsweep_benchmarks::{Metric, Reporting, Share};
+use memsweep_domain::history::Hit;
+use memsweep_domain::job::{Answer, Stage};
+use memsweep_domain::plan::{BenchmarkVariant, Cell, Protocol, Role, Setting, SystemVariant};
+use memsweep_domain::{Failure, Key, Reason};
+use memsweep_store::Error;
+use serde::{Deserialize, Serialize};
+
+use crate::read::{CellResult, History};
+use crate::stats::{Method, Observation};
+
+/// A question without its answer key.
+pub(crate) struct QuestionInfo<'a> {
+    pub(crate) horizon: &'a str,
+    pub(crate) history: &'a str,
+    pub(crate) id: String,
+    pub(crate) text: String,
+    /// The main slice comes first.
+    pub(crate) slices: Vec<String>,
+    /// A hash of the question and its answer key, to match it across sweeps.
+    pub(crate) content: Key,
+    /// The indices of its history and of its main slice.
+    groups: (usize, usize),
+}
+
+/// How fine a slice is.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Depth {
+    #[default]
+    All,
+    Main,
+    Finer,
+}
+
+impl Depth {
+    #[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+    pub(crate) fn is_all(&self) -> bool {
+        *self == Self::All
+    }
+}
+
+/// The slices that a question counts in: `all`, and then its own.
+pub(crate) fn slices(own: &[String]) -> impl Iterator<Item = (Depth, &str)> {
+    let depths = [Depth::Main].into_iter().chain(std::iter::repeat(Depth::Finer));
+    [(Depth::All, "all")].into_iter().chain(depths.zip(own.iter().map(String::as_str)))
+}
+
+/// One question's result on one metric.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Outcome {
+    Scored(Share),
+    Unscored,
+    NotApplicable,
+}
+
+pub(crate) struct Sample<'a> {
+    pub(crate) question: Rc<QuestionInfo<'a>>,
+    /// The mean over its repeats.
+    pub(crate) outcome: Outcome,
+    /// Empty unless there are several repeats.
+    pub(crate) repeats: Vec<Outcome>,
+}
+
+impl Outcome {
+    pub(crate) fn share(self) -> Option<Share> {
+        if let Self::Scored(share) = self { Some(share) } else { None }
+    }
+}
+
+/// One metric of one system and reader, on all the questions of one benchmark.
+pub(crate) struct Series<'a> {
+    pub(crate) benchmark: &'a BenchmarkVariant,
+    pub(crate) system: &'a SystemVariant,
+    /// `None` on a retrieval metric.
+    pub(crate) reader: Option<&'a Role>,
+    pub(crate) metric: &'static Metric,
+    pub(crate) reporting: Reporting,
+    /// Whether systems are ranked and compared by this metric.
+    pub(crate) is_headline: bool,
+    pub(crate) method: Method,
+    pub(crate) samples: Vec<Sample<'a>>,
+}
+
+impl<'a> Series<'a> {
+    pub(crate) fn answer_model(&self) -> Option<String> {
+        self.reader.map(|reader| reader.name.clone())
+    }
+
+    /// The name of one horizon, or of all of them together.
+    pub(crate) fn horizon_name(&self, horizon: Option<&str>) -> String {
+        horizon.map_or_else(|| horizons(self.benchmark).join("+"), str::to_owned)
+    }
+
+    /// The samples of one horizon, or of all.
+    pub(crate) fn at(&self, horizon: Option<&str>) -> Vec<&Sample<'a>> {
+        let wanted = |sample: &&Sample<'_>| horizon.is_none_or(|it| it == sample.question.horizon);
+        self.samples.iter().filter(wanted).collect()
+    }
+
+    /// The metric's value over these questions, from 0 to 1.
+    pub(crate) fn pool(&self, shares: &[(&QuestionInfo<'_>, Share)]) -> Option<f64> {
+        self.metric.pool(&with_groups(shares))
+    }
+
+    /// Each question's score, with its weight in that value.
+    pub(crate) fn observations(&self, shares: &[(&QuestionInfo<'_>, Share)]) -> Vec<Observation> {
+        let observations = |((question, share), weight): (&(&QuestionInfo<'_>, Share), f64)| {
+            let (history, stratum) = question.groups;
+            Observation { value: share.ratio(), weight, history, stratum }
+        };
+        shares.iter().zip(self.metric.weights(&with_groups(shares))).map(observations).collect()
+    }
+}
+
+fn with_groups(shares: &[(&QuestionInfo<'_>, Share)]) -> Vec<((usize, usize), Share)> {
+    shares.iter().map(|(question, share)| (question.groups, *share)).collect()
+}
+
+pub(crate) fn system_name(label: &str, setting: Setting) -> String {
+    match setting {
+        Setting::Search => label.to_owned(),
+        Setting::Readback => format!("{label} ({setting})"),
+    }
+}
+
+/// A benchmark's horizons, in order.
+pub(crate) fn horizons(benchmark: &BenchmarkVariant) -> Vec<&str> {
+    let mut horizons: Vec<_> = benchmark.histories.iter().map(|h| h.horizon.as_str()).collect();
+    horizons.dedup();
+    horizons
+}
+
+#[derive(Default)]
+pub(crate) struct SeriesBuilder<'a> {
+    /// By benchmark, system, reader and metric. Retrieval metrics come after every reader's.
+    series: BTreeMap<[usize; 4], Series<'a>>,
+    strata: HashMap<Option<String>, usize>,
+}
+
+impl<'a> SeriesBuilder<'a> {
+    pub(crate) fn add(&mut self, history: &History<'a>) -> Result<(), Error> {
+        let (about, plan) = (history.benchmark.about(), history.plan);
+        let questions = self.questions(history);
+        for repeats in history.results.chunk_by(|_, next| next.cell.repeat > 0) {
+            let first = &repeats[0];
+            let question = &questions[first.cell.question];
+            if plan.runs(Stage::Judge) {
+                let outcomes: Vec<_> =
+                    repeats.iter().map(|result| answer_outcomes(history, result)).collect();
+                self.push(history, first, question, (first.cell.reader, about.metrics), &outcomes);
+            }
+            if plan.runs(Stage::Search) && first.cell.reader.unwrap_or(0) == 0 {
+                let outcomes = repeats.iter().map(|result| retrieval_outcomes(history, result));
+                let outcomes: Vec<_> = outcomes.collect::<Result<_, _>>()?;
+                self.push(history, first, question, (None, about.retrieval_metrics), &outcomes);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn finish(self) -> Vec<Series<'a>> {
+        self.series.into_values().collect()
+    }
+
+    fn questions(&mut self, history: &History<'a>) -> Vec<Rc<QuestionInfo<'a>>> {
+        let mut asked = Vec::new();
+        for question in &history.questions {
+            let next = self.strata.len();
+            let stratum = *self.strata.entry(question.slices.first().cloned()).or_insert(next);
+            asked.push(Rc::new(QuestionInfo {
+                horizon: &history.data.horizon,
+                history: &history.data.name,
+                id: question.id.clone(),
+                text: question.query.text.clone(),
+                slices: question.slices.clone(),
+                content: Key::of("question", &(&question.query, &question.rubric)),
+                groups: (history.index, stratum),
+            }));
+        }
+        asked
+    }
+
+    /// Adds a question to each metric's series. `repeats` is indexed by repeat and then by metric.
+    fn push(
+        &mut self,
+        history: &History<'a>,
+        result: &CellResult,
+        question: &Rc<QuestionInfo<'a>>,
+        (reader, metrics): (Option<usize>, &'static [Metric]),
+        repeats: &[Vec<Outcome>],
+    ) {
+        let (plan, reporting) = (history.plan, history.benchmark.about().reporting);
+        for (index, metric) in metrics.iter().enumerate() {
+            let key =
+                [result.cell.benchmark, result.cell.system, reader.unwrap_or(usize::MAX), index];
+            let is_headline = index == 0 && (reader.is_some() || !plan.runs(Stage::Judge));
+            let bootstraps =
+                is_headline && reporting.bootstraps && plan.protocol == Protocol::Paper;
+            let series = self.series.entry(key).or_insert_with(|| Series {
+                benchmark: history.variant,
+                system: history.system(result),
+                reader: reader.map(|reader| &plan.readers[reader]),
+                metric,
+                reporting,
+                is_headline,
+                method: if bootstraps { Method::Bootstrap } else { Method::ClusteredT },
+                samples: Vec::new(),
+            });
+            let outcomes = repeats.iter().map(|outcomes| outcomes[index]);
+            let each = if repeats.len() > 1 { outcomes.clone().collect() } else { Vec::new() };
+            let (question, outcome) = (Rc::clone(question), over_repeats(outcomes));
+            series.samples.push(Sample { question, outcome, repeats: each });
+        }
+    }
+}
+
+/// The mean of a question's repeats, or unscored if any of them is. A repeat to which the metric
+/// does not apply adds nothing.
+fn over_repeats(outcomes: impl ExactSizeIterator<Item = Outcome>) -> Outcome {
+    let (repeats, mut sum) = (outcomes.len() as f64, Share { earned: 0.0, possible: 0.0 });
+    for outcome in outcomes {
+        match outcome {
+            Outcome::Scored(share) => sum = sum.plus(share),
+            Outcome::Unscored => return outcome,
+            Outcome::NotApplicable => {}
+        }
+    }
+    let mean = Share { earned: sum.earned / repeats, possible: sum.possible / repeats };
+    if sum.possible > 0.0 { Outcome::Scored(mean) } else { Outcome::NotApplicable }
+}
+
+fn answer_outcomes(history: &History<'_>, result: &CellResult) -> Vec<Outcome> {
+    let (benchmark, question) = (history.benchmark, history.question(result));
+    let all_failed = || {
+        let checks = benchmark.checks(&question.query.text, &question.rubric, "")?;
+        benchmark.score(question, "", &vec![false; checks.len()])
+    };
+    to_outcomes(result.shares.clone(), benchmark.about().metrics.len(), all_failed)
+}
+
+/// A cell's first retrieval metric, from 0 to 1.
+pub(crate) fn retrieval_headline(
+    history: &History<'_>,
+    result: &CellResult,
+) -> Result<Option<f64>, Error> {
+    Ok(retrieval_outcomes(history, result)?
+        .first()
+        .and_then(|outcome| outcome.share())
+        .map(Share::ratio))
+}
+
+fn retrieval_outcomes(history: &History<'_>, result: &CellResult) -> Result<Vec<Outcome>, Error> {
+    let measure =
+        |hits: &[Hit]| history.benchmark.measure_retrieval(history.question(result), hits);
+    let shares = match result.context.clone().and_then(|it| Ok((it, hits_cut(history, result)?))) {
+        Ok((context, cut)) => measure(history.hits(context)?.get(cut..).unwrap_or_default()),
+        Err(failure) => Err(failure),
+    };
+    let (metrics, system) = (history.benchmark.about().retrieval_metrics, history.system(result));
+    if !system.has_context() {
+        return Ok(vec![Outcome::NotApplicable; metrics.len()]);
+    }
+    // Hits with no session ids would count as having missed all the evidence.
+    let lacks_session_ids = !system.can.provenance && system.setting == Setting::Search;
+    let mut outcomes = to_outcomes(shares, metrics.len(), || measure(&[]));
+    for (outcome, _) in
+        outcomes.iter_mut().zip(metrics).filter(|(_, it)| lacks_session_ids && it.needs_provenance)
+    {
+        *outcome = Outcome::NotApplicable;
+    }
+    Ok(outcomes)
+}
+
+/// The most hits that were cut to fit any reader's window. Until a reader has answered, this is
+/// known only if the history is too short to be cut.
+fn hits_cut(history: &History<'_>, result: &CellResult) -> Result<usize, Failure> {
+    let Cell { system, question, .. } = result.cell;
+    if !history.system(result).is_fitted() {
+        return Ok(0);
+    }
+    let key = |it: &CellResult| (it.cell.system, it.cell.question);
+    let first = history.results.partition_point(|it| key(it) < (system, question));
+    let mut readers =
+        history.results[first..].iter().take_while(|it| key(it) == (system, question));
+    readers.try_fold(0, |most, other| {
+        let reader = history.reader(other).and_then(|reader| reader.remote.as_ref());
+        let may_be_cut =
+            reader.is_some_and(|it| history.data.bytes > Answer::usable(it.context_window));
+        match &other.answer {
+            Ok(answer) => Ok(answer.hits_cut.max(most)),
+            Err(failure) if may_be_cut || failure.reason == Reason::ContextLength => {
+                Err(failure.clone())
+            }
+            Err(_) => Ok(most),
+        }
+    })
+}
+
+/// A failure leaves a question unscored only on the metrics that apply to it. `dry_run` scores an
+/// empty result to find out which those are.
+fn to_outcomes(
+    shares: Result<Vec<Option<Share>>, Failure>,
+    metrics: usize,
+    dry_run: impl FnOnce() -> Result<Vec<Option<Share>>, Failure>,
+) -> Vec<Outcome> {
+    let each = |shares: Vec<Option<Share>>, outcome: fn(Share) -> Outcome| {
+        shares.into_iter().map(|share| share.map_or(Outcome::NotApplicable, outcome)).collect()
+    };
+    match shares {
+        Ok(shares) => each(shares, Outcome::Scored),
+        Err(failure) if failure.reason == Reason::NotApplicable => {
+            vec![Outcome::NotApplicable; metrics]
+        }
+        Err(_) => dry_run()
+            .map_or(vec![Outcome::Unscored; metrics], |dry| each(dry, |_| Outcome::Unscored)),
+    }
+}

@@ -1,0 +1,5 @@
+//! Selects rows and files for other tools and for people. It computes no figure.
+
+pub(crate) mod reference;
+pub(crate) mod rows;
+pub(crate) mod spreadsheets;

@@ -1,0 +1,68 @@
+//! One row for each question, system, answer model and repeat.
+
+use itertools::Itertools;
+use memsweep_domain::Reason;
+use memsweep_domain::plan::Setting;
+use memsweep_store::Error;
+use serde::{Deserialize, Serialize};
+
+use crate::analysis::attribution::{self, MissedAt};
+use crate::read::Revision;
+
+const ROWS_PER_PAGE: usize = 1000;
+
+/// Nothing here depends on timing or chance, so two runs of one sweep can be compared with `diff`.
+#[derive(Serialize, Deserialize)]
+pub struct Row {
+    benchmark: String,
+    horizon: String,
+    history: String,
+    question_id: String,
+    system: String,
+    setting: Setting,
+    answer_model: Option<String>,
+    repeat: u32,
+    answer: Option<String>,
+    score: Option<f64>,
+    reason: Option<Reason>,
+    question: String,
+    slices: Vec<String>,
+    sessions_cut: Option<usize>,
+    missed_at: Option<MissedAt>,
+    passed: Option<Vec<bool>>,
+    flag: Option<String>,
+}
+
+pub(crate) fn pages(
+    revision: &Revision<'_>,
+    mut emit: impl FnMut(Vec<Row>) -> Result<(), Error>,
+) -> Result<(), Error> {
+    for history in revision.histories() {
+        let history = history?;
+        let rows = attribution::all(&history)?.into_iter().map(|(result, attribution)| {
+            let (question, system) = (history.question(result), history.system(result));
+            let answer = result.answer.as_ref().ok();
+            Row {
+                benchmark: history.variant.label.clone(),
+                horizon: history.data.horizon.clone(),
+                history: history.data.name.clone(),
+                question_id: question.id.clone(),
+                system: system.label.clone(),
+                setting: system.setting,
+                answer_model: history.reader(result).map(|reader| reader.name.clone()),
+                repeat: result.cell.repeat,
+                answer: answer.map(|answer| answer.text.clone()),
+                score: result.score(),
+                reason: result.shares.as_ref().err().map(|failure| failure.reason),
+                question: question.query.text.clone(),
+                slices: question.slices.clone(),
+                sessions_cut: answer.map(|answer| answer.hits_cut),
+                missed_at: attribution.and_then(|attribution| attribution.missed_at),
+                passed: result.passed(),
+                flag: result.flag().map(str::to_owned),
+            }
+        });
+        rows.chunks(ROWS_PER_PAGE).into_iter().try_for_each(|page| emit(page.collect()))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,135 @@
+//! What a client can ask of a ledger, and the data that it gets back.
+
+use std::num::NonZeroUsize;
+
+use memsweep_domain::{BadInput, Format};
+use memsweep_store::{Error, Ledger};
+use serde::{Deserialize, Serialize};
+
+use crate::analysis::compare::{Comparison, compare};
+use crate::analysis::explorer::Explorer;
+use crate::analysis::question::{QuestionDetail, QuestionFilter};
+use crate::analysis::report::Report;
+use crate::export::{reference, rows, spreadsheets};
+use crate::read::{Labels, Revision, Selection};
+
+/// What to read from a revision.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs, reason = "each variant's comment covers its fields")]
+pub enum Query {
+    /// Scores and cost. Judges are checked against any `labels`. HTML needs the `explorer` too.
+    Report { labels: Labels, explorer: bool },
+    /// How `other` (`NAME[@REVISION][:SYSTEM]`) differs. A drop of over `margin` points is a regression.
+    Comparison { other: String, margin: f64 },
+    /// One question in full.
+    Question(QuestionFilter),
+    /// One row for each question, system, answer model and repeat.
+    Rows,
+    /// A seeded sample of judged checks, for people to label.
+    Verdicts { size: NonZeroUsize, seed: u64 },
+    /// All questions, or a seeded sample, for people to answer.
+    Questions { size: Option<NonZeroUsize>, seed: u64 },
+    /// The result files that each benchmark's reference harness would have saved.
+    Reference,
+}
+
+impl Query {
+    /// Asks for the report data that this format needs.
+    pub fn report(format: Format, labels: Labels) -> Self {
+        Self::Report { labels, explorer: format == Format::Html }
+    }
+
+    /// Asks for a comparison. The margin is checked here, since JSON cannot carry a NaN.
+    pub fn comparison(other: String, margin: f64) -> Result<Self, BadInput> {
+        if !(0.0..=100.0).contains(&margin) {
+            return Err(BadInput::new("a margin is from 0 to 100 points").at("--margin"));
+        }
+        Ok(Self::Comparison { other, margin })
+    }
+}
+
+/// The result of a [`Query`]. It survives a round trip through JSON unchanged.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Data {
+    /// Scores and cost, with the question explorer if it was asked for.
+    Report(Box<Report>, Option<Explorer>),
+    /// Two systems, sweeps or revisions, compared.
+    Comparison(Comparison),
+    /// One question in full.
+    Question(QuestionDetail),
+    /// One page of an export.
+    Rows(Vec<rows::Row>),
+    /// A header and the rows under it.
+    Spreadsheet(Vec<Vec<String>>),
+    /// Files in the reference harnesses' formats.
+    Files(Vec<reference::ExportedFile>),
+}
+
+impl Data {
+    /// Whether a report or a comparison lacks scores that it should have.
+    pub fn has_unscored(&self) -> bool {
+        matches!(self, Self::Report(report, _) if !report.unscored.is_empty())
+            || matches!(self, Self::Comparison(comparison) if comparison.incomplete)
+    }
+
+    /// Whether a comparison found a drop beyond its margin.
+    pub fn regressed(&self) -> bool {
+        matches!(self, Self::Comparison(comparison) if comparison.regressed)
+    }
+}
+
+/// Runs a query on `NAME` or `NAME@NUMBER`, finished or not.
+///
+/// [`Query::Rows`] calls `emit` for each page, and stops if that fails. Other queries call it once.
+pub fn query(
+    ledger: &Ledger,
+    sweep: &str,
+    query: &Query,
+    mut emit: impl FnMut(Data) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let revision = || Revision::find(ledger, sweep);
+    let data = match *query {
+        Query::Rows => return rows::pages(&revision()?, |page| emit(Data::Rows(page))),
+        Query::Report { ref labels, explorer } => {
+            let revision = revision()?;
+            let report = Report::new(&revision, labels)?;
+            Data::Report(report.into(), explorer.then(|| Explorer::new(&revision)).transpose()?)
+        }
+        Query::Comparison { ref other, margin } => {
+            Data::Comparison(compare(&Selection::find_both(ledger, sweep, other)?, margin)?)
+        }
+        Query::Question(ref filter) => Data::Question(QuestionDetail::find(&revision()?, filter)?),
+        Query::Verdicts { size, seed } => {
+            Data::Spreadsheet(spreadsheets::verdicts(&revision()?, size, seed)?)
+        }
+        Query::Questions { size, seed } => {
+            Data::Spreadsheet(spreadsheets::questions(&revision()?, size, seed)?)
+        }
+        Query::Reference => Data::Files(reference::files(&revision()?)?),
+    };
+    emit(data)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::render;
+
+    /// This fails without `serde_json`'s `float_roundtrip` feature.
+    #[test]
+    fn floats_survive_json_exactly() {
+        let mut random = fastrand::Rng::with_seed(0);
+        for score in std::iter::repeat_with(|| random.f64() / 3.0).take(1000).chain([-0.0, 5e-324])
+        {
+            let row = serde_json::json!({
+                "benchmark": "", "horizon": "", "history": "", "question_id": "", "system": "",
+                "setting": "search", "repeat": 0, "question": "", "slices": [], "score": score,
+            });
+            let sent = Data::Rows(vec![serde_json::from_value(row).unwrap()]);
+            let received = serde_json::from_str(&serde_json::to_string(&sent).unwrap()).unwrap();
+            assert_eq!(render(received, Format::Json, false), render(sent, Format::Json, false));
+        }
+    }
+}

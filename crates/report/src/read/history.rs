@@ -1,0 +1,318 @@
+//! One history's results: for each cell, its score or the first failure on the way to one.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::rc::Rc;
+
+use lru::LruCache;
+use memsweep_benchmarks::{Benchmark, Check, Share, decide};
+use memsweep_domain::history::{Hit, Question};
+use memsweep_domain::job::{Answered, Output, Stage, Verdict, Vote};
+use memsweep_domain::model::ModelName;
+use memsweep_domain::plan::{BenchmarkVariant, Cell, HistoryRef, Plan, Role, SystemVariant};
+use memsweep_domain::service::BuildStats;
+use memsweep_domain::{Failure, Key, Reason};
+use memsweep_store::{Error, JobStatus};
+
+use super::revision::Revision;
+
+/// Many questions can share one large context, so the most recent ones are cached.
+const CACHED_CONTEXTS: NonZeroUsize = NonZeroUsize::new(64).unwrap();
+
+/// One history of one benchmark, with all of its cells.
+pub(crate) struct History<'a> {
+    pub(crate) revision: &'a Revision<'a>,
+    pub(crate) plan: &'a Plan,
+    pub(crate) benchmark: &'static dyn Benchmark,
+    pub(crate) variant: &'a BenchmarkVariant,
+    pub(crate) data: &'a HistoryRef,
+    /// Its index among the benchmark's histories.
+    pub(crate) index: usize,
+    pub(crate) questions: Vec<Question>,
+    /// Sorted by system, question, reader and repeat.
+    pub(crate) results: Vec<CellResult>,
+    contexts: RefCell<LruCache<Key, Rc<Vec<Hit>>>>,
+}
+
+/// The results of one cell. After a stage fails, each later stage holds the same failure.
+pub(crate) struct CellResult {
+    pub(crate) cell: Cell,
+    /// Inject, search, answer, then each judge, as far as the sweep goes.
+    pub(crate) jobs: Vec<Job>,
+    /// How its memory was built, if the system reports that.
+    pub(crate) build_stats: Option<BuildStats>,
+    /// The key of the blob that holds its hits.
+    pub(crate) context: Result<Key, Failure>,
+    pub(crate) answer: Result<Answered, Failure>,
+    /// For each judge, its vote on each check.
+    pub(crate) votes: Vec<Result<Vec<Vote>, Failure>>,
+    /// One for each of the benchmark's metrics.
+    pub(crate) shares: Result<Vec<Option<Share>>, Failure>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Job {
+    pub(crate) key: Key,
+    /// Whether it has a result that another revision made.
+    pub(crate) reused: bool,
+    /// Its own time, without its calls. `None` until it has a result.
+    pub(crate) seconds: Option<f64>,
+}
+
+impl CellResult {
+    /// The failure that left it unscored. `None` if the sweep never meant to score it.
+    pub(crate) fn failure(&self) -> Option<&Failure> {
+        let failure = self.shares.as_ref().err()?;
+        (!matches!(failure.reason, Reason::NotApplicable | Reason::NotJudged)).then_some(failure)
+    }
+
+    /// The headline metric, from 0 to 1.
+    pub(crate) fn score(&self) -> Option<f64> {
+        self.shares.as_ref().ok()?.first()?.map(Share::ratio)
+    }
+
+    /// The panel's decision on each check.
+    pub(crate) fn passed(&self) -> Option<Vec<bool>> {
+        panel_decisions(&self.votes)?.ok()
+    }
+
+    /// For an imported score, the reason why memsweep would have left it unscored.
+    pub(crate) fn flag(&self) -> Option<&str> {
+        self.votes.iter().flatten().flatten().flatten().find_map(|verdict| verdict.flag.as_deref())
+    }
+
+    /// Each judge's vote on one check.
+    pub(crate) fn votes_on(&self, check: usize) -> impl Iterator<Item = Result<&Verdict, Failure>> {
+        self.votes.iter().map(move |judge| {
+            match judge.as_ref().map_err(Failure::clone)?.get(check) {
+                Some(vote) => vote.as_ref().map_err(Failure::clone),
+                None => Err(Failure::internal("a vote is missing")),
+            }
+        })
+    }
+}
+
+impl Revision<'_> {
+    /// Loads one history at a time, so that a large sweep is never all in memory.
+    pub(crate) fn histories(&self) -> impl Iterator<Item = Result<History<'_>, Error>> {
+        let mut served = FirstServed::default();
+        let benchmarks = self.plan.benchmarks.iter().enumerate();
+        benchmarks
+            .flat_map(|(b, variant)| (0..variant.histories.len()).map(move |h| (b, h)))
+            .map(move |(benchmark, index)| History::read(self, benchmark, index, &mut served))
+    }
+}
+
+impl<'a> History<'a> {
+    fn read(
+        revision: &'a Revision<'a>,
+        benchmark: usize,
+        index: usize,
+        served: &mut FirstServed,
+    ) -> Result<Self, Error> {
+        let (plan, variant) = (&revision.plan, &revision.plan.benchmarks[benchmark]);
+        let data = &variant.histories[index];
+        let mut history = Self {
+            revision,
+            plan,
+            benchmark: memsweep_benchmarks::find(&variant.name)?,
+            variant,
+            data,
+            index,
+            questions: revision.questions(data)?,
+            results: Vec::new(),
+            contexts: LruCache::new(CACHED_CONTEXTS).into(),
+        };
+        for (cell, jobs) in revision.cells(benchmark, index)? {
+            let statuses = jobs.into_iter().map(|job| Ok((job, revision.job_status(job)?)));
+            let statuses = statuses.collect::<Result<_, Error>>()?;
+            history.results.push(history.cell_result(cell, statuses, served));
+        }
+        Ok(history)
+    }
+
+    /// The index of the first history with the same horizon, which orders the horizons.
+    pub(crate) fn horizon_index(&self) -> usize {
+        self.variant.histories.iter().position(|it| it.horizon == self.data.horizon).unwrap_or(0)
+    }
+
+    pub(crate) fn results_by_system(&self) -> impl Iterator<Item = &[CellResult]> {
+        self.results.chunk_by(|a, b| a.cell.system == b.cell.system)
+    }
+
+    /// The checks that an answer is judged on. Empty if the rubric cannot be read.
+    pub(crate) fn checks(&self, question: &Question, answer: &str) -> Vec<Check> {
+        self.benchmark.checks(&question.query.text, &question.rubric, answer).unwrap_or_default()
+    }
+
+    pub(crate) fn question(&self, result: &CellResult) -> &Question {
+        &self.questions[result.cell.question]
+    }
+
+    pub(crate) fn system(&self, result: &CellResult) -> &'a SystemVariant {
+        &self.plan.systems[result.cell.system]
+    }
+
+    pub(crate) fn reader(&self, result: &CellResult) -> Option<&'a Role> {
+        Some(&self.plan.readers[result.cell.reader?])
+    }
+
+    pub(crate) fn hits(&self, context: Key) -> Result<Rc<Vec<Hit>>, Error> {
+        let read = || self.revision.hits(context).map(Rc::new);
+        self.contexts.borrow_mut().try_get_or_insert(context, read).cloned()
+    }
+
+    fn cell_result(
+        &self,
+        cell: Cell,
+        statuses: Vec<(Key, JobStatus)>,
+        served: &mut FirstServed,
+    ) -> CellResult {
+        let job = |(key, status): &(Key, JobStatus)| match *status {
+            JobStatus::Done { reused, seconds, .. } => {
+                Job { key: *key, reused, seconds: Some(seconds) }
+            }
+            _ => Job { key: *key, reused: false, seconds: None },
+        };
+        let jobs = statuses.iter().map(job).collect();
+        let build_stats = match statuses.first() {
+            Some((_, JobStatus::Done { output: Output::Hosted(built), .. })) => Some(built.remarks),
+            _ => None,
+        };
+        let no_job = if statuses.is_empty() && self.plan.systems[cell.system].is_imported() {
+            Failure::new(Reason::NotApplicable, "no file has this horizon and answer model")
+        } else if statuses.is_empty() {
+            Failure::new(Reason::NotApplicable, "the data names no evidence for this question")
+        } else {
+            Failure::new(Reason::NotJudged, "the sweep stops before this stage")
+        };
+        let mut outputs = statuses.into_iter().map(|(_, status)| match status {
+            JobStatus::Done { output, .. } | JobStatus::Failed { partial: Some(output), .. } => {
+                Ok(output)
+            }
+            JobStatus::Failed { failure, partial: None } => Err(failure),
+            JobStatus::Pending => {
+                Err(Failure::new(Reason::Pending, "the sweep has not got this far"))
+            }
+        });
+        let mut next = || outputs.next().unwrap_or_else(|| Err(no_job.clone()));
+        let wrong_output =
+            |stage: Stage| Failure::internal(format!("a {stage} job has another stage's output"));
+
+        // A store of an earlier release may hold results from a service that kept nothing.
+        let is_hosted = self.plan.systems[cell.system].setup.bridge.is_none();
+        let memory = if is_hosted && build_stats.is_some_and(|build_stats| build_stats.is_empty) {
+            let detail = "the service kept nothing of this history; run again to rebuild it";
+            Err(Failure::new(Reason::Vanished, detail))
+        } else {
+            next()
+        };
+        let context = memory.and_then(|_| match next()? {
+            Output::Context(hits) => Ok(hits),
+            _ => Err(wrong_output(Stage::Search)),
+        });
+        let answer = context.clone().and_then(|_| match next()? {
+            Output::Answer(answer) if let Some(reader) = cell.reader => {
+                let reader = &self.plan.readers[reader];
+                served.check(self.plan, reader, answer.served_by.as_ref()).map(|()| answer)
+            }
+            _ => Err(wrong_output(Stage::Answer)),
+        });
+        let answered = || answer.as_ref().map_err(Failure::clone);
+        let judge = |judge| match answered().and_then(|_| next())? {
+            Output::Votes(votes) => {
+                let mut names = votes.iter().flatten().map(|verdict| verdict.served_by.as_ref());
+                names.try_for_each(|name| served.check(self.plan, judge, name)).map(|()| votes)
+            }
+            _ => Err(wrong_output(Stage::Judge)),
+        };
+        let votes: Vec<_> = self.variant.judges.iter().map(judge).collect();
+        let passed =
+            answered().and_then(|_| panel_decisions(&votes).unwrap_or(Err(no_job.clone())));
+        let shares = passed.and_then(|passed| {
+            self.benchmark.score(&self.questions[cell.question], &answered()?.text, &passed)
+        });
+        CellResult { cell, jobs, build_stats, context, answer, votes, shares }
+    }
+}
+
+/// The panel's decision on every check, or why a vote that could change one is missing.
+/// `None` if there is no panel.
+fn panel_decisions(judges: &[Result<Vec<Vote>, Failure>]) -> Option<Result<Vec<bool>, Failure>> {
+    let Some(checks) = judges.iter().flatten().map(Vec::len).max() else {
+        return judges.first()?.clone().err().map(Err);
+    };
+    let decision = |check: usize| {
+        let votes = judges.iter().map(|judge| match judge.as_ref()?.get(check) {
+            Some(vote) => vote.as_ref().map(|verdict| Some(verdict.passed)),
+            None => Ok(None),
+        });
+        let cast: Vec<_> = votes.clone().map(|vote| vote.ok().flatten()).collect();
+        let missing = || votes.clone().find_map(Result::err).cloned();
+        decide(&cast)
+            .ok_or_else(|| missing().unwrap_or_else(|| Failure::internal("a vote is missing")))
+    };
+    Some((0..checks).map(decision).collect())
+}
+
+/// The name under which each model was first served, to keep two models out of one score.
+///
+/// A run stops when a model changes, but an older store may hold results from both.
+#[derive(Default)]
+struct FirstServed(HashMap<ModelName, String>);
+
+impl FirstServed {
+    /// Fails if this reply came from a different model than the first one did.
+    fn check(
+        &mut self,
+        plan: &Plan,
+        role: &Role,
+        served_by: Option<&String>,
+    ) -> Result<(), Failure> {
+        let (Some(remote), Some(served_by)) = (&role.remote, served_by) else { return Ok(()) };
+        let name = &remote.model.name;
+        let Some(first) = self.0.get(name) else {
+            self.0.insert(name.clone(), served_by.clone());
+            return Ok(());
+        };
+        if plan.provider(name).is_none_or(|it| it.is_same_model(&name.id, first, served_by)) {
+            return Ok(());
+        }
+        Err(Failure::model_changed(name, first, served_by))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each judge is a word: a letter for each check (pass, fail, unreadable), or `-` for no reply.
+    fn decided(judges: &str) -> Result<Vec<bool>, Reason> {
+        let vote = |letter| match letter {
+            'u' => Err(Failure::new(Reason::UnreadableVerdict, "")),
+            _ => Ok(Verdict {
+                passed: letter == 'p',
+                grounds: String::new(),
+                served_by: None,
+                flag: None,
+            }),
+        };
+        let judge = |word: &str| match word {
+            "-" => Err(Failure::new(Reason::Quota, "")),
+            _ => Ok(word.chars().map(vote).collect()),
+        };
+        panel_decisions(&judges.split(' ').map(judge).collect::<Vec<_>>())
+            .unwrap()
+            .map_err(|f| f.reason)
+    }
+
+    #[test]
+    fn a_verdict_stands_only_if_the_missing_votes_could_not_change_it() {
+        assert_eq!(decided("pf pf -"), Ok(vec![true, false]));
+        assert_eq!(decided("uf pu pf"), Ok(vec![true, false]));
+        assert_eq!(decided("pf pp -"), Err(Reason::Quota));
+        assert_eq!(decided("pu"), Err(Reason::UnreadableVerdict));
+        assert_eq!(decided("- -"), Err(Reason::Quota));
+    }
+}

@@ -1,0 +1,16 @@
+//! Input: a revision's results from the ledger, and the files that users supply.
+//!
+//! Nothing else in the crate touches the ledger, so everything downstream is already redacted.
+
+mod answers;
+mod history;
+mod labels;
+mod revision;
+mod selection;
+mod spreadsheet;
+
+pub use answers::read_answers;
+pub(crate) use history::{CellResult, History, Job};
+pub use labels::{Labels, read_labels};
+pub(crate) use revision::Revision;
+pub(crate) use selection::Selection;

@@ -1,0 +1,70 @@
+//! Formats a query's data. It reads no ledger and computes no figure.
+//!
+//! `report` and `comparison` lay their data out as `blocks`, which `text`, `markdown` and `latex`
+//! then write.
+
+mod blocks;
+mod comparison;
+mod cost;
+mod csv;
+mod html;
+mod latex;
+mod markdown;
+mod numbers;
+mod question;
+mod report;
+mod scores;
+mod text;
+
+use itertools::Itertools;
+use memsweep_domain::{BadInput, Format};
+use serde::Serialize;
+
+pub use self::csv::spreadsheet;
+use crate::query::Data;
+
+/// Formats data for printing. `full` adds finer slices and every pair of systems to a report's tables.
+///
+/// Only reports and comparisons have a choice of `format`. A question is text, a spreadsheet is CSV,
+/// and rows and files are JSON lines.
+pub fn render(data: Data, format: Format, full: bool) -> Result<String, BadInput> {
+    Ok(match data {
+        Data::Report(it, explorer) => match format {
+            Format::Text => text::write(report::blocks(&it, full)),
+            Format::Markdown => markdown::write(report::blocks(&it, full)),
+            Format::Latex => {
+                latex::write(report::blocks(&it, true), it.partial_run_note.as_slice())
+            }
+            Format::Csv => csv::scores(&it),
+            Format::Json => json(&it.into_public()),
+            Format::Html => {
+                let missing = || BadInput::new("an HTML report needs the question explorer's data");
+                html::write(&it.into_public(), explorer.ok_or_else(missing)?)
+            }
+        },
+        Data::Comparison(it) => match format {
+            Format::Text => text::write(comparison::blocks(&it)),
+            Format::Markdown => markdown::write(comparison::blocks(&it)),
+            Format::Latex => latex::write(comparison::blocks(&it), &it.notes),
+            Format::Json => json(&it),
+            Format::Csv | Format::Html => {
+                let error = BadInput::new(format!("a comparison cannot be written as {format}"));
+                return Err(error.at("--format").hint("choose from `text`, `json`, `md`, `latex`"));
+            }
+        },
+        Data::Question(it) => question::write(&it),
+        Data::Spreadsheet(rows) => spreadsheet(rows),
+        Data::Rows(rows) => json_lines(&rows),
+        Data::Files(files) => json_lines(&files),
+    })
+}
+
+pub(crate) fn json(document: &impl Serialize) -> String {
+    serde_json::to_string_pretty(document).expect("plain data serializes") + "\n"
+}
+
+fn json_lines(rows: &[impl Serialize]) -> String {
+    rows.iter()
+        .map(|row| serde_json::to_string(row).expect("plain data serializes") + "\n")
+        .join("")
+}

@@ -1,0 +1,48 @@
+//! Formats numbers for table cells.
+
+use itertools::Itertools;
+use memsweep_domain::money::dollars;
+
+use super::blocks::Cell;
+use crate::analysis::difference::Difference;
+use crate::analysis::scores::Figure;
+
+/// A value and its interval, which is rounded outwards to whole points.
+pub(super) fn estimate(value: Option<f64>, ci95: Option<[f64; 2]>) -> Cell {
+    let ends =
+        |[low, high]: [f64; 2]| format!("[{}, {}]", (low + 1e-9).floor(), (high - 1e-9).ceil());
+    Cell {
+        text: value.map_or("-".into(), |value| format!("{value:.1}")),
+        detail: ci95.map(ends).unwrap_or_default(),
+    }
+}
+
+/// A score, with a count of how many of the row's `questions` it lacks.
+pub(super) fn score(figure: &Figure, questions: usize) -> Cell {
+    if figure.n + figure.unscored == 0 {
+        return "n/a".into();
+    }
+    let mut cell = estimate(figure.value, figure.ci95);
+    let lacks = [
+        (figure.unscored, "unscored"),
+        (questions.saturating_sub(figure.n + figure.unscored), "n/a"),
+    ];
+    let lacks =
+        lacks.iter().filter(|(n, _)| *n > 0).map(|(n, why)| format!("{n} {why}")).join(", ");
+    if !lacks.is_empty() {
+        cell.detail = format!("{} ({lacks})", cell.detail).trim_start().to_owned();
+    }
+    cell
+}
+
+pub(super) fn difference(Difference { difference, ci95: [low, high], .. }: &Difference) -> Cell {
+    Cell { text: format!("{difference:+.1}"), detail: format!("[{low:+.1}, {high:+.1}]") }
+}
+
+pub(super) fn usd(amount: Option<f64>) -> String {
+    amount.map_or("unknown".to_owned(), dollars)
+}
+
+pub(super) fn p_value(p: f64) -> Cell {
+    if p < 0.001 { "<0.001".into() } else { format!("{p:.3}").into() }
+}
