@@ -69,6 +69,11 @@ impl Environment {
         pairs().any(|pair| text.contains(pair.address))
     }
 
+    /// Whether a variable holds a well-known provider's key or address.
+    pub fn is_key_or_address(name: &str) -> bool {
+        pairs().any(|pair| [pair.key, pair.address].contains(&name))
+    }
+
     /// A variable's value, and what errors call its source.
     pub fn get(&self, name: &str) -> Option<(&str, &str)> {
         self.setting(name).find_map(|source| Some((source.get(name)?, source.name.as_str())))
@@ -102,8 +107,8 @@ impl Environment {
     }
 
     /// The key in a variable that is meant for an origin. Where several sources set it, that is
-    /// the one which names this origin.
-    pub fn key(&self, variable: &str, origin: &Origin) -> Option<&str> {
+    /// the one which names this origin. It is an error if none does and their keys differ.
+    pub fn key(&self, variable: &str, origin: &Origin) -> Result<Option<&str>, BadInput> {
         let rank = |source: &&Source| match source.origin_of(variable) {
             Some(own) if own == *origin => 0,
             _ if source.names(origin) => 1,
@@ -111,7 +116,21 @@ impl Environment {
             _ if pairs().any(|it| it.key == variable && source.get(it.address).is_some()) => 3,
             _ => 2,
         };
-        self.setting(variable).min_by_key(rank)?.get(variable)
+        let Some(best) = self.setting(variable).min_by_key(rank) else { return Ok(None) };
+        let is_rival =
+            |other: &&Source| rank(other) == 2 && other.get(variable) != best.get(variable);
+        // Only a provider's own variable can hold a key that is meant for somebody else.
+        let is_unsure = rank(&best) == 2 && best.origin_of(variable).is_some();
+        match self.setting(variable).find(is_rival).filter(|_| is_unsure) {
+            Some(other) => {
+                let (one, other) = (&best.name, &other.name);
+                let cause = format!(
+                    "`{variable}` differs between {one} and {other}, and either may be for {origin}"
+                );
+                Err(BadInput::new(cause).hint("give this key its own variable, with `api_key_env`"))
+            }
+            None => Ok(best.get(variable)),
+        }
     }
 
     /// The default destination of a key: the address set beside it, or its provider's.
@@ -153,7 +172,8 @@ mod tests {
     fn each_origin_gets_its_own_key_whichever_source_comes_first() {
         for sources in [["ours", "theirs@"], ["theirs@", "ours"]] {
             let environment = environment(&sources);
-            let key = |origin: &str| environment.key("OPENAI_API_KEY", &origin.parse().unwrap());
+            let key =
+                |origin: &str| environment.key("OPENAI_API_KEY", &origin.parse().unwrap()).unwrap();
             assert_eq!([key(OPENAI), key(RESELLER)], [Some("ours"), Some("theirs")]);
             assert_eq!(environment.paired("OPENAI_BASE_URL", "OPENAI_API_KEY"), Ok(Some("theirs")));
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use memsweep_domain::is_same_model;
+use memsweep_domain::is_model_asked_for;
 use memsweep_domain::model::{Model, WireFormat};
 use memsweep_domain::money::Price;
 use memsweep_domain::sweep::PriceTable;
@@ -52,7 +52,7 @@ pub fn price_as_served(model: &Model, price: &Price, served_by: &str) -> Option<
     }
     // An unknown name from a gateway is an alias. One from Azure, or a known family's, is a model.
     let is_model = model.kind == WireFormat::Azure || crate::model(served_by).is_some();
-    let is_another = is_model && !is_same_model(&model.name.id, served_by, &[]);
+    let is_another = is_model && !is_model_asked_for(&model.name.id, served_by);
     listed(model, served_by).or((!is_another).then_some(*price))
 }
 

@@ -51,6 +51,20 @@ def _stamp(path: str) -> tuple[int, int] | None:
     return about.st_mtime_ns, about.st_size
 
 
+def _database_stamp(path: str) -> object:
+    # A reader makes an empty write-ahead log.
+    log = _stamp(f"{path}-wal")
+    return _stamp(path), log if log and log[1] else None
+
+
+def check_databases() -> None:
+    """Has each of this process's logs note the databases that were written."""
+    for finder in sys.meta_path:
+        # By name, since a child's log comes from a copy of this module that it loads at start-up.
+        if type(finder).__name__ == AccessLog.__name__:
+            finder.check_databases()  # type: ignore[attr-defined]
+
+
 class AccessLog:
     """Appends each use to a file once, as a line of fields between tabs."""
 
@@ -60,6 +74,7 @@ class AccessLog:
         self._lines: set[tuple[str, ...]] = set()
         self._read: dict[str, tuple[int, int] | None] = {}
         self._written: set[str] = set()
+        self._databases: dict[str, object] = {}
 
     def start(self) -> None:
         sys.addaudithook(self._on_event)
@@ -73,6 +88,12 @@ class AccessLog:
         """A file that someone else has changed since this process read it."""
         read = (item for item in list(self._read.items()) if item[0] not in self._written)
         return next((path for path, stamp in read if _stamp(path) != stamp), None)
+
+    def check_databases(self) -> None:
+        """SQLite's writes raise no audit event, so they are found by the files' times."""
+        for path, stamp in list(self._databases.items()):
+            if _database_stamp(path) != stamp:
+                self._write(path)
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         """As the last finder, it hears of imports that fail. Installing one is a change too."""
@@ -99,6 +120,11 @@ class AccessLog:
             self._written.add(path)
             self._log("write" if os.path.exists(path) else "create", path)
 
+    def _connect(self, path: str) -> None:
+        if os.path.isfile(path) and not (path.startswith(self._ignored) or is_standard(path)):
+            self._databases.setdefault(path, _database_stamp(path))
+            self._log("database", path)
+
     def _on_event(self, event: str, arguments: tuple[object, ...]) -> None:
         if event == "open":
             path, _, flags = arguments
@@ -106,6 +132,11 @@ class AccessLog:
             note = self._write if writes else self.read
         elif event == "os.rename":
             path, note = arguments[1], self._write
+        elif event == "sqlite3.connect":
+            name = arguments[0]
+            is_uri = isinstance(name, str) and name.startswith("file:")
+            path = str(name).removeprefix("file:").partition("?")[0] if is_uri else name
+            note = self._connect
         elif event == "import":
             # It names a file only for an extension module, which no `open` reads.
             path, note = arguments[1], self.read

@@ -8,6 +8,7 @@ native state or a thread, so a change to those is only reported.
 from __future__ import annotations
 
 import io
+import os
 import sys
 import time
 import zlib
@@ -30,7 +31,10 @@ _STATELESS = (
     *("sentence_transformers.", "tiktoken.", "tokenizers.", "torch.nn.", "transformers."),
 )
 # The standard library's plain holders of data. The rest of it is locks, paths and the like.
-_HOLDERS = {"ChainMap", "Namespace", "SimpleNamespace", "UserDict", "UserList"}
+_HOLDERS = {
+    *("ChainMap", "Namespace", "SimpleNamespace", "UserDict", "UserList"),
+    *("LifoQueue", "PriorityQueue", "Queue"),
+}
 _PACKAGE = str(Path(__file__).parent)
 # A question that takes longer than this has loaded something that is worth keeping.
 _SLOW_LOAD_SECONDS = 0.1
@@ -97,7 +101,7 @@ class _Checkpoint:
         self.module_count = len(sys.modules)
         self._own = _own_modules(type(system))
         self._with_globals = with_globals
-        roots = [system, *(self._own.values() if with_globals else ())]
+        roots = [system, *([*self._own.values(), vars(os.environ)] if with_globals else ())]
         # By id, each with a reference that keeps the id its own.
         self._seen: dict[int, object] = {}
         # Own objects first, so that one which a library also holds counts as own.
@@ -140,7 +144,8 @@ class _Checkpoint:
             return [], is_own
         elif is_stdlib and kind.__name__ not in _HOLDERS:
             is_cursor = issubclass(kind, Iterator) and not issubclass(kind, io.IOBase)
-            self.has_opaque |= is_cursor or kind.__name__ == "Popen"
+            is_cache = hasattr(kind, "cache_clear") and value.__module__ in self._own
+            self.has_opaque |= is_cursor or is_cache or kind.__name__ in ("Popen", "SimpleQueue")
             return [], is_own
         else:
             children = []

@@ -14,7 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from .file_access import AccessLog
+from .file_access import AccessLog, check_databases
 from .imports import own_files
 from .peer import is_same_user
 from .protocol import Responder
@@ -62,7 +62,9 @@ def _serve_lines(responder: Responder) -> None:
     with socket.create_connection((host, int(port))) as link, link.makefile("rb") as lines:
         link.sendall(_encode({"token": token}))
         for line in lines:
-            link.sendall(_encode(responder.reply(json.loads(line))))
+            result = responder.reply(json.loads(line))
+            check_databases()
+            link.sendall(_encode(result))
 
 
 def _serve_http(responder: Responder, log: AccessLog, port: int) -> None:
@@ -80,6 +82,7 @@ def _serve_http(responder: Responder, log: AccessLog, port: int) -> None:
             log.ignore(head + name if name else request["state"])
         thread = threads.setdefault(memory, ThreadPoolExecutor(1))
         result = thread.submit(responder.reply, request).result()
+        check_databases()
         if op == "close" or (op == "open" and "error" in result):
             threads.pop(memory, thread).shutdown()
         if is_opening and "result" in result:

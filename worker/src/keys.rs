@@ -65,7 +65,7 @@ impl Keys {
             let hint = format!("its operator can allow that with --key-origin {variable}={origin}");
             return Err(BadInput::new(format!("`{variable}` is not bound to {origin}")).hint(hint));
         }
-        Secret::new(variable, self.environment.key(variable, origin))
+        Secret::new(variable, self.environment.key(variable, origin)?)
     }
 
     fn allow(&self, variable: &str, origin: &Origin, usual: Option<Vec<Origin>>) -> bool {

@@ -8,7 +8,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use memsweep_domain::BadInput;
+use memsweep_domain::{BadInput, Key};
 use memsweep_store::Ledger;
 
 use crate::output::say;
@@ -16,6 +16,8 @@ use crate::output::say;
 pub(crate) const DEFAULT_STORE: &str = ".memsweep";
 /// A path on each line, relative to the folder that holds `.memsweep`. The latest comes first.
 const LINKS: &str = "other-stores";
+/// In a store: an empty file for each sweep whose own file links to the store.
+const LINKED_SWEEPS: &str = "linked-sweeps";
 
 /// The first store known to the current folder that has this sweep, or else the first of them.
 pub(crate) fn find(sweep: Option<&str>) -> PathBuf {
@@ -27,9 +29,15 @@ pub(crate) fn find(sweep: Option<&str>) -> PathBuf {
 /// The store in which a sweep's file has been run before, or else the current folder's.
 pub(crate) fn for_sweep(name: &str, file: Option<&Path>) -> Result<PathBuf, BadInput> {
     let here = Path::new(DEFAULT_STORE);
-    let Some(folder) = file.and_then(folder_of) else { return Ok(here.into()) };
-    // A run in a folder above may have left no link, as when the file's folder is read-only.
-    let above = folder.ancestors().skip(1).map(|folder| folder.join(DEFAULT_STORE));
+    let Some((file, folder)) = file.zip(file.and_then(folder_of)) else { return Ok(here.into()) };
+    // A run in a folder above may have left no link, as when the file's folder is read-only. But a
+    // sweep of this name there may be another file's.
+    let is_anothers = |above: &Path| {
+        linked_mark(&above.join(DEFAULT_STORE), name).exists()
+            || file.file_name().is_some_and(|file| above.join(file).exists())
+    };
+    let above = folder.ancestors().skip(1).filter(|above| !is_anothers(above));
+    let above = above.map(|folder| folder.join(DEFAULT_STORE));
     let mut stores = known_in(&folder).into_iter().chain(above);
     match stores.find(|store| is_owned_by_user(store) && has_sweep(store, name)) {
         Some(store) if store.canonicalize().ok() != here.canonicalize().ok() => {
@@ -47,7 +55,7 @@ pub(crate) fn for_sweep(name: &str, file: Option<&Path>) -> Result<PathBuf, BadI
 }
 
 /// Lists a store in a sweep file's folder and in the current one, where those can be written.
-pub(crate) fn link(store: &Path, file: &Path) {
+pub(crate) fn link(store: &Path, name: &str, file: &Path) {
     let Ok(here) = std::env::current_dir() else { return };
     for folder in [folder_of(file), Some(here.clone())].into_iter().flatten() {
         let path = pathdiff::diff_paths(here.join(store), &folder);
@@ -57,6 +65,19 @@ pub(crate) fn link(store: &Path, file: &Path) {
         let own = folder.join(DEFAULT_STORE);
         let _ = Ledger::create_folder(&own).and_then(|()| fs::write(own.join(LINKS), lines));
     }
+    let is_store = |known: &PathBuf| known.canonicalize().ok() == store.canonicalize().ok();
+    let finds_store = |folder: PathBuf| {
+        let linked = links_in(&folder).into_iter().chain([DEFAULT_STORE.into()]);
+        linked.map(|path| folder.join(path)).any(|known| is_store(&known))
+    };
+    if Ledger::create_folder(store).is_ok() && folder_of(file).is_some_and(finds_store) {
+        let _ = fs::create_dir_all(store.join(LINKED_SWEEPS))
+            .and_then(|()| fs::write(linked_mark(store, name), ""));
+    }
+}
+
+fn linked_mark(store: &Path, name: &str) -> PathBuf {
+    store.join(LINKED_SWEEPS).join(Key::of("sweep", &name.to_lowercase()).to_string())
 }
 
 fn folder_of(file: &Path) -> Option<PathBuf> {

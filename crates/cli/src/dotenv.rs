@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::OnceLock;
 
+use itertools::Itertools;
 use memsweep_data::Environment;
 use memsweep_domain::BadInput;
 use memsweep_planner::prepare::read_text;
@@ -61,6 +62,12 @@ impl Loader {
                 // Report only the number, since the line may hold a key.
                 unread.push(number.to_string());
             }
+        }
+        // Shells take the last line and we take the first, so a key could go to the wrong address.
+        let ours = variables.iter().filter(|(name, _)| Environment::is_key_or_address(name));
+        if let Some((name, _)) = ours.unique().duplicates_by(|(name, _)| name).next() {
+            let error = BadInput::new(format!("`{name}` is set twice, to different values"));
+            return Err(error.at(path.display()).hint("delete the line that you do not mean"));
         }
         // Reversed, so that the first line that sets a variable wins.
         self.0.add(&path.display().to_string(), variables.into_iter().rev());

@@ -69,9 +69,9 @@ impl TargetArgs {
     }
 
     /// Lets later commands find the default store that a sweep file ran in.
-    pub(crate) fn remember(&self, client: &Client, file: Option<&Path>) {
+    pub(crate) fn remember(&self, client: &Client, name: &str, file: Option<&Path>) {
         if let (None, Target::Store(store), Some(file)) = (&self.store, client.target(), file) {
-            default_store::link(store, file);
+            default_store::link(store, name, file);
         }
     }
 

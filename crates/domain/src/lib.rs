@@ -37,7 +37,7 @@ pub use format::Format;
 pub use input::BadInput;
 pub use key::Key;
 pub use lanes::LaneFilter;
-pub use served::is_same_model;
+pub use served::{is_model_asked_for, is_same_model};
 
 /// Implements serde for a type through its `Display` and `FromStr`.
 macro_rules! serde_as_text {

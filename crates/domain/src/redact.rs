@@ -15,10 +15,14 @@ use crate::sweep::Pricing;
 
 const MARK: &str = "[withheld-";
 /// How the name of a secret ends, once it has only its letters, in lower case.
-const NAMES: &str = "key keys keyid token secret secrets password passwd pwd pass passphrase credential \
+const NAMES: &str = "key keys keyid token secret secrets password passwd pwd pw pass passphrase credential \
     credentials auth authorization cookie signature headers dsn";
-/// How some makers' keys begin.
-const PREFIXES: [&str; 5] = ["sk-", "sk_", "hf_", "ghp_", "AIza"];
+/// What the name of a provider's key has anywhere in it, as `api_key_prod` does.
+const API_KEY_NAMES: &str =
+    "apikey apitoken accesskey accesstoken authtoken bearertoken authorization";
+/// How model providers' keys begin.
+const API_KEY_PREFIXES: [&str; 7] = ["sk-", "sk_", "gsk_", "xai-", "pplx-", "nvapi-", "AIza"];
+const OTHER_PREFIXES: [&str; 2] = ["hf_", "ghp_"];
 /// A shorter secret, such as the password `postgres`, could be in any text by chance.
 const MIN_UNIQUE_LEN: usize = 16;
 /// In an error message a chance match costs little, so shorter secrets are looked for there.
@@ -33,6 +37,34 @@ pub struct Redactor {
     secrets: Vec<String>,
     /// Whether the next word follows one such as `--token`.
     is_next: bool,
+    /// Whether to keep an address's query, less its secrets.
+    keeps_query: bool,
+}
+
+/// A setting with its credentials withheld and all else kept, so that only a real change changes it.
+pub fn without_credentials(name: &str, value: &str) -> String {
+    let mut redactor = Redactor { keeps_query: true, ..Redactor::default() };
+    // As in `SECOND_PASS=1` and `sort_key = "bm25_score"`, whose names only look like a secret's.
+    let is_switch = value.len() <= 2 || value.to_lowercase().parse::<bool>().is_ok();
+    let letters = letters(name);
+    let is_vague = ["key", "keys", "pass", "token"].iter().any(|end| letters.ends_with(end));
+    let is_random = value.len() >= MIN_UNIQUE_LEN && value.contains(|c: char| c.is_ascii_digit());
+    if is_switch || (is_vague && !is_random && !names_an_api_key(name)) {
+        return redactor.text(value);
+    }
+    redactor.variable(name, value)
+}
+
+/// Whether a name says that it holds a provider's key.
+pub(crate) fn names_an_api_key(name: &str) -> bool {
+    let letters = letters(name);
+    let is_pointer = ["env", "var", "header"].iter().any(|end| letters.ends_with(end));
+    !is_pointer && API_KEY_NAMES.split_whitespace().any(|part| letters.contains(part))
+}
+
+/// Whether a value begins as a provider's key does.
+pub(crate) fn is_api_key(value: &str) -> bool {
+    API_KEY_PREFIXES.iter().any(|prefix| value.starts_with(prefix))
 }
 
 /// Whether any of these options has been withheld.
@@ -163,9 +195,14 @@ impl Redactor {
             self.value(&mut public, false);
             return if public == written { text.to_owned() } else { public.to_string() };
         }
-        let piece = |piece: &str| {
-            let word = piece.trim_end_matches(is_gap);
-            self.word(word) + &piece[word.len()..]
+        let mut previous = "";
+        let piece = |piece| {
+            let word = str::trim_end_matches(piece, is_gap);
+            let public = self.word(word) + &piece[word.len()..];
+            // As in `password = x`.
+            self.is_next |= word == "=" && names_a_secret(previous);
+            previous = word;
+            public
         };
         let text: String = text.split_inclusive(is_gap).map(piece).collect();
         let known: Vec<_> = self.unique_secrets().cloned().collect();
@@ -180,7 +217,8 @@ impl Redactor {
         let is_label = word.starts_with('-') || word.ends_with(':');
         let announces =
             word == "Bearer" || (is_label && !word.contains('=') && names_a_secret(word));
-        let is_key = word.len() >= 20 && PREFIXES.iter().any(|prefix| word.starts_with(prefix));
+        let is_key = word.len() >= 20
+            && (is_api_key(word) || OTHER_PREFIXES.iter().any(|prefix| word.starts_with(prefix)));
         if std::mem::replace(&mut self.is_next, announces) || is_key {
             return self.mark(word, true);
         }
@@ -189,6 +227,10 @@ impl Redactor {
         match (signs.find(|at| names_a_secret(&head[..*at])), rest) {
             (Some(at), _) => format!("{}{}", &word[..at], self.mark(&word[at..], true)),
             (None, Some(rest)) => format!("{head}://{}", self.address(rest)),
+            // An address with no scheme, as in `root:password@tcp(host)/db`.
+            (None, None) if word.split_once('@').is_some_and(|(user, _)| has_password(user)) => {
+                self.address(word)
+            }
             (None, None) => word.to_owned(),
         }
     }
@@ -200,7 +242,15 @@ impl Redactor {
             self.mark(user.split_once(':').map_or(user, |(_, password)| password), true) + "@"
         });
         let (place, query) = place.split_once('?').map_or((place, None), |(a, b)| (a, Some(b)));
-        let query = query.map(|query| format!("?{}", self.mark(query, false)));
+        let query = query.map(|query| {
+            if !self.keeps_query {
+                return format!("?{}", self.mark(query, false));
+            }
+            let fields = query.split('&').map(|field| field.split_once('=').unwrap_or(("", field)));
+            let kept =
+                fields.map(|(name, it)| ["?", name, &without_credentials(name, it)].concat());
+            kept.collect()
+        });
         format!("{}{place}{}", user.unwrap_or_default(), query.unwrap_or_default())
     }
 
@@ -229,9 +279,18 @@ fn is_gap(c: char) -> bool {
     c.is_whitespace() || c == ';'
 }
 
+/// `user:password`, and not a package's `npm:@scope` or a path.
+fn has_password(user: &str) -> bool {
+    user.split_once(':').is_some_and(|(name, rest)| !rest.is_empty() && !name.contains(['/', '"']))
+}
+
+fn letters(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphabetic(), "").to_lowercase()
+}
+
 fn names_a_secret(name: &str) -> bool {
-    let letters = name.replace(|c: char| !c.is_ascii_alphabetic(), "").to_lowercase();
-    NAMES.split_whitespace().any(|ending| letters.ends_with(ending))
+    let letters = letters(name);
+    NAMES.split_whitespace().any(|ending| letters.ends_with(ending)) || names_an_api_key(name)
 }
 
 #[cfg(test)]
@@ -259,6 +318,13 @@ mod tests {
             (json!("--conf={'k':1,'api_key':'a'}"), json!("--conf={'k':1,'api_key':#1")),
             (json!({"aws_access_key_id": "a"}), json!({"aws_access_key_id": "#1"})),
             (json!("use sk-0123456789abcdefghij"), json!("use #1")),
+            (json!("gsk_0123456789abcdefghij"), json!("#1")),
+            (
+                json!({"api_key_prod": "a", "db_pw": "b"}),
+                json!({"api_key_prod": "#1", "db_pw": "#2"}),
+            ),
+            (json!("root:a@tcp(h:3306)/db"), json!("#1@tcp(h:3306)/db")),
+            (json!("host=h password = a top = 3"), json!("host=h password = #1 top = 3")),
             (json!("Keep the key facts.\n\n"), json!("Keep the key facts.\n\n")),
         ] {
             let mut value = written;
@@ -271,7 +337,12 @@ mod tests {
 
     #[test]
     fn a_variable_differs_by_its_settings_and_not_by_its_secrets() {
-        let public = |name, value| Redactor::default().variable(name, value);
+        let public = without_credentials;
+        assert_ne!(public("SORT_KEY", "bm25_score"), public("SORT_KEY", "meta.created"));
+        assert_ne!(public("URL", "http://a/?index=good"), public("URL", "http://a/?index=bad"));
+        assert_eq!(public("URL", "http://a/?api_key=one"), public("URL", "http://a/?api_key=two"));
+        assert_eq!(public("BEARER_TOKEN_EU", "one"), public("BEARER_TOKEN_EU", "two"));
+        assert_eq!(public("MY_KEY", "0123456789abcdef"), public("MY_KEY", "fedcba9876543210"));
         assert_eq!(public("API_KEY", "one"), public("API_KEY", "two"));
         assert_eq!(public("DB", "pg://me:one@a/x"), public("DB", "pg://me:two@a/x"));
         assert_ne!(public("DB", "pg://me:one@a/x"), public("DB", "pg://me:one@b/x"));

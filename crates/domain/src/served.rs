@@ -8,7 +8,17 @@ const IGNORED_WORDS: [&str; 3] = ["free", "gguf", "latest"];
 /// Whether two names are one model's. A name that matches one of the user's `aliases` is.
 pub fn is_same_model(a: &str, b: &str, aliases: &[String]) -> bool {
     let is_alias = |name| aliases.iter().any(|alias| WildMatch::new(alias).matches(name));
-    a == b || is_alias(a) || is_alias(b) || Name::parse(a).matches(&Name::parse(b))
+    a == b || is_alias(a) || is_alias(b) || {
+        let (a, b) = (Name::parse(a), Name::parse(b));
+        // Open models that are trained again get four digits: `deepseek-r1-0528` is not `deepseek-r1`.
+        let is_retrained = [&a, &b].iter().any(|name| name.snapshot.len() == 4);
+        a.matches(&b) && (a.snapshot == b.snapshot || !is_retrained)
+    }
+}
+
+/// Whether a reply names the model that was asked for, or a snapshot of it.
+pub fn is_model_asked_for(asked: &str, served: &str) -> bool {
+    Name::parse(asked).matches(&Name::parse(served))
 }
 
 /// `openai/GPT-4o-mini-2024-07-18` has the path `/openai`, the words `gpt`, `mini` and `o`, the
@@ -78,6 +88,7 @@ mod tests {
             ["gpt-4o-mini", "gpt-4o"],
             ["gpt-4.5", "gpt-5.4"],
             ["gpt-4o-2024-05-13", "gpt-4o-2024-08-06"],
+            ["deepseek-r1", "deepseek-r1-0528"],
             ["smollm2-135m", "smollm2-360m"],
             ["qwen3-8b-q4_k_m.gguf", "qwen3-8b-q8_0.gguf"],
             ["checkpoint", "checkpoint-1000"],

@@ -1,6 +1,6 @@
 //! Folders as people keep them: names in any letter case, with clutter beside the data.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -154,8 +154,8 @@ pub(super) fn unreadable(path: &Path, error: &io::Error) -> BadInput {
     BadInput::new(format!("cannot be read: {error}")).at(path.display())
 }
 
-/// Whether an entry is a copy of another in its folder. Its name must say so, as `a (1).json` and
-/// `a_old.json` do. One such as `a b.json` is a copy only if it has the same bytes as `a.json`.
+/// Whether an entry is a copy of another in its folder. Its name must say so, as `a copy.json` and
+/// `a_old.json` do. One such as `a b.json` or `a (1).json` is a copy only if it has the same bytes as `a.json`.
 fn is_spare_copy(entry: &Entry, siblings: &HashMap<String, PathBuf>) -> bool {
     const MARKS: [&str; 5] = ["backup", "bak", "copy", "old", "orig"];
     const SEPARATORS: [char; 7] = [' ', '(', ')', '~', '_', '-', '.'];
@@ -170,11 +170,23 @@ fn is_spare_copy(entry: &Entry, siblings: &HashMap<String, PathBuf>) -> bool {
         };
         let suffix = &stem[at..];
         let mut words = suffix.split(SEPARATORS).filter(|word| !word.is_empty());
-        let is_marked =
-            words.clone().any(|word| MARKS.contains(&word)) || suffix.contains(['(', '~']);
+        let is_marked = words.clone().any(|word| MARKS.contains(&word)) || suffix.contains('~');
         let is_plain = |word: &str| MARKS.contains(&word) || word.parse::<u32>().is_ok();
-        let same_bytes =
-            || fs::read(original).is_ok_and(|it| fs::read(&entry.path).ok() == Some(it));
-        (is_marked && words.all(is_plain)) || (suffix.starts_with([' ', '(']) && same_bytes())
+        (is_marked && words.all(is_plain))
+            || (suffix.starts_with([' ', '(']) && is_same(original, &entry.path))
     })
+}
+
+/// Whether two files have the same bytes, or two folders the same files. Links to folders differ.
+fn is_same(a: &Path, b: &Path) -> bool {
+    let names = |folder: &Path| -> Option<BTreeSet<_>> {
+        let entries = fs::read_dir(folder).ok().filter(|_| !folder.is_symlink())?;
+        Some(entries.flatten().map(|entry| entry.file_name()).collect())
+    };
+    match names(a) {
+        Some(own) if names(b).as_ref() == Some(&own) => {
+            own.iter().all(|name| is_same(&a.join(name), &b.join(name)))
+        }
+        _ => a.is_file() && fs::read(a).is_ok_and(|bytes| fs::read(b).ok() == Some(bytes)),
+    }
 }

@@ -164,7 +164,7 @@ fn a_name_that_only_begins_like_anothers_is_no_copy() {
     {
         data.write(&WORLD.replace(".json", &format!("{rest}.json")), &edited);
     }
-    let kept = ["", " (maria)", " 2", " maria", "_old_friend"];
+    let kept = ["", " (1)", " (maria)", " 2", " maria", "_old_friend"];
     assert_eq!(names(&data.histories()), kept.map(|rest| format!("simple/benchmark_a{rest}")));
 }
 

@@ -41,7 +41,7 @@ pub(crate) async fn command(args: PlanArgs) -> Result<Exit, Error> {
     let mut estimate = client.estimate(&submission, &options, &loaded.site).await?;
     let mut exit = Exit::Done;
     if args.pilot && estimate.calls > 0 {
-        target.remember(&client, file.as_deref());
+        target.remember(&client, &submission.plan().name, file.as_deref());
         let pilot = submission.pilot()?;
         say("Running a pilot. What it pays for is kept, and counts against the sweep's budget.");
         let revision = execute::run(&client, pilot, &options, &loaded).await?;

@@ -58,7 +58,7 @@ pub(crate) async fn command(args: RunArgs) -> Result<Exit, Error> {
         confirm_cost(&estimate, args.yes || ready.is_err())?;
         ready?;
     }
-    target.remember(&client, file.as_deref());
+    target.remember(&client, &submission.plan().name, file.as_deref());
     let exit = run_and_report(&client, submission, &options, &loaded, output).await?;
     match loaded.sample {
         Some(_) if Path::new("sweep.toml").exists() => {

@@ -57,3 +57,15 @@ fn a_sweep_that_is_in_two_stores_already_is_not_run_in_either_by_a_guess() {
     }
     assert!(run_in(&project, "work", "run FILE").exits(2).stderr.contains("with --store"));
 }
+
+#[test]
+fn another_file_with_the_same_sweep_name_gets_a_store_of_its_own() {
+    for (folder, flags) in [("work/exp", ""), ("work", ""), ("work/exp", "--store .memsweep")] {
+        let server = stand_in::start();
+        let project = project(&server);
+        run_in(&project, folder, &format!("run FILE {flags}")).exits(3);
+        project.write("work/exp/new/s.toml", project.read("s.toml").replace("../../", "../../../"));
+        run_in(&project, "work/exp/new", "run s.toml --budget-usd 3").exits(0);
+        assert_eq!(server.requests().len(), 2 + 3, "in {folder} {flags}");
+    }
+}

@@ -6,16 +6,15 @@ use serde_json::Value;
 
 use super::{Program, Start};
 use crate::model::{Options, Provider};
+use crate::redact::{is_api_key, names_an_api_key};
 
 /// The last words of variables that hold such a key. A password is for a server of the user's own.
 const KEY_WORDS: [&str; 5] = ["KEY", "KEYS", "APIKEY", "TOKEN", "CREDENTIALS"];
 /// These only let a program download.
 const DOWNLOAD_TOKENS: [&str; 4] =
     ["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "GITHUB_TOKEN", "NPM_TOKEN"];
-/// How the names of options and flags end, by their letters. `sort_key` is no key.
-const KEY_OPTIONS: [&str; 6] =
-    ["apikey", "apitoken", "accesstoken", "authtoken", "accesskey", "authorization"];
-const KEY_PREFIXES: [&str; 4] = ["sk-", "sk_", "gsk_", "AIza"];
+/// Words before `KEY` or `TOKEN` that show it to be a setting, as in `SORT_KEY` and `EOS_TOKEN`.
+const SETTING_WORDS: &str = "BOS CACHE EOS GROUP ID ORDER PAD PARTITION PRIMARY RANK SORT STOP";
 
 /// The name of the first variable, option or flag that holds one.
 pub(crate) fn find<'a>(
@@ -25,16 +24,19 @@ pub(crate) fn find<'a>(
 ) -> Option<&'a str> {
     let is_key_variable = |name: &str| {
         let upper = name.to_uppercase();
-        let is_named_so = upper.rsplit('_').next().is_some_and(|word| KEY_WORDS.contains(&word));
+        let mut words = upper.rsplit('_').skip_while(|word| word.parse::<u32>().is_ok());
+        let ends_so = words.next().is_some_and(|word| KEY_WORDS.contains(&word));
+        let is_setting = words.next().is_some_and(|it| SETTING_WORDS.split(' ').any(|w| w == it));
+        let is_named_so = (ends_so && !is_setting) || names_an_api_key(name);
         (is_named_so && !DOWNLOAD_TOKENS.contains(&&*upper))
             || providers.values().any(|provider| provider.api_key_env.as_deref() == Some(name))
     };
     let passed = program.pass_env.iter().find(|name| is_key_variable(name));
     let mut given = program.env.iter().filter(|(_, value)| !value.is_empty());
-    let given = given.find(|(name, value)| is_key_variable(name) || is_key(value));
+    let given = given.find(|(name, value)| is_key_variable(name) || is_api_key(value));
     let words = if let Start::Command(words) = &program.start { &words[..] } else { &[] };
     let mut flags = words.iter().filter(|word| word.starts_with('-'));
-    let flag = flags.find_map(|word| word.split('=').next().filter(|flag| is_key_option(flag)));
+    let flag = flags.find_map(|word| word.split('=').next().filter(|flag| names_an_api_key(flag)));
     let variable = passed.or(given.map(|(name, _)| name)).map(String::as_str);
     variable.or(flag).or_else(|| options.into_iter().find_map(in_options))
 }
@@ -48,17 +50,28 @@ fn in_value<'a>(name: &'a str, value: &'a Value) -> Option<&'a str> {
         Value::Object(fields) => in_options(fields),
         Value::Array(items) => items.iter().find_map(|item| in_value(name, item)),
         Value::String(text) => {
-            (!text.is_empty() && (is_key_option(name) || is_key(text))).then_some(name)
+            (!text.is_empty() && (names_an_api_key(name) || is_api_key(text))).then_some(name)
         }
         _ => None,
     }
 }
 
-fn is_key_option(name: &str) -> bool {
-    let letters = name.replace(|c: char| !c.is_ascii_alphabetic(), "").to_lowercase();
-    KEY_OPTIONS.iter().any(|ending| letters.ends_with(ending))
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn is_key(text: &str) -> bool {
-    KEY_PREFIXES.iter().any(|prefix| text.starts_with(prefix))
+    #[test]
+    fn a_key_is_told_from_a_setting_by_its_name() {
+        let is_key = |name: &str| {
+            let (start, pass_env) = (Start::Url(String::new()), [name.to_owned()].into());
+            let program = Program { start, pass_env, env: BTreeMap::new() };
+            find(&program, [&Options::new(); 2], &BTreeMap::new()).is_some()
+        };
+        for name in ["GROQ_KEY", "GROQ_KEY_2", "OPENAI_API_KEY_PROD", "AWS_BEARER_TOKEN_BEDROCK"] {
+            assert!(is_key(name), "{name}");
+        }
+        for name in ["SORT_KEY", "EOS_TOKEN", "TOKEN_LIMIT", "HF_TOKEN"] {
+            assert!(!is_key(name), "{name}");
+        }
+    }
 }

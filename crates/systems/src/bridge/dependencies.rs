@@ -104,6 +104,7 @@ impl Tracker {
                 ["package", name, path] => self.add_package(name, Path::new(path), Access::Read),
                 ["missing", name] => self.add(Dependency::Package(name.into()), Access::Named),
                 ["read", path] => self.add_file(Path::new(path), Access::Read),
+                ["database", path] => self.add_file(Path::new(path), Access::Named),
                 // Default settings, which their owner may go on to edit.
                 ["create", path] if is_settings(Path::new(path)) => {}
                 ["create" | "write", path] => self.add_file(Path::new(path), Access::Written),

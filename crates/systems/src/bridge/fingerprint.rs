@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use itertools::Itertools;
 use memsweep_domain::Key;
-use memsweep_domain::redact::Redactor;
+use memsweep_domain::redact::without_credentials;
 use serde_json::Value;
 use walkdir::WalkDir;
 
@@ -31,11 +31,7 @@ pub(super) fn is_settings(path: &Path) -> bool {
 }
 
 pub(super) fn of_variable(name: &str) -> Option<Key> {
-    let value = std::env::var(name).ok()?;
-    // As in `SECOND_PASS=1`, whose name is like a password's.
-    let is_switch = value.len() <= 2 || value.to_lowercase().parse::<bool>().is_ok();
-    let public = if is_switch { value } else { Redactor::default().variable(name, &value) };
-    Some(Key::of("variable", &public))
+    Some(Key::of("variable", &without_credentials(name, &std::env::var(name).ok()?)))
 }
 
 /// `None` if there is no such file, or it is one of memsweep's own: a store, a sweep or a report.
@@ -68,14 +64,7 @@ pub(super) fn of_file(path: &Path) -> Option<Key> {
 fn without_secret(line: &str) -> String {
     let Some((name, value)) = line.split_once(['=', ':']) else { return line.to_owned() };
     let value = value.trim_matches([' ', '\t', '"', '\'', ',']);
-    // As in `sort_key = "date"`, whose name is like a key's.
-    let is_word = value.len() < 16 && value.chars().all(|c| c.is_alphabetic() || c == '_');
-    let is_plain = is_word || value.len() < 6;
-    if is_plain {
-        line.to_owned()
-    } else {
-        format!("{name}={}", Redactor::default().variable(name, value))
-    }
+    format!("{name}={}", without_credentials(name, value))
 }
 
 /// The hash of a package's code, less the files in `except`, which are hashed elsewhere.

@@ -188,3 +188,26 @@ fn results_with_no_record_of_their_dependencies_stand_until_one_changes() {
     project.edit("lib/site-packages/scorer.py", "6", "1");
     assert_eq!(run(), (2.into(), false));
 }
+
+#[needs("python3")]
+#[test]
+fn an_edited_database_runs_it_again_and_one_that_it_writes_does_not() {
+    let project = tuned();
+    let sql = |file: &str, statement: &str| {
+        let code =
+            format!("import sqlite3\nsqlite3.connect('{file}').executescript('{statement}')");
+        let mut python = std::process::Command::new(python());
+        finish(python.args(["-c", &code]).current_dir(project.path(""))).exits(0);
+    };
+    sql("limits.db", "CREATE TABLE t AS SELECT 6 n");
+    sql("log.db", "CREATE TABLE t (n)");
+    let search = "import sqlite3
+        sqlite3.connect(HERE / 'log.db').executescript('INSERT INTO t VALUES (1)')
+        self.limits[0] = sqlite3.connect(HERE / 'limits.db').execute('SELECT n FROM t').fetchone()[0]
+        editable =";
+    project.edit("tuned.py", "editable =", search);
+    as_module(&project, "");
+    assert_eq!([(); 2].map(|()| outcome(project.run(RUN))), [(1.into(), true), (1.into(), true)]);
+    sql("limits.db", "UPDATE t SET n = 1");
+    assert_eq!(outcome(project.run(RUN)), (2.into(), false));
+}

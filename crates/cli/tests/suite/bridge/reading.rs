@@ -16,7 +16,7 @@ fn recalls(project: &Project) -> Vec<String> {
 #[test]
 fn every_question_finds_the_memory_as_it_was_built() {
     // One sweep each, since systems that share one process's place would evict each other.
-    for place in ["list", "global", "class", "database", "file", "slowly"] {
+    for place in "list global class database file queue cache variable slowly".split(' ') {
         let project = project();
         let table = system(&project, "Consuming", &format!("uses_up = '{place}'"));
         searching(&project, &(table + "processes = 1"));

@@ -1,7 +1,9 @@
 """Small systems that misbehave on request, and note what they were asked in the file `log`."""
 
+import functools
 import json
 import os
+import queue
 import sqlite3
 import subprocess
 import sys
@@ -185,12 +187,15 @@ class Consuming(Keeper):
         super().open()
         self.database = sqlite3.connect(":memory:")
         self.database.execute("CREATE TABLE used (session)")
-        self.recent = None
+        self.recent, self.queue = None, queue.Queue()
+        self.cached = functools.cache(lambda: []) if self.options["uses_up"] == "cache" else list
 
     def search(self, query, top_k):
         trace = self.state / "used.txt"
         used = self.database.execute("SELECT count(*) FROM used").fetchone()[0]
         used += len(USED) + Consuming.used + len(self.recent or [])
+        used += self.queue.qsize() + len(os.environ.get("USED", ""))
+        used += len(self.cached())
         used += len(trace.read_text()) if trace.exists() else 0
         hits = super().search(query, top_k)[: max(6 - used, 0)]
         match self.options["uses_up"]:
@@ -204,6 +209,12 @@ class Consuming(Keeper):
                 self.database.execute("INSERT INTO used VALUES (1)")
             case "file":
                 trace.write_text("x" * (used + 1))
+            case "queue":
+                self.queue.put(1)
+            case "cache":
+                self.cached().append(1)
+            case "variable":
+                os.environ["USED"] = "x" * (used + 1)
             case "slowly":
                 time.sleep(0.15)
                 self.recent = [*(self.recent or []), 1]

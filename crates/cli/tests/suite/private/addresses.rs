@@ -150,3 +150,19 @@ fn no_proxy_gets_what_is_meant_for_this_machine() {
     project("").run_with(&env, "run exp/s.toml").exits(0);
     assert_eq!((local.requests().len(), proxy.requests().len()), (1, 0));
 }
+
+#[test]
+fn no_key_is_sent_where_either_of_two_could_be_meant() {
+    let reseller = stand_in::start();
+    let twice = project("");
+    let lines = "OPENAI_API_KEY=openais\nOPENAI_API_KEY=resellers\nOPENAI_BASE_URL=";
+    twice.write(".env", format!("{lines}{}", reseller.url));
+    assert!(twice.run("run exp/s.toml").exits(2).stderr.contains("is set twice"));
+
+    let table = "providers.openai = { api_key_env = 'OPENAI_API_KEY', base_url = 'URL' }";
+    let apart = project(&table.replace("URL", &reseller.url));
+    apart.write("exp/.env", "OPENAI_API_KEY=resellers");
+    let ran = apart.run_with(&[("OPENAI_API_KEY", "openais")], "run exp/s.toml");
+    assert!(ran.exits(2).stderr.contains("either may be for"));
+    assert!(reseller.requests().is_empty());
+}
