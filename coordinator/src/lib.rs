@@ -1,50 +1,37 @@
-//! Hands out sweeps' jobs, and keeps the books.
+//! Schedules sweeps' jobs, admits their calls, and writes the ledger.
 //!
-//! - `service` and `work` turn gRPC requests into commands for `writer`, the one thread that owns the
-//!   ledger. It runs commands in groups, and answers only once their group is durable.
-//! - `state` is what those commands act on: `sweeps`, `leases` and `calls` are its three parts.
-//! - `run` says which jobs are ready, and `tranches` how many of them may begin under a cap.
-//! - `accounts`, `token_estimator` and `concurrency` say how hard each provider may be pressed, `prefixes` which call
-//!   goes first, and `health` whether any should.
-//! - `traces` and `metrics` are what telemetry is told.
-//! - `dispatch` keeps the lanes filled; `workers` and `status` say who serves them and how it goes.
-//! - `clean` finds what no sweep needs any more, and `backup` sends a copy of the store.
-//! - `transfer` carries a bundle to or from a client.
-//! - `ceilings` are the operator's limits, and `network` puts the service on a port.
+//! ```text
+//! server ──commands──▶ writer ─┬─▶ scheduler    which job runs where
+//!    │                   ▲     └─▶ admission    which call may start
+//!    ▼                   │
+//! reads beside it     dispatch ──tickets──▶ queue
+//! ```
+//!
+//! - `server` turns gRPC into commands for `writer`, the one thread that writes the ledger.
+//! - `scheduler` and `admission` each own their state, and know nothing of each other.
+//! - `submission`, `clean` and `status` do their slow reading beside the writer.
+//! - `standalone` lends admission to calls that belong to no sweep.
 
 mod admission;
 mod clean;
+mod dispatch;
 mod metrics;
 mod scheduler;
 mod server;
-mod state;
+mod standalone;
 mod status;
-mod sweeps;
+mod submission;
 mod writer;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use memsweep_planner::Ceilings;
 use memsweep_queue::Queue;
 use memsweep_store::{Error, Ledger};
-use tokio::sync::Notify;
 
 pub use server::network::serve;
 pub use server::service::Service;
-
-/// How a coordinator treats its workers and what it finds in the store.
-#[derive(Debug, Clone)]
-pub struct Options {
-    /// How long a worker keeps a job without a heartbeat. Too short, and a stall costs the calls in
-    /// flight; too long, and a dead worker's jobs wait that long for another.
-    pub lease: Duration,
-    /// Whether to carry on with the sweeps and leases that were live when the last coordinator
-    /// ended. Without it they are taken to have ended with it.
-    pub resume: bool,
-    /// What no sweep may exceed.
-    pub ceilings: Ceilings,
-}
+pub use standalone::standalone_ledger;
+pub use writer::Options;
 
 /// Makes a coordinator: its service, and the work that must run for it to answer.
 ///
@@ -57,18 +44,18 @@ pub fn start(
     stop: impl Future<Output = ()>,
 ) -> Result<(Service, impl Future<Output = Result<(), Error>>), Error> {
     server::backup::remove_leftovers(ledger.folder());
-    let offered = Arc::new(Notify::new());
-    let state = state::State::recover(ledger, options, Arc::clone(&offered))?;
-    let (store, board) = (state.ledger.folder().to_owned(), state.board.subscribe());
+    let state = writer::State::recover(ledger, options)?;
+    let jobs_ready = Arc::clone(&state.jobs_ready);
+    let (store, status) = (state.ledger.folder().to_owned(), state.status.subscribe());
     let ceilings = state.options.ceilings.clone();
     let (handle, writer) = writer::Writer::new(state);
-    let service = Service::new(handle.clone(), store, board, ceilings);
+    let service = Service::new(handle.clone(), store, status, ceilings);
     let work = async move {
         let written = tokio::task::spawn_blocking(move || writer.run());
         let running = writer::StopOnDrop(handle.clone());
         tokio::select! {
             () = stop => {}
-            () = scheduler::dispatch::keep_lanes_filled(&handle, queue.as_ref(), &offered) => {}
+            () = dispatch::keep_lanes_filled(&handle, queue.as_ref(), &jobs_ready) => {}
         }
         drop(running);
         written.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))

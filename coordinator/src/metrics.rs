@@ -1,9 +1,10 @@
-//! Every metric. They are taken where the books are kept, so they agree with the books.
+//! Every metric. The writer records them, so they agree with the ledger.
 
 use memsweep_domain::Reason;
 use memsweep_domain::call::{Outcome, Receipt};
 use memsweep_domain::job::Stage;
 use memsweep_domain::money::Usd;
+use memsweep_planner::graph::JobState::{self, Ready, Taken, Waiting};
 use memsweep_store::Settled;
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::{Counter, Gauge, Histogram};
@@ -72,17 +73,19 @@ impl Metrics {
         cost.inspect(|cost| self.cost.add(cost.dollars(), &labels));
     }
 
-    pub(crate) fn parked(&self, sweep: &str, stage: Stage, reason: Reason) {
+    pub(crate) fn parked(&self, sweep: String, stage: Stage, reason: Reason) {
         let labels = [
-            KeyValue::new("memsweep.sweep", sweep.to_owned()),
+            KeyValue::new("memsweep.sweep", sweep),
             KeyValue::new("memsweep.stage", stage.as_str()),
             KeyValue::new("error.type", reason.as_str()),
         ];
         self.failures.add(1, &labels);
     }
 
-    pub(crate) fn lane(&self, lane: &str, state: &'static str, jobs: u64) {
-        let lane = KeyValue::new("memsweep.lane", lane.to_owned());
-        self.lane_depth.record(jobs, &[lane, KeyValue::new("memsweep.state", state)]);
+    pub(crate) fn lane(&self, lane: &str, count: impl Fn(JobState) -> u64) {
+        for (state, name) in [(Waiting, "waiting"), (Ready, "ready"), (Taken, "running")] {
+            let lane = KeyValue::new("memsweep.lane", lane.to_owned());
+            self.lane_depth.record(count(state), &[lane, KeyValue::new("memsweep.state", name)]);
+        }
     }
 }

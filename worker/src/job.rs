@@ -32,8 +32,7 @@ pub(crate) struct Job<'a> {
     pub(crate) key: Key,
     pub(crate) lane: &'a Lane,
     lease: u64,
-    provider: Option<Provider>,
-    /// A bridged system's, by name.
+    /// By name. Only a bridged system has more than one.
     providers: HashMap<&'a str, Provider>,
     journal: &'a [String],
     calls_opened: AtomicU32,
@@ -57,8 +56,7 @@ pub(crate) async fn run(lane: &Lane, key: Key, claimed: v1::Job, traceparent: Op
         let task = task?;
         check(lane, key, &task)?;
         let input = claimed.input_json.as_deref().map(from_json).transpose().map_err(failure)?;
-        let provider =
-            claimed.provider_json.as_deref().map(from_json).transpose().map_err(failure)?;
+
         let providers =
             claimed.providers_json.iter().map(|(name, json)| Ok((&**name, from_json(json)?)));
         let providers = providers.collect::<Result<_, _>>().map_err(failure)?;
@@ -69,7 +67,6 @@ pub(crate) async fn run(lane: &Lane, key: Key, claimed: v1::Job, traceparent: Op
             providers,
             lane,
             lease,
-            provider,
             journal: &claimed.journal_json,
             calls_opened: 0.into(),
             entries_made: 0.into(),
@@ -190,8 +187,8 @@ impl Job<'_> {
 
     /// The job as the gateway sees it. Equal requests with an equal `variation` are one call.
     pub(crate) fn caller(&self, variation: &impl Serialize) -> Result<Caller<'_>, Failure> {
-        let provider =
-            self.provider.as_ref().ok_or_else(|| Failure::internal("the job has no provider"))?;
+        let provider = self.providers.values().next().filter(|_| self.lane.bridged.is_none());
+        let provider = provider.ok_or_else(|| Failure::internal("the job has no provider"))?;
         Ok(self.by(&self.lane.way, provider, Key::of("variation", variation)))
     }
 

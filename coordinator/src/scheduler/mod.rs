@@ -1,8 +1,272 @@
-//! Decides which job runs where.
+//! Decides which job runs where. It knows nothing of calls, limits or gRPC streams.
+//!
+//! - `states` follows the job graph, and `run` orders the ready jobs of one revision.
+//! - `budget_gate` holds jobs back under a cap on spending.
+//! - `windows` shares each lane among the runs, and `leases` and `workers` say who has what.
+//! - `records` is what the ledger is told, and `traces` what telemetry is.
 
-pub(crate) mod dispatch;
-pub(crate) mod leases;
-pub(crate) mod run;
-pub(crate) mod traces;
-pub(crate) mod tranches;
-pub(crate) mod workers;
+mod budget_gate;
+mod leases;
+mod records;
+mod run;
+mod states;
+#[cfg(test)]
+mod tests;
+mod traces;
+mod windows;
+mod workers;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::time::{Duration, Instant};
+
+use memsweep_domain::job::Output;
+use memsweep_domain::money::Usd;
+use memsweep_domain::service::Entry;
+use memsweep_domain::{Failure, Reason};
+use memsweep_planner::graph::{JobState, Lane};
+use memsweep_queue::{Offer, Ticket};
+use memsweep_store::{Lease, Ledger, Result, RevisionId};
+
+use self::leases::Leases;
+pub(crate) use self::records::{Assignment, Journaled, ParkedJob};
+pub(crate) use self::run::Run;
+use self::windows::Window;
+use self::workers::Workers;
+
+/// How often a job is tried when its failures seem to be its workers'. They may be its own after all.
+const MAX_ATTEMPTS: u32 = 8;
+
+/// How a lease ends.
+#[derive(Debug)]
+pub(crate) enum Ending {
+    /// With the time that the job took apart from its calls.
+    Output(Output, Duration),
+    Failure(Failure),
+    /// Its worker gave the job back.
+    Released,
+    /// Its worker stopped renewing it.
+    Expired,
+}
+
+#[derive(Default)]
+pub(crate) struct Scheduler {
+    lease_term: Duration,
+    runs: BTreeMap<RevisionId, Run>,
+    leases: Leases,
+    /// By lane.
+    windows: BTreeMap<String, Window>,
+    pub(crate) workers: Workers,
+}
+
+impl Scheduler {
+    pub(crate) fn new(lease_term: Duration) -> Self {
+        Self { lease_term, ..Self::default() }
+    }
+
+    /// Takes over the leases that the ledger has.
+    pub(crate) fn recover(&mut self, ledger: &Ledger, expires: Instant) -> Result<()> {
+        ledger.leases()?.into_iter().for_each(|lease| self.leases.insert(lease, expires));
+        Ok(())
+    }
+
+    /// Runs a revision, in place of an earlier run of it.
+    pub(crate) fn start(&mut self, revision: RevisionId, run: Run) {
+        self.runs.insert(revision, run);
+    }
+
+    /// Its tickets stay in their lanes until workers take them and find them stale.
+    pub(crate) fn stop(&mut self, revision: RevisionId) {
+        self.runs.remove(&revision);
+        for window in self.windows.values_mut() {
+            window.tickets.retain(|ticket, _| ticket.revision != revision);
+        }
+    }
+
+    pub(crate) fn runs(&self) -> &BTreeMap<RevisionId, Run> {
+        &self.runs
+    }
+
+    pub(crate) fn leases(&self) -> impl ExactSizeIterator<Item = &Lease> {
+        self.leases.all()
+    }
+
+    /// A lease that has not ended, if its sweep is still running.
+    pub(crate) fn live_lease(&self, token: u64) -> Option<(&Lease, &Run)> {
+        let lease = self.leases.get(token)?;
+        Some((lease, self.runs.get(&lease.revision)?))
+    }
+
+    pub(crate) fn lane_names(&self) -> BTreeSet<String> {
+        self.runs.values().flat_map(Run::lanes).map(|lane| lane.name.clone()).collect()
+    }
+
+    pub(crate) fn lane(&self, name: &str) -> Option<&Lane> {
+        self.runs.values().flat_map(Run::lanes).find(|lane| lane.name == name)
+    }
+
+    pub(crate) fn count(&self, lane: &str, state: JobState) -> u64 {
+        self.runs.values().map(|run| run.count(lane, state)).sum()
+    }
+
+    /// The tickets to publish in a lane whose provider takes `slots` calls at once.
+    pub(crate) fn fill_lane(&mut self, lane: &str, slots: usize) -> Vec<Offer> {
+        let workers = self.workers.serving(lane).count();
+        self.windows.entry(lane.to_owned()).or_default().fill(lane, slots, workers, &mut self.runs)
+    }
+
+    /// The lanes that no run needs any more, each once, and the lanes in use.
+    pub(crate) fn retire_lanes(&mut self) -> (Vec<String>, BTreeSet<String>) {
+        let live = self.lane_names();
+        // Auditing a lane creates it, so each needs a window for its end to be noticed.
+        for lane in &live {
+            self.windows.entry(lane.clone()).or_default();
+        }
+        let retired = self.windows.extract_if(.., |lane, _| !live.contains(lane));
+        (retired.map(|(lane, _)| lane).collect(), live)
+    }
+
+    /// Offers the tickets again that a lane has lost, and says whether there were any. One whose claim
+    /// is on its way is published twice, which does no harm.
+    pub(crate) fn requeue_lost(&mut self, lane: &str, in_lane: &HashSet<Ticket>) -> bool {
+        let Some(window) = self.windows.get_mut(lane) else { return false };
+        let lost: Vec<_> = window.tickets.extract_if(|it, _| !in_lane.contains(it)).collect();
+        for (ticket, _) in &lost {
+            self.requeue(*ticket);
+        }
+        !lost.is_empty()
+    }
+
+    /// Takes a ticket back from a worker that must not have its job.
+    pub(crate) fn decline(&mut self, ticket: Ticket) {
+        self.remove_ticket(ticket);
+        self.requeue(ticket);
+    }
+
+    /// Leases a ticket's job to a worker. `None` if the job is done, taken or no longer wanted.
+    pub(crate) fn claim(
+        &mut self,
+        ledger: &Ledger,
+        worker: String,
+        ticket @ Ticket { revision, job }: Ticket,
+        now: Instant,
+    ) -> Result<Option<Assignment>> {
+        self.remove_ticket(ticket);
+        let Some(run) = self.runs.get_mut(&revision) else { return Ok(None) };
+        let Some(task) = run.take(job) else { return Ok(None) };
+        if ledger.is_done(job)? {
+            run.finish(job, JobState::Done);
+            return Ok(None);
+        }
+        if self.leases.follow(job, revision) {
+            return Ok(None);
+        }
+        let (mut message, enclosed) = records::assignment(ledger, run, job, &task)?;
+        let lease = ledger.lease(revision, job, worker)?;
+        message.lease = lease.token;
+        self.leases.insert(lease, now + self.lease_term);
+        Ok(Some((message, enclosed)))
+    }
+
+    /// Gives each lease a full term, and returns those whose jobs the worker should drop.
+    pub(crate) fn renew(&mut self, mut tokens: Vec<u64>, now: Instant) -> Vec<u64> {
+        tokens.retain(|token| {
+            let lease = self.leases.renew(*token, now + self.lease_term);
+            lease.is_none_or(|lease| !self.runs.contains_key(&lease.revision))
+        });
+        tokens
+    }
+
+    /// The leases that should now end. `stalled` is time in which no renewal could be heard.
+    pub(crate) fn expired_leases(&mut self, now: Instant, stalled: Duration) -> Vec<u64> {
+        self.leases.expired(now, stalled)
+    }
+
+    pub(crate) fn journal(
+        &self,
+        ledger: &Ledger,
+        token: u64,
+        number: u32,
+        entry: &Entry,
+    ) -> Result<Journaled> {
+        let Some(lease) = self.leases.get(token) else { return Ok(Journaled::Refused) };
+        records::journal(ledger, lease, self.runs.get(&lease.revision), number, entry)
+    }
+
+    /// Stores the job's result, parks it, or offers it again. `worker_is_suspect` says that the
+    /// worker's own calls are failing, and that another worker could try.
+    pub(crate) fn end_lease(
+        &mut self,
+        ledger: &Ledger,
+        token: u64,
+        ending: Ending,
+        worker_is_suspect: bool,
+    ) -> Result<Option<ParkedJob>> {
+        let Some((Lease { revision, job, worker, .. }, followers)) = self.leases.remove(token)
+        else {
+            return Ok(None);
+        };
+        ledger.end_lease(token)?;
+        let ticket = Ticket { revision, job };
+        let failed = match ending {
+            Ending::Output(output, own_time) => {
+                let shortfall = output.shortfalls().next().cloned();
+                if shortfall.is_none() {
+                    self.workers.count_done(&worker);
+                    let run = self.runs.get_mut(&revision);
+                    records::complete(ledger, run, ticket, &output, own_time)?;
+                }
+                shortfall.map(|failure| (failure, Some(output)))
+            }
+            Ending::Failure(failure) => Some((failure, None)),
+            Ending::Released => None,
+            Ending::Expired => {
+                tracing::warn!("worker {worker} fell silent, and has lost job {job:.12}");
+                let detail =
+                    format!("{MAX_ATTEMPTS} workers took it and fell silent, last {worker}");
+                Some((Failure::new(Reason::WorkerLost, detail), None))
+            }
+        };
+        let mut parked = None;
+        if let Some(((failure, partial), run)) = failed.zip(self.runs.get_mut(&revision)) {
+            let blames_worker = match failure.reason {
+                Reason::WorkerLost => true,
+                Reason::Rejected | Reason::Unavailable | Reason::Timeout => worker_is_suspect,
+                _ => false,
+            };
+            let attempts = blames_worker.then(|| run.attempts.entry(job).and_modify(|n| *n += 1));
+            if attempts.is_none_or(|attempts| *attempts.or_insert(1) >= MAX_ATTEMPTS) {
+                parked = records::park(ledger, run, ticket, &failure, partial.as_ref())?;
+            }
+        }
+        for revision in followers.into_iter().chain([revision]) {
+            self.requeue(Ticket { revision, job });
+        }
+        Ok(parked)
+    }
+
+    /// Lets as many of a run's gated jobs start as this much money covers. False if that is none.
+    pub(crate) fn release_gated(&mut self, revision: RevisionId, left: Usd) -> bool {
+        self.runs.get_mut(&revision).is_some_and(|run| run.gate.release(left))
+    }
+
+    /// Parks a run's gated jobs. If they ran, they would find stored replies for only some systems.
+    pub(crate) fn park_gated(
+        &mut self,
+        ledger: &Ledger,
+        revision: RevisionId,
+        failure: &Failure,
+    ) -> Result<Vec<ParkedJob>> {
+        let Some(run) = self.runs.get_mut(&revision) else { return Ok(Vec::new()) };
+        let jobs = run.drain_gate().into_iter();
+        let park = |job| records::park(ledger, run, Ticket { revision, job }, failure, None);
+        jobs.map(park).filter_map(Result::transpose).collect()
+    }
+
+    fn remove_ticket(&mut self, ticket: Ticket) {
+        self.windows.values_mut().for_each(|window| _ = window.tickets.remove(&ticket));
+    }
+
+    fn requeue(&mut self, Ticket { revision, job }: Ticket) {
+        self.runs.entry(revision).and_modify(|run| run.requeue(job));
+    }
+}

@@ -1,135 +1,81 @@
-//! One running revision: where each of its jobs stands. No I/O.
-//!
-//! ```text
-//! waiting ──▶ ready ──▶ taken ──▶ done
-//!    │          ▲─────────┤
-//!    └─────▶ failed ◀─────┘
-//! ```
+//! One running revision: the state of its jobs, and the order in which they are offered. No I/O.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashSet};
+use std::collections::{BinaryHeap, HashMap};
 use std::time::Instant;
 
+use memsweep_domain::Key;
 use memsweep_domain::job::{Stage, Task};
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Plan;
 use memsweep_domain::redact::Redactor;
-use memsweep_domain::{Failure, Key};
-use memsweep_proto::v1::{Spending, StageProgress};
-use memsweep_store::CallKind;
-
-use crate::admission::calls::ServedModels;
-use crate::scheduler::traces::Traces;
-use crate::scheduler::tranches::Tranches;
-use memsweep_planner::budget::Caps;
 use memsweep_planner::graph::{Graph, JobState, Lane, Node};
 use memsweep_planner::tasks::Tasks;
+use memsweep_proto::v1::StageProgress;
+use memsweep_store::CallKind;
 
-/// A count of jobs for each [`JobState`].
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Load([u64; 5]);
-
-impl Load {
-    pub(crate) fn of(self, state: JobState) -> u64 {
-        self.0[state as usize]
-    }
-}
-
-/// What the calls that were served since a run began have cost.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Spent {
-    known: Usd,
-    calls: u64,
-    unpriced_calls: u64,
-}
-
-impl Spent {
-    pub(crate) fn add(&mut self, cost: Option<Usd>) {
-        self.known = self.known + cost.unwrap_or_default();
-        self.calls += 1;
-        self.unpriced_calls += u64::from(cost.is_none());
-    }
-}
-
-impl From<Spent> for Spending {
-    fn from(Spent { known, calls, unpriced_calls }: Spent) -> Self {
-        Self { calls, usd: known.dollars(), unpriced_calls }
-    }
-}
+use super::budget_gate::BudgetGate;
+use super::states::{JobStates, Transition};
+use super::traces::Traces;
 
 pub(crate) struct Run {
-    pub(crate) tasks: Tasks,
-    pub(crate) graph: Graph,
-    states: Vec<JobState>,
-    /// For each lane, the ready jobs that it has not been given yet, most urgent on top.
-    lines: Vec<BinaryHeap<(usize, Reverse<usize>)>>,
-    /// For each lane, how many of its jobs are in each state.
-    loads: Vec<Load>,
-    /// Of any of its histories.
-    most_sessions: usize,
+    tasks: Tasks,
+    graph: Graph,
+    states: JobStates,
+    /// For each lane, the ready jobs that have not been offered yet, by priority and then by index.
+    ready: Vec<BinaryHeap<(usize, Reverse<usize>)>>,
+    /// For each lane, the number of its jobs in each state.
+    counts: Vec<[u64; 5]>,
+    /// The sessions of its longest history.
+    max_sessions: usize,
     /// One for each stage.
     progress: Vec<StageProgress>,
-    pub(crate) began: Instant,
-    pub(crate) caps: Caps,
-    pub(crate) tranches: Tranches,
-    pub(crate) spent: Spent,
-    pub(crate) served: ServedModels,
-    pub(crate) redactor: Redactor,
+    /// The failures that were put down to workers, by job.
+    pub(super) attempts: HashMap<Key, u32>,
+    is_capped: bool,
+    pub(super) gate: BudgetGate,
     traces: Traces,
-    /// Why it was stopped before its end, if it was.
-    pub(crate) stopped: Option<String>,
-    /// Set once a call has not fitted the budget. What is left then goes to judging the answers
-    /// that were bought, and not to buying more.
-    pub(crate) out_of_budget: Option<Failure>,
+    pub(crate) began: Instant,
+    pub(crate) redactor: Redactor,
 }
 
 impl Run {
-    /// `found` says where the ledger has each job: done, failed, or else waiting. `costs` has a
-    /// generous estimate for each that is to call a provider.
+    /// `stored` has each job as done, failed or waiting. Under a cap on spending, `costs` has a high
+    /// estimate for each job that will call a provider.
     pub(crate) fn new(
-        revision: String,
+        name: String,
         tasks: Tasks,
         graph: Graph,
-        found: &[JobState],
-        caps: Caps,
-        costs: Vec<Option<Usd>>,
+        stored: &[JobState],
+        costs: Option<Vec<Option<Usd>>>,
     ) -> Self {
-        let tranches = if caps.is_empty() {
-            Tranches::default()
-        } else {
-            Tranches::new(graph.questions(&tasks), costs)
-        };
         let stage =
             |stage: &Stage| StageProgress { stage: stage.to_string(), ..Default::default() };
         let histories = tasks.plan.benchmarks.iter().flat_map(|benchmark| &benchmark.histories);
         let mut run = Self {
-            most_sessions: histories.map(|history| history.session_count).max().unwrap_or(0),
-            states: vec![JobState::Waiting; graph.nodes.len()],
-            lines: vec![BinaryHeap::new(); graph.lanes.len()],
-            loads: vec![Load::default(); graph.lanes.len()],
-            began: Instant::now(),
-            caps,
-            tranches,
-            spent: Spent::default(),
-            served: ServedModels::default(),
-            redactor: Redactor::of(&tasks.plan),
-            traces: Traces::new(revision, &graph),
-            stopped: None,
-            out_of_budget: None,
+            max_sessions: histories.map(|history| history.session_count).max().unwrap_or(0),
+            states: JobStates::waiting(graph.nodes.len()),
+            ready: vec![BinaryHeap::new(); graph.lanes.len()],
+            counts: vec![[0; 5]; graph.lanes.len()],
             progress: Stage::ALL.iter().map(stage).collect(),
+            attempts: HashMap::new(),
+            is_capped: costs.is_some(),
+            gate: costs.map(|it| BudgetGate::new(graph.questions(&tasks), it)).unwrap_or_default(),
+            traces: Traces::new(name, &graph),
+            began: Instant::now(),
+            redactor: Redactor::of(&tasks.plan),
             tasks,
             graph,
         };
         for node in &run.graph.nodes {
-            run.loads[node.lane].0[JobState::Waiting as usize] += 1;
+            run.counts[node.lane][JobState::Waiting as usize] += 1;
+            run.progress[node.stage as usize].jobs += 1;
         }
-        for (index, found) in found.iter().enumerate() {
-            let stage = run.graph.nodes[index].stage;
-            run.progress[stage as usize].jobs += 1;
-            match *found {
-                state @ (JobState::Done | JobState::Failed) => run.settle_node(index, state),
-                _ if run.graph.parent(index).is_none() => run.line_up(index),
-                _ => {}
+        for (index, &state) in stored.iter().enumerate() {
+            if state != JobState::Waiting {
+                run.set(index, state);
+            } else if run.graph.dag.dependencies(index).next().is_none() {
+                run.set(index, JobState::Ready);
             }
         }
         for stage in &mut run.progress {
@@ -146,31 +92,20 @@ impl Run {
         &self.graph.lanes
     }
 
-    pub(crate) fn load(&self, lane: &str) -> Load {
-        self.lanes()
-            .iter()
-            .position(|known| known.name == lane)
-            .map(|at| self.loads[at])
-            .unwrap_or_default()
+    pub(crate) fn count(&self, lane: &str, state: JobState) -> u64 {
+        self.lane_index(lane).map_or(0, |lane| self.counts[lane][state as usize])
     }
 
     pub(crate) fn stage(&self, job: Key) -> Option<Stage> {
-        Some(self.graph.nodes[self.graph.find(job)?].stage)
+        Some(self.node(job)?.stage)
     }
 
     pub(crate) fn lane(&self, job: Key) -> Option<&str> {
-        Some(&self.graph.lanes[self.graph.nodes[self.graph.find(job)?].lane].name)
+        Some(&self.graph.lanes[self.node(job)?.lane].name)
     }
 
     pub(crate) fn kind(&self, job: Key) -> Option<CallKind> {
         Some(self.graph.kind(&self.tasks, self.graph.find(job)?))
-    }
-
-    /// What a bridged system's job has to be measured as. `None` for any other.
-    pub(crate) fn step_counts(&self, job: Key) -> Option<Vec<(CallKind, usize)>> {
-        let node = &self.graph.nodes[self.graph.find(job)?];
-        self.graph.lanes[node.lane].bridged.as_ref()?;
-        Some(self.tasks.step_counts(node.cell, &self.task(job)?))
     }
 
     pub(crate) fn progress(&self) -> Vec<StageProgress> {
@@ -181,116 +116,113 @@ impl Run {
         self.progress.iter().all(|stage| stage.done + stage.failed == stage.jobs)
     }
 
-    /// Whether a job is an injection at least half as long as the sweep's longest.
-    pub(crate) fn is_long_chain(&self, job: Key) -> bool {
-        let sessions = self.graph.find(job).and_then(|index| self.chain(index));
-        sessions.is_some_and(|sessions| 2 * sessions >= self.most_sessions)
+    /// Whether some jobs wait until the budget is known to cover them.
+    pub(crate) fn is_gated(&self) -> bool {
+        self.gate.holds_any()
     }
 
-    /// The most urgent ready job that this lane has not been given yet, with its stage and its trace.
-    /// None while that is an injection, unless one is wanted.
-    pub(crate) fn next_for(
+    /// Whether a job is an injection at least half as long as the sweep's longest.
+    pub(crate) fn is_critical(&self, job: Key) -> bool {
+        let sessions = self.node(job).and_then(|node| self.sessions_to_inject(node));
+        sessions.is_some_and(|sessions| 2 * sessions >= self.max_sessions)
+    }
+
+    pub(super) fn task(&self, job: Key) -> Option<Task> {
+        Some(self.graph.task(&self.tasks, self.graph.find(job)?))
+    }
+
+    /// The steps of a bridged system's job, for each kind of call. `None` for any other job.
+    pub(super) fn step_counts(&self, job: Key) -> Option<Vec<(CallKind, usize)>> {
+        let node = self.node(job)?;
+        self.graph.lanes[node.lane].bridged.as_ref()?;
+        Some(self.tasks.step_counts(node.cell, &self.task(job)?))
+    }
+
+    /// The next job to offer in a lane, with its stage and its trace. `None` while that is an
+    /// injection and none is wanted.
+    pub(super) fn next_for(
         &mut self,
         lane: &str,
         wants_injection: bool,
     ) -> Option<(Key, Stage, Option<String>)> {
-        let line = &mut self.lines[self.graph.lanes.iter().position(|known| known.name == lane)?];
+        let lane = self.lane_index(lane)?;
+        let ready = &mut self.ready[lane];
         loop {
-            let (_, Reverse(index)) = *line.peek().filter(|top| !self.tranches.holds(top.1.0))?;
+            let (_, Reverse(index)) = *ready.peek().filter(|top| !self.gate.holds(top.1.0))?;
             let Node { key, stage, .. } = self.graph.nodes[index];
-            let is_ready = self.states[index] == JobState::Ready;
+            let is_ready = self.states.get(index) == JobState::Ready;
             if is_ready && stage == Stage::Inject && !wants_injection {
                 return None;
             }
-            line.pop();
+            ready.pop();
             if is_ready {
-                return Some((
-                    key,
-                    stage,
-                    self.traces.traceparent(&self.tasks, &self.graph, index),
-                ));
+                let traceparent = self.traces.traceparent(&self.tasks, &self.graph, index);
+                return Some((key, stage, traceparent));
             }
         }
     }
 
-    /// Stops holding jobs back, and gives the first paid one of each chain, to be parked.
-    pub(crate) fn give_up_held(&mut self) -> Vec<Key> {
-        let held = self.tranches.give_up();
-        let mut follows: HashSet<usize> = HashSet::new();
-        let mut first = Vec::new();
-        for index in held {
-            let node = &self.graph.nodes[index];
-            first.extend((!follows.contains(&index)).then_some(node.key));
-            follows.extend(self.graph.children(index));
-        }
-        first
+    /// Empties the budget gate. Gives the jobs that it held, less those that depend on another of them.
+    pub(super) fn drain_gate(&mut self) -> Vec<Key> {
+        let held = self.gate.drain();
+        let is_first = |index: &&usize| {
+            self.graph.dag.dependencies(**index).all(|other| held.binary_search(&other).is_err())
+        };
+        held.iter().filter(is_first).map(|index| self.graph.nodes[*index].key).collect()
     }
 
     /// Takes a job and gives its task, unless it is not ready.
-    pub(crate) fn take(&mut self, job: Key) -> Option<Task> {
-        let index = self.graph.find(job).filter(|index| self.states[*index] == JobState::Ready)?;
+    pub(super) fn take(&mut self, job: Key) -> Option<Task> {
+        let index = self.graph.find(job).filter(|it| self.states.get(*it) == JobState::Ready)?;
         self.set(index, JobState::Taken);
-        self.task(job)
+        Some(self.graph.task(&self.tasks, index))
     }
 
-    pub(crate) fn task(&self, job: Key) -> Option<Task> {
-        Some(self.graph.task(&self.tasks, self.graph.find(job)?))
-    }
-
-    /// Puts a job that was taken, or whose ticket was lost, back in line.
-    pub(crate) fn offer_again(&mut self, job: Key) {
-        let unsettled =
-            |index: &usize| matches!(self.states[*index], JobState::Ready | JobState::Taken);
-        if let Some(index) = self.graph.find(job).filter(unsettled) {
-            self.line_up(index);
+    /// Offers a job again that was taken, or whose ticket was lost.
+    pub(super) fn requeue(&mut self, job: Key) {
+        let index = self.graph.find(job).filter(|it| self.states.get(*it) != JobState::Waiting);
+        if let Some(index) = index {
+            self.set(index, JobState::Ready);
         }
     }
 
-    /// Marks a job as done, which readies those after it, or as failed, which fails them.
-    pub(crate) fn settle(&mut self, job: Key, state: JobState) {
+    /// Marks a job as done or as failed.
+    pub(super) fn finish(&mut self, job: Key, state: JobState) {
         if let Some(index) = self.graph.find(job) {
-            self.settle_node(index, state);
+            self.set(index, state);
         }
     }
 
-    fn settle_node(&mut self, index: usize, state: JobState) {
-        if matches!(self.states[index], JobState::Done | JobState::Failed) {
-            return;
-        }
-        self.set(index, state);
-        self.tranches.settled(index);
-        self.traces.settled(&self.graph.nodes[index]);
-        let progress = &mut self.progress[self.graph.nodes[index].stage as usize];
-        *if state == JobState::Done { &mut progress.done } else { &mut progress.failed } += 1;
-        for child in self.graph.children(index).collect::<Vec<_>>() {
-            match state {
-                JobState::Done if self.states[child] == JobState::Failed => {}
-                JobState::Done => self.line_up(child),
-                _ => self.settle_node(child, state),
+    fn set(&mut self, index: usize, state: JobState) {
+        for Transition { job, from, to } in self.states.set(&self.graph.dag, index, state) {
+            let node = &self.graph.nodes[job];
+            self.counts[node.lane][from as usize] -= 1;
+            self.counts[node.lane][to as usize] += 1;
+            if to == JobState::Ready {
+                // Later stages go first, so that readers and judges have work while other memories
+                // are built. Injections follow, the longest first, since the sweep ends with it.
+                let priority = self.sessions_to_inject(node).unwrap_or(usize::MAX);
+                self.ready[node.lane].push((priority, Reverse(job)));
+            } else if to != JobState::Taken {
+                self.gate.finished(job);
+                self.traces.finished(node);
+                let progress = &mut self.progress[node.stage as usize];
+                *if to == JobState::Done { &mut progress.done } else { &mut progress.failed } += 1;
             }
         }
     }
 
-    /// What is begun is finished before more is: the plan's order holds, so that readers and judges
-    /// have work while other memories are built. Injections come after that, the longest first, since
-    /// the sweep cannot end before it does. Under a budget they too keep their places.
-    fn line_up(&mut self, index: usize) {
-        let node = &self.graph.nodes[index];
-        let urgency = self.chain(index).unwrap_or(usize::MAX);
-        self.lines[node.lane].push((urgency, Reverse(index)));
-        self.set(index, JobState::Ready);
-    }
-
-    /// The sessions of an injection, if the sweep is to end as soon as it can.
-    fn chain(&self, index: usize) -> Option<usize> {
-        let node = &self.graph.nodes[index];
-        (node.stage == Stage::Inject && self.caps.is_empty())
+    /// `None` for other stages, and under a cap, where every job keeps its place in the plan's order.
+    fn sessions_to_inject(&self, node: &Node) -> Option<usize> {
+        (node.stage == Stage::Inject && !self.is_capped)
             .then(|| self.tasks.history(node.cell).session_count)
     }
 
-    fn set(&mut self, index: usize, state: JobState) {
-        let load = &mut self.loads[self.graph.nodes[index].lane].0;
-        load[std::mem::replace(&mut self.states[index], state) as usize] -= 1;
-        load[state as usize] += 1;
+    fn node(&self, job: Key) -> Option<&Node> {
+        Some(&self.graph.nodes[self.graph.find(job)?])
+    }
+
+    fn lane_index(&self, lane: &str) -> Option<usize> {
+        self.graph.lanes.iter().position(|known| known.name == lane)
     }
 }

@@ -9,7 +9,7 @@
 //! ```
 //!
 //! Roots are made here, because a question's jobs run on many workers. One begins when its first job
-//! is offered, and ends when its last has settled.
+//! is offered, and ends when its last has finished.
 
 use std::collections::HashMap;
 
@@ -22,7 +22,7 @@ use tracing_opentelemetry::OpenTelemetrySpanExt;
 use memsweep_planner::graph::{Graph, Node};
 use memsweep_planner::tasks::Tasks;
 
-/// A cell, less what does not tell its traces apart. A memory has no question.
+/// Names a trace: benchmark, history, system, repeat, and the question unless it is a memory's.
 type Subject = (usize, usize, usize, u32, Option<usize>);
 
 fn subject(node: &Node) -> Subject {
@@ -30,18 +30,18 @@ fn subject(node: &Node) -> Subject {
     (benchmark, history, system, repeat, (node.stage != Stage::Inject).then_some(question))
 }
 
-pub(crate) struct Traces {
+pub(super) struct Traces {
     sweep: Span,
     revision: String,
-    /// For each trace, its jobs that have not settled, and its root once it has begun.
+    /// For each trace, its jobs that have not finished, and its root once it has begun.
     open: HashMap<Subject, (usize, Option<Span>)>,
-    /// By their nodes.
+    /// The root of each memory's trace, by its node.
     memories: HashMap<usize, SpanContext>,
 }
 
 impl Traces {
     /// It holds nothing while telemetry is off.
-    pub(crate) fn new(revision: String, graph: &Graph) -> Self {
+    pub(super) fn new(revision: String, graph: &Graph) -> Self {
         let sweep = tracing::info_span!(
             parent: None,
             "sweep",
@@ -55,7 +55,7 @@ impl Traces {
         Self { sweep, revision, open, memories: HashMap::new() }
     }
 
-    pub(crate) fn traceparent(
+    pub(super) fn traceparent(
         &mut self,
         tasks: &Tasks,
         graph: &Graph,
@@ -76,7 +76,7 @@ impl Traces {
         memsweep_proto::traceparent(root)
     }
 
-    pub(crate) fn settled(&mut self, node: &Node) {
+    pub(super) fn finished(&mut self, node: &Node) {
         let Some((left, _)) = self.open.get_mut(&subject(node)) else { return };
         *left -= 1;
         if *left == 0 {

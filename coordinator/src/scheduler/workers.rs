@@ -1,4 +1,4 @@
-//! The workers that have been heard from lately. Leases, and not this, decide who holds a job.
+//! The workers that have been heard from lately. Leases alone decide who holds a job.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use memsweep_proto::v1;
 
 /// Ten heartbeats.
-const SILENCE: Duration = Duration::from_secs(5);
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
 pub(crate) struct Workers(BTreeMap<String, Worker>);
@@ -18,11 +18,11 @@ pub(crate) struct Worker {
     pub(crate) done: u64,
     /// For each lane that it knows of: nothing if it serves it, or else why it cannot.
     lanes: HashMap<String, String>,
-    heard_at: Instant,
+    last_heartbeat: Instant,
 }
 
 impl Workers {
-    pub(crate) fn heard(
+    pub(crate) fn heartbeat(
         &mut self,
         worker: v1::Worker,
         lanes: HashMap<String, String>,
@@ -33,17 +33,22 @@ impl Workers {
             tracing::info!("worker {name} has joined");
         }
         let done = self.0.get(&name).map_or(0, |known| known.done);
-        self.0.insert(name, Worker { version, draining, done, lanes, heard_at: Instant::now() });
+        self.0.insert(
+            name,
+            Worker { version, draining, done, lanes, last_heartbeat: Instant::now() },
+        );
     }
 
-    pub(crate) fn credit(&mut self, name: &str) {
+    pub(super) fn count_done(&mut self, name: &str) {
         if let Some(worker) = self.0.get_mut(name) {
             worker.done += 1;
         }
     }
 
-    pub(crate) fn forget_the_silent(&mut self, now: Instant) {
-        for (name, _) in self.0.extract_if(.., |_, worker| worker.heard_at + SILENCE < now) {
+    pub(crate) fn remove_silent(&mut self, now: Instant) {
+        for (name, _) in
+            self.0.extract_if(.., |_, worker| worker.last_heartbeat + HEARTBEAT_TIMEOUT < now)
+        {
             tracing::info!("worker {name} has gone");
         }
     }
@@ -58,17 +63,18 @@ impl Workers {
 
     /// The names of those that can serve a lane.
     pub(crate) fn serving(&self, lane: &str) -> impl Iterator<Item = &str> {
-        self.word_on(lane).filter(|(_, why_not)| why_not.is_empty()).map(|(name, _)| name)
+        self.reports_on(lane).filter(|(_, why_not)| why_not.is_empty()).map(|(name, _)| name)
     }
 
     /// Why nobody serves a lane, if nobody does.
     pub(crate) fn why_unserved(&self, lane: &str) -> Option<&str> {
-        // An empty word, from a worker that serves it, is the least of them.
-        let word = self.word_on(lane).map(|(_, word)| word).min().unwrap_or("no worker is running");
-        (!word.is_empty()).then_some(word)
+        // A worker that serves the lane gives an empty reason, which sorts first.
+        let reason =
+            self.reports_on(lane).map(|(_, reason)| reason).min().unwrap_or("no worker is running");
+        (!reason.is_empty()).then_some(reason)
     }
 
-    fn word_on(&self, lane: &str) -> impl Iterator<Item = (&str, &str)> {
+    fn reports_on(&self, lane: &str) -> impl Iterator<Item = (&str, &str)> {
         let staying = self.0.iter().filter(|(_, worker)| !worker.draining);
         staying.filter_map(move |(name, worker)| {
             Some((name.as_str(), worker.lanes.get(lane)?.as_str()))

@@ -8,7 +8,7 @@ use memsweep_domain::bridge::{Dependencies, DependencyCheck};
 use memsweep_domain::{Key, LaneFilter};
 use memsweep_proto::{from_json, to_json};
 
-/// For a worker to take a check up.
+/// For a worker to start a check.
 const WORKER_TIMEOUT: Duration = Duration::from_secs(15);
 /// The same where an autoscaler may have to start one.
 const SCALE_UP_TIMEOUT: Duration = Duration::from_mins(15);
@@ -16,7 +16,7 @@ const SCALE_UP_TIMEOUT: Duration = Duration::from_mins(15);
 const OPTIONAL_TIMEOUT: Duration = Duration::from_secs(2);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-/// The checks that are waited for. Clones share them.
+/// The pending checks. Clones share them.
 #[derive(Clone, Default)]
 pub(crate) struct Checks(Arc<Mutex<Shared>>);
 
@@ -28,8 +28,8 @@ struct Shared {
 
 struct Pending {
     check: DependencyCheck,
-    /// When it was asked, or a worker last said that it was at it.
-    heard_at: Instant,
+    /// When it was asked, or a worker last reported that it was working on it.
+    last_update: Instant,
     result: Result<Dependencies, String>,
 }
 
@@ -51,13 +51,15 @@ impl Checks {
             (Some(_), false) => WORKER_TIMEOUT,
         };
         let (id, result) = (Key::random().to_string(), Err("no worker is running".to_owned()));
-        self.lock().pending.insert(id.clone(), Pending { check, heard_at: Instant::now(), result });
+        self.lock()
+            .pending
+            .insert(id.clone(), Pending { check, last_update: Instant::now(), result });
         let _withdraw = Withdraw(self, &id);
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
             let shared = self.lock();
-            let Pending { result, heard_at, .. } = &shared.pending[&id];
-            if result.is_ok() || heard_at.elapsed() > timeout {
+            let Pending { result, last_update, .. } = &shared.pending[&id];
+            if result.is_ok() || last_update.elapsed() > timeout {
                 return result.clone();
             }
         }
@@ -69,7 +71,7 @@ impl Checks {
         for (id, pending) in shared.pending.iter_mut().filter(|(_, it)| it.result.is_err()) {
             match results.get(id).map(|json| from_json(json)) {
                 Some(Ok(Some(result))) => pending.result = result,
-                Some(Ok(None)) => pending.heard_at = Instant::now(),
+                Some(Ok(None)) => pending.last_update = Instant::now(),
                 Some(Err(_)) | None => {}
             }
         }

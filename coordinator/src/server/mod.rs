@@ -1,7 +1,8 @@
 //! Turns gRPC requests into commands for the writer, or reads the store beside it.
 
 pub(crate) mod backup;
-pub(crate) mod checks;
+mod checks;
+mod commands;
 pub(crate) mod network;
 pub(crate) mod service;
 pub(crate) mod transfer;

@@ -11,17 +11,19 @@ use memsweep_domain::plan::Plan;
 use memsweep_planner::environments::{self, Findings};
 use memsweep_planner::{Blobs, Ceilings, Estimator, RunOptions};
 use memsweep_proto::v1::coordinator_server::{Coordinator, CoordinatorServer};
-use memsweep_proto::{chunks, from_json, key, micros, money, refusal, to_json, v1};
+use memsweep_proto::{chunks, from_json, key, money, refusal, to_json, v1};
 use memsweep_store::{Blob, Ledger};
 use memsweep_systems::bridge::{Site, check_dependencies};
 use tokio::sync::watch;
 use tokio::time::timeout;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::clean::clean;
+use crate::clean::Cleanup;
 use crate::server::checks::Checks;
-use crate::server::{backup, transfer, work};
-use crate::status::Board;
+use crate::server::{backup, commands, transfer, work};
+use crate::status::LiveStatus;
+
+use crate::submission::{Source, Submission};
 use crate::writer::{self, Handle};
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -32,7 +34,7 @@ pub struct Service {
     /// `None` if no coordinator is running behind it.
     writer: Option<Handle>,
     store: PathBuf,
-    board: watch::Receiver<Board>,
+    live: watch::Receiver<LiveStatus>,
     ceilings: Ceilings,
     checks: Checks,
     /// Set if bridged systems run in this process's own worker.
@@ -45,10 +47,10 @@ impl Service {
     pub(crate) fn new(
         writer: Handle,
         store: PathBuf,
-        board: watch::Receiver<Board>,
+        live: watch::Receiver<LiveStatus>,
         ceilings: Ceilings,
     ) -> Self {
-        Self { writer: Some(writer), board, ceilings, ..Self::without_writer(store) }
+        Self { writer: Some(writer), live, ceilings, ..Self::without_writer(store) }
     }
 
     /// Serves a store without running its sweeps. It creates no store, and only `Clean` takes the
@@ -57,7 +59,7 @@ impl Service {
         Self {
             writer: None,
             store,
-            board: watch::channel(Board::default()).1,
+            live: watch::channel(LiveStatus::default()).1,
             ceilings: Ceilings::default(),
             checks: Checks::default(),
             site: None,
@@ -168,7 +170,7 @@ impl Coordinator for Service {
     async fn plan(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::Estimate> {
         let (plan, run_options) = RunOptions::read(request.into_inner())?;
         let (plan, findings) = self.choose_environments(plan).await?;
-        let workers = self.board.borrow().workers.len();
+        let workers = self.live.borrow().workers.len();
         let (blobs, ceilings) = (self.blobs.clone(), self.ceilings.clone());
         let estimate = self.with_ledger(Ledger::read_or_empty, move |ledger| {
             Estimator { ledger, blobs: &blobs, workers }.preview(plan, &run_options, &ceilings)
@@ -181,13 +183,8 @@ impl Coordinator for Service {
     async fn submit(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::Progress> {
         let (plan, run_options) = RunOptions::read(request.into_inner())?;
         let (plan, findings) = self.choose_environments(plan).await?;
-        let started = self.writer()?.ask(move |state| {
-            findings.record(&state.ledger)?;
-            let mut progress = state.submit(plan, &run_options)?;
-            progress.notices.extend(findings.notes);
-            Ok(progress)
-        });
-        started.await.map(Response::new)
+        let submission = Submission { source: Source::Plan(plan.into()), options: run_options };
+        commands::submit(self.writer()?, submission, findings).await.map(Response::new)
     }
 
     async fn watch(&self, request: Request<v1::WatchRequest>) -> Reply<Self::WatchStream> {
@@ -214,15 +211,14 @@ impl Coordinator for Service {
 
     async fn retry(&self, request: Request<v1::RetryRequest>) -> Reply<v1::Progress> {
         let v1::RetryRequest { sweep, run_budget } = request.into_inner();
-        self.writer()?
-            .ask(move |state| state.retry(&sweep, run_budget.map(money)))
-            .await
-            .map(Response::new)
+        let options = RunOptions::new(Vec::new(), run_budget.map(money));
+        let submission = Submission { source: Source::Retry(sweep), options };
+        commands::submit(self.writer()?, submission, Findings::default()).await.map(Response::new)
     }
 
     async fn status(&self, request: Request<v1::SweepRef>) -> Reply<v1::StatusReply> {
-        let (sweep, board) = (request.into_inner().sweep, self.board.borrow().clone());
-        self.read(move |ledger| board.status(ledger, &sweep)).await.map(Response::new)
+        let (sweep, live) = (request.into_inner().sweep, self.live.borrow().clone());
+        self.read(move |ledger| live.status(ledger, &sweep)).await.map(Response::new)
     }
 
     async fn report(&self, request: Request<v1::ReportRequest>) -> Reply<Self::ReportStream> {
@@ -241,12 +237,14 @@ impl Coordinator for Service {
     async fn clean(&self, request: Request<v1::CleanRequest>) -> Reply<v1::CleanReply> {
         let request = request.into_inner();
         let reply = if let Some(writer) = &self.writer {
-            writer.ask(move |state| clean(&state.ledger, &request, true)).await
+            commands::clean(writer, request).await
         } else {
             // Reading first fails where there is no store, instead of making one.
             let lock =
                 |store: &Path| Ledger::read(store).map(drop).and_then(|()| Ledger::write(store));
-            let clean = move |ledger: &Ledger| ledger.atomically(|| clean(ledger, &request, false));
+            let clean = move |ledger: &Ledger| {
+                ledger.atomically(|| Cleanup::find(ledger, &request, false)?.apply(ledger))
+            };
             self.with_ledger(lock, clean).await
         };
         reply.map(Response::new)
@@ -276,12 +274,7 @@ impl Coordinator for Service {
 
     async fn seed(&self, request: Request<Streaming<v1::SeedRequest>>) -> Reply<v1::SweepRef> {
         let (file, name) = transfer::receive(&self.store, request.into_inner()).await?;
-        let verified = off_thread(move || bundle::verify(&file).map(|findings| (file, findings)));
-        let (file, findings) = verified.await?.map_err(writer::status)?;
-        let seeded = self
-            .writer()?
-            .ask(move |state| bundle::seed(&state.ledger, &file, &findings, name.as_deref()));
-        Ok(Response::new(v1::SweepRef { sweep: seeded.await? }))
+        Ok(Response::new(v1::SweepRef { sweep: commands::seed(self.writer()?, file, name).await? }))
     }
 
     async fn renew(&self, request: Request<v1::RenewRequest>) -> Reply<v1::RenewReply> {
@@ -291,15 +284,8 @@ impl Coordinator for Service {
         let checks = self.checks.exchange(&checks);
         let (name, known) = (worker.name.clone(), lanes.keys().cloned().collect::<HashSet<_>>());
         let renewed = self.writer()?.ask(move |state| {
-            let (lost, named) = (state.renew(leases), state.lanes_for(&worker.name));
-            state.workers.heard(worker, lanes, draining);
-            let reply = v1::RenewReply {
-                term_micros: micros(state.options.lease),
-                lost,
-                lanes: named,
-                checks,
-            };
-            Ok((reply, state.runs_changed.subscribe()))
+            let reply = v1::RenewReply { checks, ..state.renew(worker, leases, lanes, draining) };
+            Ok((reply, state.lanes_changed.subscribe()))
         });
         let (mut reply, mut runs) = renewed.await?;
         // With no news, the answer waits out the beat here, so that a new lane is heard of at once.

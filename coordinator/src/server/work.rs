@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures::{Stream, TryStreamExt};
+use memsweep_domain::call::Recorded;
 use memsweep_proto::v1::complete_request::Ending as WireEnding;
 use memsweep_proto::v1::work_reply::Reply;
 use memsweep_proto::v1::work_request::Request;
@@ -12,12 +13,11 @@ use memsweep_store::Blob;
 use tokio::sync::oneshot;
 use tonic::{Status, Streaming};
 
-use crate::admission::calls::PendingCall;
-use crate::scheduler::leases::Ending;
+use crate::scheduler::Ending;
 use crate::writer::{self, Handle};
 
 /// Answers each request as soon as it can be. When the stream is dropped, as it is with a dead
-/// worker's connection, its calls stop waiting for leave.
+/// worker's connection, its calls stop waiting for admission.
 pub(crate) fn serve(
     writer: Handle,
     requests: Streaming<v1::WorkRequest>,
@@ -44,7 +44,7 @@ async fn claim(writer: &Handle, request: v1::ClaimRequest) -> Result<v1::ClaimRe
     let worker = v1::Worker::check_version(request.worker)?.name;
     let ticket = Ticket { revision: request.revision_id, job: key(&request.job)? };
     let claimed = writer.ask(move |state| state.claim(worker, ticket)).await?;
-    // One that is damaged is left for the worker to ask for, and so to hear what is wrong.
+    // A damaged blob is left out. The worker then asks for it, and gets the error.
     let enclose = |(job, blob): (_, Option<Blob>)| v1::Job {
         enclosed: blob.and_then(|blob| blob.unpack_within(MAX_ENCLOSED_BYTES)),
         ..job
@@ -56,10 +56,9 @@ async fn open_call(
     writer: &Handle,
     request: v1::OpenCallRequest,
 ) -> Result<v1::OpenCallReply, Status> {
-    let (intent, (reply, answer)) = (request.intent()?, oneshot::channel());
+    let (call, (reply, answer)) = (request.intent()?, oneshot::channel());
     let v1::OpenCallRequest { lease, nonce, .. } = request;
-    let pending = PendingCall { lease, nonce, intent, goes_ahead: false, reply };
-    writer.tell(move |state| state.apply(pending));
+    writer.tell(move |state| state.open_call(lease, nonce, call, reply));
     Ok(answer.await.map_err(|_| writer::stopped())?.into())
 }
 
@@ -68,7 +67,8 @@ async fn record_call(
     request: v1::RecordCallRequest,
 ) -> Result<v1::RecordCallReply, Status> {
     let (call, receipt) = (request.call, request.receipt()?);
-    let (cost, discarded) = writer.ask(move |state| state.record(call, receipt)).await?;
+    let Recorded { cost, discarded } =
+        writer.ask(move |state| state.record_call(call, receipt)).await?;
     Ok(v1::RecordCallReply { cost: cost.map(|cost| cost.0), discarded: discarded.map(Into::into) })
 }
 

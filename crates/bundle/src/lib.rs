@@ -2,7 +2,7 @@
 //!
 //! - `format` is the file, line by line.
 //! - `pack` writes a revision out, less its secrets.
-//! - `unpack` reads a file into a ledger: a scratch one to verify it, or a reader's to seed that.
+//! - `unpack` reads a file into a ledger: a scratch one, to be verified or copied into a store.
 //! - `cells` follows each cell from the plan to its verdicts, `figures` recomputes the report, and
 //!   `findings` is what they say.
 
@@ -15,11 +15,12 @@ mod unpack;
 
 use std::fs::File;
 
+use memsweep_domain::plan::Plan;
 use memsweep_domain::{BadInput, Key};
-use memsweep_store::{Error, Ledger};
+use memsweep_store::{Error, Ledger, Seed};
 
 pub use self::findings::{Checked, Fault, Findings};
-use self::format::Reader;
+use self::format::{Header, Reader};
 pub use self::pack::pack;
 use memsweep_planner::prepare::sweep_name;
 
@@ -39,39 +40,53 @@ pub fn verify(file: &File) -> Result<Findings, Error> {
     Ok(findings)
 }
 
-/// Puts a verified bundle's sweep in a store, whole or not at all, and gives it as `NAME@NUMBER`.
+/// A verified bundle's sweep in a scratch ledger, from which a store's writer only has to copy it.
 ///
-/// Its jobs get keys that no other sweep can have, so it replaces no result and lends none.
-pub fn seed(
-    ledger: &Ledger,
-    file: &File,
-    verified: &Findings,
-    name: Option<&str>,
-) -> Result<String, Error> {
-    if let Some(fault) = verified.faults.first() {
-        return Err(BadInput::new(format!("the bundle does not verify: {fault}")).into());
-    }
-    let (mut reader, digest) = (Reader::open(file)?, verified.digest);
-    let (mut plan, header) = (reader.plan()?, reader.header.clone());
-    plan.name = sweep_name(name.unwrap_or(&plan.name)).map_err(|error| error.at("--name"))?;
-    let seeded = format!("{}@{}", plan.name, header.revision);
-    if ledger.seeded_from(&plan.name)? == Some(digest) {
-        return Ok(seeded);
-    }
-    if ledger.sweeps()?.iter().any(|known| known.to_lowercase() == plan.name.to_lowercase()) {
-        let error = BadInput::new(format!("the store has a sweep called `{}` already", plan.name));
-        return Err(error.hint("give this one another with --name").into());
-    }
-    let origin =
-        format!("These answers are from bundle {digest:.12}, and were paid for elsewhere.");
-    memsweep_planner::prepare::add_note(&mut plan, &origin);
-    ledger.atomically(|| {
-        let seed = ledger.seed(&plan, header.revision, &header.ran_with, digest)?;
+/// Its jobs have keys that no other sweep can have, so it replaces no result and lends none.
+pub struct Unpacked {
+    scratch: Ledger,
+    seed: Seed,
+    plan: Plan,
+    header: Header,
+    digest: Key,
+}
+
+impl Unpacked {
+    /// `name` takes the place of the sweep's own.
+    pub fn new(file: &File, verified: &Findings, name: Option<&str>) -> Result<Self, Error> {
+        if let Some(fault) = verified.faults.first() {
+            return Err(BadInput::new(format!("the bundle does not verify: {fault}")).into());
+        }
+        let (mut reader, digest) = (Reader::open(file)?, verified.digest);
+        let (mut plan, header) = (reader.plan()?, reader.header.clone());
+        plan.name = sweep_name(name.unwrap_or(&plan.name)).map_err(|error| error.at("--name"))?;
+        let origin =
+            format!("These answers are from bundle {digest:.12}, and were paid for elsewhere.");
+        memsweep_planner::prepare::add_note(&mut plan, &origin);
+        let scratch = Ledger::scratch()?;
+        let seed = scratch.seed(&plan, header.revision, &header.ran_with, digest)?;
         let own_key = |job| Key::of("seeded", &(&plan.name, digest, job));
-        unpack::unpack(&mut reader, ledger, seed, own_key, &mut Findings::new(&header, ""))?;
+        unpack::unpack(&mut reader, &scratch, seed, own_key, &mut Findings::new(&header, ""))?;
         if reader.digest() != digest {
             return Err(BadInput::new("the bundle changed while it was being read").into());
         }
-        Ok(seeded)
-    })
+        Ok(Self { scratch, seed, plan, header, digest })
+    }
+
+    /// Puts the sweep in a store, whole or not at all, and gives it as `NAME@NUMBER`.
+    pub fn seed(&self, ledger: &Ledger) -> Result<String, Error> {
+        let Self { plan, header, digest, .. } = self;
+        let seeded = format!("{}@{}", plan.name, header.revision);
+        if ledger.seeded_from(&plan.name)? == Some(*digest) {
+            return Ok(seeded);
+        }
+        if ledger.sweeps()?.iter().any(|known| known.to_lowercase() == plan.name.to_lowercase()) {
+            let cause = format!("the store has a sweep called `{}` already", plan.name);
+            return Err(BadInput::new(cause).hint("give this one another with --name").into());
+        }
+        ledger.atomically(|| {
+            let seed = ledger.seed(plan, header.revision, &header.ran_with, *digest)?;
+            ledger.copy_seed(seed, &self.scratch, self.seed).map(|()| seeded)
+        })
+    }
 }

@@ -45,7 +45,8 @@ impl Client {
         // The service cannot trust its clients, so it would copy and verify the file again.
         if let Target::Store(store) = self.target().clone() {
             return off_thread(move || {
-                memsweep_bundle::seed(&Ledger::write(&store)?, &file, &verified, name.as_deref())
+                memsweep_bundle::Unpacked::new(&file, &verified, name.as_deref())?
+                    .seed(&Ledger::write(&store)?)
             })
             .await;
         }

@@ -12,6 +12,7 @@ mod gateway;
 mod http;
 mod kept;
 mod limiter;
+mod limits;
 mod model;
 mod relay;
 mod retry;
@@ -21,13 +22,18 @@ mod span;
 mod unbooked;
 mod wire;
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use memsweep_domain::Failure;
 use memsweep_domain::call::{Admission, CallRequest, Receipt, Recorded};
+use memsweep_domain::model::{Model, ModelName, Provider};
+use memsweep_domain::money::Price;
 
 pub use gateway::{Caller, Gateway};
 pub use kept::Completion;
 pub use limiter::{InProcessLimiter, Limiter, RedisLimiter};
+pub use limits::AccountLimits;
 pub use model::chat_key;
 pub use relay::Relayed;
 pub use secret::Secret;
@@ -42,11 +48,48 @@ pub trait CallLedger: Send + Sync {
     async fn open(&self, intent: &CallRequest) -> Result<Admission, Failure>;
 
     /// Resolves once it is safe to send: the job is still ours, and nobody has said to stop.
-    async fn may_send(&self) -> Result<(), Failure>;
+    async fn may_send(&self) -> Result<(), Failure> {
+        Ok(())
+    }
 
     /// Makes a call's outcome durable. Its reply is not used until this has succeeded.
     async fn record(&self, call: u64, receipt: Receipt) -> Result<Recorded, Failure>;
 
     /// Resolves when the job should stop. Waits end at once; a request in flight is seen through.
     async fn interrupted(&self) -> Failure;
+
+    /// Releases the calls that were granted and never sent. No call may be in flight.
+    fn close(&self) -> Result<(), Failure> {
+        Ok(())
+    }
+}
+
+/// Whom calls are charged to, with the models that they may go to.
+#[derive(Debug)]
+pub struct Payer {
+    /// A sweep's name, or another under which calls are recorded.
+    pub name: String,
+    /// The models.
+    pub models: Vec<Model>,
+    /// Their providers, by name.
+    pub providers: BTreeMap<String, Provider>,
+    /// The prices that are known, by model name.
+    pub prices: BTreeMap<String, Price>,
+}
+
+impl Payer {
+    /// The model of this name.
+    pub fn model(&self, name: &ModelName) -> Option<&Model> {
+        self.models.iter().find(|model| model.name == *name)
+    }
+
+    /// A model's provider.
+    pub fn provider(&self, model: &ModelName) -> Option<&Provider> {
+        self.providers.get(&model.provider)
+    }
+
+    /// A model's price.
+    pub fn price(&self, model: &ModelName) -> Option<&Price> {
+        self.prices.get(&model.to_string())
+    }
 }

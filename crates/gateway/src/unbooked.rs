@@ -63,10 +63,6 @@ impl CallLedger for DirectClient {
         Ok(Admission::Granted(Grant { call: 0, charges: Vec::new() }))
     }
 
-    async fn may_send(&self) -> Result<(), Failure> {
-        Ok(())
-    }
-
     async fn record(&self, _: u64, receipt: Receipt) -> Result<Recorded, Failure> {
         *self.last.lock().unwrap_or_else(PoisonError::into_inner) = Some(receipt);
         Ok(Recorded::default())

@@ -17,6 +17,8 @@ pub enum Cap {
     Run,
     /// Over all sweeps, for calls at the operator's prices.
     Ceiling,
+    /// Over all the calls of a payer that is no sweep.
+    Standalone,
 }
 
 /// Gives a plan its sweep's standing cap, unless it changes that on purpose: with a flag, or with
@@ -71,6 +73,7 @@ impl Room {
         let whose = match self.cap {
             Cap::Sweep => "the sweep's cap",
             Cap::Run => "--run-budget",
+            Cap::Standalone => "the budget",
             Cap::Ceiling => "the operator's ceiling",
         };
         let shortfall = if self.overdrawn {
@@ -100,6 +103,11 @@ impl Caps {
         Self(caps.into_iter().filter_map(|(cap, most)| Some((cap, most?))).collect())
     }
 
+    /// The cap, if any, of a payer that is no sweep.
+    pub fn standalone(cap: Option<Usd>) -> Self {
+        Self(cap.map(|most| (Cap::Standalone, most)).into_iter().collect())
+    }
+
     /// Whether there is no cap.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
@@ -115,7 +123,7 @@ impl Caps {
         let mut rooms = Vec::new();
         for &(cap, most) in &self.0 {
             let charged = match cap {
-                Cap::Sweep | Cap::Run => ledger.charged(sweep)?,
+                Cap::Sweep | Cap::Run | Cap::Standalone => ledger.charged(sweep)?,
                 Cap::Ceiling if with_ceiling => ledger.charged_at_operators_prices()?,
                 Cap::Ceiling => continue,
             };

@@ -10,8 +10,7 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
-use std::iter::successors;
-use std::num::NonZeroUsize;
+
 use std::ops::Range;
 
 use hashbrown::HashTable;
@@ -22,6 +21,7 @@ use memsweep_domain::model::{ModelName, Provider};
 use memsweep_domain::plan::{Cell, Plan, SystemVariant};
 use memsweep_store::{CallKind, Error, Ledger, RevisionId};
 
+use crate::dag::{Dag, Lists, narrow};
 use crate::rejudging;
 use crate::tasks::{Order, Step, Tasks};
 
@@ -31,7 +31,7 @@ pub const LOCAL_LANE: &str = "local";
 /// Where a job stands in a run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum JobState {
-    /// It waits for the job before it.
+    /// It waits for its dependencies.
     Waiting,
     /// It is in its lane, or in line for it.
     Ready,
@@ -39,7 +39,7 @@ pub enum JobState {
     Taken,
     /// It has a result.
     Done,
-    /// It failed, or the job before it did.
+    /// It failed, or one of its dependencies did.
     Failed,
 }
 
@@ -54,13 +54,8 @@ pub struct Node {
     pub cell: Cell,
     /// An index into the graph's lanes.
     pub lane: usize,
-    /// Its seat on the panel, if it is a judge's.
-    judge: usize,
-    /// Its own index, if it has none.
-    parent: usize,
-    /// The first node is nobody's child.
-    last_child: Option<NonZeroUsize>,
-    elder_sibling: Option<NonZeroUsize>,
+    /// Its index among the judges, if it is a judge's.
+    judge: u32,
 }
 
 /// The jobs that need one model or one bridged system.
@@ -100,31 +95,37 @@ impl Lane {
     }
 }
 
-/// A node always comes after its parent.
-#[derive(Debug, Default)]
+/// A node always comes after its dependencies.
+#[derive(Debug)]
 pub struct Graph {
     /// Every job.
     pub nodes: Vec<Node>,
+    /// Which nodes depend on which.
+    pub dag: Dag,
     /// Every lane that has a job.
     pub lanes: Vec<Lane>,
     /// Indices alone, since the nodes have the keys.
-    by_key: HashTable<usize>,
-    /// What each node with no parent rests on: its build, or an answer of another revision's.
-    grounds: HashMap<usize, Key>,
+    by_key: HashTable<u32>,
+    /// What each node with no dependency follows: its build, or another revision's answer.
+    roots: HashMap<usize, Key>,
+    order: Order,
+    /// Each cell's jobs, in `order`: indices into `nodes`, or from `u32::MAX` down into `foreign`.
+    cells: Lists,
+    /// The jobs of a rejudging's cells that it does not run.
+    foreign: Vec<Key>,
 }
 
 impl Graph {
     /// The graph on each memory's current build. `new_build` gives one to a memory that has none, or
-    /// needs another. `on_cell` is told each cell's jobs, the last time being right.
+    /// needs another.
     pub fn current(
         tasks: &Tasks,
         order: Order,
         ledger: &Ledger,
         new_build: impl Fn(Key) -> Result<Key, Error>,
-        on_cell: impl Fn(Cell, &[Key]) -> Result<(), Error>,
     ) -> Result<Self, Error> {
         if let Some(source) = rejudging::source(ledger, &tasks.plan)? {
-            return Self::of_judges(tasks, order, ledger, source, on_cell);
+            return Self::of_judges(tasks, order, ledger, source);
         }
         let mut builds = HashMap::new();
         let build = |builds: &mut HashMap<Key, Key>| {
@@ -134,11 +135,11 @@ impl Graph {
                     Ok(*place.insert(ledger.build(memory)?.map_or_else(|| new_build(memory), Ok)?))
                 }
             };
-            Self::new(tasks, order, build_of, &on_cell)
+            Self::new(tasks, order, build_of)
         };
         let (graph, mut renewed) = (build(&mut builds)?, false);
         let gone = ledger.gone()?;
-        for &inject in graph.grounds.keys() {
+        for &inject in graph.roots.keys() {
             if graph.needs_new_build(inject, &gone, ledger)? {
                 let memory = tasks.memory(graph.nodes[inject].cell);
                 builds.insert(memory, new_build(memory)?);
@@ -171,9 +172,12 @@ impl Graph {
             return Ok(false);
         }
         // An agent needs its memory to answer, too.
-        let answers =
-            self.children(inject).flat_map(|search| self.children(search)).filter(is_bridged);
-        let done = (self.children(inject).chain(answers).chain([inject]))
+        let answers = self
+            .dag
+            .dependents(inject)
+            .flat_map(|search| self.dag.dependents(search))
+            .filter(is_bridged);
+        let done = (self.dag.dependents(inject).chain(answers).chain([inject]))
             .map(|node| ledger.is_done(self.nodes[node].key));
         Ok(done.collect::<Result<Vec<_>, _>>()?.contains(&false))
     }
@@ -182,13 +186,12 @@ impl Graph {
         tasks: &Tasks,
         order: Order,
         mut build_of: impl FnMut(Key) -> Result<Key, E>,
-        mut on_cell: impl FnMut(Cell, &[Key]) -> Result<(), E>,
     ) -> Result<Self, E> {
-        let mut graph = Self::default();
+        let mut graph = Self::empty(order);
         for cell in tasks.cells(order) {
             let build = tasks.applies(cell).then(|| build_of(tasks.memory(cell))).transpose()?;
             let jobs = build.map(|it| chain(tasks, cell, it, |step| graph.add(tasks, cell, step)));
-            on_cell(cell, &jobs.unwrap_or_default())?;
+            graph.add_cell(jobs.unwrap_or_default());
         }
         Ok(graph)
     }
@@ -199,9 +202,8 @@ impl Graph {
         order: Order,
         ledger: &Ledger,
         source: RevisionId,
-        on_cell: impl Fn(Cell, &[Key]) -> Result<(), Error>,
     ) -> Result<Self, Error> {
-        let mut graph = Self::default();
+        let mut graph = Self::empty(order);
         for cell in tasks.cells(order) {
             let mut jobs = rejudging::kept_jobs(ledger, source, cell)?;
             if let Some(&after) = jobs.last() {
@@ -214,36 +216,48 @@ impl Graph {
                     }
                 }));
             }
-            on_cell(cell, &jobs)?;
+            graph.add_cell(jobs);
         }
         Ok(graph)
     }
 
+    fn empty(order: Order) -> Self {
+        let (nodes, dag, lanes, by_key, roots, cells, foreign) = <_>::default();
+        Self { nodes, dag, lanes, by_key, roots, order, cells, foreign }
+    }
+
+    /// Every cell with the keys of its jobs. One that is not applicable has none.
+    pub fn cells(&self, tasks: &Tasks) -> impl Iterator<Item = (Cell, Vec<Key>)> {
+        let key = |index: &u32| match self.nodes.get(*index as usize) {
+            Some(node) => node.key,
+            None => self.foreign[(u32::MAX - index) as usize],
+        };
+        let cells = tasks.cells(self.order).enumerate();
+        cells.map(move |(number, cell)| (cell, self.cells.get(number).iter().map(key).collect()))
+    }
+
     /// A job's node.
     pub fn find(&self, job: Key) -> Option<usize> {
-        self.by_key.find(spread(job), |index| self.nodes[*index].key == job).copied()
+        let found = self.by_key.find(hash(job), |index| self.nodes[*index as usize].key == job);
+        found.map(|index| *index as usize)
     }
 
-    /// The node that a node waits for.
+    /// A node's first dependency, whose key its task names.
     pub fn parent(&self, index: usize) -> Option<usize> {
-        Some(self.nodes[index].parent).filter(|parent| *parent != index)
-    }
-
-    /// The nodes that wait for a node.
-    pub fn children(&self, index: usize) -> impl Iterator<Item = usize> {
-        successors(self.nodes[index].last_child, |child| self.nodes[child.get()].elder_sibling)
-            .map(NonZeroUsize::get)
+        self.dag.dependencies(index).next()
     }
 
     /// Makes a node's task again.
     pub fn task(&self, tasks: &Tasks, index: usize) -> Task {
-        let Node { stage, cell, judge, parent, .. } = self.nodes[index];
-        let after = if parent == index { self.grounds[&index] } else { self.nodes[parent].key };
+        let (Node { stage, cell, judge, .. }, parent) = (&self.nodes[index], self.parent(index));
+        let (cell, judge) = (*cell, *judge as usize);
+        let after = parent.map_or_else(|| self.roots[&index], |parent| self.nodes[parent].key);
         let step = match stage {
             Stage::Inject => Step::Inject { build: after },
             Stage::Search => Step::Search { after },
             Stage::Answer => {
-                let memory = self.nodes[self.nodes[parent].parent].key;
+                let inject = parent.and_then(|search| self.parent(search));
+                let memory = inject.map_or(after, |inject| self.nodes[inject].key);
                 Step::Answer { after, reader: cell.reader.unwrap_or_default(), memory }
             }
             Stage::Judge => Step::Judge { after, judge },
@@ -285,36 +299,39 @@ impl Graph {
             self.lanes.push(Lane::of(plan, system, &task));
             self.lanes.len() - 1
         });
-        let (ground, judge) = match step {
+        let (after, judge) = match step {
             Step::Inject { build } => (build, 0),
             Step::Search { after } | Step::Answer { after, .. } => (after, 0),
             Step::Judge { after, judge } => (after, judge),
         };
-        let parent = task.after().and_then(|after| self.find(after));
-        let elder_sibling = if let Some(parent) = parent {
-            std::mem::replace(&mut self.nodes[parent].last_child, NonZeroUsize::new(index))
-        } else {
-            self.grounds.insert(index, ground);
-            None
-        };
-        let (stage, parent) = (task.stage(), parent.unwrap_or(index));
-        self.nodes.push(Node {
-            key,
-            stage,
-            cell,
-            lane,
-            judge,
-            parent,
-            last_child: None,
-            elder_sibling,
-        });
-        self.by_key.insert_unique(spread(key), index, |index| spread(self.nodes[*index].key));
+        let dependency = task.after().and_then(|after| self.find(after));
+        if dependency.is_none() {
+            self.roots.insert(index, after);
+        }
+        self.dag.push(dependency);
+        self.nodes.push(Node { key, stage: task.stage(), cell, lane, judge: narrow(judge) });
+        let rehash = |index: &u32| hash(self.nodes[*index as usize].key);
+        self.by_key.insert_unique(hash(key), narrow(index), rehash);
         key
+    }
+
+    fn add_cell(&mut self, jobs: Vec<Key>) {
+        let index = |job| {
+            self.find(job).map_or_else(
+                || {
+                    self.foreign.push(job);
+                    u32::MAX - narrow(self.foreign.len() - 1)
+                },
+                narrow,
+            )
+        };
+        let indices: Vec<_> = jobs.into_iter().map(index).collect();
+        self.cells.push(indices);
     }
 }
 
 /// A key is a hash already.
-fn spread(key: Key) -> u64 {
+fn hash(key: Key) -> u64 {
     u64::from_le_bytes(key.0.as_chunks().0[0])
 }
 

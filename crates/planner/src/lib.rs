@@ -9,6 +9,7 @@
 
 pub mod budget;
 mod ceilings;
+pub mod dag;
 pub mod environments;
 mod estimate;
 pub mod graph;

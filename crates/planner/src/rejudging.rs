@@ -2,7 +2,7 @@
 
 use memsweep_domain::job::Stage;
 use memsweep_domain::plan::{BenchmarkVariant, Cell, Plan};
-use memsweep_domain::{BadInput, Key};
+use memsweep_domain::{BadInput, Failure, Key};
 use memsweep_store::{Error, JobStatus, Ledger, RevisionId};
 
 use crate::tasks::{Order, Tasks};
@@ -39,15 +39,16 @@ pub fn kept_jobs(ledger: &Ledger, source: RevisionId, cell: Cell) -> Result<Vec<
     Ok(jobs)
 }
 
-/// A question that has no answer stays unscored for the reason that it had.
-pub fn copy_failures(ledger: &Ledger, tasks: &Tasks, revision: RevisionId) -> Result<()> {
-    let Some(source) = source(ledger, &tasks.plan)? else { return Ok(()) };
+/// The failures that left questions without an answer. They stay unscored for the same reasons.
+pub fn failures(ledger: &Ledger, tasks: &Tasks) -> Result<Vec<(Key, Stage, Failure)>> {
+    let mut failures = Vec::new();
+    let Some(source) = source(ledger, &tasks.plan)? else { return Ok(failures) };
     for cell in tasks.cells(Order::BySystem) {
         for (job, stage) in kept_jobs(ledger, source, cell)?.into_iter().zip(Stage::ALL) {
             if let JobStatus::Failed { failure, .. } = ledger.standing(source, job)? {
-                ledger.park(revision, job, *stage, &failure, None)?;
+                failures.push((job, *stage, failure));
             }
         }
     }
-    Ok(())
+    Ok(failures)
 }

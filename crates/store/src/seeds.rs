@@ -3,7 +3,8 @@
 use memsweep_domain::Key;
 use memsweep_domain::money::{Price, Usage, Usd};
 use memsweep_domain::plan::Plan;
-use rusqlite::params;
+use rusqlite::types::Value;
+use rusqlite::{params, params_from_iter};
 
 use crate::spending::{IS_OURS, usage};
 use crate::sql::{Json, key, least_number};
@@ -106,6 +107,36 @@ impl Ledger {
         let sql = "SELECT max(?, coalesce(max(id), 0) + 1) FROM calls";
         let first_call = self.first(sql, [least_number()], |row| row.get(0))?.unwrap_or(1);
         Ok(Seed { revision, sweep, first_call })
+    }
+
+    /// Fills it from a scratch ledger that holds nothing but the same sweep, seeded there as `staged`.
+    pub fn copy_seed(&self, seed: Seed, scratch: &Self, staged: Seed) -> Result<()> {
+        for (hash, _) in scratch.blob_sizes()? {
+            scratch.blob(hash)?.map(|blob| self.put_blob(&blob)).transpose()?;
+        }
+        let shift = seed.first_call.cast_signed() - staged.first_call.cast_signed();
+        let renumber = |column: &str, value| match (column, value) {
+            ("revision", _) => Value::Integer(seed.revision.cast_signed()),
+            ("sweep", _) => Value::Integer(seed.sweep.cast_signed()),
+            ("id" | "call", Value::Integer(call)) => Value::Integer(call + shift),
+            (_, value) => value,
+        };
+        for table in
+            ["cells", "calls", "reused_calls", "uses", "results", "reused_results", "failures"]
+        {
+            let sql = "SELECT name FROM pragma_table_info(?) ORDER BY cid";
+            let columns: Vec<String> = scratch.all(sql, [table], |row| row.get(0))?;
+            let places = vec!["?"; columns.len()].join(", ");
+            let insert = format!("INSERT OR IGNORE INTO {table} VALUES ({places})");
+            let mut select = scratch.connection.prepare(&format!("SELECT * FROM {table}"))?;
+            let mut rows = select.query([])?;
+            while let Some(row) = rows.next()? {
+                let values =
+                    columns.iter().enumerate().map(|(at, it)| Ok(renumber(it, row.get(at)?)));
+                self.execute(&insert, params_from_iter(values.collect::<Result<Vec<_>>>()?))?;
+            }
+        }
+        Ok(())
     }
 
     /// Adds one of its calls. None is at the operator's prices, so no ceiling counts it.

@@ -66,7 +66,7 @@ impl Estimator<'_> {
         let caps = Caps::new(&plan, run_options.run_cap(self.ledger, &plan, ceilings)?, ceilings);
         let tasks = Tasks::new(plan, |questions| self.document(questions))?;
         // A build that has not begun has no results, under this id as under any.
-        let graph = Graph::current(&tasks, Order::BySystem, self.ledger, Ok, |_, _| Ok(()))?;
+        let graph = Graph::current(&tasks, Order::BySystem, self.ledger, Ok)?;
         let state = |done| if done { JobState::Done } else { JobState::Waiting };
         let found = graph.nodes.iter().map(|node| self.ledger.is_done(node.key).map(state));
         Ok(self.forecast(&tasks, &graph, &found.collect::<Result<Vec<_>>>()?, &caps)?.0)

@@ -1,6 +1,10 @@
-//! The limits of each provider account, declared and learned. No I/O.
+//! The arithmetic of one provider account's limits, declared and learned. No I/O.
 //!
-//! All sweeps and workers share this, which is what makes a limit hold for the whole cluster.
+//! A 429 ends up in [`AccountLimits::learn`]: it lowers the account's `concurrency`, and a long
+//! `Retry-After` pauses the model. `token_estimator` sizes calls for limits on tokens.
+
+mod concurrency;
+mod token_estimator;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
@@ -10,29 +14,30 @@ use itertools::izip;
 use memsweep_domain::call::{CallRequest, Charge, Outcome, Receipt};
 use memsweep_domain::model::{Limits, Provider, TokenRule};
 
-use crate::admission::concurrency::AdaptiveConcurrency;
-use crate::admission::token_estimator::TokenEstimator;
+use self::concurrency::AdaptiveConcurrency;
+use self::token_estimator::TokenEstimator;
 
-/// A shorter wait is left to the call that was told of it.
+/// A shorter `Retry-After` delays only the call that got it.
 const MIN_PAUSE: Duration = Duration::from_secs(1);
 const MAX_PAUSE: Duration = Duration::from_mins(15);
-/// Refusals this soon after learning a rate are put down to calls sent before it was known.
-const SETTLING: Duration = Duration::from_secs(3);
+/// A 429 this soon after a rate was learned is put down to calls sent before, and lowers nothing.
+const RATE_GRACE: Duration = Duration::from_secs(3);
 /// How long before its turn under a rate limit a call is granted; the limiter then gives the exact
 /// moment. A granted call is charged as lost if its worker dies, so few should be waiting.
-const LEAD: Duration = Duration::from_secs(1);
-/// The same for ordinary calls while a long chain is running. It is less than the limiter's burst, and
-/// the rest of that lets the chain's calls start at once.
-const YIELDING_LEAD: Duration = Duration::from_millis(300);
-/// How long after its last call a chain is taken to be running.
-const CHAIN_SILENCE: Duration = Duration::from_secs(30);
-/// The most calls in a row that may go ahead of the others.
-const MAX_PASSES: u32 = 16;
+const GRANT_LEAD: Duration = Duration::from_secs(1);
+/// The lead of ordinary calls while a job with priority runs. It is less than the limiter's burst,
+/// which leaves room for that job's calls to start at once.
+const SHORT_GRANT_LEAD: Duration = Duration::from_millis(300);
+/// How long after its last call a job with priority is taken to be running.
+const PRIORITY_TIMEOUT: Duration = Duration::from_secs(30);
+/// The most calls in a row that may have priority.
+const MAX_PRIORITY_CALLS: u32 = 16;
 /// A minute and a hundredth, for the difference between our clock and the provider's.
-const MINUTE: f64 = 60.6;
+const MINUTE_SECONDS: f64 = 60.6;
 
+/// One account's limits, which all of its sweeps and workers share.
 #[derive(Debug, Default)]
-pub(crate) struct Account {
+pub struct AccountLimits {
     declared: Limits,
     rule: TokenRule,
     slots: AdaptiveConcurrency,
@@ -41,7 +46,7 @@ pub(crate) struct Account {
     arrival_times: BTreeMap<String, Instant>,
     /// The latest rates that any reply stated, and since when. They stand in for a model's own.
     advertised: Option<(Limits, Instant)>,
-    chain_heard: Option<Instant>,
+    last_priority_call: Option<Instant>,
 }
 
 #[derive(Debug, Default)]
@@ -51,16 +56,16 @@ struct ModelState {
     in_flight: usize,
     /// The buckets that its latest call was charged to. Forgotten when its limits change.
     buckets: Vec<String>,
-    /// By how many its calls that went ahead outnumber those that waited for their turn. It is the
-    /// model's own, or turns at an unlimited model would buy passes at a limited one.
-    passes: u32,
-    meter: TokenEstimator,
+    /// Calls with priority, less ordinary ones. It is counted by model, or calls to an unlimited
+    /// model would earn priority at a limited one.
+    priority_calls: u32,
+    estimator: TokenEstimator,
     paused_until: Option<Instant>,
 }
 
-impl Account {
+impl AccountLimits {
     /// Takes the lowest of the limits that the running sweeps declare.
-    pub(crate) fn declare(&mut self, providers: &[&Provider]) {
+    pub fn declare(&mut self, providers: &[&Provider]) {
         let of_account = providers.iter().map(|p| p.limits).fold(Limits::default(), Limits::lowest);
         for id in providers.iter().flat_map(|provider| provider.model_limits.keys()) {
             self.model(id);
@@ -79,85 +84,89 @@ impl Account {
         self.rule = providers.iter().map(|provider| provider.token_rule).min().unwrap_or_default();
     }
 
-    pub(crate) fn concurrency(&self) -> Option<usize> {
+    /// The most calls in flight that a sweep has declared.
+    pub fn declared_concurrency(&self) -> Option<usize> {
         self.declared.concurrency.map(|calls| calls.get() as usize)
     }
 
-    pub(crate) fn cap(&self) -> usize {
-        self.slots.cap(self.concurrency())
+    /// The most calls in flight, as declared or learned.
+    pub fn cap(&self) -> usize {
+        self.slots.cap(self.declared_concurrency())
     }
 
-    pub(crate) fn is_full(&self) -> bool {
+    /// Whether every slot is taken.
+    pub fn is_full(&self) -> bool {
         self.slots.in_flight >= self.cap()
     }
 
-    /// Whether a call of a long chain may go ahead of the others. Its every wait adds to the time of its
-    /// whole sweep, while theirs overlap. They still get every other turn.
-    pub(crate) fn lets_pass(&mut self, id: &str, now: Instant) -> bool {
-        self.chain_heard = Some(now);
-        let passes = &mut self.model(id).passes;
-        let lets = *passes < MAX_PASSES;
-        *passes += u32::from(lets);
-        lets
+    /// Whether a call that asks for priority gets it. Ordinary calls still get every other turn.
+    pub fn try_prioritize(&mut self, id: &str, now: Instant) -> bool {
+        self.last_priority_call = Some(now);
+        let priority_calls = &mut self.model(id).priority_calls;
+        let allowed = *priority_calls < MAX_PRIORITY_CALLS;
+        *priority_calls += u32::from(allowed);
+        allowed
     }
 
-    /// Notes a call that has been granted in its turn.
-    pub(crate) fn took_turn(&mut self, id: &str) {
-        let passes = &mut self.model(id).passes;
-        *passes = passes.saturating_sub(1);
+    /// Counts a call that was granted without priority.
+    pub fn count_ordinary_call(&mut self, id: &str) {
+        let priority_calls = &mut self.model(id).priority_calls;
+        *priority_calls = priority_calls.saturating_sub(1);
     }
 
-    fn lead(&self, goes_ahead: bool, now: Instant) -> Duration {
-        let has_chain = self.chain_heard.is_some_and(|heard| now < heard + CHAIN_SILENCE);
-        if has_chain && !goes_ahead { YIELDING_LEAD } else { LEAD }
+    fn lead(&self, has_priority: bool, now: Instant) -> Duration {
+        let has_priority_job =
+            self.last_priority_call.is_some_and(|heard| now < heard + PRIORITY_TIMEOUT);
+        if has_priority_job && !has_priority { SHORT_GRANT_LEAD } else { GRANT_LEAD }
     }
 
     /// Whether a call to this model may start, given a free slot.
-    pub(crate) fn admits(&self, id: &str, goes_ahead: bool, now: Instant) -> bool {
+    pub fn allows(&self, id: &str, has_priority: bool, now: Instant) -> bool {
         let Some(model) = self.models.get(id) else { return true };
         let cap = model.declared.concurrency.map_or(usize::MAX, |calls| calls.get() as usize);
         let mut turns = model.buckets.iter().filter_map(|bucket| self.arrival_times.get(bucket));
         model.in_flight < cap
             && model.paused_until.is_none_or(|until| until <= now)
-            && turns.all(|turn| *turn <= now + self.lead(goes_ahead, now))
+            && turns.all(|turn| *turn <= now + self.lead(has_priority, now))
     }
 
     /// Whether calls are being held to a rate.
-    pub(crate) fn is_paced(&self, now: Instant) -> bool {
+    pub fn is_paced(&self, now: Instant) -> bool {
         let buckets = self.models.values().flat_map(|model| &model.buckets);
         buckets
             .filter_map(|bucket| self.arrival_times.get(bucket))
             .any(|turn| *turn > now + self.lead(false, now) / 2)
     }
 
-    pub(crate) fn in_flight(&self) -> usize {
+    /// The slots that are taken.
+    pub fn in_flight(&self) -> usize {
         self.slots.in_flight
     }
 
     /// Notes a granted call, and gives what it has to pay the limiter. `warm` says that its prefix
     /// should be in the provider's cache.
-    pub(crate) fn charge(
+    pub fn charge(
         &mut self,
         account: &str,
-        intent: &CallRequest,
+        request: &CallRequest,
         warm: bool,
         now: Instant,
     ) -> Vec<Charge> {
-        let charges = self.charges(account, intent, warm);
+        let charges = self.charges(account, request, warm);
         self.arrival_times.retain(|_, turn| *turn > now);
         for Charge { bucket, time } in &charges {
             *self.arrival_times.entry(bucket.clone()).or_insert(now) += *time;
         }
-        self.model(&intent.model.id).buckets = charges.iter().map(|c| c.bucket.clone()).collect();
+        self.model(&request.model.id).buckets = charges.iter().map(|c| c.bucket.clone()).collect();
         charges
     }
 
-    /// What a call owes each rate limit.
-    fn charges(&mut self, account: &str, intent: &CallRequest, warm: bool) -> Vec<Charge> {
+    /// A call's share of each rate limit.
+    fn charges(&mut self, account: &str, request: &CallRequest, warm: bool) -> Vec<Charge> {
         let (declared, rule) = (self.declared, self.rule);
         let latest = self.advertised.map(|(limits, _)| limits);
-        let model = self.model(&intent.model.id);
-        let (input, output) = model.meter.tokens(rule, intent, warm);
+        let model = self.model(&request.model.id);
+        let (input, output) = model.estimator.tokens(rule, request, warm);
         let advertised = model.advertised.or(latest).unwrap_or_default();
 
         let [of_account, of_model, stated] =
@@ -169,39 +178,44 @@ impl Account {
             let charge = |group: &str, limit: NonZeroU64| Charge {
                 // With the limit in its name, a raised limit does not inherit the old one's debt.
                 bucket: format!("{account} {group} {limit} {unit}"),
-                time: Duration::from_secs_f64(amount * MINUTE / limit.get() as f64),
+                time: Duration::from_secs_f64(amount * MINUTE_SECONDS / limit.get() as f64),
             };
-            let news = |stated: &_| of_account.iter().chain(&of_model).all(|limit| stated < limit);
+            let is_lower =
+                |stated: &_| of_account.iter().chain(&of_model).all(|limit| stated < limit);
             charges.extend(of_account.map(|limit| charge("all", limit)));
-            charges.extend(of_model.map(|limit| charge(&intent.model.id, limit)));
+            charges.extend(of_model.map(|limit| charge(&request.model.id, limit)));
             // Headers do not say whom a limit covers, so models that state the same one share it.
-            charges.extend(stated.filter(news).map(|limit| charge("stated", limit)));
+            charges.extend(stated.filter(is_lower).map(|limit| charge("stated", limit)));
         }
         charges
     }
 
-    pub(crate) fn occupy(&mut self, id: &str) {
+    /// Takes a slot for a call to this model.
+    pub fn acquire(&mut self, id: &str) {
         self.slots.in_flight += 1;
         self.model(id).in_flight += 1;
     }
 
-    pub(crate) fn vacate(&mut self, id: &str) {
+    /// Gives that slot back.
+    pub fn release(&mut self, id: &str) {
         self.slots.in_flight -= 1;
         self.model(id).in_flight -= 1;
     }
 
-    /// Learns from a call that has not been vacated yet.
-    pub(crate) fn learn(&mut self, id: &str, prompt_bytes: u32, receipt: &Receipt, now: Instant) {
+    /// Learns from a call's outcome, before its slot is released.
+    pub fn learn(&mut self, id: &str, prompt_bytes: u32, receipt: &Receipt, now: Instant) {
         let stated = Some(receipt.advertised).filter(|limits| *limits != Limits::default());
         if let Some(limits) = stated.filter(|_| stated != self.model(id).advertised) {
             self.model(id).advertised = stated;
             self.model(id).buckets.clear();
             self.advertised = Some((limits, now));
         }
-        let settling = self.advertised.is_some_and(|(_, since)| now < since + SETTLING);
+        let in_grace = self.advertised.is_some_and(|(_, since)| now < since + RATE_GRACE);
         match &receipt.outcome {
-            Outcome::Served { .. } => self.slots.served(self.concurrency()),
-            Outcome::Throttled { .. } if !settling => self.slots.refused(self.concurrency()),
+            Outcome::Served { .. } => self.slots.served(self.declared_concurrency()),
+            Outcome::Throttled { .. } if !in_grace => {
+                self.slots.throttled(self.declared_concurrency());
+            }
             Outcome::Throttled { .. } | Outcome::Failed { .. } => {}
         }
         self.model(id).learn(prompt_bytes, &receipt.outcome, now);
@@ -215,7 +229,9 @@ impl Account {
 impl ModelState {
     fn learn(&mut self, prompt_bytes: u32, outcome: &Outcome, now: Instant) {
         match outcome {
-            Outcome::Served { usage: Some(usage), .. } => self.meter.learn(prompt_bytes, *usage),
+            Outcome::Served { usage: Some(usage), .. } => {
+                self.estimator.learn(prompt_bytes, *usage);
+            }
             Outcome::Throttled { wait, .. } if *wait >= MIN_PAUSE => {
                 self.paused_until = self.paused_until.max(Some(now + MAX_PAUSE.min(*wait)));
             }
@@ -262,7 +278,7 @@ mod tests {
         Outcome::Served { usage, served_by: None, host: None, reply: None }
     }
 
-    fn intent(model: &str) -> CallRequest {
+    fn request(model: &str) -> CallRequest {
         let model = format!("p/{model}").parse().unwrap();
         CallRequest {
             key: Key([0; 32]),
@@ -275,16 +291,16 @@ mod tests {
     }
 
     /// In milliseconds.
-    fn charges(account: &mut Account, model: &str) -> Vec<String> {
+    fn charges(account: &mut AccountLimits, model: &str) -> Vec<String> {
         let show =
             |charge: Charge| format!("{}: {:.0}", charge.bucket, charge.time.as_secs_f64() * 1e3);
-        account.charges("a", &intent(model), false).into_iter().map(show).collect()
+        account.charges("a", &request(model), false).into_iter().map(show).collect()
     }
 
     #[test]
     fn the_lowest_declared_limit_wins_while_its_sweep_runs() {
         let (mut account, low, high) =
-            (Account::default(), provider(rates(60, 0)), provider(rates(600, 6000)));
+            (AccountLimits::default(), provider(rates(60, 0)), provider(rates(600, 6000)));
         account.declare(&[&low, &high]);
         assert_eq!(
             charges(&mut account, "m"),
@@ -296,7 +312,7 @@ mod tests {
 
     #[test]
     fn rates_and_token_sizes_are_learned_from_replies() {
-        let mut account = Account::default();
+        let mut account = AccountLimits::default();
         assert!(charges(&mut account, "m").is_empty());
         account.learn("m", 1000, &receipt(rates(0, 6000), served(500)), Instant::now());
         assert_eq!(charges(&mut account, "m"), ["a stated 6000 tokens: 3030"]);
@@ -305,7 +321,7 @@ mod tests {
 
     #[test]
     fn a_long_wait_pauses_every_call_to_the_model() {
-        let (mut account, now) = (Account::default(), Instant::now());
+        let (mut account, now) = (AccountLimits::default(), Instant::now());
         account.learn(
             "m",
             1,
@@ -315,38 +331,38 @@ mod tests {
             ),
             now,
         );
-        assert!(!account.admits("m", false, now + 4 * SECOND));
-        assert!(account.admits("m", false, now + 5 * SECOND));
+        assert!(!account.allows("m", false, now + 4 * SECOND));
+        assert!(account.allows("m", false, now + 5 * SECOND));
     }
 
     #[test]
-    fn a_long_chain_finds_room_under_a_full_rate_and_starves_nobody() {
-        let (mut account, now) = (Account::default(), Instant::now());
+    fn priority_calls_find_room_under_a_full_rate_and_starve_nobody() {
+        let (mut account, now) = (AccountLimits::default(), Instant::now());
         account.declare(&[&provider(rates(600, 0))]);
-        assert!(account.lets_pass("m", now));
+        assert!(account.try_prioritize("m", now));
         let mut granted = 0;
-        while account.admits("m", false, now) {
-            account.charge("a", &intent("m"), false, now);
+        while account.allows("m", false, now) {
+            account.charge("a", &request("m"), false, now);
             granted += 1;
         }
         assert_eq!(granted, 3, "of a burst of five");
-        assert!(account.admits("m", true, now));
+        assert!(account.allows("m", true, now));
 
-        assert_eq!((0..100).filter(|_| account.lets_pass("m", now)).count(), 15);
-        account.took_turn("unlimited");
-        assert!(!account.lets_pass("m", now));
-        account.took_turn("m");
-        assert!(account.lets_pass("m", now) && !account.lets_pass("m", now));
+        assert_eq!((0..100).filter(|_| account.try_prioritize("m", now)).count(), 15);
+        account.count_ordinary_call("unlimited");
+        assert!(!account.try_prioritize("m", now));
+        account.count_ordinary_call("m");
+        assert!(account.try_prioritize("m", now) && !account.try_prioritize("m", now));
     }
 
     #[test]
     fn a_call_is_not_granted_long_before_its_turn() {
-        let (mut account, now) = (Account::default(), Instant::now());
+        let (mut account, now) = (AccountLimits::default(), Instant::now());
         account.declare(&[&provider(rates(6, 0))]);
-        account.charge("a", &intent("m"), false, now);
-        assert!(!account.admits("m", false, now + 9 * SECOND));
-        assert!(account.admits("m", false, now + 10 * SECOND));
+        account.charge("a", &request("m"), false, now);
+        assert!(!account.allows("m", false, now + 9 * SECOND));
+        assert!(account.allows("m", false, now + 10 * SECOND));
         account.declare(&[&provider(rates(600, 0))]);
-        assert!(account.admits("m", false, now), "a raised limit holds at once");
+        assert!(account.allows("m", false, now), "a raised limit holds at once");
     }
 }

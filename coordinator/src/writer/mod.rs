@@ -1,24 +1,30 @@
-//! The one thread that owns the state and writes the ledger.
+//! The one thread that writes the ledger, and the only place where the scheduler and admission meet.
 //!
 //! It takes every command that is waiting, runs them in one transaction and answers after the
 //! commit. The busier it is, the larger the groups, so one disk flush serves many calls.
 
+mod overview;
+mod state;
+
+use std::path::Path;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use memsweep_store::Error;
+use memsweep_store::{Error, Ledger, Result};
 use tokio::sync::oneshot;
 use tonic::Status;
 
-use crate::state::{Result, State};
+pub use self::state::Options;
+pub(crate) use self::state::State;
 
 const TICK: Duration = Duration::from_millis(100);
 /// Bounds how long the first command of a group waits for its answer.
 const MAX_GROUP: usize = 1024;
 /// A commit takes the CPU of dozens of commands. So commits are spaced out, by this much for each job
 /// that is running and might add to the next. A job that runs alone hardly waits.
-const SPACING_A_JOB: Duration = Duration::from_micros(50);
+const SPACING_PER_JOB: Duration = Duration::from_micros(50);
 const MAX_SPACING: Duration = Duration::from_millis(4);
 
 type Change = Box<dyn FnOnce(&mut State) -> Result<()> + Send>;
@@ -35,7 +41,10 @@ pub(crate) struct Writer {
 
 /// A cheap way to reach the writer from any task.
 #[derive(Clone)]
-pub(crate) struct Handle(Sender<Command>);
+pub(crate) struct Handle {
+    commands: Sender<Command>,
+    store: Arc<Path>,
+}
 
 /// Stops the writer when dropped, so that its thread never outlives the work that owns it.
 pub(crate) struct StopOnDrop(pub(crate) Handle);
@@ -43,7 +52,7 @@ pub(crate) struct StopOnDrop(pub(crate) Handle);
 impl Writer {
     pub(crate) fn new(state: State) -> (Handle, Self) {
         let (sender, commands) = mpsc::channel();
-        (Handle(sender), Self { state, commands })
+        (Handle { commands: sender, store: state.ledger.folder().into() }, Self { state, commands })
     }
 
     /// Runs until told to stop, or until the ledger fails. Then nobody is answered any more.
@@ -55,9 +64,9 @@ impl Writer {
                 Err(RecvTimeoutError::Timeout) => None,
                 Err(RecvTimeoutError::Disconnected) => Some(Command::Stop),
             };
-            let jobs = self.state.leases.count().try_into().unwrap_or(u32::MAX);
-            sleep((SPACING_A_JOB * jobs).min(MAX_SPACING).saturating_sub(last_group.elapsed()));
-            // Read before the group, so that a long command lapses no lease whose renewal is waiting.
+            let jobs = self.state.running_jobs().try_into().unwrap_or(u32::MAX);
+            sleep((SPACING_PER_JOB * jobs).min(MAX_SPACING).saturating_sub(last_group.elapsed()));
+            // Read before the group, so that a long command expires no lease whose renewal is waiting.
             let now = Instant::now();
             last_group = now;
             let group = first.into_iter().chain(self.commands.try_iter()).take(MAX_GROUP);
@@ -98,16 +107,26 @@ impl Handle {
         answer.await.map_err(|_| stopped())?
     }
 
+    /// Reads on another thread and connection, so that neither it nor the writer holds up the other.
+    pub(crate) async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Ledger) -> Result<T> + Send + 'static,
+    ) -> std::result::Result<T, Status> {
+        let store = Arc::clone(&self.store);
+        let done = tokio::task::spawn_blocking(move || read(&Ledger::read(&store)?)).await;
+        done.map_err(|error| Status::aborted(error.to_string()))?.map_err(status)
+    }
+
     /// Runs a command that arranges its own answer.
     pub(crate) fn tell(&self, command: impl FnOnce(&mut State) -> Result<()> + Send + 'static) {
         // If the writer is gone the command is dropped, and with it the sender of its answer.
-        let _ = self.0.send(Command::Run(Box::new(command)));
+        let _ = self.commands.send(Command::Run(Box::new(command)));
     }
 }
 
 impl Drop for StopOnDrop {
     fn drop(&mut self) {
-        let _ = self.0.0.send(Command::Stop);
+        let _ = self.0.commands.send(Command::Stop);
     }
 }
 

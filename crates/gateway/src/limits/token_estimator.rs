@@ -7,7 +7,7 @@ use memsweep_domain::money::Usage;
 /// OpenAI charges a token for four characters whatever the true count, so assume no fewer.
 const MIN_TOKENS_PER_BYTE: f64 = 0.25;
 /// Until a reply has been seen. The whole cap would hold a small account's first calls for minutes.
-const FIRST_REPLY_TOKENS: f64 = 256.0;
+const INITIAL_REPLY_TOKENS: f64 = 256.0;
 
 /// Sums over one model's served calls.
 #[derive(Debug, Default)]
@@ -35,15 +35,15 @@ impl TokenEstimator {
     }
 
     /// Input and output.
-    pub(crate) fn tokens(&self, rule: TokenRule, intent: &CallRequest, warm: bool) -> (f64, f64) {
+    pub(crate) fn tokens(&self, rule: TokenRule, request: &CallRequest, warm: bool) -> (f64, f64) {
         let per_byte = if rule == TokenRule::Used && warm && self.warm_bytes > 0.0 {
             self.warm_input / self.warm_bytes
         } else {
             (self.input / self.bytes.max(1.0)).max(MIN_TOKENS_PER_BYTE)
         };
-        let (cap, seen) = (f64::from(intent.output_cap), self.calls > 0.0);
-        let reply = if seen { self.output / self.calls } else { FIRST_REPLY_TOKENS };
-        (f64::from(intent.prompt_bytes) * per_byte, rule.output(cap, reply))
+        let (cap, seen) = (f64::from(request.output_cap), self.calls > 0.0);
+        let reply = if seen { self.output / self.calls } else { INITIAL_REPLY_TOKENS };
+        (f64::from(request.prompt_bytes) * per_byte, rule.output(cap, reply))
     }
 }
 
@@ -55,9 +55,9 @@ mod tests {
 
     #[test]
     fn each_rule_counts_its_own_part_of_a_call() {
-        let mut meter = TokenEstimator::default();
+        let mut estimator = TokenEstimator::default();
         let (key, model) = (Key([0; 32]), "p/m".parse().unwrap());
-        let intent = CallRequest {
+        let request = CallRequest {
             key,
             model,
             prompt_bytes: 800,
@@ -65,14 +65,14 @@ mod tests {
             prefix: None,
             skip_kept: false,
         };
-        assert_eq!(meter.tokens(TokenRule::Used, &intent, true), (200.0, 256.0));
+        assert_eq!(estimator.tokens(TokenRule::Used, &request, true), (200.0, 256.0));
 
         let cold = Usage { input_tokens: 400, output_tokens: 10, ..Usage::default() };
-        meter.learn(800, cold);
-        meter.learn(800, Usage { cached_tokens: 375, output_tokens: 30, ..cold });
-        assert_eq!(meter.tokens(TokenRule::PromptAndCap, &intent, true), (400.0, 900.0));
-        assert_eq!(meter.tokens(TokenRule::Prompt, &intent, true), (400.0, 0.0));
-        assert_eq!(meter.tokens(TokenRule::Used, &intent, false), (400.0, 20.0));
-        assert_eq!(meter.tokens(TokenRule::Used, &intent, true), (25.0, 20.0));
+        estimator.learn(800, cold);
+        estimator.learn(800, Usage { cached_tokens: 375, output_tokens: 30, ..cold });
+        assert_eq!(estimator.tokens(TokenRule::PromptAndCap, &request, true), (400.0, 900.0));
+        assert_eq!(estimator.tokens(TokenRule::Prompt, &request, true), (400.0, 0.0));
+        assert_eq!(estimator.tokens(TokenRule::Used, &request, false), (400.0, 20.0));
+        assert_eq!(estimator.tokens(TokenRule::Used, &request, true), (25.0, 20.0));
     }
 }

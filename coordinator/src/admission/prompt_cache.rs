@@ -1,4 +1,4 @@
-//! One call ahead of its siblings. No I/O.
+//! Sends one call first, to fill the provider's prompt cache for the rest. No I/O.
 //!
 //! A provider has a prefix in its cache only once a call with it has been served. Fifteen questions
 //! on one history, sent together, would each pay for all of it; so one goes first and the rest wait.
@@ -10,13 +10,13 @@ use memsweep_domain::Key;
 use memsweep_domain::call::{CallRequest, Outcome};
 use memsweep_domain::model::ModelName;
 
-/// The least that any provider keeps a prefix after its last use.
+/// The shortest time for which any provider caches a prefix after its last use.
 const LIFETIME: Duration = Duration::from_mins(3);
 /// Warm calls in a row that read nothing from a cache, before a model is taken to have none.
 const MAX_MISSES: u32 = 32;
 
 #[derive(Debug, Default)]
-pub(crate) struct Prefixes {
+pub(super) struct PromptCache {
     /// When each was last served.
     warm: HashMap<Key, Instant>,
     /// The open calls that have a prefix, by number, and whether it was warm when they began.
@@ -26,20 +26,20 @@ pub(crate) struct Prefixes {
     misses: HashMap<ModelName, u32>,
 }
 
-impl Prefixes {
-    pub(crate) fn is_warm(&self, intent: &CallRequest, now: Instant) -> bool {
-        let served = intent.prefix.and_then(|prefix| self.warm.get(&prefix));
+impl PromptCache {
+    pub(super) fn is_warm(&self, request: &CallRequest, now: Instant) -> bool {
+        let served = request.prefix.and_then(|prefix| self.warm.get(&prefix));
         served.is_some_and(|served| now < *served + LIFETIME)
     }
 
-    pub(crate) fn must_wait(&self, intent: &CallRequest) -> bool {
-        intent.prefix.is_some_and(|prefix| self.leaders.contains_key(&prefix))
-            && self.misses.get(&intent.model).is_none_or(|misses| *misses < MAX_MISSES)
+    pub(super) fn must_wait(&self, request: &CallRequest) -> bool {
+        request.prefix.is_some_and(|prefix| self.leaders.contains_key(&prefix))
+            && self.misses.get(&request.model).is_none_or(|misses| *misses < MAX_MISSES)
     }
 
-    pub(crate) fn opened(&mut self, call: u64, intent: &CallRequest, now: Instant) {
-        let Some(prefix) = intent.prefix else { return };
-        let warm = self.is_warm(intent, now);
+    pub(super) fn opened(&mut self, call: u64, request: &CallRequest, now: Instant) {
+        let Some(prefix) = request.prefix else { return };
+        let warm = self.is_warm(request, now);
         self.open.insert(call, (prefix, warm));
         if !warm {
             self.warm.retain(|_, served| now < *served + LIFETIME);
@@ -47,7 +47,7 @@ impl Prefixes {
         }
     }
 
-    pub(crate) fn learn(&mut self, call: u64, model: &ModelName, outcome: &Outcome, now: Instant) {
+    pub(super) fn learn(&mut self, call: u64, model: &ModelName, outcome: &Outcome, now: Instant) {
         let Some(&(prefix, was_warm)) = self.open.get(&call) else { return };
         if let Outcome::Served { usage, .. } = outcome {
             self.warm.insert(prefix, now);
@@ -57,7 +57,7 @@ impl Prefixes {
         }
     }
 
-    pub(crate) fn closed(&mut self, call: u64) {
+    pub(super) fn closed(&mut self, call: u64) {
         if let Some((prefix, _)) = self.open.remove(&call)
             && self.leaders.get(&prefix) == Some(&call)
         {
@@ -73,35 +73,35 @@ mod tests {
     const SERVED: Outcome =
         Outcome::Served { usage: None, served_by: None, host: None, reply: None };
 
-    fn intent(prefix: u8) -> CallRequest {
+    fn request(prefix: u8) -> CallRequest {
         let (key, model, prefix) = (Key([0; 32]), "p/m".parse().unwrap(), Some(Key([prefix; 32])));
         CallRequest { key, model, prompt_bytes: 0, output_cap: 0, prefix, skip_kept: false }
     }
 
     /// Whether a sibling has to wait for this call.
-    fn leads(prefixes: &mut Prefixes, prefix: u8, outcome: &Outcome, now: Instant) -> bool {
-        prefixes.opened(1, &intent(prefix), now);
-        let leads = prefixes.must_wait(&intent(prefix));
-        assert!(!prefixes.must_wait(&intent(prefix + 1)));
-        prefixes.learn(1, &intent(prefix).model, outcome, now);
-        prefixes.closed(1);
+    fn leads(cache: &mut PromptCache, prefix: u8, outcome: &Outcome, now: Instant) -> bool {
+        cache.opened(1, &request(prefix), now);
+        let leads = cache.must_wait(&request(prefix));
+        assert!(!cache.must_wait(&request(prefix + 1)));
+        cache.learn(1, &request(prefix).model, outcome, now);
+        cache.closed(1);
         leads
     }
 
     #[test]
     fn siblings_wait_until_one_has_been_served_lately() {
-        let (mut prefixes, now) = (Prefixes::default(), Instant::now());
+        let (mut cache, now) = (PromptCache::default(), Instant::now());
         let refused = Outcome::Throttled { wait: Duration::ZERO, detail: String::new() };
-        assert!(leads(&mut prefixes, 1, &refused, now));
-        assert!(leads(&mut prefixes, 1, &SERVED, now));
-        assert!(!leads(&mut prefixes, 1, &SERVED, now));
-        assert!(leads(&mut prefixes, 1, &SERVED, now + LIFETIME));
+        assert!(leads(&mut cache, 1, &refused, now));
+        assert!(leads(&mut cache, 1, &SERVED, now));
+        assert!(!leads(&mut cache, 1, &SERVED, now));
+        assert!(leads(&mut cache, 1, &SERVED, now + LIFETIME));
     }
 
     #[test]
     fn nobody_waits_for_a_model_that_has_no_cache() {
-        let (mut prefixes, now) = (Prefixes::default(), Instant::now());
-        (0..=MAX_MISSES).for_each(|_| _ = leads(&mut prefixes, 1, &SERVED, now));
-        assert!(!leads(&mut prefixes, 5, &SERVED, now));
+        let (mut cache, now) = (PromptCache::default(), Instant::now());
+        (0..=MAX_MISSES).for_each(|_| _ = leads(&mut cache, 1, &SERVED, now));
+        assert!(!leads(&mut cache, 5, &SERVED, now));
     }
 }

@@ -1,43 +1,40 @@
 //! What replies say of the model behind a name: which it is, and what it costs.
 //!
 //! A name at an address can come to mean another model, as when a local server is restarted. Its
-//! answers must not stand beside the kept ones, so the run stops calling it.
+//! answers must not be mixed with the stored ones, so the run stops calling it.
 
 use std::collections::HashMap;
 
 use memsweep_domain::model::{Model, ModelName};
 use memsweep_domain::money::{Usage, Usd};
-use memsweep_domain::plan::Plan;
 use memsweep_domain::{Failure, Key, Reason};
-use memsweep_store::{Ledger, ServedName};
+use memsweep_gateway::Payer;
+use memsweep_store::{Ledger, Result, ServedName};
 
-use memsweep_store::Result;
-
-/// One run's, by the names that its sweep gives them.
+/// By the names that the sweep gives them.
 #[derive(Debug, Default)]
-pub(crate) struct ServedModels(HashMap<ModelName, Served>);
+pub(super) struct ServedModels(HashMap<ModelName, Served>);
 
 #[derive(Debug, Default)]
 struct Served {
     /// The names that this run's replies have given.
     names: Vec<String>,
-    /// The most times its price that a call has cost. `None` until one has been served.
+    /// The highest ratio of a call's cost to its listed price. `None` until one has been served.
     markup: Option<f64>,
     /// Why it is called no more.
     stopped: Option<Failure>,
 }
 
 impl ServedModels {
-    pub(crate) fn stopped(&self, model: &ModelName) -> Option<&Failure> {
+    pub(super) fn stopped(&self, model: &ModelName) -> Option<&Failure> {
         self.0.get(model)?.stopped.as_ref()
     }
 
-    pub(crate) fn notices(&self) -> impl Iterator<Item = String> {
+    pub(super) fn notices(&self) -> impl Iterator<Item = String> {
         self.0.values().filter_map(|served| Some(served.stopped.as_ref()?.detail.clone()))
     }
 
-    /// The highest of any model.
-    pub(crate) fn max_markup(&self) -> f64 {
+    pub(super) fn max_markup(&self) -> f64 {
         self.0.values().filter_map(|served| served.markup).fold(1.0, f64::max)
     }
 
@@ -45,30 +42,29 @@ impl ServedModels {
     pub(super) fn markup(
         &mut self,
         ledger: &Ledger,
-        plan: &Plan,
+        payer: &Payer,
         name: &ModelName,
     ) -> Result<Option<f64>> {
         let uncertain = |(model, price)| memsweep_data::is_uncertain(model, price).then_some(price);
         if let Some(markup) = self.0.get(name).and_then(|served| served.markup) {
             return Ok(Some(markup));
         }
-        let markup = match plan.model(name).zip(plan.price(name)).and_then(uncertain) {
-            Some(price) => ledger.markup(&plan.name, name, price)?,
+        let markup = match payer.model(name).zip(payer.price(name)).and_then(uncertain) {
+            Some(price) => ledger.markup(&payer.name, name, price)?,
             None => Some(1.0),
         };
         self.entry(name).markup = markup;
         Ok(markup)
     }
 
-    /// Learns from a served call.
     pub(super) fn learn_cost(
         &mut self,
-        plan: &Plan,
+        payer: &Payer,
         name: &ModelName,
         usage: Option<Usage>,
         cost: Option<Usd>,
     ) {
-        let known = plan.price(name).zip(usage).zip(cost);
+        let known = payer.price(name).zip(usage).zip(cost);
         let markup = known.map_or(1.0, |((price, usage), cost)| price.markup(usage, cost));
         let served = self.entry(name);
         served.markup = Some(served.markup.unwrap_or(1.0).max(markup));
@@ -87,7 +83,7 @@ impl ServedModels {
     pub(super) fn check_name(
         &mut self,
         ledger: &Ledger,
-        plan: &Plan,
+        payer: &Payer,
         model: &Model,
         served_by: &str,
         has_job: impl Fn(Key) -> bool,
@@ -101,9 +97,9 @@ impl ServedModels {
             return Ok(Some(failure));
         }
         let mut earlier = served.names.clone();
-        earlier.extend(kept_names(ledger, model, served_by, has_job)?);
+        earlier.extend(stored_names(ledger, model, served_by, has_job)?);
         let is_same = |it: &String| {
-            plan.provider(name).is_none_or(|p| p.is_same_model(&name.id, it, served_by))
+            payer.provider(name).is_none_or(|p| p.is_same_model(&name.id, it, served_by))
         };
         let Some(before) = earlier.into_iter().find(|it| !is_same(it)) else {
             served.names.push(served_by.to_owned());
@@ -118,7 +114,7 @@ impl ServedModels {
 }
 
 /// The other names in the replies that are kept for this model, at this address and version.
-fn kept_names(
+fn stored_names(
     ledger: &Ledger,
     model: &Model,
     except: &str,

@@ -1,23 +1,22 @@
-//! How many calls a provider will take at once, which no header reveals.
+//! Adaptive concurrency: how many calls a provider takes at once, which no header reveals.
 //!
-//! The cap grows by one after a run of served calls that filled it, and each such run is half as
-//! long as the last. A refusal drops the cap below what was in flight, and makes the next run long.
+//! The cap grows by one after enough calls have succeeded at the cap, and each step needs half as
+//! many as the last. A 429 drops the cap below what was in flight, and slows its growth again.
 //!
-//! Against a hidden limit of 10: the cap starts at 16, six refusals bring it to 10, and from then
-//! on one call in fifty tries for 11 and is refused.
+//! Against a hidden limit of 10: the cap starts at 16, six 429s bring it to 10, and from then on
+//! one call in fifty tries for 11 and is throttled.
 
-const FIRST_CAP: usize = 16;
-/// The calls to be served after a refusal before trying for more. Its inverse is the share of
-/// calls that are refused in the long run.
-const CAUTION: usize = 50;
+const INITIAL_CAP: usize = 16;
+/// Before the cap grows again. Its inverse is the share of calls throttled in the long run.
+const SUCCESSES_AFTER_THROTTLE: usize = 50;
 
 #[derive(Debug, Default)]
 pub(crate) struct AdaptiveConcurrency {
     pub(crate) in_flight: usize,
     /// `None` until the provider has been tried.
     learned: Option<usize>,
-    run: usize,
-    run_needed: usize,
+    successes: usize,
+    successes_needed: usize,
 }
 
 impl AdaptiveConcurrency {
@@ -25,7 +24,7 @@ impl AdaptiveConcurrency {
     pub(crate) fn cap(&self, declared: Option<usize>) -> usize {
         match (self.learned, declared) {
             (Some(learned), Some(declared)) => learned.min(declared),
-            (learned, declared) => learned.or(declared).unwrap_or(FIRST_CAP),
+            (learned, declared) => learned.or(declared).unwrap_or(INITIAL_CAP),
         }
     }
 
@@ -33,17 +32,19 @@ impl AdaptiveConcurrency {
     pub(crate) fn served(&mut self, declared: Option<usize>) {
         let cap = self.cap(declared);
         if self.in_flight >= cap && Some(cap) != declared {
-            self.run += 1;
-            if self.run >= self.run_needed {
-                (self.learned, self.run, self.run_needed) = (Some(cap + 1), 0, self.run_needed / 2);
+            self.successes += 1;
+            if self.successes >= self.successes_needed {
+                (self.learned, self.successes, self.successes_needed) =
+                    (Some(cap + 1), 0, self.successes_needed / 2);
             }
         }
     }
 
     /// Call this while the refused call still counts as in flight.
-    pub(crate) fn refused(&mut self, declared: Option<usize>) {
+    pub(crate) fn throttled(&mut self, declared: Option<usize>) {
         let cap = self.cap(declared).min(self.in_flight.saturating_sub(1)).max(1);
-        (self.learned, self.run, self.run_needed) = (Some(cap), 0, CAUTION);
+        (self.learned, self.successes, self.successes_needed) =
+            (Some(cap), 0, SUCCESSES_AFTER_THROTTLE);
     }
 }
 
@@ -52,12 +53,12 @@ mod tests {
     use super::*;
 
     /// Keeps every slot filled against a hidden limit. Gives the refusals and the last cap.
-    fn press(hidden: usize, declared: Option<usize>, calls: usize) -> (usize, usize) {
+    fn saturate(hidden: usize, declared: Option<usize>, calls: usize) -> (usize, usize) {
         let (mut slots, mut refusals) = (AdaptiveConcurrency::default(), 0);
         for _ in 0..calls {
             slots.in_flight = slots.cap(declared);
             while slots.in_flight > hidden {
-                slots.refused(declared);
+                slots.throttled(declared);
                 (slots.in_flight, refusals) = (slots.in_flight - 1, refusals + 1);
             }
             slots.served(declared);
@@ -68,7 +69,7 @@ mod tests {
     #[test]
     fn finds_a_hidden_limit_with_few_refusals() {
         for hidden in [1, 4, 10, 16, 100, 500] {
-            let (refusals, cap) = press(hidden, None, 1010);
+            let (refusals, cap) = saturate(hidden, None, 1010);
             assert!(refusals <= 35, "{refusals} refusals at {hidden}");
             assert!((hidden..=hidden + 1).contains(&cap), "{cap} at {hidden}");
         }
@@ -76,6 +77,6 @@ mod tests {
 
     #[test]
     fn never_tries_for_more_than_was_declared() {
-        assert_eq!(press(100, Some(3), 1000), (0, 3));
+        assert_eq!(saturate(100, Some(3), 1000), (0, 3));
     }
 }

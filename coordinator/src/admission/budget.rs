@@ -1,0 +1,177 @@
+//! What one run may spend, and has spent.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+use memsweep_domain::job::Stage;
+use memsweep_domain::model::{ModelName, WireFormat};
+use memsweep_domain::money::{Usage, Usd};
+use memsweep_domain::plan::Plan;
+use memsweep_domain::{Failure, Key};
+use memsweep_gateway::Payer;
+use memsweep_planner::Ceilings;
+use memsweep_planner::budget::{Cap, Caps};
+use memsweep_proto::v1::Spending;
+use memsweep_store::{Ledger, OpenCall, Result};
+
+use super::served_models::ServedModels;
+
+pub(super) enum Reservation {
+    /// The call is open in the ledger under this number.
+    Made(u64),
+    /// It may fit once an open call has been recorded.
+    Wait,
+    Refused(Failure),
+}
+
+#[derive(Debug)]
+pub(crate) struct Budget {
+    pub(super) payer: Payer,
+    caps: Caps,
+    /// The models whose calls count against the operator's ceiling.
+    operator_priced: HashSet<ModelName>,
+    /// Whether a reply is discarded when another model than before has served it.
+    pins_models: bool,
+    served: ServedModels,
+    /// Set once a call has not fitted. What is left then goes to judging the answers already bought.
+    exhausted: Option<Failure>,
+    spent: Usd,
+    calls: u64,
+    unpriced_calls: u64,
+}
+
+impl Budget {
+    pub(crate) fn new(payer: Payer, caps: Caps) -> Self {
+        Self {
+            payer,
+            caps,
+            operator_priced: HashSet::new(),
+            pins_models: false,
+            served: ServedModels::default(),
+            exhausted: None,
+            spent: Usd(0),
+            calls: 0,
+            unpriced_calls: 0,
+        }
+    }
+
+    /// For a plan to which the ceilings have been applied.
+    pub(crate) fn of_sweep(plan: &Plan, run_cap: Option<Usd>, ceilings: &Ceilings) -> Self {
+        let payer = Payer {
+            name: plan.name.clone(),
+            models: plan.models().cloned().collect(),
+            providers: plan.providers.clone(),
+            prices: plan.prices.clone(),
+        };
+        let operator_priced = plan
+            .models()
+            .flat_map(|model| model.names().filter(|name| ceilings.price_of(model, name).is_some()))
+            .collect();
+        let caps = Caps::new(plan, run_cap, ceilings);
+        Self { operator_priced, pins_models: true, ..Self::new(payer, caps) }
+    }
+
+    /// Why it refuses calls, if it has run out.
+    pub(crate) fn exhausted(&self) -> Option<&Failure> {
+        self.exhausted.as_ref()
+    }
+
+    /// What is left under the tightest cap, at the plan's prices, as estimates are.
+    pub(crate) fn left(&self, ledger: &Ledger) -> Result<Usd> {
+        let room = self.caps.tightest(ledger, &self.payer.name, true)?;
+        Ok(room.map_or(Usd::MAX, |room| room.left.times(self.served.max_markup().recip())))
+    }
+
+    /// What the calls served in this run have cost.
+    pub(crate) fn spending(&self) -> Spending {
+        Spending {
+            calls: self.calls,
+            usd: self.spent.dollars(),
+            unpriced_calls: self.unpriced_calls,
+        }
+    }
+
+    /// Why it has stopped the sweep, or calls to some of its models.
+    pub(crate) fn notices(&self) -> impl Iterator<Item = String> {
+        let stopped = self.exhausted.iter().map(|Failure { detail, .. }| {
+            format!(
+                "the budget stops the sweep: {detail}. A higher cap, such as --budget-usd gives, \
+                 resumes it, and a lower `max_output_tokens` reserves less for each call"
+            )
+        });
+        stopped.chain(self.served.notices().sorted())
+    }
+
+    /// Opens a call in the ledger, charged at its highest possible cost, if that fits.
+    pub(super) fn reserve<'a>(
+        &mut self,
+        ledger: &Ledger,
+        call: &OpenCall,
+        output_cap: u32,
+        stage: Option<Stage>,
+        mut open: impl Iterator<Item = &'a OpenCall> + Clone,
+    ) -> Result<Reservation> {
+        let exhausted = self.exhausted.as_ref().filter(|_| stage != Some(Stage::Judge));
+        if let Some(failure) = exhausted.or(self.served.stopped(&call.model)) {
+            return Ok(Reservation::Refused(failure.clone()));
+        }
+        let markup = self.served.markup(ledger, &self.payer, &call.model)?;
+        // Under a cap, one call finds out what the model really costs before others are reserved for.
+        let is_alike = |other: &OpenCall| other.sweep == call.sweep && other.model == call.model;
+        if markup.is_none() && !self.caps.is_empty() && open.clone().any(is_alike) {
+            return Ok(Reservation::Wait);
+        }
+        let price = self.payer.price(&call.model);
+        let cost = price.map_or(Usd(0), |price| price.most(call.prompt_bytes, output_cap));
+        let cost = cost.times(markup.unwrap_or(1.0));
+        let is_operator_priced = self.operator_priced.contains(&call.model);
+        let room = self.caps.tightest(ledger, &call.sweep, is_operator_priced)?;
+        let Some(room) = room.filter(|room| !room.fits(cost)) else {
+            return ledger.open_call(call, price, cost, is_operator_priced).map(Reservation::Made);
+        };
+        if open.any(|other| room.cap == Cap::Ceiling || other.sweep == call.sweep) {
+            return Ok(Reservation::Wait);
+        }
+        let refusal = match self.exhausted.take() {
+            Some(first) => first,
+            None => room.refusal(cost, &ledger.cost(&call.sweep)?),
+        };
+        Ok(Reservation::Refused(self.exhausted.insert(refusal).clone()))
+    }
+
+    /// Prices a call by the model that its reply names. Gives a failure if the reply must not be used.
+    pub(super) fn check_served(
+        &mut self,
+        ledger: &Ledger,
+        call: u64,
+        name: &ModelName,
+        served_by: &str,
+        has_job: impl Fn(Key) -> bool,
+    ) -> Result<Option<Failure>> {
+        let Some(model) = self.payer.model(name) else { return Ok(None) };
+        if let Some(price) = self.payer.price(name) {
+            let actual = memsweep_data::price_as_served(model, price, served_by);
+            if actual != Some(*price) {
+                ledger.reprice_call(call, actual.as_ref())?;
+            }
+            // A router states each call's cost, and needs no price.
+            if actual.is_none() && !self.caps.is_empty() && model.kind != WireFormat::OpenRouter {
+                self.served.stop_unpriced(name, served_by);
+            }
+        }
+        if !self.pins_models {
+            return Ok(None);
+        }
+        self.served.check_name(ledger, &self.payer, model, served_by, has_job)
+    }
+
+    pub(super) fn learn_cost(&mut self, name: &ModelName, usage: Option<Usage>, cost: Option<Usd>) {
+        self.served.learn_cost(&self.payer, name, usage, cost);
+    }
+
+    pub(super) fn add_spending(&mut self, cost: Option<Usd>) {
+        self.spent = self.spent + cost.unwrap_or_default();
+        self.calls += 1;
+        self.unpriced_calls += u64::from(cost.is_none());
+    }
+}

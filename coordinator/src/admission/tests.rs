@@ -1,0 +1,173 @@
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use memsweep_domain::model::{Limits, Provider, TokenRule};
+use memsweep_domain::money::{Price, Rates, Usage, Usd};
+use memsweep_gateway::Payer;
+use memsweep_planner::budget::Caps;
+use oneshot::Receiver;
+
+use super::*;
+
+const SECOND: Duration = Duration::from_secs(1);
+/// A call reserves 10 and costs 3, at one unit a token.
+const RESERVED: Usd = Usd(10);
+const COST: Usd = Usd(3);
+
+struct Fixture {
+    ledger: Ledger,
+    admission: AdmissionControl,
+    now: Instant,
+    /// The leases that have ended.
+    ended: Vec<u64>,
+}
+
+impl Fixture {
+    fn new(concurrency: u32, cap: Option<Usd>) -> Self {
+        let provider = Provider {
+            origin: "http://127.0.0.1".parse().unwrap(),
+            api_key_env: None,
+            limits: Limits { concurrency: NonZeroU32::new(concurrency), ..Limits::default() },
+            model_limits: [].into(),
+            served_as: [].into(),
+            token_rule: TokenRule::default(),
+            unpriced: false,
+            timeout: SECOND,
+            index_timeout: SECOND,
+            attempts: NonZeroU32::MIN,
+        };
+        let rates = Rates { input: Usd(1_000_000), ..Rates::default() };
+        let payer = Payer {
+            name: "s".into(),
+            models: Vec::new(),
+            providers: [("p".into(), provider)].into(),
+            prices: [("p/m".into(), Price { rates, ..Price::default() })].into(),
+        };
+        let (ledger, mut admission) = (Ledger::scratch().unwrap(), AdmissionControl::default());
+        ledger.add_payer("s").unwrap();
+        admission.start(1, Budget::new(payer, Caps::standalone(cap)));
+        Self { ledger, admission, now: Instant::now(), ended: Vec::new() }
+    }
+
+    fn request(&mut self, lease: u64, key: u8) -> Receiver<Answer> {
+        let context = CallContext {
+            revision: 1,
+            job: Key([0; 32]),
+            lease,
+            worker: "w".into(),
+            lane: "lane".into(),
+            kind: None,
+            is_critical: false,
+        };
+        let request = CallRequest {
+            key: Key([key; 32]),
+            model: "p/m".parse().unwrap(),
+            prompt_bytes: 10,
+            output_cap: 0,
+            prefix: None,
+            skip_kept: false,
+        };
+        let (reply, answer) = oneshot::channel();
+        let call = PendingCall { context, nonce: key.into(), request, reply };
+        let decision = self.admission.request(&self.ledger, call, self.now).unwrap();
+        decision.into_iter().for_each(Decision::send);
+        self.admit();
+        answer
+    }
+
+    fn admit(&mut self) {
+        let is_wanted = |call: &CallContext| !self.ended.contains(&call.lease);
+        let decisions = self.admission.admit(&self.ledger, self.now, is_wanted).unwrap();
+        decisions.into_iter().for_each(Decision::send);
+    }
+
+    fn record(&mut self, call: u64, outcome: Outcome) -> Recorded {
+        let mut receipt =
+            Receipt { duration: SECOND, waited: SECOND, advertised: Limits::default(), outcome };
+        let recorded =
+            self.admission.record(&self.ledger, call, &mut receipt, self.now, |_, _| true);
+        self.admit();
+        recorded.unwrap().0
+    }
+
+    fn charged(&self) -> Usd {
+        self.ledger.charged("s").unwrap()
+    }
+}
+
+fn served() -> Outcome {
+    let usage = Some(Usage { input_tokens: 3, ..Usage::default() });
+    Outcome::Served { usage, served_by: None, host: None, reply: Some(b"reply".into()) }
+}
+
+fn granted(answer: &mut Receiver<Answer>) -> u64 {
+    match answer.try_recv() {
+        Ok(Ok(Admission::Granted(grant))) => grant.call,
+        other => panic!("{other:?}"),
+    }
+}
+
+fn refused(answer: &mut Receiver<Answer>) -> Reason {
+    answer.try_recv().unwrap().unwrap_err().reason
+}
+
+#[test]
+fn an_admitted_call_outlives_its_lease_and_a_waiting_one_does_not() {
+    let mut it = Fixture::new(1, None);
+    let call = granted(&mut it.request(1, 1));
+    let (mut same_lease, mut same_request) = (it.request(1, 2), it.request(2, 1));
+    it.ended.push(1);
+    it.admit();
+    assert!(same_request.is_empty(), "the call still holds the only slot");
+    assert_eq!(it.ledger.reserved("s").unwrap(), RESERVED);
+
+    assert_eq!(it.record(call, served()).cost, Some(COST));
+    assert_eq!((it.charged(), it.admission.budget(1).unwrap().spending().calls), (COST, 1));
+    assert_eq!(refused(&mut same_lease), Reason::Pending);
+    assert_eq!(same_request.try_recv().unwrap(), Ok(Admission::Kept(b"reply".into())));
+}
+
+#[test]
+fn an_abandoned_call_frees_its_slot_and_stays_charged_unless_it_was_never_sent() {
+    for (never_sent, charged) in [(true, Usd(0)), (false, RESERVED)] {
+        let mut it = Fixture::new(1, None);
+        granted(&mut it.request(1, 1));
+        it.admission.abandon(&it.ledger, 1, never_sent).unwrap();
+        assert_eq!(it.charged(), charged);
+        granted(&mut it.request(2, 1));
+    }
+}
+
+#[test]
+fn asking_twice_opens_one_call_and_another_job_waits_for_its_reply() {
+    let mut it = Fixture::new(9, None);
+    let call = granted(&mut it.request(1, 1));
+    assert_eq!(granted(&mut it.request(1, 1)), call);
+    assert!(it.request(2, 1).is_empty());
+    assert_eq!(it.charged(), RESERVED);
+}
+
+#[test]
+fn a_call_waits_for_reserved_money_and_is_refused_only_when_none_is_reserved() {
+    let mut it = Fixture::new(9, Some(Usd(15)));
+    let first = granted(&mut it.request(1, 1));
+    let (mut second, mut third) = (it.request(1, 2), it.request(1, 3));
+    assert!(second.is_empty());
+    it.record(first, served());
+    assert!(third.is_empty());
+    it.record(granted(&mut second), served());
+    assert_eq!(refused(&mut third), Reason::Budget);
+    assert!(it.admission.budget(1).unwrap().exhausted().is_some());
+}
+
+#[test]
+fn a_429_with_a_long_wait_holds_back_other_calls() {
+    let mut it = Fixture::new(9, None);
+    let call = granted(&mut it.request(1, 1));
+    it.record(call, Outcome::Throttled { wait: 5 * SECOND, detail: String::new() });
+    let mut next = it.request(2, 2);
+    assert!(next.is_empty());
+    it.now += 5 * SECOND;
+    it.admit();
+    granted(&mut next);
+}

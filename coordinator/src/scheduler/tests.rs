@@ -1,0 +1,76 @@
+use memsweep_domain::Key;
+use memsweep_planner::graph::LOCAL_LANE;
+
+use super::*;
+use crate::submission::Prepared;
+use crate::submission::tests::{commit, prepare, submission};
+
+const TERM: Duration = Duration::from_secs(30);
+
+/// Sweeps of the same three jobs, each of which depends on the one before.
+fn running(sweeps: &[&str]) -> (Ledger, Scheduler) {
+    let (ledger, mut scheduler) = (Ledger::scratch().unwrap(), Scheduler::new(TERM));
+    for name in sweeps {
+        let submission = submission(&ledger, name);
+        let prepared = prepare(&ledger, &submission);
+        let revision = commit(&ledger, &submission, &prepared).unwrap();
+        let Prepared { tasks, graph, states, costs, .. } = prepared;
+        scheduler.start(revision.id, Run::new(String::new(), tasks, graph, &states, costs));
+    }
+    (ledger, scheduler)
+}
+
+/// Claims every ticket on offer, and gives the leases.
+fn claim_all(ledger: &Ledger, scheduler: &mut Scheduler, now: Instant) -> Vec<u64> {
+    let offers = scheduler.fill_lane(LOCAL_LANE, 0).into_iter();
+    let claim = |offer: Offer| scheduler.claim(ledger, "w".into(), offer.ticket, now).unwrap();
+    offers.filter_map(claim).map(|(job, _)| job.lease).collect()
+}
+
+#[test]
+fn a_job_that_two_sweeps_want_runs_once_and_readies_what_follows_in_both() {
+    let (ledger, mut scheduler) = running(&["a", "b"]);
+    let [lease] = claim_all(&ledger, &mut scheduler, Instant::now())[..] else { panic!() };
+    let built = Ending::Output(Output::Memory(Key([0; 32])), Duration::ZERO);
+    scheduler.end_lease(&ledger, lease, built, false).unwrap();
+    assert_eq!(claim_all(&ledger, &mut scheduler, Instant::now()).len(), 1, "the search");
+    let counts = [JobState::Done, JobState::Ready, JobState::Taken, JobState::Waiting];
+    assert_eq!(counts.map(|state| scheduler.count(LOCAL_LANE, state)), [2, 1, 1, 2]);
+}
+
+#[test]
+fn a_job_whose_leases_keep_expiring_is_parked_in_the_end() {
+    let ((ledger, mut scheduler), now) = (running(&["a"]), Instant::now());
+    for attempt in 1..=MAX_ATTEMPTS {
+        let leases = claim_all(&ledger, &mut scheduler, now);
+        assert!(scheduler.renew(leases.clone(), now + TERM).is_empty());
+        assert!(scheduler.expired_leases(now + 2 * TERM, TERM).is_empty());
+        assert_eq!(scheduler.expired_leases(now + 3 * TERM, Duration::ZERO), leases);
+        let parked = scheduler.end_lease(&ledger, leases[0], Ending::Expired, false).unwrap();
+        assert_eq!(parked.is_some(), attempt == MAX_ATTEMPTS);
+        assert_eq!(scheduler.renew(leases.clone(), now), leases);
+    }
+    assert!(scheduler.runs().values().all(Run::is_over));
+}
+
+#[test]
+fn a_failure_is_tried_elsewhere_only_if_it_may_be_the_workers() {
+    let cases = [(Reason::Rejected, true), (Reason::Rejected, false), (Reason::Budget, true)];
+    let is_parked = cases.map(|(reason, worker_is_suspect)| {
+        let (ledger, mut scheduler) = running(&["a"]);
+        let lease = claim_all(&ledger, &mut scheduler, Instant::now())[0];
+        let failed = Ending::Failure(Failure::new(reason, ""));
+        scheduler.end_lease(&ledger, lease, failed, worker_is_suspect).unwrap().is_some()
+    });
+    assert_eq!(is_parked, [false, true, true]);
+}
+
+#[test]
+fn a_ticket_that_its_lane_has_lost_is_offered_again() {
+    let (_, mut scheduler) = running(&["a"]);
+    let ticket = scheduler.fill_lane(LOCAL_LANE, 0)[0].ticket;
+    assert!(!scheduler.requeue_lost(LOCAL_LANE, &[ticket].into()));
+    assert!(scheduler.fill_lane(LOCAL_LANE, 0).is_empty());
+    assert!(scheduler.requeue_lost(LOCAL_LANE, &HashSet::new()));
+    assert_eq!(scheduler.fill_lane(LOCAL_LANE, 0)[0].ticket, ticket);
+}

@@ -1,0 +1,169 @@
+//! The questions that take both the scheduler and admission to answer. Nothing here changes either.
+
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+use memsweep_domain::LaneFilter;
+use memsweep_domain::model::Provider;
+use memsweep_gateway::AccountLimits;
+use memsweep_planner::graph::JobState::{Ready, Taken, Waiting};
+use memsweep_planner::graph::Lane;
+use memsweep_proto::{to_json, v1};
+
+use crate::admission::{AdmissionControl, Budget};
+use crate::scheduler::{Run, Scheduler};
+
+/// Time for workers to hear of a new sweep's lanes, and to say whether they serve them.
+const STARTUP_GRACE: Duration = Duration::from_secs(3);
+
+pub(super) struct Overview<'a> {
+    pub(super) scheduler: &'a Scheduler,
+    pub(super) admission: &'a AdmissionControl,
+    pub(super) queue_error: Option<&'a str>,
+}
+
+impl Overview<'_> {
+    /// Whether a lane's breaker is open for this worker, while another can still serve it.
+    pub(super) fn is_barred(&self, worker: &str, lane: &str) -> bool {
+        self.is_open(worker, lane) && self.has_other_worker(worker, lane)
+    }
+
+    /// Whether this worker's calls in a lane are failing, while another could try.
+    pub(super) fn is_suspect(&self, worker: &str, lane: &str) -> bool {
+        self.admission.breaker(lane).is_some_and(|breaker| breaker.is_failing(worker))
+            && self.has_other_worker(worker, lane)
+    }
+
+    /// How many calls a lane's provider takes at once. 0 if it has no provider.
+    pub(super) fn slots(&self, lane: &str) -> usize {
+        self.limits(lane).map_or(0, AccountLimits::cap)
+    }
+
+    pub(super) fn demand(&self, filter: &LaneFilter) -> u64 {
+        let lanes = self.scheduler.lane_names().into_iter().filter(|lane| filter.takes(lane));
+        lanes.map(|it| self.scheduler.count(&it, Ready) + self.scheduler.count(&it, Taken)).sum()
+    }
+
+    /// The lanes of the running sweeps, as one worker needs to know them.
+    pub(super) fn lanes_for(&self, worker: &str) -> Vec<v1::Lane> {
+        let account = |provider: &Provider| v1::Account {
+            origin: provider.origin.to_string(),
+            api_key_env: provider.api_key_env.clone(),
+            concurrency: (self.admission.limits(&provider.account()))
+                .and_then(|limits| limits.declared_concurrency()?.try_into().ok()),
+        };
+        let message = |Lane { name, provider, bridged, .. }: &Lane| v1::Lane {
+            name: name.clone(),
+            account: provider.as_ref().filter(|_| bridged.is_none()).map(account),
+            runtime_json: bridged.as_ref().map(|(runtime, _)| to_json(runtime)),
+            accounts: bridged.iter().flat_map(|(_, providers)| providers).map(account).collect(),
+        };
+        let names =
+            self.scheduler.lane_names().into_iter().filter(|it| !self.is_barred(worker, it));
+        names.filter_map(|name| self.scheduler.lane(&name)).map(message).collect()
+    }
+
+    /// Brings a running revision's progress up to date.
+    pub(super) fn progress(&self, before: v1::Progress) -> v1::Progress {
+        let run = &self.scheduler.runs()[&before.revision_id];
+        let budget = self.admission.budget(before.revision_id);
+        let notices = run.lanes().iter().flat_map(|lane| self.lane_notices(&lane.name, run));
+        let notices =
+            notices.chain(budget.into_iter().flat_map(Budget::notices)).unique().collect();
+        let spending = budget.map(Budget::spending);
+        v1::Progress { stages: run.progress(), notices, spending, ..before }
+    }
+
+    pub(super) fn workers(&self) -> Vec<v1::WorkerStatus> {
+        let jobs = self.scheduler.leases().counts_by(|lease| &lease.worker);
+        let workers = self.scheduler.workers.all().map(|(name, worker)| v1::WorkerStatus {
+            name: name.clone(),
+            version: worker.version.clone(),
+            jobs: jobs.get(name).map_or(0, |jobs| *jobs as u64),
+            draining: worker.draining,
+            done: worker.done,
+        });
+        workers.collect()
+    }
+
+    pub(super) fn lanes(&self) -> Vec<v1::LaneStatus> {
+        let status = |name: String| {
+            let lane = v1::LaneStatus {
+                waiting: self.scheduler.count(&name, Waiting),
+                ready: self.scheduler.count(&name, Ready),
+                running: self.scheduler.count(&name, Taken),
+                calls: self.limits(&name).map_or(0, |limits| limits.in_flight() as u64),
+                workers: self.scheduler.workers.serving(&name).count() as u64,
+                waits_for: String::new(),
+                name,
+            };
+            v1::LaneStatus { waits_for: self.bottleneck(&lane), ..lane }
+        };
+        self.scheduler.lane_names().into_iter().map(status).collect()
+    }
+
+    /// The first thing that would have to change for the lane to go faster.
+    fn bottleneck(&self, lane: &v1::LaneStatus) -> String {
+        if lane.waiting + lane.ready + lane.running == 0 {
+            return String::new();
+        }
+        if let Some(error) = self.queue_error {
+            return format!("the queue ({error})");
+        }
+        if let Some(why) = self.scheduler.workers.why_unserved(&lane.name) {
+            return format!("a worker ({why})");
+        }
+        if lane.ready + lane.running == 0 {
+            return "earlier stages".into();
+        }
+        if let Some(notice) = self.provider_notices(&lane.name).pop() {
+            return format!("the provider ({notice})");
+        }
+        if let Some(limits) = self.limits(&lane.name) {
+            if limits.is_paced(Instant::now()) {
+                return "a rate limit of its provider".into();
+            }
+            if limits.is_full() {
+                return format!("its provider's limit of {} calls in flight", limits.cap());
+            }
+            let is_gated = |run: &Run| run.is_gated() && run.count(&lane.name, Ready) > 0;
+            if self.scheduler.runs().values().any(is_gated) {
+                return "earlier questions, since the budget may not cover more".into();
+            }
+            if limits.in_flight() == 0 && lane.running > 0 {
+                return "a pause that the provider asked for, or a retry".into();
+            }
+        }
+        if lane.ready > 0 { "workers, which are all busy" } else { "the jobs that are running" }
+            .into()
+    }
+
+    fn lane_notices(&self, lane: &str, run: &Run) -> Vec<String> {
+        let has_work = run.began.elapsed() > STARTUP_GRACE && run.count(lane, Ready) > 0;
+        let unserved = self.scheduler.workers.why_unserved(lane).filter(|_| has_work);
+        let unserved = unserved.map(|why| format!("no worker serves the lane {lane}: {why}"));
+        let blocked = self.queue_error.map(str::to_owned).or(unserved);
+        blocked.into_iter().chain(self.provider_notices(lane)).collect()
+    }
+
+    /// They quote the provider, which may quote any sweep's request, so every sweep redacts them.
+    fn provider_notices(&self, lane: &str) -> Vec<String> {
+        let runs = self.scheduler.runs();
+        let redact =
+            |notice| runs.values().fold(notice, |it: String, run| run.redactor.message(&it));
+        let breaker = self.admission.breaker(lane).into_iter();
+        breaker.flat_map(|breaker| breaker.notices(Instant::now())).map(redact).collect()
+    }
+
+    fn is_open(&self, worker: &str, lane: &str) -> bool {
+        self.admission.breaker(lane).is_some_and(|breaker| breaker.refusal(worker).is_some())
+    }
+
+    fn has_other_worker(&self, worker: &str, lane: &str) -> bool {
+        self.scheduler.workers.serving(lane).any(|it| it != worker && !self.is_open(it, lane))
+    }
+
+    fn limits(&self, lane: &str) -> Option<&AccountLimits> {
+        self.admission.limits(&self.scheduler.lane(lane)?.provider.as_ref()?.account())
+    }
+}
