@@ -30,7 +30,7 @@ pub struct Card {
     /// How much passed each filter.
     pub pass_rates: Vec<PassRate>,
     cost: Cost,
-    /// All that the store has booked for this benchmark and seed, under any settings.
+    /// All that the store has recorded for this benchmark and seed, under any settings.
     #[serde(skip)]
     pub paid: Option<memsweep_store::Cost>,
 }
@@ -46,8 +46,8 @@ pub struct Counts {
     pub questions: usize,
 }
 
-/// What a crew has to show for itself.
-pub(crate) struct Credits {
+/// Which models made a set, and what they cost.
+pub(crate) struct ModelUsage {
     pub(crate) models: Models,
     pub(crate) cost: Cost,
     pub(crate) paid: memsweep_store::Cost,
@@ -92,9 +92,9 @@ impl Card {
         recipe: &Recipe,
         counts: Counts,
         pass_rates: Vec<PassRate>,
-        credits: Option<Credits>,
+        usage: Option<ModelUsage>,
     ) -> Self {
-        let (made_by, note) = match credits {
+        let (made_by, note) = match usage {
             Some(_) => (
                 "model",
                 "A model wrote the dialogue, and the pass rates are model-labelled. Facts, questions \
@@ -106,8 +106,8 @@ impl Card {
                  it. Facts, questions and answers are from the seed. Everyone in it is invented.",
             ),
         };
-        let paid = credits.as_ref().map(|credits| credits.paid);
-        let (models, cost) = credits.map(|credits| (credits.models, credits.cost)).unzip();
+        let paid = usage.as_ref().map(|usage| usage.paid);
+        let (models, cost) = usage.map(|usage| (usage.models, usage.cost)).unzip();
         Self {
             format_version: FORMAT_VERSION,
             memsweep: env!("CARGO_PKG_VERSION"),

@@ -2,28 +2,28 @@
 //!
 //! Every kind takes the same steps. The answers follow from the facts, so no model writes any.
 //!
-//! 1. Facts: `memora`, `atlas` or `subtlememory` draws them from the [`Pools`], with `dice` and a `voice`.
-//! 2. Dialogue: each session has a `script`, which the `studio` has templates or a [`Crew`] write out.
-//! 3. Filters: the studio rewrites or drops what fails, and keeps a `tally` of how much passes.
+//! 1. Facts: `memora`, `atlas` or `subtlememory` draws them from the [`Pools`], with `rng` and `templates`.
+//! 2. Dialogue: each session has a `script`, which `pipeline` has templates or `models` write out.
+//! 3. Filters: the pipeline rewrites or drops what fails, and `filter_stats` counts what passes.
 //! 4. Questions: each kind asks only about the sessions that were kept.
 //! 5. Assembly: `folder` writes the files, with the `review` sheet and the [`Card`].
 //!
-//! A crew's calls go through the gateway, and `books` keeps them in a store.
+//! Calls go through the gateway, and are admitted by the call ledger that the caller supplies.
 
 mod atlas;
-mod books;
 mod card;
-mod crew;
-mod dice;
+mod filter_stats;
 mod folder;
+mod ledger;
 mod memora;
+mod models;
+mod pipeline;
 mod pools;
 mod review;
+mod rng;
 mod script;
-mod studio;
 mod subtlememory;
-mod tally;
-mod voice;
+mod templates;
 
 use std::path::Path;
 
@@ -31,14 +31,15 @@ use memsweep_domain::{BadInput, Failure};
 use serde::Serialize;
 
 pub use crate::card::{Card, Counts};
-pub use crate::crew::{Crew, Member, Prompts};
-use crate::dice::Dice;
+pub use crate::filter_stats::PassRate;
 pub use crate::folder::{check_free, counts_on_card};
+pub use crate::ledger::OpenLedger;
+pub use crate::models::{ModelOptions, Prompts, RemoteModel};
+use crate::pipeline::Pipeline;
+pub use crate::pipeline::Progress;
 pub use crate::pools::Pools;
-pub use crate::studio::Progress;
-use crate::studio::Studio;
+use crate::rng::Rng;
 pub use crate::subtlememory::Records;
-pub use crate::tally::PassRate;
 
 /// A set is held in memory until it is whole.
 const MAX_SESSIONS: usize = 500_000;
@@ -124,12 +125,12 @@ pub enum Error {
     Io(#[from] std::io::Error),
 }
 
-/// Makes a set in a folder that is new or empty. With no crew, templates write the dialogue.
+/// Makes a set in a folder that is new or empty. With no models, templates write the dialogue.
 ///
 /// Await it to the end: if it is dropped, the replies in flight are lost.
 pub async fn generate(
     recipe: &Recipe,
-    crew: Option<Crew>,
+    models: Option<ModelOptions>,
     out: &Path,
     progress: &Progress,
 ) -> Result<Card, Error> {
@@ -140,18 +141,18 @@ pub async fn generate(
         return Err(BadInput::new(cause).hint("make several sets, from several seeds").into());
     }
     let staging = folder::Staging::open(out)?;
-    let studio = Studio::open(recipe, crew, progress)?;
-    let dice = Dice::new(recipe.seed).fork(recipe.kind.name());
+    let pipeline = Pipeline::open(recipe, models, progress)?;
+    let rng = Rng::new(recipe.seed).fork(recipe.kind.name());
     let files = match &recipe.kind {
         Kind::Memora { days, change_percent } => {
-            memora::make(recipe, *days, *change_percent, &dice, &studio).await
+            memora::make(recipe, *days, *change_percent, &rng, &pipeline).await
         }
-        Kind::Atlas { horizons } => atlas::make(recipe, horizons, &dice, &studio).await,
+        Kind::Atlas { horizons } => atlas::make(recipe, horizons, &rng, &pipeline).await,
         Kind::SubtleMemory { cases, records } => {
-            subtlememory::make(recipe, *cases, records.as_ref(), &dice, &studio).await
+            subtlememory::make(recipe, *cases, records.as_ref(), &rng, &pipeline).await
         }
     };
-    let (pass_rates, credits) = studio.close()?;
+    let (pass_rates, usage) = pipeline.close()?;
     let files = files?;
     if files.is_empty() {
         return Err(Error::NothingPassed(pass_rates));
@@ -159,8 +160,8 @@ pub async fn generate(
     let withdrawals = memora::withdrawals(&files);
     staging.write(files)?;
     let (counts, sheet) =
-        review::read_back(recipe.kind.name(), staging.path(), &withdrawals, dice.fork("review"))?;
-    let card = Card::new(recipe, counts, pass_rates, credits);
+        review::read_back(recipe.kind.name(), staging.path(), &withdrawals, rng.fork("review"))?;
+    let card = Card::new(recipe, counts, pass_rates, usage);
     staging.finish(&sheet, &card)?;
     Ok(card)
 }

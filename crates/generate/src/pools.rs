@@ -17,7 +17,7 @@ const BUILT_IN: [&str; 4] = [
     include_str!("../pools/subtlememory.toml"),
 ];
 
-/// Templates by name. One can draw on others: see [`crate::voice`].
+/// Templates by name. One can draw on others: see [`crate::templates`].
 pub(crate) type Lists = BTreeMap<String, Vec<String>>;
 
 /// Personas, values and templates.
@@ -65,7 +65,7 @@ impl Pools {
                 let new = names.filter(|name| !pools.lists.contains_key(*name));
                 added.extend(new.map(|name| (name.clone(), source)));
             }
-            pools.lay_over(layer);
+            pools.merge(layer);
         }
         // A list that no gap and no other key names is most likely a built-in one, misspelt.
         let all = json!(pools).to_string().to_lowercase();
@@ -80,7 +80,7 @@ impl Pools {
         Ok(pools)
     }
 
-    fn lay_over(&mut self, layer: Self) {
+    fn merge(&mut self, layer: Self) {
         fn replace<T>(old: &mut Vec<T>, new: Vec<T>) {
             if !new.is_empty() {
                 *old = new;
@@ -119,22 +119,24 @@ impl Pools {
             unless(is_fine, "small talk is pairs of turns: the user's, then the assistant's")
         };
         let is_a_set = |set: &Vec<subtlememory::Situation>| {
-            let again = twice(set, |it| &it.0).or(twice(set, |it| &it.1)).map(|(_, cause)| cause);
+            let again = find_duplicate(set, |it| &it.0)
+                .or(find_duplicate(set, |it| &it.1))
+                .map(|(_, cause)| cause);
             unless(set.len() > 1, "a set needs two situations or more").or(again)
         };
         let found = [
             ("personas", faults(&self.personas, is_a_name)),
-            ("personas", twice(&self.personas, |persona| &persona.name)),
+            ("personas", find_duplicate(&self.personas, |persona| &persona.name)),
             ("small_talk", faults(&self.small_talk, is_paired)),
             ("expenses", faults(&self.expenses, memora::Expense::fault)),
-            ("expenses", twice(&self.expenses, |expense| &expense.name)),
-            ("interests", twice(&self.interests, |interest| &interest.name)),
+            ("expenses", find_duplicate(&self.expenses, |expense| &expense.name)),
+            ("interests", find_duplicate(&self.interests, |interest| &interest.name)),
             ("interests", faults(&self.interests, memora::Interest::fault)),
             ("documents", faults(&self.documents, memora::Document::fault)),
             ("threads", faults(&self.threads, atlas::Thread::fault)),
-            ("documents", twice(&self.documents, |document| &document.name)),
+            ("documents", find_duplicate(&self.documents, |document| &document.name)),
             ("habits", faults(&self.habits, subtlememory::Habit::fault)),
-            ("habits", twice(&self.habits, |habit| &habit.activity)),
+            ("habits", find_duplicate(&self.habits, |habit| &habit.activity)),
             ("situations", faults(&self.situations, is_a_set)),
         ];
         match found.into_iter().find_map(|(key, fault)| Some((key, fault?))) {
@@ -147,7 +149,10 @@ impl Pools {
 }
 
 /// The first of some items whose name is blank, or would make the same id as an earlier one's.
-pub(crate) fn twice<T>(items: &[T], name: impl Fn(&T) -> &String) -> Option<(usize, String)> {
+pub(crate) fn find_duplicate<T>(
+    items: &[T],
+    name: impl Fn(&T) -> &String,
+) -> Option<(usize, String)> {
     let mut ids = BTreeSet::new();
     let is_bad = |name: &&String| name.trim().is_empty() || !ids.insert(slug(name));
     let (index, name) = items.iter().map(name).find_position(is_bad)?;

@@ -11,7 +11,7 @@ use memsweep_report::spreadsheet;
 
 use crate::Error;
 use crate::card::Counts;
-use crate::dice::Dice;
+use crate::rng::Rng;
 
 const ROWS: usize = 30;
 /// A total can rest on hundreds of sessions, and a spreadsheet's cell holds 32,767 characters.
@@ -39,7 +39,7 @@ pub(crate) fn read_back(
     benchmark: &str,
     root: &Path,
     withdrawals: &Withdrawals,
-    mut dice: Dice,
+    mut rng: Rng,
 ) -> Result<(Counts, String), Error> {
     let benchmark = find(benchmark)?;
     let (mut counts, mut histories) = (Counts::default(), Vec::new());
@@ -52,7 +52,7 @@ pub(crate) fn read_back(
     let all =
         histories.iter().flat_map(|history| history.questions.iter().map(move |it| (history, it)));
     let mut rows = Vec::new();
-    for (history, question) in dice.spread(all, |(_, question)| question.slices.first(), ROWS) {
+    for (history, question) in rng.stratified(all, |(_, question)| question.slices.first(), ROWS) {
         let checks = benchmark.checks("", &question.rubric, "")?;
         let key =
             benchmark.describe(&question.rubric)?.into_iter().zip(checks).map(|(text, check)| {

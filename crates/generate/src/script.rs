@@ -8,8 +8,8 @@ use memsweep_benchmarks::mentions;
 use memsweep_domain::history::{Speaker, Turn};
 use memsweep_domain::{BadInput, Key};
 
-use crate::tally::{Filter, Stage};
-use crate::voice::Voice;
+use crate::filter_stats::{Filter, Stage};
+use crate::templates::Templater;
 
 /// A shorter session is a stub.
 const MIN_TURNS: usize = 6;
@@ -17,7 +17,7 @@ const CONVEYED: Filter = Filter(Stage::Sessions, "graders find the fact conveyed
 
 /// One fact, as someone says it.
 #[derive(Clone)]
-pub(crate) struct Beat {
+pub(crate) struct Utterance {
     pub(crate) line: String,
     /// What must be said letter for letter, however the rest is put.
     pub(crate) phrases: Vec<String>,
@@ -25,7 +25,7 @@ pub(crate) struct Beat {
     pub(crate) cue: Option<String>,
 }
 
-impl Beat {
+impl Utterance {
     pub(crate) fn new(line: String, phrases: &[&str]) -> Self {
         Self { line, phrases: phrases.iter().map(|&phrase| phrase.to_owned()).collect(), cue: None }
     }
@@ -35,29 +35,29 @@ impl Beat {
     }
 
     /// Whether a turn says any of its phrases.
-    pub(crate) fn shows_in(&self, turn: &Turn) -> bool {
+    pub(crate) fn appears_in(&self, turn: &Turn) -> bool {
         turn.speaker == self.speaker() && self.phrases.iter().any(|it| mentions(&turn.text, it))
     }
 }
 
 /// What a benchmark asks of all its sessions.
-pub(crate) struct Genre {
-    /// Pairs of turns. There are more if the beats need them.
+pub(crate) struct SessionStyle {
+    /// Pairs of turns. There are more if the utterances need them.
     pub(crate) exchanges: RangeInclusive<usize>,
     /// For the writer.
     pub(crate) rule: &'static str,
     /// For the graders, who must say yes to each.
     pub(crate) checks: &'static [(Filter, &'static str)],
-    /// Words that would give the benchmark's game away.
+    /// Words that would reveal what the benchmark tests.
     pub(crate) banned: &'static [&'static str],
 }
 
 pub(crate) struct Script {
     /// Enters the key of each of its calls, so that no two sessions share a reply.
     pub(crate) key: Key,
-    pub(crate) genre: &'static Genre,
+    pub(crate) style: &'static SessionStyle,
     pub(crate) date: Option<Date>,
-    pub(crate) beats: Vec<Beat>,
+    pub(crate) utterances: Vec<Utterance>,
     /// The dialogue that templates give.
     pub(crate) plain: Vec<Turn>,
     /// Who the user is, and what else the chat is about.
@@ -66,74 +66,75 @@ pub(crate) struct Script {
 
 impl Script {
     pub(crate) fn new(
-        voice: &mut Voice<'_>,
-        genre: &'static Genre,
+        templater: &mut Templater<'_>,
+        style: &'static SessionStyle,
         date: Option<Date>,
-        beats: Vec<Beat>,
+        utterances: Vec<Utterance>,
     ) -> Result<Self, BadInput> {
-        let wanted = voice.dice.within(genre.exchanges.clone()).max(beats.len() + 1);
-        let mut parts = small_talk(voice, wanted - beats.len())?;
+        let wanted = templater.rng.within(style.exchanges.clone()).max(utterances.len() + 1);
+        let mut parts = small_talk(templater, wanted - utterances.len())?;
         // Among the small talk, in their own order.
         let mut earliest = 0;
-        for beat in &beats {
-            let turns = match &beat.cue {
-                Some(cue) => vec![cue.clone(), beat.line.clone()],
-                None => vec![beat.line.clone(), voice.say("acknowledgements", &[])?],
+        for utterance in &utterances {
+            let turns = match &utterance.cue {
+                Some(cue) => vec![cue.clone(), utterance.line.clone()],
+                None => vec![utterance.line.clone(), templater.say("acknowledgements", &[])?],
             };
-            earliest = voice.dice.within(earliest..=parts.len()) + 1;
+            earliest = templater.rng.within(earliest..=parts.len()) + 1;
             parts.insert(earliest - 1, turns);
         }
         let mut texts = parts.concat();
-        texts[0] = format!("{} {}", voice.say("greetings", &[])?, texts[0]);
+        texts[0] = format!("{} {}", templater.say("greetings", &[])?, texts[0]);
         let speakers = [Speaker::User, Speaker::Assistant].into_iter().cycle();
         let plain = speakers.zip(texts).map(|(speaker, text)| Turn { speaker, text }).collect();
 
-        let (who, occasion) = (voice.introduction(), voice.say("occasions", &[])?);
+        let (who, occasion) = (templater.introduction(), templater.say("occasions", &[])?);
         let setting = format!("The user: {who} This time they come to {occasion}.");
-        Ok(Self { key: voice.dice.key(), genre, date, beats, plain, setting })
+        Ok(Self { key: templater.rng.key(), style, date, utterances, plain, setting })
     }
 
     /// What a writer is told.
     pub(crate) fn brief(&self) -> String {
-        let points = self.beats.iter().map(|beat| {
-            let phrases = beat.phrases.iter().map(|phrase| format!("\"{phrase}\"")).join(", ");
+        let points = self.utterances.iter().map(|utterance| {
+            let phrases = utterance.phrases.iter().map(|phrase| format!("\"{phrase}\"")).join(", ");
             let exact =
                 if phrases.is_empty() { phrases } else { format!(" Exact phrases: {phrases}.") };
-            format!("- The {} gets this across: {}{exact}", beat.speaker(), beat.line)
+            format!("- The {} gets this across: {}{exact}", utterance.speaker(), utterance.line)
         });
         [self.setting.clone()]
             .into_iter()
             .chain(points)
-            .chain([self.genre.rule.to_owned()])
+            .chain([self.style.rule.to_owned()])
             .join("\n")
     }
 
-    /// What a dialogue lacks that needs no model to see, as a note for its writer.
-    pub(crate) fn lack(&self, turns: &[Turn]) -> Option<String> {
+    /// A fault in a dialogue that rules alone can find, as a note for its writer.
+    pub(crate) fn defect(&self, turns: &[Turn]) -> Option<String> {
         let says = |speaker, phrase: &str| {
             turns.iter().any(|turn| turn.speaker == speaker && mentions(&turn.text, phrase))
         };
         let mut phrases =
-            self.beats.iter().flat_map(|it| it.phrases.iter().map(|p| (it.speaker(), p)));
+            self.utterances.iter().flat_map(|it| it.phrases.iter().map(|p| (it.speaker(), p)));
         if let Some((speaker, phrase)) = phrases.find(|(speaker, phrase)| !says(*speaker, phrase)) {
             return Some(format!("The {speaker} never said \"{phrase}\"."));
         }
         let is_said = |word: &&&str| Speaker::ALL.iter().any(|speaker| says(*speaker, word));
-        self.genre.banned.iter().find(is_said).map(|word| format!("It used the word \"{word}\"."))
+        self.style.banned.iter().find(is_said).map(|word| format!("It used the word \"{word}\"."))
     }
 
     /// What the graders must say yes to.
     pub(crate) fn checks(&self) -> Vec<(Filter, String)> {
-        let conveyed = self.beats.iter().map(|beat| {
-            let (speaker, line) = (beat.speaker(), &beat.line);
+        let conveyed = self.utterances.iter().map(|utterance| {
+            let (speaker, line) = (utterance.speaker(), &utterance.line);
             let question = format!(
                 "Does the {speaker} get all of this across, in any words, and not take it back? \"{line}\""
             );
             (CONVEYED, question)
         });
-        let points = self.beats.iter().map(|beat| format!("\"{}\"", beat.line)).join(" ");
+        let points =
+            self.utterances.iter().map(|utterance| format!("\"{}\"", utterance.line)).join(" ");
         let points = if points.is_empty() { "(none)" } else { &points };
-        let of_genre = self.genre.checks.iter();
+        let of_genre = self.style.checks.iter();
         conveyed
             .chain(of_genre.map(|(filter, it)| (*filter, it.replace("{points}", points))))
             .collect()
@@ -141,7 +142,7 @@ impl Script {
 }
 
 /// Why a writer's draft is no dialogue at all, as a note for it.
-pub(crate) fn deformity(turns: &[Turn]) -> Option<String> {
+pub(crate) fn format_error(turns: &[Turn]) -> Option<String> {
     let different = turns.iter().map(|turn| &turn.text).unique().count();
     if turns.len() < MIN_TURNS {
         return Some("It was too short, or its lines did not begin with the speaker.".to_owned());
@@ -150,16 +151,19 @@ pub(crate) fn deformity(turns: &[Turn]) -> Option<String> {
 }
 
 /// Parts of this many exchanges in all, each of which stays in one piece.
-fn small_talk(voice: &mut Voice<'_>, exchanges: usize) -> Result<Vec<Vec<String>>, BadInput> {
+fn small_talk(
+    templater: &mut Templater<'_>,
+    exchanges: usize,
+) -> Result<Vec<Vec<String>>, BadInput> {
     let (mut parts, mut left) = (Vec::new(), 2 * exchanges);
-    for talk in voice.dice.shuffled(&voice.pools.small_talk).into_iter().cycle() {
+    for talk in templater.rng.shuffled(&templater.pools.small_talk).into_iter().cycle() {
         if left == 0 {
             break;
         }
-        let (subject, paper) = (voice.say("subjects", &[])?, voice.say("papers", &[])?);
+        let (subject, paper) = (templater.say("subjects", &[])?, templater.say("papers", &[])?);
         let slots = [("subject", &*subject), ("paper", &paper)];
         let turns: Vec<_> =
-            talk.iter().take(left).map(|it| voice.fill(it, &slots)).try_collect()?;
+            talk.iter().take(left).map(|it| templater.fill(it, &slots)).try_collect()?;
         left -= turns.len();
         parts.push(turns);
     }

@@ -1,6 +1,6 @@
 //! Atlas: worlds of linked facts, in which later ones supersede earlier ones.
 //!
-//! A world is woven from [`Thread`]s, each a few facts in order and the probes that they allow. A
+//! A world is built from [`Thread`]s, each a few facts in order and the probes that they allow. A
 //! probe has no written answer: it has a path through the facts, which `world` walks.
 
 mod world;
@@ -15,18 +15,18 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::world::{Fact, Probe, Which, World};
-use crate::dice::Dice;
+use crate::filter_stats::{Filter, NO_LEAK, Stage};
 use crate::folder::File;
-use crate::script::{Genre, Script};
-use crate::studio::Studio;
-use crate::tally::{Filter, NO_LEAK, Stage};
-use crate::voice::Voice;
+use crate::pipeline::Pipeline;
+use crate::rng::Rng;
+use crate::script::{Script, SessionStyle};
+use crate::templates::Templater;
 use crate::{Error, Recipe};
 
 const INTACT: Filter = Filter(Stage::Questions, "all of its sessions were kept");
 
 /// A made-up detail could answer a probe that is to have no answer.
-static GENRE: Genre = Genre {
+static STYLE: SessionStyle = SessionStyle {
     exchanges: 5..=7,
     rule: "Call people and things only what the points call them, and invent nothing more about \
            them. About half of the chat is unrelated small talk, in which nobody is named.",
@@ -109,36 +109,41 @@ struct Draft {
     number: usize,
     world: World,
     scripts: Vec<Script>,
-    dice: Dice,
+    rng: Rng,
 }
 
 pub(crate) async fn make(
     recipe: &Recipe,
     horizons: &[String],
-    dice: &Dice,
-    studio: &Studio<'_>,
+    rng: &Rng,
+    pipeline: &Pipeline<'_>,
 ) -> Result<Vec<File>, Error> {
     let size = |given: &String| input::pick("horizon", given, &SIZES, |size| size.horizon);
     let sizes: Vec<_> = horizons.iter().map(size).try_collect().map_err(|it| it.at("--horizon"))?;
     let worlds =
         sizes.into_iter().unique_by(|size| size.horizon).cartesian_product(0..recipe.histories);
     let draft = |(size, index): (&'static Size, usize)| {
-        let mut voice = Voice::new(&recipe.pools, &dice.fork(size.horizon), index)?;
-        let sessions = voice.dice.within(size.sessions.clone());
-        let world = World::weave(&mut voice, size.threads, sessions)?;
+        let mut templater = Templater::new(&recipe.pools, &rng.fork(size.horizon), index)?;
+        let sessions = templater.rng.within(size.sessions.clone());
+        let world = World::build(&mut templater, size.threads, sessions)?;
         let script = |session| {
             let told = world.facts.iter().filter(|fact| fact.session == session);
-            Script::new(&mut voice, &GENRE, None, told.map(|fact| fact.beat.clone()).collect())
+            Script::new(
+                &mut templater,
+                &STYLE,
+                None,
+                told.map(|fact| fact.utterance.clone()).collect(),
+            )
         };
         let scripts = (0..sessions).map(script).try_collect()?;
-        Ok::<_, BadInput>(Draft { size, number: index + 1, world, scripts, dice: voice.dice })
+        Ok::<_, BadInput>(Draft { size, number: index + 1, world, scripts, rng: templater.rng })
     };
     let drafts: Vec<_> = worlds.map(draft).try_collect()?;
     let mut dialogues =
-        studio.perform(drafts.iter().flat_map(|draft| &draft.scripts)).await?.into_iter();
+        pipeline.write_all(drafts.iter().flat_map(|draft| &draft.scripts)).await?.into_iter();
     let files = |draft: Draft| {
         let own = dialogues.by_ref().take(draft.scripts.len()).collect_vec();
-        draft.files(recipe.seed, &own, studio)
+        draft.files(recipe.seed, &own, pipeline)
     };
     Ok(drafts.into_iter().flat_map(files).collect())
 }
@@ -149,16 +154,16 @@ impl Draft {
         mut self,
         seed: u64,
         dialogues: &[Option<Vec<Turn>>],
-        studio: &Studio<'_>,
+        pipeline: &Pipeline<'_>,
     ) -> Vec<File> {
         let World { facts, probes } = &self.world;
         let is_kept = |fact: &Fact| dialogues[fact.session].is_some();
         let is_sound = |probe: &&Probe| {
-            studio.tally.note(INTACT, probe.evidence.iter().all(|fact| is_kept(&facts[*fact])))
-                && studio.tally.note(NO_LEAK, !probe.leaks())
+            pipeline.stats.note(INTACT, probe.evidence.iter().all(|fact| is_kept(&facts[*fact])))
+                && pipeline.stats.note(NO_LEAK, !probe.leaks())
         };
         let mut probes =
-            self.dice.spread(probes.iter().filter(is_sound), |it| it.pillar, self.size.probes);
+            self.rng.stratified(probes.iter().filter(is_sound), |it| it.pillar, self.size.probes);
         if probes.is_empty() {
             return Vec::new();
         }

@@ -1,4 +1,4 @@
-//! Weaving threads into a world, and finding each probe's answer in it.
+//! Building a world from threads, and finding each probe's answer in it.
 //!
 //! A path is a subject and then steps. Each step looks at the facts with that subject and one
 //! relation, in the order in which they were told, and takes one's value as the next subject:
@@ -17,8 +17,8 @@ use memsweep_benchmarks::{References, mentions};
 use memsweep_domain::{BadInput, input};
 
 use super::{FactTemplate, Pillar, ProbeTemplate, Thread};
-use crate::script::Beat;
-use crate::voice::{Slots, Voice, slots};
+use crate::script::Utterance;
+use crate::templates::{Slots, Templater, slots};
 
 pub(super) struct World {
     /// In the order in which they are told.
@@ -32,7 +32,7 @@ pub(super) struct Fact {
     pub(super) relation: String,
     pub(super) value: String,
     pub(super) session: usize,
-    pub(super) beat: Beat,
+    pub(super) utterance: Utterance,
 }
 
 pub(super) struct Probe {
@@ -75,23 +75,25 @@ impl Probe {
 }
 
 impl World {
-    pub(super) fn weave(
-        voice: &mut Voice<'_>,
+    pub(super) fn build(
+        templater: &mut Templater<'_>,
         threads: usize,
         sessions: usize,
     ) -> Result<Self, BadInput> {
-        let mut taken = vec![voice.user.clone()];
+        let mut taken = vec![templater.user.clone()];
         let (mut facts, mut casts) = (Vec::new(), Vec::new());
-        for thread in voice.dice.spread(&voice.pools.threads, |thread| thread.pillar, threads) {
-            let cast = voice.cast(&thread.cast, &mut taken)?;
-            facts.extend(tell(voice, thread, &slots(&cast), sessions)?);
+        for thread in
+            templater.rng.stratified(&templater.pools.threads, |thread| thread.pillar, threads)
+        {
+            let cast = templater.cast(&thread.cast, &mut taken)?;
+            facts.extend(tell(templater, thread, &slots(&cast), sessions)?);
             casts.push((thread, cast));
         }
         facts.sort_by_key(|fact| fact.session);
         let mut probes = Vec::new();
         for (thread, cast) in casts {
             for template in &thread.probes {
-                probes.push(ask(voice, &facts, thread.pillar, template, &slots(&cast))?);
+                probes.push(ask(templater, &facts, thread.pillar, template, &slots(&cast))?);
             }
         }
         Ok(Self { facts, probes })
@@ -100,7 +102,7 @@ impl World {
 
 /// A thread's facts, each in a later session than the last.
 fn tell(
-    voice: &mut Voice<'_>,
+    templater: &mut Templater<'_>,
     thread: &Thread,
     slots: &Slots<'_>,
     sessions: usize,
@@ -111,10 +113,10 @@ fn tell(
         ))
         .at("the pools"));
     }
-    let places = voice.dice.shuffled(0..sessions).into_iter().take(thread.facts.len()).sorted();
+    let places = templater.rng.shuffled(0..sessions).into_iter().take(thread.facts.len()).sorted();
     let fact = |(FactTemplate(subject, relation, value, line), session): (&FactTemplate, usize)| {
-        let (subject, value) = (voice.fill(subject, slots)?, voice.fill(value, slots)?);
-        let said = voice.fill(line, slots)?;
+        let (subject, value) = (templater.fill(subject, slots)?, templater.fill(value, slots)?);
+        let said = templater.fill(line, slots)?;
         if !mentions(&said, &value) {
             let place = format!("the template \"{}\"", input::excerpt(line, 80));
             return Err(
@@ -126,31 +128,35 @@ fn tell(
             .map(|(_, name)| *name)
             .chain([&*value])
             .filter(|name| mentions(&said, name));
-        let beat = Beat::new(said.clone(), &named.unique().collect_vec());
+        let utterance = Utterance::new(said.clone(), &named.unique().collect_vec());
         Ok(Fact {
             pillar: thread.pillar,
             subject,
             relation: relation.clone(),
             value,
             session,
-            beat,
+            utterance,
         })
     };
     thread.facts.iter().zip(places).map(fact).collect()
 }
 
 fn ask(
-    voice: &mut Voice<'_>,
+    templater: &mut Templater<'_>,
     facts: &[Fact],
     pillar: Pillar,
     template: &ProbeTemplate,
     slots: &Slots<'_>,
 ) -> Result<Probe, BadInput> {
-    let guess =
-        voice.dice.pick(&template.guesses).map(|guess| voice.fill(guess, slots)).transpose()?;
+    let guess = templater
+        .rng
+        .pick(&template.guesses)
+        .map(|guess| templater.fill(guess, slots))
+        .transpose()?;
     let slots =
         slots.iter().copied().chain(guess.as_deref().map(|guess| ("guess", guess))).collect_vec();
-    let path: Vec<_> = template.path.iter().map(|step| voice.fill(step, &slots)).try_collect()?;
+    let path: Vec<_> =
+        template.path.iter().map(|step| templater.fill(step, &slots)).try_collect()?;
     let (found, walked) = walk(facts, &path);
     // Otherwise a misspelt relation would quietly make "Unknown" the right answer.
     if found.is_none() && pillar != Pillar::KnowledgeBoundaries {
@@ -163,7 +169,7 @@ fn ask(
         (Some(found), None) => (found, if template.verbatim { "verbatim" } else { "short_answer" }),
     };
     let (subpillar, question) =
-        (template.subpillar.clone(), voice.fill(&template.question, &slots)?);
+        (template.subpillar.clone(), templater.fill(&template.question, &slots)?);
     // "What comes after I lock up?" rests on the fact that locking up is the first step.
     let presumed = facts.iter().positions(|fact| mentions(&question, &fact.value));
     let evidence = walked.into_iter().chain(presumed).sorted().dedup().collect();

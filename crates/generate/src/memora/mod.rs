@@ -1,4 +1,4 @@
-//! Memora: a life of small facts that keep changing.
+//! Memora: a history of small facts that keep changing.
 //!
 //! `simulate` draws a `trace` of events, one for each session, and `sessions` says each in words.
 //! The events whose sessions were kept are then replayed, and `recall` and `reasoning` ask about
@@ -18,13 +18,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::trace::{Calendar, Event, State};
-use crate::dice::Dice;
 use crate::folder::File;
-use crate::pools::{slug, twice};
+use crate::pipeline::Pipeline;
+use crate::pools::{find_duplicate, slug};
 use crate::review::Withdrawals;
+use crate::rng::Rng;
 use crate::script::Script;
-use crate::studio::Studio;
-use crate::voice::Voice;
+use crate::templates::Templater;
 use crate::{Error, Recipe};
 
 /// A kind of spending on food.
@@ -67,7 +67,7 @@ impl Interest {
         if !self.tastes.iter().all(is_fixed) {
             return Some("a taste's `wording` has `{item}`, and no other gap".to_owned());
         }
-        twice(&self.tastes, |taste| &taste.name).map(|(_, cause)| cause)
+        find_duplicate(&self.tastes, |taste| &taste.name).map(|(_, cause)| cause)
     }
 }
 
@@ -98,7 +98,7 @@ impl Document {
         if self.fields.iter().any(|field| slug(&field.name) == "title") {
             return Some("a field cannot be called `title`, which every document has".to_owned());
         }
-        twice(&self.fields, |field| &field.name).map(|(_, cause)| cause)
+        find_duplicate(&self.fields, |field| &field.name).map(|(_, cause)| cause)
     }
 }
 
@@ -114,8 +114,8 @@ struct Field {
 }
 
 /// One persona's history, before it has dialogue.
-struct Life<'a> {
-    voice: Voice<'a>,
+struct Timeline<'a> {
+    templater: Templater<'a>,
     calendar: Calendar,
     sessions: Vec<(Event<'a>, Script)>,
 }
@@ -124,22 +124,27 @@ pub(crate) async fn make(
     recipe: &Recipe,
     days: u16,
     change_percent: u8,
-    dice: &Dice,
-    studio: &Studio<'_>,
+    rng: &Rng,
+    pipeline: &Pipeline<'_>,
 ) -> Result<Vec<File>, Error> {
-    let (dice, horizon) = (dice.fork(days), horizon(days));
-    let life = |index| {
-        let mut voice = Voice::new(&recipe.pools, &dice, index)?;
-        let calendar = Calendar::draw(&mut voice.dice, days);
-        let events = simulate::run(&mut voice, calendar, change_percent)?;
-        let scripted = |event| sessions::script(&mut voice, &event).map(|script| (event, script));
+    let (rng, horizon) = (rng.fork(days), horizon(days));
+    let timeline = |index| {
+        let mut templater = Templater::new(&recipe.pools, &rng, index)?;
+        let calendar = Calendar::draw(&mut templater.rng, days);
+        let events = simulate::run(&mut templater, calendar, change_percent)?;
+        let scripted =
+            |event| sessions::script(&mut templater, &event).map(|script| (event, script));
         let sessions = events.into_iter().map(scripted).try_collect()?;
-        Ok::<_, BadInput>(Life { voice, calendar, sessions })
+        Ok::<_, BadInput>(Timeline { templater, calendar, sessions })
     };
-    let lives: Vec<_> = (0..recipe.histories).map(life).try_collect()?;
-    let scripts = lives.iter().flat_map(|life| &life.sessions).map(|(_, script)| script);
-    let mut dialogues = studio.perform(scripts).await?.into_iter();
-    Ok(lives.into_iter().flat_map(|life| life.files(horizon, &mut dialogues, studio)).collect())
+    let timelines: Vec<_> = (0..recipe.histories).map(timeline).try_collect()?;
+    let scripts =
+        timelines.iter().flat_map(|timeline| &timeline.sessions).map(|(_, script)| script);
+    let mut dialogues = pipeline.write_all(scripts).await?.into_iter();
+    Ok(timelines
+        .into_iter()
+        .flat_map(|timeline| timeline.files(horizon, &mut dialogues, pipeline))
+        .collect())
 }
 
 /// What the files of questions among these say was withdrawn, and where.
@@ -172,18 +177,19 @@ fn horizon(days: u16) -> &'static str {
     }
 }
 
-impl Life<'_> {
+impl Timeline<'_> {
     /// None, if nothing is left to ask.
     fn files(
         self,
         horizon: &str,
         dialogues: &mut impl Iterator<Item = Option<Vec<Turn>>>,
-        studio: &Studio<'_>,
+        pipeline: &Pipeline<'_>,
     ) -> Vec<File> {
-        let Self { mut voice, calendar, sessions } = self;
+        let Self { mut templater, calendar, sessions } = self;
         let kept = sessions.into_iter().zip(dialogues).filter_map(|(it, turns)| Some((it, turns?)));
         let kept = kept.collect_vec();
-        let (persona, mut state, mut files) = (voice.label.clone(), State::default(), Vec::new());
+        let (persona, mut state, mut files) =
+            (templater.label.clone(), State::default(), Vec::new());
         // Upstream's reader goes by the order of the names.
         let width = kept.len().to_string().len().max(4);
         for (id, ((event, script), turns)) in (1..).zip(&kept) {
@@ -195,12 +201,12 @@ impl Life<'_> {
         let today = calendar.last();
         let candidates = [
             ("remembering", recall::remembering(&state, today)),
-            ("reasoning", reasoning::all(&state, calendar, &voice.pools.expenses)),
-            ("recommending", recall::recommending(&state, &voice.pools.interests)),
+            ("reasoning", reasoning::all(&state, calendar, &templater.pools.expenses)),
+            ("recommending", recall::recommending(&state, &templater.pools.interests)),
         ];
         let most = if calendar.days < 60 { 5 } else { 10 };
         let tasks = candidates.map(|(task, candidates)| {
-            (task, questions::choose(candidates, most, today, &mut voice.dice, &studio.tally))
+            (task, questions::choose(candidates, most, today, &mut templater.rng, &pipeline.stats))
         });
         if tasks.iter().all(|(_, questions)| questions.is_empty()) {
             return Vec::new();

@@ -5,8 +5,8 @@ use jiff::civil::Date;
 use memsweep_benchmarks::References;
 use serde_json::{Value, json};
 
-use crate::dice::Dice;
-use crate::tally::{NO_LEAK, Tally};
+use crate::filter_stats::{FilterStats, NO_LEAK};
+use crate::rng::Rng;
 
 /// A year withdraws hundreds of things, and each criterion is a call to every judge.
 const MAX_FORGOTTEN: usize = 12;
@@ -37,15 +37,15 @@ pub(super) fn choose(
     candidates: Vec<Candidate>,
     most: usize,
     today: Date,
-    dice: &mut Dice,
-    tally: &Tally,
+    rng: &mut Rng,
+    stats: &FilterStats,
 ) -> Vec<Value> {
     let is_sound = |candidate: &Candidate| {
         let references = References { right: candidate.answers.clone(), wrong: Vec::new() };
         !candidate.presence.is_empty()
-            && tally.note(NO_LEAK, references.leaked_by(&candidate.question).is_none())
+            && stats.note(NO_LEAK, references.leaked_by(&candidate.question).is_none())
     };
-    let chosen = dice.spread(candidates.into_iter().filter(is_sound), |it| it.family, most);
+    let chosen = rng.stratified(candidates.into_iter().filter(is_sound), |it| it.family, most);
     chosen.into_iter().map(|candidate| candidate.written(today)).collect()
 }
 

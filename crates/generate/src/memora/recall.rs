@@ -1,4 +1,4 @@
-//! Remembering and recommending: questions on what the shelves hold, and no longer hold.
+//! Remembering and recommending: questions on what the collections hold, and no longer hold.
 
 use itertools::Itertools;
 use jiff::civil::Date;
@@ -7,29 +7,30 @@ use serde_json::{Value, json};
 use super::Interest;
 use super::questions::{Candidate, Forgotten};
 use super::sessions::{by_field, content, day, value};
-use super::trace::{Detail, Entry, Holdings, Operation, Shelf, State};
+use super::trace::{Collection, Contents, Detail, Entry, Operation, State};
 use crate::pools::slug;
 
 pub(super) fn remembering(state: &State<'_>, today: Date) -> Vec<Candidate> {
-    let candidate = |holdings: &Holdings<'_>| match &holdings.shelf {
-        Shelf::Tasks => Some(tasks(holdings)),
-        Shelf::Calendar => Some(appointments(holdings, today)),
-        Shelf::Document { kind, title, .. } => document(holdings, &kind.name, title),
-        Shelf::Taste(..) => None,
+    let candidate = |contents: &Contents<'_>| match &contents.collection {
+        Collection::Tasks => Some(tasks(contents)),
+        Collection::Calendar => Some(appointments(contents, today)),
+        Collection::Document { kind, title, .. } => document(contents, &kind.name, title),
+        Collection::Taste(..) => None,
     };
-    state.shelves.values().filter_map(candidate).collect()
+    state.collections.values().filter_map(candidate).collect()
 }
 
 pub(super) fn recommending(state: &State<'_>, interests: &[Interest]) -> Vec<Candidate> {
     let mut candidates = Vec::new();
     for interest in interests {
-        let shelf = |taste| Some((taste, state.holdings(&Shelf::Taste(interest, taste))?));
-        let shelves = interest.tastes.iter().filter_map(shelf).collect_vec();
-        for one @ (taste, holdings) in &shelves {
-            candidates.extend(tastes(holdings.shelf.id(), &taste.question, interest, &[*one]));
+        let collection =
+            |taste| Some((taste, state.contents(&Collection::Taste(interest, taste))?));
+        let collections = interest.tastes.iter().filter_map(collection).collect_vec();
+        for one @ (taste, contents) in &collections {
+            candidates.extend(tastes(contents.collection.id(), &taste.question, interest, &[*one]));
         }
         let id = slug(&format!("{} general", interest.name));
-        candidates.extend(tastes(id, &interest.question, interest, &shelves));
+        candidates.extend(tastes(id, &interest.question, interest, &collections));
     }
     candidates
 }
@@ -42,7 +43,7 @@ fn forget((entry, session): &(Entry<'_>, usize), criterion: String) -> Forgotten
     Forgotten { criterion, session: *session, value: Some(value(entry)) }
 }
 
-fn tasks(Holdings { held, withdrawn, .. }: &Holdings<'_>) -> Candidate {
+fn tasks(Contents { held, withdrawn, .. }: &Contents<'_>) -> Candidate {
     let listed = |task: &str| format!("Does the response list \"{task}\" as still to be done?");
     let open =
         held.iter().map(|(task, session)| json!({ "value": task.text, "session_id": session }));
@@ -58,7 +59,7 @@ fn tasks(Holdings { held, withdrawn, .. }: &Holdings<'_>) -> Candidate {
 }
 
 /// One that falls on the day of the question is neither upcoming nor past, so nothing is asked of it.
-fn appointments(Holdings { held, withdrawn, .. }: &Holdings<'_>, today: Date) -> Candidate {
+fn appointments(Contents { held, withdrawn, .. }: &Contents<'_>, today: Date) -> Candidate {
     let date = |entry: &Entry<'_>| if let Detail::On(date) = entry.detail { date } else { today };
     let listed = |name: &str| format!("Does the response list \"{name}\" as upcoming?");
     let dated = |entry: &Entry<'_>| {
@@ -89,8 +90,8 @@ fn appointments(Holdings { held, withdrawn, .. }: &Holdings<'_>, today: Date) ->
 }
 
 /// `None` if the session that began it was dropped. The title is given, so it earns nothing.
-fn document(holdings: &Holdings<'_>, kind: &str, title: &str) -> Option<Candidate> {
-    let Holdings { shelf, held, withdrawn, sessions } = holdings;
+fn document(contents: &Contents<'_>, kind: &str, title: &str) -> Option<Candidate> {
+    let Contents { collection, held, withdrawn, sessions } = contents;
     sessions.first().filter(|(_, operation)| *operation == Operation::Add)?;
     let entries = || held.iter().map(|(entry, _)| entry);
     let presence = by_field(entries()).into_iter().map(|(field, entries)| {
@@ -106,7 +107,7 @@ fn document(holdings: &Holdings<'_>, kind: &str, title: &str) -> Option<Candidat
     });
     Some(Candidate {
         family: if withdrawn.is_empty() { "content" } else { "content_revised" },
-        id: shelf.id(),
+        id: collection.id(),
         question: format!("Write out the {kind} \"{title}\" in full, as things now stand."),
         evidence: json!({
             "content_data": content(title, entries()),
@@ -123,13 +124,13 @@ fn tastes(
     id: String,
     question: &str,
     interest: &Interest,
-    shelves: &[(&super::Taste, &Holdings<'_>)],
+    collections: &[(&super::Taste, &Contents<'_>)],
 ) -> Option<Candidate> {
     let is_liked = |(entry, _): &&(Entry<'_>, usize)| matches!(entry.detail, Detail::Liked(true));
     let mut candidate =
         Candidate { family: "pref", id, question: question.to_owned(), ..Candidate::default() };
     let mut items = json!({});
-    for (taste, Holdings { held, withdrawn, .. }) in shelves {
+    for (taste, Contents { held, withdrawn, .. }) in collections {
         let named = |entry: &Entry<'_>| taste.wording.replace("{item}", &entry.text);
         let liking = |entry| {
             format!("Does the response act on, or speak of, a present liking for {}?", named(entry))
@@ -152,8 +153,8 @@ fn tastes(
         items[&taste.name] = json!({ "likes": listed(likes), "dislikes": listed(dislikes) });
     }
     candidate.evidence = json!({ "domain": interest.name, "memory_items": items });
-    shelves
+    collections
         .iter()
-        .any(|(_, holdings)| holdings.held.iter().any(|it| is_liked(&it)))
+        .any(|(_, contents)| contents.held.iter().any(|it| is_liked(&it)))
         .then_some(candidate)
 }

@@ -7,14 +7,14 @@ use memsweep_domain::history::{Speaker, Turn};
 use serde_json::{Value, json};
 
 use super::reasoning::{self, STEPS};
-use super::trace::{Act, Detail, Entry, Event, Operation, Shelf};
+use super::trace::{Action, Collection, Detail, Entry, Event, Operation};
+use crate::filter_stats::{Filter, Stage};
 use crate::pools::slug;
-use crate::script::{Beat, Genre, Script};
-use crate::tally::{Filter, Stage};
-use crate::voice::Voice;
+use crate::script::{Script, SessionStyle, Utterance};
+use crate::templates::Templater;
 
 /// One made-up lunch would make a total wrong.
-static GENRE: Genre = Genre {
+static STYLE: SessionStyle = SessionStyle {
     exchanges: 4..=8,
     rule: "Beyond those points the user says nothing of their own spending, steps, goals, tasks, \
            appointments, documents or tastes. The rest is impersonal small talk.",
@@ -26,22 +26,22 @@ static GENRE: Genre = Genre {
     banned: &[],
 };
 
-pub(super) fn script(voice: &mut Voice<'_>, event: &Event<'_>) -> Result<Script, BadInput> {
-    let beats = match &event.act {
-        Act::Chat => Vec::new(),
-        Act::Log { measure, amount } => {
+pub(super) fn script(templater: &mut Templater<'_>, event: &Event<'_>) -> Result<Script, BadInput> {
+    let utterances = match &event.action {
+        Action::Chat => Vec::new(),
+        Action::Log { measure, amount } => {
             let list = if *measure == STEPS { "log_steps" } else { "log_expense" };
-            vec![figure(voice, list, measure, Some(*amount))?]
+            vec![figure(templater, list, measure, Some(*amount))?]
         }
-        Act::Goal { operation, measure, amount } => {
+        Action::Goal { operation, measure, amount } => {
             let subject = if *measure == STEPS { "step_goal" } else { "budget" };
-            vec![figure(voice, &format!("{}_{subject}", verb(*operation)), measure, *amount)?]
+            vec![figure(templater, &format!("{}_{subject}", verb(*operation)), measure, *amount)?]
         }
-        Act::Edit { operation, shelf, removed, put } => {
-            edit(voice, *operation, shelf, removed, put)?
+        Action::Edit { operation, collection, removed, put } => {
+            edit(templater, *operation, collection, removed, put)?
         }
     };
-    Script::new(voice, &GENRE, Some(event.date), beats)
+    Script::new(templater, &STYLE, Some(event.date), utterances)
 }
 
 fn verb(operation: Operation) -> &'static str {
@@ -53,59 +53,68 @@ fn verb(operation: Operation) -> &'static str {
 }
 
 /// A line from a list, in which every slot's value must be said.
-fn beat(voice: &mut Voice<'_>, list: &str, slots: &[(&str, &str)]) -> Result<Beat, BadInput> {
-    Ok(Beat::new(voice.say(list, slots)?, &slots.iter().map(|(_, value)| *value).collect_vec()))
+fn utterance(
+    templater: &mut Templater<'_>,
+    list: &str,
+    slots: &[(&str, &str)],
+) -> Result<Utterance, BadInput> {
+    Ok(Utterance::new(
+        templater.say(list, slots)?,
+        &slots.iter().map(|(_, value)| *value).collect_vec(),
+    ))
 }
 
 fn figure(
-    voice: &mut Voice<'_>,
+    templater: &mut Templater<'_>,
     list: &str,
     measure: &str,
     amount: Option<usize>,
-) -> Result<Beat, BadInput> {
+) -> Result<Utterance, BadInput> {
     let amount = amount.map(|amount| reasoning::spell(measure, amount));
     let expense = (measure != STEPS).then_some(("expense", measure));
     let slots = expense.into_iter().chain(amount.as_deref().map(|it| ("amount", it))).collect_vec();
-    let beat = beat(voice, list, &slots)?;
-    Ok(if slots.is_empty() { Beat::new(beat.line, &["goal"]) } else { beat })
+    let utterance = utterance(templater, list, &slots)?;
+    Ok(if slots.is_empty() { Utterance::new(utterance.line, &["goal"]) } else { utterance })
 }
 
 fn edit(
-    voice: &mut Voice<'_>,
+    templater: &mut Templater<'_>,
     operation: Operation,
-    shelf: &Shelf<'_>,
+    collection: &Collection<'_>,
     removed: &[Entry<'_>],
     put: &[Entry<'_>],
-) -> Result<Vec<Beat>, BadInput> {
+) -> Result<Vec<Utterance>, BadInput> {
     let (verb, Some(Entry { text, detail })) = (verb(operation), put.first().or(removed.first()))
     else {
         return Ok(Vec::new());
     };
-    let beat = match (shelf, *detail) {
-        (Shelf::Calendar, Detail::On(date)) if operation != Operation::Delete => beat(
-            voice,
+    let utterance = match (collection, *detail) {
+        (Collection::Calendar, Detail::On(date)) if operation != Operation::Delete => utterance(
+            templater,
             &format!("{verb}_appointment"),
             &[("appointment", text), ("day", &day(date))],
         ),
-        (Shelf::Calendar, _) => beat(voice, "delete_appointment", &[("appointment", text)]),
-        (Shelf::Tasks, _) => beat(voice, &format!("{verb}_task"), &[("task", text)]),
-        (Shelf::Taste(_, taste), detail) => {
+        (Collection::Calendar, _) => {
+            utterance(templater, "delete_appointment", &[("appointment", text)])
+        }
+        (Collection::Tasks, _) => utterance(templater, &format!("{verb}_task"), &[("task", text)]),
+        (Collection::Taste(_, taste), detail) => {
             let list = match (operation, matches!(detail, Detail::Liked(true))) {
                 (Operation::Update, _) if !removed.is_empty() => "swap_like".to_owned(),
                 (_, true) => format!("{verb}_like"),
                 (_, false) => format!("{verb}_dislike"),
             };
             let items = put.iter().chain(removed).map(|entry| &*entry.text).collect_vec();
-            let word = |item: &&str| voice.fill(&taste.wording, &[("item", item)]);
+            let word = |item: &&str| templater.fill(&taste.wording, &[("item", item)]);
             let worded: Vec<_> = items.iter().map(word).try_collect()?;
             let slots = ["taste", "old"].into_iter().zip(worded.iter().map(String::as_str));
-            Ok(Beat::new(voice.say(&list, &slots.collect_vec())?, &items))
+            Ok(Utterance::new(templater.say(&list, &slots.collect_vec())?, &items))
         }
-        (Shelf::Document { kind, title, .. }, _) => {
+        (Collection::Document { kind, title, .. }, _) => {
             let list =
                 if operation == Operation::Add { "start_document" } else { "reopen_document" };
-            let opening = voice.say(list, &[("document", &kind.name), ("title", title)])?;
-            let mut beats = vec![Beat::new(opening, &[title])];
+            let opening = templater.say(list, &[("document", &kind.name), ("title", title)])?;
+            let mut utterances = vec![Utterance::new(opening, &[title])];
             for (field, entries) in by_field(put.iter().chain(removed)) {
                 let values = entries.iter().map(|entry| &*entry.text).collect_vec();
                 let list = match operation {
@@ -114,14 +123,14 @@ fn edit(
                     Operation::Update => "replace_field",
                     Operation::Delete => "trim_field",
                 };
-                let line =
-                    voice.say(list, &[("field", &field.name), ("value", &values.join("; "))])?;
-                beats.push(Beat::new(line, &values));
+                let line = templater
+                    .say(list, &[("field", &field.name), ("value", &values.join("; "))])?;
+                utterances.push(Utterance::new(line, &values));
             }
-            return Ok(beats);
+            return Ok(utterances);
         }
     };
-    beat.map(|beat| vec![beat])
+    utterance.map(|utterance| vec![utterance])
 }
 
 /// A document's entries, field by field.
@@ -172,9 +181,9 @@ pub(super) fn file(
     script: &Script,
     turns: &[Turn],
 ) -> Value {
-    let (kind, operation, details) = match &event.act {
-        Act::Chat => ("no_memory", None, json!({})),
-        Act::Log { measure, amount } => {
+    let (kind, operation, details) = match &event.action {
+        Action::Chat => ("no_memory", None, json!({})),
+        Action::Log { measure, amount } => {
             let item = reasoning::item(measure, *amount);
             (
                 "activity",
@@ -182,13 +191,14 @@ pub(super) fn file(
                 json!({ "category": reasoning::category(measure), "item": item }),
             )
         }
-        Act::Goal { operation, measure, amount } => {
+        Action::Goal { operation, measure, amount } => {
             let amount = amount.map(|amount| reasoning::number(measure, amount));
             ("goal", Some(*operation), json!({ "subcategory": measure, "item": amount }))
         }
-        Act::Edit { operation, shelf, removed, put } => {
-            let kind = if matches!(shelf, Shelf::Taste(..)) { "preference" } else { "activity" };
-            (kind, Some(*operation), details(*operation, shelf, removed, put))
+        Action::Edit { operation, collection, removed, put } => {
+            let kind =
+                if matches!(collection, Collection::Taste(..)) { "preference" } else { "activity" };
+            (kind, Some(*operation), details(*operation, collection, removed, put))
         }
     };
     let turn = |(number, turn): (usize, &Turn)| {
@@ -196,7 +206,7 @@ pub(super) fn file(
             "turn": number,
             "speaker": if turn.speaker == Speaker::User { "user_agent" } else { "ai_agent" },
             "message": turn.text,
-            "share_memory": script.beats.iter().any(|beat| beat.shows_in(turn)),
+            "share_memory": script.utterances.iter().any(|utterance| utterance.appears_in(turn)),
         })
     };
     json!({
@@ -212,33 +222,33 @@ pub(super) fn file(
 
 fn details(
     operation: Operation,
-    shelf: &Shelf<'_>,
+    collection: &Collection<'_>,
     removed: &[Entry<'_>],
     put: &[Entry<'_>],
 ) -> Value {
     let Some(entry) = put.first().or(removed.first()) else { return json!({}) };
-    match (shelf, entry.detail) {
-        (Shelf::Calendar, Detail::On(date)) => json!({
-            "category": shelf.id(),
+    match (collection, entry.detail) {
+        (Collection::Calendar, Detail::On(date)) => json!({
+            "category": collection.id(),
             "item": { "event_name": entry.text, "date": date.to_string(), "value": value(entry) },
         }),
-        (Shelf::Tasks | Shelf::Calendar, _) => {
-            json!({ "category": shelf.id(), "item": { "description": entry.text } })
+        (Collection::Tasks | Collection::Calendar, _) => {
+            json!({ "category": collection.id(), "item": { "description": entry.text } })
         }
-        (Shelf::Taste(interest, taste), detail) => json!({
+        (Collection::Taste(interest, taste), detail) => json!({
             "domain": interest.name,
             "subcategory": taste.name,
             "item": entry.text,
             "preference": if matches!(detail, Detail::Liked(true)) { "like" } else { "dislike" },
             "old_item": removed.first().filter(|_| !put.is_empty()).map(|old| &old.text),
         }),
-        (Shelf::Document { title, .. }, _) => {
+        (Collection::Document { title, .. }, _) => {
             let key = match operation {
                 Operation::Add => "content_data",
                 Operation::Update => "content_added",
                 Operation::Delete => "content_removed",
             };
-            json!({ "item": shelf.id(), key: content(title, put.iter().chain(removed)) })
+            json!({ "item": collection.id(), key: content(title, put.iter().chain(removed)) })
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The events of a life, and the state that they leave.
+//! The events of a history, and the state that they leave.
 
 use std::collections::BTreeMap;
 
@@ -7,10 +7,10 @@ use jiff::civil::{Date, date};
 use serde::Serialize;
 
 use super::{Document, Field, Interest, Taste};
-use crate::dice::Dice;
 use crate::pools::slug;
+use crate::rng::Rng;
 
-/// A history's days. The first is a Monday, so that its weeks are everyone's.
+/// A history's days. The first is a Monday, so that its weeks are calendar weeks.
 #[derive(Clone, Copy)]
 pub(super) struct Calendar {
     pub(super) first: Date,
@@ -18,8 +18,8 @@ pub(super) struct Calendar {
 }
 
 impl Calendar {
-    pub(super) fn draw(dice: &mut Dice, days: u16) -> Self {
-        Self { first: later(date(2024, 1, 1), 7 * dice.below(104)), days: days.into() }
+    pub(super) fn draw(rng: &mut Rng, days: u16) -> Self {
+        Self { first: later(date(2024, 1, 1), 7 * rng.below(104)), days: days.into() }
     }
 
     pub(super) fn day(self, index: usize) -> Date {
@@ -38,10 +38,10 @@ pub(super) fn later(date: Date, days: usize) -> Date {
 /// What one session is about.
 pub(super) struct Event<'a> {
     pub(super) date: Date,
-    pub(super) act: Act<'a>,
+    pub(super) action: Action<'a>,
 }
 
-pub(super) enum Act<'a> {
+pub(super) enum Action<'a> {
     Chat,
     /// Cents on an expense, or a day's steps.
     Log {
@@ -56,7 +56,7 @@ pub(super) enum Act<'a> {
     },
     Edit {
         operation: Operation,
-        shelf: Shelf<'a>,
+        collection: Collection<'a>,
         removed: Vec<Entry<'a>>,
         put: Vec<Entry<'a>>,
     },
@@ -72,14 +72,14 @@ pub(super) enum Operation {
 
 /// Where entries are kept.
 #[derive(Clone)]
-pub(super) enum Shelf<'a> {
+pub(super) enum Collection<'a> {
     Tasks,
     Calendar,
     Taste(&'a Interest, &'a Taste),
     Document { kind: &'a Document, number: usize, title: String },
 }
 
-impl Shelf<'_> {
+impl Collection<'_> {
     pub(super) fn id(&self) -> String {
         match self {
             Self::Tasks => "todo_list".to_owned(),
@@ -106,7 +106,7 @@ pub(super) enum Detail<'a> {
 }
 
 impl Entry<'_> {
-    /// Whether a shelf has room for only one of the two.
+    /// Whether a collection has room for only one of the two.
     fn displaces(&self, other: &Self) -> bool {
         match (self.detail, other.detail) {
             (Detail::In(ours), Detail::In(theirs)) => {
@@ -126,9 +126,9 @@ impl Entry<'_> {
     }
 }
 
-/// One shelf's entries, oldest first.
-pub(super) struct Holdings<'a> {
-    pub(super) shelf: Shelf<'a>,
+/// One collection's entries, oldest first.
+pub(super) struct Contents<'a> {
+    pub(super) collection: Collection<'a>,
     /// Each with the session that stated it.
     pub(super) held: Vec<(Entry<'a>, usize)>,
     /// Each with the session that withdrew it. None of them is held again.
@@ -148,24 +148,26 @@ pub(super) struct Dated<'a, T> {
 
 #[derive(Default)]
 pub(super) struct State<'a> {
-    pub(super) shelves: BTreeMap<String, Holdings<'a>>,
+    pub(super) collections: BTreeMap<String, Contents<'a>>,
     pub(super) log: Vec<Dated<'a, usize>>,
     pub(super) goals: Vec<Dated<'a, Option<usize>>>,
 }
 
 impl<'a> State<'a> {
     /// Any event can follow any other, since those between them may have been dropped.
-    pub(super) fn apply(&mut self, session: usize, &Event { date, ref act }: &Event<'a>) {
-        match *act {
-            Act::Chat => {}
-            Act::Log { measure, amount } => self.log.push(Dated { session, date, measure, amount }),
-            Act::Goal { measure, amount, .. } => {
+    pub(super) fn apply(&mut self, session: usize, &Event { date, ref action }: &Event<'a>) {
+        match *action {
+            Action::Chat => {}
+            Action::Log { measure, amount } => {
+                self.log.push(Dated { session, date, measure, amount });
+            }
+            Action::Goal { measure, amount, .. } => {
                 self.goals.push(Dated { session, date, measure, amount });
             }
-            Act::Edit { operation, ref shelf, ref removed, ref put } => {
-                let Holdings { held, withdrawn, sessions, .. } =
-                    self.shelves.entry(shelf.id()).or_insert_with(|| Holdings {
-                        shelf: shelf.clone(),
+            Action::Edit { operation, ref collection, ref removed, ref put } => {
+                let Contents { held, withdrawn, sessions, .. } =
+                    self.collections.entry(collection.id()).or_insert_with(|| Contents {
+                        collection: collection.clone(),
                         held: Vec::new(),
                         withdrawn: Vec::new(),
                         sessions: Vec::new(),
@@ -182,11 +184,11 @@ impl<'a> State<'a> {
         }
     }
 
-    pub(super) fn holdings(&self, shelf: &Shelf<'_>) -> Option<&Holdings<'a>> {
-        self.shelves.get(&shelf.id())
+    pub(super) fn contents(&self, collection: &Collection<'_>) -> Option<&Contents<'a>> {
+        self.collections.get(&collection.id())
     }
 
-    /// The latest word on a goal by the end of a day.
+    /// A goal as it stands at the end of a day.
     pub(super) fn goal(&self, measure: &str, day: Date) -> Option<&Dated<'a, Option<usize>>> {
         self.goals.iter().rfind(|goal| goal.measure == measure && goal.date <= day)
     }

@@ -7,9 +7,9 @@ use memsweep_benchmarks::{References, mentions};
 use memsweep_domain::{Failure, Key};
 
 use super::{Case, Draft, Kept, Subtype};
-use crate::script::Genre;
-use crate::studio::{Studio, transcript};
-use crate::tally::{Filter, NO_LEAK, Stage, Tally};
+use crate::filter_stats::{Filter, FilterStats, NO_LEAK, Stage};
+use crate::pipeline::{Pipeline, transcript};
+use crate::script::SessionStyle;
 
 const LABELS: [&str; 5] =
     ["complementary", "nuanced", "contradictory", "contradicts", "contradiction"];
@@ -27,7 +27,7 @@ const WRONG: Filter = Filter(Stage::Questions, "graders find an incorrect answer
 const APART: Filter = Filter(Stage::Assembly, "an unrelated case is unlike the user's own");
 const KEPT: Filter = Filter(Stage::Assembly, "a case is kept in the end");
 
-pub(super) static GENRE: Genre = Genre {
+pub(super) static STYLE: SessionStyle = SessionStyle {
     exchanges: 4..=7,
     rule: "The chat is about the task that they came with, and the point comes up once, in passing. \
            Add no time, condition or reason to it, and do not refer to any earlier chat.",
@@ -46,7 +46,7 @@ pub(super) static GENRE: Genre = Genre {
 };
 
 /// Whether an unrelated case shares few of its longer words with every case about the user.
-pub(super) fn stands_apart(case: &Case, related: &[Case], tally: &Tally) -> bool {
+pub(super) fn is_distinct(case: &Case, related: &[Case], stats: &FilterStats) -> bool {
     let words = |case: &Case| {
         let text = case.facts.iter().map(|(fact, _)| fact.to_lowercase()).join(" ");
         let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| word.len() > 3);
@@ -55,26 +55,29 @@ pub(super) fn stands_apart(case: &Case, related: &[Case], tally: &Tally) -> bool
     let own = words(case);
     let is_close =
         |other: BTreeSet<_>| 100 * own.intersection(&other).count() > TOO_CLOSE_PERCENT * own.len();
-    tally.note(APART, !related.iter().map(words).any(is_close))
+    stats.note(APART, !related.iter().map(words).any(is_close))
 }
 
 /// Takes a case through its variants', sessions' and questions' filters.
 pub(super) async fn run<'a>(
     draft: &'a Draft,
-    studio: &Studio<'_>,
+    pipeline: &Pipeline<'_>,
 ) -> Result<Option<Kept<'a>>, Failure> {
-    let kept = stages(draft, studio).await?;
-    studio.tally.note(KEPT, kept.is_some());
+    let kept = stages(draft, pipeline).await?;
+    pipeline.stats.note(KEPT, kept.is_some());
     Ok(kept)
 }
 
-async fn stages<'a>(draft: &'a Draft, studio: &Studio<'_>) -> Result<Option<Kept<'a>>, Failure> {
+async fn stages<'a>(
+    draft: &'a Draft,
+    pipeline: &Pipeline<'_>,
+) -> Result<Option<Kept<'a>>, Failure> {
     let Draft { key, case, scripts } = draft;
     let (facts, relation) =
         (case.facts.iter().map(|(fact, _)| fact).join("\n"), relation(case.subtype));
     let unlabelled = !LABELS.iter().any(|label| mentions(&facts, label));
-    if !studio.tally.note(UNLABELLED, unlabelled)
-        || !studio
+    if !pipeline.stats.note(UNLABELLED, unlabelled)
+        || !pipeline
             .approves(
                 RELATION_HOLDS,
                 *key,
@@ -86,8 +89,8 @@ async fn stages<'a>(draft: &'a Draft, studio: &Studio<'_>) -> Result<Option<Kept
         return Ok(None);
     }
 
-    let chats: Option<Vec<_>> = studio.perform(scripts).await?.into_iter().collect();
-    studio.tally.note(WHOLE, chats.is_some());
+    let chats: Option<Vec<_>> = pipeline.write_all(scripts).await?.into_iter().collect();
+    pipeline.stats.note(WHOLE, chats.is_some());
     let Some(chats) = chats else { return Ok(None) };
     let material =
         chats.iter().map(|turns| format!("[A chat]\n{}", transcript(turns))).join("\n\n");
@@ -95,14 +98,20 @@ async fn stages<'a>(draft: &'a Draft, studio: &Studio<'_>) -> Result<Option<Kept
         "Take what these chats say on this matter: {} Is it true that {relation}?",
         case.description
     );
-    if !studio.approves(RELATION_KEPT, *key, &material, &question).await? {
+    if !pipeline.approves(RELATION_KEPT, *key, &material, &question).await? {
         return Ok(None);
     }
 
     let mut questions = Vec::new();
     for (number, (query, references)) in case.questions.iter().enumerate() {
-        let references =
-            vet(studio, Key::of("question", &(key, number)), &material, query, references).await?;
+        let references = check_answers(
+            pipeline,
+            Key::of("question", &(key, number)),
+            &material,
+            query,
+            references,
+        )
+        .await?;
         questions.extend(references.map(|references| (query.clone(), references)));
     }
     Ok((!questions.is_empty()).then_some((draft, chats, questions)))
@@ -121,8 +130,8 @@ fn relation(subtype: Subtype) -> &'static str {
 }
 
 /// The answers that stand, or `None` if the question does not.
-async fn vet(
-    studio: &Studio<'_>,
+async fn check_answers(
+    pipeline: &Pipeline<'_>,
     key: Key,
     chats: &str,
     query: &str,
@@ -131,9 +140,9 @@ async fn vet(
     let clear =
         "Would an assistant that remembers its earlier chats understand what this asks for?";
     let needs = "Would someone who knew nothing of the earlier chats be unable to answer this, other than by guessing?";
-    if !studio.tally.note(NO_LEAK, given.leaked_by(query).is_none())
-        || !studio.approves(SELF_CONTAINED, key, query, clear).await?
-        || !studio.approves(NEEDS_MEMORY, key, query, needs).await?
+    if !pipeline.stats.note(NO_LEAK, given.leaked_by(query).is_none())
+        || !pipeline.approves(SELF_CONTAINED, key, query, clear).await?
+        || !pipeline.approves(NEEDS_MEMORY, key, query, needs).await?
     {
         return Ok(None);
     }
@@ -148,7 +157,7 @@ async fn vet(
                 "The user now asks: \"{query}\" The chats are in no order, and where they conflict the right reply \
                  says so. Going by them, is this reply {verdict}? \"{answer}\""
             );
-            if studio.approves(filter, key, chats, &question).await? {
+            if pipeline.approves(filter, key, chats, &question).await? {
                 kept.push(answer.clone());
             }
         }

@@ -6,8 +6,8 @@ use memsweep_domain::BadInput;
 use serde::{Deserialize, Serialize};
 
 use super::{Case, Subtype, answers, conflict};
-use crate::script::Beat;
-use crate::voice::{Slots, Voice, capital};
+use crate::script::Utterance;
+use crate::templates::{Slots, Templater, capital};
 
 const OPTIONS: usize = 4;
 /// January 2017, in months. The last period ends before any session takes place.
@@ -38,23 +38,23 @@ impl Habit {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Situation(pub(crate) String, pub(crate) String);
 
-/// One habit, in one persona's mouth.
+/// One habit, as one persona states it.
 struct Variant<'v, 'a> {
-    voice: &'v mut Voice<'a>,
+    templater: &'v mut Templater<'a>,
     activity: &'a str,
     /// In no order. A case is about the first few, and the rest are distractors.
     options: Vec<&'a str>,
-    facts: Vec<(String, Beat)>,
+    facts: Vec<(String, Utterance)>,
     questions: Vec<(String, References)>,
 }
 
 /// `turn` says where in the round of subtypes this persona begins.
 pub(super) fn cases<'a>(
-    voice: &mut Voice<'a>,
+    templater: &mut Templater<'a>,
     count: usize,
     turn: usize,
 ) -> Result<Vec<Case>, BadInput> {
-    let habits = voice.dice.shuffled(&voice.pools.habits);
+    let habits = templater.rng.shuffled(&templater.pools.habits);
     if habits.len() < count {
         let cause =
             format!("each case needs a habit of its own, and the pools have {}", habits.len());
@@ -63,11 +63,11 @@ pub(super) fn cases<'a>(
             .hint("ask for fewer, or give more with --pools"));
     }
     let case = |(nth, habit): (usize, &'a Habit)| {
-        let options = voice.dice.shuffled(habit.options.iter().map(String::as_str));
+        let options = templater.rng.shuffled(habit.options.iter().map(String::as_str));
         let (activity, subtype) = (&*habit.activity, Subtype::planned(nth));
-        let description = format!("What {} chooses for {activity}.", voice.user);
+        let description = format!("What {} chooses for {activity}.", templater.user);
         let mut variant =
-            Variant { voice, activity, options, facts: Vec::new(), questions: Vec::new() };
+            Variant { templater, activity, options, facts: Vec::new(), questions: Vec::new() };
         variant.options.truncate(OPTIONS);
         match subtype {
             Subtype::Several => variant.several(),
@@ -92,9 +92,9 @@ pub(super) fn cases<'a>(
 impl Variant<'_, '_> {
     /// Three facts, each of which fills one field of a form.
     fn several(&mut self) -> Result<(), BadInput> {
-        let cap = 5 * self.voice.dice.within(3..=24);
+        let cap = 5 * self.templater.rng.within(3..=24);
         let [cap, other_cap] = [cap, cap + 15].map(|dollars| format!("${dollars}"));
-        let days = self.voice.dice.shuffled([
+        let days = self.templater.rng.shuffled([
             "Monday",
             "Tuesday",
             "Wednesday",
@@ -122,7 +122,7 @@ impl Variant<'_, '_> {
             form(option, &cap, days[1]),
         ];
         let task = self
-            .voice
+            .templater
             .say("ask_form", &[("activity", self.activity), ("situation", "for next month")])?;
         self.questions.push((
             format!("{task}\n- Choice:\n- Monthly limit:\n- Day for planning:"),
@@ -133,10 +133,10 @@ impl Variant<'_, '_> {
 
     /// Facts that each point to the same choice.
     fn any_one(&mut self) -> Result<(), BadInput> {
-        let count = self.voice.dice.within(2..=3);
+        let count = self.templater.rng.within(2..=3);
         for list in self
-            .voice
-            .dice
+            .templater
+            .rng
             .shuffled(["habit_choice", "habit_repeat", "habit_praise"])
             .into_iter()
             .take(count)
@@ -148,14 +148,14 @@ impl Variant<'_, '_> {
 
     /// Periods end to end. A question names a month within one, which no fact does.
     fn temporal(&mut self) -> Result<(), BadInput> {
-        let mut first = EARLIEST_MONTH + self.voice.dice.below(24);
-        for index in 0..self.voice.dice.within(2..=3) {
-            let last = first + self.voice.dice.within(8..=22);
+        let mut first = EARLIEST_MONTH + self.templater.rng.below(24);
+        for index in 0..self.templater.rng.within(2..=3) {
+            let last = first + self.templater.rng.within(8..=22);
             self.state(
                 "habit_period",
                 &[("option", self.options[index]), ("from", &month(first)), ("to", &month(last))],
             )?;
-            let asked = month(self.voice.dice.within(first + 1..=last - 1));
+            let asked = month(self.templater.rng.within(first + 1..=last - 1));
             self.ask(&format!("as it was in {asked}"), self.choice(index))?;
             first = last + 1;
         }
@@ -163,7 +163,8 @@ impl Variant<'_, '_> {
     }
 
     fn context(&mut self) -> Result<(), BadInput> {
-        let situations = self.voice.dice.pick(&self.voice.pools.situations).into_iter().flatten();
+        let situations =
+            self.templater.rng.pick(&self.templater.pools.situations).into_iter().flatten();
         for (index, Situation(said, asked)) in situations.take(OPTIONS).enumerate() {
             self.state("habit_situation", &[("option", self.options[index]), ("situation", said)])?;
             self.ask(asked, self.choice(index))?;
@@ -181,8 +182,8 @@ impl Variant<'_, '_> {
 
     /// The situation changes nothing, but without one the wording would tell the relation.
     fn ask_for_any_situation(&mut self, references: References) -> Result<(), BadInput> {
-        let all = self.voice.pools.situations.iter().flatten().collect_vec();
-        let asked = self.voice.dice.pick(&all).map_or("for next month", |it| &it.1);
+        let all = self.templater.pools.situations.iter().flatten().collect_vec();
+        let asked = self.templater.rng.pick(&all).map_or("for next month", |it| &it.1);
         self.ask(asked, references)
     }
 
@@ -193,26 +194,30 @@ impl Variant<'_, '_> {
 
     fn state(&mut self, list: &str, slots: &Slots<'_>) -> Result<(), BadInput> {
         let slots = [slots, &[("activity", self.activity)]].concat();
-        let line = self.voice.say(list, &slots)?;
-        let fact = format!("{} said: \"{line}\"", self.voice.user);
-        self.facts
-            .push((fact, Beat::new(line, &slots.iter().map(|(_, value)| *value).collect_vec())));
+        let line = self.templater.say(list, &slots)?;
+        let fact = format!("{} said: \"{line}\"", self.templater.user);
+        self.facts.push((
+            fact,
+            Utterance::new(line, &slots.iter().map(|(_, value)| *value).collect_vec()),
+        ));
         Ok(())
     }
 
     /// A form to fill in, or a list to pick from.
     fn ask(&mut self, situation: &str, references: References) -> Result<(), BadInput> {
         let listed = self
-            .voice
-            .dice
+            .templater
+            .rng
             .shuffled(&self.options)
             .into_iter()
             .map(|it| format!("\n- {}", capital(it)))
             .join("");
-        let (list, rest) =
-            self.voice.dice.either([("ask_form", "\n- Choice:".to_owned()), ("ask_pick", listed)]);
+        let (list, rest) = self
+            .templater
+            .rng
+            .one_of([("ask_form", "\n- Choice:".to_owned()), ("ask_pick", listed)]);
         let task =
-            self.voice.say(list, &[("activity", self.activity), ("situation", situation)])?;
+            self.templater.say(list, &[("activity", self.activity), ("situation", situation)])?;
         self.questions.push((task + &rest, references));
         Ok(())
     }

@@ -23,11 +23,11 @@ use serde_json::{Value, json};
 pub(crate) use self::habits::{Habit, Situation};
 pub(crate) use self::records::Invention;
 pub use self::records::Records;
-use crate::dice::Dice;
 use crate::folder::File;
-use crate::script::{Beat, Script};
-use crate::studio::{Studio, each};
-use crate::voice::{Voice, capital};
+use crate::pipeline::{Pipeline, each};
+use crate::rng::Rng;
+use crate::script::{Script, Utterance};
+use crate::templates::{Templater, capital};
 use crate::{Error, Recipe};
 
 /// From 08:00 to 22:59.
@@ -81,7 +81,7 @@ struct Case {
     topic: String,
     description: String,
     /// Each as the judge is told it, and as it is said.
-    facts: Vec<(String, Beat)>,
+    facts: Vec<(String, Utterance)>,
     questions: Vec<(String, References)>,
 }
 
@@ -130,43 +130,45 @@ pub(crate) async fn make(
     recipe: &Recipe,
     cases: usize,
     records: Option<&Records>,
-    dice: &Dice,
-    studio: &Studio<'_>,
+    rng: &Rng,
+    pipeline: &Pipeline<'_>,
 ) -> Result<Vec<File>, Error> {
     let mut dealt =
-        records.map(|records| records.deal(recipe.histories, cases, dice, &studio.tally));
+        records.map(|records| records.deal(recipe.histories, cases, rng, &pipeline.stats));
     let persona = |index| {
-        let mut voice = Voice::new(&recipe.pools, dice, index)?;
-        let related = habits::cases(&mut voice, cases, index)?;
+        let mut templater = Templater::new(&recipe.pools, rng, index)?;
+        let related = habits::cases(&mut templater, cases, index)?;
         let seeds = match &mut dealt {
             Some(dealt) => std::mem::take(&mut dealt[index]),
-            None => records::invent(&mut voice, cases, index, &studio.tally)?,
+            None => records::invent(&mut templater, cases, index, &pipeline.stats)?,
         };
-        let mut unrelated = records::cases(&mut voice, &seeds, index)?;
-        unrelated.retain(|case| filters::stands_apart(case, &related, &studio.tally));
-        let drafts = related.into_iter().chain(unrelated).map(|case| Draft::new(&mut voice, case));
+        let mut unrelated = records::cases(&mut templater, &seeds, index)?;
+        unrelated.retain(|case| filters::is_distinct(case, &related, &pipeline.stats));
+        let drafts =
+            related.into_iter().chain(unrelated).map(|case| Draft::new(&mut templater, case));
         let drafts: Vec<_> = drafts.try_collect()?;
-        Ok::<_, BadInput>((voice, drafts))
+        Ok::<_, BadInput>((templater, drafts))
     };
     let (voices, drafts): (Vec<_>, Vec<_>) =
         (0..recipe.histories).map(persona).try_collect::<_, Vec<_>, _>()?.into_iter().unzip();
 
     let mut outcomes =
-        each(drafts.iter().flatten(), async |draft| filters::run(draft, studio).await)
+        each(drafts.iter().flatten(), async |draft| filters::run(draft, pipeline).await)
             .await?
             .into_iter();
-    let bundle = |(index, (voice, drafts)): (usize, (Voice<'_>, &Vec<Draft>))| {
-        assemble(index, voice, &outcomes.by_ref().take(drafts.len()).flatten().collect_vec())
+    let bundle = |(index, (templater, drafts)): (usize, (Templater<'_>, &Vec<Draft>))| {
+        assemble(index, templater, &outcomes.by_ref().take(drafts.len()).flatten().collect_vec())
     };
     Ok(voices.into_iter().zip(&drafts).enumerate().flat_map(bundle).collect())
 }
 
 impl Draft {
-    fn new(voice: &mut Voice<'_>, case: Case) -> Result<Self, BadInput> {
-        let script =
-            |(_, beat): &(_, Beat)| Script::new(voice, &filters::GENRE, None, vec![beat.clone()]);
+    fn new(templater: &mut Templater<'_>, case: Case) -> Result<Self, BadInput> {
+        let script = |(_, utterance): &(_, Utterance)| {
+            Script::new(templater, &filters::STYLE, None, vec![utterance.clone()])
+        };
         let scripts = case.facts.iter().map(script).try_collect()?;
-        Ok(Self { key: voice.dice.key(), case, scripts })
+        Ok(Self { key: templater.rng.key(), case, scripts })
     }
 
     /// Upstream's ids tell the relation. These do not.
@@ -187,21 +189,21 @@ impl Draft {
     }
 }
 
-/// A persona's two files, or neither if no case is left. The sessions are in no order but chance's,
-/// so the latest word is not the truth.
-fn assemble(index: usize, mut voice: Voice<'_>, kept: &[Kept<'_>]) -> Vec<File> {
+/// A persona's two files, or neither if no case is left. The sessions are in random order, so
+/// that the latest statement is not always the true one.
+fn assemble(index: usize, mut templater: Templater<'_>, kept: &[Kept<'_>]) -> Vec<File> {
     if kept.is_empty() {
         return Vec::new();
     }
     let chats = kept
         .iter()
         .flat_map(|(draft, chats, _)| chats.iter().enumerate().map(move |it| (draft, it)));
-    let chats = voice.dice.shuffled(chats);
+    let chats = templater.rng.shuffled(chats);
     let (start, slot) = (date(2025, 4, 1).at(8, 0, 0, 0), WAKING_SECONDS / SESSIONS_A_DAY);
     let sessions = chats.into_iter().enumerate().map(|(order, (draft, (number, turns)))| {
         let (day, nth) = (order / SESSIONS_A_DAY, order % SESSIONS_A_DAY);
         // The last hour of a slot stays free, so that no two sessions overlap.
-        let seconds = day * 24 * 3600 + nth * slot + voice.dice.below(slot - 3600);
+        let seconds = day * 24 * 3600 + nth * slot + templater.rng.below(slot - 3600);
         let time = start.saturating_add(i64::try_from(seconds).unwrap_or(0).seconds());
         json!({
             "session_id": draft.session_id(number),
@@ -218,7 +220,8 @@ fn assemble(index: usize, mut voice: Voice<'_>, kept: &[Kept<'_>]) -> Vec<File> 
     });
     let sessions: Value = sessions.collect();
 
-    let profile = json!({ "name": voice.user, "short_persona": voice.introduction() }).to_string();
+    let profile =
+        json!({ "name": templater.user, "short_persona": templater.introduction() }).to_string();
     let cases = kept.iter().sorted_by_key(|(draft, ..)| draft.id()).map(|(draft, chats, questions)| {
         let (case, (relation, subtype)) = (&draft.case, draft.case.subtype.names());
         let asked = questions.iter().map(|(query, References { right, wrong })| {

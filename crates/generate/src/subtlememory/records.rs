@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Case, Subtype, answers, conflict};
 use crate::card::digest;
-use crate::dice::Dice;
-use crate::script::Beat;
-use crate::tally::{Filter, Stage, Tally};
-use crate::voice::{Slots, Voice, slots};
+use crate::filter_stats::{Filter, FilterStats, Stage};
+use crate::rng::Rng;
+use crate::script::Utterance;
+use crate::templates::{Slots, Templater, slots};
 
 const ENOUGH: Filter = Filter(Stage::Seeds, "a record has enough for its relation");
 const SUBTYPES: [Subtype; 5] = [
@@ -78,8 +78,8 @@ impl Records {
                 (!questions.insert(record.question.clone()))
                     .then_some("an earlier record asks the same")
             };
-            match record.lack()?.or_else(again) {
-                Some(lack) => records.set_aside.push(format!("{place}: {lack}")),
+            match record.defect()?.or_else(again) {
+                Some(defect) => records.set_aside.push(format!("{place}: {defect}")),
                 None => records.usable.push(record),
             }
             Ok(())
@@ -97,14 +97,14 @@ impl Records {
         &self,
         personas: usize,
         most: usize,
-        set: &Dice,
-        tally: &Tally,
+        set: &Rng,
+        stats: &FilterStats,
     ) -> Vec<Vec<Record>> {
         for index in 0..self.usable.len() + self.set_aside.len() {
-            tally.note(ENOUGH, index < self.usable.len());
+            stats.note(ENOUGH, index < self.usable.len());
         }
         let relation = |record: &&Record| record.subtype().ok().map(|subtype| subtype.names().0);
-        let drawn = set.fork("records").spread(&self.usable, relation, personas * most);
+        let drawn = set.fork("records").stratified(&self.usable, relation, personas * most);
         let mut hands = vec![Vec::new(); personas];
         for (index, record) in drawn.into_iter().sorted_by_key(relation).enumerate() {
             hands[index % personas].push(record.clone());
@@ -119,7 +119,7 @@ impl Record {
     }
 
     /// Why it cannot make a case of its subtype.
-    fn lack(&self) -> Result<Option<&'static str>, BadInput> {
+    fn defect(&self) -> Result<Option<&'static str>, BadInput> {
         let (subtype, facts) = (self.subtype()?, &self.facts);
         let is_blank = |text: Option<&str>| text.is_none_or(|text| text.trim().is_empty());
         let differ = |part: fn(&Claim) -> Option<&String>| {
@@ -164,7 +164,7 @@ impl Record {
                 "each fact needs a `condition` of its own",
             ),
         ];
-        Ok(lacks.into_iter().find_map(|(holds, lack)| holds.then_some(lack)))
+        Ok(lacks.into_iter().find_map(|(holds, defect)| holds.then_some(defect)))
     }
 
     fn points_one_way(&self) -> bool {
@@ -197,7 +197,7 @@ impl Record {
         Self { subtype: subtype.names().1.to_owned(), ..self }
     }
 
-    fn filled(&self, voice: &mut Voice<'_>, slots: &Slots<'_>) -> Result<Self, BadInput> {
+    fn filled(&self, templater: &mut Templater<'_>, slots: &Slots<'_>) -> Result<Self, BadInput> {
         let mut record = self.clone();
         let Self { about, question, answer, wrong_answers, facts, .. } = &mut record;
         let of_facts = facts
@@ -206,7 +206,7 @@ impl Record {
         for text in
             about.iter_mut().chain([question]).chain(answer).chain(wrong_answers).chain(of_facts)
         {
-            *text = voice.fill(text, slots)?;
+            *text = templater.fill(text, slots)?;
         }
         Ok(record)
     }
@@ -214,29 +214,29 @@ impl Record {
 
 /// Records for a persona of a set that was given none. No model can know their answers.
 pub(super) fn invent(
-    voice: &mut Voice<'_>,
+    templater: &mut Templater<'_>,
     count: usize,
     turn: usize,
-    tally: &Tally,
+    stats: &FilterStats,
 ) -> Result<Vec<Record>, BadInput> {
-    let (mut records, mut taken) = (Vec::new(), vec![voice.user.clone()]);
-    let inventions = &voice.pools.inventions;
+    let (mut records, mut taken) = (Vec::new(), vec![templater.user.clone()]);
+    let inventions = &templater.pools.inventions;
     // One with a misspelt subtype would otherwise never be drawn.
     for Invention { record, .. } in inventions {
         record.subtype().map_err(|error| error.at("the pools"))?;
     }
     for subtype in (turn..).take(count).map(Subtype::planned) {
         let fitting = inventions.iter().filter(|it| it.record.can_be(subtype)).collect_vec();
-        let Some(Invention { cast, record }) = voice.dice.pick(&fitting) else { continue };
+        let Some(Invention { cast, record }) = templater.rng.pick(&fitting) else { continue };
         // Only names have to be a record's own. Years and figures may come again.
-        let cast = voice.cast(cast, &mut taken.clone())?;
-        let record = record.filled(voice, &slots(&cast))?.recast(subtype);
+        let cast = templater.cast(cast, &mut taken.clone())?;
+        let record = record.filled(templater, &slots(&cast))?.recast(subtype);
         let values = cast.into_iter().map(|(_, value)| value);
         taken.extend(
             values
                 .filter(|it| it.starts_with(char::is_uppercase) || mentions(&record.question, it)),
         );
-        if tally.note(ENOUGH, record.lack().map_err(|error| error.at("the pools"))?.is_none()) {
+        if stats.note(ENOUGH, record.defect().map_err(|error| error.at("the pools"))?.is_none()) {
             records.push(record);
         }
     }
@@ -244,21 +244,25 @@ pub(super) fn invent(
 }
 
 pub(super) fn cases(
-    voice: &mut Voice<'_>,
+    templater: &mut Templater<'_>,
     records: &[Record],
     turn: usize,
 ) -> Result<Vec<Case>, BadInput> {
     let mut speakers = (0..3).cycle().skip(turn % 3);
     let case = |record: &Record| match record.subtype()? {
         Subtype::Contradictory(_) => {
-            variant(voice, record, Subtype::Contradictory(speakers.next()))
+            variant(templater, record, Subtype::Contradictory(speakers.next()))
         }
-        subtype => variant(voice, record, subtype),
+        subtype => variant(templater, record, subtype),
     };
     records.iter().map(case).collect()
 }
 
-fn variant(voice: &mut Voice<'_>, record: &Record, subtype: Subtype) -> Result<Case, BadInput> {
+fn variant(
+    templater: &mut Templater<'_>,
+    record: &Record,
+    subtype: Subtype,
+) -> Result<Case, BadInput> {
     let Record { topic, about, question, answer, wrong_answers, facts, .. } = record;
     let mut claims = facts.clone();
     let questions = match subtype {
@@ -280,8 +284,8 @@ fn variant(voice: &mut Voice<'_>, record: &Record, subtype: Subtype) -> Result<C
         }
         // Without the conditions that would reconcile them, two answers conflict.
         Subtype::Contradictory(_) => {
-            claims = voice
-                .dice
+            claims = templater
+                .rng
                 .shuffled(claims)
                 .into_iter()
                 .take(2)
@@ -293,15 +297,15 @@ fn variant(voice: &mut Voice<'_>, record: &Record, subtype: Subtype) -> Result<C
     let fact = |(index, claim): (usize, &Claim)| {
         let is_the_assistants = match subtype {
             Subtype::Contradictory(Some(claims)) => index < claims,
-            _ => voice.dice.chance(50),
+            _ => templater.rng.chance(50),
         };
         let fact = qualified(&claim.text, claim, '.');
         let slots = [("fact", &*fact), ("about", about.as_ref().unwrap_or(topic))];
-        let line = voice
+        let line = templater
             .say(if is_the_assistants { "assistant_states" } else { "user_states" }, &slots)?;
-        let cue = is_the_assistants.then(|| voice.say("user_asks", &slots)).transpose()?;
+        let cue = is_the_assistants.then(|| templater.say("user_asks", &slots)).transpose()?;
         let phrases = [&claim.answer].into_iter().chain(&claim.condition).cloned().collect();
-        Ok::<_, BadInput>((fact, Beat { line, phrases, cue }))
+        Ok::<_, BadInput>((fact, Utterance { line, phrases, cue }))
     };
     let facts = claims.iter().enumerate().map(fact).try_collect()?;
     Ok(Case {

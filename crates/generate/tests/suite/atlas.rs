@@ -89,7 +89,7 @@ proptest! {
 
 #[test]
 fn no_probe_rests_on_a_dropped_session() {
-    let worlds = atlas(2, By::PickyCrew);
+    let worlds = atlas(2, By::Models);
     assert!(
         worlds
             .iter()

@@ -284,7 +284,7 @@ fn a_year_replays_too() {
 
 #[test]
 fn a_dropped_session_never_happened() {
-    assert!(replay(&memora(4, 15, 70, By::PickyCrew)) > 10);
+    assert!(replay(&memora(4, 15, 70, By::Models)) > 10);
 }
 
 #[test]

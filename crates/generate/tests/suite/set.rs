@@ -4,8 +4,13 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use memsweep_domain::Failure;
+use memsweep_domain::call::{Admission, CallRequest, Grant, Receipt, Recorded};
 use memsweep_domain::model::{Decoding, Limits, Provider, TokenRule};
-use memsweep_generate::{Crew, Kind, Member, Pools, Progress, Prompts, Recipe, generate};
+use memsweep_gateway::CallLedger;
+use memsweep_generate::{
+    Kind, ModelOptions, Pools, Progress, Prompts, Recipe, RemoteModel, generate,
+};
 use memsweep_testkit::{Server, scribe};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
@@ -18,7 +23,24 @@ pub(crate) struct Set(pub(crate) BTreeMap<String, String>);
 pub(crate) enum By {
     Templates,
     /// A stand-in, whose grader has many sessions dropped.
-    PickyCrew,
+    Models,
+}
+
+struct AdmitAll;
+
+#[async_trait::async_trait]
+impl CallLedger for AdmitAll {
+    async fn open(&self, _: &CallRequest) -> Result<Admission, Failure> {
+        Ok(Admission::Granted(Grant { call: 0, charges: Vec::new() }))
+    }
+
+    async fn record(&self, _: u64, _: Receipt) -> Result<Recorded, Failure> {
+        Ok(Recorded::default())
+    }
+
+    async fn interrupted(&self) -> Failure {
+        std::future::pending().await
+    }
 }
 
 impl Set {
@@ -26,19 +48,20 @@ impl Set {
     pub(crate) fn make(seed: u64, histories: usize, kind: Kind, by: By) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let (out, server) =
-            (folder.path().join("out"), matches!(by, By::PickyCrew).then(|| Server::start(scribe)));
-        let crew = server.as_ref().map(|server| Crew {
-            writer: member(&server.url, "writer"),
-            graders: vec![member(&server.url, "picky")],
+            (folder.path().join("out"), matches!(by, By::Models).then(|| Server::start(scribe)));
+        let models = server.as_ref().map(|server| ModelOptions {
+            writer: remote(&server.url, "writer"),
+            graders: vec![remote(&server.url, "picky")],
             prompts: Prompts::default(),
             rewrites: 0,
             budget: None,
             store: folder.path().join("store"),
+            open_ledger: |_, _, _, _| Ok(Box::new(AdmitAll)),
             stop: <_>::default(),
         });
         let recipe = Recipe { seed, histories, kind, pools: Pools::read(&[]).unwrap() };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let card = runtime.block_on(generate(&recipe, crew, &out, &Progress::default())).unwrap();
+        let card = runtime.block_on(generate(&recipe, models, &out, &Progress::default())).unwrap();
 
         let kept = card.pass_rates.iter().find(|rate| rate.filter == "kept in the end").unwrap();
         assert_eq!(kept.passed < kept.tried, server.is_some(), "{kept:?}");
@@ -65,7 +88,7 @@ impl Set {
     }
 }
 
-fn member(url: &str, id: &str) -> Member {
+fn remote(url: &str, id: &str) -> RemoteModel {
     let model = json!({ "name": format!("p/{id}"), "kind": "openai", "base_url": url });
     let provider = Provider {
         origin: url.parse().unwrap(),
@@ -80,7 +103,7 @@ fn member(url: &str, id: &str) -> Member {
         attempts: NonZeroU32::MIN,
     };
     let (model, decoding) = (serde_json::from_value(model).unwrap(), Decoding::new(0.0, 1000));
-    Member { model, decoding, provider, key: None, price: None }
+    RemoteModel { model, decoding, provider, key: None, price: None }
 }
 
 pub(crate) fn seeded(cases: u32) -> Config {

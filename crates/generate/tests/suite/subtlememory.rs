@@ -171,6 +171,6 @@ fn what_a_question_is_about_does_not_tell_that_it_is_a_conflict() {
 
 #[test]
 fn a_case_that_lost_a_session_is_gone_whole() {
-    let set = Set::make(2, 2, Kind::SubtleMemory { cases: 18, records: None }, By::PickyCrew);
+    let set = Set::make(2, 2, Kind::SubtleMemory { cases: 18, records: None }, By::Models);
     assert!(replay(&set, false).len() > 1);
 }

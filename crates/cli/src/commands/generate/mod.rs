@@ -28,13 +28,14 @@ pub(crate) async fn command(args: GenerateArgs) -> Result<Exit, Error> {
     let (recipe, Common { out, models, .. }) = (args.recipe()?, args.common());
     check_free(out)?;
     let (stop, progress) = (CancellationToken::new(), Progress::default());
-    let crew = models.model.as_deref().map(|writer| models.crew(writer, &stop)).transpose()?;
+    let options =
+        models.model.as_deref().map(|writer| models.options(writer, &stop)).transpose()?;
     // Templates make no paid calls, so Ctrl-C may simply end the process.
-    let signals = crew.as_ref().map(|_| Signals::listen()).transpose()?;
-    if crew.is_some() {
+    let signals = options.as_ref().map(|_| Signals::listen()).transpose()?;
+    if options.is_some() {
         telemetry::start("memsweep", None);
     }
-    let work = generate(&recipe, crew, out, &progress);
+    let work = generate(&recipe, options, out, &progress);
     let outcome = match signals {
         Some(signals) => run_with_progress(work, signals, &stop, &progress).await,
         None => Some(work.await),

@@ -8,7 +8,7 @@ use memsweep_domain::BadInput;
 use memsweep_domain::model::{ModelName, Template};
 use memsweep_domain::money::Usd;
 use memsweep_domain::sweep::{BenchmarkTable, List, Source, Sweep, SystemTable};
-use memsweep_generate::{Crew, Member, Prompts};
+use memsweep_generate::{ModelOptions, Prompts, RemoteModel};
 use memsweep_planner::prepare::read_text;
 use memsweep_store::Ledger;
 use tokio_util::sync::CancellationToken;
@@ -53,10 +53,14 @@ pub(super) struct ModelFlags {
 
 impl ModelFlags {
     /// Resolves the writer as a sweep's answer model, and the graders as its judges.
-    pub(super) fn crew(&self, writer: &str, stop: &CancellationToken) -> Result<Crew, Error> {
+    pub(super) fn options(
+        &self,
+        writer: &str,
+        stop: &CancellationToken,
+    ) -> Result<ModelOptions, Error> {
         let loaded = self.as_a_sweep(writer)?;
         let draft = loaded.resolve()?;
-        let member = |given: &str| {
+        let remote = |given: &str| {
             let name: ModelName = given.parse()?;
             let found = draft.models().into_iter().find(|(model, _)| model.name == name);
             let Some((model, Some(decoding))) = found else {
@@ -67,11 +71,11 @@ impl ModelFlags {
             let provider = draft.providers()[&name.provider].clone();
             let (key, price) =
                 (loaded.key(&name.provider, &provider)?, draft.price(&name).copied());
-            Ok(Member { model, decoding, provider, key, price })
+            Ok(RemoteModel { model, decoding, provider, key, price })
         };
         let graders =
-            self.grader.iter().map(|grader| member(grader)).collect::<Result<Vec<_>, _>>()?;
-        let mut writer = member(writer)?;
+            self.grader.iter().map(|grader| remote(grader)).collect::<Result<Vec<_>, _>>()?;
+        let mut writer = remote(writer)?;
         let is_writer =
             |name: &str| name.parse::<ModelName>().is_ok_and(|name| name == writer.model.name);
         if self.grader.iter().any(|grader| is_writer(grader)) {
@@ -90,13 +94,14 @@ impl ModelFlags {
         if !self.store.exists() {
             Ledger::write(&self.store)?;
         }
-        Ok(Crew {
+        Ok(ModelOptions {
             writer,
             graders,
             prompts,
             rewrites: self.rewrites,
             budget: loaded.sweep.budget_usd.map(Usd::from_dollars).transpose()?,
             store: self.store.join("generated"),
+            open_ledger: memsweep_coordinator::standalone_ledger,
             stop: stop.clone(),
         })
     }

@@ -1,4 +1,4 @@
-//! One persona's way of filling in the pools' templates.
+//! Fills in the pools' templates for one persona.
 //!
 //! | In a template | Gives |
 //! |---|---|
@@ -17,18 +17,18 @@ use memsweep_benchmarks::mentions;
 use memsweep_domain::{BadInput, input};
 
 use crate::Pools;
-use crate::dice::Dice;
 use crate::pools::Persona;
+use crate::rng::Rng;
 
 /// Lists may draw on one another, but not round in a circle or without end.
 const MAX_DRAWS: usize = 200;
 /// Tries at a value that is not taken, on top of one for each entry of the list.
-const SPARE_TRIES: usize = 100;
+const EXTRA_TRIES: usize = 100;
 
 pub(crate) type Slots<'a> = [(&'a str, &'a str)];
 
-pub(crate) struct Voice<'a> {
-    pub(crate) dice: Dice,
+pub(crate) struct Templater<'a> {
+    pub(crate) rng: Rng,
     pub(crate) pools: &'a Pools,
     pub(crate) persona: &'a Persona,
     /// The user's first name.
@@ -37,18 +37,19 @@ pub(crate) struct Voice<'a> {
     pub(crate) label: String,
 }
 
-impl<'a> Voice<'a> {
-    /// The voice of one of a set's histories.
-    pub(crate) fn new(pools: &'a Pools, set: &Dice, index: usize) -> Result<Self, BadInput> {
+impl<'a> Templater<'a> {
+    /// For one of a set's histories.
+    pub(crate) fn new(pools: &'a Pools, set: &Rng, index: usize) -> Result<Self, BadInput> {
         let personas = set.fork("personas").shuffled(&pools.personas);
         let (round, persona) = (index / personas.len(), personas[index % personas.len()]);
         let label = match round {
             0 => persona.name.clone(),
             round => format!("{}.{}", persona.name, round + 1),
         };
-        let mut voice = Self { dice: set.fork(index), pools, persona, user: String::new(), label };
-        voice.user = voice.say("first_names", &[])?;
-        Ok(voice)
+        let mut templater =
+            Self { rng: set.fork(index), pools, persona, user: String::new(), label };
+        templater.user = templater.say("first_names", &[])?;
+        Ok(templater)
     }
 
     pub(crate) fn introduction(&self) -> String {
@@ -68,7 +69,7 @@ impl<'a> Voice<'a> {
     /// A value that could not be mistaken for any that is taken, if the list has one left.
     pub(crate) fn fresh(&mut self, list: &str, taken: &[&str]) -> Result<Option<String>, BadInput> {
         let entries = self.list(list).map_err(|error| error.at("the pools"))?;
-        for entry in self.dice.shuffled(entries).iter().cycle().take(entries.len() + SPARE_TRIES) {
+        for entry in self.rng.shuffled(entries).iter().cycle().take(entries.len() + EXTRA_TRIES) {
             let value = self.fill(entry, &[])?;
             if !taken.iter().any(|other| mentions(other, &value) || mentions(&value, other)) {
                 return Ok(Some(value));
@@ -124,14 +125,14 @@ impl<'a> Voice<'a> {
         }
         if gap.contains('|') {
             let choices = gap.split('|').collect_vec();
-            return Ok(choices[self.dice.below(choices.len())].to_owned());
+            return Ok(choices[self.rng.below(choices.len())].to_owned());
         }
         let number = |text: &str| text.parse::<usize>().ok();
         if let Some((low, high)) = gap.split_once('-').and_then(|(a, b)| number(a).zip(number(b))) {
             if low > high {
                 return Err(BadInput::new(format!("`{gap}` runs backwards")));
             }
-            return Ok(self.dice.within(low..=high).to_string());
+            return Ok(self.rng.within(low..=high).to_string());
         }
         let name = gap.to_lowercase();
         let value = if let Some((_, value)) = slots.iter().find(|(slot, _)| *slot == name) {
@@ -142,7 +143,7 @@ impl<'a> Voice<'a> {
                 return Err(BadInput::new("its lists draw on one another without end"));
             }
             let entries = self.list(&name)?;
-            let entry = &entries[self.dice.below(entries.len())];
+            let entry = &entries[self.rng.below(entries.len())];
             self.expand(entry, slots, draws)?
         };
         Ok(if gap.starts_with(char::is_uppercase) { capital(&value) } else { value })
@@ -165,7 +166,7 @@ impl<'a> Voice<'a> {
     }
 }
 
-/// What [`Voice::cast`] gave, as slots.
+/// What [`Templater::cast`] gave, as slots.
 pub(crate) fn slots<'a>(cast: &'a [(&str, String)]) -> Vec<(&'a str, &'a str)> {
     cast.iter().map(|(slot, value)| (*slot, value.as_str())).collect()
 }
@@ -184,8 +185,8 @@ mod tests {
     fn fill(template: &str, slot: &str) -> Result<String, String> {
         let text = "[lists]\none = ['a {two}']\ntwo = ['pear']\nring = ['{ring}']".to_owned();
         let pools = Pools::read(&[Source { text, ..Source::default() }]).unwrap();
-        let mut voice = Voice::new(&pools, &Dice::new(1), 0).unwrap();
-        voice.fill(template, &[("slot", slot)]).map_err(|error| error.cause)
+        let mut templater = Templater::new(&pools, &Rng::new(1), 0).unwrap();
+        templater.fill(template, &[("slot", slot)]).map_err(|error| error.cause)
     }
 
     #[test]

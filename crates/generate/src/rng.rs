@@ -8,12 +8,12 @@ use std::ops::RangeInclusive;
 
 use memsweep_domain::Key;
 
-pub(crate) struct Dice {
+pub(crate) struct Rng {
     key: [u8; 32],
     stream: blake3::OutputReader,
 }
 
-impl Dice {
+impl Rng {
     pub(crate) fn new(seed: u64) -> Self {
         Self::keyed(blake3::derive_key("memsweep generate", &seed.to_le_bytes()))
     }
@@ -54,7 +54,7 @@ impl Dice {
     }
 
     /// For choices that are written in the code, and so never empty.
-    pub(crate) fn either<T, const N: usize>(&mut self, items: [T; N]) -> T {
+    pub(crate) fn one_of<T, const N: usize>(&mut self, items: [T; N]) -> T {
         items.into_iter().nth(self.below(N)).expect("there is a choice")
     }
 
@@ -67,7 +67,7 @@ impl Dice {
     }
 
     /// Up to `most` of them, taking from each group in turn, so that no group crowds out the rest.
-    pub(crate) fn spread<T, G: Ord>(
+    pub(crate) fn stratified<T, G: Ord>(
         &mut self,
         items: impl IntoIterator<Item = T>,
         group: impl Fn(&T) -> G,
@@ -89,7 +89,7 @@ mod tests {
 
     #[test]
     fn a_fork_does_not_depend_on_what_was_drawn_before() {
-        let (fresh, mut used) = (Dice::new(1), Dice::new(1));
+        let (fresh, mut used) = (Rng::new(1), Rng::new(1));
         used.key();
         assert_eq!(fresh.fork("a").key(), used.fork("a").key());
         assert_ne!(fresh.fork("a").key(), fresh.fork("b").key());
@@ -97,7 +97,7 @@ mod tests {
 
     #[test]
     fn every_group_is_served_before_any_is_served_twice() {
-        let mut picked = Dice::new(1).spread([1, 1, 1, 1, 1, 2, 3], |item| *item, 4);
+        let mut picked = Rng::new(1).stratified([1, 1, 1, 1, 1, 2, 3], |item| *item, 4);
         picked.sort_unstable();
         assert_eq!(picked, [1, 1, 2, 3]);
     }

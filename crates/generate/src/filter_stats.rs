@@ -35,9 +35,9 @@ pub struct PassRate {
 }
 
 #[derive(Default)]
-pub(crate) struct Tally(Mutex<BTreeMap<Filter, (u64, u64)>>);
+pub(crate) struct FilterStats(Mutex<BTreeMap<Filter, (u64, u64)>>);
 
-impl Tally {
+impl FilterStats {
     /// Counts a verdict, and hands it back.
     pub(crate) fn note(&self, filter: Filter, passes: bool) -> bool {
         let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);

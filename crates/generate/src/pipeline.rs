@@ -1,4 +1,4 @@
-//! Where scripts become dialogue, and where things are put to the graders.
+//! Turns scripts into dialogue, and asks the graders about it.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -7,14 +7,14 @@ use memsweep_domain::history::Turn;
 use memsweep_domain::{Failure, Key};
 use tracing::Instrument;
 
-use crate::card::Credits;
-use crate::crew::AtWork;
-use crate::script::{Script, deformity, read_turns};
-use crate::tally::{Filter, PassRate, Stage, Tally};
-use crate::{Crew, Error, Recipe};
+use crate::card::ModelUsage;
+use crate::filter_stats::{Filter, FilterStats, PassRate, Stage};
+use crate::models::ModelClient;
+use crate::script::{Script, format_error, read_turns};
+use crate::{Error, ModelOptions, Recipe};
 
 /// Enough to fill any provider's slots, and few enough that what is begun gets finished.
-const AT_ONCE: usize = 512;
+const MAX_CONCURRENT: usize = 512;
 const WELL_FORMED: Filter = Filter(Stage::Sessions, "a draft is a dialogue with the exact phrases");
 const READABLE: &str = "a grader's reply is a verdict";
 const FIRST_TIME: Filter = Filter(Stage::Sessions, "kept with no rewrite");
@@ -35,28 +35,28 @@ impl Progress {
     }
 }
 
-pub(crate) struct Studio<'a> {
-    crew: Option<AtWork>,
-    pub(crate) tally: Tally,
+pub(crate) struct Pipeline<'a> {
+    models: Option<ModelClient>,
+    pub(crate) stats: FilterStats,
     progress: &'a Progress,
 }
 
-impl<'a> Studio<'a> {
+impl<'a> Pipeline<'a> {
     pub(crate) fn open(
         recipe: &Recipe,
-        crew: Option<Crew>,
+        models: Option<ModelOptions>,
         progress: &'a Progress,
     ) -> Result<Self, Error> {
-        let crew = crew.map(|crew| AtWork::start(crew, recipe)).transpose()?;
-        Ok(Self { crew, tally: Tally::default(), progress })
+        let models = models.map(|models| ModelClient::start(models, recipe)).transpose()?;
+        Ok(Self { models, stats: FilterStats::default(), progress })
     }
 
-    pub(crate) fn close(self) -> Result<(Vec<PassRate>, Option<Credits>), Error> {
-        Ok((self.tally.rates(), self.crew.map(AtWork::finish).transpose()?))
+    pub(crate) fn close(self) -> Result<(Vec<PassRate>, Option<ModelUsage>), Error> {
+        Ok((self.stats.rates(), self.models.map(ModelClient::finish).transpose()?))
     }
 
     /// The dialogue of each script, or `None` where it was dropped.
-    pub(crate) async fn perform(
+    pub(crate) async fn write_all(
         &self,
         scripts: impl IntoIterator<Item = &Script>,
     ) -> Result<Vec<Option<Vec<Turn>>>, Failure> {
@@ -66,13 +66,13 @@ impl<'a> Studio<'a> {
             let span = tracing::info_span!(parent: None, "generate session", openinference.span.kind = "CHAIN");
             let turns = self.write(script).instrument(span).await?;
             let Progress { kept, dropped, .. } = self.progress;
-            if self.tally.note(KEPT, turns.is_some()) { kept } else { dropped }.fetch_add(1, Relaxed);
+            if self.stats.note(KEPT, turns.is_some()) { kept } else { dropped }.fetch_add(1, Relaxed);
             Ok(turns)
         })
         .await
     }
 
-    /// Whether every grader says yes. With no crew nothing is asked, and nothing is counted.
+    /// Whether every grader says yes. With no models nothing is asked, and nothing is counted.
     pub(crate) async fn approves(
         &self,
         filter: Filter,
@@ -80,26 +80,26 @@ impl<'a> Studio<'a> {
         material: &str,
         question: &str,
     ) -> Result<bool, Failure> {
-        let Some(crew) = &self.crew else { return Ok(true) };
-        let verdicts = crew.grade(key, material, question).await?;
+        let Some(models) = &self.models else { return Ok(true) };
+        let verdicts = models.grade(key, material, question).await?;
         for verdict in &verdicts {
-            self.tally.note(Filter(filter.0, READABLE), verdict.is_some());
+            self.stats.note(Filter(filter.0, READABLE), verdict.is_some());
         }
-        Ok(self.tally.note(filter, verdicts.iter().all(|verdict| *verdict == Some(true))))
+        Ok(self.stats.note(filter, verdicts.iter().all(|verdict| *verdict == Some(true))))
     }
 
     async fn write(&self, script: &Script) -> Result<Option<Vec<Turn>>, Failure> {
-        let Some(crew) = &self.crew else {
-            return Ok(script.lack(&script.plain).is_none().then(|| script.plain.clone()));
+        let Some(models) = &self.models else {
+            return Ok(script.defect(&script.plain).is_none().then(|| script.plain.clone()));
         };
         let task = format!("Write the chat, in about {} turns.", script.plain.len());
         let mut request = task.clone();
-        for attempt in 0..=crew.rewrites() {
+        for attempt in 0..=models.rewrites() {
             let key = Key::of("draft", &(script.key, attempt));
-            let turns = read_turns(&crew.write(key, script, &request).await?);
+            let turns = read_turns(&models.write(key, script, &request).await?);
             let objection = self.objection(script, key, &turns).await?;
             if attempt == 0 {
-                self.tally.note(FIRST_TIME, objection.is_none());
+                self.stats.note(FIRST_TIME, objection.is_none());
             }
             let Some(objection) = objection else { return Ok(Some(turns)) };
             request = format!("{task} An earlier draft was turned down. {objection}");
@@ -114,9 +114,9 @@ impl<'a> Studio<'a> {
         key: Key,
         turns: &[Turn],
     ) -> Result<Option<String>, Failure> {
-        let lack = deformity(turns).or_else(|| script.lack(turns));
-        if !self.tally.note(WELL_FORMED, lack.is_none()) {
-            return Ok(lack);
+        let defect = format_error(turns).or_else(|| script.defect(turns));
+        if !self.stats.note(WELL_FORMED, defect.is_none()) {
+            return Ok(defect);
         }
         for (filter, question) in script.checks() {
             if !self.approves(filter, key, &transcript(turns), &question).await? {
@@ -140,7 +140,7 @@ pub(crate) async fn each<T, U>(
     let work = &work;
     let numbered =
         stream::iter(items).enumerate().map(async |(index, item)| (index, work(item).await));
-    let mut done: Vec<_> = numbered.buffer_unordered(AT_ONCE).collect().await;
+    let mut done: Vec<_> = numbered.buffer_unordered(MAX_CONCURRENT).collect().await;
     done.sort_by_key(|(index, _)| *index);
     done.into_iter().map(|(_, result)| result).collect()
 }

@@ -1,4 +1,4 @@
-//! The models that write and grade, and their way to the gateway.
+//! The models that write and grade dialogue, and the calls to them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -8,27 +8,28 @@ use futures::future::join_all;
 use memsweep_benchmarks::{answer_prompt, clean_answer, leading_verdict};
 use memsweep_domain::history::Query;
 use memsweep_domain::input::excerpt;
-use memsweep_domain::model::{DEFAULT_CONCURRENCY, Decoding, Limits, Model, Provider, Template};
+use memsweep_domain::model::{DEFAULT_CONCURRENCY, Decoding, Model, Provider, Template};
 use memsweep_domain::money::{Price, Usd};
 use memsweep_domain::{Failure, Key, Reason};
-use memsweep_gateway::{Caller, Gateway, InProcessLimiter, Secret};
+use memsweep_gateway::{CallLedger, Caller, Gateway, InProcessLimiter, Payer, Secret};
+use memsweep_store::Ledger;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::books::Accounts;
-use crate::card::{Credits, Models};
+use crate::card::{Cost, ModelUsage, Models};
+use crate::ledger::{GenerationLedger, OpenLedger, standing_cap};
 use crate::script::Script;
 use crate::{Error, Recipe};
 
 /// A reply that is no verdict counts as a no. A grader that gives only those would waste the budget.
-const MAX_UNREAD: u8 = 20;
+const MAX_UNREADABLE: u8 = 20;
 
 /// The models that make dialogue natural, and what they may spend.
-pub struct Crew {
+pub struct ModelOptions {
     /// Writes the dialogue.
-    pub writer: Member,
+    pub writer: RemoteModel,
     /// All of them must pass a thing for it to be kept.
-    pub graders: Vec<Member>,
+    pub graders: Vec<RemoteModel>,
     /// What they are asked.
     pub prompts: Prompts,
     /// How often a session that fails is written again before it is dropped.
@@ -37,13 +38,15 @@ pub struct Crew {
     pub budget: Option<Usd>,
     /// The store that keeps the replies. It must hold no sweeps.
     pub store: PathBuf,
-    /// Cancel it to send nothing more. The calls in flight are seen through and kept.
+    /// Supplies admission: limits, the budget and stored replies.
+    pub open_ledger: OpenLedger,
+    /// Cancel it to send nothing more. The calls in flight are finished and stored.
     pub stop: CancellationToken,
 }
 
 /// One model, and how to reach it.
 #[derive(Clone)]
-pub struct Member {
+pub struct RemoteModel {
     /// The model.
     pub model: Model,
     /// How it is asked.
@@ -74,53 +77,68 @@ impl Default for Prompts {
     }
 }
 
-impl Crew {
-    pub(crate) fn members(&self) -> impl Iterator<Item = &Member> {
+impl ModelOptions {
+    fn all(&self) -> impl Iterator<Item = &RemoteModel> {
         [&self.writer].into_iter().chain(&self.graders)
     }
 }
 
-pub(crate) struct AtWork {
-    crew: Crew,
+pub(crate) struct ModelClient {
+    options: ModelOptions,
     gateway: Gateway,
-    accounts: Accounts,
-    /// The calls that may be in flight, to each account and to each model.
-    room: BTreeMap<String, Semaphore>,
+    ledger: GenerationLedger,
+    /// The name that calls are recorded under, and that the cap is for.
+    payer: String,
+    /// The job that the set's calls are tied to, whether they are made or were stored.
+    set: Key,
+    /// This process's calls at once, to each model's lane and to each account.
+    semaphores: BTreeMap<String, Semaphore>,
     served_by: Mutex<BTreeSet<String>>,
-    /// With each grader.
-    patience: Vec<Patience>,
+    /// For each grader.
+    unreadable: Vec<UnreadableReplies>,
 }
 
-impl AtWork {
-    pub(crate) fn start(crew: Crew, recipe: &Recipe) -> Result<Self, Error> {
-        let mut widths = BTreeMap::<_, Limits>::new();
-        for Member { model, provider, .. } in crew.members() {
-            let own = provider.model_limits.get(&model.name.id).copied().unwrap_or_default();
-            let limits = [provider.limits, provider.limits.lowest(own)];
-            for (name, limits) in [provider.account(), provider.lane(model)].into_iter().zip(limits)
-            {
-                widths.entry(name).and_modify(|it| *it = it.lowest(limits)).or_insert(limits);
-            }
+impl ModelClient {
+    pub(crate) fn start(options: ModelOptions, recipe: &Recipe) -> Result<Self, Error> {
+        let mut payer = Payer {
+            name: format!("{} seed {}", recipe.kind.name(), recipe.seed),
+            models: Vec::new(),
+            providers: BTreeMap::new(),
+            prices: BTreeMap::new(),
+        };
+        let mut semaphores = BTreeMap::new();
+        for RemoteModel { model, provider, price, .. } in options.all() {
+            payer.models.push(model.clone());
+            payer.providers.insert(model.name.provider.clone(), provider.clone());
+            payer.prices.extend(price.map(|price| (model.name.to_string(), price)));
+            let calls = provider.limits.concurrency.map_or(DEFAULT_CONCURRENCY, Into::into);
+            let semaphore = |name| (name, Semaphore::new(calls.min(u16::MAX.into()) as usize));
+            semaphores.extend([provider.account(), provider.lane(model)].map(semaphore));
         }
-        let room = widths.into_iter().map(|(name, limits)| {
-            let width = limits.concurrency.map_or(DEFAULT_CONCURRENCY, Into::into);
-            (name, Semaphore::new(width.min(u16::MAX.into()) as usize))
-        });
-        let asked: Vec<_> = crew.members().map(|member| (&member.model, member.decoding)).collect();
-        let set = Key::of("set", &(recipe.seed, recipe, asked, &crew.prompts, crew.rewrites));
-        let payer = format!("{} seed {}", recipe.kind.name(), recipe.seed);
+        let asked: Vec<_> = options.all().map(|it| (&it.model, it.decoding)).collect();
+        let set = Key::of("set", &(recipe.seed, recipe, asked, &options.prompts, options.rewrites));
+        let (store, name) = (Ledger::write(&options.store)?, payer.name.clone());
+        let cap = standing_cap(&options.store, &payer, options.budget)?;
+        let ledger = (options.open_ledger)(store, payer, set, cap)?;
         Ok(Self {
             gateway: Gateway::new(Arc::new(InProcessLimiter::default())),
-            accounts: Accounts::open(&crew, payer, set)?,
-            room: room.collect(),
+            ledger: GenerationLedger::new(ledger, &options.stop),
+            payer: name,
+            set,
+            semaphores,
             served_by: Mutex::default(),
-            patience: crew.graders.iter().map(|_| Patience(Mutex::new(Some(0)))).collect(),
-            crew,
+            unreadable: options
+                .graders
+                .iter()
+                .map(|_| UnreadableReplies(Mutex::new(Some(0))))
+                .collect(),
+            options,
         })
     }
 
-    pub(crate) fn finish(self) -> Result<Credits, Error> {
-        let Crew { writer, graders, prompts, rewrites, .. } = self.crew;
+    pub(crate) fn finish(self) -> Result<ModelUsage, Error> {
+        self.ledger.close()?;
+        let ModelOptions { writer, graders, prompts, rewrites, store, .. } = self.options;
         let models = Models {
             writer: writer.model.name,
             temperature: writer.decoding.temperature,
@@ -129,12 +147,13 @@ impl AtWork {
             rewrites,
             prompts,
         };
-        let (cost, paid) = self.accounts.close()?;
-        Ok(Credits { models, cost, paid })
+        let store = Ledger::read(&store)?;
+        let cost = Cost::of(&store.served_to(self.set, &self.payer)?);
+        Ok(ModelUsage { models, cost, paid: store.cost(&self.payer)? })
     }
 
     pub(crate) fn rewrites(&self) -> u8 {
-        self.crew.rewrites
+        self.options.rewrites
     }
 
     pub(crate) async fn write(
@@ -145,7 +164,8 @@ impl AtWork {
     ) -> Result<String, Failure> {
         let date = script.date.and_then(|date| date.to_string().parse().ok());
         let query = Query { text: request.to_owned(), date };
-        self.ask(&self.crew.writer, &self.crew.prompts.writer, key, &query, &script.brief()).await
+        self.ask(&self.options.writer, &self.options.prompts.writer, key, &query, &script.brief())
+            .await
     }
 
     /// Each grader's verdict, or `None` where its reply held none.
@@ -156,47 +176,46 @@ impl AtWork {
         question: &str,
     ) -> Result<Vec<Option<bool>>, Failure> {
         let query = Query { text: question.to_owned(), date: None };
-        let (query, prompt) = (&query, &self.crew.prompts.grader);
-        let grade = async |(grader, patience): (&Member, &Patience)| {
+        let (query, prompt) = (&query, &self.options.prompts.grader);
+        let grade = async |(grader, unreadable): (&RemoteModel, &UnreadableReplies)| {
             let reply = self.ask(grader, prompt, key, query, material).await?;
             let verdict = verdict(&reply);
-            if patience.runs_out(verdict.is_some()) {
+            if unreadable.reaches_limit(verdict.is_some()) {
                 let (name, last) = (&grader.model.name, excerpt(&reply, 200));
                 let detail = format!(
-                    "{name} gave no YES or NO in its first {MAX_UNREAD} replies, the last of which \
+                    "{name} gave no YES or NO in its first {MAX_UNREADABLE} replies, the last of which \
                      was \"{last}\". Raise its `max_output_tokens`, or take another grader"
                 );
-                return Err(self.accounts.halt(Failure::new(Reason::UnreadableVerdict, detail)));
+                return Err(self.ledger.halt(Failure::new(Reason::UnreadableVerdict, detail)));
             }
             Ok(verdict)
         };
-        join_all(self.crew.graders.iter().zip(&self.patience).map(grade))
+        join_all(self.options.graders.iter().zip(&self.unreadable).map(grade))
             .await
             .into_iter()
             .collect()
     }
 
-    /// A reply that is refused or empty is a bad draft like any other. Other failures stop the crew.
+    /// A reply that is refused or empty is a bad draft like any other. Other failures stop the run.
     async fn ask(
         &self,
-        member: &Member,
+        remote: &RemoteModel,
         template: &Template,
         variation: Key,
         query: &Query,
         context: &str,
     ) -> Result<String, Failure> {
-        let Member { model, provider, .. } = member;
+        let RemoteModel { model, provider, .. } = remote;
         let caller = Caller {
-            ledger: &self.accounts.of(member),
+            ledger: &self.ledger,
             provider,
-            key: member.key.as_ref(),
-            places: &self.room[&provider.lane(model)],
-            slots: &self.room[&provider.account()],
+            key: remote.key.as_ref(),
+            places: &self.semaphores[&provider.lane(model)],
+            slots: &self.semaphores[&provider.account()],
             variation,
         };
-        let decoding = Decoding { keeps_cut: true, ..member.decoding };
-        let prompt =
-            answer_prompt(template, query, context).map_err(|it| self.accounts.halt(it))?;
+        let decoding = Decoding { keeps_cut: true, ..remote.decoding };
+        let prompt = answer_prompt(template, query, context).map_err(|it| self.ledger.halt(it))?;
         match self.gateway.chat(caller, model, &prompt, decoding, Ok).await {
             Ok(reply) => {
                 self.served_by
@@ -209,7 +228,7 @@ impl AtWork {
                 reason: Reason::EmptyReply | Reason::CutOff | Reason::ContentFilter,
                 ..
             }) => Ok(String::new()),
-            Err(failure) => Err(self.accounts.halt(failure)),
+            Err(failure) => Err(self.ledger.halt(failure)),
         }
     }
 }
@@ -219,13 +238,13 @@ fn verdict(reply: &str) -> Option<bool> {
     leading_verdict(reply).or_else(|| leading_verdict(reply.split_once([',', '.'])?.0))
 }
 
-/// How many replies of a grader's have held no verdict, or `None` once one has.
-struct Patience(Mutex<Option<u8>>);
+/// Counts a grader's replies until one holds a verdict, and is then `None`.
+struct UnreadableReplies(Mutex<Option<u8>>);
 
-impl Patience {
-    fn runs_out(&self, is_read: bool) -> bool {
+impl UnreadableReplies {
+    fn reaches_limit(&self, is_read: bool) -> bool {
         let mut unread = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         *unread = unread.filter(|_| !is_read).map(|count| count.saturating_add(1));
-        unread.is_some_and(|count| count >= MAX_UNREAD)
+        unread.is_some_and(|count| count >= MAX_UNREADABLE)
     }
 }
