@@ -1,7 +1,7 @@
 //! The processes of bridged systems: which may run, and how many at once.
 //!
 //! Opening a memory can take many seconds, so a child that has served one question waits for the
-//! next about the same memory, until its place is wanted.
+//! next about the same memory, until another needs its permit.
 
 mod audits;
 mod checks;
@@ -24,7 +24,7 @@ use crate::cache::Cache;
 
 /// How long a question waits for a child that has its memory and is busy, before it starts another.
 /// A light system has answered a dozen by then, and a heavy one has lost little.
-const PATIENCE: Duration = Duration::from_millis(400);
+const BUSY_CHILD_WAIT: Duration = Duration::from_millis(400);
 
 /// How a worker runs bridged systems.
 #[derive(Debug, Clone)]
@@ -65,7 +65,7 @@ fn public_line(program: &Program) -> String {
 
 pub(crate) struct Children {
     most: usize,
-    roll: Mutex<Roll>,
+    pool: Mutex<Pool>,
     changed: Notify,
     pub(crate) audits: Audits,
     /// What has been checked of each memory, with the fault if one was found.
@@ -74,7 +74,7 @@ pub(crate) struct Children {
 
 /// A program is named by the hash of its runtime.
 #[derive(Default)]
-struct Roll {
+struct Pool {
     /// Each with the memory that it reads, if another question may follow.
     working: Vec<(Key, Option<Key>)>,
     /// The longest idle first.
@@ -88,7 +88,7 @@ struct Idle {
 }
 
 /// The right to have one child running.
-pub(crate) struct Seat<'a> {
+pub(crate) struct Permit<'a> {
     children: &'a Children,
     program: Key,
     memory: Option<Key>,
@@ -97,64 +97,64 @@ pub(crate) struct Seat<'a> {
 impl Children {
     pub(crate) fn new(most: NonZeroUsize) -> Self {
         let (audits, verdicts) = <_>::default();
-        Self { most: most.get(), roll: Mutex::default(), changed: Notify::new(), audits, verdicts }
+        Self { most: most.get(), pool: Mutex::default(), changed: Notify::new(), audits, verdicts }
     }
 
-    /// Waits for room. An idle child that has this `memory` open comes with its own seat.
-    pub(crate) async fn seat(
+    /// Waits for room. An idle child that has this `memory` open comes with its own permit.
+    pub(crate) async fn acquire(
         &self,
         runtime: &Runtime,
         memory: Option<Key>,
-    ) -> (Seat<'_>, Option<Child>) {
-        let (program, deadline) = (Key::of("runtime", runtime), Instant::now() + PATIENCE);
+    ) -> (Permit<'_>, Option<Child>) {
+        let (program, deadline) = (Key::of("runtime", runtime), Instant::now() + BUSY_CHILD_WAIT);
         loop {
             let changed = self.changed.notified();
-            if Instant::now() < deadline && self.roll().is_busy_with(program, memory) {
+            if Instant::now() < deadline && self.pool().is_busy_with(program, memory) {
                 let _ = timeout_at(deadline, changed).await;
                 continue;
             }
-            if let Some(former) = self.sit(program, runtime.processes.get(), memory) {
-                let wanted = former
+            if let Some(replaced) = self.try_acquire(program, runtime.processes.get(), memory) {
+                let wanted = replaced
                     .into_iter()
                     .find(|it| (it.program, Some(it.memory)) == (program, memory));
-                return (Seat { children: self, program, memory }, wanted.map(|idle| idle.child));
+                return (Permit { children: self, program, memory }, wanted.map(|idle| idle.child));
             }
             changed.await;
         }
     }
 
-    /// `None` if there is no room. Otherwise the child whose seat it was, if it was anyone's.
-    fn sit(&self, program: Key, most_own: usize, memory: Option<Key>) -> Option<Vec<Idle>> {
-        let mut roll = self.roll();
-        let working = roll.working.iter().map(|(program, _)| program);
-        let all = working.chain(roll.idle.iter().map(|idle| &idle.program));
-        let has_own_room = all.clone().filter(|it| **it == program).count() < most_own;
+    /// `None` if there is no room. Otherwise the idle child, if any, that had the permit.
+    fn try_acquire(&self, program: Key, max_own: usize, memory: Option<Key>) -> Option<Vec<Idle>> {
+        let mut pool = self.pool();
+        let working = pool.working.iter().map(|(program, _)| program);
+        let all = working.chain(pool.idle.iter().map(|idle| &idle.program));
+        let has_own_room = all.clone().filter(|it| **it == program).count() < max_own;
         let has_room = has_own_room && all.count() < self.most;
-        let former = match roll.idle_with(program, memory) {
+        let replaced = match pool.idle_with(program, memory) {
             None if has_room => None,
             None => {
-                Some(roll.idle.iter().position(|idle| has_own_room || idle.program == program)?)
+                Some(pool.idle.iter().position(|idle| has_own_room || idle.program == program)?)
             }
             ready => ready,
         };
-        roll.working.push((program, memory));
-        Some(former.map(|at| roll.idle.remove(at)).into_iter().collect())
+        pool.working.push((program, memory));
+        Some(replaced.map(|at| pool.idle.remove(at)).into_iter().collect())
     }
 
     /// Ends a program's idle children, once no sweep has work for it.
-    pub(crate) fn dismiss(&self, runtime: &Runtime) {
+    pub(crate) fn stop_idle(&self, runtime: &Runtime) {
         let program = Key::of("runtime", runtime);
-        let dismissed: Vec<_> =
-            self.roll().idle.extract_if(.., |idle| idle.program == program).collect();
-        drop(dismissed);
+        let stopped: Vec<_> =
+            self.pool().idle.extract_if(.., |idle| idle.program == program).collect();
+        drop(stopped);
     }
 
-    fn roll(&self) -> MutexGuard<'_, Roll> {
-        self.roll.lock().unwrap_or_else(PoisonError::into_inner)
+    fn pool(&self) -> MutexGuard<'_, Pool> {
+        self.pool.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Roll {
+impl Pool {
     fn idle_with(&self, program: Key, memory: Option<Key>) -> Option<usize> {
         self.idle.iter().position(|it| (it.program, Some(it.memory)) == (program, memory))
     }
@@ -167,20 +167,20 @@ impl Roll {
     }
 }
 
-impl Seat<'_> {
-    /// Leaves a child in it for the next question, if the seat was for a memory.
-    pub(crate) fn leave(self, child: Child) {
+impl Permit<'_> {
+    /// Keeps a child for the next question, if the permit was for a memory.
+    pub(crate) fn keep_idle(self, child: Child) {
         if let Some(memory) = self.memory {
-            self.children.roll().idle.push(Idle { program: self.program, memory, child });
+            self.children.pool().idle.push(Idle { program: self.program, memory, child });
         }
     }
 }
 
-impl Drop for Seat<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
-        let mut roll = self.children.roll();
-        if let Some(at) = roll.working.iter().position(|it| *it == (self.program, self.memory)) {
-            roll.working.swap_remove(at);
+        let mut pool = self.children.pool();
+        if let Some(at) = pool.working.iter().position(|it| *it == (self.program, self.memory)) {
+            pool.working.swap_remove(at);
         }
         self.children.changed.notify_waiters();
     }

@@ -18,12 +18,12 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) async fn run(worker: Arc<Worker>) -> Result<(), Status> {
     let mut lanes = Lanes::default();
-    let turned_away = worker.stop.run_until_cancelled(beat(&worker, &mut lanes)).await;
-    // Even one that is turned away, as after an upgrade, may still hand in what was paid for.
+    let rejected = worker.stop.run_until_cancelled(heartbeat_loop(&worker, &mut lanes)).await;
+    // Even a rejected worker, as after an upgrade, may still record the replies that were paid for.
     worker.stop.cancel();
     let renewing = async {
-        if turned_away.is_none() {
-            beat(&worker, &mut Lanes::default()).await;
+        if rejected.is_none() {
+            heartbeat_loop(&worker, &mut Lanes::default()).await;
         }
         std::future::pending::<()>().await;
     };
@@ -31,25 +31,25 @@ pub(crate) async fn run(worker: Arc<Worker>) -> Result<(), Status> {
         _ = lanes.tasks.join_all() => {}
         () = renewing => {}
     }
-    turned_away.map_or(Ok(()), Err)
+    rejected.map_or(Ok(()), Err)
 }
 
-/// Beats until the coordinator turns the worker away.
-async fn beat(worker: &Arc<Worker>, lanes: &mut Lanes) -> Status {
-    let (mut in_touch, mut checks) = (None, Checks::default());
+/// Runs until the coordinator rejects the worker.
+async fn heartbeat_loop(worker: &Arc<Worker>, lanes: &mut Lanes) -> Status {
+    let (mut connected, mut checks) = (None, Checks::default());
     loop {
         let asked = Instant::now();
         let request = v1::RenewRequest {
             worker: Some(worker.identity.clone()),
             leases: worker.leases().keys().copied().collect(),
-            lanes: lanes.words(),
+            lanes: lanes.reports(),
             draining: worker.stop.is_cancelled(),
             checks: checks.results(),
         };
         let reply = match worker.link.client.clone().renew(request).await {
             Ok(reply) => reply.into_inner(),
             Err(status) if is_unreachable(&status) => {
-                if in_touch.replace(false) != Some(false) {
+                if connected.replace(false) != Some(false) {
                     tracing::warn!("waiting for the coordinator: {}", root_cause(&status));
                 }
                 sleep(RETRY_INTERVAL).await;
@@ -61,16 +61,17 @@ async fn beat(worker: &Arc<Worker>, lanes: &mut Lanes) -> Status {
         for lease in &reply.lost {
             worker.leases().get(lease).inspect(|job| job.cancel());
         }
-        let (term, beat) = (Duration::from_micros(reply.term_micros), reply.heartbeat_interval());
+        let (term, interval) =
+            (Duration::from_micros(reply.term_micros), reply.heartbeat_interval());
         worker.renewed_until.send_replace(asked + term.mul_f64(0.9));
         if !worker.stop.is_cancelled() {
-            if in_touch.replace(true) != Some(true) {
+            if connected.replace(true) != Some(true) {
                 tracing::info!("in touch with the coordinator, as {}", worker.identity.name);
             }
             lanes.serve(worker, reply.lanes);
             checks.serve(worker, reply.checks);
         }
-        sleep(beat.saturating_sub(asked.elapsed())).await;
+        sleep(interval.saturating_sub(asked.elapsed())).await;
     }
 }
 
@@ -87,16 +88,16 @@ struct Lanes {
 impl Lanes {
     fn serve(&mut self, worker: &Arc<Worker>, named: Vec<v1::Lane>) {
         while self.tasks.try_join_next().is_some() {}
-        // A refusal is looked at again each time, since a system's files may have been mended.
+        // A refused lane is tried again each time, since a system's files may have been fixed.
         let refused: Vec<_> = self.known.extract_if(.., |(_, served)| served.is_err()).collect();
         self.known.retain(|(lane, _)| named.contains(lane));
         for lane in named {
             if self.known.iter().all(|(known, _)| *known != lane) {
                 let served = self.start(worker, &lane);
-                let is_news = |why: &&String| {
+                let is_new = |why: &&String| {
                     !refused.iter().any(|(it, was)| *it == lane && was.as_ref().err() == Some(why))
                 };
-                if let Some(why) = served.as_ref().err().filter(is_news) {
+                if let Some(why) = served.as_ref().err().filter(is_new) {
                     tracing::warn!("cannot serve {}: {why}", lane.name);
                 }
                 self.known.push((lane, served));
@@ -112,11 +113,11 @@ impl Lanes {
     }
 
     /// For each lane, nothing if it is served, or else why it is not.
-    fn words(&self) -> HashMap<String, String> {
-        let word = |known: &Served| match known {
-            Ok((lane, _)) => lane.trouble().unwrap_or_default(),
+    fn reports(&self) -> HashMap<String, String> {
+        let report = |known: &Served| match known {
+            Ok((lane, _)) => lane.outage().unwrap_or_default(),
             Err(why) => why.clone(),
         };
-        self.known.iter().map(|(lane, known)| (lane.name.clone(), word(known))).collect()
+        self.known.iter().map(|(lane, known)| (lane.name.clone(), report(known))).collect()
     }
 }

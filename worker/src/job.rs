@@ -22,7 +22,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
-use crate::lane::{Lane, Way};
+use crate::lane::{Lane, Route};
 use crate::link::failure;
 use crate::{Worker, stages};
 
@@ -75,7 +75,7 @@ pub(crate) async fn run(lane: &Lane, key: Key, claimed: v1::Job, traceparent: Op
             to_enclose: &to_enclose,
             interrupt,
         };
-        let _turn = lane.turn().await;
+        let _permit = lane.local_permit().await;
         if job.interrupt.is_cancelled() {
             return Err(job.interrupted().await);
         }
@@ -94,7 +94,7 @@ pub(crate) async fn run(lane: &Lane, key: Key, claimed: v1::Job, traceparent: Op
         enclosed: to_enclose.into_inner(),
         traceparent: memsweep_proto::traceparent(&span),
     };
-    // If this is refused, the lease lapses and the job is run again.
+    // If this is refused, the lease expires and the job is run again.
     let _ = worker.link.jobs.complete(request).instrument(span).await;
     worker.leases().remove(&lease);
 }
@@ -127,7 +127,7 @@ fn check(lane: &Lane, key: Key, task: &Task) -> Result<(), Failure> {
         )));
     }
     // The lane's key is bound to the lane's origin, whatever address a plan gives a model.
-    let origins = || lane.ways().iter().filter_map(|way| way.origin.as_ref());
+    let origins = || lane.routes().iter().filter_map(|route| route.origin.as_ref());
     if !task.models().all(|model| origins().any(|origin| origin.has(&model.base_url))) {
         return Err(Failure::internal("the job calls another origin than its lane's"));
     }
@@ -168,7 +168,7 @@ impl Job<'_> {
         Ok(hash)
     }
 
-    /// Counts time as that of what is being measured, and not as ours or a provider's.
+    /// Adds to the time of the system under test, which leaves out ours and providers'.
     pub(crate) fn count(&self, time: Duration) {
         self.own_micros.fetch_add(micros(time), Ordering::Relaxed);
     }
@@ -189,34 +189,39 @@ impl Job<'_> {
     pub(crate) fn caller(&self, variation: &impl Serialize) -> Result<Caller<'_>, Failure> {
         let provider = self.providers.values().next().filter(|_| self.lane.bridged.is_none());
         let provider = provider.ok_or_else(|| Failure::internal("the job has no provider"))?;
-        Ok(self.by(&self.lane.way, provider, Key::of("variation", variation)))
+        Ok(self.caller_on(&self.lane.route, provider, Key::of("variation", variation)))
     }
 
     /// The same for one of a bridged system's models. Its meter gives each call its variation.
     pub(crate) fn caller_of(&self, model: &Model) -> Result<Caller<'_>, Failure> {
         let found = self.providers.get(&*model.name.provider).and_then(|provider| {
             let account = (Origin::of(&model.base_url).ok(), &provider.api_key_env);
-            let way = self
+            let route = self
                 .lane
-                .ways()
+                .routes()
                 .iter()
-                .find(|way| (way.origin.clone(), &way.variable) == account)?;
-            Some(self.by(way, provider, self.key))
+                .find(|route| (route.origin.clone(), &route.variable) == account)?;
+            Some(self.caller_on(route, provider, self.key))
         });
-        found.ok_or_else(|| Failure::internal(format!("the job has no way to {}", model.name)))
+        found.ok_or_else(|| Failure::internal(format!("the job has no route to {}", model.name)))
     }
 
-    fn by<'a>(&'a self, way: &'a Way, provider: &'a Provider, variation: Key) -> Caller<'a> {
-        let Way { key, places, slots, .. } = way;
-        Caller { ledger: self, provider, key: key.as_ref(), places, slots, variation }
+    fn caller_on<'a>(
+        &'a self,
+        route: &'a Route,
+        provider: &'a Provider,
+        variation: Key,
+    ) -> Caller<'a> {
+        let Route { key, model_slots, slots, .. } = route;
+        Caller { ledger: self, provider, key: key.as_ref(), model_slots, slots, variation }
     }
 }
 
 #[async_trait]
 impl CallLedger for Job<'_> {
-    async fn open(&self, intent: &CallRequest) -> Result<Admission, Failure> {
+    async fn open(&self, request: &CallRequest) -> Result<Admission, Failure> {
         let nonce = self.calls_opened.fetch_add(1, Ordering::Relaxed);
-        let request = v1::OpenCallRequest::new(self.lease, nonce, intent);
+        let request = v1::OpenCallRequest::new(self.lease, nonce, request);
         let reply = self.worker.link.jobs.open_call(request).await;
         reply.map_err(failure)?.into()
     }

@@ -10,7 +10,7 @@ use memsweep_domain::BadInput;
 use memsweep_domain::model::Origin;
 use memsweep_gateway::Secret;
 
-/// Leave to send one variable's key to one origin. It is written `VARIABLE=ORIGIN`.
+/// Permission to send one variable's key to one origin. It is written `VARIABLE=ORIGIN`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Binding {
     variable: String,
@@ -84,9 +84,9 @@ impl Keys {
 mod tests {
     use super::*;
 
-    fn allowed(bindings: &[&str], one_machine: bool, wish: &str) -> bool {
+    fn allowed(bindings: &[&str], one_machine: bool, asked: &str) -> bool {
         let bindings = bindings.iter().map(|binding| binding.parse().unwrap()).collect();
-        let Binding { variable, origin } = wish.parse().unwrap();
+        let Binding { variable, origin } = asked.parse().unwrap();
         let usual = (variable == "KNOWN").then(|| vec!["https://known.example".parse().unwrap()]);
         Keys::bound(Box::leak(Box::default()), bindings, one_machine)
             .allow(&variable, &origin, usual)
@@ -96,13 +96,13 @@ mod tests {
     fn a_key_goes_only_where_it_is_bound() {
         let bound = ["KEY=https://a.example/v1"];
         assert!(allowed(&bound, false, "KEY=https://A.example:443"));
-        for wish in [
+        for asked in [
             "KEY=http://a.example",
             "KEY=https://a.example:444",
             "KEY=https://a.example@b.example",
             "OTHER=https://a.example",
         ] {
-            assert!(!allowed(&bound, true, wish), "{wish}");
+            assert!(!allowed(&bound, true, asked), "{asked}");
         }
     }
 

@@ -4,7 +4,7 @@
 //! - `lane` takes tickets when there is room, and claims their jobs; `keys` says whether it may.
 //! - `job` is one job under its lease; `stages` is the work itself.
 //! - `children` are the processes of bridged systems: which may run, and how many.
-//! - `link` reaches the coordinator, and waits out its absences.
+//! - `link` reaches the coordinator, and retries while that is down.
 
 mod cache;
 mod children;
@@ -67,7 +67,7 @@ impl Liveness {
 }
 
 /// Works until `stop` is cancelled. Then it sends nothing new, records the replies that are on
-/// their way, gives its unfinished jobs back, and returns. Fails only if it is turned away.
+/// their way, gives its unfinished jobs back, and returns. Fails only if it is rejected.
 pub async fn run(
     client: Client,
     queue: Arc<dyn Queue>,

@@ -1,4 +1,4 @@
-//! The way to the coordinator. Every request may be sent twice, so an absence is simply waited out.
+//! The connection to the coordinator. Every request is idempotent, so it is retried through an outage.
 
 use std::sync::Arc;
 

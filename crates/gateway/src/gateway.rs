@@ -17,18 +17,18 @@ use memsweep_domain::{Failure, Key, Reason};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::http::{Http, Outgoing, Response};
-use crate::retry::{Class, Setback, Tries};
+use crate::http::{Http, HttpRequest, Response};
+use crate::retry::{CallError, ErrorClass, RetryState};
 use crate::span::CallSpan;
 use crate::{CallLedger, Limiter, Secret, wire};
 
-/// How long a call that waits for leave keeps its slot.
-const KEPT_FOR_LEAVE: Duration = Duration::from_millis(200);
-/// And one that waits for its turn. Longer than such waits usually are, because a call that has to
-/// get a slot again starts late, and late calls come in bunches.
-const KEPT_FOR_TURN: Duration = Duration::from_secs(2);
+/// How long a call that waits for admission keeps its slot.
+const ADMISSION_SLOT_HOLD: Duration = Duration::from_millis(200);
+/// The same for a call that waits under a rate limit. It is longer than most such waits, because
+/// calls that have to get a slot again start late, and in bursts.
+const PACING_SLOT_HOLD: Duration = Duration::from_secs(2);
 
-/// One process's way out to providers.
+/// Sends one process's calls to providers.
 pub struct Gateway {
     http: Http,
     limiter: Arc<dyn Limiter>,
@@ -37,15 +37,15 @@ pub struct Gateway {
 /// The job that a call is made for.
 #[derive(Clone, Copy)]
 pub struct Caller<'a> {
-    /// Where its calls are booked.
+    /// Where its calls are recorded.
     pub ledger: &'a dyn CallLedger,
     /// The provider that it calls.
     pub provider: &'a Provider,
     /// That provider's key.
     pub key: Option<&'a Secret>,
-    /// This process's share of calls to the model. A call keeps its place while it waits and backs
-    /// off, so a failing model is pressed less, not more.
-    pub places: &'a Semaphore,
+    /// This process's share of calls to the model. A call holds its slot while it backs off, so a
+    /// failing model gets fewer calls.
+    pub model_slots: &'a Semaphore,
     /// This process's share of calls in flight to the provider, which its models have in common.
     pub slots: &'a Semaphore,
     /// Enters each call's key, to make the same request a new call: for a repeat, say.
@@ -56,25 +56,25 @@ pub struct Caller<'a> {
 pub(crate) trait Exchange {
     type Value;
 
-    /// Done only once the call has a place, since a prompt may be large.
+    /// Done only once the call has a model slot, since a prompt may be large.
     fn prepare(&self, caller: Caller<'_>) -> Result<Prepared, Failure>;
 
     fn span(&self) -> CallSpan;
 
     /// What a kept reply gives, if it can be read.
-    fn kept(&self, bytes: &[u8]) -> Option<Self::Value>;
+    fn read_stored(&self, bytes: &[u8]) -> Option<Self::Value>;
 
-    /// What to book of a served request, and what it gives.
+    /// What to record of a served request, and what it gives.
     fn read(
         &self,
         response: &Response,
         span: &CallSpan,
-    ) -> Result<(Outcome, Result<Self::Value, Failure>), Setback>;
+    ) -> Result<(Outcome, Result<Self::Value, Failure>), CallError>;
 }
 
 pub(crate) struct Prepared {
-    pub(crate) outgoing: Outgoing,
-    pub(crate) intent: CallRequest,
+    pub(crate) outgoing: HttpRequest,
+    pub(crate) request: CallRequest,
     /// Whether it may be sent again when nobody knows what became of it.
     pub(crate) repeatable: bool,
 }
@@ -98,26 +98,36 @@ impl Gateway {
     ) -> Result<E::Value, Failure> {
         let Caller { ledger, provider, .. } = caller;
         let (mut waiting_since, mut waited) = (Instant::now(), Duration::ZERO);
-        let _place = unless_interrupted(ledger, caller.places.acquire()).await?;
-        let Prepared { outgoing, mut intent, repeatable } = exchange.prepare(caller)?;
-        let name = intent.model.clone();
-        let fit_to_keep = |failure| fit_to_keep(failure, &name, caller.key);
-        let (mut tries, began) = (Tries::default(), Instant::now());
+        let _model_slot = unless_interrupted(ledger, caller.model_slots.acquire()).await?;
+        let Prepared { outgoing, mut request, repeatable } = exchange.prepare(caller)?;
+        let name = request.model.clone();
+        let sanitize = |failure| sanitize(failure, &name, caller.key);
+        let (mut retries, began) = (RetryState::default(), Instant::now());
         loop {
             let slot = unless_interrupted(ledger, caller.slots.acquire()).await?.ok();
-            let opening = lend_if_slow(caller.slots, slot, KEPT_FOR_LEAVE, ledger.open(&intent));
+            let opening = release_slot_if_slow(
+                caller.slots,
+                slot,
+                ADMISSION_SLOT_HOLD,
+                ledger.open(&request),
+            );
             let (admission, slot) = unless_interrupted(ledger, opening).await?;
             let grant = match admission? {
                 Admission::Granted(grant) => grant,
                 Admission::Kept(bytes) => {
-                    if let Some(value) = exchange.kept(&bytes) {
+                    if let Some(value) = exchange.read_stored(&bytes) {
                         return Ok(value);
                     }
-                    intent.skip_kept = true;
+                    request.skip_kept = true;
                     continue;
                 }
             };
-            let turn = lend_if_slow(caller.slots, slot, KEPT_FOR_TURN, self.pace(&grant.charges));
+            let turn = release_slot_if_slow(
+                caller.slots,
+                slot,
+                PACING_SLOT_HOLD,
+                self.pace(&grant.charges),
+            );
             let ((), slot) = unless_interrupted(ledger, turn).await?;
             unless_interrupted(ledger, ledger.may_send()).await??;
 
@@ -131,16 +141,16 @@ impl Gateway {
                 .and_then(|response| exchange.read(&response, &span))
             {
                 Ok((outcome, value)) => {
-                    (outcome, Break(value.map_err(fit_to_keep).inspect_err(|why| span.failed(why))))
+                    (outcome, Break(value.map_err(sanitize).inspect_err(|why| span.failed(why))))
                 }
-                Err(mut setback) => {
-                    if setback.bill == Bill::InDoubt && !repeatable {
-                        (setback.class, setback.failure.reason) =
-                            (Class::Permanent, Reason::InDoubt);
+                Err(mut call_error) => {
+                    if call_error.bill == Bill::InDoubt && !repeatable {
+                        (call_error.class, call_error.failure.reason) =
+                            (ErrorClass::Permanent, Reason::InDoubt);
                     }
-                    setback.failure = fit_to_keep(setback.failure);
+                    call_error.failure = sanitize(call_error.failure);
                     let (outcome, next) =
-                        tries.after(setback, provider.attempts.get(), began.elapsed());
+                        retries.after(call_error, provider.attempts.get(), began.elapsed());
                     if let Outcome::Failed { failure, .. } = &outcome {
                         span.failed(failure);
                     }
@@ -158,22 +168,22 @@ impl Gateway {
                 Break(value) => return value,
                 Continue(pause) => unless_interrupted(ledger, sleep(pause)).await?,
             }
-            // A refusal and the pause after it are a wait for a limit. Backing off a fault is not.
+            // A 429 and the pause after it count as waiting for a limit. Other backoff does not.
             waiting_since = if throttled { sent } else { Instant::now() };
         }
     }
 }
 
-/// Waits with a slot in hand, so that the call can go at once afterwards. If the wait is long, as
-/// under one model's rate limit, the provider's other models have the slot meanwhile.
-async fn lend_if_slow<'a, T>(
+/// Holds a slot during a wait, so that the call can go at once afterwards. A long wait, as under one
+/// model's rate limit, frees the slot for the provider's other models.
+async fn release_slot_if_slow<'a, T>(
     slots: &'a Semaphore,
     slot: Option<SemaphorePermit<'a>>,
-    kept_for: Duration,
+    hold_for: Duration,
     wait: impl Future<Output = T>,
 ) -> (T, Option<SemaphorePermit<'a>>) {
     let mut wait = std::pin::pin!(wait);
-    if let Ok(value) = timeout(kept_for, &mut wait).await {
+    if let Ok(value) = timeout(hold_for, &mut wait).await {
         return (value, slot);
     }
     drop(slot);
@@ -192,7 +202,7 @@ async fn unless_interrupted<T>(
 }
 
 /// Names the model, takes out the key, and keeps it short.
-fn fit_to_keep(failure: Failure, model: &ModelName, key: Option<&Secret>) -> Failure {
+fn sanitize(failure: Failure, model: &ModelName, key: Option<&Secret>) -> Failure {
     let Failure { reason, detail } = failure;
     let detail = key.map(|key| key.redact(&detail)).unwrap_or(detail);
     Failure::new(reason, format!("{model}: {}", excerpt(&detail, 400)))

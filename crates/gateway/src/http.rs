@@ -10,14 +10,14 @@ use memsweep_domain::{Failure, Reason};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Client, Method, redirect};
 
-use crate::retry::{Class, Setback};
+use crate::retry::{CallError, ErrorClass};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Several times the largest batch of embeddings.
 const MAX_REPLY_BYTES: usize = 128 << 20;
 
 /// No `Debug`, since a header may hold a key.
-pub(crate) struct Outgoing {
+pub(crate) struct HttpRequest {
     pub(crate) method: Method,
     pub(crate) url: String,
     pub(crate) headers: Vec<(&'static str, String)>,
@@ -43,34 +43,35 @@ pub(crate) struct Http {
 impl Http {
     pub(crate) async fn send(
         &self,
-        outgoing: &Outgoing,
+        outgoing: &HttpRequest,
         timeout: Duration,
-    ) -> Result<Response, Setback> {
-        let Outgoing { method, url, headers, body } = outgoing;
+    ) -> Result<Response, CallError> {
+        let HttpRequest { method, url, headers, body } = outgoing;
         let is_loopback = Origin::of(url).is_ok_and(|origin| origin.is_loopback());
         let client = if is_loopback { &self.loopback } else { &self.remote }
             .get_or_init(|| client(is_loopback))
             .as_ref()
-            .map_err(|failure| setback(Class::Hopeless, failure.clone(), Bill::None))?;
+            .map_err(|failure| call_error(ErrorClass::Fatal, failure.clone(), Bill::None))?;
         let mut request = client.request(method.clone(), url);
         if let Some(body) = body {
             request = request.header(CONTENT_TYPE, "application/json").body(body.clone());
         }
         for (name, value) in headers {
             // Marked so that HTTP/2 never compresses a key together with a prompt.
-            let mut value = HeaderValue::try_from(value)
-                .map_err(|error| setback(Class::Hopeless, Failure::internal(error), Bill::None))?;
+            let mut value = HeaderValue::try_from(value).map_err(|error| {
+                call_error(ErrorClass::Fatal, Failure::internal(error), Bill::None)
+            })?;
             value.set_sensitive(true);
             request = request.header(*name, value);
         }
-        let broken = |error| broken(&error, timeout);
-        let mut response = request.timeout(timeout).send().await.map_err(broken)?;
+        let transport_error = |error| transport_error(&error, timeout);
+        let mut response = request.timeout(timeout).send().await.map_err(transport_error)?;
         let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(broken)? {
+        while let Some(chunk) = response.chunk().await.map_err(transport_error)? {
             body.extend_from_slice(&chunk);
             if body.len() > MAX_REPLY_BYTES {
                 let failure = Failure::new(Reason::BadReply, "the reply is larger than 128 MB");
-                return Err(setback(Class::Transient, failure, Bill::InDoubt));
+                return Err(call_error(ErrorClass::Transient, failure, Bill::InDoubt));
             }
         }
         let headers = std::mem::take(response.headers_mut());
@@ -97,7 +98,7 @@ fn client(is_loopback: bool) -> Result<Client, Failure> {
     builder().build().or_else(|_| builder().tls_certs_only([]).build()).map_err(Failure::internal)
 }
 
-fn broken(error: &reqwest::Error, timeout: Duration) -> Setback {
+fn transport_error(error: &reqwest::Error, timeout: Duration) -> CallError {
     let root = std::iter::successors(Some(error as &dyn Error), |&error| error.source()).last();
     let cause = root.map(ToString::to_string).unwrap_or_default();
     let failure = if error.is_connect() {
@@ -109,9 +110,13 @@ fn broken(error: &reqwest::Error, timeout: Duration) -> Setback {
     } else {
         Failure::new(Reason::Unavailable, format!("the connection broke: {cause}"))
     };
-    setback(Class::Transient, failure, if error.is_connect() { Bill::None } else { Bill::InDoubt })
+    call_error(
+        ErrorClass::Transient,
+        failure,
+        if error.is_connect() { Bill::None } else { Bill::InDoubt },
+    )
 }
 
-fn setback(class: Class, failure: Failure, bill: Bill) -> Setback {
-    Setback { class, failure, bill, wait: None }
+fn call_error(class: ErrorClass, failure: Failure, bill: Bill) -> CallError {
+    CallError { class, failure, bill, wait: None }
 }

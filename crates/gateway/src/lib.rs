@@ -1,16 +1,16 @@
 //! Every call to a provider goes through here.
 //!
-//! - `gateway`: the life of a call, from asking the [`CallLedger`] to handing in the receipt.
+//! - `gateway`: the life of a call, from its admission by the [`CallLedger`] to its receipt.
 //! - `model` and `service`: what is sent to a model or a memory service, and how it is read.
-//! - `relay`: a chat request that a bridged system wrote.
-//! - `retry`: what to do after a setback, as a plain function.
-//! - `wire`: the wire formats. They classify errors, and never sleep.
-//! - `span`: what telemetry is told of a call.
-//! - `limiter`: pacing under rate limits.
+//! - `relay`: a chat request that a bridged system wrote. `direct`: calls outside any sweep.
+//! - `wire`: the wire formats. `wire::errors` classifies each HTTP status, such as a 429.
+//! - `retry`: whether and when to try again after a 429 or another error.
+//! - `limits`: an account's limits, declared and learned. `limiter`: pacing under them.
+//! - `span`: a call's telemetry.
 
+mod direct;
 mod gateway;
 mod http;
-mod kept;
 mod limiter;
 mod limits;
 mod model;
@@ -19,7 +19,7 @@ mod retry;
 mod secret;
 mod service;
 mod span;
-mod unbooked;
+mod stored_reply;
 mod wire;
 
 use std::collections::BTreeMap;
@@ -30,8 +30,8 @@ use memsweep_domain::call::{Admission, CallRequest, Receipt, Recorded};
 use memsweep_domain::model::{Model, ModelName, Provider};
 use memsweep_domain::money::Price;
 
+pub use direct::DirectClient;
 pub use gateway::{Caller, Gateway};
-pub use kept::Completion;
 pub use limiter::{InProcessLimiter, Limiter, RedisLimiter};
 pub use limits::AccountLimits;
 pub use model::chat_key;
@@ -39,13 +39,13 @@ pub use relay::Relayed;
 pub use secret::Secret;
 pub use service::{Api, Request};
 pub use span::{captures_text, record_failure};
-pub use unbooked::DirectClient;
+pub use stored_reply::Completion;
 
-/// Where calls are booked. The gateway's user supplies it, for one job.
+/// Where calls are recorded. The gateway's user supplies it, for one job.
 #[async_trait]
 pub trait CallLedger: Send + Sync {
-    /// Waits for leave to make a call, or gives the reply that was kept under its key.
-    async fn open(&self, intent: &CallRequest) -> Result<Admission, Failure>;
+    /// Waits until a call is admitted, or gives the reply that was kept under its key.
+    async fn open(&self, request: &CallRequest) -> Result<Admission, Failure>;
 
     /// Resolves once it is safe to send: the job is still ours, and nobody has said to stop.
     async fn may_send(&self) -> Result<(), Failure> {
@@ -55,7 +55,7 @@ pub trait CallLedger: Send + Sync {
     /// Makes a call's outcome durable. Its reply is not used until this has succeeded.
     async fn record(&self, call: u64, receipt: Receipt) -> Result<Recorded, Failure>;
 
-    /// Resolves when the job should stop. Waits end at once; a request in flight is seen through.
+    /// Resolves when the job should stop. Waits end at once; a request in flight is finished.
     async fn interrupted(&self) -> Failure;
 
     /// Releases the calls that were granted and never sent. No call may be in flight.

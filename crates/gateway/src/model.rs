@@ -8,15 +8,15 @@ use reqwest::Method;
 use serde_json::Value;
 
 use crate::gateway::{Exchange, Prepared};
-use crate::http::{Outgoing, Response};
-use crate::kept::Keep;
-use crate::retry::Setback;
+use crate::http::{HttpRequest, Response};
+use crate::retry::CallError;
 use crate::span::CallSpan;
-use crate::wire::{self, Billed, Prefix};
+use crate::stored_reply::StoredReply;
+use crate::wire::{self, Prefix, ServedReply};
 use crate::{Caller, Completion, Gateway};
 
 impl Gateway {
-    /// Asks a chat model. A reply that `read` refuses is booked, but never served again.
+    /// Asks a chat model. A reply that `read` refuses is recorded, but never served again.
     ///
     /// Await it to the end: if it is dropped in flight, a paid reply is lost.
     pub async fn chat<T>(
@@ -27,8 +27,8 @@ impl Gateway {
         decoding: Decoding,
         read: impl Fn(Completion) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let content = |billed: &Billed| billed.completion(decoding);
-        self.call(caller, ModelCall { model, asked: Asked::Chat(prompt, decoding), content, read })
+        let content = |served: &ServedReply| served.completion(decoding);
+        self.call(caller, ModelCall { model, asked: Input::Chat(prompt, decoding), content, read })
             .await
     }
 
@@ -41,9 +41,9 @@ impl Gateway {
         texts: &[String],
     ) -> Result<Vec<Vec<f32>>, Failure> {
         let format = wire::format(model);
-        let batches = texts.chunks(format.most_texts()).map(|texts| {
-            let content = move |billed: &Billed| billed.embeddings(format, texts.len());
-            self.call(caller, ModelCall { model, asked: Asked::Embed(texts), content, read: Ok })
+        let batches = texts.chunks(format.max_texts()).map(|texts| {
+            let content = move |served: &ServedReply| served.embeddings(format, texts.len());
+            self.call(caller, ModelCall { model, asked: Input::Embed(texts), content, read: Ok })
         });
         let batches = join_all(batches).await.into_iter().collect::<Result<Vec<_>, _>>()?;
         Ok(batches.into_iter().flatten().collect())
@@ -72,7 +72,7 @@ fn call_key(model: &Model, url: &str, body: &mut Value, variation: Key) -> Resul
 }
 
 #[derive(Clone, Copy)]
-enum Asked<'a> {
+enum Input<'a> {
     Chat(&'a Prompt, Decoding),
     Embed(&'a [String]),
 }
@@ -80,14 +80,14 @@ enum Asked<'a> {
 /// `content` picks out of a reply what is kept, and `read` makes of that what the caller wants.
 struct ModelCall<'a, Content, Read> {
     model: &'a Model,
-    asked: Asked<'a>,
+    asked: Input<'a>,
     content: Content,
     read: Read,
 }
 
-impl<Reply: Keep, T, Content, Read> Exchange for ModelCall<'_, Content, Read>
+impl<Reply: StoredReply, T, Content, Read> Exchange for ModelCall<'_, Content, Read>
 where
-    Content: Fn(&Billed) -> Result<Reply, Failure>,
+    Content: Fn(&ServedReply) -> Result<Reply, Failure>,
     Read: Fn(Reply) -> Result<T, Failure>,
 {
     type Value = T;
@@ -97,17 +97,17 @@ where
     fn prepare(&self, caller: Caller<'_>) -> Result<Prepared, Failure> {
         let (model, format) = (self.model, wire::format(self.model));
         let (request, prompt_bytes): (Option<(String, Value)>, _) = match self.asked {
-            Asked::Chat(prompt, decoding) => {
+            Input::Chat(prompt, decoding) => {
                 (Some(format.chat(model, prompt, decoding)), prompt.bytes())
             }
-            Asked::Embed(texts) => {
+            Input::Embed(texts) => {
                 (format.embed(model, texts), texts.iter().map(|t| t.len() + 2).sum())
             }
         };
         let no_embeddings =
             || Failure::new(Reason::Rejected, format!("{} has no embeddings", model.kind));
         let (url, mut body) = request.ok_or_else(no_embeddings)?;
-        let mut intent = CallRequest {
+        let mut request = CallRequest {
             key: call_key(model, &url, &mut body, caller.variation)?,
             model: model.name.clone(),
             prompt_bytes: prompt_bytes.try_into().unwrap_or(u32::MAX),
@@ -115,29 +115,29 @@ where
             prefix: None,
             skip_kept: false,
         };
-        if let Asked::Chat(prompt, decoding) = self.asked {
-            intent.key = with_cap(intent.key, decoding);
+        if let Input::Chat(prompt, decoding) = self.asked {
+            request.key = with_cap(request.key, decoding);
             let prefix = Prefix::of(model, prompt);
-            (intent.output_cap, intent.prefix) =
+            (request.output_cap, request.prefix) =
                 (decoding.max_output_tokens, prefix.map(|p| p.key));
-            format.finish(&mut body, model, intent.output_cap, prefix);
+            format.finish(&mut body, model, request.output_cap, prefix);
         }
         let body = Some(serde_json::to_vec(&body).map_err(Failure::internal)?);
         let outgoing =
-            Outgoing { method: Method::POST, url, headers: format.headers(caller.key), body };
-        Ok(Prepared { outgoing, intent, repeatable: true })
+            HttpRequest { method: Method::POST, url, headers: format.headers(caller.key), body };
+        Ok(Prepared { outgoing, request, repeatable: true })
     }
 
     fn span(&self) -> CallSpan {
         match self.asked {
-            Asked::Chat(prompt, decoding) => {
+            Input::Chat(prompt, decoding) => {
                 CallSpan::of_model(self.model, Some((prompt, decoding)))
             }
-            Asked::Embed(_) => CallSpan::of_model(self.model, None),
+            Input::Embed(_) => CallSpan::of_model(self.model, None),
         }
     }
 
-    fn kept(&self, bytes: &[u8]) -> Option<T> {
+    fn read_stored(&self, bytes: &[u8]) -> Option<T> {
         (self.read)(Reply::from_bytes(bytes)?).ok()
     }
 
@@ -145,13 +145,13 @@ where
         &self,
         response: &Response,
         span: &CallSpan,
-    ) -> Result<(Outcome, Result<T, Failure>), Setback> {
-        let billed = wire::read(wire::format(self.model), response)?;
-        span.replied(&billed);
-        let content = (self.content)(&billed);
-        let bytes = content.as_ref().ok().map(Keep::to_bytes);
+    ) -> Result<(Outcome, Result<T, Failure>), CallError> {
+        let served = wire::read(wire::format(self.model), response)?;
+        span.replied(&served);
+        let content = (self.content)(&served);
+        let bytes = content.as_ref().ok().map(StoredReply::to_bytes);
         let value = content.and_then(&self.read);
-        let Billed { usage, served_by, host, .. } = billed;
+        let ServedReply { usage, served_by, host, .. } = served;
         Ok((
             Outcome::Served { usage, served_by, host, reply: bytes.filter(|_| value.is_ok()) },
             value,

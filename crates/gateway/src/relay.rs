@@ -10,14 +10,14 @@ use reqwest::Method;
 use serde_json::Value;
 
 use crate::gateway::{Exchange, Prepared};
-use crate::http::{Outgoing, Response};
-use crate::retry::Setback;
+use crate::http::{HttpRequest, Response};
+use crate::retry::CallError;
 use crate::span::CallSpan;
-use crate::wire::{self, Billed};
+use crate::wire::{self, ServedReply};
 use crate::{Caller, Gateway, captures_text};
 
 /// Fields that would choose another model or price, or make equal requests differ.
-const LEFT_OUT: &str = "model models provider route plugins service_tier web_search_options \
+const IGNORED_FIELDS: &str = "model models provider route plugins service_tier web_search_options \
     stream stream_options max_tokens max_completion_tokens user metadata store prompt_cache_key \
     prompt_cache_retention safety_identifier";
 
@@ -79,10 +79,10 @@ impl Relay<'_> {
     }
 
     /// A reply may have tool calls in place of text, or be cut where the system asked for that.
-    fn check(&self, billed: &Billed) -> Result<(), Failure> {
-        let Err(failure) = billed.completion(Decoding::new(0.0, self.cap())) else { return Ok(()) };
+    fn check(&self, served: &ServedReply) -> Result<(), Failure> {
+        let Err(failure) = served.completion(Decoding::new(0.0, self.cap())) else { return Ok(()) };
         let was_cut =
-            billed.said.as_ref().is_some_and(|said| said.finish.eq_ignore_ascii_case("length"));
+            served.said.as_ref().is_some_and(|said| said.finish.eq_ignore_ascii_case("length"));
         match failure.reason {
             Reason::CutOff if self.own_cap().is_some() => Ok(()),
             Reason::EmptyReply if !was_cut => Ok(()),
@@ -113,7 +113,7 @@ impl Exchange for Relay<'_> {
                 .into_iter()
                 .for_each(|fields| fields.retain(|field, _| !unwanted(field)));
         };
-        leave_out(&mut body, &|field| LEFT_OUT.split(' ').any(|word| word == field));
+        leave_out(&mut body, &|field| IGNORED_FIELDS.split(' ').any(|word| word == field));
         merge(&mut body, &ours);
         leave_out(&mut body, &refused);
         wire::add_extra_body(&mut body, model)?;
@@ -122,7 +122,7 @@ impl Exchange for Relay<'_> {
             Key::of("relayed", &(&url, &model.version, &body, self.own_cap(), caller.variation));
         format.finish(&mut body, model, self.cap(), None);
         let body = serde_json::to_vec(&body).map_err(Failure::internal)?;
-        let intent = CallRequest {
+        let request = CallRequest {
             key,
             model: model.name.clone(),
             prompt_bytes: body.len().try_into().unwrap_or(u32::MAX),
@@ -131,8 +131,8 @@ impl Exchange for Relay<'_> {
             skip_kept: false,
         };
         let headers = format.headers(caller.key);
-        let outgoing = Outgoing { method: Method::POST, url, headers, body: Some(body) };
-        Ok(Prepared { outgoing, intent, repeatable: true })
+        let outgoing = HttpRequest { method: Method::POST, url, headers, body: Some(body) };
+        Ok(Prepared { outgoing, request, repeatable: true })
     }
 
     fn span(&self) -> CallSpan {
@@ -148,7 +148,7 @@ impl Exchange for Relay<'_> {
         CallSpan::of_model(self.to.model, Some((&prompt, decoding)))
     }
 
-    fn kept(&self, bytes: &[u8]) -> Option<Value> {
+    fn read_stored(&self, bytes: &[u8]) -> Option<Value> {
         serde_json::from_slice(bytes).ok()
     }
 
@@ -156,11 +156,11 @@ impl Exchange for Relay<'_> {
         &self,
         response: &Response,
         span: &CallSpan,
-    ) -> Result<(Outcome, Result<Value, Failure>), Setback> {
-        let billed = wire::read(wire::format(self.to.model), response)?;
-        span.replied(&billed);
-        let checked = self.check(&billed);
-        let Billed { usage, served_by, host, body, .. } = billed;
+    ) -> Result<(Outcome, Result<Value, Failure>), CallError> {
+        let served = wire::read(wire::format(self.to.model), response)?;
+        span.replied(&served);
+        let checked = self.check(&served);
+        let ServedReply { usage, served_by, host, body, .. } = served;
         let reply = checked.is_ok().then(|| response.body.clone());
         Ok((Outcome::Served { usage, served_by, host, reply }, checked.map(|()| body)))
     }

@@ -1,4 +1,4 @@
-//! A call to a memory service. It is booked like any other, and its reply is never served again.
+//! A call to a memory service. It is recorded like any other, and its reply is never served again.
 
 use memsweep_domain::call::{Bill, CallRequest, Outcome};
 use memsweep_domain::input::excerpt;
@@ -10,8 +10,8 @@ use reqwest::{Method, Url};
 use serde_json::Value;
 
 use crate::gateway::{Exchange, Prepared};
-use crate::http::{Outgoing, Response};
-use crate::retry::{Class, Setback};
+use crate::http::{HttpRequest, Response};
+use crate::retry::{CallError, ErrorClass};
 use crate::span::CallSpan;
 use crate::wire::headers;
 use crate::{Caller, Gateway, Secret};
@@ -102,7 +102,7 @@ impl Exchange for ServiceCall<'_> {
             url.query_pairs_mut().extend_pairs(query);
         }
         let key = caller.key.map(|key| (header, format!("{scheme}{}", key.expose())));
-        let outgoing = Outgoing {
+        let outgoing = HttpRequest {
             method: method.clone(),
             url: url.into(),
             headers: key
@@ -111,7 +111,7 @@ impl Exchange for ServiceCall<'_> {
                 .collect(),
             body: body.as_ref().map(|body| body.to_string().into_bytes()),
         };
-        let intent = CallRequest {
+        let request = CallRequest {
             key: caller.variation,
             model: self.service.operation(*operation),
             prompt_bytes: 0,
@@ -119,14 +119,14 @@ impl Exchange for ServiceCall<'_> {
             prefix: None,
             skip_kept: true,
         };
-        Ok(Prepared { outgoing, intent, repeatable: *repeatable })
+        Ok(Prepared { outgoing, request, repeatable: *repeatable })
     }
 
     fn span(&self) -> CallSpan {
         CallSpan::of_service(self.service, self.request.operation)
     }
 
-    fn kept(&self, _: &[u8]) -> Option<Value> {
+    fn read_stored(&self, _: &[u8]) -> Option<Value> {
         None
     }
 
@@ -134,7 +134,7 @@ impl Exchange for ServiceCall<'_> {
         &self,
         response: &Response,
         _: &CallSpan,
-    ) -> Result<(Outcome, Result<Value, Failure>), Setback> {
+    ) -> Result<(Outcome, Result<Value, Failure>), CallError> {
         let parsed = serde_json::from_slice::<Value>(&response.body);
         let readable = parsed.is_ok() || response.body.is_empty();
         let body = parsed.unwrap_or_default();
@@ -148,21 +148,21 @@ impl Exchange for ServiceCall<'_> {
                     Ok(body),
                 ));
             }
-            200..300 => (Class::Transient, Reason::BadReply),
-            402 => (Class::Hopeless, Reason::Quota),
-            429 => (Class::Throttled, Reason::Quota),
-            404 => (Class::Permanent, Reason::Vanished),
-            300..=399 | 401 | 403 | 405 => (Class::Hopeless, Reason::Rejected),
-            408 | 409 | 425 | 500.. => (Class::Transient, Reason::Unavailable),
-            _ => (Class::Permanent, Reason::Rejected),
+            200..300 => (ErrorClass::Transient, Reason::BadReply),
+            402 => (ErrorClass::Fatal, Reason::Quota),
+            429 => (ErrorClass::Throttled, Reason::Quota),
+            404 => (ErrorClass::Permanent, Reason::Vanished),
+            300..=399 | 401 | 403 | 405 => (ErrorClass::Fatal, Reason::Rejected),
+            408 | 409 | 425 | 500.. => (ErrorClass::Transient, Reason::Unavailable),
+            _ => (ErrorClass::Permanent, Reason::Rejected),
         };
         // A 503 says that the request was not taken up. Other server errors may come after a write.
         let unclear =
             matches!(status, 200..300 | 409 | 500..=502 | 504..) && !self.request.repeatable;
         let words = excerpt(&String::from_utf8_lossy(&response.body), 4000);
         let reset =
-            || headers::reset(&response.headers, &body).filter(|_| class == Class::Throttled);
-        Err(Setback {
+            || headers::reset(&response.headers, &body).filter(|_| class == ErrorClass::Throttled);
+        Err(CallError {
             class,
             failure: Failure::new(reason, format!("HTTP {}: {}", response.status, words.trim())),
             bill: if unclear { Bill::InDoubt } else { Bill::None },

@@ -1,6 +1,6 @@
 //! The span of one call, by OpenTelemetry's GenAI conventions (1.41).
 //!
-//! Each try has its own and a kept reply has none, so spans sum to the books.
+//! Each try has its own and a kept reply has none, so spans add up to what the ledger has.
 
 use std::sync::LazyLock;
 
@@ -16,7 +16,7 @@ use serde_json::json;
 use tracing::Span;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-use crate::wire::{self, Billed};
+use crate::wire::{self, ServedReply};
 
 /// Of each message. A whole history in every span would make a trace too large to open.
 const MAX_CHARACTERS: usize = 8000;
@@ -95,19 +95,19 @@ impl CallSpan {
         Self(span)
     }
 
-    pub(crate) fn replied(&self, billed: &Billed) {
+    pub(crate) fn replied(&self, served: &ServedReply) {
         if self.0.is_disabled() {
             return;
         }
-        let id = billed.body["id"].as_str().or(billed.body["responseId"].as_str());
+        let id = served.body["id"].as_str().or(served.body["responseId"].as_str());
         for (name, value) in [
             ("gen_ai.response.id", id),
-            ("gen_ai.response.model", billed.served_by.as_deref()),
-            ("memsweep.host", billed.host.as_deref()),
+            ("gen_ai.response.model", served.served_by.as_deref()),
+            ("memsweep.host", served.host.as_deref()),
         ] {
             value.inspect(|value| self.0.set_attribute(name, excerpt(value, 200)));
         }
-        let Some(said) = &billed.said else { return };
+        let Some(said) = &served.said else { return };
         let reasons = Array::String(vec![excerpt(&said.finish, 200).into()]);
         self.0.set_attribute("gen_ai.response.finish_reasons", Value::Array(reasons));
         if *CAPTURES_TEXT {

@@ -210,7 +210,7 @@ impl ModelClient {
             ledger: &self.ledger,
             provider,
             key: remote.key.as_ref(),
-            places: &self.semaphores[&provider.lane(model)],
+            model_slots: &self.semaphores[&provider.lane(model)],
             slots: &self.semaphores[&provider.account()],
             variation,
         };

@@ -20,7 +20,7 @@ use memsweep_gateway::{CallLedger, Relayed};
 use memsweep_systems::Journal;
 use memsweep_systems::bridge::{Child, Effect, Meter, Opening, Spent};
 
-use crate::children::Seat;
+use crate::children::Permit;
 use crate::job::Job;
 
 pub(super) async fn inject(
@@ -33,7 +33,7 @@ pub(super) async fn inject(
     let scope =
         Key::of("memory", &(name, version, fresh, write_options, task.sessions, task.repeat));
     let host = Host::new(job, &task.system, None, scope)?;
-    let _seat = host.seat(None).await?;
+    let _permit = host.permit(None).await?;
     let (mut snapshot, mut done, mut calls) = host.last_checkpoint().await;
     job.append(Entry::Started).await?;
 
@@ -209,9 +209,9 @@ impl<'a> Host<'a> {
         (None, 0, 0)
     }
 
-    async fn seat(&self, memory: Option<Key>) -> Result<(Seat<'a>, Option<Child>), Failure> {
+    async fn permit(&self, memory: Option<Key>) -> Result<(Permit<'a>, Option<Child>), Failure> {
         tokio::select! {
-            seat = self.job.worker.children.seat(self.runtime, memory) => Ok(seat),
+            permit = self.job.worker.children.acquire(self.runtime, memory) => Ok(permit),
             failure = self.job.interrupted() => Err(failure),
         }
     }
@@ -284,7 +284,7 @@ impl<'a> Host<'a> {
         let opened = Key::of("opened", &(memory.snapshot, self.system, memory.read_options, chat));
         // One that is changed by reading has to be opened anew for each question.
         let opened = (!self.bridge.can(Ability::ReadsWrite)).then_some(opened);
-        let (seat, idle) = self.seat(opened).await?;
+        let (permit, idle) = self.permit(opened).await?;
         let audits = &self.job.worker.children.audits;
         let system = Key::of("system", &(self.system, memory.read_options));
 
@@ -302,7 +302,7 @@ impl<'a> Host<'a> {
             match outcome {
                 Ok(reply) if is_due => audited = Some(reply),
                 _ if is_suspect => {}
-                outcome => return self.finish(seat, child, system, outcome.and_then(read)).await,
+                outcome => return self.finish(permit, child, system, outcome.and_then(read)).await,
             }
         }
 
@@ -320,13 +320,13 @@ impl<'a> Host<'a> {
                 }
             }
         }
-        self.finish(seat, child, system, outcome.and_then(read)).await
+        self.finish(permit, child, system, outcome.and_then(read)).await
     }
 
     /// Records a question, and leaves its child for the next if that is safe.
     async fn finish<T>(
         &self,
-        seat: Seat<'_>,
+        permit: Permit<'_>,
         mut child: Child,
         system: Key,
         outcome: Result<T, Failure>,
@@ -337,7 +337,7 @@ impl<'a> Host<'a> {
             self.job.append(Entry::Used(used)).await?;
         }
         if self.job.worker.children.audits.allow_reuse(system, &child) {
-            seat.leave(child);
+            permit.keep_idle(child);
         }
         Ok(value)
     }

@@ -4,7 +4,7 @@ use memsweep_domain::model::{Decoding, Effort, Model, Prompt};
 use memsweep_domain::money::Usage;
 use serde_json::{Value, json};
 
-use super::{Format, Prefix, Said, count, text_of, thinking_budget};
+use super::{ChatReply, Format, Prefix, count, text_of, thinking_budget};
 use crate::Secret;
 
 pub(super) struct Anthropic;
@@ -61,8 +61,8 @@ impl Format for Anthropic {
         None
     }
 
-    fn said(&self, body: &Value) -> Option<Said> {
-        body["content"].is_array().then(|| Said {
+    fn chat_reply(&self, body: &Value) -> Option<ChatReply> {
+        body["content"].is_array().then(|| ChatReply {
             text: text_of(&body["content"], |block| block["type"] == "text"),
             finish: body["stop_reason"].as_str().unwrap_or_default().to_owned(),
             refusal: None,

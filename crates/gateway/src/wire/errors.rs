@@ -1,7 +1,7 @@
-//! Which errors pass with time, which belong to one prompt, and which need a person.
+//! Classifies error responses: throttled (429), transient, permanent for one request, or fatal.
 //!
 //! The status alone does not say: a spent quota comes as 400, 402 or 429, and an error may sit
-//! inside a 200. So the error's own words are read first.
+//! inside a 200. So the error's text is read first. `retry` acts on the class.
 
 use memsweep_domain::call::Bill;
 use memsweep_domain::input::excerpt;
@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 
 use super::headers;
 use crate::http::Response;
-use crate::retry::{Class, Setback};
+use crate::retry::{CallError, ErrorClass};
 
 /// Codes and phrases, in lower case, that say what an error is whatever its status.
-const SIGNS: &[(Reason, &[&str])] = &[
+const MARKERS: &[(Reason, &[&str])] = &[
     (
         Reason::Quota,
         &[
@@ -78,7 +78,7 @@ pub(super) fn classify(
     body: &Value,
     content: Content,
     usage: Option<Usage>,
-) -> Option<Setback> {
+) -> Option<CallError> {
     // Gemini wraps its error in a list; OpenRouter may put it in the choice.
     let (body, raw) = (body.get(0).unwrap_or(body), || String::from_utf8_lossy(&response.body));
     let error = [&body["error"], &body["choices"][0]["error"]].into_iter().find(|e| !is_blank(e));
@@ -94,32 +94,33 @@ pub(super) fn classify(
     let said = error.unwrap_or(&Value::Null);
     let wait = headers::wait(&response.headers, said);
 
-    // A reply that broke off holds the model's words, which are no signs.
+    // A reply that broke off holds the model's words, which are no markers.
     let words = if succeeded && error.is_none() { String::new() } else { words.to_lowercase() };
-    let sign = SIGNS.iter().find(|(_, signs)| signs.iter().any(|sign| words.contains(sign)));
+    let marker =
+        MARKERS.iter().find(|(_, markers)| markers.iter().any(|marker| words.contains(marker)));
     let inner_status = error.and_then(|error| error["code"].as_u64()).filter(|_| succeeded);
     let should_retry = headers::text(&response.headers, "x-should-retry");
     let (class, reason) =
-        match (sign.map(|sign| sign.0), inner_status.unwrap_or(response.status.into())) {
-            (Some(reason @ (Reason::Quota | Reason::Rejected)), _) => (Class::Hopeless, reason),
-            (Some(reason), _) => (Class::Permanent, reason),
+        match (marker.map(|marker| marker.0), inner_status.unwrap_or(response.status.into())) {
+            (Some(reason @ (Reason::Quota | Reason::Rejected)), _) => (ErrorClass::Fatal, reason),
+            (Some(reason), _) => (ErrorClass::Permanent, reason),
             // With a wait, OpenRouter's 402 means that too much is in flight.
-            (None, 402) if wait.is_none() => (Class::Hopeless, Reason::Quota),
-            (None, 402 | 429) => (Class::Throttled, Reason::Quota),
-            _ if should_retry == Some("true") => (Class::Transient, Reason::Unavailable),
-            (None, 300..400 | 401 | 403 | 404 | 405) => (Class::Hopeless, Reason::Rejected),
+            (None, 402) if wait.is_none() => (ErrorClass::Fatal, Reason::Quota),
+            (None, 402 | 429) => (ErrorClass::Throttled, Reason::Quota),
+            _ if should_retry == Some("true") => (ErrorClass::Transient, Reason::Unavailable),
+            (None, 300..400 | 401 | 403 | 404 | 405) => (ErrorClass::Fatal, Reason::Rejected),
             (None, 408 | 409 | 500..) if should_retry == Some("false") => {
-                (Class::Permanent, Reason::Unavailable)
+                (ErrorClass::Permanent, Reason::Unavailable)
             }
-            (None, 408 | 409 | 500..) => (Class::Transient, Reason::Unavailable),
-            (None, 400..500) => (Class::Permanent, Reason::Rejected),
+            (None, 408 | 409 | 500..) => (ErrorClass::Transient, Reason::Unavailable),
+            (None, 400..500) => (ErrorClass::Permanent, Reason::Rejected),
             (None, _) if error.is_some() || content != Content::Missing => {
-                (Class::Transient, Reason::Unavailable)
+                (ErrorClass::Transient, Reason::Unavailable)
             }
-            (None, _) => (Class::Transient, Reason::BadReply),
+            (None, _) => (ErrorClass::Transient, Reason::BadReply),
         };
     let only_an_error = error.is_some() && content == Content::Missing;
-    let was_refused = matches!(class, Class::Hopeless | Class::Throttled)
+    let was_refused = matches!(class, ErrorClass::Fatal | ErrorClass::Throttled)
         || inner_status.is_some_and(|status| (400..500).contains(&status) && status != 408);
     let unstated = match (succeeded, only_an_error) {
         (false, _) => Bill::None,
@@ -128,9 +129,10 @@ pub(super) fn classify(
         (true, false) => Bill::InDoubt,
     };
     let bill = usage.map_or(unstated, Bill::Stated);
-    let reset = || headers::reset(&response.headers, said).filter(|_| class == Class::Throttled);
+    let reset =
+        || headers::reset(&response.headers, said).filter(|_| class == ErrorClass::Throttled);
     let wait = wait.or_else(reset);
-    Some(Setback { class, failure: Failure::new(reason, detail.trim()), bill, wait })
+    Some(CallError { class, failure: Failure::new(reason, detail.trim()), bill, wait })
 }
 
 /// Some servers always send the field, and leave it empty when all is well.
@@ -148,14 +150,14 @@ mod tests {
         let headers =
             headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
         let response = Response { status, headers: headers.collect(), body: body.into() };
-        let Err(Setback { class, failure, bill, wait }) = read(&Dialect::Plain, &response) else {
+        let Err(CallError { class, failure, bill, wait }) = read(&Dialect::Plain, &response) else {
             return "served".into();
         };
         let class = match class {
-            Class::Throttled => return format!("throttled {wait:?}"),
-            Class::Transient => "transient".into(),
-            Class::Permanent => format!("permanent {}", failure.reason),
-            Class::Hopeless => format!("hopeless {}", failure.reason),
+            ErrorClass::Throttled => return format!("throttled {wait:?}"),
+            ErrorClass::Transient => "transient".into(),
+            ErrorClass::Permanent => format!("permanent {}", failure.reason),
+            ErrorClass::Fatal => format!("fatal {}", failure.reason),
         };
         match bill {
             Bill::None => class,
@@ -168,15 +170,15 @@ mod tests {
     #[test]
     fn errors_are_classed_by_their_words_before_their_status() {
         for (status, error, expected) in [
-            (429, r#"{"code":"insufficient_quota"}"#, "hopeless quota"),
-            (429, r#"{"code":"project_spend_limit_exceeded"}"#, "hopeless quota"),
+            (429, r#"{"code":"insufficient_quota"}"#, "fatal quota"),
+            (429, r#"{"code":"project_spend_limit_exceeded"}"#, "fatal quota"),
             (
                 429,
                 r#"{"details":[{"quotaId":"RequestsPerDay"},{"retryDelay":"2s"}]}"#,
-                "hopeless quota",
+                "fatal quota",
             ),
-            (400, r#"{"message":"Your credit balance is too low"}"#, "hopeless quota"),
-            (402, r#"{"message":"no credits"}"#, "hopeless quota"),
+            (400, r#"{"message":"Your credit balance is too low"}"#, "fatal quota"),
+            (402, r#"{"message":"no credits"}"#, "fatal quota"),
             (429, r#"{"code":"rate_limit_exceeded"}"#, "throttled None"),
             (429, r#"{"details":[{"retryDelay":"26s"}]}"#, "throttled Some(26s)"),
             (429, r#"{"message":"Request too large for gpt-4o"}"#, "permanent request_too_large"),
@@ -185,19 +187,19 @@ mod tests {
             (400, r#"{"code":"content_filter"}"#, "permanent content_filter"),
             (403, r#"{"metadata":{"reasons":["violence"]}}"#, "permanent content_filter"),
             (400, r#""unknown parameter""#, "permanent rejected"),
-            (429, r#"{"details":{"error_code":"enforced_spend_limit_reached"}}"#, "hopeless quota"),
-            (429, r#"{"message":"Rate limit exceeded: free-models-per-day"}"#, "hopeless quota"),
-            (400, r#"{"details":[{"reason":"API_KEY_INVALID"}]}"#, "hopeless rejected"),
-            (400, r#"{"code":"unsupported_parameter"}"#, "hopeless rejected"),
-            (401, "{}", "hopeless rejected"),
-            (404, "{}", "hopeless rejected"),
-            (307, "{}", "hopeless rejected"),
+            (429, r#"{"details":{"error_code":"enforced_spend_limit_reached"}}"#, "fatal quota"),
+            (429, r#"{"message":"Rate limit exceeded: free-models-per-day"}"#, "fatal quota"),
+            (400, r#"{"details":[{"reason":"API_KEY_INVALID"}]}"#, "fatal rejected"),
+            (400, r#"{"code":"unsupported_parameter"}"#, "fatal rejected"),
+            (401, "{}", "fatal rejected"),
+            (404, "{}", "fatal rejected"),
+            (307, "{}", "fatal rejected"),
             (408, "{}", "transient"),
             (529, r#"{"type":"overloaded_error"}"#, "transient"),
             (200, r#"{"code":"upstream_error"}"#, "transient, prompt in doubt"),
             (200, r#"{"code":400}"#, "permanent rejected"),
             (200, r#"{"code":429}"#, "throttled None"),
-            (200, r#"{"code":"insufficient_quota"}"#, "hopeless quota"),
+            (200, r#"{"code":"insufficient_quota"}"#, "fatal quota"),
         ] {
             assert_eq!(class(status, &[], &format!(r#"{{"error":{error}}}"#)), expected, "{error}");
             assert_eq!(
@@ -219,8 +221,8 @@ mod tests {
         assert_eq!(class(200, &[], &choice("stop").replacen('{', r#"{"error":"","#, 1)), "served");
         assert_eq!(class(200, &[], &choice("error")), "transient, in doubt");
         assert_eq!(class(200, &[], &choice("abort")), "transient, in doubt");
-        let billed = r#"{"error":{"code":400},"usage":{"prompt_tokens":7}}"#;
-        assert_eq!(class(200, &[], billed), "permanent rejected, billed 7");
+        let served = r#"{"error":{"code":400},"usage":{"prompt_tokens":7}}"#;
+        assert_eq!(class(200, &[], served), "permanent rejected, billed 7");
         assert_eq!(class(200, &[], "<html>Sign in</html>"), "transient, in doubt");
     }
 

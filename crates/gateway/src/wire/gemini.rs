@@ -4,7 +4,7 @@ use memsweep_domain::model::{Decoding, Effort, Model, Prompt};
 use memsweep_domain::money::Usage;
 use serde_json::{Value, json};
 
-use super::{Format, Prefix, Said, count, path_step, text_of, thinking_budget};
+use super::{ChatReply, Format, Prefix, count, path_step, text_of, thinking_budget};
 use crate::Secret;
 
 pub(super) struct Gemini;
@@ -58,17 +58,17 @@ impl Format for Gemini {
         Some((url(model, "batchEmbedContents"), json!({"requests": requests})))
     }
 
-    fn most_texts(&self) -> usize {
+    fn max_texts(&self) -> usize {
         100
     }
 
-    fn said(&self, body: &Value) -> Option<Said> {
+    fn chat_reply(&self, body: &Value) -> Option<ChatReply> {
         if let Some(reason) = body["promptFeedback"]["blockReason"].as_str() {
             let refusal = Some(format!("a filter blocked the prompt ({reason})"));
-            return Some(Said { refusal, ..Said::default() });
+            return Some(ChatReply { refusal, ..ChatReply::default() });
         }
         let candidate = body["candidates"].get(0)?;
-        Some(Said {
+        Some(ChatReply {
             text: text_of(&candidate["content"]["parts"], |part| part["thought"] != true),
             finish: candidate["finishReason"].as_str().unwrap_or_default().to_owned(),
             refusal: None,

@@ -26,11 +26,15 @@ pub(crate) fn advertised_limits(response: &Response) -> Limits {
         output_tpm: lowest(&["anthropic-ratelimit-output-tokens-limit"]),
         concurrency: None,
     };
-    if response.status == 429 { of_headers.lowest(violated(&response.body)) } else { of_headers }
+    if response.status == 429 {
+        of_headers.lowest(violated_limits(&response.body))
+    } else {
+        of_headers
+    }
 }
 
 /// Gemini has no such headers, but a refusal names the limit that was passed.
-fn violated(body: &[u8]) -> Limits {
+fn violated_limits(body: &[u8]) -> Limits {
     let body: Value = serde_json::from_slice(body).unwrap_or_default();
     let details = body.get(0).unwrap_or(&body)["error"]["details"].as_array().into_iter().flatten();
     let violations: Vec<_> = details.filter_map(|d| d["violations"].as_array()).flatten().collect();

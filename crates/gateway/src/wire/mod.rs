@@ -1,7 +1,7 @@
 //! Wire formats: how each kind of provider spells requests and replies. None of them ever sleeps.
 //!
 //! A [`Format`] holds only what differs. `errors` and `headers` read every provider's, since a
-//! router or a compatible server passes on the words of whoever is behind it.
+//! router or a compatible server passes on the errors of the provider behind it.
 
 mod anthropic;
 mod errors;
@@ -18,7 +18,7 @@ use memsweep_domain::{Failure, Key, Reason};
 use serde_json::{Value, json};
 
 use crate::http::Response;
-use crate::retry::Setback;
+use crate::retry::CallError;
 use crate::{Completion, Secret};
 
 pub(crate) use headers::advertised_limits;
@@ -40,12 +40,12 @@ pub(crate) trait Format: Sync {
     fn embed(&self, model: &Model, texts: &[String]) -> Option<(String, Value)>;
 
     /// The most texts in one request for embeddings.
-    fn most_texts(&self) -> usize {
+    fn max_texts(&self) -> usize {
         usize::MAX
     }
 
     /// A chat reply. `None` if the body is not one.
-    fn said(&self, body: &Value) -> Option<Said>;
+    fn chat_reply(&self, body: &Value) -> Option<ChatReply>;
 
     /// Each text's place in the request, and its vector. `None` if the body holds no embeddings.
     fn vectors<'a>(&self, body: &'a Value) -> Option<Vec<(Option<u64>, &'a Value)>>;
@@ -111,15 +111,15 @@ impl Prefix {
 
 /// A chat reply, in the terms that all formats have in common.
 #[derive(Debug, Default)]
-pub(crate) struct Said {
+pub(crate) struct ChatReply {
     /// Without any reasoning.
     pub(crate) text: String,
-    /// Why it ended, in the provider's own word.
+    /// The provider's finish reason.
     pub(crate) finish: String,
     refusal: Option<String>,
 }
 
-impl Said {
+impl ChatReply {
     /// Whether the fault was the server's, so that another try may do better.
     fn broke_off(&self) -> bool {
         let words =
@@ -130,36 +130,36 @@ impl Said {
 
 /// A reply that the provider will bill, whether or not it is of use.
 #[derive(Debug)]
-pub(crate) struct Billed {
+pub(crate) struct ServedReply {
     pub(crate) usage: Option<Usage>,
     pub(crate) served_by: Option<String>,
     pub(crate) host: Option<String>,
-    pub(crate) said: Option<Said>,
+    pub(crate) said: Option<ChatReply>,
     pub(crate) body: Value,
 }
 
-/// Tells a served reply from a setback.
-pub(crate) fn read(format: &dyn Format, response: &Response) -> Result<Billed, Setback> {
+/// Tells a served reply from an error.
+pub(crate) fn read(format: &dyn Format, response: &Response) -> Result<ServedReply, CallError> {
     let body: Value = serde_json::from_slice(&response.body).unwrap_or_default();
-    let (said, usage) = (format.said(&body), format.usage(&body));
+    let (said, usage) = (format.chat_reply(&body), format.usage(&body));
     let content = match &said {
         Some(said) if said.broke_off() => errors::Content::BrokenOff,
         None if format.vectors(&body).is_none() => errors::Content::Missing,
         _ => errors::Content::Whole,
     };
-    if let Some(setback) = errors::classify(response, &body, content, usage) {
-        return Err(setback);
+    if let Some(call_error) = errors::classify(response, &body, content, usage) {
+        return Err(call_error);
     }
     let name = |field: &str| body[field].as_str().map(|name| excerpt(name, 200));
     let (served_by, host) = (name("model").or_else(|| name("modelVersion")), name("provider"));
-    Ok(Billed { usage, served_by, host, said, body })
+    Ok(ServedReply { usage, served_by, host, said, body })
 }
 
-impl Billed {
+impl ServedReply {
     pub(crate) fn completion(&self, decoding: Decoding) -> Result<Completion, Failure> {
         let Decoding { max_output_tokens: output_cap, keeps_cut, .. } = decoding;
         let fail = |reason, detail: &str| Err(Failure::new(reason, detail));
-        let Some(Said { text, finish, refusal }) = &self.said else {
+        let Some(ChatReply { text, finish, refusal }) = &self.said else {
             return fail(Reason::BadReply, "the reply has no message");
         };
         if let Some(refusal) = refusal {
@@ -225,14 +225,14 @@ pub(crate) fn add_extra_body(body: &mut Value, model: &Model) -> Result<(), Fail
 
 /// An effort as tokens to think with, leaving a quarter of the cap for the reply.
 fn thinking_budget(effort: Effort, cap: u32) -> u32 {
-    let wish = match effort {
+    let wanted = match effort {
         Effort::None => return 0,
         Effort::Minimal => Effort::MIN_BUDGET,
         Effort::Low => 2048,
         Effort::Medium => 8192,
         Effort::High | Effort::XHigh | Effort::Max => 12_288,
     };
-    wish.min(cap / 4 * 3).max(Effort::MIN_BUDGET)
+    wanted.min(cap / 4 * 3).max(Effort::MIN_BUDGET)
 }
 
 /// A model's id as one step of a path.

@@ -4,7 +4,7 @@ use memsweep_domain::model::{Decoding, Effort, Model, Prompt};
 use memsweep_domain::money::{Usage, Usd};
 use serde_json::{Value, json};
 
-use super::{Format, Prefix, Said, count, path_step, text_of};
+use super::{ChatReply, Format, Prefix, count, path_step, text_of};
 use crate::Secret;
 
 /// The stable `2024-10-21` does not take `reasoning_effort`.
@@ -112,11 +112,11 @@ impl Format for Dialect {
         Some((self.url(model, "embeddings"), body))
     }
 
-    fn most_texts(&self) -> usize {
+    fn max_texts(&self) -> usize {
         2048
     }
 
-    fn said(&self, body: &Value) -> Option<Said> {
+    fn chat_reply(&self, body: &Value) -> Option<ChatReply> {
         let choice = &body["choices"][0];
         let (message, finish) = (&choice["message"], choice["finish_reason"].as_str());
         // Azure leaves out the message that its filter has blocked.
@@ -125,7 +125,7 @@ impl Format for Dialect {
         }
         let refusal = message["refusal"].as_str().filter(|refusal| !refusal.is_empty());
         let content = &message["content"];
-        Some(Said {
+        Some(ChatReply {
             text: content.as_str().map_or_else(|| text_of(content, |_| true), str::to_owned),
             finish: finish.unwrap_or_default().to_owned(),
             refusal: refusal.map(|refusal| format!("the model refused: {refusal}")),

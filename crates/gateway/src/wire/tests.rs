@@ -33,7 +33,7 @@ fn parameters(kind: &str, more: Value, reasoning: Option<Effort>) -> Value {
     body
 }
 
-fn reply(kind: &str, body: &Value) -> Billed {
+fn reply(kind: &str, body: &Value) -> ServedReply {
     let response = Response { status: 200, headers: <_>::default(), body: body.to_string().into() };
     read(format(&model(kind, json!({}))), &response).unwrap()
 }
@@ -261,9 +261,9 @@ fn what_openrouter_says_it_charged_is_the_cost() {
     let stated = |kind, is_byok| {
         let usage = json!({"prompt_tokens": 9, "completion_tokens": 1, "cost": 0.000_25,
             "is_byok": is_byok, "cost_details": {"upstream_inference_cost": 0.005}});
-        let billed = reply(kind, &json!({"choices": choices(), "provider": "A", "usage": usage}));
-        assert_eq!(billed.host.as_deref(), Some("A"));
-        billed.usage.unwrap().cost(None)
+        let served = reply(kind, &json!({"choices": choices(), "provider": "A", "usage": usage}));
+        assert_eq!(served.host.as_deref(), Some("A"));
+        served.usage.unwrap().cost(None)
     };
     assert_eq!(stated("openrouter", false), Some(Usd(250_000_000)));
     assert_eq!(stated("openrouter", true), Some(Usd(5_250_000_000)));

@@ -45,7 +45,7 @@ pub(super) async fn check(
 }
 
 async fn forgets(host: &Host<'_>, memory: Memory<'_>) -> Result<bool, Failure> {
-    let _seat = host.seat(None).await?;
+    let _permit = host.permit(None).await?;
     let mut child = host.reopen(memory).await?;
     let Some(origin) = child.origin() else { return Ok(false) };
     let mut sessions: Vec<Session> = parse(&host.job.worker.link.blob(origin.sessions).await?)?;

@@ -17,38 +17,46 @@ const ATTEMPTS: NonZeroU32 = NonZeroU32::new(3).unwrap();
 
 /// One provider, called one request at a time with no ledger.
 pub struct DirectClient {
-    /// The way out.
+    /// Sends its calls.
     pub gateway: Gateway,
     provider: Provider,
     key: Option<Secret>,
-    places: Semaphore,
+    model_slots: Semaphore,
     slots: Semaphore,
-    patience: Duration,
+    time_limit: Duration,
     began: Instant,
     last: Mutex<Option<Receipt>>,
 }
 
 impl DirectClient {
-    /// A person is waiting, so a call gets few attempts, and after `patience` nothing more is sent.
-    pub fn briefly(provider: Provider, key: Option<Secret>, patience: Duration) -> Self {
-        let (timeout, attempts) = (provider.timeout.min(patience), provider.attempts.min(ATTEMPTS));
+    /// A person is waiting, so a call gets few attempts, and after `time_limit` nothing more is sent.
+    pub fn briefly(provider: Provider, key: Option<Secret>, time_limit: Duration) -> Self {
+        let (timeout, attempts) =
+            (provider.timeout.min(time_limit), provider.attempts.min(ATTEMPTS));
         let provider = Provider { timeout, attempts, ..provider };
         Self {
             gateway: Gateway::new(Arc::new(InProcessLimiter::default())),
             provider,
             key,
-            places: Semaphore::new(1),
+            model_slots: Semaphore::new(1),
             slots: Semaphore::new(1),
-            patience,
+            time_limit,
             began: Instant::now(),
             last: Mutex::default(),
         }
     }
 
-    /// What the gateway is to be given.
+    /// The caller to pass to the gateway.
     pub fn caller(&self) -> Caller<'_> {
-        let Self { provider, key, places, slots, .. } = self;
-        Caller { ledger: self, provider, key: key.as_ref(), places, slots, variation: Key([0; 32]) }
+        let Self { provider, key, model_slots, slots, .. } = self;
+        Caller {
+            ledger: self,
+            provider,
+            key: key.as_ref(),
+            model_slots,
+            slots,
+            variation: Key([0; 32]),
+        }
     }
 
     /// How the latest request went.
@@ -69,11 +77,11 @@ impl CallLedger for DirectClient {
     }
 
     async fn interrupted(&self) -> Failure {
-        sleep_until(self.began + self.patience).await;
-        let patience = humantime::format_duration(self.patience);
+        sleep_until(self.began + self.time_limit).await;
+        let time_limit = humantime::format_duration(self.time_limit);
         Failure::new(
             Reason::Timeout,
-            format!("it was still slow, rate-limited or failing after {patience}"),
+            format!("it was still slow, rate-limited or failing after {time_limit}"),
         )
     }
 }

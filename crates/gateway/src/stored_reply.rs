@@ -1,4 +1,4 @@
-//! Replies in the form in which they are kept, which is the same for every wire format.
+//! Replies as the ledger stores them, which is the same for every wire format.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,12 +12,12 @@ pub struct Completion {
 }
 
 /// A reply that the ledger can hold.
-pub(crate) trait Keep: Sized {
+pub(crate) trait StoredReply: Sized {
     fn to_bytes(&self) -> Vec<u8>;
     fn from_bytes(bytes: &[u8]) -> Option<Self>;
 }
 
-impl Keep for Completion {
+impl StoredReply for Completion {
     fn to_bytes(&self) -> Vec<u8> {
         serde_json::to_vec(self).expect("plain data serializes")
     }
@@ -28,7 +28,7 @@ impl Keep for Completion {
 }
 
 /// Vectors of one length: that length, then their numbers, all little-endian. A fifth of the JSON.
-impl Keep for Vec<Vec<f32>> {
+impl StoredReply for Vec<Vec<f32>> {
     fn to_bytes(&self) -> Vec<u8> {
         let length = self.first().map_or(0, Vec::len) as u64;
         let numbers = self.iter().flatten().flat_map(|number| number.to_le_bytes());

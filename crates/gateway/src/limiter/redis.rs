@@ -22,7 +22,7 @@ pub struct RedisLimiter {
     client: Client,
     /// `None` until it is first needed, and after it has failed.
     connection: Mutex<Option<MultiplexedConnection>>,
-    /// So that an outage is told of once.
+    /// So that an outage is logged once.
     away: AtomicBool,
 }
 
