@@ -16,15 +16,15 @@ use crate::{key, micros, money};
 
 impl v1::OpenCallRequest {
     /// Asks for a call under a lease.
-    pub fn new(lease: u64, nonce: u32, intent: &CallRequest) -> Self {
-        let CallRequest { key, ref model, prompt_bytes, output_cap, prefix, skip_kept } = *intent;
+    pub fn new(lease: u64, nonce: u32, call: &CallRequest) -> Self {
+        let CallRequest { key, ref model, prompt_bytes, output_cap, prefix, skip_kept } = *call;
         let (key, model) = (key.0.to_vec(), model.to_string());
         let prefix = prefix.map(|prefix| prefix.0.to_vec());
         Self { lease, nonce, key, model, prompt_bytes, output_cap, skip_kept, prefix }
     }
 
     /// The call that is asked for.
-    pub fn intent(&self) -> Result<CallRequest, Status> {
+    pub fn call(&self) -> Result<CallRequest, Status> {
         let Self { prompt_bytes, output_cap, skip_kept, .. } = *self;
         let model =
             self.model.parse().map_err(|_| Status::invalid_argument("not a model's name"))?;
@@ -89,7 +89,7 @@ impl v1::RecordCallRequest {
                     FailureScope::None => None,
                     FailureScope::Retrying => Some(failed::Scope::Retrying(v1::Empty {})),
                     FailureScope::GaveUp(after) => Some(failed::Scope::GaveUpMicros(micros(after))),
-                    FailureScope::Hopeless => Some(failed::Scope::Hopeless(v1::Empty {})),
+                    FailureScope::Fatal => Some(failed::Scope::Fatal(v1::Empty {})),
                 };
                 record_call_request::Outcome::Failed(v1::Failed {
                     failure: Some(failure.into()),
@@ -134,7 +134,7 @@ impl v1::RecordCallRequest {
                     Some(failed::Scope::GaveUpMicros(after)) => {
                         FailureScope::GaveUp(Duration::from_micros(after))
                     }
-                    Some(failed::Scope::Hopeless(_)) => FailureScope::Hopeless,
+                    Some(failed::Scope::Fatal(_)) => FailureScope::Fatal,
                 };
                 Outcome::Failed { failure: failure.unwrap_or_default().into(), bill, scope }
             }

@@ -35,7 +35,7 @@ pub struct Bridges {
     /// sweep can run these.
     pub allowed: Vec<String>,
     /// The most children at once, of all systems together.
-    pub most: NonZeroUsize,
+    pub max_children: NonZeroUsize,
 }
 
 impl Bridges {
@@ -64,7 +64,7 @@ fn public_line(program: &Program) -> String {
 }
 
 pub(crate) struct Children {
-    most: usize,
+    capacity: usize,
     pool: Mutex<Pool>,
     changed: Notify,
     pub(crate) audits: Audits,
@@ -95,9 +95,15 @@ pub(crate) struct Permit<'a> {
 }
 
 impl Children {
-    pub(crate) fn new(most: NonZeroUsize) -> Self {
+    pub(crate) fn new(max_children: NonZeroUsize) -> Self {
         let (audits, verdicts) = <_>::default();
-        Self { most: most.get(), pool: Mutex::default(), changed: Notify::new(), audits, verdicts }
+        Self {
+            capacity: max_children.get(),
+            pool: Mutex::default(),
+            changed: Notify::new(),
+            audits,
+            verdicts,
+        }
     }
 
     /// Waits for room. An idle child that has this `memory` open comes with its own permit.
@@ -129,7 +135,7 @@ impl Children {
         let working = pool.working.iter().map(|(program, _)| program);
         let all = working.chain(pool.idle.iter().map(|idle| &idle.program));
         let has_own_room = all.clone().filter(|it| **it == program).count() < max_own;
-        let has_room = has_own_room && all.count() < self.most;
+        let has_room = has_own_room && all.count() < self.capacity;
         let replaced = match pool.idle_with(program, memory) {
             None if has_room => None,
             None => {

@@ -97,7 +97,9 @@ impl Lane {
                     .map(|it| Route::connect(worker, it))
                     .collect::<Result<_, _>>()?;
                 (
-                    Route::unconnected(runtime.processes.min(worker.options.bridges.most).get()),
+                    Route::unconnected(
+                        runtime.processes.min(worker.options.bridges.max_children).get(),
+                    ),
                     Some((runtime, routes)),
                 )
             }

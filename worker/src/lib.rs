@@ -61,7 +61,7 @@ impl Default for Liveness {
 
 impl Liveness {
     /// Whether the coordinator has answered within the term of a lease.
-    pub fn is_in_touch(&self) -> bool {
+    pub fn is_connected(&self) -> bool {
         *self.0.borrow() > Instant::now()
     }
 }
@@ -78,7 +78,7 @@ pub async fn run(
     let worker = Worker {
         identity: v1::Worker::new(options.name.clone()),
         renewed_until: options.liveness.0.clone(),
-        children: children::Children::new(options.bridges.most),
+        children: children::Children::new(options.bridges.max_children),
         options,
         link: link::Link::new(client),
         queue,

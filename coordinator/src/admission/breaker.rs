@@ -48,7 +48,7 @@ impl CircuitBreaker {
                 self.first_error.get_or_insert_with(|| (detail.clone(), now));
             }
             Outcome::Failed { scope: FailureScope::None, .. } => {}
-            Outcome::Failed { failure, scope: FailureScope::Hopeless, .. } => {
+            Outcome::Failed { failure, scope: FailureScope::Fatal, .. } => {
                 let whose = if failure.reason == Reason::Quota {
                     &mut self.quota_spent
                 } else {
@@ -131,7 +131,7 @@ mod tests {
     fn a_refused_key_is_one_workers_and_a_spent_quota_is_everyones() {
         for (reason, everyones) in [(Reason::Rejected, false), (Reason::Quota, true)] {
             let mut breaker = CircuitBreaker::default();
-            breaker.learn("a", &failed(reason, FailureScope::Hopeless), Instant::now());
+            breaker.learn("a", &failed(reason, FailureScope::Fatal), Instant::now());
             assert_eq!(
                 [breaker.refusal("a").is_some(), breaker.refusal("b").is_some()],
                 [true, everyones]

@@ -56,7 +56,7 @@ async fn open_call(
     writer: &Handle,
     request: v1::OpenCallRequest,
 ) -> Result<v1::OpenCallReply, Status> {
-    let (call, (reply, answer)) = (request.intent()?, oneshot::channel());
+    let (call, (reply, answer)) = (request.call()?, oneshot::channel());
     let v1::OpenCallRequest { lease, nonce, .. } = request;
     writer.tell(move |state| state.open_call(lease, nonce, call, reply));
     Ok(answer.await.map_err(|_| writer::stopped())?.into())

@@ -136,7 +136,7 @@ async fn delete(namespace: &Namespace, keys: &Keys) -> Result<Deletion> {
     // With no handle, nothing was ever written to it.
     let is_certain = fingerprint == namespace.key_fingerprint || handle.is_none();
     let uncertain_key = provider.api_key_env.clone().filter(|_| !is_certain);
-    let direct = DirectClient::briefly(provider, key, DELETE_TIMEOUT);
+    let direct = DirectClient::new(provider, key, DELETE_TIMEOUT);
     let link = Link { gateway: &direct.gateway, caller: direct.caller(), service };
     let was_seen =
         system.delete(link, &namespace.name, handle.as_ref()).await.map_err(Error::other)?;

@@ -73,7 +73,7 @@ impl Embedded {
             bridges: Bridges {
                 site: site.clone(),
                 allowed: vec!["*".into()],
-                most: NonZeroUsize::MAX,
+                max_children: NonZeroUsize::MAX,
             },
         };
         let (grpc, queue, stop) = (self.grpc.clone(), self.queue.clone(), self.stop_worker.clone());

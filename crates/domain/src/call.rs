@@ -143,5 +143,5 @@ pub enum FailureScope {
     /// It was given up after failing for this long. If others fare no better, the model is down.
     GaveUp(Duration),
     /// They will all fail until someone acts: a bad key, an unknown model, a spent quota.
-    Hopeless,
+    Fatal,
 }

@@ -30,7 +30,7 @@ pub struct DirectClient {
 
 impl DirectClient {
     /// A person is waiting, so a call gets few attempts, and after `time_limit` nothing more is sent.
-    pub fn briefly(provider: Provider, key: Option<Secret>, time_limit: Duration) -> Self {
+    pub fn new(provider: Provider, key: Option<Secret>, time_limit: Duration) -> Self {
         let (timeout, attempts) =
             (provider.timeout.min(time_limit), provider.attempts.min(ATTEMPTS));
         let provider = Provider { timeout, attempts, ..provider };

@@ -58,11 +58,11 @@ impl RetryState {
         let asked = wait.unwrap_or_default();
         let scope = match class {
             ErrorClass::Permanent => FailureScope::None,
-            ErrorClass::Fatal => FailureScope::Hopeless,
+            ErrorClass::Fatal => FailureScope::Fatal,
             ErrorClass::Throttled if asked > MAX_THROTTLE_WAIT => {
                 let asked = humantime::format_duration(Duration::from_secs(asked.as_secs()));
                 failure.detail = format!("{}; it asks for a wait of {asked}", failure.detail);
-                FailureScope::Hopeless
+                FailureScope::Fatal
             }
             ErrorClass::Throttled if self.throttled_for > MAX_THROTTLE_WAIT => {
                 FailureScope::GaveUp(elapsed)

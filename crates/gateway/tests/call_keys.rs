@@ -17,8 +17,8 @@ struct KeyEcho;
 
 #[async_trait]
 impl CallLedger for KeyEcho {
-    async fn open(&self, intent: &CallRequest) -> Result<Admission, Failure> {
-        Err(Failure::internal(intent.key))
+    async fn open(&self, request: &CallRequest) -> Result<Admission, Failure> {
+        Err(Failure::internal(request.key))
     }
 
     async fn may_send(&self) -> Result<(), Failure> {

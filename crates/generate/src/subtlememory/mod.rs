@@ -149,7 +149,7 @@ pub(crate) async fn make(
         let drafts: Vec<_> = drafts.try_collect()?;
         Ok::<_, BadInput>((templater, drafts))
     };
-    let (voices, drafts): (Vec<_>, Vec<_>) =
+    let (templaters, drafts): (Vec<_>, Vec<_>) =
         (0..recipe.histories).map(persona).try_collect::<_, Vec<_>, _>()?.into_iter().unzip();
 
     let mut outcomes =
@@ -159,7 +159,7 @@ pub(crate) async fn make(
     let bundle = |(index, (templater, drafts)): (usize, (Templater<'_>, &Vec<Draft>))| {
         assemble(index, templater, &outcomes.by_ref().take(drafts.len()).flatten().collect_vec())
     };
-    Ok(voices.into_iter().zip(&drafts).enumerate().flat_map(bundle).collect())
+    Ok(templaters.into_iter().zip(&drafts).enumerate().flat_map(bundle).collect())
 }
 
 impl Draft {

@@ -38,7 +38,7 @@ impl Client {
         let provider = json!({"origin": url, "limits": {}, "model_limits": {}, "token_rule": "prompt",
             "unpriced": true, "timeout": Duration::from_mins(1), "index_timeout": Duration::from_secs(5), "attempts": 1});
         let key = has_key.then(|| "test-key-0001".into());
-        let way = DirectClient::briefly(
+        let way = DirectClient::new(
             serde_json::from_value(provider).unwrap(),
             key,
             Duration::from_mins(5),

@@ -51,7 +51,7 @@ async fn try_system(
         let Some(provider) = providers.get(name) else { return Ok(None) };
         loaded
             .key(name, provider)
-            .map(|key| Some(DirectClient::briefly(provider.clone(), key, CALL_TIMEOUT)))
+            .map(|key| Some(DirectClient::new(provider.clone(), key, CALL_TIMEOUT)))
     };
     let reader = draft.reader().filter(|_| system.declares(Ability::Answer));
     let reader =

@@ -20,7 +20,7 @@ pub(super) async fn try_model(
     decoding: Option<Decoding>,
     price: Option<&Price>,
 ) -> CheckResult {
-    let client = DirectClient::briefly(provider.clone(), key, CALL_TIMEOUT);
+    let client = DirectClient::new(provider.clone(), key, CALL_TIMEOUT);
     let (gateway, caller) = (&client.gateway, client.caller());
     let prompt = Prompt { user: "Reply with the word OK.".into(), ..Prompt::default() };
     let outcome = match decoding {

@@ -35,7 +35,7 @@ pub(super) async fn try_system(
     provider: &Provider,
     key: Option<Secret>,
 ) -> Result<(), Error> {
-    let connect = || DirectClient::briefly(provider.clone(), key.clone(), CALL_TIMEOUT);
+    let connect = || DirectClient::new(provider.clone(), key.clone(), CALL_TIMEOUT);
     let (client, made) = (connect(), Namespaces::default());
     let link = |client| link(client, service);
     let recall = async |fact: &str| {

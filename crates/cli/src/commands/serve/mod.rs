@@ -110,7 +110,7 @@ pub(crate) async fn worker(mut flags: WorkerFlags) -> Result<(), Error> {
     let bridges = Bridges {
         site: libraries::site(&settings.systems_dir.unwrap_or_default())?,
         allowed: settings.allow_system.unwrap_or_default(),
-        most: settings.children.unwrap_or(DEFAULT_CHILDREN),
+        max_children: settings.children.unwrap_or(DEFAULT_CHILDREN),
     };
     let options = memsweep_worker::Options {
         name,

@@ -54,7 +54,7 @@ pub(crate) fn worker_routes(
             matches!(timeout(REDIS_TIMEOUT, crate::redis::ping(&redis)).await, Ok(Ok(())));
         check_all([
             (!stop.is_cancelled(), "it is draining\n"),
-            (liveness.is_in_touch(), "the coordinator does not answer\n"),
+            (liveness.is_connected(), "the coordinator does not answer\n"),
             (has_redis, "Redis does not answer\n"),
         ])
     };
