@@ -75,12 +75,17 @@ pub fn providers() -> &'static BTreeMap<String, KnownProvider> {
 
 /// What is known of a model or its family, by its own id. A vendor prefix and a date suffix are ignored.
 pub fn model(id: &str) -> Option<&'static ModelTable> {
+    find_model(&KNOWN.models, id)
+}
+
+/// The same in any catalogue whose keys are models' ids, or families that end in `*`.
+pub fn find_model<'a, T>(catalogue: &'a BTreeMap<String, T>, id: &str) -> Option<&'a T> {
     let wanted = bare_name(id);
     let closeness = |known: &str| match spelling(known).strip_suffix('*') {
         Some(family) => wanted.starts_with(family).then_some(family.len()),
         None => (spelling(known) == wanted).then_some(usize::MAX),
     };
-    let matches = KNOWN.models.iter().filter_map(|(known, table)| Some((closeness(known)?, table)));
+    let matches = catalogue.iter().filter_map(|(known, table)| Some((closeness(known)?, table)));
     matches.max_by_key(|(closeness, _)| *closeness).map(|(_, table)| table)
 }
 

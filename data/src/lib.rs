@@ -27,7 +27,9 @@ pub use cache::Cache;
 pub use dataset::{Dataset, datasets};
 pub use environment::Environment;
 pub use error::FetchError;
-pub use known::{KnownProvider, Retired, RoleVariables, bare_name, model, providers, retired};
+pub use known::{
+    KnownProvider, Retired, RoleVariables, bare_name, find_model, model, providers, retired,
+};
 pub use presets::{PRESETS, Preset};
 pub use prices::{is_uncertain, price, price_as_served, prices_dated};
 pub use protocols::paper;

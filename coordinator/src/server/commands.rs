@@ -5,7 +5,7 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use memsweep_planner::environments::Findings;
+use memsweep_planner::environments::EnvironmentCheck;
 use memsweep_proto::v1::{CleanReply, CleanRequest, Progress};
 use tonic::Status;
 
@@ -16,16 +16,16 @@ use crate::writer::Handle;
 pub(super) async fn submit(
     writer: &Handle,
     submission: Submission,
-    findings: Findings,
+    checked: EnvironmentCheck,
 ) -> Result<Progress, Status> {
-    let shared = Arc::new((submission, findings));
+    let shared = Arc::new((submission, checked));
     loop {
         let (cluster, it) = (writer.ask(|state| Ok(state.cluster())).await?, Arc::clone(&shared));
         let prepared = writer.read(move |ledger| it.0.prepare(ledger, &cluster)).await?;
         let it = Arc::clone(&shared);
         let started = writer.ask(move |state| {
-            let (submission, findings) = &*it;
-            findings.record(&state.ledger)?;
+            let (submission, checked) = &*it;
+            checked.record(&state.ledger)?;
             state.submit(submission, prepared)
         });
         if let Some(mut progress) = started.await? {

@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt};
 use memsweep_bundle as bundle;
 use memsweep_domain::LaneFilter;
 use memsweep_domain::plan::Plan;
-use memsweep_planner::environments::{self, Findings};
+use memsweep_planner::environments::{self, EnvironmentCheck};
 use memsweep_planner::{Blobs, Ceilings, Estimator, RunOptions};
 use memsweep_proto::v1::coordinator_server::{Coordinator, CoordinatorServer};
 use memsweep_proto::{chunks, from_json, key, money, refusal, to_json, v1};
@@ -91,7 +91,7 @@ impl Service {
     }
 
     /// Gives each of a plan's bridged systems the environment that it is in now.
-    async fn choose_environments(&self, plan: Plan) -> Result<(Plan, Findings), Status> {
+    async fn choose_environments(&self, plan: Plan) -> Result<(Plan, EnvironmentCheck), Status> {
         let known = self.with_ledger(Ledger::read_or_empty, move |ledger| {
             environments::known_systems(ledger, &plan).map(|known| (plan, known))
         });
@@ -102,8 +102,8 @@ impl Service {
                 None => self.checks.ask(check).await,
             }
         };
-        let findings = environments::choose(&mut plan, known, run_check).await;
-        Ok((plan, findings.map_err(|bad| refusal(&bad))?))
+        let checked = environments::choose(&mut plan, known, run_check).await;
+        Ok((plan, checked.map_err(|bad| refusal(&bad))?))
     }
 
     fn writer(&self) -> Result<&Handle, Status> {
@@ -169,22 +169,22 @@ impl Coordinator for Service {
 
     async fn plan(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::Estimate> {
         let (plan, run_options) = RunOptions::read(request.into_inner())?;
-        let (plan, findings) = self.choose_environments(plan).await?;
+        let (plan, checked) = self.choose_environments(plan).await?;
         let workers = self.live.borrow().workers.len();
         let (blobs, ceilings) = (self.blobs.clone(), self.ceilings.clone());
         let estimate = self.with_ledger(Ledger::read_or_empty, move |ledger| {
             Estimator { ledger, blobs: &blobs, workers }.preview(plan, &run_options, &ceilings)
         });
         let mut estimate = estimate.await?;
-        estimate.assumptions.extend(findings.notes);
+        estimate.assumptions.extend(checked.notes);
         Ok(Response::new(estimate))
     }
 
     async fn submit(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::Progress> {
         let (plan, run_options) = RunOptions::read(request.into_inner())?;
-        let (plan, findings) = self.choose_environments(plan).await?;
+        let (plan, checked) = self.choose_environments(plan).await?;
         let submission = Submission { source: Source::Plan(plan.into()), options: run_options };
-        commands::submit(self.writer()?, submission, findings).await.map(Response::new)
+        commands::submit(self.writer()?, submission, checked).await.map(Response::new)
     }
 
     async fn watch(&self, request: Request<v1::WatchRequest>) -> Reply<Self::WatchStream> {
@@ -213,7 +213,9 @@ impl Coordinator for Service {
         let v1::RetryRequest { sweep, run_budget } = request.into_inner();
         let options = RunOptions::new(Vec::new(), run_budget.map(money));
         let submission = Submission { source: Source::Retry(sweep), options };
-        commands::submit(self.writer()?, submission, Findings::default()).await.map(Response::new)
+        commands::submit(self.writer()?, submission, EnvironmentCheck::default())
+            .await
+            .map(Response::new)
     }
 
     async fn status(&self, request: Request<v1::SweepRef>) -> Reply<v1::StatusReply> {

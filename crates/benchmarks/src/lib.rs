@@ -5,6 +5,7 @@
 //! - [`find`] gives a [`Benchmark`], which loads histories; [`sample`] draws a few questions.
 //! - [`lay_out`] and [`answer_prompt`] turn hits into a prompt; [`clean_answer`] reads the reply.
 //! - [`Benchmark::checks`] and [`judge_prompt`] ask the judges, and [`decide`] counts their votes.
+//! - [`stages`] joins those steps, for workers and for `verify` alike.
 //! - [`Benchmark::score`] gives the question's [`Share`]s, which each [`Metric`] pools.
 //!
 //! Apart from any sweep, [`validate`] looks for faults in a data set.
@@ -24,6 +25,7 @@ mod memora;
 mod metric;
 mod reply;
 mod sample;
+pub mod stages;
 mod subtlememory;
 mod template;
 mod text;

@@ -4,62 +4,31 @@
 //! context ─▶ prompt ─▶ call's key ─▶ reply ─▶ answer ─▶ prompt ─▶ call's key ─▶ reply ─▶ verdict
 //! ```
 //!
-//! Each prompt is made again, so a reply counts only as the reply to that very request.
+//! The worker's own rules make each prompt again, so a reply counts only for that exact request.
 
 use std::collections::{HashMap, HashSet};
 
-use itertools::Itertools;
-use memsweep_benchmarks::{
-    Check, answer_prompt, check_answer_template, check_judge_template, clean_answer, judge_prompt,
-    lay_out,
-};
+use memsweep_benchmarks::lay_out;
+use memsweep_benchmarks::stages::{self, Request, Step};
 use memsweep_domain::history::{Hit, Question};
 use memsweep_domain::job::{Answer, Answered, Asked, Judge, Output, Stage, Task, Verdict, Vote};
-use memsweep_domain::model::Prompt;
 use memsweep_domain::plan::{Cell, Plan};
 use memsweep_domain::redact::is_withheld;
 use memsweep_domain::saved::{Answers, Saved, SavedAt};
-use memsweep_domain::{BadInput, Failure, Key};
+use memsweep_domain::{Failure, Key};
 use memsweep_gateway::{Completion, chat_key};
 use memsweep_store::{Error, JobStatus, Ledger, RevisionId};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::findings::Findings;
 use super::format::key_of;
 use super::unpack::Contents;
+use super::verification::Verification;
 use memsweep_planner::graph::chain;
-use memsweep_planner::prepare::{MAX_REPEATS, sweep_name};
 use memsweep_planner::tasks::{Order, Tasks};
 use memsweep_store::Result;
 
-/// A layout is repeated for every hit. Those of the papers have a few dozen bytes.
-const MAX_LAYOUT_LEN: usize = 500;
-
-/// What is wrong with something, if anything is.
-type Sound<T = ()> = std::result::Result<T, String>;
-
-/// Refuses a plan that no sweep file can give, and that reports so do not expect.
-pub(super) fn check_plan(plan: &Plan) -> std::result::Result<(), BadInput> {
-    for benchmark in &plan.benchmarks {
-        check_answer_template(&benchmark.answer_prompt.template)?;
-        let known = memsweep_benchmarks::find(&benchmark.name)?;
-        check_judge_template(known, &benchmark.judge_prompt.template)?;
-    }
-    let overrides = plan.systems.iter().flat_map(|system| system.overrides.values());
-    let mut layouts = overrides.flat_map(|overrides| &overrides.layout);
-    let is_small = |count: usize| u32::try_from(count).is_ok();
-    let mut histories = plan.benchmarks.iter().flat_map(|benchmark| &benchmark.histories);
-    let is_possible = sweep_name(&plan.name)? == plan.name
-        && (1..=MAX_REPEATS).contains(&plan.repeats)
-        && plan.systems.iter().map(|system| (&system.label, system.setting)).all_unique()
-        && plan.readers.iter().map(|reader| &reader.name).all_unique()
-        && layouts.all(|layout| layout.entry.len() + layout.joiner.len() <= MAX_LAYOUT_LEN)
-        && histories.all(|history| {
-            is_small(history.session_count) && history.opening.is_none_or(|(_, n)| is_small(n))
-        });
-    is_possible.then_some(()).ok_or_else(|| BadInput::new("no sweep has such a plan"))
-}
+/// A value, or the description of a fault.
+type OrFault<T = ()> = std::result::Result<T, String>;
 
 /// Says whether the bundle is whole enough for a report to be made of it.
 pub(super) fn check(
@@ -67,14 +36,15 @@ pub(super) fn check(
     revision: RevisionId,
     plan: &Plan,
     contents: &Contents,
-    findings: &mut Findings,
+    verification: &mut Verification,
 ) -> Result<bool> {
-    let before = findings.fault_count;
+    let before = verification.fault_count;
     for benchmark in &plan.benchmarks {
         for history in &benchmark.histories {
             if let Err(how) = document::<Vec<Question>>(ledger, contents, history.questions)? {
                 let (label, horizon, name) = (&benchmark.label, &history.horizon, &history.name);
-                findings.fault(format!("the list of questions of {label} {horizon} {name} {how}"));
+                verification
+                    .fault(format!("the list of questions of {label} {horizon} {name} {how}"));
             }
         }
     }
@@ -83,29 +53,31 @@ pub(super) fn check(
         let Some(imported) = &system.setup.imported else { continue };
         match document(ledger, contents, imported.answers)? {
             Ok(answers) => _ = imports.insert(imported.answers, answers),
-            Err(how) => findings.fault(format!("what was imported of {} {how}", system.label)),
+            Err(how) => verification.fault(format!("what was imported of {} {how}", system.label)),
         }
     }
-    if findings.fault_count > before {
+    if verification.fault_count > before {
         return Ok(false);
     }
     let tasks = &Tasks::new(plan.clone(), |questions| ledger.document(questions))?;
     let (seen, is_whole) = (HashSet::new(), true);
-    let mut walk = Walk { ledger, revision, tasks, contents, imports, findings, seen, is_whole };
-    tasks.cells(Order::BySystem).try_for_each(|cell| walk.cell(cell))?;
+    let mut checker =
+        CellChecker { ledger, revision, tasks, contents, imports, verification, seen, is_whole };
+    tasks.cells(Order::BySystem).try_for_each(|cell| checker.cell(cell))?;
 
-    let Walk { seen, is_whole, .. } = walk;
-    let stray_cells = contents.builds.len() - findings.checked.cells;
+    let CellChecker { seen, is_whole, .. } = checker;
+    let stray_cells = contents.builds.len() - verification.checked.cells;
     let stray_jobs = contents.jobs.keys().filter(|job| !seen.contains(job)).count();
     for (count, what) in [(stray_cells, "cells"), (stray_jobs, "jobs")] {
         if count > 0 {
-            findings.fault(format!("{count} of the bundle's {what} belong to no row of its plan"));
+            verification
+                .fault(format!("{count} of the bundle's {what} belong to no row of its plan"));
         }
     }
     Ok(is_whole && stray_cells == 0)
 }
 
-fn document<T: DeserializeOwned>(ledger: &Ledger, all: &Contents, hash: Key) -> Result<Sound<T>> {
+fn document<T: DeserializeOwned>(ledger: &Ledger, all: &Contents, hash: Key) -> Result<OrFault<T>> {
     Ok(match ledger.document(hash) {
         _ if all.altered.contains(&hash) => Err("does not have its hash".into()),
         Ok(document) => Ok(document),
@@ -115,19 +87,19 @@ fn document<T: DeserializeOwned>(ledger: &Ledger, all: &Contents, hash: Key) -> 
     })
 }
 
-struct Walk<'a> {
+struct CellChecker<'a> {
     ledger: &'a Ledger,
     revision: RevisionId,
     tasks: &'a Tasks,
     contents: &'a Contents,
     imports: HashMap<Key, Answers>,
-    findings: &'a mut Findings,
+    verification: &'a mut Verification,
     /// A job that cells share is checked for the first of them.
     seen: HashSet<Key>,
     is_whole: bool,
 }
 
-impl Walk<'_> {
+impl CellChecker<'_> {
     fn cell(&mut self, cell: Cell) -> Result<()> {
         let tasks = self.tasks;
         let listed = self.ledger.jobs_of(self.revision, cell)?;
@@ -135,7 +107,7 @@ impl Walk<'_> {
             self.broken(cell, "its row is missing");
             return Ok(());
         };
-        self.findings.checked.cells += 1;
+        self.verification.checked.cells += 1;
         let mut steps = Vec::new();
         let expected = build.filter(|_| tasks.applies(cell)).map_or_else(Vec::new, |build| {
             chain(tasks, cell, build, |step| {
@@ -151,7 +123,9 @@ impl Walk<'_> {
         }
         if let Some(at) = listed.iter().zip(&expected).position(|(a, b)| a != b) {
             let what = format!("its {} job is not the one that the plan gives", steps[at].stage());
-            self.findings.fault_in(tasks, cell, judge_at(at), &what);
+            if !self.verification.skip_if_other_rules() {
+                self.verification.fault_in(tasks, cell, judge_at(at), &what);
+            }
             self.is_whole = false;
         }
         let mut outputs: Vec<Option<Output>> = Vec::new();
@@ -164,7 +138,7 @@ impl Walk<'_> {
             let input = (task.stage() as usize).checked_sub(1).and_then(|at| outputs[at].as_ref());
             if self.seen.insert(job) {
                 for what in self.job(job, task, input, output.as_ref())? {
-                    self.findings.fault_in(tasks, cell, judge_at(at), &what);
+                    self.verification.fault_in(tasks, cell, judge_at(at), &what);
                 }
             }
             outputs.push(output);
@@ -173,11 +147,11 @@ impl Walk<'_> {
     }
 
     fn broken(&mut self, cell: Cell, what: &str) {
-        self.findings.fault_in(self.tasks, cell, None, what);
+        self.verification.fault_in(self.tasks, cell, None, what);
         self.is_whole = false;
     }
 
-    /// Gives its faults. One whose input is at fault is passed over, since that has been named.
+    /// Gives a job's faults. A job whose input is at fault is skipped, since that is reported already.
     fn job(
         &mut self,
         job: Key,
@@ -186,11 +160,11 @@ impl Walk<'_> {
         output: Option<&Output>,
     ) -> Result<Vec<String>> {
         let stage = task.stage();
-        let sound = match (self.contents.jobs.get(&job), task, input, output) {
+        let checked = match (self.contents.jobs.get(&job), task, input, output) {
             (None, ..) => Err(format!("its {stage} job is missing")),
             (_, Task::Inject(_), _, Some(output)) if output.snapshot().is_some() => Ok(()),
             (_, Task::Search(_), _, Some(Output::Context(hits))) => {
-                self.findings.checked.contexts += 1;
+                self.verification.checked.contexts += 1;
                 let hits = document::<Vec<Hit>>(self.ledger, self.contents, *hits)?;
                 self.is_whole &= hits.is_ok();
                 hits.map(drop).map_err(|how| format!("its context {how}"))
@@ -209,131 +183,152 @@ impl Walk<'_> {
             | (_, Task::Judge(_), _, Some(Output::Votes(_))) => Ok(()),
             _ => Err(format!("its {stage} job has another stage's output")),
         };
-        let lacking = self.contents.jobs.get(&job).copied().flatten();
-        let lacking = lacking.map(|call| format!("call {call} of its {stage} job is missing"));
-        Ok(lacking.into_iter().chain(sound.err()).collect())
+        let missing = self.contents.jobs.get(&job).copied().flatten();
+        let missing = missing.map(|call| format!("call {call} of its {stage} job is missing"));
+        Ok(missing.into_iter().chain(checked.err()).collect())
     }
 
-    fn answer(&mut self, task: &Answer, hits: &[Hit], answer: &Answered, kept: &Kept) -> Sound {
+    fn answer(
+        &mut self,
+        task: &Answer,
+        hits: &[Hit],
+        answer: &Answered,
+        stored: &Replies,
+    ) -> OrFault {
         if answer.hits_cut > if task.fit { hits.len() } else { 0 } {
             self.is_whole = false;
             return Err("its answer says that hits were cut which cannot have been".into());
         }
         if let Some(at) = task.saved {
-            self.findings.checked.answers += 1;
+            self.verification.checked.answers += 1;
             let is_saved = self.saved(at).is_some_and(|it| it.answer.as_ref() == Ok(&answer.text));
             return expect(is_saved, "its answer is not the one that was imported");
         }
         let Some(reader) = task.reader.as_ref().filter(|_| task.agent.is_none()) else {
-            self.findings.pass_over("answers that are no model's reply, such as an agent's");
+            self.verification.skip("answers that are no model's reply, such as an agent's");
             return Ok(());
         };
-        self.findings.checked.answers += 1;
-        let layout = task.layout.as_ref();
-        if let (Some(fixed), []) = (layout.and_then(|it| it.answer_if_empty.as_ref()), hits) {
-            return expect(*fixed == answer.text, "its answer is not the one for an empty context");
-        }
-        let context = lay_out(hits, answer.hits_cut, layout);
-        let prompt = answer_prompt(&reader.template, &task.query, &context);
-        let replies = self.replies(reader, prompt, &(task.repeat, task.fresh), kept);
-        let gives_it = |reply: &Completion| {
-            clean_answer(&reply.text) == answer.text && reply.served_by == answer.served_by
+        let context = lay_out(hits, answer.hits_cut, task.layout.as_ref());
+        let mismatch = match stages::answer(task, reader, &context, hits.len(), answer.hits_cut) {
+            Ok(Step::Done(fixed)) => {
+                (fixed != *answer).then_some("its answer is not the one for an empty context")
+            }
+            Ok(Step::Ask(request)) => match &self.replies_to(&request, stored)[..] {
+                [] => Some("no reply is kept to its context and question"),
+                replies if replies.iter().any(|it| reads_as(&request, it, answer)) => None,
+                _ => Some("its answer is not the reader's kept reply"),
+            },
+            Err(_) => Some("its prompt cannot be made"),
         };
-        match replies {
-            _ if replies.iter().any(gives_it) => Ok(()),
-            none if none.is_empty() => Err("no reply is kept to its context and question".into()),
-            _ => Err("its answer is not the reader's kept reply".into()),
+        if mismatch.is_some() && self.verification.skip_if_other_rules() {
+            return Ok(());
         }
+        self.verification.checked.answers += 1;
+        mismatch.map_or(Ok(()), |what| Err(what.into()))
     }
 
-    fn votes(&mut self, task: &Judge, answer: &str, votes: &[Vote], kept: &Kept) -> Sound {
-        let benchmark = memsweep_benchmarks::find(&task.benchmark).map_err(|bad| bad.cause)?;
-        let checks = match (&task.judge, task.saved) {
-            (Some(_), _) | (_, Some(_)) => benchmark.checks(&task.question, &task.rubric, answer),
-            (None, None) => (benchmark.apply_rules(&task.rubric, answer))
-                .map(|rulings| rulings.into_iter().map(Check::Settled).collect()),
-        };
-        let checks =
-            checks.map_err(|failure| format!("it cannot be judged: {}", failure.detail))?;
-        if votes.len() != checks.len() {
-            self.is_whole = false;
-            return Err(format!("there are {} votes on {} checks", votes.len(), checks.len()));
-        }
+    fn votes(&mut self, task: &Judge, answer: &str, votes: &[Vote], stored: &Replies) -> OrFault {
         if let Some(at) = task.saved {
-            self.findings.checked.verdicts += votes.len();
-            self.findings.pass_over("how the verdicts on an imported answer were reached");
-            let saved = self.saved(at).and_then(|it| it.verdicts.as_ref().ok());
-            let is_saved =
-                saved.is_some_and(|it| it.iter().map(Ok).eq(votes.iter().map(Vote::as_ref)));
-            return expect(is_saved, "its verdicts are not those that were imported");
+            return self.imported_votes(task, at, answer, votes);
         }
+        let steps = stages::judge(task, answer);
+        let Some(steps) = self.one_for_each_vote(steps, votes)? else { return Ok(()) };
         let mut faults = Vec::new();
-        for (number, (check, vote)) in (1..).zip(checks.into_iter().zip(votes)) {
-            self.findings.checked.verdicts += usize::from(vote.is_ok());
-            let fault = match (check, vote, &task.judge) {
-                (Check::Settled(ruling), vote, _) => {
+        for (number, (step, vote)) in (1..).zip(steps.into_iter().zip(votes)) {
+            let mismatch = match (step, vote) {
+                (Ok(Step::Done(ruling)), vote) => {
                     (vote.as_ref() != Ok(&ruling)).then_some("is not what the rules give")
                 }
-                (Check::Ask { variables, passes_on }, Ok(verdict), Some(judge)) => {
-                    let prompt = judge_prompt(&judge.template, &variables);
-                    let replies = self.replies(judge, prompt, &task.repeat, kept);
-                    let read = benchmark.read_verdict(&verdict.grounds);
-                    misread(verdict, read.map(|said| said == passes_on), &replies)
-                }
-                (Check::Ask { .. }, ..) => None,
+                (Ok(Step::Ask(request)), Ok(verdict)) => self.verdict(&request, verdict, stored),
+                (Err(_), Ok(_)) => Some("has a prompt that cannot be made"),
+                (_, Err(_)) => None,
             };
-            faults.extend(fault.map(|fault| format!("the verdict on check {number} {fault}")));
+            if mismatch.is_some() && self.verification.skip_if_other_rules() {
+                continue;
+            }
+            self.verification.checked.verdicts += usize::from(vote.is_ok());
+            faults.extend(mismatch.map(|what| format!("the verdict on check {number} {what}")));
         }
         expect(faults.is_empty(), &faults.join("; "))
+    }
+
+    fn imported_votes(
+        &mut self,
+        task: &Judge,
+        at: SavedAt,
+        answer: &str,
+        votes: &[Vote],
+    ) -> OrFault {
+        let benchmark = memsweep_benchmarks::find(&task.benchmark).map_err(|bad| bad.cause)?;
+        self.one_for_each_vote(benchmark.checks(&task.question, &task.rubric, answer), votes)?;
+        self.verification.checked.verdicts += votes.len();
+        self.verification.skip("how the verdicts on an imported answer were reached");
+        let saved = self.saved(at).and_then(|it| it.verdicts.as_ref().ok());
+        let is_saved = saved.is_some_and(|it| it.iter().map(Ok).eq(votes.iter().map(Vote::as_ref)));
+        expect(is_saved, "its verdicts are not those that were imported")
+    }
+
+    /// Gives the checks if there is one for each vote, and `None` if other rules may explain why not.
+    fn one_for_each_vote<T>(
+        &mut self,
+        checks: std::result::Result<Vec<T>, Failure>,
+        votes: &[Vote],
+    ) -> OrFault<Option<Vec<T>>> {
+        let mismatch = match checks {
+            Ok(checks) if checks.len() == votes.len() => return Ok(Some(checks)),
+            Ok(checks) => format!("there are {} votes on {} checks", votes.len(), checks.len()),
+            Err(failure) => format!("it cannot be judged: {}", failure.detail),
+        };
+        self.is_whole = false;
+        if self.verification.skip_if_other_rules() { Ok(None) } else { Err(mismatch) }
+    }
+
+    /// Says how a verdict differs from the judge's stored reply, if it does.
+    fn verdict(
+        &mut self,
+        request: &Request<'_, Verdict>,
+        verdict: &Verdict,
+        stored: &Replies,
+    ) -> Option<&'static str> {
+        match &self.replies_to(request, stored)[..] {
+            [] => Some("has no kept reply to this answer"),
+            replies if replies.iter().any(|it| reads_as(request, it, verdict)) => None,
+            replies if replies.iter().any(|it| it.text == verdict.grounds) => {
+                Some("is not what the judge's kept reply says")
+            }
+            _ => Some("does not quote the judge's kept reply"),
+        }
     }
 
     fn saved(&self, SavedAt { answers, place }: SavedAt) -> Option<&Saved> {
         self.imports.get(&answers)?.get(&place)
     }
 
-    /// Those that are kept under the key of this request. `variation` is as a worker gives it.
-    fn replies(
-        &mut self,
-        Asked { model, decoding, .. }: &Asked,
-        prompt: std::result::Result<Prompt, Failure>,
-        variation: &impl Serialize,
-        kept: &Kept,
-    ) -> Vec<Completion> {
-        let variation = Key::of("variation", variation);
-        let key = prompt.and_then(|prompt| chat_key(model, &prompt, *decoding, variation)).ok();
+    /// The replies that are stored under this request's key.
+    fn replies_to<T>(&mut self, request: &Request<'_, T>, stored: &Replies) -> Vec<Completion> {
+        let Request { asked: Asked { model, decoding, .. }, prompt, variation, .. } = request;
+        let key = chat_key(model, prompt, *decoding, Key::of("variation", variation)).ok();
         let is_unknown = is_withheld(&model.extra_body);
         if is_unknown {
-            self.findings.pass_over("which prompt a reply is to, where `extra_body` is withheld");
+            self.verification.skip("which prompt a reply is to, where `extra_body` is withheld");
         }
-        let replies = kept.iter().filter(|(call, _)| is_unknown || Some(*call) == key);
+        let replies = stored.iter().filter(|(call, _)| is_unknown || Some(*call) == key);
         replies.filter_map(|(_, reply)| serde_json::from_slice(reply).ok()).collect()
     }
 }
 
-fn expect(holds: bool, otherwise: &str) -> Sound {
+fn reads_as<T: PartialEq>(request: &Request<'_, T>, reply: &Completion, stated: &T) -> bool {
+    (request.read)(reply.text.clone(), reply.served_by.clone()).as_ref() == Ok(stated)
+}
+
+fn expect(holds: bool, otherwise: &str) -> OrFault {
     if holds { Ok(()) } else { Err(otherwise.to_owned()) }
 }
 
-/// A job's replies, under their calls' keys.
-type Kept = [(Key, Vec<u8>)];
+/// A job's stored replies, under their calls' keys.
+type Replies = [(Key, Vec<u8>)];
 
-/// `passes` is what the benchmark reads from the verdict's grounds.
-fn misread(
-    verdict: &Verdict,
-    passes: Option<bool>,
-    replies: &[Completion],
-) -> Option<&'static str> {
-    let Verdict { passed, grounds, served_by, .. } = verdict;
-    if replies.is_empty() {
-        Some("has no kept reply to this answer")
-    } else if !replies.iter().any(|reply| (&reply.text, &reply.served_by) == (grounds, served_by)) {
-        Some("does not quote the judge's kept reply")
-    } else {
-        (passes != Some(*passed)).then_some("is not what the judge's kept reply says")
-    }
-}
-
-/// Which judge's a cell's job is, by its place among them.
-fn judge_at(place: usize) -> Option<usize> {
-    place.checked_sub(Stage::Judge as usize)
+/// The judge that a cell's job belongs to, from the job's index in the cell.
+fn judge_at(index: usize) -> Option<usize> {
+    index.checked_sub(Stage::Judge as usize)
 }

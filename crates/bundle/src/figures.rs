@@ -7,15 +7,15 @@ use memsweep_domain::input::excerpt;
 use memsweep_store::{Error, Ledger};
 use serde_json::Value;
 
-use super::findings::Findings;
 use super::format::Figures;
+use super::verification::Verification;
 use memsweep_store::Result;
 
 /// The fields that say what a score is of.
 const SUBJECT: [&str; 7] =
     ["benchmark", "horizon", "system", "setting", "answer_model", "slice", "metric"];
-/// Intervals rest on functions whose last digits differ between platforms.
-const SAME: f64 = 1e-9;
+/// Intervals use functions whose last digits differ between platforms.
+const TOLERANCE: f64 = 1e-9;
 
 pub(super) fn of(ledger: &Ledger, sweep: &str) -> Result<Figures> {
     let report = memsweep_report::report_json(ledger, sweep)?;
@@ -26,36 +26,42 @@ pub(super) fn check(
     ledger: &Ledger,
     sweep: &str,
     stated: Option<&Figures>,
-    findings: &mut Findings,
+    verification: &mut Verification,
 ) -> Result<()> {
     let Some(stated) = stated else {
-        findings.fault("the scores and cost as reported are missing");
+        verification.fault("the scores and cost as reported are missing");
         return Ok(());
     };
     let found = of(ledger, sweep)?;
     let mut unstated: BTreeMap<_, _> = rows(&found).map(|row| (subject(row), row)).collect();
     let by_subject = unstated.clone();
     for row in rows(stated) {
-        findings.checked.scores += 1;
         let subject = subject(row);
         unstated.remove(&subject);
-        match by_subject.get(&subject) {
-            Some(found) => compare(&format!("the score of {subject}"), row, found, findings),
-            None => findings.fault(format!("nothing here gives a score of {subject}")),
+        let mismatch = match by_subject.get(&subject) {
+            Some(found) => difference(&format!("the score of {subject}"), row, found),
+            None => Some(format!("nothing here gives a score of {subject}")),
+        };
+        match mismatch {
+            Some(what) => verification.mismatch(what),
+            None => verification.checked.scores += 1,
         }
     }
     // A later version may report metrics that the bundle's did not.
     let metrics: HashSet<_> = rows(stated).map(|row| &row["metric"]).collect();
     for (subject, row) in unstated {
         if metrics.is_empty() || metrics.contains(&row["metric"]) {
-            findings.fault(format!("the score of {subject} is missing"));
+            verification.mismatch(format!("the score of {subject} is missing"));
         } else {
-            findings.pass_over("scores on metrics that the bundle does not state");
+            verification.skip("scores on metrics that the bundle does not state");
         }
     }
-    compare("the cost", &stated.cost, &found.cost, findings);
+    if let Some(what) = difference("the cost", &stated.cost, &found.cost) {
+        verification.fault(what);
+    }
     if stated.complete != found.complete {
-        findings.fault(format!("the report says `complete` is {}, and it is not", stated.complete));
+        verification
+            .mismatch(format!("the report says `complete` is {}, and it is not", stated.complete));
     }
     Ok(())
 }
@@ -69,20 +75,19 @@ fn subject(row: &Value) -> String {
 }
 
 /// Names the first field that differs, and the figure itself before any other.
-fn compare(what: &str, stated: &Value, found: &Value, findings: &mut Findings) {
+fn difference(what: &str, stated: &Value, found: &Value) -> Option<String> {
     let main = ["value", "usd"].into_iter().filter(|field| found.get(field).is_some());
     let fields = stated.as_object().into_iter().flat_map(|fields| fields.keys());
     let mut fields = main.chain(fields.map(String::as_str));
-    if let Some(field) = fields.find(|field| !is_same(&stated[field], &found[field])) {
-        let [stated, found] = [stated, found].map(|row| excerpt(&row[field].to_string(), 80));
-        findings.fault(format!("{what} has `{field}` {stated}, and recomputed it is {found}"));
-    }
+    let field = fields.find(|field| !is_same(&stated[field], &found[field]))?;
+    let [stated, found] = [stated, found].map(|row| excerpt(&row[field].to_string(), 80));
+    Some(format!("{what} has `{field}` {stated}, and recomputed it is {found}"))
 }
 
 fn is_same(stated: &Value, found: &Value) -> bool {
     match (stated, found) {
         (Value::Number(_), Value::Number(_)) => {
-            stated.as_f64().zip(found.as_f64()).is_some_and(|(a, b)| (a - b).abs() <= SAME)
+            stated.as_f64().zip(found.as_f64()).is_some_and(|(a, b)| (a - b).abs() <= TOLERANCE)
         }
         (Value::Array(stated), Value::Array(found)) => {
             stated.len() == found.len() && stated.iter().zip(found).all(|(a, b)| is_same(a, b))

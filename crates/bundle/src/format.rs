@@ -9,11 +9,14 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, Write};
 use flate2::Compression;
 use flate2::bufread::MultiGzDecoder;
 use flate2::write::GzEncoder;
+use itertools::Itertools;
+use memsweep_benchmarks::{check_answer_template, check_judge_template};
 use memsweep_domain::input::excerpt;
-use memsweep_domain::job::{Output, Stage, Task};
+use memsweep_domain::job::{Output, RULES_VERSION, Stage, Task, first_rules};
 use memsweep_domain::money::{Price, Usd};
 use memsweep_domain::plan::{self, Plan};
 use memsweep_domain::{BadInput, Key, Reason};
+use memsweep_planner::prepare::{MAX_REPEATS, sweep_name};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -24,6 +27,8 @@ const GZIP: [u8; 2] = [0x1f, 0x8b];
 pub(super) const MAX_LINE_BYTES: u64 = 64 << 20;
 /// Bundles unpack to about five times their size. A file made to fill the disk reaches 1,000.
 const MAX_GROWTH: u64 = 100;
+/// A layout is repeated for every hit. Those of the papers have a few dozen bytes.
+const MAX_LAYOUT_LEN: usize = 500;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Header {
@@ -33,16 +38,26 @@ pub(super) struct Header {
     pub(super) memsweep: String,
     pub(super) ran_with: String,
     pub(super) revision: u32,
+    /// The rules that computed its scores. The plan names those that gave its answers and verdicts.
+    #[serde(default = "first_rules")]
+    pub(super) rules: u32,
 }
 
 impl Header {
     pub(super) fn new(revision: u32, ran_with: String) -> Self {
         let memsweep = env!("CARGO_PKG_VERSION").to_owned();
-        Self { format: FORMAT.to_owned(), format_version: VERSION, memsweep, ran_with, revision }
+        Self {
+            format: FORMAT.to_owned(),
+            format_version: VERSION,
+            memsweep,
+            ran_with,
+            revision,
+            rules: RULES_VERSION,
+        }
     }
 }
 
-/// A call comes before the jobs that rest on it.
+/// A call comes before the jobs that used it.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Line {
@@ -67,7 +82,7 @@ pub(super) struct Cell {
     pub(super) jobs: Vec<Key>,
 }
 
-/// Into the plan's lists and a history's questions.
+/// Indexes into the plan's lists and a history's questions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct Indexes {
     benchmark: u32,
@@ -121,7 +136,7 @@ pub(super) struct Call {
     pub(super) seconds: f64,
     pub(super) waited: f64,
     pub(super) useful: bool,
-    /// Only of a reader or a judge of this revision.
+    /// Kept only for this revision's readers and judges.
     pub(super) reply: Option<Reply>,
 }
 
@@ -197,7 +212,7 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    /// From the start of the file, which someone may have unpacked to look at it.
+    /// Reads the header. The file may be compressed or not.
     pub(super) fn open(mut file: &'a File) -> Result<Self, BadInput> {
         let unreadable = |error| BadInput::new(format!("cannot be read: {error}"));
         let size = file.rewind().and_then(|()| file.metadata()).map_err(unreadable)?.len();
@@ -234,12 +249,14 @@ impl<'a> Reader<'a> {
 
     /// The line after the header.
     pub(super) fn plan(&mut self) -> Result<Plan, BadInput> {
-        let Line::Plan(plan) = self.next()? else { return Err(self.blame("it is not the plan")) };
-        super::cells::check_plan(&plan).map_err(|error| self.blame(&error.inline()))?;
+        let Line::Plan(plan) = self.next()? else {
+            return Err(self.line_error("it is not the plan"));
+        };
+        check_plan(&plan).map_err(|error| self.line_error(&error.inline()))?;
         Ok(*plan)
     }
 
-    /// The digest is the last.
+    /// The next line. The last one is the digest.
     pub(super) fn next(&mut self) -> Result<Line, BadInput> {
         self.advance()?;
         if !self.line.ends_with(b"\n") && self.parse::<Line>().is_err() {
@@ -250,26 +267,26 @@ impl<'a> Reader<'a> {
             // Reading to the end is also what checks gzip's own sum.
             match self.text.fill_buf().map(<[u8]>::is_empty) {
                 Ok(true) => {}
-                Ok(false) => return Err(self.blame("more follows the digest")),
+                Ok(false) => return Err(self.line_error("more follows the digest")),
                 Err(error) => return Err(self.failed(&error)),
             }
         }
         Ok(line)
     }
 
-    /// Of all the lines before the last that was read.
+    /// The hash of all lines but the one that was read last.
     pub(super) fn digest(&self) -> Key {
         Key(self.hasher.finalize().into())
     }
 
-    pub(super) fn blame(&self, what: &str) -> BadInput {
+    pub(super) fn line_error(&self, what: &str) -> BadInput {
         BadInput::new(format!("line {} of the bundle cannot be used: {what}", self.number))
     }
 
     fn parse<T: serde::de::DeserializeOwned>(&self) -> Result<T, BadInput> {
         serde_json::from_slice(self.line.trim_ascii_end()).map_err(|error| {
             let cause = error.to_string().replace(" at line 1 column", " at column");
-            self.blame(&excerpt(&cause, 300))
+            self.line_error(&excerpt(&cause, 300))
         })
     }
 
@@ -280,7 +297,7 @@ impl<'a> Reader<'a> {
         let read = self.text.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut self.line);
         let bytes = read.map_err(|error| self.failed(&error))? as u64;
         if bytes > MAX_LINE_BYTES {
-            return Err(self.blame("it is longer than the limit of 64 MB"));
+            return Err(self.line_error("it is longer than the limit of 64 MB"));
         }
         let too_large = || BadInput::new("this unpacks to far more than a bundle of its size can");
         self.bytes_left = self.bytes_left.checked_sub(bytes).ok_or_else(too_large)?;
@@ -298,4 +315,26 @@ impl<'a> Reader<'a> {
         BadInput::new(format!("the bundle is cut short at line {}", self.number))
             .hint("copy or download it again")
     }
+}
+
+/// Refuses a plan that no sweep file can give, since reports assume these limits.
+fn check_plan(plan: &Plan) -> Result<(), BadInput> {
+    for benchmark in &plan.benchmarks {
+        check_answer_template(&benchmark.answer_prompt.template)?;
+        let known = memsweep_benchmarks::find(&benchmark.name)?;
+        check_judge_template(known, &benchmark.judge_prompt.template)?;
+    }
+    let overrides = plan.systems.iter().flat_map(|system| system.overrides.values());
+    let mut layouts = overrides.flat_map(|overrides| &overrides.layout);
+    let is_small = |count: usize| u32::try_from(count).is_ok();
+    let mut histories = plan.benchmarks.iter().flat_map(|benchmark| &benchmark.histories);
+    let is_possible = sweep_name(&plan.name)? == plan.name
+        && (1..=MAX_REPEATS).contains(&plan.repeats)
+        && plan.systems.iter().map(|system| (&system.label, system.setting)).all_unique()
+        && plan.readers.iter().map(|reader| &reader.name).all_unique()
+        && layouts.all(|layout| layout.entry.len() + layout.joiner.len() <= MAX_LAYOUT_LEN)
+        && histories.all(|history| {
+            is_small(history.session_count) && history.opening.is_none_or(|(_, n)| is_small(n))
+        });
+    is_possible.then_some(()).ok_or_else(|| BadInput::new("no sweep has such a plan"))
 }

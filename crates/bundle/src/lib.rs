@@ -4,14 +4,14 @@
 //! - `pack` writes a revision out, less its secrets.
 //! - `unpack` reads a file into a ledger: a scratch one, to be verified or copied into a store.
 //! - `cells` follows each cell from the plan to its verdicts, `figures` recomputes the report, and
-//!   `findings` is what they say.
+//!   `verification` collects what they find.
 
 mod cells;
 mod figures;
-mod findings;
 mod format;
 mod pack;
 mod unpack;
+mod verification;
 
 use std::fs::File;
 
@@ -19,25 +19,27 @@ use memsweep_domain::plan::Plan;
 use memsweep_domain::{BadInput, Key};
 use memsweep_store::{Error, Ledger, Seed};
 
-pub use self::findings::{Checked, Fault, Findings};
 use self::format::{Header, Reader};
 pub use self::pack::pack;
+pub use self::verification::{Checked, Fault, Verification};
 use memsweep_planner::prepare::sweep_name;
 
 /// Checks a bundle against itself. An error means that the file cannot be read as one.
-pub fn verify(file: &File) -> Result<Findings, Error> {
+pub fn verify(file: &File) -> Result<Verification, Error> {
     let (ledger, mut reader) = (Ledger::scratch()?, Reader::open(file)?);
     let (plan, header) = (reader.plan()?, reader.header.clone());
-    let mut findings = Findings::new(&header, &plan.name);
+    let mut verification = Verification::new(&header, &plan);
     let seed = ledger.seed(&plan, header.revision, &header.ran_with, Key([0; 32]))?;
-    let contents = unpack::unpack(&mut reader, &ledger, seed, |job| job, &mut findings)?;
-    findings.digest = reader.digest();
-    if cells::check(&ledger, seed.revision, &plan, &contents, &mut findings)? {
-        figures::check(&ledger, &plan.name, contents.figures.as_ref(), &mut findings)?;
+    let contents = unpack::unpack(&mut reader, &ledger, seed, |job| job, &mut verification)?;
+    verification.digest = reader.digest();
+    verification.is_whole =
+        cells::check(&ledger, seed.revision, &plan, &contents, &mut verification)?;
+    if verification.is_whole {
+        figures::check(&ledger, &plan.name, contents.figures.as_ref(), &mut verification)?;
     } else {
-        findings.pass_over("scores and cost, which cannot be recomputed from what is here");
+        verification.skip("scores and cost, which cannot be recomputed from what is here");
     }
-    Ok(findings)
+    Ok(verification)
 }
 
 /// A verified bundle's sweep in a scratch ledger, from which a store's writer only has to copy it.
@@ -53,20 +55,22 @@ pub struct Unpacked {
 
 impl Unpacked {
     /// `name` takes the place of the sweep's own.
-    pub fn new(file: &File, verified: &Findings, name: Option<&str>) -> Result<Self, Error> {
-        if let Some(fault) = verified.faults.first() {
-            return Err(BadInput::new(format!("the bundle does not verify: {fault}")).into());
-        }
+    pub fn new(file: &File, verified: &Verification, name: Option<&str>) -> Result<Self, Error> {
+        let origin = verified.seed_note()?;
         let (mut reader, digest) = (Reader::open(file)?, verified.digest);
         let (mut plan, header) = (reader.plan()?, reader.header.clone());
         plan.name = sweep_name(name.unwrap_or(&plan.name)).map_err(|error| error.at("--name"))?;
-        let origin =
-            format!("These answers are from bundle {digest:.12}, and were paid for elsewhere.");
         memsweep_planner::prepare::add_note(&mut plan, &origin);
         let scratch = Ledger::scratch()?;
         let seed = scratch.seed(&plan, header.revision, &header.ran_with, digest)?;
         let own_key = |job| Key::of("seeded", &(&plan.name, digest, job));
-        unpack::unpack(&mut reader, &scratch, seed, own_key, &mut Findings::new(&header, ""))?;
+        unpack::unpack(
+            &mut reader,
+            &scratch,
+            seed,
+            own_key,
+            &mut Verification::new(&header, &plan),
+        )?;
         if reader.digest() != digest {
             return Err(BadInput::new("the bundle changed while it was being read").into());
         }

@@ -57,7 +57,7 @@ struct Packer<'a, W: Write> {
     blobs: HashSet<Key>,
 }
 
-struct Wanted {
+struct PackedJob {
     stored: Key,
     bundled: Key,
     stage: Stage,
@@ -95,9 +95,9 @@ impl<W: Write> Packer<'_, W> {
         self.put(&Line::Blob { hash, text })
     }
 
-    /// Gives their jobs, each once.
-    fn cells(&mut self, tasks: &Tasks) -> Result<Vec<Wanted>> {
-        let (mut wanted, mut seen) = (Vec::new(), HashSet::new());
+    /// Writes the cells, and returns their jobs without duplicates.
+    fn cells(&mut self, tasks: &Tasks) -> Result<Vec<PackedJob>> {
+        let (mut packed, mut seen) = (Vec::new(), HashSet::new());
         for cell in tasks.cells(Order::BySystem) {
             let damaged = || Error::Damaged("a revision's cells are not those of its plan".into());
             let stored = self.ledger.jobs_of(self.revision.id, cell)?.ok_or_else(damaged)?;
@@ -122,7 +122,7 @@ impl<W: Write> Packer<'_, W> {
                         Task::Answer(answer) => answer.agent.is_none(),
                         _ => task.stage() == Stage::Judge,
                     };
-                    wanted.push(Wanted {
+                    packed.push(PackedJob {
                         stored,
                         bundled,
                         stage: task.stage(),
@@ -133,12 +133,12 @@ impl<W: Write> Packer<'_, W> {
             }
             self.put(&Line::Cell(format::Cell { at: cell.into(), build, jobs }))?;
         }
-        Ok(wanted)
+        Ok(packed)
     }
 
-    /// Those that the jobs rest on, and those of other revisions, which are in the sweep's cost.
-    /// Gives their numbers in the bundle, by those in the ledger.
-    fn calls(&mut self, jobs: &[Wanted]) -> Result<BTreeMap<u64, u32>> {
+    /// Writes the calls that the jobs used, and other revisions' calls, which are in the sweep's cost.
+    /// Returns a map from their numbers in the ledger to those in the bundle.
+    fn calls(&mut self, jobs: &[PackedJob]) -> Result<BTreeMap<u64, u32>> {
         let sweep = &self.revision.plan.name;
         let mut calls: BTreeMap<_, _> =
             self.ledger.calls_of(sweep)?.into_iter().map(|call| (call, false)).collect();
@@ -154,7 +154,7 @@ impl<W: Write> Packer<'_, W> {
         Ok(calls.into_keys().zip(1..).collect())
     }
 
-    fn job(&mut self, job: &Wanted, numbers: &BTreeMap<u64, u32>) -> Result<()> {
+    fn job(&mut self, job: &PackedJob, numbers: &BTreeMap<u64, u32>) -> Result<()> {
         let state = match self.ledger.standing(self.revision.id, job.stored)? {
             JobStatus::Done { output, reused, seconds } => {
                 if let Output::Context(hits) = output {

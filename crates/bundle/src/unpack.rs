@@ -9,19 +9,19 @@ use memsweep_gateway::Completion;
 use memsweep_proto::to_json;
 use memsweep_store::{Blob, Booked, Ledger, Seed};
 
-use super::findings::Findings;
 use super::format::{Call, Figures, Indexes, Job, Line, Reader, Reply, State, Tokens};
 use super::pack::NO_DETAIL;
+use super::verification::Verification;
 use memsweep_store::Result;
 
 /// Thirty years. Sums of times that are longer still could overflow.
 const MAX_SECONDS: f64 = 1e9;
 
-/// What a bundle says that a ledger has no place for.
+/// The parts of a bundle that a ledger has no table for.
 #[derive(Default)]
 pub(super) struct Contents {
     pub(super) builds: HashMap<Indexes, Option<Key>>,
-    /// Each job, with the first call that it names and the bundle lacks.
+    /// Each job, with the first call that it refers to and the bundle lacks.
     pub(super) jobs: HashMap<Key, Option<u32>>,
     /// Blobs whose text does not have their hash.
     pub(super) altered: HashSet<Key>,
@@ -34,13 +34,13 @@ pub(super) fn unpack(
     ledger: &Ledger,
     seed: Seed,
     own_key: impl Fn(Key) -> Key,
-    findings: &mut Findings,
+    verification: &mut Verification,
 ) -> Result<Contents> {
     let (mut contents, mut calls) = (Contents::default(), HashSet::new());
     loop {
         let line = reader.next()?;
         if !times(&line).iter().all(|seconds| (0.0..MAX_SECONDS).contains(seconds)) {
-            return Err(reader.blame("it has a time that nothing can have taken").into());
+            return Err(reader.line_error("it has a time that nothing can have taken").into());
         }
         match line {
             Line::Blob { hash, text } => {
@@ -55,12 +55,12 @@ pub(super) fn unpack(
             }
             Line::Call(call) if calls.insert(call.number) => {
                 let (number, stated, booked) = (call.number, call.stated, booked(*call));
-                check_charge(number, stated, &booked, findings);
+                check_charge(number, stated, &booked, verification);
                 ledger.seed_call(seed, number, &booked)?;
             }
             Line::Job(mut job) if !contents.jobs.contains_key(&job.key) => {
-                let lacking = job.calls.extract_if(.., |call| !calls.contains(call)).min();
-                contents.jobs.insert(job.key, lacking);
+                let missing = job.calls.extract_if(.., |call| !calls.contains(call)).min();
+                contents.jobs.insert(job.key, missing);
                 put_job(ledger, seed, Job { key: own_key(job.key), ..job })?;
             }
             Line::Figures(figures) if contents.figures.is_none() => {
@@ -68,11 +68,11 @@ pub(super) fn unpack(
             }
             Line::Digest(digest) => {
                 if digest != reader.digest() {
-                    findings.fault("the file does not have its digest, so it has been altered");
+                    verification.fault("the file does not have its digest, so it has been altered");
                 }
                 return Ok(contents);
             }
-            _ => return Err(reader.blame("an earlier line is about the same thing").into()),
+            _ => return Err(reader.line_error("an earlier line is about the same thing").into()),
         }
     }
 }
@@ -85,14 +85,14 @@ fn times(line: &Line) -> [f64; 2] {
     }
 }
 
-fn check_charge(number: u32, stated: bool, call: &Booked, findings: &mut Findings) {
-    findings.checked.calls += 1;
+fn check_charge(number: u32, stated: bool, call: &Booked, verification: &mut Verification) {
+    verification.checked.calls += 1;
     let Some(usage) = call.usage else { return };
     if stated {
-        findings.pass_over("charges that a provider stated, and no price gives");
+        verification.skip("charges that a provider stated, and no price gives");
     } else if usage.cost(call.price.as_ref()) != call.charge {
         let model = &call.model;
-        findings.fault(format!("call {number} to {model} is not charged what its tokens cost"));
+        verification.fault(format!("call {number} to {model} is not charged what its tokens cost"));
     }
 }
 

@@ -34,6 +34,9 @@ pub(crate) struct RunFlags {
     /// Run this system again from the start, and pay again for its answers
     #[arg(long, env = "MEMSWEEP_FRESH", value_name = "SYSTEM", value_delimiter = ',')]
     pub(crate) fresh: Vec<String>,
+    /// Take this version's prompts, default models and other defaults, in place of those that the sweep has kept
+    #[arg(long, env = "MEMSWEEP_UPGRADE", value_parser = FalseyValueParser::new())]
+    pub(crate) upgrade: bool,
     #[command(flatten)]
     pub(crate) budget: RunBudget,
 }

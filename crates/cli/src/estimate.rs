@@ -34,8 +34,10 @@ pub(crate) fn page(estimate: &Estimate) -> String {
         if lines.is_empty() { String::new() } else { format!("\n{heading}\n{}", lines.concat()) }
     };
     printable(&format!(
-        "{sweep}: {jobs} jobs, {cached_jobs} of them done already\n\n{rows}\n{}\n{}{}",
+        "{sweep}: {jobs} jobs, {cached_jobs} of them done already\n\n{rows}\n{}\n{}{}{}{}",
         summary(estimate),
+        section("Changed since the last revision", estimate.changes.clone()),
+        section("Kept from an earlier version; --upgrade would change", estimate.upgrades.clone()),
         section("Limits", estimate.limits.iter().map(limit).collect()),
         section("Assumed", estimate.assumptions.clone()),
     ))

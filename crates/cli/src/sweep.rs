@@ -10,6 +10,7 @@ use memsweep_domain::plan::Access;
 use memsweep_domain::sweep::{BenchmarkTable, List, Source, Sweep, SystemTable};
 use memsweep_domain::{BadInput, input};
 use memsweep_gateway::Secret;
+use memsweep_planner::Lock;
 use memsweep_planner::prepare::{self, Draft, fill_from_env, read_text};
 use memsweep_systems::bridge::Site;
 use memsweep_worker::Keys;
@@ -38,14 +39,28 @@ impl LoadedSweep {
         Ok(Self { sweep, source, site: libraries::site(folder)?, file: None, sample: None })
     }
 
+    fn name(&self) -> &str {
+        self.sweep.name.as_deref().unwrap_or_default()
+    }
+
     pub(crate) async fn connect(&self, target: &TargetArgs) -> Result<Client, Error> {
-        let name = self.sweep.name.as_deref().unwrap_or_default();
-        target.connect_to_run(name, self.file.as_deref()).await
+        target.connect_to_run(self.name(), self.file.as_deref()).await
+    }
+
+    /// Connects, and resolves the sweep with the defaults that its last revision had.
+    pub(crate) async fn connect_and_resolve(
+        &self,
+        target: &TargetArgs,
+        upgrade: bool,
+    ) -> Result<(Client, Draft), Error> {
+        let client = self.connect(target).await?;
+        let draft = self.resolve(client.lock(self.name().trim(), upgrade).await?)?;
+        Ok((client, draft))
     }
 
     /// Checks everything but its data, and prints warnings about likely mistakes.
-    pub(crate) fn resolve(&self) -> Result<Draft, BadInput> {
-        let draft = prepare::resolve(&self.sweep, &self.source, &env)?;
+    pub(crate) fn resolve(&self, lock: Lock) -> Result<Draft, BadInput> {
+        let draft = prepare::resolve(&self.sweep, &self.source, lock, &env)?;
         draft.warnings.iter().for_each(|warning| say(format!("warning: {warning}")));
         Ok(draft)
     }

@@ -9,14 +9,14 @@ use memsweep_domain::Key;
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Plan;
 use memsweep_planner::prepare::Submission;
-use memsweep_planner::{Blobs, RunOptions};
+use memsweep_planner::{Blobs, Lock, RunOptions};
 use memsweep_proto::{Client as GrpcClient, from_json, put_blob, retry_while_unreachable, v1};
 use memsweep_systems::bridge::Site;
 use memsweep_worker::Keys;
 use tonic::Status;
 
 use crate::embedded::{Embedded, in_process};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::remote::Remote;
 use crate::run::Run;
 
@@ -132,6 +132,15 @@ impl Client {
     pub async fn stored_plan(&self, sweep: &str) -> Result<(Plan, u32)> {
         let stored = self.grpc().get_plan(v1::SweepRef { sweep: sweep.into() }).await?.into_inner();
         Ok((from_json(&stored.plan_json)?, stored.revision))
+    }
+
+    /// The defaults that a sweep's next revision inherits. A new sweep has none.
+    pub async fn lock(&self, sweep: &str, upgrade: bool) -> Result<Lock> {
+        match self.stored_plan(sweep).await {
+            Ok((last, _)) if last.name == sweep => Ok(Lock::of(&last, upgrade)),
+            Ok(_) | Err(Error::BadInput(_)) => Ok(Lock::default()),
+            Err(error) => Err(error),
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 
-use memsweep_bundle::Findings;
+use memsweep_bundle::Verification;
 use memsweep_proto::{CHUNK_BYTES, root_cause, v1};
 use memsweep_store::Ledger;
 use tonic::{Response, Streaming};
@@ -17,7 +17,7 @@ const PARTIAL_PREFIX: &str = ".partial-";
 
 impl Client {
     /// Writes a revision to a new file. Returns what verifying it found, and its size in bytes.
-    pub async fn bundle(&self, sweep: &str, out: &Path) -> Result<(Findings, u64)> {
+    pub async fn bundle(&self, sweep: &str, out: &Path) -> Result<(Verification, u64)> {
         let unwritable = |error| cannot_write(out, &error);
         let create =
             |path: &Path| File::options().read(true).write(true).create_new(true).open(path);
@@ -26,20 +26,20 @@ impl Client {
         let partial = partial.map_err(unwritable)?;
         let file = partial.as_file().try_clone().map_err(unwritable)?;
         download(self.grpc().bundle(v1::SweepRef { sweep: sweep.into() }).await?, &file).await?;
-        let findings = off_thread(move || {
+        let verification = off_thread(move || {
             file.sync_all()?;
             memsweep_bundle::verify(&file)
         });
-        let findings = findings.await?;
+        let verification = verification.await?;
         let file = partial.persist_noclobber(out).map_err(|refused| unwritable(refused.error))?;
-        Ok((findings, file.metadata().map_err(unwritable)?.len()))
+        Ok((verification, file.metadata().map_err(unwritable)?.len()))
     }
 
     /// Adds a verified bundle's sweep, under `name` if one is given. Returns it as `NAME@NUMBER`.
     pub async fn seed(
         &self,
         mut file: File,
-        verified: Findings,
+        verified: Verification,
         name: Option<String>,
     ) -> Result<String> {
         // The service cannot trust its clients, so it would copy and verify the file again.

@@ -27,6 +27,15 @@ crate::words! {
     }
 }
 
+/// The version of the rules that build prompts, read replies and compute scores. Raise it when they
+/// would give another result, so that `verify` does not take an older bundle for a forgery.
+pub const RULES_VERSION: u32 = 1;
+
+/// The rules of a plan or a bundle that names none.
+pub fn first_rules() -> u32 {
+    1
+}
+
 impl Stage {
     /// Raise a stage's version when its code would give another result for the same task.
     pub fn version(self) -> u32 {

@@ -61,7 +61,16 @@ pub struct Plan {
     /// The revision, as `NAME@NUMBER`, whose answers it judges. It then runs nothing else.
     #[serde(default, skip_serializing_if = "is_default")]
     pub answers_from: Option<String>,
+    /// The defaults that the sweep has used, for its next revision to inherit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub defaults: Defaults,
+    /// The [`RULES_VERSION`](crate::job::RULES_VERSION) that it was made under.
+    #[serde(default = "crate::job::first_rules")]
+    pub rules: u32,
 }
+
+/// Default values, by the benchmark, system or model that they belong to and then by name.
+pub type Defaults = BTreeMap<String, Options>;
 
 crate::words! {
     /// Whose rules a run follows.

@@ -268,6 +268,11 @@ impl SystemTable {
         self.command.is_some() || self.module.is_some() || self.url.is_some()
     }
 
+    /// Whether it gives an option, among its `options` or its `search_options`.
+    pub fn sets_option(&self, key: &str) -> bool {
+        self.search_options.iter().chain([&self.options]).any(|given| given.contains_key(key))
+    }
+
     /// The first key that it has which only a bridged system takes.
     pub fn bridge_key(&self) -> Option<&'static str> {
         let keys = [

@@ -21,8 +21,8 @@ pub enum Cap {
     Standalone,
 }
 
-/// Gives a plan its sweep's standing cap, unless it changes that on purpose: with a flag, or with
-/// another amount in its file.
+/// Gives a plan the cap of its sweep's last revision, unless a flag or a new amount in the sweep
+/// file changes it.
 pub fn inherit(ledger: &Ledger, plan: &mut Plan, ceilings: &Ceilings) -> Result<()> {
     let last = ledger.latest(&plan.name)?.map(|revision| revision.plan);
     let is_unchanged = |last: &Plan| {
@@ -90,7 +90,7 @@ impl Room {
     }
 }
 
-/// What the charges of a sweep, or for the ceiling those of all, may reach.
+/// The caps that apply to a run, each with its amount.
 #[derive(Debug, Clone, Default)]
 pub struct Caps(Vec<(Cap, Usd)>);
 

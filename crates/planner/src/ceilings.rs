@@ -1,4 +1,4 @@
-//! What the operator lets no sweep exceed. A sweep can only lower these.
+//! The operator's limits and budget, which no sweep can exceed.
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64};
@@ -14,8 +14,8 @@ use serde::Deserialize;
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(try_from = "Table")]
 pub struct Ceilings {
-    /// For all sweeps together, since anyone can think of a new name for one. Only calls at the
-    /// operator's prices count, or a sweep's made-up price could use it all.
+    /// Covers all sweeps together, since renaming a sweep would escape a cap for each. Only calls
+    /// at the operator's prices count, so that a sweep's made-up price cannot use it up.
     pub budget: Option<Usd>,
     providers: BTreeMap<Origin, Ceiling>,
 }

@@ -24,16 +24,16 @@ pub struct KnownSystem {
     check: DependencyCheck,
 }
 
-/// What looking at a plan's systems has found.
+/// The result of checking the dependencies of a plan's systems.
 #[derive(Default)]
-pub struct Findings {
+pub struct EnvironmentCheck {
     /// Why a system runs again.
     pub notes: Vec<String>,
     /// The present dependencies of systems that have results and no record of any.
     baselines: Vec<(Key, Dependencies)>,
 }
 
-impl Findings {
+impl EnvironmentCheck {
     /// Stores the baselines.
     pub fn record(&self, ledger: &Ledger) -> Result<()> {
         for (system, used) in &self.baselines {
@@ -82,13 +82,13 @@ pub async fn choose<F: Future<Output = std::result::Result<Dependencies, String>
     plan: &mut Plan,
     known: Vec<KnownSystem>,
     run_check: impl Fn(DependencyCheck) -> F,
-) -> std::result::Result<Findings, BadInput> {
-    let mut findings = Findings::default();
+) -> std::result::Result<EnvironmentCheck, BadInput> {
+    let mut checked = EnvironmentCheck::default();
     for KnownSystem { key, label, environments, check } in known {
         let has_nothing = check.wanted.as_ref().is_some_and(|it| it.0.is_empty());
         let current = if has_nothing { Ok(<_>::default()) } else { run_check(check).await };
         let Some(&last) = environments.keys().last() else {
-            findings.baselines.extend(current.ok().map(|used| (key, used)));
+            checked.baselines.extend(current.ok().map(|used| (key, used)));
             continue;
         };
         let current = current.map_err(|why| {
@@ -102,13 +102,13 @@ pub async fn choose<F: Future<Output = std::result::Result<Dependencies, String>
             changes.min_by_key(|(_, changed)| changed.len()).unwrap_or_default();
         let number = if changed.is_empty() { closest } else { last + 1 };
         let note = |changed| format!("{label} runs again, since {changed} has changed");
-        findings.notes.extend(changed.first().map(note));
+        checked.notes.extend(changed.first().map(note));
         let systems = plan.systems.iter_mut().filter(|it| key_of(&it.setup) == Some(key));
         for bridge in systems.filter_map(|system| system.setup.bridge.as_mut()) {
             bridge.environment = number;
         }
     }
-    Ok(findings)
+    Ok(checked)
 }
 
 /// Adds what a job used to its system's environment. Gives a failure for a job that ran in another.

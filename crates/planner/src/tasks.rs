@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::num::NonZeroUsize;
 
 use itertools::{Itertools, iproduct};
-use memsweep_benchmarks::About;
 use memsweep_domain::history::{Query, Question, SessionId};
 use memsweep_domain::job::{Agent, Answer, Asked, Inject, Judge, Recall, Search, Stage, Task};
 use memsweep_domain::model::{Decoding, Model, Template};
@@ -13,6 +12,8 @@ use memsweep_domain::plan::{Access, Cell, HistoryRef, Plan, Remote, Role, Settin
 use memsweep_domain::saved::{self, SAVED_JUDGE, SavedAt};
 use memsweep_domain::{BadInput, Key};
 use memsweep_store::CallKind;
+
+use crate::lock::{BenchmarkDefaults, Lock};
 
 /// Added to the output cap of a model that reasons, since its thinking counts against the cap.
 const THINKING_TOKENS: u32 = 16_384;
@@ -58,7 +59,7 @@ impl From<Question> for PlannedQuestion {
 pub struct Tasks {
     /// The plan.
     pub plan: Plan,
-    abouts: Vec<&'static About>,
+    defaults: Vec<BenchmarkDefaults>,
     questions: HashMap<Key, Box<[PlannedQuestion]>>,
 }
 
@@ -68,16 +69,17 @@ impl Tasks {
         plan: Plan,
         read_questions: impl Fn(Key) -> Result<Vec<Question>, E>,
     ) -> Result<Self, E> {
-        let (mut abouts, mut questions) = (Vec::new(), HashMap::new());
+        let (mut defaults, mut questions) = (Vec::new(), HashMap::new());
+        let mut lock = Lock::of(&plan, false);
         for benchmark in &plan.benchmarks {
-            abouts.push(memsweep_benchmarks::find(&benchmark.name)?.about());
+            defaults.push(lock.benchmark(memsweep_benchmarks::find(&benchmark.name)?.about()));
             for history in &benchmark.histories {
                 let planned =
                     read_questions(history.questions)?.into_iter().map(PlannedQuestion::from);
                 questions.insert(history.questions, planned.collect());
             }
         }
-        let tasks = Self { plan, abouts, questions };
+        let tasks = Self { plan, defaults, questions };
         if tasks.cells(Order::BySystem).nth(MAX_CELLS).is_some() {
             let error = BadInput::new("the sweep asks for more than 5,000,000 answers");
             return Err(error.hint("split it, or lower `repeats`").into());
@@ -151,7 +153,7 @@ impl Tasks {
     pub fn task(&self, cell: Cell, step: Step) -> Task {
         let (system, benchmark) =
             (&self.plan.systems[cell.system], &self.plan.benchmarks[cell.benchmark]);
-        let (about, question) = (self.abouts[cell.benchmark], self.question(cell));
+        let (defaults, question) = (self.defaults[cell.benchmark], self.question(cell));
         let overrides = self.overrides(cell);
         let repeat = |stage| if stage >= self.plan.repeat_from { cell.repeat } else { 0 };
         match step {
@@ -170,7 +172,7 @@ impl Tasks {
             }),
             Step::Answer { after, reader, memory } => {
                 let remote = self.plan.readers[reader].remote.as_ref();
-                let standard = overrides.answer.unwrap_or(about.answer_decoding);
+                let standard = overrides.answer.unwrap_or(defaults.answer_decoding);
                 let decoding = Decoding { reasoning: system.reasoning, ..standard };
                 let fitted_to = remote.filter(|_| system.is_fitted());
                 Task::Answer(Answer {
@@ -193,7 +195,7 @@ impl Tasks {
             }
             Step::Judge { after, judge } => {
                 let Role { name, remote } = &benchmark.judges[judge];
-                let standard = overrides.judge.unwrap_or(about.judge_decoding);
+                let standard = overrides.judge.unwrap_or(defaults.judge_decoding);
                 let template = &benchmark.judge_prompt.template;
                 Task::Judge(Judge {
                     after,
@@ -254,7 +256,8 @@ impl Tasks {
             }
             (Setting::Search, Access::Everything | Access::Nothing) => Recall::Everything,
             (Setting::Search, Access::Ranked) => {
-                let (overrides, usual) = (self.overrides(cell), self.abouts[cell.benchmark].top_k);
+                let (overrides, usual) =
+                    (self.overrides(cell), self.defaults[cell.benchmark].top_k);
                 let top_k = system.top_k.or(overrides.top_k).map_or(usual, NonZeroUsize::get);
                 Recall::Search { query: overrides.query(&question.query), top_k }
             }
@@ -271,7 +274,8 @@ fn asked(remote: &Remote, template: &Template, standard: Decoding) -> Asked {
 pub(crate) fn decoding(remote: &Remote, standard: Decoding) -> Decoding {
     let standard = Decoding { reasoning: standard.reasoning.or(remote.effort), ..standard };
     let thinking = if standard.thinks(&remote.model) { THINKING_TOKENS } else { 0 };
-    let cap = (standard.max_output_tokens + thinking).min(remote.context_window.div_ceil(4));
+    let cap =
+        standard.max_output_tokens.saturating_add(thinking).min(remote.context_window.div_ceil(4));
     Decoding {
         temperature: remote.temperature.unwrap_or(standard.temperature),
         max_output_tokens: remote.max_output_tokens.unwrap_or(cap),

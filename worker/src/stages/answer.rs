@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use memsweep_benchmarks::{answer_prompt, clean_answer, shared_by_questions};
+use memsweep_benchmarks::stages::{self, Step};
+use memsweep_benchmarks::{answer_prompt, shared_by_questions};
 use memsweep_domain::history::Hit;
 use memsweep_domain::job::{Answer, Answered, Asked};
 use memsweep_domain::model::Prompt;
-use memsweep_domain::{Failure, Key, Reason};
-use memsweep_gateway::Completion;
+use memsweep_domain::{Failure, Key};
 
-use super::fit::{self, Context};
-use super::{extractive, off_thread, parse};
+use super::window::{self, Context};
+use super::{ask, extractive, off_thread, parse};
 use crate::job::Job;
 
 pub(super) async fn answer(job: &Job<'_>, task: Answer, hits: Key) -> Result<Answered, Failure> {
@@ -24,55 +24,50 @@ pub(super) async fn answer(job: &Job<'_>, task: Answer, hits: Key) -> Result<Ans
         job.count(took);
         return Ok(Answered { text, hits_cut: 0, served_by: None });
     };
-    let Asked { model, template, decoding, window } = reader;
+    let Asked { template, decoding, window, .. } = reader;
 
-    let mut context = laid_out(job, &task, hits, None).await?;
+    let mut context = load_context(job, &task, hits, None).await?;
     let may_cut = task.fit && !task.uncut;
     if may_cut {
         let bare = answer_prompt(template, &task.query, "")?;
         let allowed = task.allowance.map_or(usize::MAX, |it| it.of(*window));
         let (window, cap) = (*window, decoding.max_output_tokens);
+        let budget = move |prompt| window::context_budget(window, cap, prompt).min(allowed);
         // Counting tokens is slow, and no text has more of them than it has bytes.
-        if context.bytes > fit::room(window, cap, bare.bytes()).min(allowed) {
-            let room = off_thread(move || Ok(fit::room(window, cap, fit::size(&bare)))).await?;
-            context = laid_out(job, &task, hits, Some(room.min(allowed))).await?;
+        if context.bytes > budget(bare.bytes()) {
+            let max_tokens = off_thread(move || Ok(budget(window::prompt_tokens(&bare)))).await?;
+            context = load_context(job, &task, hits, Some(max_tokens)).await?;
         }
     }
-    if let Some(text) = task.layout.and_then(|it| it.answer_if_empty).filter(|_| context.is_empty) {
-        return Ok(Answered { text, hits_cut: 0, served_by: None });
-    }
-
-    let mut prompt = answer_prompt(template, &task.query, &context.text)?;
-    if !may_cut {
-        fit::check(&prompt, *window).await?;
-    }
-    // A context that is fitted is a whole history, which every question about it is given.
-    if task.fit && prompt.bytes() >= Prompt::MIN_CACHED_BYTES {
-        prompt.shared = shared_by_questions(template, &context.text);
-    }
-    let read = |Completion { text, served_by }| match clean_answer(&text) {
-        text if text.is_empty() => {
-            Err(Failure::new(Reason::EmptyReply, "the reply has no answer in it"))
-        }
-        text => Ok(Answered { text, hits_cut: context.hits_cut, served_by }),
+    let Context { text, hits, hits_cut, .. } = &*context;
+    let mut request = match stages::answer(&task, reader, text, *hits, *hits_cut)? {
+        Step::Done(answer) => return Ok(answer),
+        Step::Ask(request) => request,
     };
-    let caller = job.caller(&(task.repeat, task.fresh))?;
-    job.worker.gateway.chat(caller, model, &prompt, *decoding, read).await
+    if !may_cut {
+        window::check_length(&request.prompt, *window).await?;
+    }
+    // Every question about a history gets the same whole history, so a provider can cache it.
+    if task.fit && request.prompt.bytes() >= Prompt::MIN_CACHED_BYTES {
+        request.prompt.shared = shared_by_questions(template, text);
+    }
+    ask(job, request).await
 }
 
-async fn laid_out(
+async fn load_context(
     job: &Job<'_>,
     task: &Answer,
     hits: Key,
-    room: Option<usize>,
+    max_tokens: Option<usize>,
 ) -> Result<Arc<Context>, Failure> {
     let layout = task.layout.clone();
-    let make =
-        with_hits(job, hits, move |hits| Context::new(hits, room, layout.as_ref()).map(Arc::new));
+    let make = with_hits(job, hits, move |hits| {
+        Context::new(hits, max_tokens, layout.as_ref()).map(Arc::new)
+    });
     job.worker
         .caches
         .contexts
-        .get(Key::of("context", &(hits, room, &task.layout)), Box::pin(make))
+        .get(Key::of("context", &(hits, max_tokens, &task.layout)), Box::pin(make))
         .await
 }
 

@@ -1,7 +1,7 @@
 //! The stages of a system that runs as a child process.
 //!
-//! A memory is built in stretches. Each opens the last snapshot in a new process, adds some sessions,
-//! and ends in a snapshot. So a build that another worker takes over is the same as one that is not.
+//! A memory is built in segments. Each opens the last snapshot in a new process, adds some sessions,
+//! and ends in a snapshot. So a build gives the same memory even if another worker takes it over.
 //!
 //! A child serves one question after another for as long as they leave its memory unchanged.
 
@@ -29,44 +29,44 @@ pub(super) async fn inject(
     sessions: &[Session],
 ) -> Result<Built, Failure> {
     let SystemSetup { name, version, fresh, write_options, .. } = &task.system;
-    // Without its code, so that after an edit the requests that are unchanged are not paid for again.
+    // The code is left out of the key, so that after an edit the unchanged requests are not paid again.
     let scope =
         Key::of("memory", &(name, version, fresh, write_options, task.sessions, task.repeat));
-    let host = Host::new(job, &task.system, None, scope)?;
-    let _permit = host.permit(None).await?;
-    let (mut snapshot, mut done, mut calls) = host.last_checkpoint().await;
+    let runner = Runner::new(job, &task.system, None, scope)?;
+    let _permit = runner.permit(None).await?;
+    let (mut snapshot, mut done, mut calls) = runner.last_checkpoint().await;
     job.append(Entry::Started).await?;
 
-    let is_external = host.bridge.can(Ability::External);
-    let stretch = if is_external { usize::MAX } else { host.bridge.snapshot_every.get() };
+    let is_external = runner.bridge.can(Ability::External);
+    let segment_len = if is_external { usize::MAX } else { runner.bridge.snapshot_every.get() };
     loop {
         let mut child =
-            host.open(snapshot.take(), write_options.clone(), done, Some(task.sessions)).await?;
-        if !is_external && !host.runtime.program.is_pinned() {
+            runner.open(snapshot.take(), write_options.clone(), done, Some(task.sessions)).await?;
+        if !is_external && !runner.runtime.program.is_pinned() {
             let step = format!("count {done}");
-            let counted = child.check_count(false, &host.meter(&step)).await;
-            calls += host.settle(&mut child, &step, counted).await?.1;
+            let counted = child.check_count(false, &runner.meter(&step)).await;
+            calls += runner.record_step(&mut child, &step, counted).await?.1;
         }
-        for session in sessions.iter().skip(done).take(stretch) {
+        for session in sessions.iter().skip(done).take(segment_len) {
             let step = format!("add {}", session.id);
-            let added = child.add(session, &host.meter(&step)).await;
-            calls += host.settle(&mut child, &step, added).await?.1;
+            let added = child.add(session, &runner.meter(&step)).await;
+            calls += runner.record_step(&mut child, &step, added).await?.1;
             done += 1;
         }
         let (step, is_last) = (format!("flush {done}"), done >= sessions.len());
         let mark = (!is_last).then_some(job.key);
         let closed = async {
-            let items = child.flush(&host.meter(&step)).await?;
-            Ok((items, child.close(mark, &host.meter(&step)).await?))
+            let items = child.flush(&runner.meter(&step)).await?;
+            Ok((items, child.close(mark, &runner.meter(&step)).await?))
         };
         let closed = closed.await;
-        let ((items, bytes), more) = host.settle(&mut child, &step, closed).await?;
+        let ((items, bytes), more) = runner.record_step(&mut child, &step, closed).await?;
         calls += more;
         job.append(Entry::Used(child.take_dependencies())).await?;
         snapshot = (!is_last).then(|| bytes.clone());
         let blob = job.worker.link.put_blob(bytes).await?;
         if is_last {
-            let rebuilds = host.times(&Entry::Started).try_into().unwrap_or(u32::MAX);
+            let rebuilds = runner.count_entries(&Entry::Started).try_into().unwrap_or(u32::MAX);
             let remarks =
                 BuildStats { is_empty: items == Some(0), rebuilds, resent: 0, calls: Some(calls) };
             return Ok(Built { snapshot: blob, remarks });
@@ -81,15 +81,15 @@ pub(super) async fn search(
     snapshot: Key,
 ) -> Result<Vec<Hit>, Failure> {
     let scope = Key::of("search", &(task.after, &task.recall, task.repeat));
-    let host = Host::new(job, &task.system, None, scope)?;
-    if matches!(task.recall, Recall::Search { .. }) && !host.bridge.can(Ability::Search) {
+    let runner = Runner::new(job, &task.system, None, scope)?;
+    if matches!(task.recall, Recall::Search { .. }) && !runner.bridge.can(Ability::Search) {
         return Ok(Vec::new());
     }
-    let meter = &host.meter(READ);
+    let meter = &runner.meter(READ);
     let recall = |mut child: Child| async move { (child.recall(&task.recall, meter).await, child) };
     let memory = Memory { build: task.after, snapshot, read_options: &task.read_options };
-    let hits = host.ask(memory, recall, Ok).await?;
-    forgetting::check(&host, memory, &hits).await.map(|()| hits)
+    let hits = runner.ask(memory, recall, Ok).await?;
+    forgetting::check(&runner, memory, &hits).await.map(|()| hits)
 }
 
 /// An agent answers, with the reader as its model.
@@ -103,11 +103,11 @@ pub(super) async fn answer(
     };
     let (model, decoding) = (&reader.model, reader.decoding);
     let chat = Relayed { model, decoding, temperature: Some(decoding.temperature) };
-    let host = Host::new(job, &agent.system, Some(chat), job.key)?;
-    // The benchmark's prompt, less what the agent is given apart or has to find.
-    let unsaid = Query { text: "(the user's message)".into(), date: task.query.date.clone() };
+    let runner = Runner::new(job, &agent.system, Some(chat), job.key)?;
+    // The benchmark's prompt with placeholders: the agent gets the question apart, and finds its own context.
+    let placeholder = Query { text: "(the user's message)".into(), date: task.query.date.clone() };
     let prompt =
-        answer_prompt(&reader.template, &unsaid, "(what you recall from your own memory)")?;
+        answer_prompt(&reader.template, &placeholder, "(what you recall from your own memory)")?;
     let rules = prompt.texts().collect::<Vec<_>>().join("\n\n");
 
     let read = |said: String| match clean_answer(&said) {
@@ -117,17 +117,17 @@ pub(super) async fn answer(
         }
         text => Ok(Answered { text, hits_cut: 0, served_by: None }),
     };
-    let (rules, meter) = (&rules, &host.meter(READ));
+    let (rules, meter) = (&rules, &runner.meter(READ));
     let answer =
         |mut child: Child| async move { (child.answer(&task.query, rules, meter).await, child) };
     let memory = Memory { build: agent.memory, snapshot, read_options: &agent.read_options };
-    host.ask(memory, answer, read).await
+    runner.ask(memory, answer, read).await
 }
 
-/// The one step of a job that reads.
+/// The name of the only step in a search or an answer.
 const READ: &str = "read";
 
-/// A finished memory, as a question is put to it.
+/// A finished memory, with the options for reading it.
 #[derive(Clone, Copy)]
 struct Memory<'a> {
     /// The job that built it.
@@ -136,8 +136,8 @@ struct Memory<'a> {
     read_options: &'a Options,
 }
 
-/// What one job has for running its system.
-struct Host<'a> {
+/// Runs a bridged system for one job.
+struct Runner<'a> {
     job: &'a Job<'a>,
     system: &'a SystemSetup,
     bridge: &'a Bridge,
@@ -147,7 +147,7 @@ struct Host<'a> {
     past: Vec<Entry>,
 }
 
-impl<'a> Host<'a> {
+impl<'a> Runner<'a> {
     /// `chat` takes the place of the system's own model.
     fn new(
         job: &'a Job<'a>,
@@ -170,18 +170,18 @@ impl<'a> Host<'a> {
         Ok(Self { job, system, bridge, runtime, meter, past: job.past()? })
     }
 
-    fn times(&self, entry: &Entry) -> usize {
+    fn count_entries(&self, entry: &Entry) -> usize {
         self.past.iter().filter(|past| *past == entry).count()
     }
 
     fn meter(&self, step: &str) -> Meter<'a> {
-        let faults = self.times(&Entry::Faulted(step.to_owned()));
+        let faults = self.count_entries(&Entry::Faulted(step.to_owned()));
         Meter { step: Key::of("step", &(self.meter.step, step, faults)), ..self.meter }
     }
 
-    /// Counts what a step took, and gives its number of calls beside its outcome. If the system
-    /// failed on replies that it was given, those would fail it for ever, so the next try gets new ones.
-    async fn settle<T>(
+    /// Records a step's time, and adds its number of calls to its outcome. If the system failed after
+    /// model calls, the next try gets new replies, since the stored ones would fail it again.
+    async fn record_step<T>(
         &self,
         child: &mut Child,
         step: &str,
@@ -197,7 +197,7 @@ impl<'a> Host<'a> {
         outcome.map(|value| (value, calls))
     }
 
-    /// A snapshot with its counts of sessions and calls. One that has been cleaned away is none.
+    /// The newest snapshot that still exists, with its counts of sessions and calls.
     async fn last_checkpoint(&self) -> (Option<Vec<u8>>, usize, u32) {
         for entry in self.past.iter().rev() {
             if let Entry::Checkpoint { snapshot, sessions, calls } = *entry
@@ -262,7 +262,7 @@ impl<'a> Host<'a> {
             let counted = child.check_count(true, &self.meter("count")).await;
             is_touched = child.was_read() && child.effect != Effect::Unchanged;
             child.spent.own_time = Duration::ZERO;
-            self.settle(&mut child, "count", counted).await.map(|_| None)
+            self.record_step(&mut child, "count", counted).await.map(|_| None)
         };
         self.job.worker.children.verdicts.get(Key::of("count", &memory.build), count).await?;
         if is_touched {
@@ -272,8 +272,8 @@ impl<'a> Host<'a> {
         Ok(child)
     }
 
-    /// Puts one question to a child that has a finished memory open. A reply that `read` refuses is
-    /// no sign of a dead child, and so gets no second try.
+    /// Puts one question to a child that has a finished memory open. If `read` refuses the reply, the
+    /// child is alive, so the question is not retried.
     async fn ask<R: PartialEq, T, F: Future<Output = (Result<R, Failure>, Child)>>(
         &self,
         memory: Memory<'_>,
@@ -293,8 +293,8 @@ impl<'a> Host<'a> {
         if let Some(child) = idle.filter(|child| audits.allow_reuse(system, child)) {
             let is_due = child.effect == Effect::Unknown && audits.is_due(system);
             let (outcome, child) = question(child).await;
-            // It may have died since its last question, which is no fault of this one. And if this
-            // one changed it, what the last one seemed to have loaded may have been a change too.
+            // Retry in a new child if this one died while idle, or if this question changed it: an
+            // earlier question may then have changed it too.
             let is_suspect = match &outcome {
                 Ok(_) => child.effect == Effect::Changed,
                 Err(failure) => failure.reason == Reason::SystemFailed && child.spent.calls == 0,
@@ -331,7 +331,7 @@ impl<'a> Host<'a> {
         system: Key,
         outcome: Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let (value, _) = self.settle(&mut child, READ, outcome).await?;
+        let (value, _) = self.record_step(&mut child, READ, outcome).await?;
         let used = child.take_dependencies();
         if !used.0.is_empty() {
             self.job.append(Entry::Used(used)).await?;

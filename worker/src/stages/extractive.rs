@@ -9,8 +9,8 @@ use memsweep_domain::history::Hit;
 
 const NO_ANSWER: &str = "Unknown";
 /// Words are compared by their first letters, as a stand-in for stemming.
-const STEM: usize = 5;
-const FILLERS: &str = "a about an and are as assistant at be by did do does for from had has have \
+const STEM_LEN: usize = 5;
+const STOP_WORDS: &str = "a about an and are as assistant at be by did do does for from had has have \
     how i in is it me my of on or s should that the their they this to user was were what when \
     where which who why with you your";
 
@@ -26,7 +26,7 @@ pub(super) fn answer(question: &str, hits: &[Hit]) -> String {
         let found = wanted.iter().filter(|(stem, _)| stems.contains(stem));
         found.fold((0.0, 0), |(weight, words), (_, more)| (weight + more, words + 1))
     };
-    // Of equals, the last one, which in a transcript is the latest.
+    // A tie goes to the last statement, which in a transcript is the newest.
     let best = statements.iter().map(|(text, stems)| (score(stems), *text));
     let best = best.max_by(|((a, _), _), ((b, _), _)| f64::total_cmp(a, b));
     let enough = |((_, words), _): &((f64, usize), _)| *words > 0 && words * 3 >= wanted.len();
@@ -46,8 +46,8 @@ fn sentences(line: &str) -> impl Iterator<Item = &str> {
 fn stems(text: &str) -> BTreeSet<String> {
     let text = text.to_lowercase();
     let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    let words = words.filter(|word| !FILLERS.split_whitespace().any(|filler| filler == *word));
-    words.map(|word| word.trim_end_matches('s').chars().take(STEM).collect()).collect()
+    let words = words.filter(|word| !STOP_WORDS.split_whitespace().any(|stop| stop == *word));
+    words.map(|word| word.trim_end_matches('s').chars().take(STEM_LEN).collect()).collect()
 }
 
 #[cfg(test)]

@@ -72,7 +72,7 @@ async fn search_here(
     job.timed(memory.recall(&task.recall, &model)).await
 }
 
-/// A service's calls are named by their task, so no two jobs' are ever taken for one.
+/// The task enters the keys of a service's calls, so that two jobs never share a call.
 fn link<'a>(
     job: &'a Job<'_>,
     system: &'a SystemSetup,

@@ -3,17 +3,19 @@
 mod answer;
 mod bridged;
 mod extractive;
-mod fit;
 mod judge;
 mod memory;
 mod saved;
+mod window;
 
 use std::sync::Arc;
 
+use memsweep_benchmarks::stages::Request;
 use memsweep_domain::Failure;
-use memsweep_domain::job::{Answer, Inject, Judge, Output, SystemSetup, Task};
+use memsweep_domain::job::{Answer, Asked, Inject, Judge, Output, SystemSetup, Task};
 use memsweep_domain::saved::Answers;
 use memsweep_domain::service::Built;
+use memsweep_gateway::Completion;
 use memsweep_systems::{Memory, Remote};
 
 use crate::cache::Cache;
@@ -23,7 +25,7 @@ use crate::job::Job;
 pub(crate) struct Caches {
     memories: Cache<Arc<dyn Memory>>,
     remotes: Cache<Arc<Remote>>,
-    contexts: Cache<Arc<fit::Context>>,
+    contexts: Cache<Arc<window::Context>>,
     saved: Cache<Arc<Answers>>,
 }
 
@@ -46,7 +48,7 @@ pub(crate) async fn run(
         (Task::Judge(Judge { saved: Some(at), .. }), _) => {
             saved::votes(job, at).await.map(Output::Votes)
         }
-        // Boxed, or every job would carry the room that these rare ones need.
+        // Boxed, so that these large futures do not make every job's future large.
         (Task::Inject(task), None) => Box::pin(memory::inject(job, task)).await,
         (
             Task::Search(task),
@@ -65,7 +67,14 @@ pub(crate) async fn run(
     }
 }
 
-/// Runs work that takes more than a moment, so that heartbeats and replies do not wait for it.
+/// Sends a request through the gateway, and reads the reply.
+async fn ask<T>(job: &Job<'_>, request: Request<'_, T>) -> Result<T, Failure> {
+    let Request { asked: Asked { model, decoding, .. }, prompt, variation, read } = request;
+    let read = |Completion { text, served_by }| read(text, served_by);
+    job.worker.gateway.chat(job.caller(&variation)?, model, &prompt, *decoding, read).await
+}
+
+/// Runs CPU-bound work on a blocking thread, so that heartbeats and replies do not wait for it.
 async fn off_thread<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
 ) -> Result<T, Failure> {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use memsweep_bundle::{self as bundle, Checked, Findings};
+use memsweep_bundle::{self as bundle, Checked, Verification};
 use memsweep_client::Error;
 use memsweep_domain::BadInput;
 use memsweep_domain::input::printable;
@@ -52,56 +52,60 @@ pub(crate) async fn write(BundleArgs { revision, out }: BundleArgs) -> Result<Ex
     }
     let client = revision.connect().await?;
     let writing = client.bundle(&revision.sweep, &out);
-    let (findings, bytes) =
+    let (verification, bytes) =
         Signals::interruptible(writing, "stopped, and no bundle was written").await?;
     let megabytes = bytes as f64 / 1e6;
     say(format!(
         "Wrote {} ({megabytes:.1} MB).\n{}",
         out.display(),
-        describe(&findings).trim_end()
+        describe(&verification).trim_end()
     ));
-    Ok(exit(&findings))
+    Ok(exit(&verification))
 }
 
 pub(crate) fn verify(VerifyArgs { file, json }: &VerifyArgs) -> Result<Exit, Error> {
-    let (_, findings) = read(file)?;
+    let (_, verification) = read(file)?;
     if *json {
-        print_json(&findings)?;
+        print_json(&verification)?;
     } else {
-        print(&describe(&findings))?;
+        print(&describe(&verification))?;
     }
-    Ok(exit(&findings))
+    Ok(exit(&verification))
 }
 
 pub(crate) async fn seed(SeedArgs { file, name, target }: SeedArgs) -> Result<Exit, Error> {
-    let (file, findings) = read(&file)?;
-    say(describe(&findings).trim_end());
-    if findings.fault_count > 0 {
+    let (file, verification) = read(&file)?;
+    say(describe(&verification).trim_end());
+    if verification.fault_count > 0 {
         return Err(Error::other("the bundle does not verify, so nothing was seeded"));
     }
-    let seeded = target.connect(None).await?.seed(file, findings, name).await?;
+    let seeded = target.connect(None).await?.seed(file, verification, name).await?;
     print(&format!("{seeded}\n"))?;
     say("Seeded. `memsweep report`, `compare`, `export`, `show` and `rejudge` take its name.");
     Ok(Exit::Done)
 }
 
-fn read(path: &Path) -> Result<(File, Findings), Error> {
+fn read(path: &Path) -> Result<(File, Verification), Error> {
     let unreadable = |error| BadInput::new(format!("cannot be read: {error}")).at(path.display());
     let file = File::open(path).map_err(unreadable)?;
     match bundle::verify(&file) {
-        Ok(findings) => Ok((file, findings)),
+        Ok(verification) => Ok((file, verification)),
         Err(memsweep_store::Error::BadInput(bad)) => Err(bad.at(path.display()).into()),
         Err(error) => Err(error.into()),
     }
 }
 
-fn exit(findings: &Findings) -> Exit {
-    if findings.fault_count == 0 { Exit::Done } else { Exit::Failed }
+fn exit(verification: &Verification) -> Exit {
+    match verification.fault_count {
+        0 if verification.verified => Exit::Done,
+        0 => Exit::Unscored,
+        _ => Exit::Failed,
+    }
 }
 
-fn describe(findings: &Findings) -> String {
-    let Findings { sweep, revision, memsweep, digest, fault_count, faults, .. } = findings;
-    let Checked { cells, contexts, answers, verdicts, calls, scores } = findings.checked;
+fn describe(verification: &Verification) -> String {
+    let Verification { sweep, revision, memsweep, digest, fault_count, faults, .. } = verification;
+    let Checked { cells, contexts, answers, verdicts, calls, scores } = verification.checked;
     let mut lines = vec![
         format!("{sweep}@{revision}, bundled by memsweep {memsweep}"),
         format!("Digest: {digest}"),
@@ -110,19 +114,19 @@ fn describe(findings: &Findings) -> String {
              {calls} calls, {scores} scores"
         ),
     ];
-    lines.extend(findings.unchecked.iter().map(|(what, n)| format!("Not checked: {what} ({n})")));
+    lines.extend(
+        verification.unchecked.iter().map(|(what, n)| format!("Not checked: {what} ({n})")),
+    );
     lines.extend(faults.iter().take(MAX_FAULTS_SHOWN).map(|fault| format!("FAULT {fault}")));
     lines.push(match fault_count {
+        0 if !verification.verified => {
+            "It is not verified: it names other rules, so use the version that wrote it.".into()
+        }
         0 => "It verifies: every score and the cost follow from what it holds.".into(),
         1 => "It does not verify: 1 fault.".into(),
         2..=MAX_FAULTS_SHOWN => format!("It does not verify: {fault_count} faults."),
         _ => format!("It does not verify: {fault_count} faults. `verify --json` lists more."),
     });
-    if *fault_count > 0 && memsweep != env!("CARGO_PKG_VERSION") {
-        lines.push(
-            "Prompts and rules can differ between versions: try the one that wrote it.".into(),
-        );
-    }
     // Text from the bundle must not be able to forge a line of this output.
     lines.iter().map(|line| printable(line).replace('\n', " ") + "\n").collect()
 }

@@ -29,8 +29,8 @@ pub(crate) struct PlanArgs {
 pub(crate) async fn command(args: PlanArgs) -> Result<Exit, Error> {
     let SweepArgs { file, target, downloads, flags } = args.sweep;
     let loaded = sweep::load(file.as_deref(), flags).await?;
-    let draft = loaded.resolve()?;
-    let (options, client) = (args.flags.options(&draft)?, loaded.connect(&target).await?);
+    let (client, draft) = loaded.connect_and_resolve(&target, args.flags.upgrade).await?;
+    let (options, upgrades) = (args.flags.options(&draft)?, draft.upgrades());
     if args.pilot {
         loaded.check_sources()?;
         loaded.check_keys(draft.providers(), &client)?;
@@ -54,5 +54,6 @@ pub(crate) async fn command(args: PlanArgs) -> Result<Exit, Error> {
         }
         estimate = client.estimate(&submission, &options, &loaded.site).await?;
     }
+    estimate.upgrades = upgrades;
     if args.json { print_json(&estimate) } else { print(&estimate::page(&estimate)) }.map(|()| exit)
 }

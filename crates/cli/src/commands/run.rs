@@ -44,8 +44,8 @@ pub(crate) async fn command(args: RunArgs) -> Result<Exit, Error> {
     let SweepArgs { file, target, downloads, flags } = args.sweep;
     let is_preset = flags.preset.is_some();
     let loaded = sweep::load(file.as_deref(), flags).await?;
-    let draft = loaded.resolve()?;
-    let (options, client) = (args.flags.options(&draft)?, loaded.connect(&target).await?);
+    let (client, draft) = loaded.connect_and_resolve(&target, args.flags.upgrade).await?;
+    let options = args.flags.options(&draft)?;
     let output = RunOutput { detach: args.detach, format: args.format }.check(&client)?;
     // A preset's cost is shown even if its keys or sources are missing.
     let ready = loaded.check_sources().and_then(|()| loaded.check_keys(draft.providers(), &client));

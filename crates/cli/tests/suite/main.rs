@@ -35,5 +35,6 @@ mod released;
 mod served;
 mod stand_in;
 mod telemetry;
+mod upgrading;
 mod validating;
 mod windows;

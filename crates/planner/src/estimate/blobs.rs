@@ -25,13 +25,13 @@ pub struct Blobs {
 
 impl Default for Blobs {
     fn default() -> Self {
-        Self::holding(MAX_BYTES_IN_MEMORY)
+        Self::with_memory_limit(MAX_BYTES_IN_MEMORY)
     }
 }
 
 impl Blobs {
-    fn holding(most_bytes: usize) -> Self {
-        Self { spool: Arc::new(SpooledTempFile::new(most_bytes).into()), spans: HashMap::new() }
+    fn with_memory_limit(max_bytes: usize) -> Self {
+        Self { spool: Arc::new(SpooledTempFile::new(max_bytes).into()), spans: HashMap::new() }
     }
 
     /// The hashes of all the documents.
@@ -79,7 +79,7 @@ mod tests {
 
     #[test]
     fn blobs_come_back_the_same_from_memory_and_from_disk() {
-        let (mut blobs, mut kept) = (Blobs::holding(100), Vec::new());
+        let (mut blobs, mut kept) = (Blobs::with_memory_limit(100), Vec::new());
         for length in [30, 40, 30, 200, 5] {
             let text = "x".repeat(length);
             kept.push((blobs.put(&text).unwrap(), text));

@@ -1,4 +1,4 @@
-//! The size of one job's calls. Prompts are known or rehearsed; replies are measured or assumed.
+//! The size of one job's calls. Prompts are known or come from a dry run; replies are measured or assumed.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -13,33 +13,33 @@ use memsweep_store::{CallKind, Measure, UsagePerStep};
 
 use super::Estimator;
 use super::dry_run::{DryRun, Traffic, extent};
-use super::work::{Work, whole};
+use super::work::{Work, round_count};
 use crate::graph::Graph;
 use crate::tasks::Tasks;
 use memsweep_store::Result;
 
 const BYTES_PER_TOKEN: f64 = 4.0;
 /// Tokens of a reply that nothing has measured: a short one, and a long one.
-const ANSWER: [f64; 2] = [32.0, 500.0];
-const VERDICT: [f64; 2] = [32.0, 150.0];
-const THINKING: [f64; 2] = [500.0, 4000.0];
+const ANSWER_TOKENS: [f64; 2] = [32.0, 500.0];
+const VERDICT_TOKENS: [f64; 2] = [32.0, 150.0];
+const THINKING_TOKENS: [f64; 2] = [500.0, 4000.0];
 /// How much longer than expected a prompt, and a measured reply, are when things run long.
-const LONG_PROMPT: f64 = 1.25;
-const LONG_REPLY: f64 = 2.0;
+const LONG_PROMPT_FACTOR: f64 = 1.25;
+const LONG_REPLY_FACTOR: f64 = 2.0;
 
-/// Of a hosted system, which cannot be run without a call.
-const POLLS: f64 = 3.0;
+/// Assumptions about a hosted system, which has no dry run.
+const POLLS_PER_WRITE: f64 = 3.0;
 const HIT_BYTES: f64 = 160.0;
-const HITS_A_SESSION: usize = 4;
+const HITS_PER_SESSION: usize = 4;
 
-/// One job's calls, taken to be alike. A pair is as expected, and if things run long.
+/// One job's calls, assumed to be of equal size. Each pair is the expected and the high estimate.
 #[derive(Default)]
 struct Calls {
     count: f64,
     prompt_bytes: [f64; 2],
     /// The part of a prompt that is read from the provider's cache, or else written to it.
     shared_bytes: f64,
-    is_read: bool,
+    is_cache_hit: bool,
     reply: Reply,
 }
 
@@ -50,7 +50,7 @@ struct Reply {
     cap: f64,
 }
 
-pub(super) struct Sizer<'a> {
+pub(super) struct CallEstimator<'a> {
     estimator: &'a Estimator<'a>,
     tasks: &'a Tasks,
     graph: &'a Graph,
@@ -70,7 +70,7 @@ pub(super) struct Sizer<'a> {
     assumptions: BTreeSet<String>,
 }
 
-impl<'a> Sizer<'a> {
+impl<'a> CallEstimator<'a> {
     pub(super) fn new(estimator: &'a Estimator<'a>, tasks: &'a Tasks, graph: &'a Graph) -> Self {
         Self {
             estimator,
@@ -90,17 +90,17 @@ impl<'a> Sizer<'a> {
         self.assumptions.into_iter().collect()
     }
 
-    /// Of a node that calls a provider.
+    /// Estimates a job that calls a provider.
     pub(super) fn work(&mut self, index: usize) -> Result<Work> {
         let (node, tasks) = (&self.graph.nodes[index], self.tasks);
         let (lane, measure) = (&self.graph.lanes[node.lane], self.measure(index)?);
         if lane.bridged.is_some() {
-            return self.behind_the_bridge(index);
+            return self.bridged_work(index);
         }
         if node.stage <= Stage::Search
             && let Some(steps) = self.dry_run(node.cell)?.steps
         {
-            return Ok(self.at_a_service(index, steps, measure));
+            return Ok(self.hosted_work(index, steps, measure));
         }
         let own = |traffic: Traffic, times: f64| {
             let count = (traffic.calls * times - 0.01).ceil().max(0.0);
@@ -128,7 +128,7 @@ impl<'a> Sizer<'a> {
     }
 
     /// What a program asks of its models is known only once it has run.
-    fn behind_the_bridge(&mut self, index: usize) -> Result<Work> {
+    fn bridged_work(&mut self, index: usize) -> Result<Work> {
         let (node, tasks) = (&self.graph.nodes[index], self.tasks);
         let (name, mut all) = (&tasks.plan.systems[node.cell.system].table, Work::default());
         for (kind, steps) in tasks.step_counts(node.cell, &self.graph.task(tasks, index)) {
@@ -143,7 +143,7 @@ impl<'a> Sizer<'a> {
             ));
             let UsagePerStep { calls, input_tokens, output_tokens, seconds } = usage_per_step;
             let each = |amount: f64| amount / calls.max(f64::MIN_POSITIVE);
-            let text = [1.0, LONG_REPLY].map(|times| times * each(output_tokens));
+            let text = [1.0, LONG_REPLY_FACTOR].map(|times| times * each(output_tokens));
             let calls = Calls {
                 count: calls * steps,
                 prompt_bytes: [each(input_tokens) * BYTES_PER_TOKEN; 2],
@@ -156,8 +156,8 @@ impl<'a> Sizer<'a> {
         Ok(Work { longest_chain: all.seconds, ..all })
     }
 
-    /// `steps` are the adds, and all steps, for each session.
-    fn at_a_service(&mut self, index: usize, steps: [f64; 2], measure: Option<Measure>) -> Work {
+    /// `steps` is the number of writes per session, and of all requests per session.
+    fn hosted_work(&mut self, index: usize, steps: [f64; 2], measure: Option<Measure>) -> Work {
         let (node, tasks) = (&self.graph.nodes[index], self.tasks);
         let setup = &tasks.plan.systems[node.cell.system].setup;
         let calls = |operation, count: f64| {
@@ -172,7 +172,7 @@ impl<'a> Sizer<'a> {
             )
         };
         match (node.stage, tasks.recall(node.cell)) {
-            // After either, the memory is counted.
+            // One more call counts the memory's items.
             (Stage::Search, Recall::Readback(sessions)) => {
                 return calls(Operation::List, sessions.len() as f64 + 1.0);
             }
@@ -184,10 +184,10 @@ impl<'a> Sizer<'a> {
         let (calls_a_step, indexing) =
             measure.and_then(|measure| measure.step).unwrap_or_else(|| {
                 self.assume(format!(
-                    "{} is asked {POLLS} times whether each write is indexed",
+                    "{} is asked {POLLS_PER_WRITE} times whether each write is indexed",
                     setup.name
                 ));
-                (1.0 + POLLS, 0.0)
+                (1.0 + POLLS_PER_WRITE, 0.0)
             });
         let [adds, all] =
             steps.map(|each| each * tasks.history(node.cell).given_to(setup).1 as f64);
@@ -198,7 +198,7 @@ impl<'a> Sizer<'a> {
         Work { longest_chain: work.seconds, ..work }
     }
 
-    /// In bytes, before any cut.
+    /// The size of a cell's context in bytes, before any cut.
     fn context(&mut self, cell: Cell, measure: Option<Measure>, bare: usize) -> Result<f64> {
         let (tasks, dry_run) = (self.tasks, self.dry_run(cell)?);
         let (recall, system) = (tasks.recall(cell), &tasks.plan.systems[cell.system]);
@@ -207,8 +207,8 @@ impl<'a> Sizer<'a> {
         }
         let hits = match recall {
             Recall::Search { top_k, .. } => top_k.min(system.can.max_hits.unwrap_or(top_k)),
-            Recall::Readback(sessions) => sessions.len() * HITS_A_SESSION,
-            Recall::Everything => tasks.history(cell).session_count * HITS_A_SESSION,
+            Recall::Readback(sessions) => sessions.len() * HITS_PER_SESSION,
+            Recall::Everything => tasks.history(cell).session_count * HITS_PER_SESSION,
         };
         // A pilot's memory is too small to fill a context, so what was measured can only raise it.
         self.assume(format!("{}'s hits have at least {HIT_BYTES} bytes each", system.setup.name));
@@ -251,7 +251,7 @@ impl<'a> Sizer<'a> {
             count: 1.0,
             prompt_bytes: [context + (bare + task.query.text.len()) as f64; 2],
             shared_bytes: if caches { context } else { 0.0 },
-            is_read: caches
+            is_cache_hit: caches
                 && !self.sent.insert((history.sessions, node.cell.benchmark, node.lane)),
             reply,
         })
@@ -275,7 +275,9 @@ impl<'a> Sizer<'a> {
             self.graph.parent(index).and_then(|answer| self.answers.get(&answer).copied());
         let answer_bytes = match (expected, self.estimator.ledger.result(task.after)?) {
             (_, Some(Output::Answer(answer))) => [answer.text.len() as f64; 2],
-            (expected, _) => expected.unwrap_or(ANSWER).map(|tokens| tokens * BYTES_PER_TOKEN),
+            (expected, _) => {
+                expected.unwrap_or(ANSWER_TOKENS).map(|tokens| tokens * BYTES_PER_TOKEN)
+            }
         };
         Ok(Calls {
             count: count as f64,
@@ -287,16 +289,19 @@ impl<'a> Sizer<'a> {
 
     fn reply(&mut self, asked: &Asked, stage: Stage, measure: Option<Measure>) -> Reply {
         let (name, cap) = (&asked.model.name, f64::from(asked.decoding.max_output_tokens));
-        let (what, usual) =
-            if stage == Stage::Answer { ("answers", ANSWER) } else { ("verdicts", VERDICT) };
+        let (what, usual) = if stage == Stage::Answer {
+            ("answers", ANSWER_TOKENS)
+        } else {
+            ("verdicts", VERDICT_TOKENS)
+        };
         let thinks = asked.decoding.thinks(&asked.model);
         if let Some(Measure { output_tokens, reasoning_tokens, .. }) = measure {
             self.assume(format!("{name}'s {what} are like those that it has given"));
-            let [text, thinking] =
-                [output_tokens - reasoning_tokens, reasoning_tokens].map(|n| [n, n * LONG_REPLY]);
+            let [text, thinking] = [output_tokens - reasoning_tokens, reasoning_tokens]
+                .map(|n| [n, n * LONG_REPLY_FACTOR]);
             return Reply { text, thinking, cap };
         }
-        let thinking = if thinks { THINKING } else { [0.0; 2] };
+        let thinking = if thinks { THINKING_TOKENS } else { [0.0; 2] };
         let [short, long] = [0, 1].map(|case| usual[case] + thinking[case]);
         self.assume(format!("{name}'s {what} have {short} tokens, or {long} if they run long"));
         Reply { text: usual, thinking, cap }
@@ -341,9 +346,9 @@ impl Calls {
         let [input, long_input] = self.prompt_bytes.map(|bytes| bytes * per_byte);
         let [output, long_output] = [0, 1].map(|case| (text[case] + thinking[case]).min(cap));
         let shared = self.shared_bytes * per_byte;
-        let (read, written) = if self.is_read { (shared, 0.0) } else { (0.0, shared) };
+        let (read, written) = if self.is_cache_hit { (shared, 0.0) } else { (0.0, shared) };
 
-        let tokens = |count: f64| whole(count).try_into().unwrap_or(u32::MAX);
+        let tokens = |count: f64| round_count(count).try_into().unwrap_or(u32::MAX);
         let usage = Usage {
             input_tokens: tokens(input),
             cached_tokens: tokens(read),
@@ -352,9 +357,10 @@ impl Calls {
             reasoning_tokens: tokens(thinking[0]),
             stated_cost: None,
         };
-        let for_all = |each: Usd| Usd(whole(each.0 as f64 * self.count)).min(Usd::MAX);
-        let high =
-            |price: &Price| price.most(tokens(long_input * LONG_PROMPT), tokens(long_output));
+        let for_all = |each: Usd| Usd(round_count(each.0 as f64 * self.count)).min(Usd::MAX);
+        let high = |price: &Price| {
+            price.most(tokens(long_input * LONG_PROMPT_FACTOR), tokens(long_output))
+        };
         let timed_calls = if measure.is_some() { self.count } else { 0.0 };
         Work {
             calls: self.count,

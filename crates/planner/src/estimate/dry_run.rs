@@ -12,7 +12,7 @@ use memsweep_systems::{Backend, Embedder};
 
 use crate::tasks::Tasks;
 
-/// Of one history. Their contexts are alike enough that more would add little.
+/// A history's contexts are of similar size, so more questions would add little.
 const MAX_QUESTIONS: usize = 16;
 
 /// Calls to a system's own model.
@@ -24,13 +24,13 @@ pub(super) struct Traffic {
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct DryRun {
-    /// For each byte of a history.
+    /// Embedding calls per byte of history.
     pub(super) inject: Traffic,
-    /// For each search.
+    /// Embedding calls per search.
     pub(super) search: Traffic,
     /// Bytes of context, for each unit of [`extent`].
     pub(super) context: f64,
-    /// A hosted or bridged system cannot be run, and has only this: the adds, and all steps, for each session.
+    /// Writes per session, and all requests per session. A hosted or bridged system has only this.
     pub(super) steps: Option<[f64; 2]>,
 }
 
@@ -45,7 +45,7 @@ pub(super) fn extent(recall: &Recall, history: &HistoryRef) -> f64 {
 }
 
 impl DryRun {
-    /// On the history of a cell, whose sessions these are.
+    /// Runs a cell's system on the `sessions` of its history.
     pub(super) fn of(tasks: &Tasks, cell: Cell, sessions: Vec<Session>) -> Result<Self, Failure> {
         let (variant, history) = (&tasks.plan.systems[cell.system], tasks.history(cell));
         if variant.is_imported() {
@@ -90,7 +90,7 @@ impl DryRun {
 struct Counter(Mutex<Traffic>);
 
 impl Counter {
-    /// What it has counted since it was last asked, for each of so many things.
+    /// Resets the counts, and returns them divided by `things`.
     fn take(&self, things: usize) -> Traffic {
         let Traffic { calls, bytes } =
             std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));

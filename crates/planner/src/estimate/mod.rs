@@ -10,6 +10,7 @@ mod calls;
 mod dry_run;
 mod work;
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
@@ -22,18 +23,18 @@ use memsweep_store::Ledger;
 use serde::de::DeserializeOwned;
 
 pub use self::blobs::Blobs;
-use self::calls::Sizer;
-use self::work::{Work, bound, whole};
+use self::calls::CallEstimator;
+use self::work::{Work, bound, round_count};
 use crate::budget::{self, Caps};
 use crate::graph::Graph;
 use crate::graph::JobState;
 use crate::tasks::{Order, Tasks};
-use crate::{Ceilings, RunOptions};
+use crate::{Ceilings, RunOptions, changes};
 use memsweep_store::Result;
 
 /// What an estimate is made from.
 pub struct Estimator<'a> {
-    /// What has been done, and what calls have been like.
+    /// Finished jobs, and measurements of earlier calls.
     pub ledger: &'a Ledger,
     /// The plan's data that the ledger lacks.
     pub blobs: &'a Blobs,
@@ -65,14 +66,28 @@ impl Estimator<'_> {
         }
         let caps = Caps::new(&plan, run_options.run_cap(self.ledger, &plan, ceilings)?, ceilings);
         let tasks = Tasks::new(plan, |questions| self.document(questions))?;
-        // A build that has not begun has no results, under this id as under any.
-        let graph = Graph::current(&tasks, Order::BySystem, self.ledger, Ok)?;
+        let rebuilt = Cell::new(0);
+        let new_build = |memory| {
+            rebuilt.set(rebuilt.get() + usize::from(self.ledger.build(memory)?.is_some()));
+            // Any id will do, since a build that has not begun has no results.
+            Ok(memory)
+        };
+        let graph = Graph::current(&tasks, Order::BySystem, self.ledger, new_build)?;
         let state = |done| if done { JobState::Done } else { JobState::Waiting };
         let found = graph.nodes.iter().map(|node| self.ledger.is_done(node.key).map(state));
-        Ok(self.forecast(&tasks, &graph, &found.collect::<Result<Vec<_>>>()?, &caps)?.0)
+        let mut estimate =
+            self.forecast(&tasks, &graph, &found.collect::<Result<Vec<_>>>()?, &caps)?.0;
+        let last = self.ledger.latest(&tasks.plan.name)?.filter(|last| !last.plan.pilot);
+        if let Some(last) = last.filter(|_| estimate.cached_jobs < estimate.jobs) {
+            estimate.changes = changes::since(&last.plan, &tasks.plan);
+        }
+        if let count @ 1.. = rebuilt.get() {
+            estimate.changes.push(format!("memories that were lost or cleaned: {count}"));
+        }
+        Ok(estimate)
     }
 
-    /// Also gives, for each node that is yet to call a provider, its cost if things run long.
+    /// Estimates the jobs that are left. Also gives the high estimate of each one's cost.
     pub fn forecast(
         &self,
         tasks: &Tasks,
@@ -80,7 +95,7 @@ impl Estimator<'_> {
         found: &[JobState],
         caps: &Caps,
     ) -> Result<(Estimate, Vec<Option<Usd>>)> {
-        let (plan, mut sizer) = (&tasks.plan, Sizer::new(self, tasks, graph));
+        let (plan, mut call_estimator) = (&tasks.plan, CallEstimator::new(self, tasks, graph));
         let (mut lines, mut costs) = (BTreeMap::<_, Line>::new(), Vec::new());
         let unmetered = plan.systems.iter().map(|system| plan.unmetered(system)).collect_vec();
         let mut unknowns = Vec::new();
@@ -89,7 +104,7 @@ impl Estimator<'_> {
             line.jobs += 1;
             line.cached_jobs += u64::from(found[index] == JobState::Done);
             let calls = found[index] == JobState::Waiting && graph.lanes[node.lane].model.is_some();
-            let work = calls.then(|| sizer.work(index)).transpose()?;
+            let work = calls.then(|| call_estimator.work(index)).transpose()?;
             line.work += work.unwrap_or_default();
             let runs_system =
                 found[index] == JobState::Waiting && graph.lanes[node.lane].bridged.is_some();
@@ -115,13 +130,13 @@ impl Estimator<'_> {
             sweep: plan.name.clone(),
             jobs: graph.nodes.len() as u64,
             cached_jobs: lines.values().map(|line| line.cached_jobs).sum(),
-            calls: whole(all.calls),
-            input_tokens: whole(all.input_tokens),
-            output_tokens: whole(all.output_tokens),
+            calls: round_count(all.calls),
+            input_tokens: round_count(all.input_tokens),
+            output_tokens: round_count(all.output_tokens),
             usd: all.if_priced(all.usd),
             seconds: longest,
             usd_high: all.if_priced(all.usd_high),
-            unpriced_calls: whole(all.unpriced_calls),
+            unpriced_calls: round_count(all.unpriced_calls),
             usd_priced: all.usd.dollars(),
             usd_left: caps.tightest(self.ledger, &plan.name, true)?.map(|room| room.left.dollars()),
             lines: (lines.into_iter())
@@ -132,15 +147,21 @@ impl Estimator<'_> {
                     model: graph.lanes[lane].model.as_ref().map(ToString::to_string),
                     jobs,
                     cached_jobs,
-                    calls: whole(work.calls),
-                    input_tokens: whole(work.input_tokens),
-                    output_tokens: whole(work.output_tokens),
+                    calls: round_count(work.calls),
+                    input_tokens: round_count(work.input_tokens),
+                    output_tokens: round_count(work.output_tokens),
                     usd: work.if_priced(work.usd),
                     seconds: bound(&[(&graph.lanes[lane], work)], self.workers).seconds,
                 })
                 .collect(),
             limits,
-            assumptions: sizer.assumptions().into_iter().chain(unknowns).unique().collect(),
+            assumptions: call_estimator
+                .assumptions()
+                .into_iter()
+                .chain(unknowns)
+                .unique()
+                .collect(),
+            ..Estimate::default()
         };
         Ok((estimate, costs))
     }

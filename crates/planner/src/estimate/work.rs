@@ -25,7 +25,7 @@ pub(super) struct Work {
     /// The calls whose time at the provider is known, and that time.
     pub(super) timed_calls: f64,
     pub(super) seconds: f64,
-    /// The most of that time which has to pass one call after another.
+    /// The longest chain of calls that cannot overlap, in seconds.
     pub(super) longest_chain: f64,
     /// The limits that earlier replies stated.
     pub(super) advertised: Limits,
@@ -111,6 +111,6 @@ pub(super) fn bound(work: &[(&Lane, Work)], workers: usize) -> Bound {
 }
 
 #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "a count, rounded")]
-pub(super) fn whole(count: f64) -> u64 {
+pub(super) fn round_count(count: f64) -> u64 {
     count.round() as u64
 }

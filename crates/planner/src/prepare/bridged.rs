@@ -15,42 +15,46 @@ use memsweep_domain::{BadInput, Key};
 use memsweep_systems::bridge::{Maker, Site, describe, find_maker, hash_sources, relative};
 use memsweep_systems::{Configured, System};
 
+use super::location::Location;
 use super::models::Models;
-use super::place::Place;
-use super::systems::{embedder, plain};
+use super::systems::{default_variant, embedder};
+use crate::lock::Subject;
 use crate::tasks::decoding;
 
-const PROCESSES: NonZeroUsize = NonZeroUsize::new(4).unwrap();
-const TIMEOUT: Duration = Duration::from_mins(10);
-const SNAPSHOT_EVERY: NonZeroUsize = NonZeroUsize::new(50).unwrap();
-/// The system sets its own temperature, and a cap of its own if that is lower.
-const DECODING: Decoding = Decoding::new(1.0, 8192);
-/// In a maker's folder, which may hold data too.
-const CODE: [&str; 5] = ["py", "js", "mjs", "cjs", "ts"];
+const DEFAULT_PROCESSES: NonZeroUsize = NonZeroUsize::new(4).unwrap();
+const DEFAULT_TIMEOUT: Duration = Duration::from_mins(10);
+const DEFAULT_SNAPSHOT_EVERY: NonZeroUsize = NonZeroUsize::new(50).unwrap();
+/// Only a bound: the system chooses its temperature, and may choose a lower output cap.
+const DEFAULT_DECODING: Decoding = Decoding::new(1.0, 8192);
+/// The files that count as code in a maker's folder, which may hold data too.
+const CODE_EXTENSIONS: [&str; 5] = ["py", "js", "mjs", "cjs", "ts"];
 
 /// Starts each of the user's own programs, to learn what it declares and which files it is made of.
-/// With `describe = false` the table is taken at its word, so a client need not be able to run it.
+/// With `describe = false` the table is trusted, so a client need not be able to run the program.
 pub async fn describe_systems(
     sweep: &mut Sweep,
     source: &Source,
     site: &Site,
 ) -> Result<(), BadInput> {
     for (index, table) in sweep.systems.iter_mut().enumerate() {
-        let place = Place::root(source).key("systems").key(index);
-        let is_told = table.describe == Some(false);
-        if is_told && (table.can.is_none() || table.sources.is_none()) {
+        let location = Location::root(source).key("systems").key(index);
+        let is_declared = table.describe == Some(false);
+        if is_declared && (table.can.is_none() || table.sources.is_none()) {
             let error = BadInput::new(
                 "a system that is not asked needs `can`, and all its files in `sources`",
             );
-            return Err(place.key("describe").blame(error));
+            return Err(location.key("describe").annotate(error));
         }
-        let Some(program) = program(table, &place)?.filter(|_| table.is_own() && !is_told) else {
+        let Some(program) = program(table, &location)?.filter(|_| table.is_own() && !is_declared)
+        else {
             continue;
         };
-        let described = describe(&program, site, table.timeout.unwrap_or(TIMEOUT)).await;
+        let described = describe(&program, site, table.timeout.unwrap_or(DEFAULT_TIMEOUT)).await;
         let described = described.map_err(|failure| {
-            place
-                .blame(BadInput::new(format!("`{}` did not start: {}", table.name, failure.detail)))
+            location.annotate(BadInput::new(format!(
+                "`{}` did not start: {}",
+                table.name, failure.detail
+            )))
         })?;
         table.can.get_or_insert(List(described.can().into_iter().collect()));
         let root = site.root.canonicalize().unwrap_or(site.root.clone());
@@ -73,8 +77,8 @@ pub fn missing_sources(sweep: &Sweep, source: &Source) -> Vec<BadInput> {
                 .map(|_| format!("`{name}` has no package, so it needs a `path`"))?,
         };
         let hint = maker.path.as_ref().map(|what| format!("fetch {what}, and name its folder"));
-        let place = Place::root(source).key("systems").key(index).key("path");
-        Some(place.blame(BadInput { hint, ..BadInput::new(cause) }))
+        let location = Location::root(source).key("systems").key(index).key("path");
+        Some(location.annotate(BadInput { hint, ..BadInput::new(cause) }))
     };
     sweep.systems.iter().enumerate().filter_map(missing).collect()
 }
@@ -84,8 +88,11 @@ fn items<T>(list: Option<&List<T>>) -> &[T] {
 }
 
 /// `None` if the system is not bridged.
-pub(super) fn program(table: &SystemTable, place: &Place<'_>) -> Result<Option<Program>, BadInput> {
-    let refuse = |key: &str, cause: &str| place.key(key).blame(BadInput::new(cause));
+pub(super) fn program(
+    table: &SystemTable,
+    location: &Location<'_>,
+) -> Result<Option<Program>, BadInput> {
+    let refuse = |key: &str, cause: &str| location.key(key).annotate(BadInput::new(cause));
     let SystemTable { command, module, url, python, path, .. } = table.clone();
     if table.is_own() && memsweep_systems::find(&table.name).is_ok() {
         return Err(refuse("name", "that name is a built-in system's").hint("give yours another"));
@@ -108,7 +115,7 @@ pub(super) fn program(table: &SystemTable, place: &Place<'_>) -> Result<Option<P
         _ if python.is_some() => return Err(refuse("python", "`python` goes with `module`")),
         (Some(List(words)), None, None) => match &words[..] {
             [] => return Err(refuse("command", "the command is empty")),
-            [one] if one.contains(' ') && !place.source.folder.join(one).is_file() => {
+            [one] if one.contains(' ') && !location.source.folder.join(one).is_file() => {
                 return Err(refuse("command", "no shell splits a command")
                     .hint(r#"write it as ["node", "system.js"]"#));
             }
@@ -128,7 +135,7 @@ pub(super) fn program(table: &SystemTable, place: &Place<'_>) -> Result<Option<P
         }
         _ => {
             return Err(
-                place.blame(BadInput::new("give only one of `module`, `command` and `url`"))
+                location.annotate(BadInput::new("give only one of `module`, `command` and `url`"))
             );
         }
     };
@@ -138,9 +145,8 @@ pub(super) fn program(table: &SystemTable, place: &Place<'_>) -> Result<Option<P
         !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
     };
     if !env.keys().chain(&pass_env).all(is_name) {
-        return Err(
-            place.blame(BadInput::new("a variable's name is made of letters, digits and `_`"))
-        );
+        return Err(location
+            .annotate(BadInput::new("a variable's name is made of letters, digits and `_`")));
     }
     if table.timeout.is_some_and(|it| it.is_zero() || it > Duration::from_hours(24)) {
         return Err(refuse("timeout", "a time-out is above 0 and at most 24h"));
@@ -151,23 +157,23 @@ pub(super) fn program(table: &SystemTable, place: &Place<'_>) -> Result<Option<P
 pub(super) fn variant(
     table: &SystemTable,
     program: Program,
-    place: &Place<'_>,
+    location: &Location<'_>,
     models: &mut Models<'_>,
 ) -> Result<SystemVariant, BadInput> {
-    let (maker, at_options) = (find_maker(&table.name).ok(), place.key("options"));
+    let (maker, at_options) = (find_maker(&table.name).ok(), location.key("options"));
     let mut options = table.options.clone();
     let [chat, embedding] =
-        named_models(&mut options, maker).map_err(|error| at_options.blame(error))?;
+        named_models(&mut options, maker).map_err(|error| at_options.annotate(error))?;
     let chat = chat.map(|name| models.remote(name, &at_options)).transpose()?;
     chat.iter()
         .try_for_each(|it| check_relayed(&it.model))
-        .map_err(|error| at_options.blame(error))?;
+        .map_err(|error| at_options.annotate(error))?;
 
     let search_options = table.search_options.clone().unwrap_or_default();
     let Configured { write_options, mut read_options, .. } = match maker {
         Some(maker) => maker
             .configure(&options.into_iter().chain(search_options).collect())
-            .map_err(|e| at_options.blame(e))?,
+            .map_err(|e| at_options.annotate(e))?,
         None => Configured {
             write_options: options,
             read_options: search_options,
@@ -179,11 +185,13 @@ pub(super) fn variant(
         (given, _) => items(given.as_ref()).iter().copied().collect(),
     };
     if !can.contains(&Ability::Search) && !can.contains(&Ability::Answer) {
-        return Err(place
-            .blame(BadInput::new(format!("`{}` has neither `search` nor `answer`", table.name))));
+        return Err(location.annotate(BadInput::new(format!(
+            "`{}` has neither `search` nor `answer`",
+            table.name
+        ))));
     }
 
-    let [writing, searching] = sources(table, &program, place)?;
+    let [writing, searching] = sources(table, &program, location)?;
     let built_in = maker.map(Maker::fingerprint);
     read_options.extend(
         (!searching.is_empty())
@@ -193,8 +201,15 @@ pub(super) fn variant(
         program: program.clone(),
         code: Key::of("code", &(&writing, built_in)),
         can,
-        snapshot_every: table.snapshot_every.unwrap_or(SNAPSHOT_EVERY),
-        decoding: chat.as_ref().map(|remote| decoding(remote, DECODING)),
+        snapshot_every: (table.snapshot_every).unwrap_or_else(|| {
+            models.lock.keep(Subject::BridgedSystems, "snapshot_every", DEFAULT_SNAPSHOT_EVERY)
+        }),
+        decoding: chat.as_ref().map(|remote| {
+            decoding(
+                remote,
+                models.lock.keep(Subject::BridgedSystems, "decoding", DEFAULT_DECODING),
+            )
+        }),
         temperature: chat.as_ref().and_then(|remote| remote.temperature),
         embedder: embedding.map(|name| embedder(name, &at_options, models)).transpose()?,
         environment: 0,
@@ -203,15 +218,19 @@ pub(super) fn variant(
         program,
         sources: writing.into_iter().chain(searching).collect(),
         built_in,
-        processes: table.processes.unwrap_or(PROCESSES),
-        timeout: table.timeout.unwrap_or(TIMEOUT),
+        processes: table.processes.unwrap_or(DEFAULT_PROCESSES),
+        timeout: table.timeout.unwrap_or(DEFAULT_TIMEOUT),
     };
-    let name = place.key("name").label(maker.map_or(&table.name, |maker| maker.about().name))?;
+    let name = location.key("name").label(maker.map_or(&table.name, |maker| maker.about().name))?;
     let (can, model, bridge) =
         ((&bridge.can).into(), chat.map(|it| it.model), Some(Box::new(bridge)));
     let setup = SystemSetup { name, write_options, model, bridge, ..SystemSetup::default() };
     let pricing = table.pricing.filter(|pricing| *pricing != Pricing::Listed);
-    Ok(SystemVariant { runtime: Some(runtime), pricing, ..plain(setup, can, read_options) })
+    Ok(SystemVariant {
+        runtime: Some(runtime),
+        pricing,
+        ..default_variant(setup, can, read_options)
+    })
 }
 
 /// Takes the models for chat and embeddings out of a system's options.
@@ -235,11 +254,11 @@ fn named_models(
 fn sources(
     table: &SystemTable,
     program: &Program,
-    place: &Place<'_>,
+    location: &Location<'_>,
 ) -> Result<[BTreeMap<String, Key>; 2], BadInput> {
-    let root = &place.source.folder;
+    let root = &location.source.folder;
     let hash = |key: &str, paths: &[String]| {
-        hash_sources(root, paths, |_| true).map_err(|e| place.key(key).blame(e))
+        hash_sources(root, paths, |_| true).map_err(|e| location.key(key).annotate(e))
     };
     let mut writing = hash("sources", items(table.sources.as_ref()))?;
     writing.extend(hash("module", &table.imported)?);
@@ -258,11 +277,11 @@ fn sources(
         }
         Start::Maker { path: Some(path), .. } if root.join(path).exists() => {
             let is_code = |file: &Path| {
-                file.extension().is_some_and(|it| CODE.iter().any(|code| it == *code))
+                file.extension().is_some_and(|it| CODE_EXTENSIONS.iter().any(|code| it == *code))
             };
             writing.extend(
                 hash_sources(root, std::slice::from_ref(path), is_code)
-                    .map_err(|e| place.key("path").blame(e))?,
+                    .map_err(|e| location.key("path").annotate(e))?,
             );
         }
         _ => {}
@@ -271,7 +290,9 @@ fn sources(
     if table.is_own() && writing.is_empty() && table.version.is_none() {
         let error =
             BadInput::new("no file of this system is known, so an edit would keep old scores");
-        return Err(place.blame(error.hint("name its files in `sources`, or give it a `version`")));
+        return Err(
+            location.annotate(error.hint("name its files in `sources`, or give it a `version`"))
+        );
     }
     writing.retain(|file, _| !searching.contains_key(file));
     Ok([writing, searching])
@@ -291,8 +312,8 @@ fn check_relayed(model: &Model) -> Result<(), BadInput> {
     Ok(())
 }
 
-/// An agent answers with each answer model as its own.
-pub(super) fn check_agents(plan: &Plan, place: &Place<'_>) -> Result<(), BadInput> {
+/// An agent calls the answer model through the proxy, so each has to be one that can be relayed.
+pub(super) fn check_agents(plan: &Plan, location: &Location<'_>) -> Result<(), BadInput> {
     let agents = plan.systems.iter().filter(|system| system.is_agent() && plan.runs(Stage::Answer));
     for (agent, reader) in iproduct!(agents, &plan.readers) {
         let no_model = || {
@@ -302,7 +323,7 @@ pub(super) fn check_agents(plan: &Plan, place: &Place<'_>) -> Result<(), BadInpu
             ))
         };
         let remote = reader.remote.as_ref().ok_or_else(no_model);
-        remote.and_then(|it| check_relayed(&it.model)).map_err(|error| place.blame(error))?;
+        remote.and_then(|it| check_relayed(&it.model)).map_err(|error| location.annotate(error))?;
     }
     Ok(())
 }

@@ -1,21 +1,21 @@
 //! From a sweep file to a plan that can be submitted. This runs where the data is: on the client.
 //!
 //! [`describe_systems`] asks the user's own programs what they are.
-//! [`resolve`] finds every fault that needs no data, so that none waits for a download.
+//! [`resolve`] reports every error that it can without the data, before any download.
 //! [`Draft::load`] reads the data, and gives a [`Submission`].
 
 mod benchmarks;
 mod bridged;
-mod defaults;
-mod environment;
+mod default_models;
 mod import;
+mod location;
 mod models;
 mod paper;
 mod pilot;
-mod place;
 mod prices;
 mod providers;
 mod rejudge;
+mod role_variables;
 mod submission;
 mod substitutes;
 mod systems;
@@ -25,21 +25,22 @@ use std::io::Read;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::Path;
 
-use memsweep_domain::job::Stage;
+use memsweep_domain::job::{RULES_VERSION, Stage};
 use memsweep_domain::plan::{Plan, Role, Sampling, SystemVariant};
 use memsweep_domain::sweep::{Source, Sweep};
 use memsweep_domain::{BadInput, input};
 
 pub use self::bridged::{describe_systems, missing_sources};
-pub use self::environment::fill_from_env;
 pub use self::import::{Given, Import};
+use self::location::Location;
 use self::models::Models;
-use self::place::Place;
 pub use self::rejudge::rejudge;
 pub use self::rejudge::{add_note, sweep_name};
+pub use self::role_variables::fill_from_env;
 pub use self::submission::{Draft, Submission};
+use crate::Lock;
 
-/// For a sweep file or a prompt, of which real ones have a few kilobytes.
+/// The limit for a sweep file or a prompt. Real ones have a few kilobytes.
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// The most repeats that a sweep may ask for.
 pub const MAX_REPEATS: u32 = 1000;
@@ -61,45 +62,50 @@ pub fn read_text(path: &Path) -> Result<String, BadInput> {
     read().map_err(|error| error.at(path.display()))
 }
 
-/// Checks a sweep and fills in its defaults. `env` looks up an environment variable.
+/// Checks a sweep and fills in its defaults, from `lock` where it has them. `env` looks up an
+/// environment variable.
 pub fn resolve(
     sweep: &Sweep,
     source: &Source,
+    lock: Lock,
     env: &dyn Fn(&str) -> Option<String>,
 ) -> Result<Draft, BadInput> {
-    draft(sweep, source, env, |models, root| {
+    draft(sweep, source, lock, env, |models, root| {
         let readers =
             models.readers(sweep.answer.models.as_ref(), &root.key("answer").key("models"))?;
         let systems = systems::variants(sweep, &root.key("systems"), models)?;
-        defaults::check(sweep, &systems, &root.key("systems"), env)?;
+        default_models::check(sweep, &systems, &root.key("systems"), env)?;
         Ok((readers, systems))
     })
 }
 
-/// `answerers` gives the readers and the systems.
+/// The part of [`resolve`] that an import shares, which has its own readers and systems.
 fn draft(
     sweep: &Sweep,
     source: &Source,
+    lock: Lock,
     env: &dyn Fn(&str) -> Option<String>,
-    answerers: impl FnOnce(
+    readers_and_systems: impl FnOnce(
         &mut Models<'_>,
-        &Place<'_>,
+        &Location<'_>,
     ) -> Result<(Vec<Role>, Vec<SystemVariant>), BadInput>,
 ) -> Result<Draft, BadInput> {
-    let root = Place::root(source);
+    let root = Location::root(source);
     let name = sweep_name(sweep.name.as_deref().unwrap_or_default());
-    let name = name.map_err(|error| root.key("name").blame(error))?;
+    let name = name.map_err(|error| root.key("name").annotate(error))?;
     let (budget, overridden_budget) =
-        sweep.budgets().map_err(|error| root.key("budget_usd").blame(error))?;
+        sweep.budgets().map_err(|error| root.key("budget_usd").annotate(error))?;
     let repeats = sweep.repeats.map_or(1, NonZeroU32::get);
     if repeats > MAX_REPEATS {
-        return Err(root.key("repeats").blame(BadInput::new("there can be at most 1,000 repeats")));
+        return Err(root
+            .key("repeats")
+            .annotate(BadInput::new("there can be at most 1,000 repeats")));
     }
     let stages = root.key("stages").list(sweep.stages.as_ref())?;
     let limit = sweep.limit.or(sweep.smoke.then_some(SMOKE_LIMIT));
 
-    let mut models = Models::new(sweep, &root, env)?;
-    let (readers, systems) = answerers(&mut models, &root)?;
+    let mut models = Models::new(sweep, &root, lock, env)?;
+    let (readers, systems) = readers_and_systems(&mut models, &root)?;
     let mut plan = Plan {
         name,
         note: sweep.note.clone(),
@@ -120,16 +126,18 @@ fn draft(
         benchmarks: Vec::new(),
         systems,
         answers_from: None,
+        defaults: [].into(),
+        rules: RULES_VERSION,
     };
     if !plan.runs(plan.repeat_from) {
         plan.repeats = 1;
     }
-    let wanted =
-        benchmarks::wanted(&sweep.benchmarks, &root.key("benchmarks"), &plan, &mut models)?;
+    let specs = benchmarks::specs(&sweep.benchmarks, &root.key("benchmarks"), &plan, &mut models)?;
     systems::check_reasoning(&plan, &root.key("systems"))?;
     bridged::check_agents(&plan, &root.key("systems"))?;
-    let judges = wanted.iter().flat_map(|wanted| &wanted.judges);
+    let judges = specs.iter().flat_map(|spec| &spec.judges);
+    let lock = std::mem::take(&mut models.lock);
     let mut warnings = models.finish(&mut plan, judges)?;
     warnings.extend(systems::warnings(&plan));
-    Ok(Draft { plan, wanted, warnings })
+    Ok(Draft { plan, specs, lock, warnings })
 }

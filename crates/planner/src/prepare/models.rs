@@ -13,10 +13,11 @@ use memsweep_domain::plan::{Plan, Remote, Role, SystemVariant};
 use memsweep_domain::service::WHOLE_SERVICE;
 use memsweep_domain::sweep::{List, ModelTable, Sweep};
 
-use super::place::Place;
-use super::prices::{Found, Prices};
+use super::location::Location;
+use super::prices::{Prices, ResolvedPrice};
 use super::providers::{BUILTIN, Providers};
 use super::substitutes::{Substitutes, retirement};
+use crate::Lock;
 
 pub(super) const EXTRACTIVE: &str = "builtin/extractive";
 pub(super) const RULES: &str = "builtin/rules";
@@ -24,27 +25,29 @@ pub(super) const RULES: &str = "builtin/rules";
 const ASSUMED_WINDOW: u32 = 128_000;
 
 pub(super) struct Models<'a> {
-    root: Place<'a>,
+    pub(super) lock: Lock,
+    root: Location<'a>,
     providers: Providers<'a>,
     tables: BTreeMap<ModelName, ModelTable>,
     prices: Prices,
     substitutes: Substitutes,
-    /// Every model that the sweep names for a part, whether or not its stage will run.
+    /// Every model that the sweep names, whether or not its stage will run.
     named: Vec<ModelName>,
-    /// Those of them whose windows are not known.
-    windowless: Vec<ModelName>,
+    /// The named models whose context window is not known.
+    unknown_window: Vec<ModelName>,
 }
 
 impl<'a> Models<'a> {
     pub(super) fn new(
         sweep: &Sweep,
-        root: &Place<'a>,
+        root: &Location<'a>,
+        lock: Lock,
         env: &'a dyn Fn(&str) -> Option<String>,
     ) -> Result<Self, BadInput> {
         let providers = Providers::new(&sweep.providers, &root.key("providers"), env)?;
         let table = |(name, table): (&String, _)| {
             let entry = name.parse().and_then(|model| Ok((model, checked(table)?)));
-            entry.map_err(|error| root.key("models").key(name).blame(error))
+            entry.map_err(|error| root.key("models").key(name).annotate(error))
         };
         let tables: Vec<(ModelName, _)> =
             sweep.models.iter().map(table).collect::<Result<_, _>>()?;
@@ -54,48 +57,50 @@ impl<'a> Models<'a> {
             prices: Prices::new(&sweep.prices, &root.key("prices"), &providers)?,
             substitutes: Substitutes::new(&sweep.substitute, &root.key("substitute"))?,
             providers,
+            lock,
             named: Vec::new(),
-            windowless: Vec::new(),
+            unknown_window: Vec::new(),
             root: root.clone(),
         })
     }
 
-    /// No list means no answers, as an empty one does.
+    /// The answer models. A missing list is an empty one.
     pub(super) fn readers(
         &mut self,
         given: Option<&List<String>>,
-        place: &Place<'_>,
+        location: &Location<'_>,
     ) -> Result<Vec<Role>, BadInput> {
-        self.roles(given.map_or(&[], |list| &list.0), EXTRACTIVE, place)
+        self.roles(given.map_or(&[], |list| &list.0), EXTRACTIVE, location)
     }
 
-    /// `builtin` is the one name under that provider that can play this part.
+    /// Readers or judges. `builtin` is the only built-in that is allowed among them.
     pub(super) fn roles(
         &mut self,
         names: &[String],
         builtin: &str,
-        place: &Place<'_>,
+        location: &Location<'_>,
     ) -> Result<Vec<Role>, BadInput> {
         let mut roles = Vec::new();
         for (index, given) in names.iter().enumerate() {
-            let place = place.key(index);
-            let name = self.substitutes.apply(given.parse().map_err(|error| place.blame(error))?);
+            let location = location.key(index);
+            let name =
+                self.substitutes.apply(given.parse().map_err(|error| location.annotate(error))?);
             roles.push(if name.provider == BUILTIN {
                 if !name.to_string().eq_ignore_ascii_case(builtin) {
                     let cause = format!("the only built-in that fits here is `{builtin}`");
-                    return Err(place.blame(BadInput::new(cause)));
+                    return Err(location.annotate(BadInput::new(cause)));
                 }
                 Role { name: builtin.to_owned(), remote: None }
             } else {
-                let endpoint = self.providers.get(&name.provider, &place)?;
+                let endpoint = self.providers.get(&name.provider, &location)?;
                 if self.prices.find(&name, endpoint).is_some_and(|found| found.lacks_output) {
                     let error = BadInput::new(format!("the price of `{name}` needs `output`"));
-                    return Err(self.root.key("prices").key(&name).blame(error));
+                    return Err(self.root.key("prices").key(&name).annotate(error));
                 }
-                Role { name: name.to_string(), remote: Some(self.model(name, &place)?) }
+                Role { name: name.to_string(), remote: Some(self.model(name, &location)?) }
             });
         }
-        place.distinct(roles.iter().map(|role| &role.name)).map(|()| roles)
+        location.distinct(roles.iter().map(|role| &role.name)).map(|()| roles)
     }
 
     /// A hosted system's service. The user's own server gets no key unless the sweep names one.
@@ -103,23 +108,23 @@ impl<'a> Models<'a> {
         &mut self,
         provider: String,
         self_hosted: bool,
-        place: &Place<'_>,
+        location: &Location<'_>,
     ) -> Result<Model, BadInput> {
-        let endpoint = self.providers.get(&provider, place)?;
+        let endpoint = self.providers.get(&provider, location)?;
         if self_hosted && endpoint.has_usual_address {
             let error = BadInput::new("a self-hosted system needs the address of its server");
             return Err(
-                place.blame(error.hint(format!("give [providers.{provider}] a `base_url`")))
+                location.annotate(error.hint(format!("give [providers.{provider}] a `base_url`")))
             );
         }
         if self_hosted && !endpoint.names_key {
             endpoint.provider.api_key_env = None;
         }
         let name = ModelName { provider, id: WHOLE_SERVICE.into() };
-        let model = Model { kind: WireFormat::Memory, ..self.describe(name, place)?.model };
+        let model = Model { kind: WireFormat::Memory, ..self.describe(name, location)?.model };
         for name in model.names() {
             let limits = self.tables.get(&name).map(ModelTable::limits);
-            let provider = &mut self.providers.get(&name.provider, place)?.provider;
+            let provider = &mut self.providers.get(&name.provider, location)?.provider;
             provider.model_limits.extend(limits.map(|limits| (name.id.clone(), limits)));
             self.named.push(name);
         }
@@ -130,35 +135,36 @@ impl<'a> Models<'a> {
     pub(super) fn remote(
         &mut self,
         name: ModelName,
-        place: &Place<'_>,
+        location: &Location<'_>,
     ) -> Result<Remote, BadInput> {
         let name = self.substitutes.apply(name);
-        self.model(name, place)
+        self.model(name, location)
     }
 
-    fn model(&mut self, name: ModelName, place: &Place<'_>) -> Result<Remote, BadInput> {
-        let remote = self.describe(name, place)?;
+    fn model(&mut self, name: ModelName, location: &Location<'_>) -> Result<Remote, BadInput> {
+        let remote = self.describe(name, location)?;
         if remote.model.kind == WireFormat::Memory {
             let cause =
                 format!("`{}` is a memory service, and has no models", remote.model.name.provider);
-            return Err(place.blame(BadInput::new(cause)));
+            return Err(location.annotate(BadInput::new(cause)));
         }
         Ok(remote)
     }
 
-    /// A model's own table comes first, then its provider's, then what is known of it.
-    fn describe(&mut self, name: ModelName, place: &Place<'_>) -> Result<Remote, BadInput> {
-        place.label(&name.to_string())?;
-        let endpoint = self.providers.get(&name.provider, place)?;
+    /// Resolves a model's settings: from its own table, then its provider's, then the catalogue.
+    fn describe(&mut self, name: ModelName, location: &Location<'_>) -> Result<Remote, BadInput> {
+        location.label(&name.to_string())?;
+        let endpoint = self.providers.get(&name.provider, location)?;
         let own = self.tables.get(&name).cloned().unwrap_or_default();
-        let known = memsweep_data::model(&name.id).cloned().unwrap_or_default();
+        let chosen_effort = own.reasoning_effort;
+        let own = self.lock.model(&name.id, own);
         if own.limits() != Limits::default() {
             endpoint.provider.model_limits.insert(name.id.clone(), own.limits());
         }
         let table = self.root.key("models").key(&name);
         if own.route.is_some() && endpoint.kind != WireFormat::OpenRouter {
             let error = BadInput::new("only a model on OpenRouter has a route");
-            return Err(table.key("route").blame(error));
+            return Err(table.key("route").annotate(error));
         }
         self.named.push(name.clone());
         let served_as = table.key("served_as").list(own.served_as.as_ref())?;
@@ -166,20 +172,19 @@ impl<'a> Models<'a> {
             .provider
             .served_as
             .extend(served_as.map(|names| (name.id.clone(), names.to_vec())));
-        // A server with a window of its own gives every model that, whatever the model could take.
-        let listed = known.context_window.filter(|_| endpoint.assumed_window.is_none());
-        let window = own.context_window.or(endpoint.context_window).or(listed);
-        self.windowless.extend(window.is_none().then(|| name.clone()));
+        // A server such as Ollama imposes its own window, so the catalogue's does not apply.
+        let listed = || endpoint.assumed_window.is_none().then(|| self.lock.window(&name.id))?;
+        let window = own.context_window.or(endpoint.context_window).or_else(listed);
+        self.unknown_window.extend(window.is_none().then(|| name.clone()));
         let remote = Remote {
             model: Model {
                 name,
                 kind: endpoint.kind,
                 base_url: endpoint.base_url.clone(),
                 version: endpoint.version.clone(),
-                reasons: own.reasons.or(known.reasons),
-                refuses_temperature: own.refuses_temperature.or(known.refuses_temperature)
-                    == Some(true),
-                effort_as_budget: own.effort_as_budget.or(known.effort_as_budget) == Some(true),
+                reasons: own.reasons,
+                refuses_temperature: own.refuses_temperature == Some(true),
+                effort_as_budget: own.effort_as_budget == Some(true),
                 api_version: endpoint.api_version.clone(),
                 route: table.key("route").list(own.route.as_ref())?.unwrap_or_default().to_vec(),
                 extra_body: own.extra_body,
@@ -189,11 +194,11 @@ impl<'a> Models<'a> {
                 .map_or(ASSUMED_WINDOW, NonZeroU32::get),
             max_output_tokens: own.max_output_tokens.map(NonZeroU32::get),
             temperature: own.temperature,
-            effort: own.reasoning_effort.or(known.reasoning_effort),
-            efforts: own.efforts.or(known.efforts).map(|list| list.0),
+            effort: own.reasoning_effort,
+            efforts: own.efforts.map(|list| list.0),
         };
-        let checked = own.reasoning_effort.map_or(Ok(()), |effort| check_effort(&remote, effort));
-        checked.map_err(|error| table.key("reasoning_effort").blame(error)).map(|()| remote)
+        let checked = chosen_effort.map_or(Ok(()), |effort| check_effort(&remote, effort));
+        checked.map_err(|error| table.key("reasoning_effort").annotate(error)).map(|()| remote)
     }
 
     /// Gives the plan the providers and prices of the models that it will call, and returns
@@ -210,7 +215,7 @@ impl<'a> Models<'a> {
         let readers: Vec<_> = readers.collect();
         if plan.systems.iter().any(SystemVariant::is_fitted) {
             plan.uncut_for =
-                readers.iter().filter(|it| self.windowless.contains(it)).cloned().collect();
+                readers.iter().filter(|it| self.unknown_window.contains(it)).cloned().collect();
         }
         let judges = judges.filter_map(name);
         let (mut retired, is_capped) = (Vec::new(), plan.budget.is_some_and(|cap| cap < Usd::MAX));
@@ -218,7 +223,7 @@ impl<'a> Models<'a> {
             let endpoint = self.providers.get(&model.provider, &self.root)?;
             retired.extend(endpoint.known_as.and_then(|_| retirement(&model)));
             plan.providers.insert(model.provider.clone(), endpoint.provider.clone());
-            if let Some(Found { price, listed, .. }) = self.prices.find(&model, endpoint) {
+            if let Some(ResolvedPrice { price, listed, .. }) = self.prices.find(&model, endpoint) {
                 plan.prices.insert(model.to_string(), price);
                 if listed {
                     plan.prices_dated = Some(memsweep_data::prices_dated().to_owned());
@@ -226,11 +231,11 @@ impl<'a> Models<'a> {
             }
             if is_capped {
                 plan.check_priced(&model)
-                    .map_err(|error| self.root.key("budget_usd").blame(error))?;
+                    .map_err(|error| self.root.key("budget_usd").annotate(error))?;
             }
         }
         if is_capped {
-            plan.check_metered().map_err(|error| self.root.key("budget_usd").blame(error))?;
+            plan.check_metered().map_err(|error| self.root.key("budget_usd").annotate(error))?;
         }
         let unused = |table, name: &dyn Display| {
             format!("[{table}.\"{name}\"] names no model of this sweep")
@@ -243,8 +248,8 @@ impl<'a> Models<'a> {
     }
 }
 
-/// A model that is asked for an effort which it lacks would refuse every call, or else ignore it and
-/// be reported as having made it.
+/// Refuses a reasoning effort that the model lacks. It would reject every call, or ignore the effort
+/// while the report still stated it.
 pub(super) fn check_effort(remote: &Remote, effort: Effort) -> Result<(), BadInput> {
     let name = &remote.model.name;
     if effort != Effort::None && remote.model.reasons == Some(false) {

@@ -1,7 +1,7 @@
-//! A pilot: a little of a sweep, to measure what its calls are like.
+//! A pilot: a small part of a sweep, run to measure the size and speed of its calls.
 //!
-//! Its questions are the sweep's own on the sweep's own memories, so the sweep finds them done. The
-//! exception is a system that pays to take sessions in, which gets only a history's opening.
+//! Its jobs are the sweep's own, so the sweep reuses their results. The exception is a system that
+//! pays for each session that it stores, which gets only the first sessions of a history.
 
 use memsweep_domain::history::{Question, Session};
 use memsweep_domain::plan::{HistoryRef, Plan};
@@ -11,8 +11,8 @@ use serde::de::DeserializeOwned;
 use super::Submission;
 use crate::estimate::Blobs;
 
-const QUESTIONS: usize = 3;
-const SESSIONS: usize = 10;
+const MAX_QUESTIONS: usize = 3;
+const MAX_SESSIONS: usize = 10;
 
 impl Submission {
     /// A few questions from the first history of each benchmark, once each.
@@ -24,9 +24,9 @@ impl Submission {
             let (sessions, questions): (Vec<Session>, Vec<Question>) =
                 (self.document(history.sessions)?, self.document(history.questions)?);
             // Spread out, since questions come grouped by their kind.
-            let step = questions.len().div_ceil(QUESTIONS).max(1);
+            let step = questions.len().div_ceil(MAX_QUESTIONS).max(1);
             let questions: Vec<_> = questions.into_iter().step_by(step).collect();
-            let opening = &sessions[..sessions.len().min(SESSIONS)];
+            let opening = &sessions[..sessions.len().min(MAX_SESSIONS)];
             let few = HistoryRef {
                 sessions: pilot.blobs.put(&sessions)?,
                 questions: pilot.blobs.put(&questions)?,

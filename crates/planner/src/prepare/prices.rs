@@ -7,14 +7,14 @@ use memsweep_domain::model::ModelName;
 use memsweep_domain::money::Price;
 use memsweep_domain::sweep::{PriceTable, Pricing};
 
-use super::place::Place;
+use super::location::Location;
 use super::providers::{Endpoint, Providers};
 
 /// A sweep's own tables, checked, by `provider/model` or by `provider`.
 pub(super) struct Prices(BTreeMap<String, PriceTable>);
 
-/// A price, and whether it is from the built-in list.
-pub(super) struct Found {
+/// A model's price. `listed` says that it is from the built-in list.
+pub(super) struct ResolvedPrice {
     pub(super) price: Price,
     pub(super) lacks_output: bool,
     pub(super) listed: bool,
@@ -23,31 +23,39 @@ pub(super) struct Found {
 impl Prices {
     pub(super) fn new(
         tables: &BTreeMap<String, PriceTable>,
-        place: &Place<'_>,
+        location: &Location<'_>,
         providers: &Providers<'_>,
     ) -> Result<Self, BadInput> {
         let entry = |(given, table): (&String, &PriceTable)| {
             let provider = Some(given.trim().to_lowercase()).filter(|name| providers.exists(name));
             let name = provider.map_or_else(|| given.parse().map(|m: ModelName| m.to_string()), Ok);
             let entry = name.and_then(|name| table.price().map(|_| (name, table.clone())));
-            entry.map_err(|error| place.key(given).blame(error))
+            entry.map_err(|error| location.key(given).annotate(error))
         };
         let entries: Vec<_> = tables.iter().map(entry).collect::<Result<_, _>>()?;
-        place.distinct(entries.iter().map(|(name, _)| name))?;
+        location.distinct(entries.iter().map(|(name, _)| name))?;
         Ok(Self(entries.into_iter().collect()))
     }
 
-    pub(super) fn find(&self, model: &ModelName, endpoint: &Endpoint) -> Option<Found> {
+    pub(super) fn find(&self, model: &ModelName, endpoint: &Endpoint) -> Option<ResolvedPrice> {
         let own = self.0.get(&model.to_string()).or_else(|| self.0.get(&model.provider));
         let (table, listed) = match (own, endpoint.pricing) {
             (Some(own), _) => (own, false),
             (None, Pricing::Listed) => (memsweep_data::price(endpoint.known_as?, &model.id)?, true),
             (None, Pricing::Free) => {
-                return Some(Found { price: Price::default(), lacks_output: false, listed: false });
+                return Some(ResolvedPrice {
+                    price: Price::default(),
+                    lacks_output: false,
+                    listed: false,
+                });
             }
             (None, Pricing::Unpriced) => return None,
         };
-        Some(Found { price: table.price().ok()?, lacks_output: table.lacks_output(), listed })
+        Some(ResolvedPrice {
+            price: table.price().ok()?,
+            lacks_output: table.lacks_output(),
+            listed,
+        })
     }
 
     /// The tables that price none of these models.

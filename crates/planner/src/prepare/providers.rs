@@ -1,4 +1,4 @@
-//! Providers: a sweep's own tables, laid over the well-known ones.
+//! Providers: a sweep's own tables, with defaults from the well-known ones.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -10,7 +10,7 @@ use memsweep_domain::sweep::{Pricing, ProviderTable};
 use memsweep_domain::{BadInput, input};
 use url::Url;
 
-use super::place::Place;
+use super::location::Location;
 
 /// The provider of the reader and the judge that need no model.
 pub(super) const BUILTIN: &str = "builtin";
@@ -29,11 +29,12 @@ pub(super) struct Endpoint {
     pub(super) version: Option<String>,
     pub(super) api_version: Option<String>,
     pub(super) context_window: Option<NonZeroU32>,
-    /// The window that a server gives unless it is set up otherwise, and to which it cuts in silence.
+    /// The server's default window, if it silently cuts longer prompts as Ollama does.
     pub(super) assumed_window: Option<NonZeroU32>,
     pub(super) pricing: Pricing,
-    /// Whether the address is a well-known provider's own, and whether the sweep names the key.
+    /// Whether the address is a well-known provider's own.
     pub(super) has_usual_address: bool,
+    /// Whether the sweep sets `api_key_env`.
     pub(super) names_key: bool,
     /// The well-known provider that it is, whatever the sweep calls it.
     pub(super) known_as: Option<&'static str>,
@@ -48,22 +49,20 @@ impl<'a> Providers<'a> {
     /// Checks every table, in use or not.
     pub(super) fn new(
         tables: &BTreeMap<String, ProviderTable>,
-        place: &Place<'_>,
+        location: &Location<'_>,
         env: &'a dyn Fn(&str) -> Option<String>,
     ) -> Result<Self, BadInput> {
         let mut declared = BTreeMap::new();
         for (given, table) in tables {
-            let (name, place) = (given.to_lowercase(), place.key(given));
+            let (name, location) = (given.to_lowercase(), location.key(given));
             if name == BUILTIN || name.contains('/') {
-                return Err(
-                    place.blame(BadInput::new(format!("a provider cannot be called `{given}`")))
-                );
+                return Err(location
+                    .annotate(BadInput::new(format!("a provider cannot be called `{given}`"))));
             }
-            let endpoint = endpoint(&name, table, &place, env)?;
+            let endpoint = endpoint(&name, table, &location, env)?;
             if declared.insert(name, endpoint).is_some() {
-                return Err(
-                    place.blame(BadInput::new(format!("provider `{given}` is declared twice")))
-                );
+                return Err(location
+                    .annotate(BadInput::new(format!("provider `{given}` is declared twice"))));
             }
         }
         Ok(Self { declared, env })
@@ -73,7 +72,11 @@ impl<'a> Providers<'a> {
         self.declared.contains_key(name) || memsweep_data::providers().contains_key(name)
     }
 
-    pub(super) fn get(&mut self, name: &str, place: &Place<'_>) -> Result<&mut Endpoint, BadInput> {
+    pub(super) fn get(
+        &mut self,
+        name: &str,
+        location: &Location<'_>,
+    ) -> Result<&mut Endpoint, BadInput> {
         if !self.declared.contains_key(name) {
             let known = memsweep_data::providers();
             if !known.contains_key(name) {
@@ -83,9 +86,9 @@ impl<'a> Providers<'a> {
                 error.hint = error
                     .hint
                     .map(|hint| format!("{hint} (a [providers.{name}] table would declare it)"));
-                return Err(place.blame(error));
+                return Err(location.annotate(error));
             }
-            let endpoint = endpoint(name, &ProviderTable::default(), place, self.env)?;
+            let endpoint = endpoint(name, &ProviderTable::default(), location, self.env)?;
             self.declared.insert(name.to_owned(), endpoint);
         }
         Ok(self.declared.get_mut(name).expect("it was there, or has just been put"))
@@ -95,7 +98,7 @@ impl<'a> Providers<'a> {
 fn endpoint(
     name: &str,
     own: &ProviderTable,
-    place: &Place<'_>,
+    location: &Location<'_>,
     env: &dyn Fn(&str) -> Option<String>,
 ) -> Result<Endpoint, BadInput> {
     let known = memsweep_data::providers().get(name);
@@ -112,7 +115,7 @@ fn endpoint(
                 .map(|variable| format!("set {variable}, or give it in [providers.{name}]"));
             Err(BadInput { hint, ..BadInput::new(format!("provider `{name}` needs a `base_url`")) })
         })
-        .map_err(|error| place.key("base_url").blame(error))?;
+        .map_err(|error| location.key("base_url").annotate(error))?;
 
     let api_key_env =
         own.api_key_env.clone().or(usual.api_key_env.clone()).filter(|name| !name.is_empty());
@@ -122,11 +125,13 @@ fn endpoint(
     {
         // Not quoted, since it is likely to be the key itself.
         let error = BadInput::new("this is not the name of an environment variable");
-        return Err(place.key("api_key_env").blame(error.hint("name the variable, not the key")));
+        return Err(location
+            .key("api_key_env")
+            .annotate(error.hint("name the variable, not the key")));
     }
     let time_out = |key, given: Option<Duration>, default| match given.unwrap_or(default) {
         limit if limit.is_zero() || limit > Duration::from_hours(24) => {
-            Err(place.key(key).blame(BadInput::new("a time-out is above 0 and at most 24h")))
+            Err(location.key(key).annotate(BadInput::new("a time-out is above 0 and at most 24h")))
         }
         limit => Ok(limit),
     };
@@ -139,8 +144,8 @@ fn endpoint(
     let base_url =
         url.as_str().trim_end_matches('/').trim_end_matches("/chat/completions").to_owned();
 
-    // Under another name it is known by its address, or by a wire format that only it has. It then
-    // has that provider's ways and prices, but never its key.
+    // A well-known provider under another name is recognized by its address or its wire format. It
+    // then gets that provider's settings and prices, but never its key.
     let known = memsweep_data::providers().get_key_value(name).or_else(|| {
         memsweep_data::providers().iter().find(|(_, KnownProvider { table, .. })| {
             table.base_url.as_ref() == Some(&base_url)

@@ -9,8 +9,9 @@ use memsweep_domain::plan::Plan;
 use memsweep_domain::sweep::{Source, Sweep};
 
 use super::Submission;
+use super::location::{Location, label};
 use super::models::{Models, RULES};
-use super::place::{Place, label};
+use crate::Lock;
 use crate::estimate::Blobs;
 
 /// Gives the plan, and warnings. Of `own`, only the tables of providers, models and prices count,
@@ -22,7 +23,7 @@ pub fn rejudge(
     source: &Source,
     env: &dyn Fn(&str) -> Option<String>,
 ) -> Result<(Submission, Vec<String>), BadInput> {
-    let (root, from) = (Place::root(source), format!("{}@{number}", theirs.name));
+    let (root, from) = (Location::root(source), format!("{}@{number}", theirs.name));
     if !theirs.runs(Stage::Answer) {
         return Err(BadInput::new(format!("`{from}` has no answers to judge")));
     }
@@ -32,7 +33,7 @@ pub fn rejudge(
         let error = BadInput::new("new verdicts go in a sweep of their own").at("--name");
         return Err(error.hint("choose another name"));
     }
-    let mut models = Models::new(own, &root, env)?;
+    let mut models = Models::new(own, &root, Lock::default(), env)?;
     let judges = models.roles(judges, RULES, &root.key("judges"))?;
     let (budget, overridden_budget) = own.budgets()?;
 
@@ -40,10 +41,10 @@ pub fn rejudge(
     plan.providers.clear();
     plan.prices.retain(|model, _| judges.iter().all(|judge| judge.name != *model));
     // Set aside, so that only the judges are given providers.
-    let unrun = (std::mem::take(&mut plan.systems), std::mem::take(&mut plan.readers));
+    let set_aside = (std::mem::take(&mut plan.systems), std::mem::take(&mut plan.readers));
     let mut stood_for = std::mem::take(&mut plan.stands_for);
     let warnings = models.finish(&mut plan, judges.iter())?;
-    (plan.systems, plan.readers) = unrun;
+    (plan.systems, plan.readers) = set_aside;
     let old_judges = plan.benchmarks.iter().flat_map(|benchmark| &benchmark.judges);
     for judge in old_judges.filter(|judge| !plan.readers.contains(judge)) {
         stood_for.remove(&judge.name);
@@ -71,7 +72,7 @@ pub fn sweep_name(given: &str) -> Result<String, BadInput> {
     Ok(name)
 }
 
-/// Has every report of a plan say one more thing.
+/// Appends a sentence to the note that every report of the plan shows.
 pub fn add_note(plan: &mut Plan, more: &str) {
     plan.note = Some(plan.note.take().map_or(more.to_owned(), |note| format!("{note} {more}")));
 }

@@ -13,16 +13,18 @@ use memsweep_domain::money::Price;
 use memsweep_domain::plan::{BenchmarkVariant, HistoryRef, Plan, SystemVariant};
 use memsweep_domain::{BadInput, input};
 
-use super::benchmarks::{Data, Wanted};
-use super::place::variant_label;
+use super::benchmarks::{BenchmarkSpec, Data};
+use super::location::variant_label;
+use crate::Lock;
 use crate::estimate::Blobs;
 use crate::tasks::decoding;
 
-/// A sweep that has been checked, short of its data.
+/// A validated sweep, before its data is read.
 pub struct Draft {
     pub(super) plan: Plan,
-    pub(super) wanted: Vec<Wanted>,
-    /// What looks like a slip, but does not stop a run.
+    pub(super) specs: Vec<BenchmarkSpec>,
+    pub(super) lock: Lock,
+    /// Likely mistakes that do not stop a run.
     pub warnings: Vec<String>,
 }
 
@@ -41,10 +43,10 @@ impl Draft {
     /// Each model that will be called, with how it will be asked, or `None` if for embeddings.
     pub fn models(&self) -> Vec<(Model, Option<Decoding>)> {
         let readers = self.plan.readers.iter().filter(|_| self.plan.runs(Stage::Answer));
-        let roles = self.wanted.iter().flat_map(|wanted| {
-            let about = wanted.benchmark.about();
-            let judges = wanted.judges.iter().map(|judge| (judge, about.judge_decoding));
-            readers.clone().map(|reader| (reader, about.answer_decoding)).chain(judges)
+        let roles = self.specs.iter().flat_map(|spec| {
+            let defaults = spec.defaults;
+            let judges = spec.judges.iter().map(move |judge| (judge, defaults.judge_decoding));
+            readers.clone().map(move |reader| (reader, defaults.answer_decoding)).chain(judges)
         });
         let chat = roles.filter_map(|(role, standard)| {
             role.remote
@@ -58,6 +60,11 @@ impl Draft {
         });
         let of_systems = of_systems.filter(|(model, _)| model.kind != WireFormat::Memory);
         of_systems.chain(chat).unique_by(|(model, _)| model.name.clone()).collect()
+    }
+
+    /// The defaults that the sweep keeps and `--upgrade` would change.
+    pub fn upgrades(&self) -> Vec<String> {
+        self.lock.outdated()
     }
 
     /// The first answer model, if there is a remote one.
@@ -77,7 +84,7 @@ impl Draft {
 
     /// The pinned datasets that it needs.
     pub fn downloads(&self) -> impl Iterator<Item = &'static Dataset> {
-        self.wanted.iter().filter_map(|wanted| match wanted.data {
+        self.specs.iter().filter_map(|spec| match spec.data {
             Data::Pinned(dataset) => Some(dataset),
             Data::Local(_) => None,
         })
@@ -101,28 +108,29 @@ impl Draft {
     pub fn load(self, downloaded: impl Fn(&Dataset) -> PathBuf) -> Result<Submission, BadInput> {
         let mut submission = Submission { plan: self.plan, blobs: Blobs::default() };
         let mut tables = HashSet::new();
-        for wanted in self.wanted {
-            let histories = match &wanted.data {
-                Data::Local(path) => submission.read(&wanted, path)?,
-                Data::Pinned(dataset) => submission.read(&wanted, &downloaded(dataset))?,
+        for spec in self.specs {
+            let histories = match &spec.data {
+                Data::Local(path) => submission.read(&spec, path)?,
+                Data::Pinned(dataset) => submission.read(&spec, &downloaded(dataset))?,
             };
             let horizons: HashSet<_> = histories.iter().map(|history| &history.horizon).collect();
-            for prompt in &wanted.answer_prompts {
-                let label = variant_label(&wanted.label, wanted.answer_prompts.len(), &prompt.name);
+            for prompt in &spec.answer_prompts {
+                let label = variant_label(&spec.label, spec.answer_prompts.len(), &prompt.name);
                 if !horizons.iter().all(|&h| tables.insert((label.to_lowercase(), h.clone()))) {
                     let error = BadInput::new(format!("two benchmarks are called `{label}`"));
-                    return Err(error.at(&wanted.place).hint("give one of them a `label`"));
+                    return Err(error.at(&spec.location).hint("give one of them a `label`"));
                 }
                 submission.plan.benchmarks.push(BenchmarkVariant {
-                    name: wanted.benchmark.about().name.to_owned(),
+                    name: spec.benchmark.about().name.to_owned(),
                     label,
                     answer_prompt: prompt.clone(),
-                    judge_prompt: wanted.judge_prompt.clone(),
-                    judges: wanted.judges.clone(),
+                    judge_prompt: spec.judge_prompt.clone(),
+                    judges: spec.judges.clone(),
                     histories: histories.clone(),
                 });
             }
         }
+        self.lock.record_in(&mut submission.plan);
         Ok(submission)
     }
 }
@@ -138,15 +146,15 @@ impl Submission {
         &self.blobs
     }
 
-    fn read(&mut self, wanted: &Wanted, root: &Path) -> Result<Vec<HistoryRef>, BadInput> {
+    fn read(&mut self, spec: &BenchmarkSpec, root: &Path) -> Result<Vec<HistoryRef>, BadInput> {
         let (sampling, mut histories) = (self.plan.sampling, Vec::new());
         let load = |selection: &Selection, each: &mut dyn FnMut(History)| {
-            wanted.benchmark.load(root, selection, each)
+            spec.benchmark.load(root, selection, each)
         };
         let keep = &mut |history| histories.push(self.keep(history));
         match sampling {
-            Some(sampling) => memsweep_benchmarks::sample(load, &wanted.selection, sampling, keep)?,
-            None => load(&wanted.selection, keep)?,
+            Some(sampling) => memsweep_benchmarks::sample(load, &spec.selection, sampling, keep)?,
+            None => load(&spec.selection, keep)?,
         }
         histories.into_iter().collect()
     }

@@ -6,7 +6,7 @@ use memsweep_data::Retired;
 use memsweep_domain::BadInput;
 use memsweep_domain::model::ModelName;
 
-use super::place::Place;
+use super::location::Location;
 
 pub(super) struct Substitutes {
     /// What to replace, as the user wrote it, and with what.
@@ -23,10 +23,10 @@ fn names(given: &str, model: &ModelName) -> bool {
 impl Substitutes {
     pub(super) fn new(
         table: &BTreeMap<String, String>,
-        place: &Place<'_>,
+        location: &Location<'_>,
     ) -> Result<Self, BadInput> {
         let rule = |(old, new): (&String, &String)| {
-            Ok((old.clone(), new.parse().map_err(|error| place.key(old).blame(error))?))
+            Ok((old.clone(), new.parse().map_err(|error| location.key(old).annotate(error))?))
         };
         Ok(Self { rules: table.iter().map(rule).collect::<Result<_, _>>()?, used: BTreeMap::new() })
     }

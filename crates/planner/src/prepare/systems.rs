@@ -1,4 +1,4 @@
-//! Systems, spread into one variant for each `top_k` and setting.
+//! Systems, expanded into one variant for each `top_k` and setting.
 
 use std::collections::HashSet;
 
@@ -9,52 +9,82 @@ use memsweep_domain::model::{Effort, Model, ModelName, Options, WireFormat};
 use memsweep_domain::plan::{Access, Plan, Setting, SystemVariant};
 use memsweep_domain::service::Capabilities;
 use memsweep_domain::sweep::{Sweep, SystemTable};
+use memsweep_systems::bridge::{Maker, find_maker};
 
+use super::location::{Location, variant_label};
 use super::models::{Models, check_effort};
-use super::place::{Place, variant_label};
 use super::{bridged, paper};
+use crate::lock::{Lock, Subject};
 
 pub(super) fn variants(
     sweep: &Sweep,
-    place: &Place<'_>,
+    location: &Location<'_>,
     models: &mut Models<'_>,
 ) -> Result<Vec<SystemVariant>, BadInput> {
     if sweep.systems.is_empty() {
         let error = BadInput::new("the sweep has no system");
-        return Err(place.blame(error.hint("add a [[systems]] table, or pass --system bm25")));
+        return Err(location.annotate(error.hint("add a [[systems]] table, or pass --system bm25")));
     }
     let (mut variants, mut labels) = (Vec::new(), HashSet::new());
-    for (index, table) in paper::tables(sweep, place)?.iter().enumerate() {
-        for variant in spread(table, &place.key(index), models)? {
+    for (index, mut table) in
+        paper::tables(sweep, location, &mut models.lock)?.into_iter().enumerate()
+    {
+        inherit_options(&mut table, &mut models.lock);
+        for variant in expand(&table, &location.key(index), models)? {
             if !labels.insert((variant.label.to_lowercase(), variant.setting)) {
                 let error = BadInput::new(format!("two systems are called `{}`", variant.label));
-                return Err(place.key(index).blame(error.hint("give one of them a `label`")));
+                return Err(location.key(index).annotate(error.hint("give one of them a `label`")));
             }
             variants.push(variant);
         }
     }
-    paper::give_overrides(sweep, &mut variants);
+    paper::set_overrides(sweep, &mut variants, &mut models.lock);
     Ok(variants)
+}
+
+/// Gives a table each option that it leaves out and whose default has changed since the sweep used it.
+fn inherit_options(table: &mut SystemTable, lock: &mut Lock) {
+    let Ok(system) = memsweep_systems::find(&table.name) else { return };
+    let (name, defaults) = (system.about().name, system.configure(&Options::new()));
+    let defaults = defaults.unwrap_or_default();
+    let [chat, embedding] = find_maker(name).map_or([None; 2], Maker::default_models);
+    // Where the only model is an embedder, it goes by either name.
+    let embedder = defaults.model.filter(|_| !table.options.contains_key("embedding_model"));
+    let embedder = embedder.map(|model| model.to_string());
+    let models = [("model", chat.or(embedder.as_deref())), ("embedding_model", embedding)];
+    let models = models.into_iter().filter_map(|(key, model)| Some((key.into(), model?.into())));
+    for (key, today) in
+        defaults.write_options.into_iter().chain(defaults.read_options).chain(models)
+    {
+        if !table.sets_option(&key) {
+            let kept = lock.keep(Subject::System(name), &format!("option {key}"), today.clone());
+            table.options.extend((kept != today).then_some((key, kept)));
+        }
+    }
 }
 
 /// A system that runs inside memsweep, or at a service.
 fn registered(
     table: &SystemTable,
-    place: &Place<'_>,
+    location: &Location<'_>,
     models: &mut Models<'_>,
 ) -> Result<SystemVariant, BadInput> {
     let system = memsweep_systems::find(&table.name).map_err(|error| {
         let own = "for a system of your own, add `module`, `command` or `url`";
-        place.key("name").blame(if table.bridge_key().is_some() { error.hint(own) } else { error })
+        location.key("name").annotate(if table.bridge_key().is_some() {
+            error.hint(own)
+        } else {
+            error
+        })
     })?;
-    let (about, options) = (system.about(), place.key("options"));
+    let (about, options) = (system.about(), location.key("options"));
     if let Some(key) = table.bridge_key() {
-        return Err(place.key(key).blame(BadInput::new(format!(
+        return Err(location.key(key).annotate(BadInput::new(format!(
             "`{}` is no bridged system, and takes no `{key}`",
             about.name
         ))));
     }
-    let configured = system.configure(&table.options).map_err(|error| options.blame(error))?;
+    let configured = system.configure(&table.options).map_err(|error| options.annotate(error))?;
     let model = configured.model.map(|name| embedder(name, &options, models)).transpose()?;
     let self_hosted = configured.service.as_ref().is_some_and(|(_, self_hosted)| *self_hosted);
     let service = configured.service.map(|(name, _)| models.service(name, self_hosted, &options));
@@ -65,12 +95,16 @@ fn registered(
         ..SystemSetup::default()
     };
     let can = about.self_hosted.filter(|_| self_hosted).unwrap_or(about.can);
-    let plain = plain(setup, can, configured.read_options);
+    let plain = default_variant(setup, can, configured.read_options);
     Ok(SystemVariant { access: about.access, reasoning: configured.reasoning, ..plain })
 }
 
 /// A system that ranks, under its own name and with every default.
-pub(super) fn plain(setup: SystemSetup, can: Capabilities, read_options: Options) -> SystemVariant {
+pub(super) fn default_variant(
+    setup: SystemSetup,
+    can: Capabilities,
+    read_options: Options,
+) -> SystemVariant {
     SystemVariant {
         label: setup.name.clone(),
         table: setup.name.clone(),
@@ -89,35 +123,35 @@ pub(super) fn plain(setup: SystemSetup, can: Capabilities, read_options: Options
 
 pub(super) fn embedder(
     name: ModelName,
-    place: &Place<'_>,
+    location: &Location<'_>,
     models: &mut Models<'_>,
 ) -> Result<Model, BadInput> {
-    let model = models.remote(name, place)?.model;
+    let model = models.remote(name, location)?.model;
     if model.kind == WireFormat::Anthropic {
-        return Err(place.blame(BadInput::new("Anthropic has no embeddings")));
+        return Err(location.annotate(BadInput::new("Anthropic has no embeddings")));
     }
     Ok(model)
 }
 
-fn spread(
+fn expand(
     table: &SystemTable,
-    place: &Place<'_>,
+    location: &Location<'_>,
     models: &mut Models<'_>,
 ) -> Result<Vec<SystemVariant>, BadInput> {
-    let mut system = match bridged::program(table, place)? {
-        Some(program) => bridged::variant(table, program, place, models)?,
-        None => registered(table, place, models)?,
+    let mut system = match bridged::program(table, location)? {
+        Some(program) => bridged::variant(table, program, location, models)?,
+        None => registered(table, location, models)?,
     };
     system.setup.version = table.version.as_ref().map(ToString::to_string);
-    let label = place.key("label").label(table.label.as_deref().unwrap_or(&system.label))?;
+    let label = location.key("label").label(table.label.as_deref().unwrap_or(&system.label))?;
 
     let settings =
-        place.key("settings").list(table.settings.as_ref())?.unwrap_or(&[Setting::Search]);
+        location.key("settings").list(table.settings.as_ref())?.unwrap_or(&[Setting::Search]);
     if settings.contains(&Setting::Readback) && !system.can.readback {
         let error = BadInput::new(format!("`{}` cannot read back what it kept", system.label));
-        return Err(place.key("settings").blame(error));
+        return Err(location.key("settings").annotate(error));
     }
-    let top_ks = place.key("top_k").list(table.top_k.as_ref())?;
+    let top_ks = location.key("top_k").list(table.top_k.as_ref())?;
     let top_ks = top_ks.map_or(vec![None], |top_ks| top_ks.iter().copied().map(Some).collect());
     let variant = |(&top_k, &setting): (&Option<std::num::NonZeroUsize>, &Setting)| SystemVariant {
         label: variant_label(
@@ -133,8 +167,8 @@ fn spread(
     Ok(iproduct!(&top_ks, settings).map(variant).collect())
 }
 
-/// Every reader has to be able to think as hard as every system asks.
-pub(super) fn check_reasoning(plan: &Plan, place: &Place<'_>) -> Result<(), BadInput> {
+/// Checks that every reader supports the reasoning effort that every system asks for.
+pub(super) fn check_reasoning(plan: &Plan, location: &Location<'_>) -> Result<(), BadInput> {
     for (system, reader) in iproduct!(&plan.systems, &plan.readers) {
         let checked = match (system.reasoning, &reader.remote) {
             (None, _) | (Some(Effort::None), None) => Ok(()),
@@ -143,15 +177,15 @@ pub(super) fn check_reasoning(plan: &Plan, place: &Place<'_>) -> Result<(), BadI
         };
         checked.map_err(|error| {
             let cause = format!("`{}` sets `reasoning`, but {}", system.label, error.cause);
-            place.blame(BadInput { cause, ..error })
+            location.annotate(BadInput { cause, ..error })
         })?;
     }
     Ok(())
 }
 
 pub(super) fn warnings(plan: &Plan) -> impl Iterator<Item = String> {
-    let in_vain = plan.systems.iter().filter(|s| s.access != Access::Ranked && s.label != s.table);
-    let labels = in_vain.map(|system| &system.table).dedup();
+    let unranked = plan.systems.iter().filter(|s| s.access != Access::Ranked && s.label != s.table);
+    let labels = unranked.map(|system| &system.table).dedup();
     let has = |wanted: fn(&SystemVariant) -> bool| plan.systems.iter().any(wanted);
     let lacks_oracle = plan.runs(Stage::Judge)
         && has(|system| system.setting == Setting::Readback)

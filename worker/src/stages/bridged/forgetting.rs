@@ -10,7 +10,7 @@ use memsweep_domain::job::Recall;
 use memsweep_domain::{Failure, Key, Reason};
 use memsweep_systems::bridge::{Child, Meter};
 
-use super::{Host, Memory};
+use super::{Memory, Runner};
 use crate::stages::parse;
 
 const MAX_SESSIONS: usize = 10;
@@ -18,17 +18,17 @@ const MAX_QUERY_CHARS: usize = 500;
 
 /// Fails if these hits are none because the system lost its memory on being closed.
 pub(super) async fn check(
-    host: &Host<'_>,
+    runner: &Runner<'_>,
     memory: Memory<'_>,
     hits: &[Hit],
 ) -> Result<(), Failure> {
     // A replay would leave a second memory at an external system's service.
-    if host.bridge.can(Ability::External) || host.runtime.program.is_pinned() {
+    if runner.bridge.can(Ability::External) || runner.runtime.program.is_pinned() {
         return Ok(());
     }
     let verdict = async {
         let forgets = hits.is_empty()
-            && match Box::pin(forgets(host, memory)).await {
+            && match Box::pin(forgets(runner, memory)).await {
                 // The system may well fail on a query that is no question.
                 Err(failure) if failure.reason == Reason::SystemFailed => false,
                 outcome => outcome?,
@@ -36,67 +36,70 @@ pub(super) async fn check(
         let detail = format!(
             "{} finds what it was given until it is closed, and nothing once it is opened again: \
              `close` must save all of it in `state`, and `open` must load it",
-            host.system.name
+            runner.system.name
         );
         Ok(forgets.then(|| Failure::new(Reason::Vanished, detail)))
     };
     let key = Key::of("forgets", &(memory.build, memory.read_options));
-    host.job.worker.children.verdicts.get(key, verdict).await?.map_or(Ok(()), Err)
+    runner.job.worker.children.verdicts.get(key, verdict).await?.map_or(Ok(()), Err)
 }
 
-async fn forgets(host: &Host<'_>, memory: Memory<'_>) -> Result<bool, Failure> {
-    let _permit = host.permit(None).await?;
-    let mut child = host.reopen(memory).await?;
+async fn forgets(runner: &Runner<'_>, memory: Memory<'_>) -> Result<bool, Failure> {
+    let _permit = runner.permit(None).await?;
+    let mut child = runner.reopen(memory).await?;
     let Some(origin) = child.origin() else { return Ok(false) };
-    let mut sessions: Vec<Session> = parse(&host.job.worker.link.blob(origin.sessions).await?)?;
+    let mut sessions: Vec<Session> = parse(&runner.job.worker.link.blob(origin.sessions).await?)?;
     sessions.truncate(MAX_SESSIONS);
     // The steps have the names that they had in the build, and so get the same replies.
-    let host =
-        &Host { meter: Meter { step: origin.identity, ..host.meter }, past: Vec::new(), ..*host };
-    if finds_any(host, &mut child, &sessions).await? {
+    let runner = &Runner {
+        meter: Meter { step: origin.identity, ..runner.meter },
+        past: Vec::new(),
+        ..*runner
+    };
+    if finds_any(runner, &mut child, &sessions).await? {
         return Ok(false);
     }
     drop(child);
 
-    let mut child = replay(host, memory, &sessions).await?;
-    if !finds_any(host, &mut child, &sessions).await? {
+    let mut child = replay(runner, memory, &sessions).await?;
+    if !finds_any(runner, &mut child, &sessions).await? {
         return Ok(false);
     }
     // Once more, since searching may have used up what it found.
     drop(child);
-    let mut child = replay(host, memory, &sessions).await?;
-    let snapshot = child.close(None, &host.meter("close")).await?;
+    let mut child = replay(runner, memory, &sessions).await?;
+    let snapshot = child.close(None, &runner.meter("close")).await?;
     drop(child);
-    let mut child = host.open(Some(snapshot), host.options(memory), 0, None).await?;
-    Ok(!finds_any(host, &mut child, &sessions).await?)
+    let mut child = runner.open(Some(snapshot), runner.options(memory), 0, None).await?;
+    Ok(!finds_any(runner, &mut child, &sessions).await?)
 }
 
 async fn replay(
-    host: &Host<'_>,
+    runner: &Runner<'_>,
     memory: Memory<'_>,
     sessions: &[Session],
 ) -> Result<Child, Failure> {
-    let mut child = host.open(None, host.options(memory), 0, None).await?;
+    let mut child = runner.open(None, runner.options(memory), 0, None).await?;
     for session in sessions {
-        child.add(session, &host.meter(&format!("add {}", session.id))).await?;
+        child.add(session, &runner.meter(&format!("add {}", session.id))).await?;
     }
-    child.flush(&host.meter(&format!("flush {}", sessions.len()))).await.map(|_| child)
+    child.flush(&runner.meter(&format!("flush {}", sessions.len()))).await.map(|_| child)
 }
 
 async fn finds_any(
-    host: &Host<'_>,
+    runner: &Runner<'_>,
     child: &mut Child,
     sessions: &[Session],
 ) -> Result<bool, Failure> {
     for session in sessions {
-        let recall = if host.bridge.can(Ability::Search) {
+        let recall = if runner.bridge.can(Ability::Search) {
             let words = session.turns.iter().flat_map(|turn| turn.text.chars().chain([' ']));
             let query = Query { text: words.take(MAX_QUERY_CHARS).collect(), date: None };
             Recall::Search { query, top_k: 1 }
         } else {
             Recall::Readback(vec![session.id])
         };
-        if !child.recall(&recall, &host.meter("probe")).await?.is_empty() {
+        if !child.recall(&recall, &runner.meter("probe")).await?.is_empty() {
             return Ok(true);
         }
     }

@@ -12,6 +12,7 @@ use clap::Args;
 use itertools::Itertools;
 use memsweep_client::{Error, Target};
 use memsweep_domain::BadInput;
+use memsweep_planner::Lock;
 use memsweep_planner::prepare::Draft;
 use memsweep_store::Ledger;
 use memsweep_systems::{Backend, backend};
@@ -65,9 +66,9 @@ pub(crate) async fn command(args: DoctorArgs) -> Result<Exit, Error> {
         checks.record(&subject, finding)?;
     }
 
-    match loaded
-        .and_then(|loaded| Ok((loaded.check_sources().and_then(|()| loaded.resolve())?, loaded)))
-    {
+    match loaded.and_then(|loaded| {
+        Ok((loaded.check_sources().and_then(|()| loaded.resolve(Lock::default()))?, loaded))
+    }) {
         Ok((draft, loaded)) => {
             checks.record("sweep", Ok(format!("{} is sound", loaded.source.name)))?;
             providers(&mut checks, &draft, &loaded, on_cluster, test_systems).await?;

@@ -9,6 +9,7 @@ use memsweep_domain::model::{ModelName, Template};
 use memsweep_domain::money::Usd;
 use memsweep_domain::sweep::{BenchmarkTable, List, Source, Sweep, SystemTable};
 use memsweep_generate::{ModelOptions, Prompts, RemoteModel};
+use memsweep_planner::Lock;
 use memsweep_planner::prepare::read_text;
 use memsweep_store::Ledger;
 use tokio_util::sync::CancellationToken;
@@ -59,7 +60,7 @@ impl ModelFlags {
         stop: &CancellationToken,
     ) -> Result<ModelOptions, Error> {
         let loaded = self.as_a_sweep(writer)?;
-        let draft = loaded.resolve()?;
+        let draft = loaded.resolve(Lock::default())?;
         let remote = |given: &str| {
             let name: ModelName = given.parse()?;
             let found = draft.models().into_iter().find(|(model, _)| model.name == name);

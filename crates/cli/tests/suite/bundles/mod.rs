@@ -1,6 +1,7 @@
 //! Bundles: what they hold, what verifying finds, and seeding and judging again elsewhere.
 
 mod rejudging;
+mod rules;
 mod seeding;
 mod verifying;
 

@@ -71,7 +71,7 @@ impl File {
     }
 }
 
-/// Under memsweep's names for its benchmark and system.
+/// Gives a row memsweep's names for its benchmark and system.
 fn adopt(mut row: Row, benchmark: &str) -> Row {
     let names = memsweep_data::published::of(benchmark).map(|published| &published.names);
     let ours = row.whose.system.as_ref().and_then(|theirs| names?.get(theirs));

@@ -17,12 +17,12 @@ use memsweep_domain::{BadInput, Failure, Key, Reason, input};
 use super::{Import, named};
 use crate::estimate::Blobs;
 use crate::prepare::Submission;
-use crate::prepare::place::label;
-use crate::prepare::systems::plain;
+use crate::prepare::location::label;
+use crate::prepare::systems::default_variant;
 
 /// One system's rows so far.
 #[derive(Default)]
-struct Gathered<'a> {
+struct SystemRows<'a> {
     label: String,
     answers: Answers,
     places: HashMap<Key, &'a str>,
@@ -30,7 +30,7 @@ struct Gathered<'a> {
 }
 
 /// By label in lower case, and setting.
-type Systems<'a> = BTreeMap<(String, Setting), Gathered<'a>>;
+type Systems<'a> = BTreeMap<(String, Setting), SystemRows<'a>>;
 
 impl Import {
     /// Narrows the data to the questions that some row is about, and adds the rows as its systems.
@@ -46,7 +46,7 @@ impl Import {
                 .judges
                 .extend(keeps_verdicts.then(|| Role { name: SAVED_JUDGE.into(), remote: None }));
         }
-        for ((_, setting), Gathered { label, answers, covers, .. }) in systems {
+        for ((_, setting), SystemRows { label, answers, covers, .. }) in systems {
             let imported = Imported { answers: blobs.put(&answers)?, covers };
             plan.systems.push(system(label, setting, imported));
         }
@@ -83,7 +83,7 @@ impl Import {
             let setting = row.whose.setting.unwrap_or(Setting::Search);
             let label = label(name).map_err(|error| error.at(&row.place))?;
             let system = systems.entry((name.to_lowercase(), setting));
-            let system = system.or_insert_with(|| Gathered { label, ..Gathered::default() });
+            let system = system.or_insert_with(|| SystemRows { label, ..SystemRows::default() });
 
             let names = [&variant.label, &history.horizon, &history.name, &question.id, reader];
             let place = saved::place(names, row.whose.repeat);
@@ -118,7 +118,7 @@ impl Import {
     }
 }
 
-/// One of memsweep's own names makes it the oracle or the floor, as it was there.
+/// An imported system with a built-in's name, such as `oracle`, is reported as that kind of system.
 fn system(label: String, setting: Setting, imported: Imported) -> SystemVariant {
     let known = memsweep_systems::find(&label).ok().map(|system| system.about().access);
     let setup =
@@ -128,7 +128,7 @@ fn system(label: String, setting: Setting, imported: Imported) -> SystemVariant 
         label,
         setting,
         access: known.unwrap_or(Access::Ranked),
-        ..plain(setup, Capabilities::ALL, Options::new())
+        ..default_variant(setup, Capabilities::ALL, Options::new())
     }
 }
 

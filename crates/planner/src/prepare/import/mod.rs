@@ -18,7 +18,7 @@ use memsweep_domain::sweep::{BenchmarkTable, List, Source, Sweep};
 
 use super::{Draft, draft};
 
-/// What the user says of all the files, in place of what they say.
+/// The user's flags, which override what the files say.
 #[derive(Debug, Default)]
 pub struct Given {
     /// The benchmark, for rows that name none or use a label.
@@ -36,7 +36,7 @@ pub struct Given {
 /// Rows that each name their benchmark, system and answer model.
 pub struct Import {
     rows: Vec<Row>,
-    /// By benchmark, the data that its saved runs lie beside.
+    /// For each benchmark, the dataset that was found next to its saved runs.
     data: BTreeMap<&'static str, PathBuf>,
     given: Given,
 }
@@ -58,7 +58,7 @@ fn all_or_none_name_a_system(rows: &[Row]) -> Result<(), BadInput> {
 }
 
 /// A model keeps its first spelling, and repeats count from the lowest.
-fn settle_spelling_and_repeats(rows: &mut [Row]) {
+fn normalize_models_and_repeats(rows: &mut [Row]) {
     let first = rows.iter().map(|row| row.whose.repeat).min().unwrap_or(0);
     let mut spellings = BTreeMap::new();
     for Row { whose, .. } in rows {
@@ -103,7 +103,7 @@ impl Import {
         if rows.iter().all(|row| row.answer.trim().is_empty() && row.passed.is_none()) {
             return Err(BadInput::new("no row has an answer").hint("fill in the column `answer`"));
         }
-        settle_spelling_and_repeats(&mut rows);
+        normalize_models_and_repeats(&mut rows);
         Ok(Self { rows, data, given })
     }
 
@@ -132,7 +132,7 @@ impl Import {
             benchmarks,
             ..Sweep::default()
         };
-        draft(sweep, source, env, |_, root| {
+        draft(sweep, source, crate::Lock::default(), env, |_, root| {
             let models = self.rows.iter().map(|row| named(row.whose.answer_model.as_ref()));
             let reader = |name| Ok(Role { name: root.label(name)?, remote: None });
             Ok((models.unique().map(reader).collect::<Result<_, BadInput>>()?, Vec::new()))

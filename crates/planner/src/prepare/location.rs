@@ -1,4 +1,4 @@
-//! A place in the sweep, and the checks that many places share.
+//! Where a value is in a sweep file, for error messages, and the checks that many values share.
 
 use std::fmt;
 
@@ -9,12 +9,12 @@ const MAX_LABEL_LEN: usize = 200;
 
 /// A path of keys and indexes. It is displayed as `file:line:column`, or as a flag.
 #[derive(Clone)]
-pub(super) struct Place<'a> {
+pub(super) struct Location<'a> {
     pub(super) source: &'a Source,
     path: Vec<String>,
 }
 
-impl<'a> Place<'a> {
+impl<'a> Location<'a> {
     pub(super) fn root(source: &'a Source) -> Self {
         Self { source, path: Vec::new() }
     }
@@ -25,16 +25,17 @@ impl<'a> Place<'a> {
         inner
     }
 
-    pub(super) fn blame(&self, error: BadInput) -> BadInput {
+    /// Says in an error that it is about this value.
+    pub(super) fn annotate(&self, error: BadInput) -> BadInput {
         error.at(self)
     }
 
-    /// A name for reports to show.
+    /// Checks a name that reports will show.
     pub(super) fn label(&self, given: &str) -> Result<String, BadInput> {
-        label(given).map_err(|error| self.blame(error))
+        label(given).map_err(|error| self.annotate(error))
     }
 
-    /// A list that may be left out, but not be empty or say anything twice.
+    /// Checks an optional list: it cannot be empty or have duplicates.
     pub(super) fn list<'l, T: fmt::Display>(
         &self,
         given: Option<&'l List<T>>,
@@ -42,7 +43,7 @@ impl<'a> Place<'a> {
         let Some(List(items)) = given else { return Ok(None) };
         if items.is_empty() {
             let error = BadInput::new("the list is empty").hint("leave it out to get the default");
-            return Err(self.blame(error));
+            return Err(self.annotate(error));
         }
         self.distinct(items).map(|()| Some(items.as_slice()))
     }
@@ -56,14 +57,14 @@ impl<'a> Place<'a> {
             if !seen.insert(item.to_string()) {
                 return Err(self
                     .key(index)
-                    .blame(BadInput::new(format!("`{item}` is listed twice"))));
+                    .annotate(BadInput::new(format!("`{item}` is listed twice"))));
             }
         }
         Ok(())
     }
 }
 
-impl fmt::Display for Place<'_> {
+impl fmt::Display for Location<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.source.place(&self.path.iter().map(String::as_str).collect::<Vec<_>>()))
     }
@@ -77,7 +78,7 @@ pub(super) fn label(given: &str) -> Result<String, BadInput> {
     Err(BadInput::new("a name is one line of 1 to 200 characters"))
 }
 
-/// A variant's label says what sets it apart, if there are others to tell it from.
+/// `label@mark` if there are several variants, and otherwise the label alone.
 pub(super) fn variant_label(label: &str, siblings: usize, mark: impl fmt::Display) -> String {
     if siblings > 1 { format!("{label}@{mark}") } else { label.to_owned() }
 }

@@ -1,4 +1,4 @@
-//! A model's window: fitting a whole history into it, newest first, and sending nothing longer.
+//! Context windows: cutting a history to fit one, and refusing a prompt that does not.
 
 use memsweep_benchmarks::lay_out;
 use memsweep_domain::history::Hit;
@@ -9,35 +9,38 @@ use memsweep_domain::{Failure, Reason};
 
 use super::off_thread;
 
-/// The room is rounded down to a multiple of this, so that a history's questions are nearly all
-/// given the same context, which providers can then serve from their prompt caches.
-const GRAIN: usize = 128;
+/// A context's token budget is rounded down to a multiple of this. Nearly all of a history's
+/// questions then get the same context, which providers can serve from their prompt caches.
+const BUDGET_STEP: usize = 128;
 /// For the line that says how much is shown, and what servers add around messages.
-const RESERVE: usize = 48;
+const OVERHEAD_TOKENS: usize = 48;
 /// The tokenizer takes quadratic time or worse on one unbroken run, so it is given no longer ones.
 const MAX_PIECE_LEN: usize = 4096;
 
 /// Hits as a prompt shows them.
 pub(super) struct Context {
     pub(super) text: String,
-    /// With a joiner after the last hit too, as a room is reckoned.
+    /// Includes a joiner after the last hit, as the count of tokens does.
     pub(super) bytes: usize,
+    /// The number of hits before any was cut.
+    pub(super) hits: usize,
     pub(super) hits_cut: usize,
-    pub(super) is_empty: bool,
 }
 
 impl Context {
-    /// With a `room` in tokens, keeps the longest run of last hits that fits. Skipping a long
+    /// With `max_tokens`, keeps as many of the newest hits as fit. Skipping a long
     /// session for shorter, older ones could show a fact without the news that it has changed.
     pub(super) fn new(
         hits: &[Hit],
-        room: Option<usize>,
+        max_tokens: Option<usize>,
         layout: Option<&Layout>,
     ) -> Result<Self, Failure> {
-        let shown = room.map_or(hits.len(), |room| {
+        let shown = max_tokens.map_or(hits.len(), |max_tokens| {
             let joiner = layout.map_or(1, |layout| tokens(&layout.joiner));
             let sizes = hits.rchunks(1).map(|hit| tokens(&lay_out(hit, 0, layout)) + joiner);
-            sizes.scan(room, |left, size| left.checked_sub(size).map(|rest| *left = rest)).count()
+            sizes
+                .scan(max_tokens, |left, size| left.checked_sub(size).map(|rest| *left = rest))
+                .count()
         });
         if shown == 0 && !hits.is_empty() {
             let detail = "not even the newest session fits the model's `context_window`";
@@ -46,27 +49,28 @@ impl Context {
         let hits_cut = hits.len() - shown;
         let text = lay_out(hits, hits_cut, layout);
         let bytes = text.len() + layout.map_or(1, |layout| layout.joiner.len());
-        Ok(Self { text, bytes, hits_cut, is_empty: hits.is_empty() })
+        Ok(Self { text, bytes, hits_cut, hits: hits.len() })
     }
 }
 
 /// The tokens left for a context beside the reply and the rest of the prompt.
-pub(super) fn room(window: u32, output_cap: u32, rest: usize) -> usize {
-    Answer::usable(window).saturating_sub(output_cap as usize + rest + RESERVE) / GRAIN * GRAIN
+pub(super) fn context_budget(window: u32, output_cap: u32, rest: usize) -> usize {
+    Answer::usable(window).saturating_sub(output_cap as usize + rest + OVERHEAD_TOKENS)
+        / BUDGET_STEP
+        * BUDGET_STEP
 }
 
-/// In tokens.
-pub(super) fn size(prompt: &Prompt) -> usize {
+pub(super) fn prompt_tokens(prompt: &Prompt) -> usize {
     prompt.texts().map(tokens).sum()
 }
 
-/// Some servers, as Ollama, silently cut a prompt that is too long, and answer what is left.
-pub(super) async fn check(prompt: &Prompt, window: u32) -> Result<(), Failure> {
+/// Some servers, such as Ollama, silently cut a prompt that is too long, and answer what is left.
+pub(super) async fn check_length(prompt: &Prompt, window: u32) -> Result<(), Failure> {
     if prompt.bytes() <= window as usize {
         return Ok(());
     }
     let prompt = prompt.clone();
-    let size = off_thread(move || Ok(size(&prompt))).await?;
+    let size = off_thread(move || Ok(prompt_tokens(&prompt))).await?;
     if size <= window as usize {
         return Ok(());
     }
@@ -116,13 +120,13 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), cases: 64, ..ProptestConfig::default() })]
 
         #[test]
-        fn what_is_shown_fits(texts in prop::collection::vec("[a-z é字\n]{1,60}", 1..40), room in 200..900usize) {
-            let context = Context::new(&sessions(texts), Some(room), None).unwrap();
-            prop_assert!(tokens(&context.text) <= room + RESERVE);
+        fn what_is_shown_fits(texts in prop::collection::vec("[a-z é字\n]{1,60}", 1..40), max_tokens in 200..900usize) {
+            let context = Context::new(&sessions(texts), Some(max_tokens), None).unwrap();
+            prop_assert!(tokens(&context.text) <= max_tokens + OVERHEAD_TOKENS);
         }
 
         #[test]
-        fn a_room_of_its_bytes_cuts_nothing(texts in prop::collection::vec("[!-~é字🙂\n]{0,9}", 1..40)) {
+        fn a_budget_of_its_bytes_cuts_nothing(texts in prop::collection::vec("[!-~é字🙂\n]{0,9}", 1..40)) {
             let hits = sessions(texts);
             let bytes = Context::new(&hits, None, None).unwrap().bytes;
             prop_assert_eq!(Context::new(&hits, Some(bytes), None).unwrap().hits_cut, 0);

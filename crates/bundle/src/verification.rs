@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use memsweep_domain::Key;
-use memsweep_domain::plan::{Cell, Setting};
+use memsweep_domain::job::RULES_VERSION;
+use memsweep_domain::plan::{Cell, Plan, Setting};
+use memsweep_domain::{BadInput, Key};
 use serde::Serialize;
 
 use super::format::Header;
@@ -12,11 +13,15 @@ use memsweep_planner::tasks::Tasks;
 
 /// One edit to the plan makes a fault of every cell.
 const MAX_FAULTS: usize = 1000;
+const OTHER_RULES: &str =
+    "results that another version's rules decided, and this one's do not give";
 
 /// What verifying a bundle found. Its JSON is what `verify --json` prints.
 #[derive(Debug, Serialize)]
-pub struct Findings {
-    /// The bundle's.
+pub struct Verification {
+    /// Whether there is no fault, and this version's rules give every result.
+    pub verified: bool,
+    /// The bundle's format.
     pub format_version: u64,
     /// The sweep's name.
     pub sweep: String,
@@ -24,7 +29,7 @@ pub struct Findings {
     pub revision: u32,
     /// The version that wrote the bundle.
     pub memsweep: String,
-    /// Of the file as it is.
+    /// The hash of the file's lines, whatever digest it states.
     pub digest: Key,
     /// How many things are missing or inconsistent.
     pub fault_count: usize,
@@ -34,6 +39,11 @@ pub struct Findings {
     pub checked: Checked,
     /// What had to be taken on trust, and how often.
     pub unchecked: BTreeMap<&'static str, usize>,
+    #[serde(skip)]
+    has_other_rules: bool,
+    /// Whether a report can be made of it.
+    #[serde(skip)]
+    pub(super) is_whole: bool,
 }
 
 /// How many things of each kind were checked.
@@ -52,13 +62,13 @@ pub struct Checked {
 #[derive(Debug, Serialize)]
 pub struct Fault {
     #[serde(flatten)]
-    whose: Option<Whose>,
+    row: Option<Row>,
     what: String,
 }
 
 /// A row of the export, and one of its judges.
 #[derive(Debug, Serialize)]
-struct Whose {
+struct Row {
     benchmark: String,
     horizon: String,
     history: String,
@@ -70,11 +80,14 @@ struct Whose {
     judge: Option<String>,
 }
 
-impl Findings {
-    pub(super) fn new(header: &Header, sweep: &str) -> Self {
+impl Verification {
+    pub(super) fn new(header: &Header, plan: &Plan) -> Self {
         Self {
+            verified: true,
+            has_other_rules: [header.rules, plan.rules] != [RULES_VERSION; 2],
+            is_whole: false,
             format_version: header.format_version,
-            sweep: sweep.to_owned(),
+            sweep: plan.name.clone(),
             revision: header.revision,
             memsweep: header.memsweep.clone(),
             digest: Key([0; 32]),
@@ -86,13 +99,13 @@ impl Findings {
     }
 
     pub(super) fn fault(&mut self, what: impl Into<String>) {
-        self.add(|| Fault { whose: None, what: what.into() });
+        self.add(|| Fault { row: None, what: what.into() });
     }
 
     pub(super) fn fault_in(&mut self, tasks: &Tasks, cell: Cell, judge: Option<usize>, what: &str) {
         let (plan, history) = (&tasks.plan, tasks.history(cell));
         let (benchmark, system) = (&plan.benchmarks[cell.benchmark], &plan.systems[cell.system]);
-        let whose = || Whose {
+        let row = || Row {
             benchmark: benchmark.label.clone(),
             horizon: history.horizon.clone(),
             history: history.name.clone(),
@@ -103,14 +116,50 @@ impl Findings {
             repeat: cell.repeat,
             judge: judge.map(|judge| benchmark.judges[judge].name.clone()),
         };
-        self.add(|| Fault { whose: Some(whose()), what: what.to_owned() });
+        self.add(|| Fault { row: Some(row()), what: what.to_owned() });
     }
 
-    pub(super) fn pass_over(&mut self, what: &'static str) {
+    pub(super) fn skip(&mut self, what: &'static str) {
         *self.unchecked.entry(what).or_default() += 1;
     }
 
+    /// Call this for a result that this version's rules do not give. If the bundle names other rules,
+    /// the result is left unchecked, and this returns true. Otherwise it is a fault.
+    ///
+    /// A forger can name any rules, so the bundle is not verified either way.
+    pub(super) fn skip_if_other_rules(&mut self) -> bool {
+        self.verified = false;
+        if self.has_other_rules {
+            self.skip(OTHER_RULES);
+        }
+        self.has_other_rules
+    }
+
+    /// A fault, unless other rules may explain it.
+    pub(super) fn mismatch(&mut self, what: String) {
+        if !self.skip_if_other_rules() {
+            self.fault(what);
+        }
+    }
+
+    /// What every report of the seeded sweep must say. An error if the bundle cannot be seeded.
+    pub(super) fn seed_note(&self) -> Result<String, BadInput> {
+        if let Some(fault) = self.faults.first() {
+            return Err(BadInput::new(format!("the bundle does not verify: {fault}")));
+        }
+        if !self.is_whole {
+            let error = BadInput::new("this version's rules cannot score the bundle");
+            return Err(error.hint("use the version of memsweep that wrote it"));
+        }
+        let caveat = if self.verified { "" } else { " The bundle could not be verified." };
+        let digest = self.digest;
+        Ok(format!(
+            "These answers are from bundle {digest:.12}, and were paid for elsewhere.{caveat}"
+        ))
+    }
+
     fn add(&mut self, fault: impl FnOnce() -> Fault) {
+        self.verified = false;
         self.fault_count += 1;
         self.faults.extend((self.fault_count <= MAX_FAULTS).then(fault));
     }
@@ -118,16 +167,16 @@ impl Findings {
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(whose) = &self.whose else { return f.write_str(&self.what) };
-        let Whose { benchmark, horizon, history, question_id, system, setting, .. } = whose;
+        let Some(row) = &self.row else { return f.write_str(&self.what) };
+        let Row { benchmark, horizon, history, question_id, system, setting, .. } = row;
         write!(f, "{benchmark} {horizon} {history}, question {question_id}, {system} ({setting})")?;
-        if let Some(model) = &whose.answer_model {
+        if let Some(model) = &row.answer_model {
             write!(f, ", {model}")?;
         }
-        if whose.repeat > 0 {
-            write!(f, ", repeat {}", whose.repeat)?;
+        if row.repeat > 0 {
+            write!(f, ", repeat {}", row.repeat)?;
         }
-        if let Some(judge) = &whose.judge {
+        if let Some(judge) = &row.judge {
             write!(f, ", judge {judge}")?;
         }
         write!(f, ": {}", self.what)

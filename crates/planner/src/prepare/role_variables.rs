@@ -5,7 +5,7 @@ use memsweep_domain::BadInput;
 use memsweep_domain::model::{ModelName, Origin};
 use memsweep_domain::sweep::{List, Source, Sweep};
 
-use super::defaults::named_models;
+use super::default_models::named_models;
 
 type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 
@@ -67,7 +67,7 @@ fn has_provider(sweep: &Sweep, model: &str) -> bool {
     })
 }
 
-/// Says whether the names came from the environment.
+/// Fills in one role's models, and returns whether they came from the environment.
 fn fill(
     names: &mut Option<List<String>>,
     role: RoleVariables,

@@ -8,7 +8,7 @@ use memsweep_domain::model::{ModelName, WireFormat};
 use memsweep_domain::plan::SystemVariant;
 use memsweep_domain::sweep::Sweep;
 
-use super::place::Place;
+use super::location::Location;
 use super::providers::BUILTIN;
 
 /// The remote models that the user has named: readers, judges, substitutes and systems' own.
@@ -26,7 +26,7 @@ pub(super) fn named_models(sweep: &Sweep) -> impl Iterator<Item = ModelName> {
 pub(super) fn check(
     sweep: &Sweep,
     systems: &[SystemVariant],
-    place: &Place<'_>,
+    location: &Location<'_>,
     env: &dyn Fn(&str) -> Option<String>,
 ) -> Result<(), BadInput> {
     let mut chosen: BTreeSet<_> = named_models(sweep).map(|name| name.provider).collect();
@@ -47,7 +47,7 @@ pub(super) fn check(
                 "use another model, with --substitute {}=PROVIDER/MODEL or in its `options`; or add an empty [providers.{provider}] table",
                 name.id
             );
-            return Err(place.blame(BadInput::new(cause).hint(hint)));
+            return Err(location.annotate(BadInput::new(cause).hint(hint)));
         }
     }
     Ok(())

@@ -1,0 +1,95 @@
+//! The rules of the `answer` and `judge` stages: what is asked, and how a reply is read.
+//!
+//! A worker follows them with a model, and `verify` with a bundle's stored replies. If a change here
+//! can give another result, raise [`RULES_VERSION`](memsweep_domain::job::RULES_VERSION).
+
+use memsweep_domain::input::excerpt;
+use memsweep_domain::job::{Answer, Answered, Asked, Judge, Verdict};
+use memsweep_domain::model::Prompt;
+use memsweep_domain::{Failure, Reason};
+use serde_json::{Value, json};
+
+use crate::{Check, answer_prompt, clean_answer, find, judge_prompt};
+
+/// How to get one answer or one verdict.
+pub enum Step<'a, T> {
+    /// No model is needed.
+    Done(T),
+    /// A model has to be asked.
+    Ask(Request<'a, T>),
+}
+
+/// A request to a model, and how to read its reply.
+pub struct Request<'a, T> {
+    /// Who is asked, and with which parameters.
+    pub asked: &'a Asked,
+    /// What is sent.
+    pub prompt: Prompt,
+    /// Enters the call's key, so that a repeat of the same prompt gets a reply of its own.
+    pub variation: Value,
+    /// Takes the reply's text, and the model that the provider says it used.
+    pub read: ReadReply<T>,
+}
+
+type ReadReply<T> = Box<dyn Fn(String, Option<String>) -> Result<T, Failure> + Send + Sync>;
+
+/// Answers from a `context` that was laid out from `hits` hits, less the first `hits_cut`.
+pub fn answer<'a>(
+    task: &Answer,
+    reader: &'a Asked,
+    context: &str,
+    hits: usize,
+    hits_cut: usize,
+) -> Result<Step<'a, Answered>, Failure> {
+    let if_empty = task.layout.as_ref().and_then(|layout| layout.answer_if_empty.clone());
+    if let Some(text) = if_empty.filter(|_| hits == 0) {
+        return Ok(Step::Done(Answered { text, hits_cut: 0, served_by: None }));
+    }
+    let read = move |reply: String, served_by| match clean_answer(&reply) {
+        text if text.is_empty() => {
+            Err(Failure::new(Reason::EmptyReply, "the reply has no answer in it"))
+        }
+        text => Ok(Answered { text, hits_cut, served_by }),
+    };
+    Ok(Step::Ask(Request {
+        asked: reader,
+        prompt: answer_prompt(&reader.template, &task.query, context)?,
+        variation: json!((task.repeat, task.fresh)),
+        read: Box::new(read),
+    }))
+}
+
+/// One step for each check of the rubric, in order. One may fail while the others stand.
+pub fn judge<'a>(
+    task: &'a Judge,
+    answer: &str,
+) -> Result<Vec<Result<Step<'a, Verdict>, Failure>>, Failure> {
+    if answer.is_empty() {
+        return Err(Failure::new(Reason::EmptyReply, "the imported answer is a failure"));
+    }
+    let benchmark = find(&task.benchmark).map_err(Failure::internal)?;
+    let Some(judge) = &task.judge else {
+        let verdicts = benchmark.apply_rules(&task.rubric, answer)?;
+        return Ok(verdicts.into_iter().map(Step::Done).map(Ok).collect());
+    };
+    let step = |check| {
+        let (variables, passes_on) = match check {
+            Check::Settled(verdict) => return Ok(Step::Done(verdict)),
+            Check::Ask { variables, passes_on } => (variables, passes_on),
+        };
+        let read = move |reply: String, served_by| {
+            let Some(said) = benchmark.read_verdict(&reply) else {
+                let detail = format!("no verdict in {:?}", excerpt(&reply, 300));
+                return Err(Failure::new(Reason::UnreadableVerdict, detail));
+            };
+            Ok(Verdict { passed: said == passes_on, grounds: reply, served_by, flag: None })
+        };
+        Ok(Step::Ask(Request {
+            asked: judge,
+            prompt: judge_prompt(&judge.template, &variables)?,
+            variation: json!(task.repeat),
+            read: Box::new(read),
+        }))
+    };
+    Ok(benchmark.checks(&task.question, &task.rubric, answer)?.into_iter().map(step).collect())
+}
