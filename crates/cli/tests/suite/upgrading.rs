@@ -80,7 +80,7 @@ fn keeps_its_defaults_until_upgraded(
     project.edit("s.toml", BM25, &format!("[[systems]]\nname = 'no-context'\n{BM25}"));
     assert_eq!(plan("")["changes"], json!(["system no-context is new"]));
     let added = calls_of("run s.toml");
-    // Two of the 24 questions repeat others, and with no context they are the same request.
+    // `bm25` found nothing for two of the 24 questions, so those requests have replies already.
     assert_eq!(added.iter().filter(|it| it.json["model"] == "reader").count(), 22);
     for request in asked(server, "reader") {
         assert!(prompt(&request).starts_with("An older wording."));
