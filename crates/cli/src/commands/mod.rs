@@ -178,6 +178,7 @@ impl Command {
         match self {
             Self::Rejudge(args) => args.providers.as_deref(),
             Self::Generate(args) => args.providers(),
+            Self::Import(args) => args.sweep.as_deref(),
             command => command.sweep_args()?.file.as_deref(),
         }
     }
