@@ -87,7 +87,7 @@ pub enum Start {
         /// The interpreter, if not `python3`.
         python: Option<String>,
     },
-    /// Not at all: it serves HTTP at this address, on the worker's machine.
+    /// It is already running, and serves HTTP at this address on the worker's machine.
     Url(String),
     /// As one of memsweep's own bridges.
     Maker {
@@ -100,10 +100,10 @@ pub enum Start {
     },
 }
 
-/// All that decides what code runs, as one line. It is what an operator allows.
+/// One line that identifies the code that runs. An operator's allow-list is matched against it.
 impl fmt::Display for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Quoted, so that no two programs have one line.
+        // Quoted, so that different programs never give the same line.
         let word = |word: &str| {
             let is_plain = |c: char| c.is_alphanumeric() || "-_./:@+".contains(c);
             if !word.is_empty() && word.chars().all(is_plain) {
@@ -130,7 +130,7 @@ impl fmt::Display for Program {
                     .collect()
             }
         };
-        // In front, where a pattern that ends in `*` does not let them through.
+        // Variables go first, so that a pattern ending in `*` does not allow them by accident.
         let given = self.env.iter().map(|(name, value)| format!("{}={}", word(name), word(value)));
         words.splice(..0, given.chain(self.pass_env.iter().map(|name| format!("${}", word(name)))));
         f.write_str(&words.join(" "))

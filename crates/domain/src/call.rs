@@ -1,4 +1,4 @@
-//! One request to a provider, as the books see it.
+//! One request to a provider, as the ledger records it.
 //!
 //! A worker states its [`CallRequest`] and is given a kept reply or a [`Grant`]. It sends the request
 //! and hands in a [`Receipt`] before it uses the reply. Each retry is a call of its own.
@@ -9,7 +9,7 @@ use crate::model::{Limits, ModelName};
 use crate::money::{Usage, Usd};
 use crate::{Failure, Key};
 
-/// A call that a worker would like to make.
+/// A worker's request to make a call.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct CallRequest {
     /// The hash of endpoint, model, body and repeat. Calls with one key have one reply.
@@ -35,7 +35,7 @@ pub enum Admission {
     Granted(Grant),
 }
 
-/// Leave to make one call. It holds a concurrency slot and a share of the budget until recorded.
+/// Permission to make one call. It holds a concurrency slot and a share of the budget until recorded.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Grant {
     /// The call's number in the ledger.
@@ -91,9 +91,9 @@ pub enum Outcome {
         /// `None` if the reply is of no use: that is booked, and never served again.
         reply: Option<Vec<u8>>,
     },
-    /// It asked for patience, and bills nothing.
+    /// It rate-limited the call, as with a 429, and bills nothing.
     Throttled {
-        /// How long it asked for.
+        /// How long it said to wait.
         wait: Duration,
         /// What it said.
         detail: String,
@@ -102,7 +102,7 @@ pub enum Outcome {
     Failed {
         /// Why.
         failure: Failure,
-        /// Whether it did the work all the same.
+        /// What it may bill for the call anyway.
         bill: Bill,
         /// What this says about other calls to the model.
         scope: FailureScope,
@@ -140,7 +140,7 @@ pub enum FailureScope {
     None,
     /// Nothing yet: it will be tried again.
     Retrying,
-    /// It was given up after failing for this long. If others fare no better, the model is down.
+    /// Retries ended after this long. If other calls fail too, the model is down.
     GaveUp(Duration),
     /// They will all fail until someone acts: a bad key, an unknown model, a spent quota.
     Fatal,

@@ -57,7 +57,7 @@ crate::words! {
 }
 
 impl Reason {
-    /// Whether it can be down to the question itself, and so come back however often it is run.
+    /// Whether the question itself may be the cause, so that a rerun would fail again.
     pub fn may_last(self) -> bool {
         matches!(
             self,

@@ -67,7 +67,7 @@ impl Task {
         }
     }
 
-    /// The job's name. A key that has a result is done, whichever sweep asked for it.
+    /// The job's key: the hash of its task and its stage's version. A key that has a result is done, whichever sweep asked for it.
     pub fn key(&self) -> Key {
         Key::of("job", &(self.stage().version(), self))
     }
@@ -82,7 +82,7 @@ impl Task {
         }
     }
 
-    /// The job whose output it is handed. An agent needs the memory, and no context.
+    /// The job whose output is its input. An agent needs the memory, and no context.
     pub fn input(&self) -> Option<Key> {
         match self {
             Self::Answer(Answer { agent: Some(agent), .. }) => Some(agent.memory),
@@ -113,7 +113,7 @@ impl Task {
         }
     }
 
-    /// The same, if that is bridged.
+    /// The memory system that it runs, if that is a bridged one.
     pub fn bridge(&self) -> Option<&Bridge> {
         self.system()?.bridge.as_deref()
     }
@@ -158,11 +158,11 @@ impl SystemSetup {
 /// A model, with how it is asked.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Asked {
-    /// Who is asked.
+    /// The model.
     pub model: Model,
-    /// In which words.
+    /// The prompt template.
     pub template: Template,
-    /// With which parameters.
+    /// The sampling parameters.
     pub decoding: Decoding,
     /// The most tokens that it takes.
     pub window: u32,
@@ -311,7 +311,7 @@ impl Output {
         }
     }
 
-    /// What kept this output from being whole. Only whole outputs are results.
+    /// Why this output is incomplete, if it is. Only complete outputs are stored as results.
     ///
     /// A judge that missed one vote of twenty is asked again on the next run. Until then its
     /// other nineteen count.
@@ -332,7 +332,7 @@ pub struct Answered {
     pub served_by: Option<String>,
 }
 
-/// One judge's word on one check, or why it gave none.
+/// One judge's verdict on one check, or why it gave none.
 pub type Vote = Result<Verdict, Failure>;
 
 /// A decision on one check.
@@ -344,7 +344,7 @@ pub struct Verdict {
     pub grounds: String,
     /// The model that the provider says it used. `None` where a rule decided.
     pub served_by: Option<String>,
-    /// If it is imported, why memsweep would have given none.
+    /// For an imported verdict: why memsweep's own rules would have rejected it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub flag: Option<String>,
 }

@@ -10,7 +10,7 @@ pub struct LaneFilter {
 }
 
 impl LaneFilter {
-    /// With no pattern, or only ones that leave out, every other lane is wanted.
+    /// If no pattern includes lanes, every lane that is not excluded matches.
     pub fn new<'a>(patterns: impl IntoIterator<Item = &'a str>) -> Self {
         let mut filter = Self::default();
         for pattern in patterns.into_iter().map(str::trim).filter(|pattern| !pattern.is_empty()) {

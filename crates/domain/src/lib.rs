@@ -1,4 +1,4 @@
-//! The words of memsweep as plain types. No I/O.
+//! The concepts of memsweep as plain types. No I/O.
 //!
 //! - [`history`]: what a benchmark holds, and the part of it that a system may see.
 //! - [`sweep`]: the file that a user writes.
@@ -7,7 +7,7 @@
 //! - [`model`], [`call`] and [`money`]: providers, one request to one of them, and what it costs.
 //! - [`service`]: hosted memory systems, and the journal of writing to one.
 //! - [`bridge`]: systems that run as programs of their own.
-//! - [`overrides`]: a paper's own way with a system. [`saved`]: answers that were given elsewhere.
+//! - [`overrides`]: where a paper's protocol differs. [`saved`]: answers that were given elsewhere.
 //! - [`redact`]: withholding secrets from every output.
 //! - [`input`]: reading what people write, and telling them what is wrong with it.
 

@@ -18,7 +18,7 @@ pub const DEFAULT_CONCURRENCY: u32 = 32;
 /// Open-ended settings: a system's options, or extra fields of a request.
 pub type Options = serde_json::Map<String, serde_json::Value>;
 
-/// Lays settings over a JSON object, table by table.
+/// Deep-merges settings into a JSON object.
 pub fn merge(into: &mut serde_json::Value, extra: &Options) {
     for (name, value) in extra {
         match value.as_object() {
@@ -60,7 +60,7 @@ impl fmt::Display for ModelName {
 crate::serde_as_text!(ModelName);
 
 crate::words! {
-    /// How requests and replies are spelt.
+    /// The API format of requests and replies.
     WireFormat as "kind" {
         /// OpenAI's chat completions and embeddings, which most servers speak.
         OpenAi = "openai",
@@ -77,7 +77,7 @@ crate::words! {
     }
 }
 
-/// All that decides how a model replies, and so all that enters keys.
+/// Everything that affects a model's replies. All of it is part of job and call keys.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Model {
     /// Its name in the sweep.
@@ -160,7 +160,7 @@ impl Model {
     }
 }
 
-/// How to reach a provider and how hard to press it. None of this enters a key.
+/// A provider's address, credentials and limits. None of this enters a key.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Provider {
     /// Scheme, host and port. With the key's name, it says whose limits these are.
@@ -335,7 +335,7 @@ crate::words! {
 }
 
 impl Effort {
-    /// The fewest tokens of reasoning that Anthropic takes as a budget, and so that anyone does.
+    /// Anthropic's minimum reasoning budget in tokens, which is used for every provider.
     pub const MIN_BUDGET: u32 = 1024;
 }
 
@@ -346,7 +346,7 @@ pub struct Prompt {
     pub system: Option<String>,
     /// The user message.
     pub user: String,
-    /// How many bytes, from the start of the first message on, other calls begin with too.
+    /// The length in bytes of the prefix that it shares with other calls.
     pub shared: usize,
 }
 
@@ -365,7 +365,7 @@ impl Prompt {
         self.texts().map(|text| text.len() + AROUND_EACH).sum()
     }
 
-    /// How many bytes it has in common with another before they part.
+    /// The length in bytes of its common prefix with another prompt.
     pub fn common_prefix(&self, other: &Self) -> usize {
         let mut shared = 0;
         for (ours, theirs) in self.texts().zip(other.texts()) {
@@ -379,7 +379,7 @@ impl Prompt {
     }
 }
 
-/// A prompt with gaps: the source of a Jinja template.
+/// The source of a Jinja prompt template.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Template(pub std::sync::Arc<str>);
 

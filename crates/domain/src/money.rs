@@ -58,7 +58,7 @@ impl Sum for Usd {
 impl Sub for Usd {
     type Output = Self;
 
-    /// Stops at zero.
+    /// Saturates at zero.
     fn sub(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))
     }

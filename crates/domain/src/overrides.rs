@@ -1,4 +1,4 @@
-//! How one system is put through one benchmark, where a paper's protocol departs from the standard.
+//! Where a paper's protocol differs from the standard one, for one system and benchmark.
 
 use std::num::NonZeroUsize;
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::history::Query;
 use crate::model::Decoding;
 
-/// What is not given is as in the standard protocol.
+/// Fields that are not set follow the standard protocol.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProtocolOverrides {
@@ -36,9 +36,9 @@ impl ProtocolOverrides {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Layout {
-    /// One hit, with gaps: `{n}`, `{text}`, `{session}`, `{date}`, `{time}` and `{score}`.
+    /// One hit, with placeholders: `{n}`, `{text}`, `{session}`, `{date}`, `{time}` and `{score}`.
     pub entry: String,
-    /// What goes between two.
+    /// The separator between hits.
     pub joiner: String,
     /// The context when there are none.
     pub if_empty: String,

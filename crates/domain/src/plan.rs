@@ -46,7 +46,7 @@ pub struct Plan {
     pub prices: BTreeMap<String, Price>,
     /// The date of the built-in price table, if any price is from there.
     pub prices_dated: Option<String>,
-    /// For each model that stands in for another, that other.
+    /// Maps each substitute model to the paper's model that it replaces.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stands_for: BTreeMap<String, String>,
     /// Who answers. With none, the sweep measures retrieval alone.
@@ -216,7 +216,7 @@ pub struct SystemVariant {
 }
 
 impl SystemVariant {
-    /// Whether it answers for itself. What it reads back goes to the reader, as any system's does.
+    /// Whether the system writes the answers itself. Under `readback` the reader still does.
     pub fn is_agent(&self) -> bool {
         self.setting == Setting::Search && self.declares(Ability::Answer)
     }

@@ -73,7 +73,7 @@ pub fn is_withheld(options: &Options) -> bool {
 }
 
 impl Redactor {
-    /// One that knows a plan's secrets.
+    /// A redactor that knows a plan's secrets.
     pub fn of(plan: &Plan) -> Self {
         let mut redactor = Self::default();
         redactor.settings(&mut plan.clone());
@@ -88,7 +88,7 @@ impl Redactor {
                 plan.systems[at].pricing = Some(Pricing::Unpriced);
             }
         }
-        // Twice, since a secret may stand unnamed before the place that names it.
+        // Two passes, since a value may appear before the setting that shows it to be a secret.
         self.settings(&mut plan.clone());
         self.settings(plan);
     }

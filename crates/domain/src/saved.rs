@@ -34,7 +34,7 @@ pub struct Row {
     pub answer: String,
     /// What its judges decided.
     pub passed: Option<Passed>,
-    /// Why they did.
+    /// The judges' reasons.
     pub grounds: String,
     /// Why memsweep would have left it unscored, though it has a verdict.
     pub flag: Option<String>,
@@ -65,7 +65,7 @@ pub enum Passed {
     Each(Vec<bool>),
     /// The same on all, however many there are.
     All(bool),
-    /// A score that says which only if there is one check, or it is 1.
+    /// A score. It decides the checks only if it is 1, or there is just one check.
     Score(bool),
 }
 
@@ -81,7 +81,7 @@ pub struct Imported {
 /// One system's answers, each under its [`place`].
 pub type Answers = BTreeMap<Key, Saved>;
 
-/// One answer, and what was made of it.
+/// One answer and its verdicts.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Saved {
     /// Empty where a failure was judged as if it were an answer.

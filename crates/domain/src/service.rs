@@ -81,13 +81,13 @@ pub enum Entry {
     Created(Value),
     /// A request that must not be sent twice is about to leave.
     Sending,
-    /// It did not, or was certainly refused.
+    /// The request was not sent, or was certainly refused.
     Unsent,
     /// The service has taken the step.
     Sent(Written),
-    /// It says that it failed at it, so the step is taken again.
+    /// The service reports that the step failed, so it is retried.
     Failed,
-    /// Nobody knows what became of the step, and it is taken again all the same.
+    /// The step's outcome is unknown, and it is retried anyway.
     Resent,
     /// It had not finished with the step within `index_timeout`.
     TimedOut,
@@ -109,7 +109,7 @@ pub enum Entry {
     KeyUsed(Key),
     /// A bridged system is about to be given sessions, from its last checkpoint on.
     Started,
-    /// It has taken in this many, and can be carried on with from this snapshot.
+    /// A bridged system has taken in some sessions, and can resume from this snapshot.
     Checkpoint {
         /// The blob, which nothing else names.
         snapshot: Key,
@@ -128,7 +128,7 @@ pub enum Entry {
 /// What a service said to a write.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Written {
-    /// What to ask after, if it has not finished yet.
+    /// The task to poll, if the write has not finished yet.
     pub task: Option<String>,
     /// The ids of what it made, where nothing else will tie those to their session.
     pub made: Vec<String>,
@@ -147,7 +147,7 @@ pub struct Changes {
 }
 
 impl Changes {
-    /// Those of a write that removed nothing.
+    /// The changes of a write that only added items.
     pub fn added(added: usize) -> Self {
         Self { added, removed: 0 }
     }

@@ -148,7 +148,7 @@ pub struct PriceTable {
 }
 
 impl PriceTable {
-    /// Whether it would let a chat model's replies go uncounted by a slip.
+    /// Whether it omits the price of a chat model's output, probably by mistake.
     pub fn lacks_output(&self) -> bool {
         (self.input.is_some() && self.output.is_none())
             || self.long_context.as_ref().is_some_and(|tier| tier.lacks_output())
@@ -190,7 +190,7 @@ impl PriceTable {
         if input.is_none() && (request.is_none() || output.is_some()) {
             return Err(BadInput::new("a price needs `input`, or else `request` alone"));
         }
-        // No model costs a tenth of a cent a million, and none that much a token.
+        // A figure this low is a price per token, written where one per million was meant.
         if [input, output].into_iter().flatten().any(|rate| rate > 0.0 && rate < 0.001) {
             let error = BadInput::new("this looks like the price of one token");
             return Err(error.hint("give US dollars a million tokens"));
@@ -273,7 +273,7 @@ impl SystemTable {
         self.search_options.iter().chain([&self.options]).any(|given| given.contains_key(key))
     }
 
-    /// The first key that it has which only a bridged system takes.
+    /// The first of its keys that is valid only for a bridged system.
     pub fn bridge_key(&self) -> Option<&'static str> {
         let keys = [
             ("python", self.python.is_some()),
@@ -327,7 +327,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
     }
 }
 
-/// A mark of change, written as text or as a whole number.
+/// A user's version label, written as text or as a whole number.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(untagged, expecting = "expected a whole number, or text in quotes")]
 pub enum Version {

@@ -1,7 +1,7 @@
 //! What a bridged system uses besides its sources: packages, files and variables.
 //!
 //! These are known only once it has run, and only where it runs, so they cannot be in a key. Its
-//! jobs report them instead. When one has changed, the system gets a new environment number, which is.
+//! jobs report them instead. When one has changed, the system gets a new environment number, which is in its keys.
 
 use std::collections::BTreeMap;
 use std::fmt;
