@@ -82,7 +82,7 @@ impl AgreementBuilder {
             let label =
                 labels.get(&item.id).filter(|_| self.used.insert((benchmark, item.id.clone())));
             let label = label.map(|is_yes| *is_yes == item.passes_on);
-            // A panel agrees with its own judges by construction, and one judge is its own panel.
+            // The panel is compared only with the labels, and only if it has several judges.
             let panel = item.decision().filter(|_| judges > 1);
             let raters = [&item.votes[..], &[panel, label]].concat();
             for (first, second) in (0..raters.len()).flat_map(|b| (0..b).map(move |a| (a, b))) {

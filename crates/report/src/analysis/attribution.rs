@@ -152,7 +152,7 @@ impl Coverage {
 mod tests {
     use super::*;
 
-    /// A letter for the oracle, the readback, and each field of `Contexts`: yes, no, or no score.
+    /// A letter for the oracle, the readback, and each field of `Coverage`: yes, no, or no score.
     fn step(letters: &str) -> Option<MissedAt> {
         let at = |index| (&letters[index..=index] != "-").then(|| &letters[index..=index] == "y");
         let [kept_evidence, found_evidence, found_all] = [2, 3, 4].map(|index| at(index).unwrap());

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use memsweep_domain::BadInput;
 use memsweep_store::Error;
 use serde::{Deserialize, Serialize};
@@ -80,14 +80,13 @@ pub(crate) fn compare([a, b]: &[Selection<'_>; 2], margin: f64) -> Result<Compar
         return Err(error.hint("name a system on each side, as in SWEEP:SYSTEM").into());
     }
 
-    let mut rows = Vec::new();
-    for &(a, b) in &pairs {
-        rows.extend(
-            series::horizons(a.benchmark)
-                .into_iter()
-                .map(|horizon| ComparisonRow::new(a, b, horizon)),
-        );
-    }
+    let rows = pairs.iter().flat_map(|&(a, b)| {
+        series::horizons(a.benchmark).into_iter().map(move |it| ComparisonRow::new(a, b, it))
+    });
+    let mut rows = rows.collect_vec();
+    let note = |name, it: &Selection<'_>| {
+        notes::partial_run(&it.revision.plan).map(|it| format!("{name}: {it}"))
+    };
     difference::correct_p_values(rows.iter_mut().filter_map(|row| row.overall.as_mut()));
     difference::correct_p_values(rows.iter_mut().flat_map(|row| row.slices.values_mut()));
     Ok(Comparison {
@@ -101,12 +100,7 @@ pub(crate) fn compare([a, b]: &[Selection<'_>; 2], margin: f64) -> Result<Compar
             || of_b.iter().any(has_no_score)
             || rows.iter().all(|row| row.overall.is_none()),
         outages,
-        notes: [("A", a), ("B", b)]
-            .iter()
-            .filter_map(|(side, it)| {
-                Some(format!("{side}: {}", notes::partial_run(&it.revision.plan)?))
-            })
-            .collect(),
+        notes: chain(note("A", a), note("B", b)).collect(),
         differences: setup::differences([&a.revision, &b.revision], &pairs),
         rows,
     })
@@ -161,14 +155,10 @@ impl ComparisonRow {
         let matched = difference::join(&a.at(Some(horizon)), &of_b);
         let pairs = difference::paired(&matched);
         let scored_in_a = || matched.iter().filter(|(a, _)| a.outcome.share().is_some());
-        let became_unscored = scored_in_a()
-            .filter(|(_, b)| b.is_some_and(|b| b.outcome == Outcome::Unscored))
-            .count();
-        // A different system may be unable to serve a question. For the same system, that is a
-        // loss.
+        let is_unscored = |b: &Sample<'_>| b.outcome == Outcome::Unscored;
+        // A different system may be unable to serve a question, but the same one has lost it.
         let is_same = b.is_some_and(|b| Candidate::from(b) == a.into());
         let is_lost = |b: &Sample<'_>| is_same && b.outcome == Outcome::NotApplicable;
-        let missing = scored_in_a().filter(|(_, b)| b.is_none_or(is_lost)).count();
 
         let of_main = |pair: &Paired<'_>| pair.question.slices.first().cloned();
         let slices = pairs.iter().filter_map(|pair| Some((of_main(pair)?, *pair))).into_group_map();
@@ -176,6 +166,13 @@ impl ComparisonRow {
             slices.into_iter().filter_map(|(name, it)| Some((name, Difference::of(a, &it)?)));
         let flipped = pairs.iter().filter(|pair| pair.change() != 0.0);
         let flipped = flipped.sorted_by(|x, y| x.change().total_cmp(&y.change()));
+        let flipped = flipped.map(|Paired { question, shares: [a, b] }| ChangedQuestion {
+            history: question.history.to_owned(),
+            question_id: question.id.clone(),
+            question: question.text.clone(),
+            a: a.ratio(),
+            b: b.ratio(),
+        });
         Self {
             benchmark: a.benchmark.label.clone(),
             horizon: horizon.to_owned(),
@@ -184,11 +181,10 @@ impl ComparisonRow {
             b: b.map(Candidate::from),
             overall: Difference::of(a, &pairs),
             slices: slices.collect(),
-            became_unscored,
-            missing,
-            only_in_b: of_b.iter().filter(|sample| sample.outcome.share().is_some()).count()
-                - pairs.len(),
-            flipped: flipped.map(ChangedQuestion::from).collect(),
+            became_unscored: scored_in_a().filter(|(_, b)| b.is_some_and(is_unscored)).count(),
+            missing: scored_in_a().filter(|(_, b)| b.is_none_or(is_lost)).count(),
+            only_in_b: of_b.iter().filter_map(|it| it.outcome.share()).count() - pairs.len(),
+            flipped: flipped.collect(),
         }
     }
 
@@ -202,17 +198,5 @@ impl From<&Series<'_>> for Candidate {
     fn from(series: &Series<'_>) -> Self {
         let system = system_name(&series.system.label, series.system.setting);
         Self { system, answer_model: series.answer_model() }
-    }
-}
-
-impl From<&Paired<'_>> for ChangedQuestion {
-    fn from(Paired { question, shares: [a, b] }: &Paired<'_>) -> Self {
-        Self {
-            history: question.history.to_owned(),
-            question_id: question.id.clone(),
-            question: question.text.clone(),
-            a: a.ratio(),
-            b: b.ratio(),
-        }
     }
 }

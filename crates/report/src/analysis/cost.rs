@@ -15,7 +15,7 @@ use memsweep_domain::service::Operation;
 use memsweep_store::{Cost, Error, Served};
 use serde::{Deserialize, Serialize};
 
-use crate::read::{CellResult, History, Job, Revision};
+use crate::read::{CellResult, History, Revision};
 
 /// What the sweep has paid over all its revisions, as far as that is known.
 #[derive(Serialize, Deserialize)]
@@ -231,8 +231,7 @@ impl CostBuilder {
         at: usize,
         seen: &mut HashMap<Key, Vec<Option<f64>>>,
     ) -> Result<Vec<JobPart>, Error> {
-        let (Job { key, seconds: own_seconds, .. }, system) =
-            (result.jobs[at], history.system(result));
+        let (job, system) = (result.jobs[at], history.system(result));
         let stage = Stage::ALL[at.min(Stage::Judge as usize)];
         let role = match stage {
             Stage::Inject | Stage::Search => None,
@@ -258,23 +257,23 @@ impl CostBuilder {
             calls: Vec::new(),
         };
         let mut parts = models.dedup().map(Some).pad_using(1, |_| None).map(part).collect_vec();
-        if let Some(seconds) = seen.get(&key) {
+        if let Some(seconds) = seen.get(&job.key) {
             parts.iter_mut().zip(seconds).for_each(|(part, seconds)| part.seconds = *seconds);
             return Ok(parts);
         }
 
         let is_remote = role.map_or(parts[0].model.is_some(), |role| role.remote.is_some());
-        let served = if is_remote { history.revision.calls(key)? } else { Vec::new() };
+        let served = if is_remote { history.revision.calls(job.key)? } else { Vec::new() };
         let mut requests = HashSet::new();
         for mut call in served {
-            // A service's calls are named by their operations.
+            // A hosted service's calls name an operation, not a model, and go to the first part.
             let at = parts.iter().position(|part| part.model.as_ref() == Some(&call.model));
             let part = &mut parts[at.unwrap_or(0)];
             let model = part.model.clone().unwrap_or_default();
             part.paid.extend((call.ours && self.paid.insert(call.number)).then_some(call.cost));
             // A result uses the latest useful reply to each request. A call that had no price when
             // it was made gets today's.
-            if own_seconds.is_some() && call.useful && requests.insert(call.key) {
+            if job.seconds.is_some() && call.useful && requests.insert(call.key) {
                 call.cost = call.cost.or_else(|| call.usage?.cost(history.plan.prices.get(&model)));
                 if let Some(host) = call.host.clone() {
                     *self.hosts.entry(model).or_default().entry(host).or_default() += 1;
@@ -289,10 +288,10 @@ impl CostBuilder {
         for (at, part) in parts.iter_mut().enumerate() {
             let timed = part.calls.iter().filter(|call| Some(&call.model) != check.as_ref());
             let in_calls: f64 = timed.map(|call| call.seconds).sum();
-            part.seconds = own_seconds.map(|own| in_calls + if at == 0 { own } else { 0.0 });
+            part.seconds = job.seconds.map(|own| in_calls + if at == 0 { own } else { 0.0 });
             part.first = true;
         }
-        seen.insert(key, parts.iter().map(|part| part.seconds).collect());
+        seen.insert(job.key, parts.iter().map(|part| part.seconds).collect());
         Ok(parts)
     }
 
@@ -306,15 +305,14 @@ impl CostBuilder {
         // Keyed by row, and by whether the stage is injection.
         let mut works: BTreeMap<(RowKey, bool), Work> = BTreeMap::new();
         for part in parts {
-            if let Some((position, totals)) = self.row_of(grouping, history, result, part) {
+            if let Some((key, totals)) = self.row_of(grouping, history, result, part) {
                 totals.add_calls(part);
-                works.entry((position, part.stage == Stage::Inject)).or_default().add(part);
+                works.entry((key, part.stage == Stage::Inject)).or_default().add(part);
             }
         }
-        for ((position, is_injection), work) in
-            works.into_iter().filter(|(_, it)| it.is_new && !it.is_unfinished)
-        {
-            let totals = self.rows.entry(position).or_default();
+        works.retain(|_, work| work.is_new && !work.is_unfinished);
+        for ((key, is_injection), work) in works {
+            let totals = self.rows.entry(key).or_default();
             if is_injection {
                 let sessions = history.data.given_to(&history.system(result).setup).1;
                 totals.inject_cost.add(work.cost.value());

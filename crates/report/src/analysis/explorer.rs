@@ -89,9 +89,7 @@ fn pack_history(
     for (index, (question, cells)) in history.questions.iter().zip(&cells).enumerate() {
         let mut shown = Vec::new();
         for repeats in cells {
-            let repeats = repeats
-                .iter()
-                .map(|(result, attribution)| interner.cell(history, result, *attribution));
+            let repeats = repeats.iter().map(|it| interner.cell(history, it.0, it.1));
             shown.push(repeats.collect::<Result<Vec<_>, _>>()?);
         }
         listed.push(json!({

@@ -137,7 +137,7 @@ fn reasons(
     let horizons: BTreeSet<_> = figures.iter().map(|pair| &pair.ours.horizon).collect();
     for horizon in horizons {
         let overall = scores.iter().filter(|it| it.horizon == *horizon && it.depth == Depth::All);
-        let asked = overall.map(|it| it.figure.n + it.figure.unscored + it.figure.not_applicable);
+        let asked = overall.map(|it| it.figure.applicable() + it.figure.not_applicable);
         if let (Some(ours), Some(&theirs)) = (asked.max(), published.questions.get(horizon)) {
             let differs =
                 format!("Ours are of {ours} questions of {horizon}, and theirs of {theirs}.");

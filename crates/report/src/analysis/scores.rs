@@ -56,6 +56,11 @@ pub(crate) fn percent(share: f64) -> f64 {
 }
 
 impl Figure {
+    /// The questions that the metric applies to.
+    pub(crate) fn applicable(&self) -> usize {
+        self.n + self.unscored
+    }
+
     pub(crate) fn of(series: &Series<'_>, samples: &[&Sample<'_>]) -> Self {
         let shares =
             samples.iter().filter_map(|m| Some((&*m.question, m.outcome.share()?))).collect_vec();
@@ -165,5 +170,5 @@ fn by_slice(
         figure: figure(&samples),
         depth,
     });
-    scores.filter(|s| series.is_headline || s.figure.n + s.figure.unscored > 0).collect()
+    scores.filter(|s| series.is_headline || s.figure.applicable() > 0).collect()
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
+use itertools::{Itertools, chain};
 use memsweep_benchmarks::{Metric, Reporting, Share};
 use memsweep_domain::history::Hit;
 use memsweep_domain::job::{Answer, Stage};
@@ -46,8 +47,8 @@ impl Depth {
 
 /// The slices that a question counts in: `all`, and then its own.
 pub(crate) fn slices(own: &[String]) -> impl Iterator<Item = (Depth, &str)> {
-    let depths = [Depth::Main].into_iter().chain(std::iter::repeat(Depth::Finer));
-    [(Depth::All, "all")].into_iter().chain(depths.zip(own.iter().map(String::as_str)))
+    let depths = chain([Depth::All, Depth::Main], std::iter::repeat(Depth::Finer));
+    depths.zip(chain(["all"], own.iter().map(String::as_str)))
 }
 
 /// One question's result on one metric.
@@ -109,11 +110,11 @@ impl<'a> Series<'a> {
 
     /// Each question's score, with its weight in that value.
     pub(crate) fn observations(&self, shares: &[(&QuestionInfo<'_>, Share)]) -> Vec<Observation> {
-        let observations = |((question, share), weight): (&(&QuestionInfo<'_>, Share), f64)| {
+        let observation = |((question, share), weight): (&(&QuestionInfo<'_>, Share), f64)| {
             let (history, stratum) = question.groups;
             Observation { value: share.ratio(), weight, history, stratum }
         };
-        shares.iter().zip(self.metric.weights(&with_groups(shares))).map(observations).collect()
+        shares.iter().zip(self.metric.weights(&with_groups(shares))).map(observation).collect()
     }
 }
 
@@ -130,9 +131,7 @@ pub(crate) fn system_name(label: &str, setting: Setting) -> String {
 
 /// A benchmark's horizons, in order.
 pub(crate) fn horizons(benchmark: &BenchmarkVariant) -> Vec<&str> {
-    let mut horizons: Vec<_> = benchmark.histories.iter().map(|h| h.horizon.as_str()).collect();
-    horizons.dedup();
-    horizons
+    benchmark.histories.iter().map(|history| history.horizon.as_str()).dedup().collect()
 }
 
 #[derive(Default)]
@@ -150,8 +149,7 @@ impl<'a> SeriesBuilder<'a> {
             let first = &repeats[0];
             let question = &questions[first.cell.question];
             if plan.runs(Stage::Judge) {
-                let outcomes: Vec<_> =
-                    repeats.iter().map(|result| answer_outcomes(history, result)).collect();
+                let outcomes = repeats.iter().map(|it| answer_outcomes(history, it)).collect_vec();
                 self.push(history, first, question, (first.cell.reader, about.metrics), &outcomes);
             }
             if plan.runs(Stage::Search) && first.cell.reader.unwrap_or(0) == 0 {
@@ -248,10 +246,8 @@ pub(crate) fn retrieval_headline(
     history: &History<'_>,
     result: &CellResult,
 ) -> Result<Option<f64>, Error> {
-    Ok(retrieval_outcomes(history, result)?
-        .first()
-        .and_then(|outcome| outcome.share())
-        .map(Share::ratio))
+    let outcomes = retrieval_outcomes(history, result)?;
+    Ok(outcomes.first().and_then(|outcome| outcome.share()).map(Share::ratio))
 }
 
 fn retrieval_outcomes(history: &History<'_>, result: &CellResult) -> Result<Vec<Outcome>, Error> {
@@ -268,11 +264,8 @@ fn retrieval_outcomes(history: &History<'_>, result: &CellResult) -> Result<Vec<
     // Hits with no session ids would count as having missed all the evidence.
     let lacks_session_ids = !system.can.provenance && system.setting == Setting::Search;
     let mut outcomes = to_outcomes(shares, metrics.len(), || measure(&[]));
-    for (outcome, _) in
-        outcomes.iter_mut().zip(metrics).filter(|(_, it)| lacks_session_ids && it.needs_provenance)
-    {
-        *outcome = Outcome::NotApplicable;
-    }
+    let unmeasurable = metrics.iter().positions(|it| lacks_session_ids && it.needs_provenance);
+    unmeasurable.for_each(|index| outcomes[index] = Outcome::NotApplicable);
     Ok(outcomes)
 }
 

@@ -106,7 +106,7 @@ fn judged<'a>(
         return Ok(None);
     };
     let system = history.system(result);
-    // A whole history would be written again for each of its questions.
+    // Full-context hits are left out, or the whole history would be repeated for each question.
     let has_hits = system.has_context() && system.access != Access::Everything;
     let hits = if has_hits { history.hits(*context)?.to_vec() } else { Vec::new() };
     let layout = system.overrides(history.variant).layout.as_ref();

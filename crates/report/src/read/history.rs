@@ -124,7 +124,7 @@ impl<'a> History<'a> {
             results: Vec::new(),
             contexts: LruCache::new(CACHED_CONTEXTS).into(),
         };
-        for (cell, jobs) in revision.cells(benchmark, index)? {
+        for (cell, jobs) in revision.ledger.cells(revision.id, benchmark, index)? {
             let statuses = jobs.into_iter().map(|job| Ok((job, revision.job_status(job)?)));
             let statuses = statuses.collect::<Result<_, Error>>()?;
             history.results.push(history.cell_result(cell, statuses, served));
@@ -159,7 +159,7 @@ impl<'a> History<'a> {
     }
 
     pub(crate) fn hits(&self, context: Key) -> Result<Rc<Vec<Hit>>, Error> {
-        let read = || self.revision.hits(context).map(Rc::new);
+        let read = || self.revision.ledger.document(context).map(Rc::new);
         self.contexts.borrow_mut().try_get_or_insert(context, read).cloned()
     }
 
@@ -200,7 +200,7 @@ impl<'a> History<'a> {
         let wrong_output =
             |stage: Stage| Failure::internal(format!("a {stage} job has another stage's output"));
 
-        // A store of an earlier release may hold results from a service that kept nothing.
+        // An older store may hold results from a hosted memory that was empty. They are not scored.
         let is_hosted = self.plan.systems[cell.system].setup.bridge.is_none();
         let memory = if is_hosted && build_stats.is_some_and(|build_stats| build_stats.is_empty) {
             let detail = "the service kept nothing of this history; run again to rebuild it";

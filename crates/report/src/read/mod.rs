@@ -10,7 +10,7 @@ mod selection;
 mod spreadsheet;
 
 pub use answers::read_answers;
-pub(crate) use history::{CellResult, History, Job};
+pub(crate) use history::{CellResult, History};
 pub use labels::{Labels, read_labels};
 pub(crate) use revision::Revision;
 pub(crate) use selection::Selection;

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use memsweep_domain::history::{Hit, Question, Session};
+use memsweep_domain::history::{Question, Session};
 use memsweep_domain::job::Output;
-use memsweep_domain::plan::{Cell, HistoryRef, Plan};
+use memsweep_domain::plan::{HistoryRef, Plan};
 use memsweep_domain::redact::Redactor;
 use memsweep_domain::{BadInput, Key};
 use memsweep_store::{Cost, JobStatus, Ledger, Result, RevisionId, Served};
 
 pub(crate) struct Revision<'a> {
-    ledger: &'a Ledger,
-    id: RevisionId,
+    pub(super) ledger: &'a Ledger,
+    pub(super) id: RevisionId,
     pub(super) redactor: Redactor,
     pub(crate) number: u32,
     pub(crate) plan: Plan,
@@ -39,11 +39,6 @@ impl<'a> Revision<'a> {
         Ok(Self { ledger, id, redactor, number, plan, version, age })
     }
 
-    /// The cells of one history, each with the keys of its jobs.
-    pub(super) fn cells(&self, benchmark: usize, history: usize) -> Result<Vec<(Cell, Vec<Key>)>> {
-        self.ledger.cells(self.id, benchmark, history)
-    }
-
     pub(super) fn job_status(&self, job: Key) -> Result<JobStatus> {
         let mut status = self.ledger.standing(self.id, job)?;
         if let JobStatus::Failed { failure, partial } = &mut status {
@@ -54,10 +49,6 @@ impl<'a> Revision<'a> {
             }
         }
         Ok(status)
-    }
-
-    pub(super) fn hits(&self, context: Key) -> Result<Vec<Hit>> {
-        self.ledger.document(context)
     }
 
     pub(crate) fn questions(&self, history: &HistoryRef) -> Result<Vec<Question>> {

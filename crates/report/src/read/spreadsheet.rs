@@ -6,7 +6,7 @@ use csv::{ReaderBuilder, StringRecord};
 use itertools::Itertools;
 use memsweep_domain::BadInput;
 
-/// A title and a few notes may stand above the header.
+/// A title and a few notes may come before the header.
 const MAX_ROWS_BEFORE_HEADER: usize = 20;
 
 pub(super) struct Row {

@@ -10,6 +10,11 @@ pub(super) enum Block {
 }
 
 impl Block {
+    pub(super) fn is_empty(&self) -> bool {
+        matches!(self, Self::List(items) if items.is_empty())
+            || matches!(self, Self::Table(rows) if rows.len() == 1)
+    }
+
     pub(super) fn table(
         header: impl IntoIterator<Item = impl Into<Cell>>,
         rows: impl IntoIterator<Item = Vec<Cell>>,
@@ -37,10 +42,7 @@ impl<T: Into<String>> From<T> for Cell {
     }
 }
 
-pub(super) fn section(heading: &str, items: Vec<String>) -> Vec<Block> {
-    if items.is_empty() {
-        Vec::new()
-    } else {
-        vec![Block::Heading(heading.into()), Block::List(items)]
-    }
+/// A heading and what goes under it, or nothing if that is empty.
+pub(super) fn section(heading: &str, body: Block) -> Vec<Block> {
+    if body.is_empty() { Vec::new() } else { vec![Block::Heading(heading.into()), body] }
 }

@@ -30,7 +30,7 @@ pub(super) fn blocks(comparison: &Comparison) -> Vec<Block> {
     let differences = differences
         .iter()
         .map(|it| format!("{}: {} in A, {} in B", it.what, or_none(&it.a), or_none(&it.b)));
-    blocks.extend(section("What else differs", differences.collect()));
+    blocks.extend(section("What else differs", Block::List(differences.collect())));
 
     let drops = rows.iter().filter(|row| row.drops_beyond(*margin)).count();
     let mut outcome =
@@ -42,7 +42,7 @@ pub(super) fn blocks(comparison: &Comparison) -> Vec<Block> {
     if comparison.incomplete {
         outcome.push("B lacks scores, so it cannot be said to be no worse.".to_owned());
     }
-    blocks.extend(section("Outcome", outcome));
+    blocks.extend(section("Outcome", Block::List(outcome)));
     blocks
 }
 
@@ -76,11 +76,10 @@ fn summary(row: &ComparisonRow) -> Vec<String> {
     }
     let drops = row.flipped.iter().take(MAX_CHANGES).filter(|it| it.b < it.a);
     let gains = row.flipped.iter().rev().take(MAX_CHANGES).filter(|it| it.b > it.a);
-    let shown =
-        drops.chain(gains).map(|ChangedQuestion { history, question_id, question, a, b }| {
-            format!("{a:.2} to {b:.2}  {history} {question_id}: {}", excerpt(question, 60))
-        });
-    let shown = shown.collect_vec();
+    let line = |ChangedQuestion { history, question_id, question, a, b }: &ChangedQuestion| {
+        format!("{a:.2} to {b:.2}  {history} {question_id}: {}", excerpt(question, 60))
+    };
+    let shown = drops.chain(gains).map(line).collect_vec();
     let more = row.flipped.len() - shown.len();
     summary.extend(shown);
     summary.extend((more > 0).then(|| format!("{more} more are in --format json.")));

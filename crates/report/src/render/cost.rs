@@ -4,7 +4,7 @@ use itertools::{Itertools, chain};
 use memsweep_domain::money::dollars;
 use memsweep_store::Cost;
 
-use super::blocks::{Block, Cell};
+use super::blocks::{Block, section};
 use super::numbers;
 use crate::analysis::cost::{CostRow, GroupBy, Percentiles};
 use crate::analysis::notes::applicable;
@@ -13,33 +13,20 @@ use crate::analysis::series::system_name;
 
 pub(super) fn blocks(report: &Report) -> Vec<Block> {
     let rows = named_rows(&report.breakdown);
-    let table =
-        |header: &[&str], shown: fn(&CostRow) -> bool, cells: fn(&CostRow) -> Vec<String>| {
-            let rows = rows.iter().filter(|(_, row)| shown(row));
-            let rows =
-                rows.map(|(name, row)| chain([name.clone()], cells(row)).map(Cell::from).collect());
-            let rows = rows.collect_vec();
-            (!rows.is_empty()).then(|| Block::table(header.iter().copied(), rows))
-        };
-    let costs = table(
-        &["", "calls", "cached", "paid", "without reuse", "a question", "a session"],
-        |row| row.calls + row.paid_calls > 0 || row.usd_paid.is_none(),
-        costs,
-    );
-    let times = table(
-        &["", "a question", "a session", "a call, at the provider", "waiting for limits"],
-        // A stage that makes no calls gets no row; its time is in its system's row.
-        |row| row.calls > 0 || row.by == [GroupBy::System],
-        times,
-    );
-    let unknown =
-        |name| format!("an unknown sum on top, for the calls that {name} makes on its own");
+    let table = |header: &[&str], cells: fn(&CostRow) -> Option<Vec<String>>| {
+        let rows = rows.iter().filter_map(|(name, row)| Some(chain([name.clone()], cells(row)?)));
+        Block::table(header.iter().copied(), rows.map(|row| row.map_into().collect()))
+    };
     let mut totals = totals(&report.cost.metered, report.breakdown.first());
-    totals.extend(report.cost.unpriced_systems.iter().map(unknown));
-    let totals = Block::List(totals);
-    let times = times.map(|times| [Block::Heading("Latency (p50 p95 p99)".into()), times]);
-    let cost = [Block::Heading("Cost".into()), totals].into_iter().chain(costs);
-    cost.chain(times.into_iter().flatten()).collect()
+    for name in &report.cost.unpriced_systems {
+        totals.push(format!("an unknown sum on top, for the calls that {name} makes on its own"));
+    }
+    let mut blocks = section("Cost", Block::List(totals));
+    let header = ["", "calls", "cached", "paid", "without reuse", "a question", "a session"];
+    blocks.extend(Some(table(&header, costs)).filter(|table| !table.is_empty()));
+    let header = ["", "a question", "a session", "a call, at the provider", "waiting for limits"];
+    blocks.extend(section("Latency (p50 p95 p99)", table(&header, times)));
+    blocks
 }
 
 /// Each system and its stages, then totals by stage, model and horizon where there are several.
@@ -57,31 +44,28 @@ fn named_rows(rows: &[CostRow]) -> Vec<(String, &CostRow)> {
         named.extend(parts.map(|part| (format!("  {}", words(part)), part)));
     }
     let systems = by(&[GroupBy::System]).count();
-    for (fields, is_useful) in [
-        (&[GroupBy::Stage], systems > 1),
-        (&[GroupBy::Model], systems > 1),
-        (&[GroupBy::Horizon], true),
-    ] {
-        if is_useful && by(fields).count() > 1 {
+    for fields in [&[GroupBy::Stage], &[GroupBy::Model], &[GroupBy::Horizon]] {
+        if (systems > 1 || *fields == [GroupBy::Horizon]) && by(fields).count() > 1 {
             named.extend(by(fields).map(|row| (format!("all {}", words(row)), row)));
         }
     }
     named
 }
 
-fn costs(row: &CostRow) -> Vec<String> {
+fn costs(row: &CostRow) -> Option<Vec<String>> {
     let each = |usd, applies: bool| if applies { numbers::usd(usd) } else { String::new() };
-    vec![
+    (row.calls + row.paid_calls > 0 || row.usd_paid.is_none()).then_some(vec![
         row.calls.to_string(),
         format!("{}%", row.cached_percent()),
         numbers::usd(row.usd_paid),
         numbers::usd(row.usd_without_reuse),
         each(row.usd_per_question, row.question_seconds.is_some()),
         each(row.usd_per_session, row.session_seconds.is_some()),
-    ]
+    ])
 }
 
-fn times(row: &CostRow) -> Vec<String> {
+/// A stage that makes no calls gets no row; its time is in its system's row.
+fn times(row: &CostRow) -> Option<Vec<String>> {
     let time = |seconds: f64| match seconds {
         ..0.001 => format!("{:.0}µs", seconds * 1e6),
         ..1.0 => format!("{:.0}ms", seconds * 1e3),
@@ -90,7 +74,8 @@ fn times(row: &CostRow) -> Vec<String> {
     let spread = |Percentiles { p50, p95, p99 }| [p50, p95, p99].map(time).join(" ");
     let all =
         [row.question_seconds, row.session_seconds, row.provider_seconds, row.limit_wait_seconds];
-    all.map(|percentiles| percentiles.map(spread).unwrap_or_default()).into()
+    let cells = all.map(|percentiles| percentiles.map(spread).unwrap_or_default());
+    (row.calls > 0 || row.by == [GroupBy::System]).then(|| cells.into())
 }
 
 fn totals(cost: &Cost, this_revision: Option<&CostRow>) -> Vec<String> {

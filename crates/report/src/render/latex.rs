@@ -1,7 +1,5 @@
 //! Writes blocks as LaTeX: each table as a float, and everything else as comments.
 
-use std::fmt::Write;
-
 use itertools::Itertools;
 use memsweep_domain::input::printable;
 
@@ -14,7 +12,7 @@ const MAX_ROWS: usize = 36;
 pub(super) fn write(blocks: Vec<Block>, warnings: &[String]) -> String {
     let mut page = "% Needs \\usepackage{booktabs,graphicx}\n".to_owned();
     let (mut caption, mut floats, mut under_heading) = (String::new(), 0, 0);
-    // Escaped even here: TeX reads `^^M` as the end of a line.
+    // Comments are escaped too: TeX reads `^^M` as the end of a line.
     let comment = |text: &str| format!("% {}\n", escape(text));
     for block in blocks {
         match block {
@@ -43,18 +41,14 @@ pub(super) fn write(blocks: Vec<Block>, warnings: &[String]) -> String {
 
 fn table(caption: &str, number: usize, header: &[Cell], body: &[Vec<Cell>]) -> String {
     let row = |cells: &[Cell]| format!("    {} \\\\\n", cells.iter().map(cell).join(" & "));
-    let mut table = "\\begin{table}[htbp]\n  \\centering\\small\n".to_owned();
-    let _ =
-        writeln!(table, "  \\caption{{{}}}\n  \\label{{tab:memsweep-{number}}}", escape(caption));
-    table += "  \\resizebox{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}{!}{%\n";
-    let _ = writeln!(table, "  \\begin{{tabular}}{{l{}}}", "r".repeat(header.len() - 1));
-    let body = body.iter().map(|cells| row(cells)).join("");
-    table
-        + "    \\toprule\n"
-        + &row(header)
-        + "    \\midrule\n"
-        + &body
-        + "    \\bottomrule\n  \\end{tabular}}\n\\end{table}\n"
+    let (caption, columns) = (escape(caption), "r".repeat(header.len() - 1));
+    let (header, body) = (row(header), body.iter().map(|cells| row(cells)).join(""));
+    format!(
+        "\\begin{{table}}[htbp]\n  \\centering\\small\n  \\caption{{{caption}}}\n  \\label{{tab:memsweep-{number}}}\n  \
+         \\resizebox{{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}}{{!}}{{%\n  \
+         \\begin{{tabular}}{{l{columns}}}\n    \\toprule\n{header}    \\midrule\n{body}    \
+         \\bottomrule\n  \\end{{tabular}}}}\n\\end{{table}}\n"
+    )
 }
 
 fn cell(Cell { text, detail }: &Cell) -> String {

@@ -19,14 +19,12 @@ pub(super) fn estimate(value: Option<f64>, ci95: Option<[f64; 2]>) -> Cell {
 
 /// A score, with a count of how many of the row's `questions` it lacks.
 pub(super) fn score(figure: &Figure, questions: usize) -> Cell {
-    if figure.n + figure.unscored == 0 {
+    if figure.applicable() == 0 {
         return "n/a".into();
     }
     let mut cell = estimate(figure.value, figure.ci95);
-    let lacks = [
-        (figure.unscored, "unscored"),
-        (questions.saturating_sub(figure.n + figure.unscored), "n/a"),
-    ];
+    let lacks =
+        [(figure.unscored, "unscored"), (questions.saturating_sub(figure.applicable()), "n/a")];
     let lacks =
         lacks.iter().filter(|(n, _)| *n > 0).map(|(n, why)| format!("{n} {why}")).join(", ");
     if !lacks.is_empty() {

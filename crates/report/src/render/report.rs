@@ -1,10 +1,10 @@
 //! The layout of a report.
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 
 use super::blocks::{Block, Cell, section};
 use super::{cost, numbers, scores};
-use crate::analysis::provenance::Provenance;
+use crate::analysis::provenance::{Benchmark, Provenance};
 use crate::analysis::published::{PublishedScore, PublishedScores};
 use crate::analysis::report::Report;
 use crate::analysis::series::{Depth, system_name};
@@ -19,14 +19,13 @@ pub(super) fn blocks(report: &Report, full: bool) -> Vec<Block> {
     let unscored = report.unscored.iter().flat_map(|u| {
         // A multi-line message, such as a stack trace, keeps its lines.
         let (first, more) = u.example.split_once('\n').unwrap_or((&u.example, ""));
-        [format!("{} {}: {first}", u.count, u.reason)]
-            .into_iter()
-            .chain(more.lines().map(|line| format!("  | {line}")))
+        let more = more.lines().map(|line| format!("  | {line}"));
+        chain([format!("{} {}: {first}", u.count, u.reason)], more)
     });
-    blocks.extend(section("Unscored", unscored.collect()));
+    blocks.extend(section("Unscored", Block::List(unscored.collect())));
     blocks.extend(cost::blocks(report));
-    blocks.extend(section("Made with", provenance_lines(&report.provenance)));
-    blocks.extend(section("Notes", report.notes.clone()));
+    blocks.extend(section("Made with", Block::List(provenance_lines(&report.provenance))));
+    blocks.extend(section("Notes", Block::List(report.notes.clone())));
     blocks
 }
 
@@ -37,16 +36,10 @@ pub(super) fn provenance_lines(provenance: &Provenance) -> Vec<String> {
     )];
     lines.extend((*repeats > 1).then(|| format!("{repeats} repeats from {repeat_from} on")));
     lines.extend(provenance.prices_dated.iter().map(|date| format!("list prices of {date}")));
-    for benchmark in &provenance.benchmarks {
-        let judges = benchmark.judges.iter().map(|judge| format!(", judge {judge}")).join("");
-        lines.push(format!(
-            "{}: data {:.12} (histories: {}, sessions: {}), prompt {}{judges}",
-            benchmark.label,
-            benchmark.data_hash,
-            benchmark.histories,
-            benchmark.sessions,
-            benchmark.answer_prompt.name,
-        ));
+    for it @ Benchmark { label, data_hash, histories, sessions, .. } in &provenance.benchmarks {
+        let data = format!("data {data_hash:.12} (histories: {histories}, sessions: {sessions})");
+        let judges = it.judges.iter().map(|judge| format!(", judge {judge}")).join("");
+        lines.push(format!("{label}: {data}, prompt {}{judges}", it.answer_prompt.name));
     }
     for (name, model) in &provenance.models {
         if model.served_as.iter().any(|served| !name.ends_with(&format!("/{served}"))) {
@@ -61,18 +54,17 @@ fn published(scores: &PublishedScores, full: bool) -> Vec<Block> {
     let PublishedScores { benchmark, source, figures, reasons } = scores;
     let coarsest = figures.iter().map(|pair| pair.ours.depth).min().unwrap_or(Depth::All);
     let shown = figures.iter().filter(|pair| full || pair.ours.depth == coarsest);
-    let table =
-        |pair: &&PublishedScore| (pair.ours.horizon.clone(), pair.ours.answer_model.clone());
     let mut blocks = Vec::new();
-    for key in shown.clone().map(|pair| table(&pair)).unique() {
-        let (horizon, reader) = &key;
-        blocks.push(Block::Heading(format!(
-            "{benchmark}, {horizon}: answered by {reader}, beside {source}"
-        )));
-        let rows = shown.clone().filter(|pair| table(pair) == key).map(published_row);
-        blocks.push(Block::table(["", "metric", "slice", "ours", "published", ""], rows));
+    for key in shown.clone().map(|it| (&it.ours.horizon, &it.ours.answer_model)).unique() {
+        let heading = format!("{benchmark}, {}: answered by {}, beside {source}", key.0, key.1);
+        let rows = shown.clone().filter(|it| (&it.ours.horizon, &it.ours.answer_model) == key);
+        let header = ["", "metric", "slice", "ours", "published", ""];
+        blocks.extend(section(&heading, Block::table(header, rows.map(published_row))));
     }
-    blocks.extend(section(&format!("{benchmark}: why ours may differ"), reasons.clone()));
+    blocks.extend(section(
+        &format!("{benchmark}: why ours may differ"),
+        Block::List(reasons.clone()),
+    ));
     blocks
 }
 

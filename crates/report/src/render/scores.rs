@@ -3,7 +3,7 @@
 use itertools::{Itertools, chain};
 use memsweep_domain::plan::Access;
 
-use super::blocks::{Block, Cell};
+use super::blocks::{Block, Cell, section};
 use super::numbers;
 use crate::analysis::agreement::Agreement;
 use crate::analysis::leaderboard::{Entry, Leaderboard, Pair};
@@ -54,30 +54,26 @@ fn reader_tables(report: &Report, scores: &[&Score], full: bool) -> Vec<Block> {
         scores.iter().filter(|s| s.depth == Depth::All || (is_sliced(s) && s.depth <= deepest));
     blocks.extend(by_slice(&shown.copied().collect_vec()));
 
-    if let Some(board) = board.filter(|board| full && !board.pairs.is_empty()) {
-        blocks.push(Block::Heading(format!(
-            "{title}: differences, on the questions scored on both sides"
-        )));
-        let header = ["", "questions", "left out", "difference", "p (Holm)", ""];
-        blocks.push(Block::table(header, board.pairs.iter().map(pair_row)));
-    }
+    let pairs = board.iter().filter(|_| full).flat_map(|board| &board.pairs);
+    let heading = format!("{title}: differences, on the questions scored on both sides");
+    let header = ["", "questions", "left out", "difference", "p (Holm)", ""];
+    blocks.extend(section(&heading, Block::table(header, pairs.map(pair_row))));
     let waterfall =
         report.waterfall.iter().filter(|w| (&w.benchmark, &w.horizon, &w.answer_model) == here);
     let waterfall = waterfall.filter(|row| row.depth <= deepest).collect_vec();
     if let Some(row) = waterfall.first() {
-        blocks.push(Block::Heading(format!(
-            "{title}: waterfall (an answer is correct if {})",
-            row.correct_if
-        )));
-        let header = ["", "P_preserve", "P_retrieve", "left out", "correct"].into_iter();
-        let header = header.chain(MISSED_AT);
-        blocks.push(Block::table(header, waterfall.into_iter().map(waterfall_row)));
+        let heading = format!("{title}: waterfall (an answer is correct if {})", row.correct_if);
+        let header = chain(["", "P_preserve", "P_retrieve", "left out", "correct"], MISSED_AT);
+        blocks.extend(section(
+            &heading,
+            Block::table(header, waterfall.into_iter().map(waterfall_row)),
+        ));
     }
     blocks
 }
 
 fn leaderboard(board: &Leaderboard) -> Block {
-    let questions = board.systems.iter().map(|e| e.figure.n + e.figure.unscored).max().unwrap_or(0);
+    let questions = board.systems.iter().map(|e| e.figure.applicable()).max().unwrap_or(0);
     let is_repeated = board.systems.iter().any(|entry| entry.figure.repeats.is_some());
     let has_cost = board.systems.iter().any(|entry| entry.figure.n > 0 && entry.usd != Some(0.0));
     let row = |Entry { system, access, agent, figure, rank, usd, .. }: &Entry| {
@@ -94,10 +90,9 @@ fn leaderboard(board: &Leaderboard) -> Block {
         cells.extend(has_cost.then(|| numbers::usd(*usd).into()));
         cells
     };
-    let header = ["", "rank", &board.metric].into_iter();
-    let header = header
-        .chain(is_repeated.then_some("sd of repeats"))
-        .chain(has_cost.then_some("cost, less judging"));
+    let optional =
+        chain(is_repeated.then_some("sd of repeats"), has_cost.then_some("cost, less judging"));
+    let header = chain(["", "rank", &board.metric], optional);
     Block::table(header, board.systems.iter().map(row))
 }
 
@@ -110,7 +105,7 @@ fn by_slice(scores: &[&Score]) -> Vec<Block> {
     let row = |scores: &[&Score], systems: &[String]| {
         let Score { metric, slice, depth, .. } = scores[0];
         let name = if *depth == Depth::All { metric.clone() } else { format!("  {slice}") };
-        let questions = scores.iter().map(|s| s.figure.n + s.figure.unscored).max().unwrap_or(0);
+        let questions = scores.iter().map(|s| s.figure.applicable()).max().unwrap_or(0);
         let cell = |system: &String| {
             let score = scores.iter().find(|score| column(score) == *system);
             score.map_or("n/a".into(), |score| numbers::score(&score.figure, questions))
@@ -149,14 +144,10 @@ fn waterfall_row(row: &WaterfallRow) -> Vec<Cell> {
 fn agreement(rows: &[Agreement]) -> Vec<Block> {
     let row = |Agreement { benchmark, between: [a, b], n, agreement, kappa }: &Agreement| {
         let kappa = kappa.map_or("-".to_owned(), |kappa| format!("{kappa:.2}"));
-        [format!("{benchmark}: {a} and {b}"), n.to_string(), format!("{agreement:.1}%"), kappa]
-            .map(Cell::from)
-            .into()
+        let cells =
+            [format!("{benchmark}: {a} and {b}"), n.to_string(), format!("{agreement:.1}%")];
+        chain(cells, [kappa]).map(Cell::from).collect()
     };
     let table = Block::table(["", "checks", "agree", "Cohen's kappa"], rows.iter().map(row));
-    if rows.is_empty() {
-        Vec::new()
-    } else {
-        vec![Block::Heading("Agreement on verdicts".into()), table]
-    }
+    section("Agreement on verdicts", table)
 }

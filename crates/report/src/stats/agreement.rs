@@ -13,7 +13,7 @@ impl ConfusionMatrix {
         self.0.as_flattened().iter().sum()
     }
 
-    /// The share on which they agree. There must be some votes.
+    /// The fraction of votes on which they agree. There must be at least one.
     pub(crate) fn agreement(self) -> f64 {
         (self.0[0][0] + self.0[1][1]) as f64 / self.count() as f64
     }
