@@ -172,7 +172,7 @@ fn stored_state(ledger: &Ledger, resumed: Option<RevisionId>, job: Key) -> Resul
     if ledger.is_done(job)? {
         return Ok(JobState::Done);
     }
-    Ok(match resumed.map(|revision| ledger.standing(revision, job)).transpose()? {
+    Ok(match resumed.map(|revision| ledger.job_status(revision, job)).transpose()? {
         Some(JobStatus::Failed { .. }) => JobState::Failed,
         _ => JobState::Waiting,
     })

@@ -11,7 +11,7 @@ use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Identity, Server, ServerTlsConfig};
 use tonic::{Request, Status};
 
-use crate::Service;
+use super::service::Service;
 
 /// How often a quiet connection is pinged, and how long it has to answer. A dead worker's waiting
 /// calls leave their lines when its connection is closed.

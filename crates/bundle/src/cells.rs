@@ -130,7 +130,7 @@ impl CellChecker<'_> {
         }
         let mut outputs: Vec<Option<Output>> = Vec::new();
         for (at, (task, job)) in steps.iter().zip(listed).enumerate() {
-            let output = match self.ledger.standing(self.revision, job)? {
+            let output = match self.ledger.job_status(self.revision, job)? {
                 JobStatus::Done { output, .. } => Some(output),
                 JobStatus::Failed { partial, .. } => partial,
                 JobStatus::Pending => None,

@@ -155,7 +155,7 @@ impl<W: Write> Packer<'_, W> {
     }
 
     fn job(&mut self, job: &PackedJob, numbers: &BTreeMap<u64, u32>) -> Result<()> {
-        let state = match self.ledger.standing(self.revision.id, job.stored)? {
+        let state = match self.ledger.job_status(self.revision.id, job.stored)? {
             JobStatus::Done { output, reused, seconds } => {
                 if let Output::Context(hits) = output {
                     self.blob(hits)?;

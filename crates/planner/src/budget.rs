@@ -5,7 +5,7 @@ use memsweep_domain::plan::Plan;
 use memsweep_domain::{BadInput, Failure, Reason};
 use memsweep_store::{Cost, Ledger};
 
-use crate::Ceilings;
+use crate::ceilings::Ceilings;
 use memsweep_store::Result;
 
 /// What a cap covers.

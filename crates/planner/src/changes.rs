@@ -7,7 +7,7 @@ use memsweep_domain::Key;
 use memsweep_domain::plan::{Plan, Remote};
 use serde_json::json;
 
-use crate::Lock;
+use crate::lock::Lock;
 
 /// One thing that enters job keys: what it belongs to, its name, and the hash of its value.
 type Input = (String, &'static str, Key);

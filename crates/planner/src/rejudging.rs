@@ -45,7 +45,7 @@ pub fn failures(ledger: &Ledger, tasks: &Tasks) -> Result<Vec<(Key, Stage, Failu
     let Some(source) = source(ledger, &tasks.plan)? else { return Ok(failures) };
     for cell in tasks.cells(Order::BySystem) {
         for (job, stage) in kept_jobs(ledger, source, cell)?.into_iter().zip(Stage::ALL) {
-            if let JobStatus::Failed { failure, .. } = ledger.standing(source, job)? {
+            if let JobStatus::Failed { failure, .. } = ledger.job_status(source, job)? {
                 failures.push((job, *stage, failure));
             }
         }

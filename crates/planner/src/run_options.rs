@@ -7,8 +7,8 @@ use memsweep_proto::{from_json, key, money, to_json, v1};
 use memsweep_store::Ledger;
 use tonic::Status;
 
-use crate::Ceilings;
 use crate::budget::check_countable;
+use crate::ceilings::Ceilings;
 use memsweep_store::Result;
 
 /// What a user asks of one run. None of it makes a plan another revision by itself.

@@ -73,7 +73,7 @@ impl Ledger {
     }
 
     /// Where a job stands.
-    pub fn standing(&self, revision: RevisionId, job: Key) -> Result<JobStatus> {
+    pub fn job_status(&self, revision: RevisionId, job: Key) -> Result<JobStatus> {
         let sql = "SELECT output, revision != ? OR job IN (SELECT job FROM reused_results), seconds
                    FROM results WHERE job = ?";
         let done = self.first(sql, (revision, job.0), |row| {

@@ -111,7 +111,7 @@ fn find(root: &Folder, horizon: &'static str) -> Result<Vec<HistoryPath>, BadInp
     let mut found = Vec::new();
     for entry in root.horizon(horizon)?.iter().flat_map(Folder::folders) {
         let folder = Folder::open(&entry.path)?;
-        // Either part makes it a history, so that the lack of the other is reported.
+        // A folder with either part is a history, so that a missing one is reported.
         if folder.entry(SESSIONS)?.is_some() || folder.json_file(QUESTIONS)?.is_some() {
             found.push(HistoryPath { horizon, name: entry.name.clone(), path: folder.path });
         }

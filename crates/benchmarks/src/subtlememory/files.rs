@@ -98,7 +98,7 @@ fn find(root: &Folder, horizon: &'static str) -> Result<Vec<HistoryPath>, BadInp
         let inner =
             folder.folders().map(|at| (Some(format!("{above}{}", at.name)), at.path.clone()));
         pending.extend(inner);
-        // Either file makes it a bundle, so that the lack of the other is reported.
+        // A folder with either file is a history, so that a missing one is reported.
         if folder.entry(SESSIONS)?.or(folder.entry(CASES)?).is_some() {
             found.push(HistoryPath {
                 horizon,

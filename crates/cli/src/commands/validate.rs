@@ -25,7 +25,7 @@ pub(crate) struct ValidateArgs {
     /// The data, in its benchmark's layout [default: that benchmark's pinned download]
     #[arg(required_unless_present = "benchmark")]
     path: Option<PathBuf>,
-    /// Whose data it is [default: told from the layout]
+    /// The benchmark that the data belongs to [default: detected from its layout]
     #[arg(long)]
     benchmark: Option<String>,
     /// As JSON, with every fault

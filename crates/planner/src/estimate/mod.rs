@@ -19,18 +19,18 @@ use memsweep_domain::model::Provider;
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Plan;
 use memsweep_proto::v1::{Estimate, EstimateLine};
-use memsweep_store::Ledger;
+use memsweep_store::{Ledger, Result};
 use serde::de::DeserializeOwned;
 
 pub use self::blobs::Blobs;
 use self::calls::CallEstimator;
 use self::work::{Work, bound, round_count};
 use crate::budget::{self, Caps};
-use crate::graph::Graph;
-use crate::graph::JobState;
+use crate::ceilings::Ceilings;
+use crate::changes;
+use crate::graph::{Graph, JobState};
+use crate::run_options::RunOptions;
 use crate::tasks::{Order, Tasks};
-use crate::{Ceilings, RunOptions, changes};
-use memsweep_store::Result;
 
 /// What an estimate is made from.
 pub struct Estimator<'a> {

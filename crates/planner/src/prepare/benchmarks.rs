@@ -12,7 +12,7 @@ use memsweep_domain::{BadInput, input};
 
 use super::location::Location;
 use super::models::{Models, RULES};
-use super::read_text;
+use super::text_file::read_text;
 use crate::lock::{BenchmarkDefaults, Lock, Subject};
 
 /// A benchmark's table after validation, before its data is read.

@@ -17,7 +17,7 @@ use memsweep_systems::{Configured, System};
 
 use super::location::Location;
 use super::models::Models;
-use super::systems::{default_variant, embedder};
+use super::variant::{default_variant, embedder};
 use crate::lock::Subject;
 use crate::tasks::decoding;
 

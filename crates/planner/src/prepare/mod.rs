@@ -19,48 +19,30 @@ mod role_variables;
 mod submission;
 mod substitutes;
 mod systems;
+mod text_file;
+mod variant;
 
-use std::fs::File;
-use std::io::Read;
 use std::num::{NonZeroU32, NonZeroUsize};
-use std::path::Path;
 
+use memsweep_domain::BadInput;
 use memsweep_domain::job::{RULES_VERSION, Stage};
 use memsweep_domain::plan::{Plan, Role, Sampling, SystemVariant};
 use memsweep_domain::sweep::{Source, Sweep};
-use memsweep_domain::{BadInput, input};
 
 pub use self::bridged::{describe_systems, missing_sources};
 pub use self::import::{Given, Import};
 use self::location::Location;
 use self::models::Models;
-pub use self::rejudge::rejudge;
-pub use self::rejudge::{add_note, sweep_name};
+pub use self::rejudge::{add_note, rejudge, sweep_name};
 pub use self::role_variables::fill_from_env;
 pub use self::submission::{Draft, Submission};
-use crate::Lock;
+pub use self::text_file::read_text;
+use crate::lock::Lock;
 
-/// The limit for a sweep file or a prompt. Real ones have a few kilobytes.
-const MAX_FILE_BYTES: u64 = 1 << 20;
 /// The most repeats that a sweep may ask for.
 pub const MAX_REPEATS: u32 = 1000;
 /// Questions of each benchmark in a smoke run that gives no limit.
 const SMOKE_LIMIT: NonZeroUsize = NonZeroUsize::new(5).unwrap();
-
-/// Reads a sweep file or a prompt, however it was saved.
-pub fn read_text(path: &Path) -> Result<String, BadInput> {
-    let read = || {
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-            .map_err(|error| BadInput::new(format!("cannot be read: {error}")))?;
-        if bytes.len() as u64 > MAX_FILE_BYTES {
-            return Err(BadInput::new("is larger than the limit of 1 MB"));
-        }
-        Ok(input::decode(&bytes)?.replace("\r\n", "\n"))
-    };
-    read().map_err(|error| error.at(path.display()))
-}
 
 /// Checks a sweep and fills in its defaults, from `lock` where it has them. `env` looks up an
 /// environment variable.

@@ -17,7 +17,7 @@ use super::location::Location;
 use super::prices::{Prices, ResolvedPrice};
 use super::providers::{BUILTIN, Providers};
 use super::substitutes::{Substitutes, retirement};
-use crate::Lock;
+use crate::lock::Lock;
 
 pub(super) const EXTRACTIVE: &str = "builtin/extractive";
 pub(super) const RULES: &str = "builtin/rules";

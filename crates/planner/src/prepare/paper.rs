@@ -5,7 +5,7 @@ use memsweep_domain::plan::{Protocol, SystemVariant};
 use memsweep_domain::sweep::{Sweep, SystemTable};
 
 use super::location::Location;
-use crate::Lock;
+use crate::lock::Lock;
 
 /// The benchmarks whose papers are followed. One that is misspelt is refused later.
 fn papers(sweep: &Sweep) -> impl Iterator<Item = &'static str> {

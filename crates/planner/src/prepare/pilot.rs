@@ -8,7 +8,7 @@ use memsweep_domain::plan::{HistoryRef, Plan};
 use memsweep_domain::{BadInput, Key};
 use serde::de::DeserializeOwned;
 
-use super::Submission;
+use super::submission::Submission;
 use crate::estimate::Blobs;
 
 const MAX_QUESTIONS: usize = 3;

@@ -8,11 +8,11 @@ use memsweep_domain::job::Stage;
 use memsweep_domain::plan::Plan;
 use memsweep_domain::sweep::{Source, Sweep};
 
-use super::Submission;
 use super::location::{Location, label};
 use super::models::{Models, RULES};
-use crate::Lock;
+use super::submission::Submission;
 use crate::estimate::Blobs;
+use crate::lock::Lock;
 
 /// Gives the plan, and warnings. Of `own`, only the tables of providers, models and prices count,
 /// and the name and budget.

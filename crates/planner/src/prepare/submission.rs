@@ -15,8 +15,8 @@ use memsweep_domain::{BadInput, input};
 
 use super::benchmarks::{BenchmarkSpec, Data};
 use super::location::variant_label;
-use crate::Lock;
 use crate::estimate::Blobs;
+use crate::lock::Lock;
 use crate::tasks::decoding;
 
 /// A validated sweep, before its data is read.

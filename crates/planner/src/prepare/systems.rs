@@ -5,14 +5,14 @@ use std::collections::HashSet;
 use itertools::{Itertools, iproduct};
 use memsweep_domain::BadInput;
 use memsweep_domain::job::{Stage, SystemSetup};
-use memsweep_domain::model::{Effort, Model, ModelName, Options, WireFormat};
+use memsweep_domain::model::{Effort, Options};
 use memsweep_domain::plan::{Access, Plan, Setting, SystemVariant};
-use memsweep_domain::service::Capabilities;
 use memsweep_domain::sweep::{Sweep, SystemTable};
 use memsweep_systems::bridge::{Maker, find_maker};
 
 use super::location::{Location, variant_label};
 use super::models::{Models, check_effort};
+use super::variant::{default_variant, embedder};
 use super::{bridged, paper};
 use crate::lock::{Lock, Subject};
 
@@ -97,40 +97,6 @@ fn registered(
     let can = about.self_hosted.filter(|_| self_hosted).unwrap_or(about.can);
     let plain = default_variant(setup, can, configured.read_options);
     Ok(SystemVariant { access: about.access, reasoning: configured.reasoning, ..plain })
-}
-
-/// A system that ranks, under its own name and with every default.
-pub(super) fn default_variant(
-    setup: SystemSetup,
-    can: Capabilities,
-    read_options: Options,
-) -> SystemVariant {
-    SystemVariant {
-        label: setup.name.clone(),
-        table: setup.name.clone(),
-        setting: Setting::Search,
-        access: Access::Ranked,
-        can,
-        top_k: None,
-        setup,
-        read_options,
-        reasoning: None,
-        runtime: None,
-        pricing: None,
-        overrides: [].into(),
-    }
-}
-
-pub(super) fn embedder(
-    name: ModelName,
-    location: &Location<'_>,
-    models: &mut Models<'_>,
-) -> Result<Model, BadInput> {
-    let model = models.remote(name, location)?.model;
-    if model.kind == WireFormat::Anthropic {
-        return Err(location.annotate(BadInput::new("Anthropic has no embeddings")));
-    }
-    Ok(model)
 }
 
 fn expand(

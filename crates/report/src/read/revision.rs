@@ -40,7 +40,7 @@ impl<'a> Revision<'a> {
     }
 
     pub(super) fn job_status(&self, job: Key) -> Result<JobStatus> {
-        let mut status = self.ledger.standing(self.id, job)?;
+        let mut status = self.ledger.job_status(self.id, job)?;
         if let JobStatus::Failed { failure, partial } = &mut status {
             self.redactor.failure(failure);
             if let Some(Output::Votes(votes)) = partial {

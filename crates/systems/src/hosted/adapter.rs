@@ -231,7 +231,7 @@ pub(super) fn date(value: &Value) -> Option<When> {
     value.as_str()?.parse().ok()
 }
 
-/// A write that is still being worked on.
+/// The result of a write that the service is still indexing, given the id of its task.
 pub(super) fn task(id: &Value) -> Result<Written> {
     Ok(Written { task: Some(text(id, "the id of a task")?.to_owned()), ..Written::default() })
 }

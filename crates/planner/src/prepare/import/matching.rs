@@ -16,9 +16,9 @@ use memsweep_domain::{BadInput, Failure, Key, Reason, input};
 
 use super::{Import, named};
 use crate::estimate::Blobs;
-use crate::prepare::Submission;
 use crate::prepare::location::label;
-use crate::prepare::systems::default_variant;
+use crate::prepare::submission::Submission;
+use crate::prepare::variant::default_variant;
 
 /// One system's rows so far.
 #[derive(Default)]
