@@ -16,8 +16,6 @@ use crate::output::say;
 pub(crate) const DEFAULT_STORE: &str = ".memsweep";
 /// A path on each line, relative to the folder that holds `.memsweep`. The latest comes first.
 const LINKS: &str = "other-stores";
-/// In a store: an empty file for each sweep whose own file links to the store.
-const LINKED_SWEEPS: &str = "linked-sweeps";
 
 /// The first store known to the current folder that has this sweep, or else the first of them.
 pub(crate) fn find(sweep: Option<&str>) -> PathBuf {
@@ -71,13 +69,13 @@ pub(crate) fn link(store: &Path, name: &str, file: &Path) {
         linked.map(|path| folder.join(path)).any(|known| is_store(&known))
     };
     if Ledger::create_folder(store).is_ok() && folder_of(file).is_some_and(finds_store) {
-        let _ = fs::create_dir_all(store.join(LINKED_SWEEPS))
-            .and_then(|()| fs::write(linked_mark(store, name), ""));
+        let _ = fs::write(linked_mark(store, name), "");
     }
 }
 
+/// An empty file that says that this sweep's own file links to the store.
 fn linked_mark(store: &Path, name: &str) -> PathBuf {
-    store.join(LINKED_SWEEPS).join(Key::of("sweep", &name.to_lowercase()).to_string())
+    store.join(format!("linked-{:.16}", Key::of("sweep", &name.to_lowercase())))
 }
 
 fn folder_of(file: &Path) -> Option<PathBuf> {
