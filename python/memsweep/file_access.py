@@ -135,7 +135,7 @@ class AccessLog:
         elif event == "sqlite3.connect":
             name = arguments[0]
             is_uri = isinstance(name, str) and name.startswith("file:")
-            path = str(name).removeprefix("file:").partition("?")[0] if is_uri else name
+            path = str(name)[len("file:") :].partition("?")[0] if is_uri else name
             note = self._connect
         elif event == "import":
             # It names a file only for an extension module, which no `open` reads.

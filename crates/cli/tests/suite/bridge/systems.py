@@ -259,7 +259,8 @@ class Tiring(Agent):
 
     def answer(self, query, rules):
         self.note("answer", query.text)
-        said, os.environ["SAID"] = os.environ.get("SAID", "Rye."), ""
+        # Kept in a standard module, where memsweep cannot see it or undo it.
+        said, sys.said = getattr(sys, "said", "Rye."), ""
         return said
 
 
