@@ -94,6 +94,8 @@ impl LoadedSweep {
         if let Some(address) = self.address_variable(name, provider) {
             environment().paired(address, variable)?;
         }
+        // Two keys that conflict are not a missing key, and have their own hint.
+        environment().key(variable, &provider.origin)?;
         Keys::unbound(environment()).read(variable, &provider.origin).map(Some).map_err(|error| {
             let declared = self.sweep.providers.contains_key(name);
             BadInput {

@@ -162,7 +162,8 @@ fn no_key_is_sent_where_either_of_two_could_be_meant() {
     let table = "providers.openai = { api_key_env = 'OPENAI_API_KEY', base_url = 'URL' }";
     let apart = project(&table.replace("URL", &reseller.url));
     apart.write("exp/.env", "OPENAI_API_KEY=resellers");
-    let ran = apart.run_with(&[("OPENAI_API_KEY", "openais")], "run exp/s.toml");
+    let mut command = apart.command("run exp/s.toml");
+    let ran = finish(command.env("OPENAI_API_KEY", "openais").env_remove("OPENAI_BASE_URL"));
     assert!(ran.exits(2).stderr.contains("either may be for"));
     assert!(reseller.requests().is_empty());
 }
