@@ -66,7 +66,7 @@ impl CallLedger for GenerationLedger {
 }
 
 /// A cap covers all runs, so one that is not given again stands. `Usd::MAX` lifts it.
-pub(crate) fn job_status_cap(
+pub(crate) fn standing_cap(
     store: &Path,
     payer: &Payer,
     given: Option<Usd>,
