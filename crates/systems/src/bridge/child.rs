@@ -1,13 +1,9 @@
 //! One open memory in a program of its own, and the operations of the protocol.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
-use memsweep_domain::bridge::{
-    Abilities, Ability, Dependencies, Program, Runtime, SEARCH_CODE, Start,
-};
+use memsweep_domain::bridge::{Abilities, Ability, Dependencies, Runtime, SEARCH_CODE, Start};
 use memsweep_domain::history::{Hit, Query, Session, SessionId, When};
 use memsweep_domain::job::Recall;
 use memsweep_domain::model::Options;
@@ -15,82 +11,17 @@ use memsweep_domain::{Failure, Key, Reason};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::TempDir;
 
 use super::dependencies::Tracker;
-use super::launch::ACCESS_LOG;
-use super::link::Link;
+use super::describe::{Described, PROTOCOL, agrees};
+use super::launch::{ACCESS_LOG, new_folder};
+use super::link::{Link, read};
 use super::proxy::Proxy;
 use super::{Meter, Site, Spent, check_copy, failed, off_thread, secret, snapshot};
 
-const PROTOCOL: u64 = 1;
 /// In a child's folder, what a snapshot holds: the system's `state`, and our `about.json`.
 const MEMORY: &str = "memory";
-
-/// What a program says of itself.
-#[derive(Debug, Deserialize)]
-pub struct Described {
-    protocol: u64,
-    /// Its capabilities. Unknown ones, from a later version, are ignored.
-    can: Vec<String>,
-    /// The files that it is made of.
-    #[serde(default)]
-    pub sources: Vec<PathBuf>,
-    /// Where it imports packages from, by their names.
-    #[serde(default)]
-    pub(super) packages: BTreeMap<String, PathBuf>,
-    /// A server's own log of the files that it uses.
-    access_log: Option<PathBuf>,
-}
-
-impl Described {
-    /// What it declares.
-    pub fn can(&self) -> Abilities {
-        self.can.iter().filter_map(|word| word.parse().ok()).collect()
-    }
-
-    fn checked(self) -> Result<Self, Failure> {
-        match self.protocol {
-            PROTOCOL => Ok(self),
-            other => Err(failed(format!(
-                "it speaks version {other} of the protocol, and this memsweep {PROTOCOL}"
-            ))),
-        }
-    }
-}
-
-/// Starts a program only to ask it to describe itself. It can call no model.
-pub async fn describe(
-    program: &Program,
-    site: &Site,
-    limit: Duration,
-) -> Result<Described, Failure> {
-    describe_with_log(program, site, limit, Some(&[])).await.map(|(described, _)| described)
-}
-
-/// Also asks where these packages are, and gives a copy of its log of the files that it used. With
-/// `None` it is asked to import all that its code names, so that the log has what those import too.
-pub(super) async fn describe_with_log(
-    program: &Program,
-    site: &Site,
-    limit: Duration,
-    packages: Option<&[String]>,
-) -> Result<(Described, NamedTempFile), Failure> {
-    let folder = new_folder()?;
-    let mut link = Link::start(program, site, (folder.path(), folder.path()), Vec::new()).await?;
-    let request = json!({"op": "describe", "protocol": PROTOCOL, "packages": packages.unwrap_or_default(), "import_all": packages.is_none()});
-    let asked = tokio::time::timeout(limit, link.ask(request));
-    let silent = || failed(format!("no reply within {}", humantime::format_duration(limit)));
-    let described = asked.await.unwrap_or_else(|_| Err(silent())).and_then(read);
-    let described = match described.and_then(Described::checked) {
-        Ok(described) => described,
-        Err(failure) => return Err(link.explain(failure).await),
-    };
-    let log = described.access_log.clone().unwrap_or(folder.path().join(ACCESS_LOG));
-    let copy = NamedTempFile::new().map_err(Failure::internal)?;
-    std::fs::write(&copy, std::fs::read(log).unwrap_or_default()).map_err(Failure::internal)?;
-    Ok((described, copy))
-}
 
 /// The memory that a child is to hold.
 pub struct Opening<'a> {
@@ -453,16 +384,6 @@ impl Drop for Child {
     }
 }
 
-fn new_folder() -> Result<TempDir, Failure> {
-    let mut folder = tempfile::Builder::new();
-    #[cfg(unix)]
-    folder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    folder
-        .prefix("memsweep-child-")
-        .tempdir()
-        .map_err(|error| failed(format!("no folder can be made for it: {error}")))
-}
-
 fn restore(
     snapshot: Option<&[u8]>,
     namespace: String,
@@ -481,24 +402,6 @@ fn restore(
         folder,
         about.map_err(|error| failed(format!("its snapshot cannot be restored: {error}")))?,
     ))
-}
-
-/// A sweep may use fewer capabilities than a system declares, but must respect its restrictions.
-fn agrees(declared: &Abilities, planned: &Abilities) -> Result<(), Failure> {
-    let is_warning =
-        |ability: &&Ability| matches!(ability, Ability::ReadsWrite | Ability::External);
-    if let Some(unheeded) = declared.difference(planned).find(is_warning) {
-        return Err(failed(format!("it declares `{unheeded}`, which the sweep's `can` lacks")));
-    }
-    let lacking = planned.difference(declared).find(|ability| !is_warning(ability));
-    lacking.map_or(Ok(()), |it| {
-        Err(failed(format!("it does not declare `{it}`, which the sweep's `can` has")))
-    })
-}
-
-fn read<T: DeserializeOwned>(result: Value) -> Result<T, Failure> {
-    serde_path_to_error::deserialize(result)
-        .map_err(|error| failed(format!("its result cannot be read: {error}")))
 }
 
 #[derive(Deserialize)]

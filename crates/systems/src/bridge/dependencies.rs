@@ -15,7 +15,7 @@ use memsweep_domain::bridge::{
     Access, Dependencies, Dependency, DependencyCheck, Observed, Runtime, Start,
 };
 
-use super::child::describe_with_log;
+use super::describe::describe_with_log;
 use super::fingerprint::{self, MAX_TEXT_BYTES, changed_at, has_extension, is_settings};
 use super::launch::passed_variables;
 use super::sources::relative;

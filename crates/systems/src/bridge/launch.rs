@@ -8,6 +8,7 @@ use std::{env, fs, io};
 
 use memsweep_domain::Failure;
 use memsweep_domain::bridge::{Program, Start};
+use tempfile::TempDir;
 
 use super::environment::python_in;
 use super::makers::file;
@@ -149,4 +150,15 @@ pub(super) fn write_package(folder: &Path) -> io::Result<()> {
         fs::write(file, text)?;
     }
     Ok(())
+}
+
+/// A private folder for one child.
+pub(super) fn new_folder() -> Result<TempDir, Failure> {
+    let mut folder = tempfile::Builder::new();
+    #[cfg(unix)]
+    folder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    folder
+        .prefix("memsweep-child-")
+        .tempdir()
+        .map_err(|error| failed(format!("no folder can be made for it: {error}")))
 }

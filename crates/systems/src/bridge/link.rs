@@ -7,6 +7,7 @@ use memsweep_domain::Failure;
 use memsweep_domain::bridge::{Program, Start};
 use memsweep_domain::input::excerpt;
 use memsweep_domain::redact::Redactor;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use subtle::ConstantTimeEq;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -222,4 +223,10 @@ async fn post(client: &reqwest::Client, url: &str, request: &Value) -> Result<Ve
         body.extend(chunk);
     }
     Ok(body)
+}
+
+/// Parses a request's result.
+pub(super) fn read<T: DeserializeOwned>(result: Value) -> Result<T, Failure> {
+    serde_path_to_error::deserialize(result)
+        .map_err(|error| failed(format!("its result cannot be read: {error}")))
 }

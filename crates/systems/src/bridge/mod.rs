@@ -5,6 +5,7 @@
 //! ```
 //!
 //! - `child` is one open memory, and the operations on it; `link` carries them.
+//! - `describe` asks a program what it is.
 //! - `launch` says how a program is started, and `process` sees that it ends.
 //! - `proxy` takes the child's model calls, and `meter` makes them, a step at a time.
 //! - `snapshot` copies its state, and `sources` names its code.
@@ -14,6 +15,7 @@
 
 mod child;
 mod dependencies;
+mod describe;
 mod environment;
 mod fingerprint;
 mod launch;
@@ -31,8 +33,9 @@ use std::path::PathBuf;
 
 use memsweep_domain::{Failure, Reason};
 
-pub use self::child::{Child, Described, Effect, Opening, Origin, describe};
+pub use self::child::{Child, Effect, Opening, Origin};
 pub use self::dependencies::check_dependencies;
+pub use self::describe::{Described, describe};
 pub use self::makers::{Maker, find_maker, makers};
 pub use self::meter::{Meter, Spent};
 pub use self::sources::{check_copy, hash_sources, relative};
