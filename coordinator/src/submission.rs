@@ -89,10 +89,8 @@ impl Submission {
         };
         budget::inherit(ledger, &mut plan, ceilings)?;
         check(ledger, &plan, ceilings)?;
-        let Plan { name, systems, answers_from, .. } = &mut plan;
-        for system in systems.iter_mut().filter(|_| answers_from.is_none()) {
-            let asked = self.options.fresh.contains(&system.table).then_some(self.options.mark);
-            system.setup.fresh = asked.or(ledger.fresh(name, &system.table)?);
+        if plan.answers_from.is_none() {
+            self.options.mark_fresh(ledger, &mut plan)?;
         }
         let run_cap = self.options.run_cap(ledger, &plan, ceilings)?;
         Ok((plan, run_cap))

@@ -4,12 +4,11 @@ use memsweep_domain::Key;
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Plan;
 use memsweep_proto::{from_json, key, money, to_json, v1};
-use memsweep_store::Ledger;
+use memsweep_store::{Ledger, Result};
 use tonic::Status;
 
 use crate::budget::check_countable;
 use crate::ceilings::Ceilings;
-use memsweep_store::Result;
 
 /// What a user asks of one run. None of it makes a plan another revision by itself.
 #[derive(Debug, Clone)]
@@ -26,6 +25,15 @@ impl RunOptions {
     /// than `run_budget`.
     pub fn new(fresh: Vec<String>, run_budget: Option<Usd>) -> Self {
         Self { fresh, mark: Key::random(), run_budget }
+    }
+
+    /// Gives each system this run's `--fresh` mark, or else the last one that its sweep stored.
+    pub fn mark_fresh(&self, ledger: &Ledger, plan: &mut Plan) -> Result<()> {
+        for system in &mut plan.systems {
+            let asked = self.fresh.contains(&system.table).then_some(self.mark);
+            system.setup.fresh = asked.or(ledger.fresh(&plan.name, &system.table)?);
+        }
+        Ok(())
     }
 
     /// The request that submits a plan with these options.

@@ -60,10 +60,7 @@ impl Estimator<'_> {
         ceilings.check(&plan)?;
         budget::inherit(self.ledger, &mut plan, ceilings)?;
         ceilings.apply(&mut plan);
-        for system in &mut plan.systems {
-            let asked = run_options.fresh.contains(&system.table).then_some(run_options.mark);
-            system.setup.fresh = asked.or(self.ledger.fresh(&plan.name, &system.table)?);
-        }
+        run_options.mark_fresh(self.ledger, &mut plan)?;
         let caps = Caps::new(&plan, run_options.run_cap(self.ledger, &plan, ceilings)?, ceilings);
         let tasks = Tasks::new(plan, |questions| self.document(questions))?;
         let rebuilt = Cell::new(0);
