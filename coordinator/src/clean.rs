@@ -17,7 +17,6 @@ pub(crate) struct Cleanup {
     /// The inject jobs whose memories go.
     memories: Vec<Key>,
     blobs: Vec<Key>,
-    /// The namespaces that have been deleted at their services.
     forgotten: Vec<String>,
     reply: CleanReply,
 }

@@ -17,7 +17,6 @@ use memsweep_planner::{Blobs, Ceilings, Estimator, RunOptions, rejudging};
 use memsweep_proto::v1::Estimate;
 use memsweep_store::{JobStatus, Ledger, Result, Revision, RevisionId};
 
-/// What a client has asked to run.
 pub(crate) struct Submission {
     pub(crate) source: Source,
     pub(crate) options: RunOptions,
@@ -29,7 +28,6 @@ pub(crate) enum Source {
     Retry(String),
 }
 
-/// What a plan needs of the coordinator.
 #[derive(Clone)]
 pub(crate) struct Cluster {
     pub(crate) workers: usize,
@@ -185,7 +183,6 @@ fn latest_plan(ledger: &Ledger, sweep: &str) -> Result<Plan> {
     Ok(revision.plan)
 }
 
-/// Refuses a plan that this store or cluster cannot run.
 fn check(ledger: &Ledger, plan: &Plan, ceilings: &Ceilings) -> Result<()> {
     // Such a plan names someone else's programs and addresses.
     if ledger.seeded_from(&plan.name)?.is_some() {

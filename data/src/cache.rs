@@ -14,11 +14,9 @@ use crate::{Dataset, FetchError, archive, check, download};
 
 const GITHUB: &str = "https://codeload.github.com";
 
-/// The pause before each further try.
 const RETRY_DELAYS: [Duration; 3] =
     [Duration::from_millis(500), Duration::from_secs(1), Duration::from_secs(2)];
 
-/// Where datasets are kept, and where they come from.
 #[derive(Debug, Clone)]
 pub struct Cache {
     /// Holds one folder for each dataset and commit. It is made when first needed.

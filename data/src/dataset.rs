@@ -7,15 +7,12 @@ use serde::Deserialize;
 
 use crate::check::Check;
 
-/// A benchmark's data, as one commit of a GitHub repository holds it.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Dataset {
-    /// The benchmark's name in a sweep.
     pub name: String,
     /// As in `owner/name`.
     pub repository: String,
-    /// The full hash of the pinned commit.
     pub commit: String,
     /// An SPDX identifier.
     pub license: String,
@@ -34,7 +31,6 @@ impl Dataset {
     }
 }
 
-/// Every dataset that memsweep can download.
 pub fn datasets() -> &'static [Dataset] {
     #[derive(Deserialize)]
     struct Manifest {

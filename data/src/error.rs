@@ -9,7 +9,6 @@ pub enum FetchError {
     Unavailable {
         /// The archive's address, less any password.
         url: String,
-        /// What went wrong the last time.
         cause: String,
     },
     /// The address does not serve the pinned data, and trying again would not help.
@@ -17,25 +16,16 @@ pub enum FetchError {
     Unusable {
         /// The archive's address, less any password.
         url: String,
-        /// What is wrong with it.
         cause: String,
     },
     /// The cache could not be read or written.
     #[error("cannot use {}: {cause}", path.display())]
-    Disk {
-        /// The file or folder.
-        path: PathBuf,
-        /// What the system said.
-        cause: io::Error,
-    },
+    Disk { path: PathBuf, cause: io::Error },
 }
 
-/// Why one download attempt failed.
 #[derive(Debug)]
 pub(crate) enum AttemptError {
-    /// Might work next time.
     Transient(String),
-    /// Would fail the same way again.
     Permanent(String),
     Disk(DiskError),
 }
@@ -58,7 +48,6 @@ fn without_password(url: &str) -> String {
     parsed.into()
 }
 
-/// An I/O error that knows its path.
 #[derive(Debug)]
 pub(crate) struct DiskError(PathBuf, io::Error);
 

@@ -21,23 +21,18 @@ pub struct KnownProvider {
 pub struct RoleVariables {
     /// What the provider is called that they make.
     pub provider: &'static str,
-    /// Holds the model.
     pub model: &'static str,
-    /// Holds its address.
     pub base_url: &'static str,
-    /// Holds its key.
     pub api_key: &'static str,
 }
 
 impl RoleVariables {
-    /// For answers.
     pub const ANSWER: Self = Self {
         provider: "answer",
         model: "ANSWER_LLM_MODEL",
         base_url: "ANSWER_LLM_BASE_URL",
         api_key: "ANSWER_LLM_API_KEY",
     };
-    /// For verdicts.
     pub const JUDGE: Self = Self {
         provider: "judge",
         model: "JUDGE_LLM_MODEL",
@@ -58,7 +53,6 @@ struct Known {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Retired {
-    /// The day.
     pub on: String,
     /// The id of the nearest model that is served.
     pub successor: String,
@@ -68,7 +62,6 @@ static KNOWN: LazyLock<Known> = LazyLock::new(|| {
     toml::from_str(include_str!("../providers.toml")).expect("providers.toml is valid")
 });
 
-/// The known providers, by name.
 pub fn providers() -> &'static BTreeMap<String, KnownProvider> {
     &KNOWN.providers
 }
@@ -89,7 +82,6 @@ pub fn find_model<'a, T>(catalogue: &'a BTreeMap<String, T>, id: &str) -> Option
     matches.max_by_key(|(closeness, _)| *closeness).map(|(_, table)| table)
 }
 
-/// Whether a model is retired, likewise.
 pub fn retired(id: &str) -> Option<&'static Retired> {
     KNOWN.retired.iter().find(|(known, _)| spelling(known) == bare_name(id)).map(|(_, it)| it)
 }

@@ -1,11 +1,8 @@
 //! The papers' experiments, each a sweep file in `presets/`.
 
-/// A sweep file that comes with memsweep.
 #[derive(Debug, Clone, Copy)]
 pub struct Preset {
-    /// What `--preset` calls it.
     pub name: &'static str,
-    /// The file.
     pub text: &'static str,
 }
 
@@ -22,7 +19,6 @@ macro_rules! presets {
     };
 }
 
-/// Every preset.
 pub const PRESETS: &[Preset] = presets![
     "subtlememory",
     "subtlememory-waterfall",

@@ -22,7 +22,6 @@ struct List {
 static LIST: LazyLock<List> =
     LazyLock::new(|| toml::from_str(include_str!("../prices.toml")).expect("prices.toml is valid"));
 
-/// The day on which the prices were read.
 pub fn prices_dated() -> &'static str {
     &LIST.dated
 }

@@ -6,21 +6,16 @@ use std::sync::LazyLock;
 use memsweep_domain::plan::Setting;
 use serde::Deserialize;
 
-/// What has been published for one benchmark.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Published {
-    /// The citation.
     pub source: String,
-    /// The panel.
     pub judges: Vec<String>,
-    /// How many questions each horizon has.
     pub questions: BTreeMap<String, usize>,
     /// Maps the reference harness's system names to memsweep's.
     pub names: BTreeMap<String, String>,
     /// Why a run of ours can differ, however it is set up.
     pub reasons: Vec<Reason>,
-    /// The figures.
     pub tables: Vec<Table>,
 }
 
@@ -28,7 +23,6 @@ pub struct Published {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Reason {
-    /// For a report to quote.
     pub text: String,
     /// The systems that it affects. `None` is all.
     pub systems: Option<Vec<String>>,
@@ -39,7 +33,6 @@ pub struct Reason {
 /// A table of scores, with a row for each system and a column for each slice.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[expect(missing_docs, reason = "each is as in a report's scores")]
 pub struct Table {
     pub horizon: String,
     pub setting: Setting,
@@ -59,7 +52,6 @@ static ALL: LazyLock<[(&str, Published); 3]> = LazyLock::new(|| {
     .map(|(name, text)| (name, toml::from_str(text).expect("the published figures are valid")))
 });
 
-/// What has been published for a benchmark, if memsweep has it.
 pub fn of(benchmark: &str) -> Option<&'static Published> {
     ALL.iter().find(|(name, _)| *name == benchmark).map(|(_, published)| published)
 }

@@ -3,7 +3,6 @@
 use std::path::Path;
 use std::{fs, io};
 
-/// The sample's sweep file.
 pub const SWEEP: &str = include_str!("../sample/sweep.toml");
 
 const WORLDS: [(&str, &str); 3] = [

@@ -15,7 +15,6 @@ use crate::v1::{self, failed, open_call_reply, record_call_request};
 use crate::{key, micros, money};
 
 impl v1::OpenCallRequest {
-    /// Asks for a call under a lease.
     pub fn new(lease: u64, nonce: u32, call: &CallRequest) -> Self {
         let CallRequest { key, ref model, prompt_bytes, output_cap, prefix, skip_kept } = *call;
         let (key, model) = (key.0.to_vec(), model.to_string());
@@ -23,7 +22,6 @@ impl v1::OpenCallRequest {
         Self { lease, nonce, key, model, prompt_bytes, output_cap, skip_kept, prefix }
     }
 
-    /// The call that is asked for.
     pub fn call(&self) -> Result<CallRequest, Status> {
         let Self { prompt_bytes, output_cap, skip_kept, .. } = *self;
         let model =
@@ -65,7 +63,6 @@ impl From<v1::OpenCallReply> for Result<Admission, Failure> {
 }
 
 impl v1::RecordCallRequest {
-    /// Hands in a call's receipt.
     pub fn new(call: u64, Receipt { duration, waited, advertised, outcome }: Receipt) -> Self {
         let outcome = match outcome {
             Outcome::Served { usage, served_by, host, reply } => {
@@ -110,7 +107,6 @@ impl v1::RecordCallRequest {
         }
     }
 
-    /// The receipt that is handed in.
     pub fn receipt(self) -> Result<Receipt, Status> {
         let outcome =
             self.outcome.ok_or_else(|| Status::invalid_argument("a call has an outcome"))?;

@@ -73,7 +73,6 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
         .map_or_else(|| root.to_string(), |status| status.message().to_owned())
 }
 
-/// Splits content into a stream of chunks.
 pub fn chunks<C: AsRef<[u8]>>(content: C) -> impl Stream<Item = Chunk> {
     futures::stream::iter((0..content.as_ref().len()).step_by(CHUNK_BYTES).map(move |start| {
         let rest = &content.as_ref()[start..];
@@ -81,14 +80,12 @@ pub fn chunks<C: AsRef<[u8]>>(content: C) -> impl Stream<Item = Chunk> {
     }))
 }
 
-/// Stores a blob, and gives its hash.
 pub async fn put_blob(mut client: Client, content: Arc<[u8]>) -> Result<Key, Status> {
     let hash = Key::of_bytes(&content);
     let stored = client.put_blob(chunks(content)).await?.into_inner();
     check_hash(hash, crate::key(&stored.hash)?).map(|()| hash)
 }
 
-/// Fetches a blob.
 pub async fn get_blob(mut client: Client, hash: Key) -> Result<Vec<u8>, Status> {
     let chunks = client.get_blob(BlobRef { hash: hash.0.to_vec() }).await?.into_inner();
     let content = chunks.map_ok(|chunk| chunk.data).try_concat().await?;

@@ -13,27 +13,22 @@ use crate::v1;
 
 const HINT: &str = "memsweep-hint-bin";
 
-/// Reads a key or a hash.
 pub fn key(bytes: &[u8]) -> Result<Key, Status> {
     Key::try_from(bytes).map_err(|_| Status::invalid_argument("a key is 32 bytes"))
 }
 
-/// Reads an amount.
 pub fn money(pico_dollars: u64) -> Usd {
     Usd(pico_dollars).min(Usd::MAX)
 }
 
-/// Writes a duration.
 pub fn micros(duration: Duration) -> u64 {
     duration.as_micros().try_into().unwrap_or(u64::MAX)
 }
 
-/// Writes a document.
 pub fn to_json(document: &impl Serialize) -> String {
     serde_json::to_string(document).expect("plain data serializes")
 }
 
-/// Reads a document.
 pub fn from_json<T: DeserializeOwned>(json: &str) -> Result<T, Status> {
     serde_json::from_str(json)
         .map_err(|error| Status::invalid_argument(format!("a document cannot be read: {error}")))

@@ -17,8 +17,7 @@ pub use fields::{bad_input, from_json, key, micros, money, refusal, to_json};
 pub use pipeline::Pipeline;
 pub use trace::{continue_trace, traceparent};
 
-/// The generated messages, client and server.
-#[expect(missing_docs, clippy::pedantic, reason = "generated")]
+#[expect(clippy::pedantic, reason = "generated")]
 pub mod v1 {
     tonic::include_proto!("memsweep.v1");
 }
@@ -29,7 +28,6 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 /// The largest message, in bytes. Blobs come in chunks, so this need only fit one model's reply.
 pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
 
-/// The size of the chunks that blobs and files are streamed in.
 pub const CHUNK_BYTES: usize = 256 << 10;
 
 /// The largest blob that is sent inline with its job. A larger one needs its own request.

@@ -37,9 +37,7 @@ requests! {
     claim: Claim(ClaimRequest) -> ClaimReply;
     /// Waits until a call is admitted.
     open_call: OpenCall(OpenCallRequest) -> OpenCallReply;
-    /// Records a call's outcome.
     record_call: RecordCall(RecordCallRequest) -> RecordCallReply;
-    /// Adds to a build's journal.
     journal: Journal(JournalRequest) -> JournalReply;
     /// Ends a lease.
     complete: Complete(CompleteRequest) -> Empty;

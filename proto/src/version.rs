@@ -9,7 +9,6 @@ use crate::v1::Worker;
 const PROTOCOL: u32 = 5;
 
 impl Worker {
-    /// A worker of this build.
     pub fn new(name: String) -> Self {
         let stages = Stage::ALL.iter().map(|stage| stage.version()).collect();
         Self { name, version: env!("CARGO_PKG_VERSION").to_owned(), protocol: PROTOCOL, stages }

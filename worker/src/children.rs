@@ -26,10 +26,8 @@ use crate::cache::Cache;
 /// A light system has answered a dozen by then, and a heavy one has lost little.
 const BUSY_CHILD_WAIT: Duration = Duration::from_millis(400);
 
-/// How a worker runs bridged systems.
 #[derive(Debug, Clone)]
 pub struct Bridges {
-    /// Where their files and environments are.
     pub site: Site,
     /// The programs that may run, as patterns in which `*` is any text. Anyone who can submit a
     /// sweep can run these.

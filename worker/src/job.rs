@@ -26,7 +26,6 @@ use crate::lane::{Lane, Route};
 use crate::link::failure;
 use crate::{Worker, stages};
 
-/// What a stage has to work with.
 pub(crate) struct Job<'a> {
     pub(crate) worker: &'a Worker,
     pub(crate) key: Key,

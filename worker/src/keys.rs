@@ -31,7 +31,6 @@ impl FromStr for Binding {
     }
 }
 
-/// The keys that a process has, and where it may send them.
 #[derive(Clone)]
 pub struct Keys {
     environment: &'static Environment,
@@ -41,7 +40,6 @@ pub struct Keys {
 }
 
 impl Keys {
-    /// For a process whose user wrote the sweep.
     pub fn unbound(environment: &'static Environment) -> Self {
         Self { environment, bindings: None, one_machine: true }
     }

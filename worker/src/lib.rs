@@ -31,7 +31,6 @@ use tonic::Status;
 pub use children::Bridges;
 pub use keys::{Binding, Keys};
 
-/// How one worker differs from another.
 #[derive(Clone)]
 pub struct Options {
     /// What the coordinator calls it. No two live workers should share a name.
@@ -41,11 +40,9 @@ pub struct Options {
     pub concurrency: Option<NonZeroUsize>,
     /// Where the keys in its environment may be sent.
     pub keys: Keys,
-    /// The lanes that it may serve.
     pub lanes: LaneFilter,
     /// Where it says whether its coordinator is answering.
     pub liveness: Liveness,
-    /// The bridged systems that it may run.
     pub bridges: Bridges,
 }
 
@@ -91,7 +88,6 @@ pub async fn run(
     heartbeat::run(Arc::new(worker)).await
 }
 
-/// What a worker's tasks share.
 struct Worker {
     identity: v1::Worker,
     options: Options,

@@ -66,12 +66,10 @@ impl CircuitBreaker {
         }
     }
 
-    /// Whether this worker's latest calls have failed.
     pub(crate) fn is_failing(&self, worker: &str) -> bool {
         self.workers.get(worker).is_some_and(|state| state.failures > 0 || state.open.is_some())
     }
 
-    /// Why the breaker is open for this worker, if it is.
     pub(crate) fn refusal(&self, worker: &str) -> Option<&Failure> {
         self.quota_spent.as_ref().or_else(|| self.workers.get(worker)?.open.as_ref())
     }

@@ -71,7 +71,6 @@ impl Budget {
         Self { operator_priced, pins_models: true, ..Self::new(payer, caps) }
     }
 
-    /// Why it refuses calls, if it has run out.
     pub(crate) fn exhausted(&self) -> Option<&Failure> {
         self.exhausted.as_ref()
     }
@@ -82,7 +81,6 @@ impl Budget {
         Ok(room.map_or(Usd::MAX, |room| room.left.times(self.served.max_markup().recip())))
     }
 
-    /// What the calls served in this run have cost.
     pub(crate) fn spending(&self) -> Spending {
         Spending {
             calls: self.calls,

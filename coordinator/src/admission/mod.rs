@@ -34,7 +34,6 @@ use self::prompt_cache::PromptCache;
 
 pub(crate) type Answer = std::result::Result<Admission, Failure>;
 
-/// Whom a call is made for.
 #[derive(Debug, Clone)]
 pub(crate) struct CallContext {
     /// Names the [`Budget`] that pays.
@@ -49,7 +48,6 @@ pub(crate) struct CallContext {
     pub(crate) is_critical: bool,
 }
 
-/// A call that waits for admission.
 #[derive(Debug)]
 pub(crate) struct PendingCall {
     pub(crate) context: CallContext,
@@ -70,7 +68,6 @@ impl Decision {
     }
 }
 
-/// A call that has been granted and not yet recorded.
 #[derive(Debug)]
 struct AdmittedCall {
     /// Its sweep and account. The ledger's row of the same number holds its reservation.

@@ -21,7 +21,6 @@ struct Served {
     names: Vec<String>,
     /// The highest ratio of a call's cost to its listed price. `None` until one has been served.
     markup: Option<f64>,
-    /// Why it is called no more.
     stopped: Option<Failure>,
 }
 

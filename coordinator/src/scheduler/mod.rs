@@ -36,15 +36,12 @@ use self::workers::Workers;
 /// How often a job is tried when its failures seem to be its workers'. They may be its own after all.
 const MAX_ATTEMPTS: u32 = 8;
 
-/// How a lease ends.
 #[derive(Debug)]
 pub(crate) enum Ending {
     /// With the time that the job took apart from its calls.
     Output(Output, Duration),
     Failure(Failure),
-    /// Its worker gave the job back.
     Released,
-    /// Its worker stopped renewing it.
     Expired,
 }
 

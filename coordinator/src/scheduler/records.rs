@@ -17,7 +17,6 @@ use super::run::Run;
 /// A job as its worker gets it, and a small blob to send along.
 pub(crate) type Assignment = (v1::Job, Option<Blob>);
 
-/// What became of a journal entry.
 pub(crate) enum Journaled {
     Accepted,
     /// Its lease or its sweep has ended.

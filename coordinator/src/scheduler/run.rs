@@ -30,7 +30,6 @@ pub(crate) struct Run {
     max_sessions: usize,
     /// One for each stage.
     progress: Vec<StageProgress>,
-    /// The failures that were put down to workers, by job.
     pub(super) attempts: HashMap<Key, u32>,
     is_capped: bool,
     pub(super) gate: BudgetGate,
@@ -116,7 +115,6 @@ impl Run {
         self.progress.iter().all(|stage| stage.done + stage.failed == stage.jobs)
     }
 
-    /// Whether some jobs wait until the budget is known to cover them.
     pub(crate) fn is_gated(&self) -> bool {
         self.gate.holds_any()
     }

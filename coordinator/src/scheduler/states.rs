@@ -11,7 +11,6 @@
 use memsweep_planner::dag::Dag;
 use memsweep_planner::graph::JobState::{self, Done, Failed, Ready, Waiting};
 
-/// A job has moved from one state to another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Transition {
     pub(super) job: usize,

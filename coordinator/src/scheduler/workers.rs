@@ -61,12 +61,10 @@ impl Workers {
         self.0.get(name).is_some_and(|worker| worker.draining)
     }
 
-    /// The names of those that can serve a lane.
     pub(crate) fn serving(&self, lane: &str) -> impl Iterator<Item = &str> {
         self.reports_on(lane).filter(|(_, why_not)| why_not.is_empty()).map(|(name, _)| name)
     }
 
-    /// Why nobody serves a lane, if nobody does.
     pub(crate) fn why_unserved(&self, lane: &str) -> Option<&str> {
         // A worker that serves the lane gives an empty reason, which sorts first.
         let reason =

@@ -16,7 +16,6 @@ const SCALE_UP_TIMEOUT: Duration = Duration::from_mins(15);
 const OPTIONAL_TIMEOUT: Duration = Duration::from_secs(2);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-/// The pending checks. Clones share them.
 #[derive(Clone, Default)]
 pub(crate) struct Checks(Arc<Mutex<Shared>>);
 

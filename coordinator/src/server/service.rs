@@ -28,7 +28,6 @@ use crate::writer::{self, Handle};
 
 type Reply<T> = Result<Response<T>, Status>;
 
-/// The coordinator, as gRPC sees it.
 #[derive(Clone)]
 pub struct Service {
     /// `None` if no coordinator is running behind it.
@@ -79,7 +78,6 @@ impl Service {
         Self { blobs, ..self }
     }
 
-    /// As something that takes gRPC requests.
     pub fn into_server(self) -> CoordinatorServer<Self> {
         CoordinatorServer::new(self).max_decoding_message_size(memsweep_proto::MAX_MESSAGE_BYTES)
     }

@@ -44,7 +44,6 @@ impl Overview<'_> {
         lanes.map(|it| self.scheduler.count(&it, Ready) + self.scheduler.count(&it, Taken)).sum()
     }
 
-    /// The lanes of the running sweeps, as one worker needs to know them.
     pub(super) fn lanes_for(&self, worker: &str) -> Vec<v1::Lane> {
         let account = |provider: &Provider| v1::Account {
             origin: provider.origin.to_string(),
@@ -63,7 +62,6 @@ impl Overview<'_> {
         names.filter_map(|name| self.scheduler.lane(&name)).map(message).collect()
     }
 
-    /// Brings a running revision's progress up to date.
     pub(super) fn progress(&self, before: v1::Progress) -> v1::Progress {
         let run = &self.scheduler.runs()[&before.revision_id];
         let budget = self.admission.budget(before.revision_id);
@@ -71,7 +69,8 @@ impl Overview<'_> {
         let notices =
             notices.chain(budget.into_iter().flat_map(Budget::notices)).unique().collect();
         let spending = budget.map(Budget::spending);
-        v1::Progress { stages: run.progress(), notices, spending, ..before }
+        let out_of_budget = budget.is_some_and(|budget| budget.exhausted().is_some());
+        v1::Progress { stages: run.progress(), notices, spending, out_of_budget, ..before }
     }
 
     pub(super) fn workers(&self) -> Vec<v1::WorkerStatus> {

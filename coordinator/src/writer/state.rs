@@ -25,7 +25,6 @@ use crate::scheduler::{Assignment, Ending, Journaled, Run, Scheduler};
 use crate::status::LiveStatus;
 use crate::submission::{self, Cluster, Prepared, Submission};
 
-/// How a coordinator treats its workers and what it finds in the store.
 #[derive(Debug, Clone)]
 pub struct Options {
     /// How long a worker keeps a job without a heartbeat. Too short, and a stall costs the calls in
@@ -34,7 +33,6 @@ pub struct Options {
     /// Whether to carry on with the sweeps and leases that were live when the last coordinator
     /// ended. Without it they are taken to have ended with it.
     pub resume: bool,
-    /// What no sweep may exceed.
     pub ceilings: Ceilings,
 }
 
@@ -44,16 +42,13 @@ pub(crate) struct State {
     scheduler: Scheduler,
     admission: AdmissionControl,
     metrics: Metrics,
-    /// Why the queue cannot be reached, while it cannot.
     queue_error: Option<String>,
     /// Counts the runs begun and the bundles seeded, either of which may need what `clean` found unused.
     pub(crate) sweeps_added: u64,
     /// Kept after a run has ended, for late watchers.
     progress: HashMap<RevisionId, watch::Sender<Progress>>,
     pub(crate) status: watch::Sender<LiveStatus>,
-    /// Tells the dispatcher that there may be tickets to publish.
     pub(crate) jobs_ready: Arc<Notify>,
-    /// Tells workers that the lanes may have changed.
     pub(crate) lanes_changed: watch::Sender<()>,
     /// What must not be sent until the writes so far are durable.
     outbox: Vec<Box<dyn FnOnce() + Send>>,
@@ -267,7 +262,6 @@ impl State {
         Ok(recorded)
     }
 
-    /// The tickets to publish, by lane.
     pub(crate) fn fill_lanes(&mut self) -> Vec<(String, Vec<Offer>)> {
         let lanes = self.scheduler.lane_names().into_iter().map(|lane| {
             let slots = self.overview().slots(&lane);
@@ -407,7 +401,6 @@ impl State {
     }
 }
 
-/// All that admission needs to know of a lease's job.
 fn call_context(scheduler: &Scheduler, token: u64) -> Option<CallContext> {
     let (lease, run) = scheduler.live_lease(token)?;
     Some(CallContext {

@@ -15,7 +15,6 @@ use crate::{Metric, References, Selection, Share};
 
 /// A dataset, with its way of judging and scoring answers. It calls no model itself.
 pub trait Benchmark: Sync {
-    /// Its name, defaults and metrics.
     fn about(&self) -> &'static About;
 
     /// Calls `each` for every selected history, one at a time: horizons in the benchmark's order,
@@ -72,41 +71,31 @@ pub trait Benchmark: Sync {
     ) -> Result<Vec<Option<Share>>, Failure>;
 }
 
-/// A benchmark's name, defaults and metrics.
 #[derive(Debug)]
 pub struct About {
-    /// What sweep files and reports call it.
     pub name: &'static str,
     /// How many hits a search asks for, unless the sweep says.
     pub top_k: usize,
     /// The built-in answer prompts, as name and template. The first is the default.
     pub answer_prompts: &'static [(&'static str, &'static str)],
-    /// The built-in judge prompt's template.
     pub judge_prompt: &'static str,
-    /// How answers are produced.
     pub answer_decoding: Decoding,
-    /// How verdicts are produced.
     pub judge_decoding: Decoding,
     /// Whether answers can be judged without a model.
     pub has_rules: bool,
     /// What answers are scored by. The first is the headline.
     pub metrics: &'static [Metric],
-    /// What contexts are scored by.
     pub retrieval_metrics: &'static [Metric],
-    /// How its paper presents them.
     pub reporting: Reporting,
-    /// How its histories are found and read.
     pub(crate) layout: Layout,
     /// A rubric on which to try a user's judge template before anything is paid for.
     pub(crate) example_rubric: fn() -> Value,
 }
 
-/// What differs between the benchmarks' reports, besides their metrics.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub struct Reporting {
     /// What the waterfall calls an answer with full marks.
     pub correct: &'static str,
-    /// How the horizons make one figure.
     pub over_horizons: OverHorizons,
     /// Whether its paper gives intervals by a bootstrap over questions, within the main slices.
     pub bootstraps: bool,
@@ -123,7 +112,6 @@ impl Reporting {
     };
 }
 
-/// How a benchmark's horizons make one figure.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OverHorizons {
@@ -136,11 +124,8 @@ pub enum OverHorizons {
 /// One yes-or-no test of an answer.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Check {
-    /// Decided without a judge.
     Settled(Verdict),
-    /// For a judge to decide.
     Ask {
-        /// What the judge's template is filled with.
         variables: Value,
         /// The verdict on which the answer passes.
         passes_on: bool,
@@ -162,7 +147,6 @@ pub(crate) fn to_rubric_json(rubric: &impl Serialize) -> Value {
     serde_json::to_value(rubric).expect("plain data serializes")
 }
 
-/// Undoes [`to_rubric_json`].
 pub(crate) fn from_rubric_json<'a, T: Deserialize<'a>>(rubric: &'a Value) -> Result<T, Failure> {
     T::deserialize(rubric).map_err(|error| Failure::internal(format!("unreadable rubric: {error}")))
 }

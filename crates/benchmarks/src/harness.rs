@@ -14,7 +14,6 @@ pub trait Harness: Sync {
     /// Whether a file is, by its name, one from which a saved run is read.
     fn saved(&self, file: &Path) -> bool;
 
-    /// The answers and verdicts of a saved run.
     fn read(&self, file: &Path) -> Result<Vec<Row>, BadInput>;
 
     /// The benchmark's data, if a saved run still lies in its checkout.
@@ -36,41 +35,29 @@ pub struct Run<'a> {
     pub name: String,
     /// The run's full identity. It is written under the extra key `memsweep`, and read back from there.
     pub whose: Whose,
-    /// The benchmark's split.
     pub horizon: &'a str,
-    /// The panel.
     pub judges: Vec<&'a str>,
-    /// When it was made.
     pub time: &'a When,
-    /// Those with a scored answer.
+    /// Only those with a scored answer.
     pub histories: Vec<Ran<'a>>,
 }
 
-/// One history of a run.
 #[derive(Debug)]
 pub struct Ran<'a> {
-    /// The persona or world.
     pub name: &'a str,
-    /// What the system was given.
     pub sessions: &'a [Session],
-    /// Those that are scored.
+    /// Only those that are scored.
     pub answers: Vec<Judged<'a>>,
 }
 
-/// One scored answer.
 #[derive(Debug)]
 pub struct Judged<'a> {
-    /// What was asked.
     pub question: &'a Question,
-    /// What was retrieved.
     pub hits: Vec<Hit>,
-    /// Those, as the reader saw them.
+    /// The hits as the reader saw them.
     pub context: String,
-    /// What was answered.
     pub answer: &'a str,
-    /// For each check, each judge's verdict, if it gave one.
     pub votes: Vec<Vec<Option<&'a Verdict>>>,
-    /// The panel's decision on each check.
     pub passed: Vec<bool>,
     /// The headline metric, from 0 to 1.
     pub score: f64,

@@ -46,7 +46,6 @@ pub use template::{
 pub use text::mentions;
 pub use validate::{Fault, References, Validation, recognize, validate};
 
-/// Every benchmark.
 pub fn all() -> &'static [&'static dyn Benchmark] {
     &[
         &memora::Memora,

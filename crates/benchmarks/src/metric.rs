@@ -38,16 +38,13 @@ impl Share {
         self.earned / self.possible
     }
 
-    /// The sum of two shares.
     pub fn plus(self, other: Self) -> Self {
         Self { earned: self.earned + other.earned, possible: self.possible + other.possible }
     }
 }
 
-/// A figure that a benchmark reports.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Metric {
-    /// What reports call it.
     pub name: &'static str,
     /// Whether it can be taken only of hits that name their sessions.
     pub needs_provenance: bool,
@@ -68,17 +65,14 @@ impl Metric {
         Self { needs_provenance: true, ..Self::pooled(name) }
     }
 
-    /// All that was earned over all that was possible.
     pub(crate) const fn pooled(name: &'static str) -> Self {
         Self { name, needs_provenance: false, weighting: Weighting::Points }
     }
 
-    /// The mean of each history's own figure.
     pub(crate) const fn by_history(name: &'static str) -> Self {
         Self { weighting: Weighting::Histories, ..Self::pooled(name) }
     }
 
-    /// The mean of each main slice's own figure.
     pub(crate) const fn by_slice(name: &'static str) -> Self {
         Self { weighting: Weighting::MainSlices, ..Self::pooled(name) }
     }
@@ -146,7 +140,6 @@ pub(crate) fn quoted(texts: &[String], hits: &[Hit]) -> Option<Share> {
     Some(Share::of_one(share.ratio()))
 }
 
-/// The score of a question with one check.
 pub(crate) fn accuracy(passed: &[bool]) -> Result<Vec<Option<Share>>, Failure> {
     one_for_each(1, passed)?;
     Ok(vec![Share::count(passed.iter().copied())])

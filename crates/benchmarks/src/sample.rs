@@ -46,7 +46,6 @@ pub fn sample(
     })
 }
 
-/// A question that is still to be drawn.
 struct Candidate<'a> {
     /// The indexes of its history and of itself.
     place: (usize, usize),

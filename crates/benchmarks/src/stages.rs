@@ -11,19 +11,13 @@ use serde_json::{Value, json};
 
 use crate::{Check, answer_prompt, clean_answer, find, judge_prompt};
 
-/// How to get one answer or one verdict.
 pub enum Step<'a, T> {
-    /// No model is needed.
     Done(T),
-    /// A model has to be asked.
     Ask(Request<'a, T>),
 }
 
-/// A request to a model, and how to read its reply.
 pub struct Request<'a, T> {
-    /// Who is asked, and with which parameters.
     pub asked: &'a Asked,
-    /// What is sent.
     pub prompt: Prompt,
     /// Enters the call's key, so that a repeat of the same prompt gets a reply of its own.
     pub variation: Value,

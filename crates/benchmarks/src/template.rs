@@ -44,7 +44,6 @@ pub fn shared_by_questions(template: &Template, context: &str) -> usize {
     one.zip(other).map_or(0, |(one, other)| one.common_prefix(&other))
 }
 
-/// Fills in a judge template with the variables of a [`Check::Ask`].
 pub fn judge_prompt(template: &Template, variables: &Value) -> Result<Prompt, Failure> {
     fill(template, variables)
 }

@@ -16,29 +16,22 @@ use crate::load::{Content, Folder, Layout};
 use crate::reply::bare_word;
 use crate::{Benchmark, Selection, mentions};
 
-/// What a data set holds, and what is wrong with it.
 #[derive(Debug, Default, Serialize)]
 pub struct Validation {
-    /// The benchmark whose layout it has.
     pub benchmark: &'static str,
-    /// The histories that could be read.
     pub histories: usize,
-    /// Their sessions.
     pub sessions: usize,
-    /// Their questions.
     pub questions: usize,
     /// History by history.
     pub faults: Vec<Fault>,
 }
 
-/// One thing that is wrong.
 #[derive(Debug, Serialize)]
 pub struct Fault {
     /// A code, such as `stub_session`.
     pub kind: &'static str,
     /// As `horizon/name`.
     pub history: String,
-    /// Which session or question, and how.
     pub detail: String,
 }
 
@@ -59,9 +52,7 @@ impl Fault {
 /// The answers that a rubric spells out.
 #[derive(Debug, Clone, Default)]
 pub struct References {
-    /// Those that pass.
     pub right: Vec<String>,
-    /// Those that are known to fail.
     pub wrong: Vec<String>,
 }
 
@@ -204,7 +195,6 @@ pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// A fault for each id that comes again.
 pub(crate) fn repeated_ids(subject: &str, holders: &[Value], key: &str) -> Vec<Fault> {
     let again = holders.iter().map(|it| text(&it[key])).filter(|id| !id.is_empty()).duplicates();
     again.map(|id| Fault::new("repeated_id", subject, format!("`{key}` is {id} twice"))).collect()

@@ -325,7 +325,6 @@ fn expect(holds: bool, otherwise: &str) -> OrFault {
     if holds { Ok(()) } else { Err(otherwise.to_owned()) }
 }
 
-/// A job's stored replies, under their calls' keys.
 type Replies = [(Key, Vec<u8>)];
 
 /// The judge that a cell's job belongs to, from the job's index in the cell.

@@ -247,7 +247,6 @@ impl<'a> Reader<'a> {
         Ok(reader)
     }
 
-    /// The line after the header.
     pub(super) fn plan(&mut self) -> Result<Plan, BadInput> {
         let Line::Plan(plan) = self.next()? else {
             return Err(self.line_error("it is not the plan"));

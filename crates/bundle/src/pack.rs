@@ -95,7 +95,6 @@ impl<W: Write> Packer<'_, W> {
         self.put(&Line::Blob { hash, text })
     }
 
-    /// Writes the cells, and returns their jobs without duplicates.
     fn cells(&mut self, tasks: &Tasks) -> Result<Vec<PackedJob>> {
         let (mut packed, mut seen) = (Vec::new(), HashSet::new());
         for cell in tasks.cells(Order::BySystem) {

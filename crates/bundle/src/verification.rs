@@ -21,23 +21,16 @@ const OTHER_RULES: &str =
 pub struct Verification {
     /// Whether there is no fault, and this version's rules give every result.
     pub verified: bool,
-    /// The bundle's format.
     pub format_version: u64,
-    /// The sweep's name.
     pub sweep: String,
-    /// The revision's number.
     pub revision: u32,
-    /// The version that wrote the bundle.
     pub memsweep: String,
     /// The hash of the file's lines, whatever digest it states.
     pub digest: Key,
-    /// How many things are missing or inconsistent.
     pub fault_count: usize,
     /// The first thousand of them.
     pub faults: Vec<Fault>,
-    /// How much was looked at.
     pub checked: Checked,
-    /// What had to be taken on trust, and how often.
     pub unchecked: BTreeMap<&'static str, usize>,
     #[serde(skip)]
     has_other_rules: bool,
@@ -46,9 +39,7 @@ pub struct Verification {
     pub(super) is_whole: bool,
 }
 
-/// How many things of each kind were checked.
 #[derive(Debug, Default, Serialize)]
-#[expect(missing_docs, reason = "the type's comment covers them")]
 pub struct Checked {
     pub cells: usize,
     pub contexts: usize,
@@ -58,7 +49,6 @@ pub struct Checked {
     pub scores: usize,
 }
 
-/// One thing that is missing or inconsistent.
 #[derive(Debug, Serialize)]
 pub struct Fault {
     #[serde(flatten)]

@@ -15,7 +15,6 @@ use memsweep_planner::prepare::Draft;
 
 use crate::target::TargetArgs;
 
-/// A sweep, and where it runs.
 #[derive(Args)]
 pub(crate) struct SweepArgs {
     /// The sweep file

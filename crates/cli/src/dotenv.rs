@@ -17,7 +17,6 @@ pub(crate) fn environment() -> &'static Environment {
     ENVIRONMENT.get().expect("it is set before any command runs")
 }
 
-/// Reads a variable. An empty one counts as unset.
 pub(crate) fn env(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }

@@ -13,7 +13,6 @@ use crate::signals::Signals;
 use crate::sweep::LoadedSweep;
 use crate::{libraries, progress, telemetry};
 
-/// What to show once a sweep has started.
 #[derive(Clone, Copy)]
 pub(crate) struct RunOutput {
     pub(crate) detach: bool,
@@ -30,7 +29,6 @@ impl RunOutput {
     }
 }
 
-/// Runs a sweep, and prints its report.
 pub(crate) async fn run_and_report(
     client: &Client,
     submission: Submission,

@@ -27,7 +27,6 @@ pub(crate) fn say(line: impl AsRef<str>) {
     let _ = writeln!(io::stderr(), "{}", printable(line.as_ref()));
 }
 
-/// `None` if there are no rows.
 pub(crate) fn table<const N: usize>(
     header: [&str; N],
     rows: impl Iterator<Item = [String; N]>,

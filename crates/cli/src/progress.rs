@@ -15,7 +15,6 @@ use crate::output::say;
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
 const BAR: &str = "{prefix:>7} {bar:30} {pos:>7}/{len:7} {msg}";
 
-/// Prints how many jobs a run has, and its estimate.
 pub(crate) fn introduce(first: &Progress) {
     let (jobs, kept) = first.stages.iter().fold((0, 0), |(j, k), s| (j + s.jobs, k + s.done));
     if jobs > 0 {
@@ -90,7 +89,6 @@ impl Display {
         }
     }
 
-    /// Prints a warning, unless it has been printed before.
     fn warn(&mut self, notice: &str) {
         if self.warned.insert(notice.to_owned()) {
             let warn = || say(format!("warning: {notice}"));

@@ -88,7 +88,6 @@ impl LoadedSweep {
         providers.iter().try_for_each(|(name, provider)| self.key(name, provider).map(drop))
     }
 
-    /// Reads a provider's key, if it takes one.
     pub(crate) fn key(&self, name: &str, provider: &Provider) -> Result<Option<Secret>, BadInput> {
         let Some(variable) = &provider.api_key_env else { return Ok(None) };
         if let Some(address) = self.address_variable(name, provider) {

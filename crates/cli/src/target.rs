@@ -33,7 +33,6 @@ pub(crate) struct RemoteArgs {
     pub(crate) tls_ca: Option<PathBuf>,
 }
 
-/// One revision of one sweep.
 #[derive(Args)]
 pub(crate) struct RevisionArgs {
     /// The sweep. Without a revision, its latest

@@ -14,12 +14,9 @@ use memsweep_worker::Keys;
 use crate::client::{Client, Target};
 use crate::error::{Error, Result};
 
-/// The time allowed for deleting one namespace.
 const DELETE_TIMEOUT: Duration = Duration::from_mins(2);
 
-/// What to clean, and how.
 pub struct CleanOptions {
-    /// The sweeps or revisions that are no longer kept.
     pub sweeps: Vec<String>,
     /// Revisions last run longer ago than this are no longer kept.
     pub older_than: Option<Duration>,
@@ -31,7 +28,6 @@ pub struct CleanOptions {
     pub key_origins: Vec<String>,
 }
 
-/// What happened to one namespace.
 pub enum Deletion {
     /// It was deleted, or is known to be gone already.
     Deleted,
@@ -46,20 +42,15 @@ pub enum Deletion {
     Inherited,
     /// Its service cannot delete.
     Unsupported,
-    /// The request failed.
     Failed(Error),
 }
 
-/// How much was deleted.
 pub struct CleanSummary {
-    /// Hosted namespaces.
     pub namespaces: usize,
-    /// Blobs in the store.
     pub blobs: u64,
 }
 
 impl Client {
-    /// Lists what [`Self::clean`] would delete.
     pub async fn unneeded(&self, options: &CleanOptions) -> Result<CleanReply> {
         self.keys(options)?;
         Ok(self.grpc().clean(options.request()).await?.into_inner())

@@ -22,12 +22,10 @@ use crate::run::Run;
 
 const MAX_CONCURRENT_UPLOADS: usize = 8;
 
-/// Where sweeps are kept.
 #[derive(Clone)]
 pub enum Target {
     /// A store's folder on this machine. It need not exist yet.
     Store(PathBuf),
-    /// A cluster.
     Coordinator(Remote),
 }
 
@@ -50,7 +48,6 @@ impl Client {
         Ok(Self { grpc, target, environment })
     }
 
-    /// What it is connected to.
     pub fn target(&self) -> &Target {
         &self.target
     }
@@ -104,20 +101,17 @@ impl Client {
         Ok(Run::new(embedded.grpc.clone(), started, Some(embedded)))
     }
 
-    /// Follows a sweep on a cluster.
     pub async fn watch(&self, sweep: &str) -> Result<Run> {
         let progress = self.status(Some(sweep)).await?.sweeps.pop().and_then(|it| it.progress);
         Ok(Run::new(self.grpc(), progress.unwrap_or_default(), None))
     }
 
-    /// Resumes a sweep on a cluster from its stored plan.
     pub async fn retry(&self, sweep: &str, run_budget: Option<Usd>) -> Result<Run> {
         let request =
             v1::RetryRequest { sweep: sweep.into(), run_budget: run_budget.map(|usd| usd.0) };
         Ok(Run::new(self.grpc(), self.grpc().retry(request).await?.into_inner(), None))
     }
 
-    /// Stops a sweep on a cluster.
     pub async fn cancel(&self, sweep: &str) -> Result<()> {
         Ok(self.grpc().cancel(v1::SweepRef { sweep: sweep.into() }).await.map(drop)?)
     }
@@ -128,7 +122,6 @@ impl Client {
         Ok(self.grpc().status(v1::SweepRef { sweep }).await?.into_inner())
     }
 
-    /// A revision's plan, and its number.
     pub async fn stored_plan(&self, sweep: &str) -> Result<(Plan, u32)> {
         let stored = self.grpc().get_plan(v1::SweepRef { sweep: sweep.into() }).await?.into_inner();
         Ok((from_json(&stored.plan_json)?, stored.revision))

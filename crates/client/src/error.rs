@@ -4,7 +4,6 @@ use memsweep_domain::BadInput;
 use memsweep_proto::{bad_input, root_cause};
 use tonic::Status;
 
-/// Why a request failed.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
     /// The user can fix it, and no provider was called.
@@ -15,11 +14,9 @@ pub enum Error {
     Other(String),
 }
 
-/// The result of a request.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
-    /// An error that is not the user's.
     pub fn other(error: impl Display) -> Self {
         Self::Other(error.to_string())
     }

@@ -22,10 +22,8 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 /// The time between pings, and the time allowed for a reply before reconnecting.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
-/// How to reach a cluster's coordinator.
 #[derive(Clone)]
 pub struct Remote {
-    /// Its address.
     pub origin: Origin,
     /// The cluster's token. On loopback, the default is this user's own.
     pub token: Option<String>,

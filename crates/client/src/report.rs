@@ -9,7 +9,6 @@ use tonic::{Status, Streaming};
 use crate::client::Client;
 use crate::error::{Error, Result};
 
-/// The pages of a query's result, as they arrive.
 pub struct Pages {
     chunks: Streaming<v1::Chunk>,
     partial_line: Vec<u8>,
@@ -37,7 +36,6 @@ impl Client {
 }
 
 impl Pages {
-    /// The next page, or `None` after the last.
     pub async fn next(&mut self) -> Result<Option<Data>> {
         self.fill().await?;
         Ok(self.ready.pop_front_if(|page| page.is_some()).flatten())

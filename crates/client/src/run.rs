@@ -17,7 +17,6 @@ pub struct Run {
     embedded: Option<Embedded>,
 }
 
-/// News of a [`Run`].
 pub enum Update {
     /// [`Run::progress`] has changed.
     Progress,
@@ -36,7 +35,6 @@ impl Run {
         Self { watch: Watch { grpc, latest, stream: None }, embedded }
     }
 
-    /// The latest progress.
     pub fn progress(&self) -> &Progress {
         &self.watch.latest
     }

@@ -21,15 +21,11 @@ use crate::{Key, is_default};
 pub const SEARCH_CODE: &str = "memsweep_search_code";
 
 crate::words! {
-    /// Something that a bridged system declares of itself.
     Ability as "capability" {
-        /// It finds hits for a question.
         Search = "search",
         /// It lists what it kept from given sessions.
         Readback = "readback",
-        /// It answers for itself: it is an agent.
         Answer = "answer",
-        /// It makes use of each session's date.
         Dates = "dates",
         /// Its search hits name their sessions.
         Provenance = "provenance",
@@ -40,7 +36,6 @@ crate::words! {
     }
 }
 
-/// All that a system declares.
 pub type Abilities = BTreeSet<Ability>;
 
 impl From<&Abilities> for Capabilities {
@@ -56,12 +51,9 @@ impl From<&Abilities> for Capabilities {
     }
 }
 
-/// What is run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Program {
-    /// How it is started.
     pub start: Start,
-    /// Variables that it is given.
     pub env: BTreeMap<String, String>,
     /// Variables of the worker's that it may see.
     pub pass_env: Vec<String>,
@@ -74,13 +66,10 @@ impl Program {
     }
 }
 
-/// How a program is started.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Start {
-    /// As these words, with no shell.
     Command(Vec<String>),
-    /// As a class in a Python module.
     Module {
         /// `MODULE[:CLASS]`.
         module: String,
@@ -91,7 +80,6 @@ pub enum Start {
     Url(String),
     /// As one of memsweep's own bridges.
     Maker {
-        /// The system's registered name.
         name: String,
         /// The user's own interpreter, in place of a pinned environment.
         python: Option<String>,
@@ -140,11 +128,9 @@ impl fmt::Display for Program {
 /// The part of a bridged system that decides what it keeps, and so enters its keys.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Bridge {
-    /// What is run.
     pub program: Program,
     /// The hash of its source files, less those that only affect search.
     pub code: Key,
-    /// What it declares.
     pub can: Abilities,
     /// After so many sessions it is flushed, closed, copied and opened again.
     pub snapshot_every: NonZeroUsize,
@@ -152,7 +138,6 @@ pub struct Bridge {
     pub decoding: Option<Decoding>,
     /// The sweep's temperature for that model, in place of the system's own.
     pub temperature: Option<f64>,
-    /// Its model for embeddings.
     pub embedder: Option<Model>,
     /// Which state of its [`Dependencies`] it runs on, as its store numbers them.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -160,7 +145,6 @@ pub struct Bridge {
 }
 
 impl Bridge {
-    /// Whether it declares this.
     pub fn can(&self, ability: Ability) -> bool {
         self.can.contains(&ability)
     }
@@ -169,13 +153,11 @@ impl Bridge {
 /// What a worker needs in order to run a bridged system. It enters no key.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Runtime {
-    /// What is run.
     pub program: Program,
     /// The hash of each of its source files, which the worker's copy must have.
     pub sources: BTreeMap<String, Key>,
-    /// The same for one of memsweep's own bridges, with its pins.
+    /// The hash of a built-in bridge's source and pins.
     pub built_in: Option<Key>,
-    /// The most of its processes on one worker.
     pub processes: NonZeroUsize,
     /// How long one operation may take, apart from waiting for its model calls.
     pub timeout: Duration,

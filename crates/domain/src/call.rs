@@ -9,16 +9,13 @@ use crate::model::{Limits, ModelName};
 use crate::money::{Usage, Usd};
 use crate::{Failure, Key};
 
-/// A worker's request to make a call.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct CallRequest {
     /// The hash of endpoint, model, body and repeat. Calls with one key have one reply.
     pub key: Key,
-    /// The model to be called.
     pub model: ModelName,
     /// The size of the prompt. No tokenizer makes more tokens than bytes, so it bounds the bill.
     pub prompt_bytes: u32,
-    /// The most tokens that the reply may have.
     pub output_cap: u32,
     /// Names the start of the prompt, if other calls share it and a provider might cache it.
     pub prefix: Option<Key>,
@@ -26,19 +23,16 @@ pub struct CallRequest {
     pub skip_kept: bool,
 }
 
-/// The answer to a [`CallRequest`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Admission {
     /// The same call was paid for before, and this was its reply.
     Kept(Vec<u8>),
-    /// Go ahead.
     Granted(Grant),
 }
 
 /// Permission to make one call. It holds a concurrency slot and a share of the budget until recorded.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Grant {
-    /// The call's number in the ledger.
     pub call: u64,
     /// What to pay the limiter before sending.
     pub charges: Vec<Charge>,
@@ -49,13 +43,11 @@ pub struct Grant {
 /// At 1,200 requests a minute, a request is 50 ms. At 60,000 tokens, 500 tokens are 500 ms.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Charge {
-    /// Names the limit.
     pub bucket: String,
     /// The call's share of it.
     pub time: Duration,
 }
 
-/// How a granted call went.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Receipt {
     /// From sending to the end of the reply.
@@ -64,27 +56,22 @@ pub struct Receipt {
     pub waited: Duration,
     /// The limits that the reply states.
     pub advertised: Limits,
-    /// What came back.
     pub outcome: Outcome,
 }
 
-/// The answer to a [`Receipt`].
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Recorded {
-    /// What the call cost, if that is known.
     pub cost: Option<Usd>,
     /// Why its reply must not be used, if it must not.
     pub discarded: Option<Failure>,
 }
 
-/// What came back from a provider.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Outcome {
     /// It did the work and will bill it.
     Served {
         /// `None` if the reply did not say.
         usage: Option<Usage>,
-        /// The model that it says it used.
         served_by: Option<String>,
         /// Who ran that model, if the provider is a router.
         host: Option<String>,
@@ -92,15 +79,8 @@ pub enum Outcome {
         reply: Option<Vec<u8>>,
     },
     /// It rate-limited the call, as with a 429, and bills nothing.
-    Throttled {
-        /// How long it said to wait.
-        wait: Duration,
-        /// What it said.
-        detail: String,
-    },
-    /// It failed.
+    Throttled { wait: Duration, detail: String },
     Failed {
-        /// Why.
         failure: Failure,
         /// What it may bill for the call anyway.
         bill: Bill,
@@ -110,7 +90,6 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    /// What the provider says that it will bill for.
     pub fn usage(&self) -> Option<Usage> {
         match self {
             Self::Served { usage, .. } => *usage,
@@ -120,7 +99,6 @@ impl Outcome {
     }
 }
 
-/// What a failed call costs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Bill {
     /// Nothing: it was refused, or never arrived.

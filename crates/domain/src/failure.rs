@@ -7,29 +7,23 @@ crate::words! {
     Reason as "reason" {
         /// The provider kept failing, or could not be reached.
         Unavailable = "provider_unavailable",
-        /// The provider did not reply in time.
         Timeout = "timeout",
         /// The account is out of credit or quota, or stayed rate-limited for too long.
         Quota = "quota",
-        /// The call would have taken the sweep past its budget.
         Budget = "budget",
         /// The provider refused the key, the model or a parameter.
         Rejected = "rejected",
         /// The provider's reply names another model than its earlier ones did.
         ModelChanged = "model_changed",
-        /// The prompt does not fit the model's window.
         ContextLength = "context_length",
         /// The request alone exceeds the provider's limit for a minute.
         RequestTooLarge = "request_too_large",
         /// A content filter blocked the prompt or the reply, or the model refused.
         ContentFilter = "content_filter",
-        /// The reply held no text.
         EmptyReply = "empty_reply",
         /// The reply stopped at the output cap.
         CutOff = "cut_off",
-        /// The reply was not in the provider's wire format.
         BadReply = "bad_reply",
-        /// The judge's reply held no clear verdict.
         UnreadableVerdict = "unreadable_verdict",
         /// A memory service did not finish indexing in time, or said that it had failed.
         NotIndexed = "not_indexed",
@@ -39,7 +33,6 @@ crate::words! {
         Vanished = "memory_vanished",
         /// A bridged system raised an error, crashed, hung or broke the protocol.
         SystemFailed = "system_failed",
-        /// A prompt template failed on this question.
         Template = "template",
         /// Every worker that took the job died or lost touch.
         WorkerLost = "worker_lost",
@@ -75,19 +68,16 @@ impl Reason {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{reason}: {detail}")]
 pub struct Failure {
-    /// The class of failure.
     pub reason: Reason,
     /// What happened, for a person. Never holds a secret.
     pub detail: String,
 }
 
 impl Failure {
-    /// A failure of the given class.
     pub fn new(reason: Reason, detail: impl Into<String>) -> Self {
         Self { reason, detail: detail.into() }
     }
 
-    /// A model's replies have named two models.
     pub fn model_changed(model: &ModelName, before: &str, now: &str) -> Self {
         let detail = format!(
             "`{model}` was `{before}` and is now `{now}`, whose scores do not compare. Give \
@@ -98,7 +88,6 @@ impl Failure {
         Self::new(Reason::ModelChanged, detail)
     }
 
-    /// A fault of our own.
     pub fn internal(error: impl std::fmt::Display) -> Self {
         Self::new(Reason::Internal, error.to_string())
     }

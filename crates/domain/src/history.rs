@@ -14,7 +14,6 @@ pub use crate::when::When;
 pub struct History {
     /// The benchmark's split, or `full` if it has none.
     pub horizon: String,
-    /// The persona or world.
     pub name: String,
     /// In the order in which they happened.
     pub sessions: Vec<Session>,
@@ -32,12 +31,9 @@ impl fmt::Display for SessionId {
     }
 }
 
-/// One conversation.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Session {
-    /// Its place in the history.
     pub id: SessionId,
-    /// When it took place, if the benchmark says.
     pub date: Option<When>,
     /// In order. Speakers need not alternate.
     pub turns: Vec<Turn>,
@@ -50,12 +46,9 @@ impl Session {
     }
 }
 
-/// One message of a session.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Turn {
-    /// Who spoke.
     pub speaker: Speaker,
-    /// What they said.
     pub text: String,
 }
 
@@ -70,11 +63,8 @@ impl Turn {
 }
 
 crate::words! {
-    /// One side of a conversation.
     Speaker as "speaker" {
-        /// The person.
         User = "user",
-        /// The assistant.
         Assistant = "assistant",
     }
 }
@@ -82,18 +72,15 @@ crate::words! {
 /// The part of a question that a system may see.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Query {
-    /// The question as asked.
     pub text: String,
     /// The day on which it is asked, if the benchmark says. Never a filter.
     pub date: Option<When>,
 }
 
-/// A question with its answer key.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Question {
     /// The benchmark's own id.
     pub id: String,
-    /// What is asked.
     pub query: Query,
     /// The slices that it counts in, besides `all`. The first is the benchmark's main one (a task,
     /// pillar or relation type); the rest carry their dimension, as in `subtype:Temporal`.
@@ -108,14 +95,11 @@ pub struct Question {
     pub caveat: Option<String>,
 }
 
-/// One thing that a system recalled.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Hit {
-    /// What the answer model reads.
     pub text: String,
     /// The sessions that it came from, as far as the system can tell.
     pub sessions: Vec<SessionId>,
-    /// When it was said, if the system can tell.
     pub date: Option<When>,
     /// The system's own measure of relevance. Kept for people; no prompt shows it.
     pub score: Option<f32>,

@@ -8,14 +8,11 @@ use std::fmt;
 pub struct BadInput {
     /// Where: a flag, a file, or `file:line:column`.
     pub place: Option<String>,
-    /// What is wrong.
     pub cause: String,
-    /// What to do about it.
     pub hint: Option<String>,
 }
 
 impl BadInput {
-    /// An error with no place or hint yet.
     pub fn new(cause: impl Into<String>) -> Self {
         Self { place: None, cause: cause.into(), hint: None }
     }
@@ -26,7 +23,6 @@ impl BadInput {
         self
     }
 
-    /// Says what to do about it.
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hint = Some(hint.into());
         self
@@ -64,7 +60,6 @@ pub fn pick<'a, T>(
         .ok_or_else(|| unknown(kind, given, &known.iter().map(&name_of).collect::<Vec<_>>()))
 }
 
-/// The error for a name that is not among the known ones.
 pub fn unknown(kind: &str, given: &str, known: &[&str]) -> BadInput {
     const MAX_LISTED: usize = 12;
     let given = excerpt(given, 80);

@@ -14,15 +14,11 @@ use crate::service::Built;
 use crate::{Failure, Key, is_default};
 
 crate::words! {
-    /// One step on the way from a history to a score.
     Stage as "stage" {
         /// Add a history's sessions to a system, and wait until they are indexed.
         Inject = "inject",
-        /// Get one question's context from a memory.
         Search = "search",
-        /// Have a model answer from that context.
         Answer = "answer",
-        /// Have one judge check one answer.
         Judge = "judge",
     }
 }
@@ -45,10 +41,8 @@ impl Stage {
     }
 }
 
-/// The work of one job.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[expect(missing_docs, reason = "each case is documented on its type")]
 pub enum Task {
     Inject(Inject),
     Search(Search),
@@ -57,7 +51,6 @@ pub enum Task {
 }
 
 impl Task {
-    /// Which stage this is.
     pub fn stage(&self) -> Stage {
         match self {
             Self::Inject(_) => Stage::Inject,
@@ -102,7 +95,6 @@ impl Task {
         first.into_iter().chain(self.bridge().and_then(|bridge| bridge.embedder.as_ref()))
     }
 
-    /// The memory system that it runs, if any.
     pub fn system(&self) -> Option<&SystemSetup> {
         match self {
             Self::Inject(Inject { system, .. }) | Self::Search(Search { system, .. }) => {
@@ -113,7 +105,6 @@ impl Task {
         }
     }
 
-    /// The memory system that it runs, if that is a bridged one.
     pub fn bridge(&self) -> Option<&Bridge> {
         self.system()?.bridge.as_deref()
     }
@@ -122,7 +113,6 @@ impl Task {
 /// A memory system with the settings that decide what it keeps.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct SystemSetup {
-    /// The system's registered name.
     pub name: String,
     /// The options that affect writing, defaults filled in.
     pub write_options: Options,
@@ -144,34 +134,25 @@ pub struct SystemSetup {
 }
 
 impl SystemSetup {
-    /// Every model that it calls.
     pub fn models(&self) -> impl Iterator<Item = &Model> {
         self.model.iter().chain(self.embedder())
     }
 
-    /// A bridged system's model for embeddings.
     pub fn embedder(&self) -> Option<&Model> {
         self.bridge.as_ref()?.embedder.as_ref()
     }
 }
 
-/// A model, with how it is asked.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Asked {
-    /// The model.
     pub model: Model,
-    /// The prompt template.
     pub template: Template,
-    /// The sampling parameters.
     pub decoding: Decoding,
-    /// The most tokens that it takes.
     pub window: u32,
 }
 
-/// Build one memory.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Inject {
-    /// The system to write to.
     pub system: SystemSetup,
     /// The blob of the history's sessions.
     pub sessions: Key,
@@ -181,44 +162,32 @@ pub struct Inject {
     pub build: Key,
 }
 
-/// Get one context from a memory.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Search {
-    /// The job that built the memory.
     pub after: Key,
-    /// The system to read from.
     pub system: SystemSetup,
-    /// The options that affect only reading, defaults filled in.
     pub read_options: Options,
-    /// What to ask of it.
     pub recall: Recall,
     /// Which repeat this is, or 0 where the stage is not repeated.
     pub repeat: u32,
 }
 
-/// What is asked of a memory.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Recall {
-    /// Its best hits for a query.
     Search {
         /// The bare question.
         query: Query,
-        /// The most hits wanted.
         top_k: usize,
     },
     /// All that it kept from these sessions.
     Readback(Vec<SessionId>),
-    /// All that it kept.
     Everything,
 }
 
-/// Answer one question from one context.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Answer {
-    /// The job that got the context.
     pub after: Key,
-    /// The question.
     pub query: Query,
     /// `None` is the built-in extractive reader.
     pub reader: Option<Asked>,
@@ -239,7 +208,6 @@ pub struct Answer {
     /// How the hits are laid out, if not in the standard way.
     #[serde(default, skip_serializing_if = "is_default")]
     pub layout: Option<Layout>,
-    /// With `fit`, a limit below what the window has room for.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allowance: Option<Allowance>,
     /// Set if the answer is imported.
@@ -250,11 +218,8 @@ pub struct Answer {
 /// A system that answers for itself.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Agent {
-    /// The job that built its memory.
     pub memory: Key,
-    /// The system.
     pub system: SystemSetup,
-    /// The options that affect only reading.
     pub read_options: Options,
 }
 
@@ -266,16 +231,12 @@ impl Answer {
     }
 }
 
-/// Check one answer against its rubric.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Judge {
-    /// The job that gave the answer.
     pub after: Key,
     /// The benchmark that can read the rubric.
     pub benchmark: String,
-    /// The question as asked.
     pub question: String,
-    /// The answer key.
     pub rubric: serde_json::Value,
     /// `None` is the benchmark's own rules.
     pub judge: Option<Asked>,
@@ -286,7 +247,6 @@ pub struct Judge {
     pub saved: Option<SavedAt>,
 }
 
-/// What a job gave.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Output {
@@ -294,9 +254,7 @@ pub enum Output {
     Memory(Key),
     /// A hosted or a bridged memory.
     Hosted(Built),
-    /// The blob of a context's hits.
     Context(Key),
-    /// An answer.
     Answer(Answered),
     /// One judge's vote on each check of the rubric, in order.
     Votes(Vec<Vote>),
@@ -321,21 +279,18 @@ impl Output {
     }
 }
 
-/// A model's answer to a question.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Answered {
     /// Empty only if it is imported, and stands for a failure that was judged.
     pub text: String,
     /// How many of the context's first, oldest hits were left out to fit the window.
     pub hits_cut: usize,
-    /// The model that the provider says it used.
     pub served_by: Option<String>,
 }
 
 /// One judge's verdict on one check, or why it gave none.
 pub type Vote = Result<Verdict, Failure>;
 
-/// A decision on one check.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Verdict {
     /// Whether the answer passes. On a check that expects "no", a "no" passes.

@@ -15,7 +15,6 @@ impl Key {
         Self::of_bytes(&serde_json::to_vec(&(kind, value)).expect("plain data serializes"))
     }
 
-    /// A random key.
     pub fn random() -> Self {
         let mut bytes = [0; 32];
         getrandom::fill(&mut bytes).expect("the system gives random numbers");

@@ -22,7 +22,6 @@ impl LaneFilter {
         filter
     }
 
-    /// Whether it takes the lane of this name.
     pub fn takes(&self, lane: &str) -> bool {
         let any = |patterns: &[WildMatch]| patterns.iter().any(|pattern| pattern.matches(lane));
         (self.wanted.is_empty() || any(&self.wanted)) && !any(&self.unwanted)

@@ -69,10 +69,8 @@ macro_rules! words {
         pub enum $type { $($(#[$case_meta])* $case,)+ }
 
         impl $type {
-            /// Every case, in order.
             pub const ALL: &[Self] = &[$(Self::$case),+];
 
-            /// The word for this case.
             pub fn as_str(self) -> &'static str {
                 match self { $(Self::$case => $word,)+ }
             }

@@ -18,7 +18,6 @@ pub const DEFAULT_CONCURRENCY: u32 = 32;
 /// Open-ended settings: a system's options, or extra fields of a request.
 pub type Options = serde_json::Map<String, serde_json::Value>;
 
-/// Deep-merges settings into a JSON object.
 pub fn merge(into: &mut serde_json::Value, extra: &Options) {
     for (name, value) in extra {
         match value.as_object() {
@@ -60,17 +59,14 @@ impl fmt::Display for ModelName {
 crate::serde_as_text!(ModelName);
 
 crate::words! {
-    /// The API format of requests and replies.
     WireFormat as "kind" {
         /// OpenAI's chat completions and embeddings, which most servers speak.
         OpenAi = "openai",
-        /// The same, addressed by deployment.
+        /// OpenAI's format, addressed by deployment.
         Azure = "azure",
-        /// The same, with routes, hosts and a stated cost.
+        /// OpenAI's format, with routes, hosts and a stated cost.
         OpenRouter = "openrouter",
-        /// Anthropic's messages.
         Anthropic = "anthropic",
-        /// Gemini's `generateContent` and `batchEmbedContents`.
         Gemini = "gemini",
         /// A hosted memory system's own.
         Memory = "memory",
@@ -80,9 +76,7 @@ crate::words! {
 /// Everything that affects a model's replies. All of it is part of job and call keys.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Model {
-    /// Its name in the sweep.
     pub name: ModelName,
-    /// The provider's wire format.
     pub kind: WireFormat,
     /// The provider's address, without a final slash.
     pub base_url: String,
@@ -98,7 +92,6 @@ pub struct Model {
     /// Whether it is told how hard to think by a number of tokens, and not by a word.
     #[serde(default, skip_serializing_if = "is_default")]
     pub effort_as_budget: bool,
-    /// Azure's `api-version`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub api_version: Option<String>,
     /// The only hosts to which OpenRouter may send it, best first. Empty for any.
@@ -167,9 +160,7 @@ pub struct Provider {
     pub origin: Origin,
     /// The variable that holds the key. The key itself stays in the worker's environment.
     pub api_key_env: Option<String>,
-    /// What the account allows.
     pub limits: Limits,
-    /// What it allows for single models, by their ids.
     pub model_limits: BTreeMap<String, Limits>,
     /// For a model's id, patterns for the names that its replies may give without being another model.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -178,7 +169,6 @@ pub struct Provider {
     pub token_rule: TokenRule,
     /// Whether the sweep has said that its cost is unknown, and is to be left out of any budget.
     pub unpriced: bool,
-    /// How long one reply may take.
     pub timeout: Duration,
     /// How long a memory service may take to index one write.
     pub index_timeout: Duration,
@@ -212,7 +202,6 @@ impl Provider {
 }
 
 crate::words! {
-    /// What a provider counts against its limits on tokens.
     #[derive(Default)]
     TokenRule as "token rule" {
         /// The prompt and the whole output cap, with no refund. No provider is stricter.
@@ -236,18 +225,12 @@ impl TokenRule {
     }
 }
 
-/// What an account allows.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {
-    /// Requests a minute.
     pub rpm: Option<NonZeroU64>,
-    /// Tokens a minute.
     pub tpm: Option<NonZeroU64>,
-    /// Prompt tokens a minute.
     pub input_tpm: Option<NonZeroU64>,
-    /// Reply tokens a minute.
     pub output_tpm: Option<NonZeroU64>,
-    /// Calls in flight.
     pub concurrency: Option<NonZeroU32>,
 }
 
@@ -282,7 +265,6 @@ impl Limits {
     }
 }
 
-/// How a reply is to be produced.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Decoding {
     /// Left out for a model that is reasoning, since those refuse it.
@@ -315,21 +297,13 @@ impl Decoding {
 }
 
 crate::words! {
-    /// How hard a model is asked to think.
     Effort as "reasoning effort" {
-        /// Not at all.
         None = "none",
-        /// Barely.
         Minimal = "minimal",
-        /// A little.
         Low = "low",
-        /// Some.
         Medium = "medium",
-        /// A lot.
         High = "high",
-        /// More still.
         XHigh = "xhigh",
-        /// As much as it can.
         Max = "max",
     }
 }
@@ -339,12 +313,9 @@ impl Effort {
     pub const MIN_BUDGET: u32 = 1024;
 }
 
-/// What a chat model is asked.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Prompt {
-    /// The system message, if there is one.
     pub system: Option<String>,
-    /// The user message.
     pub user: String,
     /// The length in bytes of the prefix that it shares with other calls.
     pub shared: usize,
@@ -354,7 +325,6 @@ impl Prompt {
     /// No provider caches a prefix under 1,024 tokens, which is about this many bytes.
     pub const MIN_CACHED_BYTES: usize = 4096;
 
-    /// Its messages' texts, in order.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         self.system.iter().chain([&self.user]).map(String::as_str)
     }
@@ -379,7 +349,6 @@ impl Prompt {
     }
 }
 
-/// The source of a Jinja prompt template.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Template(pub std::sync::Arc<str>);
 

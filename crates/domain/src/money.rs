@@ -58,7 +58,6 @@ impl Sum for Usd {
 impl Sub for Usd {
     type Output = Self;
 
-    /// Saturates at zero.
     fn sub(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))
     }
@@ -81,20 +80,15 @@ pub fn dollars(amount: f64) -> String {
     Usd::from_dollars(amount).unwrap_or(Usd::MAX).to_string()
 }
 
-/// What one call used, by its provider's account.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Usage {
     /// All of the prompt, what was read from or written to a cache included.
     pub input_tokens: u32,
-    /// The part of the prompt that the provider read from its cache.
     pub cached_tokens: u32,
-    /// The part that it wrote to its cache.
     pub cache_write_tokens: u32,
     /// All of the reply, reasoning included.
     pub output_tokens: u32,
-    /// The part of the reply spent on reasoning.
     pub reasoning_tokens: u32,
-    /// What the provider says that it charged.
     pub stated_cost: Option<Usd>,
 }
 
@@ -108,22 +102,16 @@ impl Usage {
 /// What a million tokens of each kind cost.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rates {
-    /// Prompt tokens.
     pub input: Usd,
-    /// Prompt tokens read from the provider's cache.
     pub cached_input: Usd,
-    /// Prompt tokens written to it.
     pub cache_write: Usd,
-    /// Reply tokens.
     pub output: Usd,
-    /// Reply tokens spent on reasoning.
     pub reasoning: Usd,
 }
 
 /// What a call costs. The default is free.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Price {
-    /// For its tokens.
     pub rates: Rates,
     /// For all its tokens instead, if its prompt has more than this many.
     pub long_context: Option<(u32, Rates)>,
@@ -132,7 +120,6 @@ pub struct Price {
 }
 
 impl Price {
-    /// What a call with this usage costs.
     pub fn of(&self, usage: Usage) -> Usd {
         let long = self.long_context.filter(|(above, _)| usage.input_tokens > *above);
         let rates = long.map_or(self.rates, |(_, rates)| rates);

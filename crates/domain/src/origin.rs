@@ -26,7 +26,6 @@ impl Origin {
             || Self::of(address).is_ok_and(|origin| origin == *self)
     }
 
-    /// Whether it is on this machine.
     pub fn is_loopback(&self) -> bool {
         Url::parse(&self.0).is_ok_and(|url| match url.host() {
             Some(Host::Ipv4(address)) => address.is_loopback(),

@@ -11,17 +11,13 @@ use crate::model::Decoding;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProtocolOverrides {
-    /// How many hits a search asks for, unless the sweep says.
     pub top_k: Option<NonZeroUsize>,
     /// Neither the system nor the reader is told the day on which a question is asked.
     pub hides_date: bool,
-    /// How hits become a context.
     pub layout: Option<Layout>,
     /// How much of a whole history the reader is shown.
     pub allowance: Option<Allowance>,
-    /// How answers are produced.
     pub answer: Option<Decoding>,
-    /// How verdicts are produced.
     pub judge: Option<Decoding>,
 }
 
@@ -32,15 +28,12 @@ impl ProtocolOverrides {
     }
 }
 
-/// How hits become a context.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Layout {
     /// One hit, with placeholders: `{n}`, `{text}`, `{session}`, `{date}`, `{time}` and `{score}`.
     pub entry: String,
-    /// The separator between hits.
     pub joiner: String,
-    /// The context when there are none.
     pub if_empty: String,
     /// If set, this is the answer when there are none, and no model is asked.
     pub answer_if_empty: Option<String>,

@@ -19,37 +19,30 @@ use crate::{BadInput, Key, is_default};
 /// Everything that a run needs besides blobs and keys.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
-    /// The sweep's name.
     pub name: String,
     /// What the sweep's author wants every report to say.
     pub note: Option<String>,
-    /// Whose rules the run follows.
     pub protocol: Protocol,
     /// The most that may be spent under this name, over all revisions.
     pub budget: Option<Usd>,
     /// The sweep file's own cap, if a flag took its place.
     #[serde(default, skip_serializing_if = "is_default")]
     pub overridden_budget: Option<Usd>,
-    /// The stage after which the run stops.
     pub last_stage: Stage,
     /// How often `repeat_from` and the stages after it are run.
     pub repeats: u32,
-    /// The first stage that is repeated.
     pub repeat_from: Stage,
     /// Set if only part of the data was drawn.
     pub sampling: Option<Sampling>,
     /// Whether it is a few questions of a larger plan, run to measure what that will cost.
     pub pilot: bool,
-    /// The providers in use, by name.
     pub providers: BTreeMap<String, Provider>,
-    /// The prices that are known, by model name.
     pub prices: BTreeMap<String, Price>,
     /// The date of the built-in price table, if any price is from there.
     pub prices_dated: Option<String>,
     /// Maps each substitute model to the paper's model that it replaces.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stands_for: BTreeMap<String, String>,
-    /// Who answers. With none, the sweep measures retrieval alone.
     pub readers: Vec<Role>,
     /// The readers that get a whole history uncut, since their windows are only assumed.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -73,7 +66,6 @@ pub struct Plan {
 pub type Defaults = BTreeMap<String, Options>;
 
 crate::words! {
-    /// Whose rules a run follows.
     #[derive(Default)]
     Protocol as "protocol" {
         /// One fair protocol for each benchmark: the same prompt and `top_k` for every system.
@@ -84,12 +76,9 @@ crate::words! {
     }
 }
 
-/// How a part of each benchmark is drawn.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sampling {
-    /// The most questions of each benchmark.
     pub limit: NonZeroUsize,
-    /// The same seed draws the same questions.
     pub seed: u64,
     /// Whether histories are trimmed too, to their evidence and a few more sessions.
     pub smoke: bool,
@@ -105,16 +94,13 @@ pub struct Role {
 }
 
 impl Role {
-    /// Whether it is the reader or the judge that needs no model.
     pub fn is_built_in(&self) -> bool {
         self.name.starts_with("builtin/")
     }
 }
 
-/// A model behind a provider, with its sizes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Remote {
-    /// The model.
     pub model: Model,
     /// Prompt and reply together, in tokens.
     pub context_window: u32,
@@ -122,7 +108,6 @@ pub struct Remote {
     pub max_output_tokens: Option<u32>,
     /// The user's temperature, in place of the benchmark's.
     pub temperature: Option<f64>,
-    /// How hard it is asked to think, unless a system says.
     pub effort: Option<Effort>,
     /// The efforts that it takes, if that is known.
     pub efforts: Option<Vec<Effort>>,
@@ -131,41 +116,29 @@ pub struct Remote {
 /// A benchmark, with one answer prompt.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct BenchmarkVariant {
-    /// The benchmark's registered name.
     pub name: String,
-    /// What reports call it.
     pub label: String,
-    /// The prompt for answers.
     pub answer_prompt: NamedTemplate,
-    /// The prompt for judges.
     pub judge_prompt: NamedTemplate,
-    /// The panel.
     pub judges: Vec<Role>,
-    /// The data.
     pub histories: Vec<HistoryRef>,
 }
 
-/// A prompt template and what reports call it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NamedTemplate {
     /// A built-in prompt's name, or a file's stem.
     pub name: String,
-    /// Its text.
     pub template: Template,
 }
 
 /// A history whose content is in two blobs, so that a system's half holds no answer key.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HistoryRef {
-    /// The benchmark's split.
     pub horizon: String,
-    /// The persona or world.
     pub name: String,
     /// The blob of its sessions.
     pub sessions: Key,
-    /// How many sessions that holds.
     pub session_count: usize,
-    /// How many bytes of text.
     pub bytes: usize,
     /// The blob of its questions.
     pub questions: Key,
@@ -186,23 +159,18 @@ impl HistoryRef {
 /// A system, with one `top_k` and one setting.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SystemVariant {
-    /// What reports call it.
     pub label: String,
     /// The label of the table that it is a variant of.
     pub table: String,
-    /// Where its context comes from.
     pub setting: Setting,
     /// How it finds a context in the `search` setting.
     pub access: Access,
-    /// What it can do.
     pub can: Capabilities,
     /// `None` is each benchmark's default.
     pub top_k: Option<NonZeroUsize>,
     /// What decides its memory. Variants with equal setups share one.
     pub setup: SystemSetup,
-    /// The options that affect only reading.
     pub read_options: Options,
-    /// How hard the answer model is asked to think.
     pub reasoning: Option<Effort>,
     /// How a worker runs it, if it is bridged.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -231,27 +199,22 @@ impl SystemVariant {
         !self.is_imported() && (!self.is_agent() || self.declares(Ability::Search))
     }
 
-    /// Whether its answers were given elsewhere.
     pub fn is_imported(&self) -> bool {
         self.setup.imported.is_some()
     }
 
-    /// How a benchmark treats it.
     pub fn overrides(&self, benchmark: &BenchmarkVariant) -> &ProtocolOverrides {
         static STANDARD: LazyLock<ProtocolOverrides> = LazyLock::new(ProtocolOverrides::default);
         self.overrides.get(&benchmark.name).unwrap_or(&STANDARD)
     }
 
-    /// Whether it is a bridged system that declares this.
     pub fn declares(&self, ability: Ability) -> bool {
         self.setup.bridge.as_ref().is_some_and(|bridge| bridge.can(ability))
     }
 }
 
 crate::words! {
-    /// Where a question's context comes from.
     Setting as "setting" {
-        /// The system's own way of finding it.
         Search = "search",
         /// All that the system kept from the question's evidence sessions.
         Readback = "readback",
@@ -259,7 +222,6 @@ crate::words! {
 }
 
 crate::words! {
-    /// A system's own way of finding a context.
     Access as "access" {
         /// It ranks what it kept against the question.
         Ranked = "ranked",
@@ -276,7 +238,6 @@ crate::words! {
 ///
 /// Every field but `repeat` is an index: into the plan's lists, or a history's questions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "the type's comment covers them")]
 pub struct Cell {
     pub benchmark: usize,
     pub history: usize,
@@ -288,7 +249,6 @@ pub struct Cell {
 }
 
 impl Plan {
-    /// Whether the run gets as far as this stage.
     pub fn runs(&self, stage: Stage) -> bool {
         stage <= self.last_stage && (stage < Stage::Answer || !self.readers.is_empty())
     }
@@ -304,12 +264,10 @@ impl Plan {
         )
     }
 
-    /// The model of this name, if it calls one.
     pub fn model(&self, name: &ModelName) -> Option<&Model> {
         self.models().find(|model| model.name == *name)
     }
 
-    /// What a model costs, if that is known.
     pub fn price(&self, model: &ModelName) -> Option<&Price> {
         self.prices.get(&model.to_string())
     }
@@ -354,7 +312,6 @@ impl Plan {
         Ok(())
     }
 
-    /// The provider of a model that the run calls.
     pub fn provider(&self, model: &ModelName) -> Option<&Provider> {
         self.providers.get(&model.provider)
     }

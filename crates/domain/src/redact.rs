@@ -20,7 +20,6 @@ const NAMES: &str = "key keys keyid token secret secrets password passwd pwd pw 
 /// What the name of a provider's key has anywhere in it, as `api_key_prod` does.
 const API_KEY_NAMES: &str =
     "apikey apitoken accesskey accesstoken authtoken bearertoken authorization";
-/// How model providers' keys begin.
 const API_KEY_PREFIXES: [&str; 7] = ["sk-", "sk_", "gsk_", "xai-", "pplx-", "nvapi-", "AIza"];
 const OTHER_PREFIXES: [&str; 2] = ["hf_", "ghp_"];
 /// A shorter secret, such as the password `postgres`, could be in any text by chance.
@@ -55,25 +54,21 @@ pub fn without_credentials(name: &str, value: &str) -> String {
     redactor.variable(name, value)
 }
 
-/// Whether a name says that it holds a provider's key.
 pub(crate) fn names_an_api_key(name: &str) -> bool {
     let letters = letters(name);
     let is_pointer = ["env", "var", "header"].iter().any(|end| letters.ends_with(end));
     !is_pointer && API_KEY_NAMES.split_whitespace().any(|part| letters.contains(part))
 }
 
-/// Whether a value begins as a provider's key does.
 pub(crate) fn is_api_key(value: &str) -> bool {
     API_KEY_PREFIXES.iter().any(|prefix| value.starts_with(prefix))
 }
 
-/// Whether any of these options has been withheld.
 pub fn is_withheld(options: &Options) -> bool {
     options.values().any(|value| value.to_string().contains(MARK))
 }
 
 impl Redactor {
-    /// A redactor that knows a plan's secrets.
     pub fn of(plan: &Plan) -> Self {
         let mut redactor = Self::default();
         redactor.settings(&mut plan.clone());
@@ -93,7 +88,6 @@ impl Redactor {
         self.settings(plan);
     }
 
-    /// The same for one program.
     pub fn program(&mut self, Program { start, env, .. }: &mut Program) {
         for (name, value) in env {
             self.variable(name, value);
@@ -134,7 +128,6 @@ impl Redactor {
         })
     }
 
-    /// The same for a failure's detail.
     pub fn failure(&self, failure: &mut Failure) {
         failure.detail = self.message(&failure.detail);
     }

@@ -20,21 +20,15 @@ pub const UNKNOWN: &str = "unknown";
 /// One answer as a file gives it, before it is matched to a question.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Row {
-    /// Where it was written, for errors.
     pub place: String,
-    /// Whose answer it is.
     pub whose: Whose,
     /// The benchmark's own id for the question, or its [`blind_id`].
     pub question_id: String,
-    /// Needed only where the id alone is not enough.
     pub horizon: Option<String>,
-    /// Likewise.
     pub history: Option<String>,
     /// Empty if there is none.
     pub answer: String,
-    /// What its judges decided.
     pub passed: Option<Passed>,
-    /// The judges' reasons.
     pub grounds: String,
     /// Why memsweep would have left it unscored, though it has a verdict.
     pub flag: Option<String>,
@@ -42,26 +36,20 @@ pub struct Row {
     pub reason: Option<crate::Reason>,
 }
 
-/// Who answered, and on what. A file need not say all of it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Whose {
     /// A benchmark's name or label.
     pub benchmark: Option<String>,
-    /// A system, a tool or a person.
     pub system: Option<String>,
-    /// Where its context came from.
     pub setting: Option<Setting>,
-    /// The model that wrote the answer.
     pub answer_model: Option<String>,
     /// From 0.
     pub repeat: u32,
 }
 
-/// A decision on a question's checks.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Passed {
-    /// On each, in order.
     Each(Vec<bool>),
     /// The same on all, however many there are.
     All(bool),
@@ -69,7 +57,6 @@ pub enum Passed {
     Score(bool),
 }
 
-/// What makes a system an imported one.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Imported {
     /// The blob of its [`Answers`].
@@ -78,10 +65,8 @@ pub struct Imported {
     pub covers: BTreeSet<[String; 3]>,
 }
 
-/// One system's answers, each under its [`place`].
 pub type Answers = BTreeMap<Key, Saved>;
 
-/// One answer and its verdicts.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Saved {
     /// Empty where a failure was judged as if it were an answer.
@@ -90,12 +75,10 @@ pub struct Saved {
     pub verdicts: Result<Vec<Verdict>, Failure>,
 }
 
-/// Where a job finds what was saved.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SavedAt {
     /// The blob of a system's [`Answers`].
     pub answers: Key,
-    /// The [`place`] in it.
     pub place: Key,
 }
 

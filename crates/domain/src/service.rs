@@ -12,24 +12,18 @@ pub const WHOLE_SERVICE: &str = "api";
 crate::words! {
     /// What a request to a service is for. Calls are booked and priced as `provider/operation`.
     Operation as "operation" {
-        /// Make a namespace.
         Create = "create",
         /// Write a session, or a part of one.
         Add = "add",
-        /// Have what was written turned into memories.
         Flush = "flush",
         /// Ask whether that has been done.
         Status = "status",
-        /// Search.
         Search = "search",
-        /// List what was kept.
         List = "list",
-        /// Delete a namespace.
         Delete = "delete",
     }
 }
 
-/// What a system can do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Capabilities {
@@ -41,20 +35,14 @@ pub struct Capabilities {
     pub provenance: bool,
     /// A write that is sent twice is kept once.
     pub idempotent: bool,
-    /// A memory can be deleted.
     pub delete: bool,
-    /// The most messages in one write.
     pub max_messages: Option<usize>,
-    /// The most bytes in one message.
     pub max_message_bytes: Option<usize>,
-    /// The most bytes in one write.
     pub max_write_bytes: Option<usize>,
-    /// The most hits that a search can give.
     pub max_hits: Option<usize>,
 }
 
 impl Capabilities {
-    /// Those of a system that runs inside memsweep.
     pub const ALL: Self = Self {
         readback: true,
         dates: true,
@@ -83,7 +71,6 @@ pub enum Entry {
     Sending,
     /// The request was not sent, or was certainly refused.
     Unsent,
-    /// The service has taken the step.
     Sent(Written),
     /// The service reports that the step failed, so it is retried.
     Failed,
@@ -91,7 +78,6 @@ pub enum Entry {
     Resent,
     /// It had not finished with the step within `index_timeout`.
     TimedOut,
-    /// The service has finished with the step.
     Indexed {
         /// How long that was waited for, apart from calls.
         seconds: f64,
@@ -113,7 +99,6 @@ pub enum Entry {
     Checkpoint {
         /// The blob, which nothing else names.
         snapshot: Key,
-        /// The sessions in it.
         sessions: usize,
         /// The model calls that went into it.
         calls: u32,
@@ -125,7 +110,6 @@ pub enum Entry {
     Used(Dependencies),
 }
 
-/// What a service said to a write.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Written {
     /// The task to poll, if the write has not finished yet.
@@ -140,34 +124,28 @@ pub struct Written {
 /// How many items a write added and removed, by the service's own account.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Changes {
-    /// New items.
     pub added: usize,
     /// Items that were deleted, or merged into others.
     pub removed: usize,
 }
 
 impl Changes {
-    /// The changes of a write that only added items.
     pub fn added(added: usize) -> Self {
         Self { added, removed: 0 }
     }
 }
 
-/// A finished memory at a service.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Built {
     /// The blob from which any worker can address it.
     pub snapshot: Key,
-    /// How its build went.
     pub remarks: BuildStats,
 }
 
 /// What a report has to say about how a build went.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BuildStats {
-    /// The service kept nothing at all.
     pub is_empty: bool,
-    /// How often it was begun again.
     pub rebuilds: u32,
     /// How many writes it may hold twice.
     pub resent: u32,

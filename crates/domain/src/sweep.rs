@@ -1,6 +1,5 @@
 //! The sweep file, as a user writes it. `docs/sweep-file.md` is its reference.
 
-#![expect(missing_docs, reason = "each field is a key of the file, and the reference explains it")]
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -96,9 +95,7 @@ impl ProviderTable {
 crate::words! {
     /// What a provider's models cost where the sweep gives no price.
     Pricing as "pricing" {
-        /// What the built-in table says.
         Listed = "listed",
-        /// Nothing.
         Free = "free",
         /// Nobody knows, and no budget counts it.
         Unpriced = "unpriced",
@@ -257,13 +254,11 @@ pub struct SystemTable {
     pub timeout: Option<Duration>,
     pub snapshot_every: Option<NonZeroUsize>,
     pub pricing: Option<Pricing>,
-    /// The files that the program itself says that it is made of.
     #[serde(skip)]
     pub imported: Vec<String>,
 }
 
 impl SystemTable {
-    /// Whether it names a program of the user's own.
     pub fn is_own(&self) -> bool {
         self.command.is_some() || self.module.is_some() || self.url.is_some()
     }
@@ -347,13 +342,11 @@ impl fmt::Display for Version {
 /// Where a sweep was written, so that an error can point there.
 #[derive(Debug, Default)]
 pub struct Source {
-    /// What errors call the file.
     pub name: String,
     /// Its text. Empty if flags alone made the sweep.
     pub text: String,
     /// The folder that its paths are relative to.
     pub folder: PathBuf,
-    /// For each key that a flag replaced, that flag.
     pub flags: BTreeMap<&'static str, &'static str>,
 }
 

@@ -17,7 +17,6 @@ const ATTEMPTS: NonZeroU32 = NonZeroU32::new(3).unwrap();
 
 /// One provider, called one request at a time with no ledger.
 pub struct DirectClient {
-    /// Sends its calls.
     pub gateway: Gateway,
     provider: Provider,
     key: Option<Secret>,
@@ -46,7 +45,6 @@ impl DirectClient {
         }
     }
 
-    /// The caller to pass to the gateway.
     pub fn caller(&self) -> Caller<'_> {
         let Self { provider, key, model_slots, slots, .. } = self;
         Caller {
@@ -59,7 +57,6 @@ impl DirectClient {
         }
     }
 
-    /// How the latest request went.
     pub fn last_receipt(&self) -> Option<Receipt> {
         self.last.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }

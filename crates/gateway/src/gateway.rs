@@ -28,7 +28,6 @@ const ADMISSION_SLOT_HOLD: Duration = Duration::from_millis(200);
 /// calls that have to get a slot again start late, and in bursts.
 const PACING_SLOT_HOLD: Duration = Duration::from_secs(2);
 
-/// Sends one process's calls to providers.
 pub struct Gateway {
     http: Http,
     limiter: Arc<dyn Limiter>,
@@ -37,11 +36,8 @@ pub struct Gateway {
 /// The job that a call is made for.
 #[derive(Clone, Copy)]
 pub struct Caller<'a> {
-    /// Where its calls are recorded.
     pub ledger: &'a dyn CallLedger,
-    /// The provider that it calls.
     pub provider: &'a Provider,
-    /// That provider's key.
     pub key: Option<&'a Secret>,
     /// This process's share of calls to the model. A call holds its slot while it backs off, so a
     /// failing model gets fewer calls.
@@ -61,7 +57,6 @@ pub(crate) trait Exchange {
 
     fn span(&self) -> CallSpan;
 
-    /// What a kept reply gives, if it can be read.
     fn read_stored(&self, bytes: &[u8]) -> Option<Self::Value>;
 
     /// What to record of a served request, and what it gives.
@@ -80,7 +75,6 @@ pub(crate) struct Prepared {
 }
 
 impl Gateway {
-    /// A gateway that paces its calls by this limiter.
     pub fn new(limiter: Arc<dyn Limiter>) -> Self {
         Self { http: Http::default(), limiter }
     }

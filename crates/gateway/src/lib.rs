@@ -64,31 +64,25 @@ pub trait CallLedger: Send + Sync {
     }
 }
 
-/// Whom calls are charged to, with the models that they may go to.
 #[derive(Debug)]
 pub struct Payer {
     /// A sweep's name, or another under which calls are recorded.
     pub name: String,
-    /// The models.
     pub models: Vec<Model>,
-    /// Their providers, by name.
     pub providers: BTreeMap<String, Provider>,
     /// The prices that are known, by model name.
     pub prices: BTreeMap<String, Price>,
 }
 
 impl Payer {
-    /// The model of this name.
     pub fn model(&self, name: &ModelName) -> Option<&Model> {
         self.models.iter().find(|model| model.name == *name)
     }
 
-    /// A model's provider.
     pub fn provider(&self, model: &ModelName) -> Option<&Provider> {
         self.providers.get(&model.provider)
     }
 
-    /// A model's price.
     pub fn price(&self, model: &ModelName) -> Option<&Price> {
         self.prices.get(&model.to_string())
     }

@@ -21,7 +21,6 @@ const IGNORED_FIELDS: &str = "model models provider route plugins service_tier w
     stream stream_options max_tokens max_completion_tokens user metadata store prompt_cache_key \
     prompt_cache_retention safety_identifier";
 
-/// The model that a system's requests go to.
 #[derive(Debug, Clone, Copy)]
 pub struct Relayed<'a> {
     /// It must speak OpenAI's format.
@@ -33,7 +32,6 @@ pub struct Relayed<'a> {
 }
 
 impl<'a> Relayed<'a> {
-    /// A bridged system's own chat model, if it has one.
     pub fn of(system: &'a SystemSetup) -> Option<Self> {
         let bridge = system.bridge.as_ref()?;
         Some(Self {

@@ -14,14 +14,12 @@ const MAX_TIMEOUTS: u32 = 3;
 /// A rate limit that lasts longer than this counts as a spent quota.
 const MAX_THROTTLE_WAIT: Duration = Duration::from_mins(15);
 
-/// Why a call gave no reply.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct CallError {
     pub(crate) class: ErrorClass,
     /// What the call ends with, if it ends here.
     pub(crate) failure: Failure,
     pub(crate) bill: Bill,
-    /// How long the provider asked us to wait.
     pub(crate) wait: Option<Duration>,
 }
 
@@ -37,7 +35,6 @@ pub(crate) enum ErrorClass {
     Fatal,
 }
 
-/// The errors that one request has had so far.
 #[derive(Debug, Default)]
 pub(crate) struct RetryState {
     failed: u32,

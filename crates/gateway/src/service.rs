@@ -27,20 +27,15 @@ pub struct Api {
     pub status: fn(u16, &Value) -> u16,
 }
 
-/// One request to a service.
 #[derive(Debug, Clone)]
 pub struct Request {
-    /// What it is for.
     pub operation: Operation,
-    /// Its HTTP method.
     pub method: Method,
     /// The steps of its path after the root, unescaped. An empty last one is a final slash.
     pub path: Vec<String>,
     /// Its query, unescaped.
     pub query: Vec<(String, String)>,
-    /// Its body.
     pub body: Option<Value>,
-    /// An `Idempotency-Key`.
     pub idempotency_key: Option<String>,
     /// Whether sending it twice does no more than sending it once.
     pub repeatable: bool,

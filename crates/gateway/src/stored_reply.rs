@@ -2,16 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A chat model's reply.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Completion {
     /// Its text. Never empty, and cut off only if that was allowed.
     pub text: String,
-    /// The model that the provider says it used.
     pub served_by: Option<String>,
 }
 
-/// A reply that the ledger can hold.
 pub(crate) trait StoredReply: Sized {
     fn to_bytes(&self) -> Vec<u8>;
     fn from_bytes(bytes: &[u8]) -> Option<Self>;

@@ -13,7 +13,6 @@ use crate::{PassRate, Prompts, Recipe};
 
 const FORMAT_VERSION: u32 = 1;
 
-/// What `card.json` holds.
 #[derive(Debug, Serialize)]
 pub struct Card {
     format_version: u32,
@@ -25,9 +24,7 @@ pub struct Card {
     note: &'static str,
     settings: Value,
     models: Option<Models>,
-    /// What the set holds.
     pub counts: Counts,
-    /// How much passed each filter.
     pub pass_rates: Vec<PassRate>,
     cost: Cost,
     /// All that the store has recorded for this benchmark and seed, under any settings.
@@ -35,14 +32,11 @@ pub struct Card {
     pub paid: Option<memsweep_store::Cost>,
 }
 
-/// What a set holds.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Counts {
     /// Personas or worlds.
     pub histories: usize,
-    /// Their sessions.
     pub sessions: usize,
-    /// Their questions.
     pub questions: usize,
 }
 
@@ -58,7 +52,6 @@ pub(crate) struct Models {
     pub(crate) writer: ModelName,
     pub(crate) temperature: f64,
     pub(crate) graders: Vec<ModelName>,
-    /// The models that providers say they used.
     pub(crate) served_by: BTreeSet<String>,
     pub(crate) rewrites: u8,
     #[serde(serialize_with = "digest")]

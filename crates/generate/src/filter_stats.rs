@@ -21,16 +21,12 @@ pub(crate) struct Filter(pub(crate) Stage, pub(crate) &'static str);
 /// Every kind of question has to pass it.
 pub(crate) const NO_LEAK: Filter = Filter(Stage::Questions, "does not give its answer away");
 
-/// How much passed one filter.
 #[derive(Debug, Clone, Serialize)]
 pub struct PassRate {
     /// `seeds`, `variants`, `sessions`, `questions` or `assembly`.
     pub stage: String,
-    /// What must be true to pass.
     pub filter: &'static str,
-    /// What reached it.
     pub tried: u64,
-    /// What went on.
     pub passed: u64,
 }
 

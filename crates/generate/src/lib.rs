@@ -47,7 +47,6 @@ const MAX_SESSIONS: usize = 500_000;
 /// All that decides a set's facts.
 #[derive(Debug, Serialize)]
 pub struct Recipe {
-    /// The same seed gives the same facts.
     #[serde(skip)]
     pub seed: u64,
     /// Personas or worlds, for each horizon. The first ones are the same however many follow.
@@ -55,18 +54,15 @@ pub struct Recipe {
     /// The benchmark, with its own settings.
     #[serde(flatten)]
     pub kind: Kind,
-    /// What facts and templates are drawn from.
     #[serde(serialize_with = "card::digest")]
     pub pools: Pools,
 }
 
-/// A benchmark, with its own settings.
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
 pub enum Kind {
     /// A life of small facts that keep changing.
     Memora {
-        /// How long each history is.
         days: u16,
         /// How many in a hundred operations update or delete, where they could add.
         change_percent: u8,
@@ -86,7 +82,6 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// The benchmark's name.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Memora { .. } => "memora",
@@ -108,7 +103,6 @@ impl Kind {
 /// Why there is no set. Whatever was paid for is kept.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// Something that the user gave cannot be used.
     #[error(transparent)]
     BadInput(#[from] BadInput),
     /// A call failed, the budget is spent, or someone said to stop.
@@ -117,10 +111,8 @@ pub enum Error {
     /// The filters left nothing to ask.
     #[error("no question passed the filters")]
     NothingPassed(Vec<PassRate>),
-    /// The store failed.
     #[error(transparent)]
     Store(#[from] memsweep_store::Error),
-    /// The folder could not be written.
     #[error("cannot write the set: {0}")]
     Io(#[from] std::io::Error),
 }

@@ -26,11 +26,9 @@ const MAX_UNREADABLE: u8 = 20;
 
 /// The models that make dialogue natural, and what they may spend.
 pub struct ModelOptions {
-    /// Writes the dialogue.
     pub writer: RemoteModel,
     /// All of them must pass a thing for it to be kept.
     pub graders: Vec<RemoteModel>,
-    /// What they are asked.
     pub prompts: Prompts,
     /// How often a session that fails is written again before it is dropped.
     pub rewrites: u8,
@@ -44,18 +42,12 @@ pub struct ModelOptions {
     pub stop: CancellationToken,
 }
 
-/// One model, and how to reach it.
 #[derive(Clone)]
 pub struct RemoteModel {
-    /// The model.
     pub model: Model,
-    /// How it is asked.
     pub decoding: Decoding,
-    /// Its provider's address and limits.
     pub provider: Provider,
-    /// That provider's key.
     pub key: Option<Secret>,
-    /// What it costs, if that is known.
     pub price: Option<Price>,
 }
 

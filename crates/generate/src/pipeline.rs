@@ -20,7 +20,6 @@ const READABLE: &str = "a grader's reply is a verdict";
 const FIRST_TIME: Filter = Filter(Stage::Sessions, "kept with no rewrite");
 const KEPT: Filter = Filter(Stage::Sessions, "kept in the end");
 
-/// How far a set has got, for whoever is watching.
 #[derive(Debug, Default)]
 pub struct Progress {
     begun: AtomicUsize,

@@ -20,7 +20,6 @@ const BUILT_IN: [&str; 4] = [
 /// Templates by name. One can draw on others: see [`crate::templates`].
 pub(crate) type Lists = BTreeMap<String, Vec<String>>;
 
-/// Personas, values and templates.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct Pools {

@@ -93,7 +93,6 @@ impl Script {
         Ok(Self { key: templater.rng.key(), style, date, utterances, plain, setting })
     }
 
-    /// What a writer is told.
     pub(crate) fn brief(&self) -> String {
         let points = self.utterances.iter().map(|utterance| {
             let phrases = utterance.phrases.iter().map(|phrase| format!("\"{phrase}\"")).join(", ");
@@ -122,7 +121,6 @@ impl Script {
         self.style.banned.iter().find(is_said).map(|word| format!("It used the word \"{word}\"."))
     }
 
-    /// What the graders must say yes to.
     pub(crate) fn checks(&self) -> Vec<(Filter, String)> {
         let conveyed = self.utterances.iter().map(|utterance| {
             let (speaker, line) = (utterance.speaker(), &utterance.line);

@@ -31,7 +31,6 @@ pub(crate) struct Templater<'a> {
     pub(crate) rng: Rng,
     pub(crate) pools: &'a Pools,
     pub(crate) persona: &'a Persona,
-    /// The user's first name.
     pub(crate) user: String,
     /// The persona's name, with a number once the personas have all had a turn.
     pub(crate) label: String,

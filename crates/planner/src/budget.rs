@@ -8,12 +8,10 @@ use memsweep_store::{Cost, Ledger};
 use crate::ceilings::Ceilings;
 use memsweep_store::Result;
 
-/// What a cap covers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cap {
     /// Over all of a sweep's revisions.
     Sweep,
-    /// Over one run.
     Run,
     /// Over all sweeps, for calls at the operator's prices.
     Ceiling,
@@ -51,19 +49,15 @@ pub(crate) fn check_countable(
     plan.check_metered()
 }
 
-/// What a cap still allows.
 #[derive(Debug, Clone, Copy)]
 pub struct Room {
-    /// Which cap it is.
     pub cap: Cap,
-    /// What is left of it.
     pub left: Usd,
     /// Calls have cost more than was reserved for them, as those with no price may.
     overdrawn: bool,
 }
 
 impl Room {
-    /// Whether a call of this cost may be made.
     pub fn fits(self, cost: Usd) -> bool {
         cost <= self.left && !self.overdrawn
     }
@@ -90,12 +84,10 @@ impl Room {
     }
 }
 
-/// The caps that apply to a run, each with its amount.
 #[derive(Debug, Clone, Default)]
 pub struct Caps(Vec<(Cap, Usd)>);
 
 impl Caps {
-    /// The caps on a run of this plan.
     pub fn new(plan: &Plan, run_cap: Option<Usd>, ceilings: &Ceilings) -> Self {
         let ceiling =
             ceilings.budget.filter(|_| plan.models().any(|m| ceilings.price(m).is_some()));
@@ -108,12 +100,10 @@ impl Caps {
         Self(cap.map(|most| (Cap::Standalone, most)).into_iter().collect())
     }
 
-    /// Whether there is no cap.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// The cap that allows least.
     pub fn tightest(
         &self,
         ledger: &Ledger,

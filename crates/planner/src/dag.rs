@@ -34,7 +34,6 @@ pub struct Dag {
 const NO_EDGE: u32 = u32::MAX;
 
 impl Dag {
-    /// Adds the next node.
     pub fn push(&mut self, dependencies: impl IntoIterator<Item = usize>) {
         let node = self.latest_edge.len();
         self.dependencies.push(dependencies.into_iter().map(narrow));
@@ -45,12 +44,10 @@ impl Dag {
         self.latest_edge.push(NO_EDGE);
     }
 
-    /// The nodes that a node waits for.
     pub fn dependencies(&self, node: usize) -> impl Iterator<Item = usize> {
         self.dependencies.get(node).iter().map(|index| *index as usize)
     }
 
-    /// The nodes that wait for a node.
     pub fn dependents(&self, node: usize) -> impl Iterator<Item = usize> {
         let edge = |index: u32| self.edges.get(index as usize);
         successors(edge(self.latest_edge[node]), move |(_, before)| edge(*before))

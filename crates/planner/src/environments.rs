@@ -34,7 +34,6 @@ pub struct EnvironmentCheck {
 }
 
 impl EnvironmentCheck {
-    /// Stores the baselines.
     pub fn record(&self, ledger: &Ledger) -> Result<()> {
         for (system, used) in &self.baselines {
             if ledger.environments(*system)?.is_empty() {

@@ -28,27 +28,21 @@ use crate::tasks::{Order, Step, Tasks};
 /// The lane of the jobs that call no provider.
 pub const LOCAL_LANE: &str = "local";
 
-/// Where a job stands in a run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum JobState {
-    /// It waits for its dependencies.
     Waiting,
     /// It is in its lane, or in line for it.
     Ready,
     /// It is under a lease, its own or another sweep's.
     Taken,
-    /// It has a result.
     Done,
     /// It failed, or one of its dependencies did.
     Failed,
 }
 
-/// One job.
 #[derive(Debug)]
 pub struct Node {
-    /// Its key.
     pub key: Key,
-    /// Its stage.
     pub stage: Stage,
     /// The first cell that asked for it.
     pub cell: Cell,
@@ -61,11 +55,10 @@ pub struct Node {
 /// The jobs that need one model or one bridged system.
 #[derive(Debug)]
 pub struct Lane {
-    /// As `status` shows it.
     pub name: String,
     /// `None` for the local lane.
     pub provider: Option<Provider>,
-    /// Likewise.
+    /// `None` for the local lane.
     pub model: Option<ModelName>,
     /// For a bridged system: how it is run, and the providers of all its models.
     pub bridged: Option<(Runtime, Vec<Provider>)>,
@@ -98,11 +91,8 @@ impl Lane {
 /// A node always comes after its dependencies.
 #[derive(Debug)]
 pub struct Graph {
-    /// Every job.
     pub nodes: Vec<Node>,
-    /// Which nodes depend on which.
     pub dag: Dag,
-    /// Every lane that has a job.
     pub lanes: Vec<Lane>,
     /// Indices alone, since the nodes have the keys.
     by_key: HashTable<u32>,
@@ -236,7 +226,6 @@ impl Graph {
         cells.map(move |(number, cell)| (cell, self.cells.get(number).iter().map(key).collect()))
     }
 
-    /// A job's node.
     pub fn find(&self, job: Key) -> Option<usize> {
         let found = self.by_key.find(hash(job), |index| self.nodes[*index as usize].key == job);
         found.map(|index| *index as usize)
@@ -247,7 +236,6 @@ impl Graph {
         self.dag.dependencies(index).next()
     }
 
-    /// Makes a node's task again.
     pub fn task(&self, tasks: &Tasks, index: usize) -> Task {
         let (Node { stage, cell, judge, .. }, parent) = (&self.nodes[index], self.parent(index));
         let (cell, judge) = (*cell, *judge as usize);

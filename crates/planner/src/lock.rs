@@ -25,7 +25,6 @@ const WINDOW: &str = "context_window";
 const MODEL_FACTS: [&str; 5] =
     ["reasons", "refuses_temperature", "effort_as_budget", "reasoning_effort", "efforts"];
 
-/// What a default belongs to.
 #[derive(Clone, Copy)]
 pub(crate) enum Subject<'a> {
     Benchmark(&'a str),

@@ -36,7 +36,6 @@ impl RunOptions {
         Ok(())
     }
 
-    /// The request that submits a plan with these options.
     pub fn request(&self, plan: &Plan) -> v1::SubmitRequest {
         v1::SubmitRequest {
             plan_json: to_json(plan),
@@ -46,7 +45,6 @@ impl RunOptions {
         }
     }
 
-    /// Undoes [`Self::request`].
     pub fn read(request: v1::SubmitRequest) -> std::result::Result<(Plan, Self), Status> {
         let v1::SubmitRequest { plan_json, fresh, fresh_mark, run_budget } = request;
         let run_options =

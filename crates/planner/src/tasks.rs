@@ -22,7 +22,6 @@ const MAX_CELLS: usize = 5_000_000;
 
 /// One stage of a cell, with the only part of its task that the plan cannot give.
 #[derive(Debug, Clone, Copy)]
-#[expect(missing_docs, reason = "each field is its task's field of that name")]
 pub enum Step {
     Inject { build: Key },
     Search { after: Key },
@@ -41,7 +40,6 @@ pub enum Order {
 
 /// The parts of a question that planning needs. A sweep may hold a million, and a parsed rubric is large.
 pub struct PlannedQuestion {
-    /// The benchmark's own id.
     pub id: Box<str>,
     query: Query,
     evidence: Box<[SessionId]>,
@@ -55,9 +53,7 @@ impl From<Question> for PlannedQuestion {
     }
 }
 
-/// A plan with its questions.
 pub struct Tasks {
-    /// The plan.
     pub plan: Plan,
     defaults: Vec<BenchmarkDefaults>,
     questions: HashMap<Key, Box<[PlannedQuestion]>>,
@@ -112,7 +108,6 @@ impl Tasks {
         })
     }
 
-    /// A cell's history.
     pub fn history(&self, cell: Cell) -> &HistoryRef {
         &self.plan.benchmarks[cell.benchmark].histories[cell.history]
     }
@@ -149,7 +144,6 @@ impl Tasks {
         Some(SavedAt { answers, place: saved::place(self.names(cell), cell.repeat) })
     }
 
-    /// The task of one stage of a cell.
     pub fn task(&self, cell: Cell, step: Step) -> Task {
         let (system, benchmark) =
             (&self.plan.systems[cell.system], &self.plan.benchmarks[cell.benchmark]);
@@ -238,7 +232,6 @@ impl Tasks {
             .collect()
     }
 
-    /// A cell's question.
     pub fn question(&self, cell: Cell) -> &PlannedQuestion {
         &self.questions_of(cell)[cell.question]
     }

@@ -8,7 +8,6 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::{Away, Offer, Queue, Ticket};
 
-/// Lanes in memory, for a coordinator and a worker in one process.
 #[derive(Debug, Default)]
 pub struct InProcess {
     lanes: Mutex<HashMap<String, VecDeque<Offer>>>,

@@ -22,16 +22,12 @@ pub use streams::RedisStreams;
 /// A notice that a job is ready to be claimed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Ticket {
-    /// The ledger's id of the revision that wants it.
     pub revision: u64,
-    /// The job.
     pub job: Key,
 }
 
-/// A ticket as a lane carries it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Offer {
-    /// The ticket.
     pub ticket: Ticket,
     /// The W3C context of the trace that its job belongs to, if it is traced.
     pub traceparent: Option<String>,
@@ -45,7 +41,6 @@ pub struct Away(String);
 /// Any number of lanes, each first in, first out.
 #[async_trait]
 pub trait Queue: Send + Sync {
-    /// Adds tickets to the end of a lane.
     async fn publish(&self, lane: &str, offers: &[Offer]) -> Result<(), Away>;
 
     /// Removes up to `most` tickets from the front of a lane. Waits for the first, up to `timeout`.

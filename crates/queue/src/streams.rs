@@ -32,7 +32,6 @@ pub struct RedisStreams {
 }
 
 impl RedisStreams {
-    /// Lanes in this client's database.
     pub fn new(client: Client) -> Self {
         Self { client, idle: Mutex::default() }
     }

@@ -13,23 +13,32 @@ use crate::analysis::report::Report;
 use crate::export::{reference, rows, spreadsheets};
 use crate::read::{Labels, Revision, Selection};
 
-/// What to read from a revision.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[expect(missing_docs, reason = "each variant's comment covers its fields")]
 pub enum Query {
     /// Scores and cost. Judges are checked against any `labels`. HTML needs the `explorer` too.
-    Report { labels: Labels, explorer: bool },
+    Report {
+        labels: Labels,
+        explorer: bool,
+    },
     /// How `other` (`NAME[@REVISION][:SYSTEM]`) differs. A drop of over `margin` points is a regression.
-    Comparison { other: String, margin: f64 },
-    /// One question in full.
+    Comparison {
+        other: String,
+        margin: f64,
+    },
     Question(QuestionFilter),
     /// One row for each question, system, answer model and repeat.
     Rows,
     /// A seeded sample of judged checks, for people to label.
-    Verdicts { size: NonZeroUsize, seed: u64 },
+    Verdicts {
+        size: NonZeroUsize,
+        seed: u64,
+    },
     /// All questions, or a seeded sample, for people to answer.
-    Questions { size: Option<NonZeroUsize>, seed: u64 },
+    Questions {
+        size: Option<NonZeroUsize>,
+        seed: u64,
+    },
     /// The result files that each benchmark's reference harness would have saved.
     Reference,
 }
@@ -55,15 +64,10 @@ impl Query {
 pub enum Data {
     /// Scores and cost, with the question explorer if it was asked for.
     Report(Box<Report>, Option<Explorer>),
-    /// Two systems, sweeps or revisions, compared.
     Comparison(Comparison),
-    /// One question in full.
     Question(QuestionDetail),
-    /// One page of an export.
     Rows(Vec<rows::Row>),
-    /// A header and the rows under it.
     Spreadsheet(Vec<Vec<String>>),
-    /// Files in the reference harnesses' formats.
     Files(Vec<reference::ExportedFile>),
 }
 
@@ -74,7 +78,6 @@ impl Data {
             || matches!(self, Self::Comparison(comparison) if comparison.incomplete)
     }
 
-    /// Whether a comparison found a drop beyond its margin.
     pub fn regressed(&self) -> bool {
         matches!(self, Self::Comparison(comparison) if comparison.regressed)
     }

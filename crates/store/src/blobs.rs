@@ -57,7 +57,6 @@ impl Blob {
 }
 
 impl Ledger {
-    /// Stores a blob unless it is there already, and gives its hash.
     pub fn put_blob(&self, blob: &Blob) -> Result<Key> {
         if !self.has_blob(blob.hash)? {
             for (part, bytes) in blob.packed.chunks(PART_BYTES).enumerate() {
@@ -67,12 +66,10 @@ impl Ledger {
         Ok(blob.hash)
     }
 
-    /// Whether a blob is stored.
     pub fn has_blob(&self, hash: Key) -> Result<bool> {
         Ok(self.first("SELECT 1 FROM blobs WHERE hash = ?", [hash.0], |_| Ok(()))?.is_some())
     }
 
-    /// A blob, if it is stored.
     pub fn blob(&self, hash: Key) -> Result<Option<Blob>> {
         let sql = "SELECT bytes FROM blobs WHERE hash = ? ORDER BY part";
         let parts: Vec<Vec<u8>> = self.all(sql, [hash.0], |row| row.get(0))?;

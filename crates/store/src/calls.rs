@@ -9,33 +9,25 @@ use rusqlite::params;
 use crate::sql::{Json, json, key, least_number};
 use crate::{Ledger, Result};
 
-/// A call that has been granted and not yet recorded.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct OpenCall {
-    /// The sweep that pays.
     pub sweep: String,
-    /// The job that makes it.
     pub job: Key,
     /// The token of that job's lease.
     pub lease: u64,
     /// The worker's own number for it.
     pub nonce: u32,
-    /// Its key.
     pub key: Key,
     /// Whose limits it counts against.
     pub account: String,
-    /// The model called.
     pub model: ModelName,
-    /// The size of its prompt.
     pub prompt_bytes: u32,
 }
 
 /// A call whose receipt has just been booked.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Settled {
-    /// The sweep that pays.
     pub sweep: String,
-    /// The model called.
     pub model: String,
 }
 
@@ -163,7 +155,6 @@ impl Ledger {
         self.execute(sql, [call]).map(drop)
     }
 
-    /// Every open call, with its number.
     pub fn open_calls(&self) -> Result<Vec<(u64, OpenCall)>> {
         let sql = "SELECT calls.id, name, job, lease, nonce, key, account, json_quote(model),
                           prompt_bytes

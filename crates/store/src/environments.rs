@@ -18,7 +18,6 @@ impl Ledger {
         Ok(rows.into_iter().collect())
     }
 
-    /// Adds or replaces one of them.
     pub fn put_environment(&self, system: Key, number: u32, used: &Dependencies) -> Result<()> {
         let sql = "REPLACE INTO journal VALUES (?, 0, ?, ?)";
         self.execute(sql, (system.0, number, Json(used))).map(drop)

@@ -8,37 +8,29 @@ use memsweep_domain::{Failure, Key};
 use crate::sql::{Json, json, key, least_number};
 use crate::{Ledger, Result, RevisionId};
 
-/// Where a job stands, as one revision sees it.
 #[derive(Debug, Clone, PartialEq)]
 pub enum JobStatus {
-    /// It has a result.
     Done {
-        /// The result.
         output: Output,
         /// Whether another revision ran it.
         reused: bool,
         /// What a system, or a built-in reader or judge, took apart from its calls.
         seconds: f64,
     },
-    /// It failed the last time that this revision ran it.
     Failed {
-        /// Why.
         failure: Failure,
         /// Any output that it produced before it failed.
         partial: Option<Output>,
     },
-    /// It has not run.
     Pending,
 }
 
 /// The jobs of one stage that failed for one reason, and wait for their sweep to be run again.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Parked {
-    /// Their stage.
     pub stage: Stage,
     /// Why the first of them failed.
     pub failure: Failure,
-    /// How many there are.
     pub jobs: u64,
 }
 
@@ -49,9 +41,7 @@ pub struct Lease {
     pub token: u64,
     /// The revision that the job runs for, and whose sweep pays for it.
     pub revision: RevisionId,
-    /// The job.
     pub job: Key,
-    /// The worker's name.
     pub worker: String,
 }
 
@@ -67,12 +57,10 @@ impl Ledger {
         self.all(sql, [], |row| Ok((key(row, 0)?, json(row, 1)?)))
     }
 
-    /// Whether a job has a result.
     pub fn is_done(&self, job: Key) -> Result<bool> {
         Ok(self.first("SELECT 1 FROM results WHERE job = ?", [job.0], |_| Ok(()))?.is_some())
     }
 
-    /// Where a job stands.
     pub fn job_status(&self, revision: RevisionId, job: Key) -> Result<JobStatus> {
         let sql = "SELECT output, revision != ? OR job IN (SELECT job FROM reused_results), seconds
                    FROM results WHERE job = ?";
@@ -124,7 +112,6 @@ impl Ledger {
         })
     }
 
-    /// Gives a job to a worker.
     pub fn lease(&self, revision: RevisionId, job: Key, worker: String) -> Result<Lease> {
         let sql = "INSERT INTO leases
                    SELECT max(?, coalesce(max(seq), 0) + 1), ?, ?, ?
@@ -133,12 +120,10 @@ impl Ledger {
         Ok(Lease { token, revision, job, worker })
     }
 
-    /// Ends a lease.
     pub fn end_lease(&self, token: u64) -> Result<()> {
         self.execute("DELETE FROM leases WHERE token = ?", [token]).map(drop)
     }
 
-    /// Every lease that has not ended.
     pub fn leases(&self) -> Result<Vec<Lease>> {
         self.all("SELECT token, revision, job, worker FROM leases", [], |row| {
             let (token, revision, job, worker) = row.try_into()?;

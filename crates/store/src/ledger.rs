@@ -16,7 +16,6 @@ const APPLICATION_ID: i64 = 0x6d73_7770;
 const FORMAT_VERSION: usize = 2;
 const SCHEMA: &str = include_str!("../schema.sql");
 
-/// An open store.
 #[derive(Debug)]
 pub struct Ledger {
     pub(crate) connection: Connection,
@@ -85,7 +84,6 @@ impl Ledger {
         Ok(Self { connection, folder: PathBuf::new(), _lock: None })
     }
 
-    /// Makes a store's folder, unless it is there.
     pub fn create_folder(folder: &Path) -> std::io::Result<()> {
         if folder.is_dir() {
             return Ok(());
@@ -100,17 +98,14 @@ impl Ledger {
         folder.join(LEDGER_FILE)
     }
 
-    /// Where the store is.
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
-    /// Starts a group of writes that become durable together.
     pub fn begin(&self) -> Result<()> {
         self.execute("BEGIN", []).map(drop)
     }
 
-    /// Makes the group durable.
     pub fn commit(&self) -> Result<()> {
         self.execute("COMMIT", []).map(drop)
     }

@@ -29,22 +29,18 @@ pub use spending::{Cost, Served, ServedName};
 
 use memsweep_domain::BadInput;
 
-/// Why the store could not do something.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The user named a store, or something in it, that cannot be used.
     #[error(transparent)]
     BadInput(#[from] BadInput),
-    /// SQLite failed, as it does when the disk is full.
     #[error("the store failed: {0}")]
     Sqlite(#[from] rusqlite::Error),
     /// The store holds something that cannot be what was written.
     #[error("the store is damaged: {0}")]
     Damaged(String),
-    /// A file that is made from the store could not be written.
     #[error("cannot write the file: {0}")]
     Io(#[from] std::io::Error),
 }
 
-/// What the store gives.
 pub type Result<T> = std::result::Result<T, Error>;

@@ -14,9 +14,7 @@ use crate::{Ledger, Result};
 pub struct CallKind {
     /// Names the model at its address.
     pub lane: String,
-    /// The benchmark's registered name.
     pub benchmark: String,
-    /// The stage that makes it.
     pub stage: Stage,
     /// The system's registered name, and how hard it has the model think.
     pub system: String,
@@ -25,15 +23,10 @@ pub struct CallKind {
 /// The mean of some served calls.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Measure {
-    /// How many.
     pub calls: u64,
-    /// Prompt tokens for each byte of prompt.
     pub tokens_per_byte: f64,
-    /// Reply tokens, reasoning included.
     pub output_tokens: f64,
-    /// Reply tokens spent on reasoning.
     pub reasoning_tokens: f64,
-    /// Time at the provider.
     pub seconds: f64,
     /// The limits that a recent one stated.
     pub advertised: Limits,
@@ -45,7 +38,6 @@ pub struct Measure {
 
 /// What a bridged system asks of one model, for each session or question.
 #[derive(Debug, Clone, Copy, PartialEq)]
-#[expect(missing_docs, reason = "the type's comment covers them")]
 pub struct UsagePerStep {
     pub calls: f64,
     pub input_tokens: f64,

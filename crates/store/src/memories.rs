@@ -14,17 +14,12 @@ use crate::{Lease, Ledger, Result};
 /// A namespace that this store has recorded. Its documents are as they were stored, in JSON.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Namespace {
-    /// Its name at the service.
     pub name: String,
-    /// The job that built it.
     pub job: Key,
     /// Whether that job left it for another.
     pub abandoned: bool,
-    /// The sweep that paid for it.
     pub sweep: String,
-    /// The system that it is in.
     pub system: String,
-    /// That system's provider.
     pub provider: String,
     /// What the service gave to address it by.
     pub handle: Option<String>,
@@ -73,7 +68,6 @@ impl Ledger {
         self.all(sql, [job.0], |row| json(row, 0))
     }
 
-    /// Drops the journal of a job that no longer needs one.
     pub fn end_journal(&self, job: Key) -> Result<()> {
         self.delete_blobs(self.checkpoints(job)?)?;
         self.execute("DELETE FROM journal WHERE job = ?", [job.0]).map(drop)

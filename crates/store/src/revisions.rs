@@ -16,11 +16,9 @@ pub type RevisionId = u64;
 /// One plan under one sweep's name.
 #[derive(Debug, Clone)]
 pub struct Revision {
-    /// Its id in the ledger.
     pub id: RevisionId,
     /// The number that users see: from 1, within its sweep.
     pub number: u32,
-    /// What it runs.
     pub plan: Plan,
     /// The version of memsweep that last ran it.
     pub version: String,
@@ -58,22 +56,18 @@ impl Ledger {
         Ok(started)
     }
 
-    /// Marks a revision as no longer running.
     pub fn stop(&self, revision: RevisionId) -> Result<()> {
         self.execute("UPDATE revisions SET running = false WHERE id = ?", [revision]).map(drop)
     }
 
-    /// The revisions that are marked as running.
     pub fn running(&self) -> Result<Vec<Revision>> {
         self.revisions("running", [])
     }
 
-    /// Every revision of every sweep.
     pub fn all_revisions(&self) -> Result<Vec<Revision>> {
         self.revisions("true", [])
     }
 
-    /// The inject jobs of a revision.
     pub fn inject_jobs(&self, revision: RevisionId) -> Result<Vec<Key>> {
         let sql = "SELECT DISTINCT substr(jobs, 1, 32) FROM cells WHERE revision = ? AND length(jobs) > 0";
         self.all(sql, [revision], |row| key(row, 0))
@@ -152,7 +146,6 @@ impl Ledger {
         })
     }
 
-    /// The jobs of one cell, if the revision has it.
     pub fn jobs_of(&self, revision: RevisionId, cell: Cell) -> Result<Option<Vec<Key>>> {
         let Cell { benchmark, history, system, question, reader, repeat } = cell;
         let sql = "SELECT jobs FROM cells WHERE revision = ? AND benchmark = ? AND history = ?
@@ -167,17 +160,14 @@ impl Ledger {
         self.first(sql, (sweep, system), |row| key(row, 0))
     }
 
-    /// Stores the mark of a `--fresh` run.
     pub fn put_fresh(&self, sweep: &str, system: &str, mark: Key) -> Result<()> {
         self.execute("REPLACE INTO fresh VALUES (?, ?, ?)", (sweep, system, mark.0)).map(drop)
     }
 
-    /// The id of a memory's current build, if it has one.
     pub fn build(&self, memory: Key) -> Result<Option<Key>> {
         self.first("SELECT build FROM builds WHERE memory = ?", [memory.0], |row| key(row, 0))
     }
 
-    /// Makes a build a memory's current one.
     pub fn new_build(&self, memory: Key, build: Key) -> Result<Key> {
         self.execute("REPLACE INTO builds VALUES (?, ?)", [memory.0, build.0]).map(|_| build)
     }

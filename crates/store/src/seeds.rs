@@ -13,7 +13,6 @@ use crate::{Error, Ledger, Result, RevisionId};
 /// A call that was or may have been billed.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Booked {
-    /// Its key.
     pub key: Key,
     /// The model called, as `provider/model`.
     pub model: String,
@@ -27,11 +26,9 @@ pub struct Booked {
     pub charge: Option<Usd>,
     /// `None` if the reply did not say.
     pub usage: Option<Usage>,
-    /// Who ran the model, if the provider is a router.
     pub host: Option<String>,
-    /// Its time at the provider.
     pub seconds: f64,
-    /// Its time waiting for limits before that.
+    /// Seconds spent waiting for limits.
     pub waited: f64,
     /// `None` if the reply was unusable, and empty if it was not exported.
     pub reply: Option<Vec<u8>>,
@@ -40,7 +37,6 @@ pub struct Booked {
 /// A sweep that is being imported from a bundle. The importer numbers its calls.
 #[derive(Debug, Clone, Copy)]
 pub struct Seed {
-    /// Its one revision.
     pub revision: RevisionId,
     sweep: u64,
     first_call: u64,
@@ -56,7 +52,6 @@ impl Ledger {
         self.all(&sql, [sweep], |row| row.get(0))
     }
 
-    /// One call, as one sweep sees it.
     pub fn booked(&self, sweep: &str, call: u64, with_reply: bool) -> Result<Booked> {
         let sql = format!(
             "SELECT key, model, {IS_OURS}, state = 'served', price, charge, host,
@@ -173,12 +168,10 @@ impl Ledger {
         Ok(())
     }
 
-    /// Records that one of its jobs used one of its calls.
     pub fn seed_use(&self, seed: Seed, job: Key, call: u32) -> Result<()> {
         self.note_use(job, seed.first_call + u64::from(call))
     }
 
-    /// Notes that another revision ran one of its jobs.
     pub fn seed_reuse(&self, job: Key) -> Result<()> {
         self.execute("INSERT OR IGNORE INTO reused_results VALUES (?)", [job.0]).map(drop)
     }

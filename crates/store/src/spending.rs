@@ -34,11 +34,8 @@ pub struct Cost {
     pub usd_unknown_max: f64,
     /// Served calls to models with no price. Their cost is unknown, not zero.
     pub unpriced_calls: u64,
-    /// Calls that were served.
     pub calls: u64,
-    /// Prompt tokens of those calls.
     pub input_tokens: u64,
-    /// Reply tokens of those calls.
     pub output_tokens: u64,
     /// Served calls whose reply gave no usage. Their tokens are in neither sum.
     pub unmetered_calls: u64,
@@ -49,7 +46,6 @@ pub struct Cost {
 /// A served call that a job made, or whose kept reply it was given.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Served {
-    /// Its number.
     pub number: u64,
     /// Calls with one key are one request, made again.
     pub key: Key,
@@ -57,35 +53,28 @@ pub struct Served {
     pub model: String,
     /// Whether the sweep that was asked about paid for it.
     pub ours: bool,
-    /// Whether its reply was of use.
     pub useful: bool,
     /// `None` if the reply did not say.
     pub usage: Option<Usage>,
     /// `None` if it is not known.
     pub cost: Option<Usd>,
-    /// Its time at the provider.
     pub seconds: f64,
-    /// Its time waiting for limits before that.
+    /// Seconds spent waiting for limits.
     pub waited: f64,
-    /// Who ran the model, if the provider is a router.
     pub host: Option<String>,
 }
 
 /// A name that a provider's replies gave for a model.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ServedName {
-    /// As the replies gave it.
     pub name: String,
-    /// The model as it was called.
     pub called: ModelName,
-    /// A job that called it.
     pub job: Key,
     /// The revision that finished that job, if any has.
     pub finished_by: Option<RevisionId>,
 }
 
 impl Ledger {
-    /// A sweep's cost, over all its revisions.
     pub fn cost(&self, sweep: &str) -> Result<Cost> {
         let sql = "SELECT state = 'served', charge, input_tokens, output_tokens FROM calls
                    WHERE sweep = (SELECT id FROM sweeps WHERE name = ?) AND state != 'unbilled'

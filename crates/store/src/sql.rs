@@ -10,7 +10,6 @@ use serde::de::DeserializeOwned;
 
 use crate::{Ledger, Result};
 
-/// A column that holds a JSON document.
 pub(crate) struct Json<T>(pub(crate) T);
 
 impl<T: Serialize> ToSql for Json<T> {
@@ -48,12 +47,10 @@ pub(crate) fn micros(time: SystemTime) -> i64 {
 }
 
 impl Ledger {
-    /// Runs a statement and says how many rows it changed.
     pub(crate) fn execute(&self, sql: &str, params: impl Params) -> Result<usize> {
         Ok(self.connection.prepare_cached(sql)?.execute(params)?)
     }
 
-    /// Runs an `INSERT` and gives the new row's id.
     pub(crate) fn insert(&self, sql: &str, params: impl Params) -> Result<u64> {
         Ok(self.connection.prepare_cached(sql)?.insert(params)?.cast_unsigned())
     }

@@ -26,7 +26,6 @@ use serde::Serialize;
 
 pub use crate::hosted::{Finished, Hosted, Journal, Link, Remote};
 
-/// Every system, in the order in which they are listed.
 pub fn all() -> &'static [&'static dyn System] {
     static ALL: LazyLock<Vec<&dyn System>> = LazyLock::new(|| {
         let makers = bridge::makers().map(|maker| maker as &dyn System);
@@ -52,14 +51,11 @@ const IN_RUST: &[&dyn System] = &[
     &hosted::hindsight::SYSTEM,
 ];
 
-/// The system that a user named.
 pub fn find(name: &str) -> Result<&'static dyn System, BadInput> {
     input::pick("system", name, all(), |system| system.about().name).copied()
 }
 
-/// A memory system.
 pub trait System: Sync {
-    /// Its name and capabilities.
     fn about(&self) -> About;
 
     /// Checks a sweep's options, fills in defaults, and sorts them by what they affect.
@@ -71,15 +67,11 @@ pub trait System: Sync {
 
 /// What holds a system's memories.
 pub enum Backend {
-    /// This process.
     Local(&'static dyn Local),
-    /// A service.
     Hosted(Hosted),
-    /// A program of its own.
     Bridged,
 }
 
-/// What holds the memories of a system that a plan names.
 pub fn backend(setup: &SystemSetup) -> Result<Backend, Failure> {
     if setup.bridge.is_some() {
         return Ok(Backend::Bridged);
@@ -87,31 +79,23 @@ pub fn backend(setup: &SystemSetup) -> Result<Backend, Failure> {
     find(&setup.name).map_err(Failure::internal)?.backend(&setup.write_options)
 }
 
-/// A system that runs in this process.
 pub trait Local: Sync {
-    /// Starts an empty memory.
     fn create(&self, write_options: &Options) -> Result<Box<dyn Writer>, Failure>;
 
     /// Opens a finished memory. This may take a while, and the result serves many questions.
     fn open(&self, snapshot: &[u8], read_options: &Options) -> Result<Box<dyn Memory>, Failure>;
 }
 
-/// What a system is and can do.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub struct About {
-    /// Its name in a sweep.
     pub name: &'static str,
-    /// One line on what it does.
     pub summary: &'static str,
-    /// How it finds a context.
     pub access: Access,
     /// Whether it is a service, with a provider of its name.
     pub hosted: bool,
     /// Whether it runs as a child process.
     pub bridged: bool,
-    /// Whether it answers for itself.
     pub agent: bool,
-    /// What it can do.
     #[serde(flatten)]
     pub can: Capabilities,
     /// What it can do with the option `self_hosted`, if it has that.
@@ -140,15 +124,12 @@ pub struct Configured {
     pub write_options: Options,
     /// These decide what is found: a change searches the same memory again.
     pub read_options: Options,
-    /// The model that the system calls.
     pub model: Option<ModelName>,
     /// The provider of a hosted system, and whether that is the user's own server.
     pub service: Option<(String, bool)>,
-    /// How hard the answer model is to think.
     pub reasoning: Option<Effort>,
 }
 
-/// A memory that is being built.
 #[async_trait]
 pub trait Writer: Send {
     /// Adds the next session. Each comes once, in order.

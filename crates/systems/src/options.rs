@@ -30,7 +30,6 @@ pub(crate) fn to_map(options: &impl Serialize) -> Options {
     }
 }
 
-/// Refuses every option.
 pub(crate) fn none(options: &Options) -> Result<(), BadInput> {
     options.keys().next().map_or(Ok(()), |key| Err(input::unknown("option", key, &[])))
 }

@@ -136,7 +136,6 @@ struct Memory<'a> {
     read_options: &'a Options,
 }
 
-/// Runs a bridged system for one job.
 struct Runner<'a> {
     job: &'a Job<'a>,
     system: &'a SystemSetup,

@@ -15,7 +15,6 @@ pub(crate) struct Folder {
     entries: Vec<Entry>,
 }
 
-/// A file or a folder.
 pub(crate) struct Entry {
     /// In lower case.
     pub(crate) name: String,
@@ -84,7 +83,6 @@ impl Folder {
         files.filter(move |file| named_as_usual(file.stem()) || has_key(&file.path))
     }
 
-    /// The folder of this name, opened.
     pub(crate) fn folder(&self, name: &str) -> Result<Option<Self>, BadInput> {
         self.entry(name)?.map(|entry| Self::open(&entry.path)).transpose()
     }
@@ -111,7 +109,6 @@ impl Folder {
         data.map_or(Ok(None), |data| Self::open(&data.path)?.folder(name))
     }
 
-    /// The error for a history that lacks one of its parts.
     pub(crate) fn lacks(&self, part: &str) -> BadInput {
         BadInput::new(format!("`{part}` is missing")).at(self.path.display())
     }
@@ -143,7 +140,6 @@ pub(crate) fn data_file(root: &Path, prefix: &str, example: &str) -> Result<Path
     file.ok_or_else(|| no_data(root, example))
 }
 
-/// The error for two files or folders where one is expected.
 pub(super) fn rivals(first: &Path, second: &Path) -> BadInput {
     BadInput::new(format!("cannot tell whether to read this or {}", first.display()))
         .hint("move one of them away")

@@ -15,7 +15,6 @@ use crate::Fault;
 /// Which histories to load. The default is all of them.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Selection {
-    /// `None` is every horizon that the data has.
     pub horizons: Option<Names>,
     /// `None` is every history. A name need only occur in one of the selected horizons.
     pub personas: Option<Names>,
@@ -30,7 +29,6 @@ pub struct Names {
     pub place: String,
 }
 
-/// A history on disk, not yet read.
 pub(crate) struct HistoryPath {
     pub(crate) horizon: &'static str,
     pub(crate) name: String,
@@ -47,7 +45,6 @@ const FULL: &str = "full";
 /// Takes a history as it is read: its place, its name in any letter case, and its content.
 pub(crate) type Sink<'a> = &'a mut dyn FnMut(String, &str, Content) -> Result<(), BadInput>;
 
-/// How one benchmark's histories are found and read.
 #[derive(Debug)]
 pub(crate) enum Layout {
     /// Each has files of its own.
@@ -85,7 +82,6 @@ impl Layout {
     }
 }
 
-/// The histories that a folder holds.
 #[derive(Debug)]
 pub(crate) struct Catalog {
     /// In the order of loading.
@@ -160,7 +156,6 @@ impl Catalog {
     }
 }
 
-/// The error for a folder that holds nothing like `example`.
 pub(crate) fn no_data(root: &Path, example: &str) -> BadInput {
     nothing("this benchmark", root, example)
 }

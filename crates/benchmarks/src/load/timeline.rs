@@ -9,7 +9,6 @@ use memsweep_domain::history::{Question, Session, SessionId, Speaker, Turn, When
 use memsweep_domain::input::excerpt;
 use serde::Deserialize;
 
-/// A speaker as the data spells it.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Role {
@@ -45,7 +44,6 @@ pub(crate) fn moment(text: &str, format: &str, example: &str) -> Result<When, Ba
 
 /// A session that still has the benchmark's own id.
 pub(crate) struct Conversation {
-    /// Where it was read.
     pub(crate) place: String,
     pub(crate) id: String,
     pub(crate) date: Option<When>,
@@ -80,7 +78,6 @@ impl Timeline {
         Ok(Self { sessions, ids })
     }
 
-    /// Our id for one of the benchmark's.
     pub(crate) fn locate(&self, id: &str) -> Result<SessionId, BadInput> {
         self.ids.get(id).map(|(position, _)| *position).ok_or_else(|| missing_evidence(id))
     }
@@ -110,7 +107,6 @@ impl Timeline {
     }
 }
 
-/// The error for evidence that is not in the history.
 pub(crate) fn missing_evidence(id: &str) -> BadInput {
     BadInput::new(format!("the evidence names session `{}`, which is missing", excerpt(id, 80)))
 }

@@ -27,7 +27,6 @@ const TOTALS: [(&str, &str); 6] = [
     ("total_steps", "items"),
     ("actual", "items"),
 ];
-/// Each count, with the list that it is the length of.
 const COUNTS: [(&str, &str); 8] = [
     ("task_count", "remaining_tasks"),
     ("event_count", "calendar_events"),
@@ -219,7 +218,6 @@ fn dollars_in(text: &str, figure: f64) -> bool {
     amounts.any(|amount| (amount - figure).abs() < TOLERANCE)
 }
 
-/// Every object within a value, itself included.
 fn objects(value: &Value) -> Vec<&Value> {
     match value {
         Value::Object(fields) => {

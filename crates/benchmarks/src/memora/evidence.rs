@@ -79,7 +79,6 @@ fn holds(details: &Value, value: &Value) -> bool {
     found
 }
 
-/// Calls `visit` on every leaf, with the nearest key above it.
 fn visit_leaves(key: &str, value: &Value, visit: &mut impl FnMut(&str, &Value)) {
     match value {
         Value::Object(fields) => fields.iter().for_each(|(key, at)| visit_leaves(key, at, visit)),

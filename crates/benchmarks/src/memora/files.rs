@@ -119,7 +119,6 @@ fn find(root: &Folder, horizon: &'static str) -> Result<Vec<HistoryPath>, BadInp
     Ok(found)
 }
 
-/// A history's file of questions, and its folder of sessions.
 pub(super) fn parts(found: &HistoryPath) -> Result<(PathBuf, Folder), BadInput> {
     let folder = Folder::open(&found.path)?;
     let no_questions = || folder.lacks(&format!("{QUESTIONS}_{}.json", found.name));

@@ -56,7 +56,6 @@ struct Checked {
     evaluation_result: SavedVerdict,
 }
 
-/// A verdict by a panel, or by one judge.
 #[derive(Deserialize)]
 #[serde(expecting = "a verdict, as an object")]
 struct SavedVerdict {

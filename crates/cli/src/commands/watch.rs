@@ -11,7 +11,6 @@ use crate::exit::Exit;
 use crate::output::say;
 use crate::target::RemoteArgs;
 
-/// One sweep on a cluster.
 #[derive(Args)]
 pub(crate) struct ClusterSweepArgs {
     /// The sweep

@@ -13,9 +13,8 @@ use opentelemetry_sdk::metrics::data::ResourceMetrics;
 use opentelemetry_sdk::metrics::exporter::PushMetricExporter;
 use opentelemetry_sdk::trace::{BatchSpanProcessor, Span, SpanData, SpanExporter, SpanProcessor};
 
-/// How long an exiting process waits for one export.
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(10);
-/// The same, if the collector has never accepted one.
+/// Shorter, for a collector that has never accepted an export.
 const FIRST_EXPORT_TIMEOUT: Duration = Duration::from_millis(1500);
 
 #[derive(Debug, Default)]
@@ -65,7 +64,6 @@ impl DeliveryStats {
     }
 }
 
-/// An exporter that records the outcome of each export.
 #[derive(Debug)]
 pub(super) struct TrackedExporter<E> {
     inner: E,

@@ -11,13 +11,11 @@ use serde::{Deserialize, Serialize};
 use super::Runtime;
 use crate::Key;
 
-/// One thing that a system uses.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Dependency {
     /// A variable of the worker's.
     Variable(String),
-    /// A file, by its path from the sweep's folder.
     File(String),
     /// The code of a Python package, by its top-level name, wherever it is installed.
     Package(String),
@@ -43,16 +41,13 @@ pub enum Access {
     Named,
     /// It is only named, and changed while the system ran, so it is taken for the system's output.
     Volatile,
-    /// The system read it.
     Read,
     /// The system wrote it, so a change to it is no change to the system.
     Written,
 }
 
-/// What a dependency was like.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Observed {
-    /// How it is known.
     pub access: Access,
     /// Of its content, less any secret. `None` if it did not exist.
     pub hash: Option<Key>,
@@ -62,13 +57,11 @@ pub struct Observed {
 }
 
 impl Observed {
-    /// Whether a change to it is a change to the system.
     pub fn is_input(&self) -> bool {
         matches!(self.access, Access::Named | Access::Read)
     }
 }
 
-/// All that a system was seen to use.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Vec<(Dependency, Observed)>", into = "Vec<(Dependency, Observed)>")]
 pub struct Dependencies(pub BTreeMap<Dependency, Observed>);
@@ -118,7 +111,6 @@ impl Dependencies {
 pub struct DependencyCheck {
     /// A name like those of the system's lanes, for choosing a worker.
     pub lane: String,
-    /// What is run.
     pub runtime: Runtime,
     /// What to look at. With `None`, all that can be known by starting the program.
     pub wanted: Option<Dependencies>,

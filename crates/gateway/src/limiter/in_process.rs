@@ -8,7 +8,6 @@ use tokio::time::Instant;
 
 use super::{BURST, Limiter};
 
-/// A limiter for one process.
 #[derive(Debug, Default)]
 pub struct InProcessLimiter {
     arrival_times: Mutex<HashMap<String, Instant>>,

@@ -21,7 +21,6 @@ pub use in_process::InProcessLimiter;
 /// second; half of that leaves the other half for delays on the way.
 const BURST: Duration = Duration::from_millis(500);
 
-/// Keeps calls within rate limits.
 #[async_trait]
 pub trait Limiter: Send + Sync {
     /// Charges all of a call's buckets at once, and says how long to wait before sending.

@@ -27,7 +27,6 @@ pub struct RedisLimiter {
 }
 
 impl RedisLimiter {
-    /// A limiter in this client's database.
     pub fn new(client: Client) -> Self {
         Self { client, connection: Mutex::default(), away: false.into() }
     }

@@ -84,7 +84,6 @@ impl AccountLimits {
         self.rule = providers.iter().map(|provider| provider.token_rule).min().unwrap_or_default();
     }
 
-    /// The most calls in flight that a sweep has declared.
     pub fn declared_concurrency(&self) -> Option<usize> {
         self.declared.concurrency.map(|calls| calls.get() as usize)
     }
@@ -94,7 +93,6 @@ impl AccountLimits {
         self.slots.cap(self.declared_concurrency())
     }
 
-    /// Whether every slot is taken.
     pub fn is_full(&self) -> bool {
         self.slots.in_flight >= self.cap()
     }
@@ -108,7 +106,6 @@ impl AccountLimits {
         allowed
     }
 
-    /// Counts a call that was granted without priority.
     pub fn count_ordinary_call(&mut self, id: &str) {
         let priority_calls = &mut self.model(id).priority_calls;
         *priority_calls = priority_calls.saturating_sub(1);
@@ -120,7 +117,6 @@ impl AccountLimits {
         if has_priority_job && !has_priority { SHORT_GRANT_LEAD } else { GRANT_LEAD }
     }
 
-    /// Whether a call to this model may start, given a free slot.
     pub fn allows(&self, id: &str, has_priority: bool, now: Instant) -> bool {
         let Some(model) = self.models.get(id) else { return true };
         let cap = model.declared.concurrency.map_or(usize::MAX, |calls| calls.get() as usize);
@@ -138,7 +134,6 @@ impl AccountLimits {
             .any(|turn| *turn > now + self.lead(false, now) / 2)
     }
 
-    /// The slots that are taken.
     pub fn in_flight(&self) -> usize {
         self.slots.in_flight
     }
@@ -190,13 +185,11 @@ impl AccountLimits {
         charges
     }
 
-    /// Takes a slot for a call to this model.
     pub fn acquire(&mut self, id: &str) {
         self.slots.in_flight += 1;
         self.model(id).in_flight += 1;
     }
 
-    /// Gives that slot back.
     pub fn release(&mut self, id: &str) {
         self.slots.in_flight -= 1;
         self.model(id).in_flight -= 1;

@@ -47,7 +47,6 @@ fn violated_limits(body: &[u8]) -> Limits {
     Limits { rpm: limit("Requests"), input_tpm: limit("InputTokens"), ..Limits::default() }
 }
 
-/// How long the provider asks us to wait.
 pub(crate) fn wait(headers: &HeaderMap, error: &Value) -> Option<Duration> {
     let milliseconds = || Some(seconds(text(headers, "retry-after-ms")?)? / 1000);
     let standard = || {

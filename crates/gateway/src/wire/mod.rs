@@ -39,7 +39,6 @@ pub(crate) trait Format: Sync {
     /// `None` if it has no embeddings.
     fn embed(&self, model: &Model, texts: &[String]) -> Option<(String, Value)>;
 
-    /// The most texts in one request for embeddings.
     fn max_texts(&self) -> usize {
         usize::MAX
     }
@@ -114,7 +113,6 @@ impl Prefix {
 pub(crate) struct ChatReply {
     /// Without any reasoning.
     pub(crate) text: String,
-    /// The provider's finish reason.
     pub(crate) finish: String,
     refusal: Option<String>,
 }

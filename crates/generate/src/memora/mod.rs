@@ -27,7 +27,6 @@ use crate::script::Script;
 use crate::templates::Templater;
 use crate::{Error, Recipe};
 
-/// A kind of spending on food.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Expense {
@@ -76,7 +75,6 @@ impl Interest {
 #[serde(deny_unknown_fields, expecting = "a table")]
 struct Taste {
     name: String,
-    /// The list of its items.
     list: String,
     /// How an item is spoken of, as in "films by {item}".
     wording: String,
@@ -88,7 +86,6 @@ struct Taste {
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct Document {
     pub(crate) name: String,
-    /// The list of its titles.
     titles: String,
     fields: Vec<Field>,
 }
@@ -106,7 +103,6 @@ impl Document {
 #[serde(deny_unknown_fields, expecting = "a table")]
 struct Field {
     name: String,
-    /// The list of its values.
     list: String,
     /// Whether it holds several, which are added and removed. Otherwise its one value is replaced.
     #[serde(default)]

@@ -24,7 +24,6 @@ const SUBTYPES: [Subtype; 5] = [
     Subtype::Contradictory(None),
 ];
 
-/// A user's seed records.
 #[derive(Debug, Serialize)]
 pub struct Records {
     #[serde(rename = "digest", serialize_with = "digest")]

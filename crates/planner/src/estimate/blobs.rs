@@ -34,7 +34,6 @@ impl Blobs {
         Self { spool: Arc::new(SpooledTempFile::new(max_bytes).into()), spans: HashMap::new() }
     }
 
-    /// The hashes of all the documents.
     pub fn hashes(&self) -> impl Iterator<Item = &Key> {
         self.spans.keys()
     }
@@ -52,7 +51,6 @@ impl Blobs {
         Ok(hash)
     }
 
-    /// A document's JSON, if it is here.
     pub fn get(&self, hash: Key) -> Result<Option<Vec<u8>>, BadInput> {
         let Some(&(start, length)) = self.spans.get(&hash) else { return Ok(None) };
         let mut spool = self.spool.lock().unwrap_or_else(PoisonError::into_inner);

@@ -90,7 +90,6 @@ impl<'a> CallEstimator<'a> {
         self.assumptions.into_iter().collect()
     }
 
-    /// Estimates a job that calls a provider.
     pub(super) fn work(&mut self, index: usize) -> Result<Work> {
         let (node, tasks) = (&self.graph.nodes[index], self.tasks);
         let (lane, measure) = (&self.graph.lanes[node.lane], self.measure(index)?);

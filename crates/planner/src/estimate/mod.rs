@@ -32,13 +32,10 @@ use crate::graph::{Graph, JobState};
 use crate::run_options::RunOptions;
 use crate::tasks::{Order, Tasks};
 
-/// What an estimate is made from.
 pub struct Estimator<'a> {
-    /// Finished jobs, and measurements of earlier calls.
     pub ledger: &'a Ledger,
     /// The plan's data that the ledger lacks.
     pub blobs: &'a Blobs,
-    /// How many workers there are.
     pub workers: usize,
 }
 

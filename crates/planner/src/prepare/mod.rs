@@ -39,7 +39,6 @@ pub use self::submission::{Draft, Submission};
 pub use self::text_file::read_text;
 use crate::lock::Lock;
 
-/// The most repeats that a sweep may ask for.
 pub const MAX_REPEATS: u32 = 1000;
 /// Questions of each benchmark in a smoke run that gives no limit.
 const SMOKE_LIMIT: NonZeroUsize = NonZeroUsize::new(5).unwrap();

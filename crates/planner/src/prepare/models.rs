@@ -33,7 +33,6 @@ pub(super) struct Models<'a> {
     substitutes: Substitutes,
     /// Every model that the sweep names, whether or not its stage will run.
     named: Vec<ModelName>,
-    /// The named models whose context window is not known.
     unknown_window: Vec<ModelName>,
 }
 

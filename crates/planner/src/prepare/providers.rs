@@ -32,9 +32,7 @@ pub(super) struct Endpoint {
     /// The server's default window, if it silently cuts longer prompts as Ollama does.
     pub(super) assumed_window: Option<NonZeroU32>,
     pub(super) pricing: Pricing,
-    /// Whether the address is a well-known provider's own.
     pub(super) has_usual_address: bool,
-    /// Whether the sweep sets `api_key_env`.
     pub(super) names_key: bool,
     /// The well-known provider that it is, whatever the sweep calls it.
     pub(super) known_as: Option<&'static str>,

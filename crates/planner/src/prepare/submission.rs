@@ -24,18 +24,15 @@ pub struct Draft {
     pub(super) plan: Plan,
     pub(super) specs: Vec<BenchmarkSpec>,
     pub(super) lock: Lock,
-    /// Likely mistakes that do not stop a run.
     pub warnings: Vec<String>,
 }
 
-/// A plan with its blobs.
 pub struct Submission {
     pub(super) plan: Plan,
     pub(super) blobs: Blobs,
 }
 
 impl Draft {
-    /// The providers that will be called, by name.
     pub fn providers(&self) -> &BTreeMap<String, Provider> {
         &self.plan.providers
     }
@@ -67,22 +64,18 @@ impl Draft {
         self.lock.outdated()
     }
 
-    /// The first answer model, if there is a remote one.
     pub fn reader(&self) -> Option<&Model> {
         self.plan.readers.iter().find_map(|reader| Some(&reader.remote.as_ref()?.model))
     }
 
-    /// The systems, in every variant.
     pub fn systems(&self) -> &[SystemVariant] {
         &self.plan.systems
     }
 
-    /// What a model costs, if that is known.
     pub fn price(&self, model: &ModelName) -> Option<&Price> {
         self.plan.price(model)
     }
 
-    /// The pinned datasets that it needs.
     pub fn downloads(&self) -> impl Iterator<Item = &'static Dataset> {
         self.specs.iter().filter_map(|spec| match spec.data {
             Data::Pinned(dataset) => Some(dataset),
@@ -136,12 +129,10 @@ impl Draft {
 }
 
 impl Submission {
-    /// What will be run.
     pub fn plan(&self) -> &Plan {
         &self.plan
     }
 
-    /// The data that the plan names.
     pub fn blobs(&self) -> &Blobs {
         &self.blobs
     }

@@ -22,7 +22,6 @@ pub(crate) struct JudgedCheck<'a> {
     pub(crate) answer: &'a str,
     pub(crate) check: usize,
     passes_on: bool,
-    /// Whether each judge passed it.
     votes: Vec<Option<bool>>,
 }
 
@@ -94,7 +93,6 @@ impl AgreementBuilder {
         }
     }
 
-    /// Also gives a note if some labels match no answer in this revision.
     pub(crate) fn finish(
         self,
         plan: &Plan,

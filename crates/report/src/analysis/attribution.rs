@@ -58,7 +58,6 @@ pub(crate) fn readback_of(plan: &Plan, system: &SystemVariant) -> Option<usize> 
         .filter(|_| searches && system.setting == Setting::Search)
 }
 
-/// Each of the history's results, with its attribution if it has one.
 pub(crate) fn all<'a>(
     history: &'a History<'_>,
 ) -> Result<Vec<(&'a CellResult, Option<Attribution>)>, Error> {

@@ -26,7 +26,6 @@ pub struct Comparison {
     pub(crate) incomplete: bool,
     /// B's rows that an outage or a stop left unscored, whether or not A has them.
     pub(crate) outages: usize,
-    /// Warnings about either run.
     pub(crate) notes: Vec<String>,
     pub(crate) rows: Vec<ComparisonRow>,
     pub(crate) differences: Vec<setup::SetupDifference>,
@@ -48,7 +47,6 @@ pub(crate) struct ComparisonRow {
     pub(crate) became_unscored: usize,
     /// Scored in A, but in B not asked, no longer applicable, or changed in wording or answer key.
     pub(crate) missing: usize,
-    /// Scored in B alone.
     pub(crate) only_in_b: usize,
     /// The largest drop first.
     pub(crate) flipped: Vec<ChangedQuestion>,

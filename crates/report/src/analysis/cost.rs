@@ -188,7 +188,6 @@ pub(crate) struct CostBuilder {
     rows: BTreeMap<RowKey, RowTotals>,
     models: Vec<String>,
     paid: HashSet<u64>,
-    /// The number of calls used, by model and host.
     pub(crate) hosts: BTreeMap<String, BTreeMap<String, u64>>,
 }
 

@@ -133,7 +133,6 @@ fn transcripts(sessions: &[Session], wanted: &[SessionId]) -> Vec<Hit> {
     sessions.iter().filter(|session| wanted.contains(&session.id)).map(hit).collect()
 }
 
-/// Stores each text and context once. They are referred to by index.
 #[derive(Default)]
 struct Interner {
     texts: Vec<String>,

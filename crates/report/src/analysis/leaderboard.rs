@@ -28,7 +28,6 @@ pub(crate) struct Leaderboard {
 pub(crate) struct Entry {
     pub(crate) system: String,
     pub(crate) access: Access,
-    /// The system wrote its own answers.
     pub(crate) agent: bool,
     #[serde(flatten)]
     pub(crate) figure: Figure,
@@ -38,7 +37,6 @@ pub(crate) struct Entry {
     pub(crate) usd: Option<f64>,
     /// The median search plus the median answer.
     seconds: Option<f64>,
-    /// Whether it is on the Pareto frontier of score against cost.
     on_usd_frontier: bool,
     on_seconds_frontier: bool,
 }
@@ -169,7 +167,6 @@ impl Entry {
     }
 }
 
-/// Whether each point of cost and score is on the Pareto frontier.
 fn pareto_frontier(points: &[Option<(f64, f64)>]) -> Vec<bool> {
     let dominates = |a: (f64, f64), b: (f64, f64)| a.0 <= b.0 && a.1 >= b.1 && a != b;
     let unbeaten = |point| !points.iter().flatten().any(|other| dominates(*other, point));

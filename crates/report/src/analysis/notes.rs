@@ -17,12 +17,10 @@ use super::{attribution, published};
 use crate::read::History;
 use crate::stats::{Method, RESAMPLES, SEED};
 
-/// How many rows are unscored for one reason.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Unscored {
     pub(crate) reason: Reason,
     pub(crate) count: usize,
-    /// The first row's error message.
     pub(crate) example: String,
 }
 

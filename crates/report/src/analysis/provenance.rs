@@ -24,7 +24,6 @@ pub(crate) struct Provenance {
     systems: Vec<System>,
     /// Keyed by the model's name in the sweep.
     pub(crate) models: BTreeMap<String, Model>,
-    /// The date of the built-in price table, if a price is from there.
     pub(crate) prices_dated: Option<String>,
     /// The jobs that have a result.
     pub(crate) jobs: usize,

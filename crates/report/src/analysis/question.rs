@@ -13,14 +13,10 @@ use serde_json::Value;
 use super::attribution::{self, MissedAt};
 use crate::read::{CellResult, History, Revision};
 
-/// Which question to show. Names match in any letter case.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct QuestionFilter {
-    /// The benchmark's own id for it, as the export gives it.
     pub question: String,
-    /// A benchmark's label, if the id is not enough.
     pub benchmark: Option<String>,
-    /// A horizon, if the id is not enough.
     pub horizon: Option<String>,
     /// A persona or world, if the id is not enough.
     pub history: Option<String>,
@@ -35,7 +31,6 @@ pub struct QuestionDetail {
     pub(crate) location: String,
     pub(crate) question: Question,
     pub(crate) cells: Vec<CellDetail>,
-    /// Other histories that have a question with this id.
     pub(crate) other_locations: Vec<String>,
 }
 
@@ -60,7 +55,6 @@ pub(crate) struct CheckDetail {
     /// The judge prompt's variables. Null if a rule decided.
     pub(crate) variables: Value,
     pub(crate) passes_on: bool,
-    /// Each judge's name and vote.
     pub(crate) votes: Vec<(String, Result<Verdict, Failure>)>,
 }
 

@@ -21,7 +21,6 @@ use crate::read::{Labels, Revision};
 /// Raise it only when a program written against the public JSON would misread it.
 pub(super) const FORMAT_VERSION: u32 = 1;
 
-/// A revision's scores and cost.
 #[derive(Serialize, Deserialize)]
 pub struct Report {
     format_version: u32,

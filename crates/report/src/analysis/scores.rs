@@ -11,7 +11,6 @@ use statrs::statistics::Statistics;
 use super::series::{self, Depth, Outcome, Sample, Series};
 use crate::stats::{self, Method};
 
-/// One row of the report's scores.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Score {
     pub(crate) benchmark: String,

@@ -29,7 +29,6 @@ pub(crate) struct QuestionInfo<'a> {
     groups: (usize, usize),
 }
 
-/// How fine a slice is.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Depth {
     #[default]
@@ -81,7 +80,6 @@ pub(crate) struct Series<'a> {
     pub(crate) reader: Option<&'a Role>,
     pub(crate) metric: &'static Metric,
     pub(crate) reporting: Reporting,
-    /// Whether systems are ranked and compared by this metric.
     pub(crate) is_headline: bool,
     pub(crate) method: Method,
     pub(crate) samples: Vec<Sample<'a>>,
@@ -129,7 +127,6 @@ pub(crate) fn system_name(label: &str, setting: Setting) -> String {
     }
 }
 
-/// A benchmark's horizons, in order.
 pub(crate) fn horizons(benchmark: &BenchmarkVariant) -> Vec<&str> {
     benchmark.histories.iter().map(|history| history.horizon.as_str()).dedup().collect()
 }

@@ -18,7 +18,6 @@ pub(crate) struct MemoryWarnings {
     counted: HashSet<Key>,
 }
 
-/// The names of the histories that had each problem.
 #[derive(Default)]
 struct Problems {
     kept_nothing: Vec<String>,

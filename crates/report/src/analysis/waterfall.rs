@@ -25,7 +25,6 @@ pub(crate) struct WaterfallRow {
     pub(crate) system: String,
     pub(crate) answer_model: Option<String>,
     pub(crate) slice: String,
-    /// What counts as correct.
     pub(crate) correct_if: String,
     /// Answers that lack an oracle, readback or search score, and so are in neither rate.
     pub(crate) left_out: usize,

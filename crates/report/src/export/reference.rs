@@ -15,12 +15,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::read::{CellResult, History, Revision};
 
-/// One result file.
 #[derive(Serialize, Deserialize)]
 pub struct ExportedFile {
     /// Relative to the output folder.
     pub path: PathBuf,
-    /// Its content.
     pub text: String,
 }
 

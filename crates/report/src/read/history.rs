@@ -20,14 +20,12 @@ use super::revision::Revision;
 /// Many questions can share one large context, so the most recent ones are cached.
 const CACHED_CONTEXTS: NonZeroUsize = NonZeroUsize::new(64).unwrap();
 
-/// One history of one benchmark, with all of its cells.
 pub(crate) struct History<'a> {
     pub(crate) revision: &'a Revision<'a>,
     pub(crate) plan: &'a Plan,
     pub(crate) benchmark: &'static dyn Benchmark,
     pub(crate) variant: &'a BenchmarkVariant,
     pub(crate) data: &'a HistoryRef,
-    /// Its index among the benchmark's histories.
     pub(crate) index: usize,
     pub(crate) questions: Vec<Question>,
     /// Sorted by system, question, reader and repeat.
@@ -40,7 +38,6 @@ pub(crate) struct CellResult {
     pub(crate) cell: Cell,
     /// Inject, search, answer, then each judge, as far as the sweep goes.
     pub(crate) jobs: Vec<Job>,
-    /// How its memory was built, if the system reports that.
     pub(crate) build_stats: Option<BuildStats>,
     /// The key of the blob that holds its hits.
     pub(crate) context: Result<Key, Failure>,
@@ -54,7 +51,6 @@ pub(crate) struct CellResult {
 #[derive(Clone, Copy)]
 pub(crate) struct Job {
     pub(crate) key: Key,
-    /// Whether it has a result that another revision made.
     pub(crate) reused: bool,
     /// Its own time, without its calls. `None` until it has a result.
     pub(crate) seconds: Option<f64>,

@@ -17,7 +17,6 @@ pub(crate) struct Revision<'a> {
     pub(crate) plan: Plan,
     /// The version of memsweep that last ran it.
     pub(crate) version: String,
-    /// The time since it was last started.
     pub(crate) age: Duration,
 }
 
@@ -72,7 +71,6 @@ impl<'a> Revision<'a> {
         self.ledger.served_to(job, &self.plan.name)
     }
 
-    /// The sweep's cost over all its revisions.
     pub(crate) fn cost(&self) -> Result<Cost> {
         self.ledger.cost(&self.plan.name)
     }

@@ -10,7 +10,6 @@ use memsweep_domain::BadInput;
 const MAX_ROWS_BEFORE_HEADER: usize = 20;
 
 pub(super) struct Row {
-    /// The line on which the row starts, from 1.
     pub(super) line: usize,
     cells: HashMap<String, String>,
 }

@@ -19,9 +19,7 @@ const EPSILON: f64 = 1e-12;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Method {
-    /// Student's t, clustered by history.
     ClusteredT,
-    /// A percentile bootstrap over questions, within strata.
     Bootstrap,
     /// Treats questions as independent. Used when there is no variance between histories.
     Questions,
@@ -79,7 +77,6 @@ fn interval_by(method: Method, observations: &[Observation]) -> Option<Interval>
     (ends[1] - ends[0] > EPSILON).then_some(Interval { ends, method })
 }
 
-/// The standard error of a weighted mean.
 #[derive(Clone, Copy)]
 struct StandardError {
     size: f64,

@@ -2,7 +2,6 @@
 
 /// Resamples for the bootstrap and the permutation test.
 pub(crate) const RESAMPLES: usize = 10_000;
-/// Fixed, so that a report is the same every time.
 pub(crate) const SEED: u64 = 0;
 /// The significance level of every interval and test.
 pub(crate) const ALPHA: f64 = 0.05;

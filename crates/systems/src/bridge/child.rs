@@ -25,13 +25,10 @@ const MEMORY: &str = "memory";
 
 /// The memory that a child is to hold.
 pub struct Opening<'a> {
-    /// The system's name, for failures.
     pub name: &'a str,
-    /// What runs it.
     pub runtime: &'a Runtime,
     /// The capabilities that the sweep expects it to declare.
     pub can: &'a Abilities,
-    /// Its options.
     pub options: Options,
     /// `None` for an empty memory.
     pub snapshot: Option<Vec<u8>>,
@@ -44,20 +41,16 @@ pub struct Opening<'a> {
 /// What a memory was built from, so that the first of its steps can be replayed.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Origin {
-    /// The blob of its sessions.
     pub sessions: Key,
-    /// As in [`Opening`].
     pub identity: Key,
 }
 
 /// What reading has done to an open memory, from the best case to the worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effect {
-    /// The memory is as it was opened.
     Unchanged,
     /// Its files are unchanged, and the program does not report on its other state.
     Unknown,
-    /// The memory has changed.
     Changed,
 }
 
@@ -181,7 +174,6 @@ impl Child {
         Ok(child)
     }
 
-    /// Gives it the next session.
     pub async fn add(&mut self, session: &Session, meter: &Meter<'_>) -> Result<(), Failure> {
         self.step(json!({"op": "add", "session": session}), meter, |_: Value| Ok(())).await?;
         self.about.dates.push(session.date.clone());
@@ -236,7 +228,6 @@ impl Child {
         self.tracker.take()
     }
 
-    /// Searches, or reads back.
     pub async fn recall(
         &mut self,
         recall: &Recall,
@@ -262,7 +253,6 @@ impl Child {
         self.read_only(request, meter, hits).await
     }
 
-    /// Has an agent answer.
     pub async fn answer(
         &mut self,
         query: &Query,

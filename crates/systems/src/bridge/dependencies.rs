@@ -46,7 +46,6 @@ pub(super) struct Tracker {
     pub(super) log: Option<PathBuf>,
     log_offset: u64,
     packages: BTreeMap<String, PathBuf>,
-    /// Dependencies found and not yet reported.
     new: Dependencies,
     is_first: bool,
 }

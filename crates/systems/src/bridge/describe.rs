@@ -16,13 +16,11 @@ use super::{Site, failed};
 
 pub(super) const PROTOCOL: u64 = 1;
 
-/// What a program says of itself.
 #[derive(Debug, Deserialize)]
 pub struct Described {
     protocol: u64,
     /// Its capabilities. Unknown ones, from a later version, are ignored.
     can: Vec<String>,
-    /// The files that it is made of.
     #[serde(default)]
     pub sources: Vec<PathBuf>,
     /// Where it imports packages from, by their names.
@@ -33,7 +31,6 @@ pub struct Described {
 }
 
 impl Described {
-    /// What it declares.
     pub fn can(&self) -> Abilities {
         self.can.iter().filter_map(|word| word.parse().ok()).collect()
     }

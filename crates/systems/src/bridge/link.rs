@@ -225,7 +225,6 @@ async fn post(client: &reqwest::Client, url: &str, request: &Value) -> Result<Ve
     Ok(body)
 }
 
-/// Parses a request's result.
 pub(super) fn read<T: DeserializeOwned>(result: Value) -> Result<T, Failure> {
     serde_path_to_error::deserialize(result)
         .map_err(|error| failed(format!("its result cannot be read: {error}")))

@@ -22,7 +22,6 @@ pub struct Maker {
     summary: String,
     pub(super) module: String,
     files: Vec<String>,
-    /// What it declares.
     pub can: Abilities,
     models: Vec<String>,
     pub(super) requirements: Option<String>,
@@ -41,7 +40,6 @@ pub struct Maker {
     search_options: Options,
 }
 
-/// Every one, by name.
 pub fn makers() -> impl Iterator<Item = &'static Maker> {
     static MAKERS: LazyLock<Vec<Maker>> = LazyLock::new(|| {
         let table: BTreeMap<String, Maker> =
@@ -51,7 +49,6 @@ pub fn makers() -> impl Iterator<Item = &'static Maker> {
     MAKERS.iter()
 }
 
-/// The one that a user named, in any letter case.
 pub fn find_maker(name: &str) -> Result<&'static Maker, BadInput> {
     input::pick("library", name, &makers().collect::<Vec<_>>(), |maker| &maker.name).copied()
 }

@@ -23,14 +23,11 @@ use super::proxy::{Call, Kind};
 /// Ends a runaway loop of calls, which the time limit would not, since it excludes calls.
 const MAX_CALLS: u32 = 10_000;
 
-/// The models that a step may call.
 #[derive(Clone, Copy)]
 pub struct Meter<'a> {
-    /// What carries the calls.
     pub gateway: &'a Gateway,
     /// The model that serves every chat request, whichever one the request names.
     pub chat: Option<(Caller<'a>, Relayed<'a>)>,
-    /// Likewise for embeddings.
     pub embedder: Option<(Caller<'a>, &'a Model)>,
     /// The job, if there is one to say when to stop.
     pub job: Option<&'a dyn CallLedger>,
@@ -38,7 +35,6 @@ pub struct Meter<'a> {
     pub step: Key,
 }
 
-/// The calls and time that steps have used.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Spent {
     /// Model calls, kept replies included.

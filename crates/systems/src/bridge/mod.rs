@@ -53,7 +53,6 @@ fn failed(detail: impl Into<String>) -> Failure {
     Failure::new(Reason::SystemFailed, detail)
 }
 
-/// A random token.
 fn secret() -> String {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes).expect("the system gives random numbers");

@@ -215,7 +215,6 @@ impl Item {
         list(rows, "memories")?.iter().map(read).collect()
     }
 
-    /// Calls a function on each parsed item together with its JSON row.
     pub(super) fn amend(
         mut found: Vec<Self>,
         rows: &Value,

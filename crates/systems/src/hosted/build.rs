@@ -39,11 +39,8 @@ const MAX_LIST_LAG: Duration = Duration::from_secs(10);
 /// A long history's calls would make one trace too large to open.
 const STEPS_PER_TRACE: usize = 50;
 
-/// A memory that is ready to be searched.
 pub struct Finished {
-    /// How to address it.
     pub memory: Remote,
-    /// What happened during its build.
     pub remarks: BuildStats,
     /// How long its indexing was waited for, apart from calls.
     pub waited: Duration,

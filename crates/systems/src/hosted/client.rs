@@ -114,7 +114,6 @@ fn drop_nulls(value: &mut Value) {
     }
 }
 
-/// A request builder.
 pub(super) struct Call<'a> {
     client: &'a Client<'a>,
     request: Request,

@@ -13,11 +13,9 @@ use super::recall::WrittenSession;
 /// A guard against endless paging, far above what any history fills.
 const MAX_PAGES: usize = 2000;
 
-/// How many items a namespace holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Count {
     pub(super) items: usize,
-    /// If not, there may be more.
     is_exact: bool,
 }
 

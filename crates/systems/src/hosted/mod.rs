@@ -53,14 +53,10 @@ const RESERVED: &str = "user_id run_id agent_id app_id project_id session_id con
     memory_limit_number async async_mode operation_id name timestamp date reference_time \
     occurred_at filter_tags";
 
-/// The connection to a service.
 #[derive(Clone, Copy)]
 pub struct Link<'a> {
-    /// The gateway that sends the calls.
     pub gateway: &'a Gateway,
-    /// The job that makes them.
     pub caller: Caller<'a>,
-    /// The service.
     pub service: &'a Model,
 }
 
@@ -71,7 +67,6 @@ pub trait Journal: Sync {
     async fn append(&self, entry: Entry) -> Result<(), Failure>;
 }
 
-/// A hosted system, with its options.
 pub struct Hosted {
     adapter: &'static dyn Adapter,
     settings: Settings,
@@ -116,7 +111,6 @@ enum OnDoubt {
 }
 
 impl Hosted {
-    /// What it can do.
     pub fn can(&self) -> Capabilities {
         let (can, wanted) = (self.adapter.can(), self.settings.max_messages.map(usize::from));
         Capabilities { max_messages: can.max_messages.into_iter().chain(wanted).min(), ..can }
@@ -155,7 +149,6 @@ impl Hosted {
     }
 }
 
-/// A hosted system as it is registered.
 pub(crate) struct Service {
     name: &'static str,
     summary: &'static str,

@@ -28,7 +28,6 @@ pub(super) const MAX_QUERY_CHARS: usize = 400;
 /// All that is needed to address a finished memory.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Remote {
-    /// Its name at the service.
     pub namespace: String,
     /// What the service gave to address it by.
     pub handle: Value,
@@ -43,7 +42,6 @@ pub struct Remote {
     pub(super) counted_at: Arc<Mutex<Option<Instant>>>,
 }
 
-/// One session that was written.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct WrittenSession {
     pub(super) id: SessionId,

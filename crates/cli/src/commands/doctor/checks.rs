@@ -6,7 +6,6 @@ use memsweep_domain::input::printable;
 
 use crate::output::print;
 
-/// A description of what passed, or the problem.
 pub(super) type CheckResult = Result<String, BadInput>;
 
 #[derive(Default)]

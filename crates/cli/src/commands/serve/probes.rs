@@ -61,7 +61,6 @@ pub(crate) fn worker_routes(
     Router::new().route("/live", get(async || check_all([]))).route("/ready", get(ready))
 }
 
-/// Each check is a condition, and the message to return if it is false.
 fn check_all<const N: usize>(checks: [(bool, &'static str); N]) -> ProbeResult {
     let failed = checks.into_iter().find(|(holds, _)| !holds);
     failed.map_or(Ok("ok\n"), |(_, why)| Err((StatusCode::SERVICE_UNAVAILABLE, why)))

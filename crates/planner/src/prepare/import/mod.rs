@@ -23,11 +23,8 @@ use super::{Draft, draft};
 pub struct Given {
     /// The benchmark, for rows that name none or use a label.
     pub benchmark: Option<String>,
-    /// Its data.
     pub path: Option<PathBuf>,
-    /// Whose answers they are.
     pub system: Option<String>,
-    /// Which model wrote them.
     pub model: Option<String>,
     /// Who is to judge them, in place of any saved verdicts.
     pub judges: Vec<String>,
