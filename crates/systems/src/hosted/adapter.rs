@@ -1,39 +1,26 @@
 //! The `Adapter` trait, and helpers for reading a service's replies.
 
-use std::time::Duration;
-
 use async_trait::async_trait;
+use itertools::Itertools;
 use memsweep_domain::history::{Query, Session, SessionId, When};
 use memsweep_domain::input::excerpt;
-use memsweep_domain::service::{Capabilities, Changes, Written};
+use memsweep_domain::service::{Changes, Written};
 use memsweep_domain::{Failure, Reason};
-use memsweep_gateway::Api;
+
 use serde_json::Value;
 
 use super::client::Client;
-use super::recall::WrittenSession;
-use super::steps::{Write, session_of};
+use super::config::Spec;
+use super::link::Result;
+use super::steps::{Write, WrittenSession, session_name, session_of};
 
-pub(super) type Result<T> = std::result::Result<T, Failure>;
-
-/// Most services: no limit that anyone has stated, and no idempotency key.
-pub(super) const DEFAULT_CAPABILITIES: Capabilities =
-    Capabilities { idempotent: false, ..Capabilities::ALL };
-
-/// A service that says what went wrong by its HTTP status.
-pub(super) const BEARER: Api =
-    Api { root: "", auth: ("authorization", "Bearer "), status: |status, _| status };
+/// The shortest limit that a service puts on a query.
+pub(super) const MAX_QUERY_CHARS: usize = 400;
 
 /// One service's wire format. It never waits, retries or remembers.
 #[async_trait]
 pub(super) trait Adapter: Sync {
-    fn api(&self) -> Api;
-
-    fn can(&self) -> Capabilities;
-
-    fn quirks(&self) -> Quirks {
-        Quirks::default()
-    }
+    fn spec(&self) -> Spec;
 
     /// Makes the namespace, and gives what is needed to address it. It must be safe to repeat.
     async fn create(&self, _: &Client<'_>) -> Result<Value> {
@@ -65,13 +52,7 @@ pub(super) trait Adapter: Sync {
     /// One ranked list for each kind of memory that the service has.
     async fn search(&self, at: &Client<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Item>>>;
 
-    /// A page of what it kept: from one session, or from all.
-    async fn list(
-        &self,
-        at: &Client<'_>,
-        session: Option<&WrittenSession>,
-        page: &Page,
-    ) -> Result<Listed>;
+    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listed>;
 
     /// Whether a search could find something that [`Adapter::list`] does not give.
     async fn holds_unlisted(&self, _: &Client<'_>) -> Result<bool> {
@@ -79,25 +60,6 @@ pub(super) trait Adapter: Sync {
     }
 
     async fn delete(&self, at: &Client<'_>) -> Result<()>;
-}
-
-#[derive(Debug, Clone, Copy, Default)]
-#[expect(clippy::struct_excessive_bools, reason = "each is a habit of its own")]
-pub(super) struct Quirks {
-    /// It needs a flush after each session.
-    pub(super) flushes: bool,
-    /// It cannot list one session, only all.
-    pub(super) lists_only_all: bool,
-    /// It stops listing items once they are old, though a search still draws on them.
-    pub(super) list_expires: bool,
-    /// It merges or drops items by design and does not report it, so its count may fall.
-    pub(super) merges_silently: bool,
-    /// Its items that name no session are summaries. It rewrites those, so they are not counted.
-    pub(super) lists_summaries: bool,
-    /// [`Adapter::find`] can succeed, so it is worth waiting for.
-    pub(super) finds: bool,
-    /// For a service that can seem done too soon: how long its count must stay unchanged.
-    pub(super) quiet: Duration,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -127,18 +89,25 @@ impl Indexing {
 }
 
 /// Which page to list.
-#[derive(Debug)]
-pub(super) struct Page {
+pub(super) struct Page<'a> {
+    /// `None` lists the whole namespace.
+    pub(super) session: Option<&'a WrittenSession>,
     /// From 1.
     pub(super) number: usize,
     /// The cursor that the previous page returned.
     pub(super) cursor: Option<String>,
-    /// Whether to list, too, the items that a service hides once it has merged them.
+    /// Whether to include the items that a service hides after merging them.
     pub(super) with_merged: bool,
 }
 
-impl Page {
-    pub(super) const FIRST: Self = Self { number: 1, cursor: None, with_merged: false };
+impl<'a> Page<'a> {
+    pub(super) fn first(session: Option<&'a WrittenSession>) -> Self {
+        Self { session, number: 1, cursor: None, with_merged: false }
+    }
+
+    pub(super) fn session_name(&self) -> Option<String> {
+        self.session.map(|session| session_name(session.id))
+    }
 }
 
 #[derive(Debug, Default)]
@@ -180,54 +149,39 @@ pub(super) struct Item {
 }
 
 impl Item {
-    /// Reads rows, given JSON pointers: to the parts of a row's text, to where it may name its
-    /// session, and to its score. A row with no text at all is a reply that we do not understand.
+    /// Reads a row, given JSON pointers to the parts of its text, to where it may name its session,
+    /// and to its score. A row with none of the text fields is a bad reply.
     #[expect(clippy::cast_possible_truncation, reason = "a score is only shown")]
-    pub(super) fn rows(
-        rows: &Value,
+    pub(super) fn parse(
+        row: &Value,
         texts: &[&str],
         sessions: &[&str],
         score: &str,
-    ) -> Result<Vec<Self>> {
-        let read = |row: &Value| {
-            let words = |pointer: &&str| match row.pointer(pointer)? {
-                Value::Array(items) => {
-                    Some(items.iter().filter_map(Value::as_str).collect::<Vec<_>>().join("; "))
-                }
-                other => other.as_str().map(str::to_owned),
-            };
-            let parts: Vec<_> = texts.iter().filter_map(words).collect();
-            if parts.is_empty() {
-                return Err(unexpected("a memory's text", row));
-            }
-            Ok(Self {
-                text: parts
-                    .into_iter()
-                    .filter(|part| !part.trim().is_empty())
-                    .collect::<Vec<_>>()
-                    .join("\n"),
-                session: sessions.iter().find_map(|at| session_of(row.pointer(at)?.as_str()?)),
-                from: Vec::new(),
-                date: None,
-                score: row.pointer(score).and_then(Value::as_f64).map(|score| score as f32),
-            })
+    ) -> Result<Self> {
+        let part = |pointer: &&str| match row.pointer(pointer)? {
+            Value::Array(items) => Some(items.iter().filter_map(Value::as_str).join("; ")),
+            other => other.as_str().map(str::to_owned),
         };
-        list(rows, "memories")?.iter().map(read).collect()
+        let parts = texts.iter().filter_map(part).collect_vec();
+        if parts.is_empty() {
+            return Err(unexpected("a memory's text", row));
+        }
+        Ok(Self {
+            text: parts.iter().filter(|part| !part.trim().is_empty()).join("\n"),
+            session: sessions.iter().find_map(|at| session_of(row.pointer(at)?.as_str()?)),
+            score: row.pointer(score).and_then(Value::as_f64).map(|score| score as f32),
+            ..Self::default()
+        })
     }
 
-    pub(super) fn amend(
-        mut found: Vec<Self>,
-        rows: &Value,
-        amend: impl Fn(&mut Self, &Value),
-    ) -> Vec<Self> {
-        let rows = rows.as_array().into_iter().flatten();
-        found.iter_mut().zip(rows).for_each(|(found, row)| amend(found, row));
-        found
+    /// Dates the item by this value, if it is a date.
+    pub(super) fn dated(self, date: &Value) -> Self {
+        Self { date: date.as_str().and_then(|date| date.parse().ok()), ..self }
     }
 }
 
-pub(super) fn date(value: &Value) -> Option<When> {
-    value.as_str()?.parse().ok()
+pub(super) fn items(rows: &Value, parse: impl Fn(&Value) -> Result<Item>) -> Result<Vec<Item>> {
+    list(rows, "memories")?.iter().map(parse).collect()
 }
 
 /// The result of a write that the service is still indexing, given the id of its task.
@@ -241,10 +195,7 @@ pub(super) fn text<'a>(value: &'a Value, what: &str) -> Result<&'a str> {
 
 /// A missing list is an error. Read as an empty one, it would be scored.
 pub(super) fn list<'a>(value: &'a Value, what: &str) -> Result<&'a [Value]> {
-    value
-        .as_array()
-        .map(Vec::as_slice)
-        .ok_or_else(|| unexpected(&format!("a list of {what}"), value))
+    Ok(value.as_array().ok_or_else(|| unexpected(&format!("a list of {what}"), value))?)
 }
 
 /// For a list that a service leaves out when it is empty.
@@ -262,7 +213,7 @@ pub(super) fn unexpected(what: &str, found: &Value) -> Failure {
     Failure::new(Reason::BadReply, format!("the service gave {found} where {what} should be"))
 }
 
-/// For a request where a 404 is no lost memory, as before anything has been written.
+/// For requests where a 404 means a wrong address, not a lost memory, such as the first write.
 pub(super) fn wrong_address(failure: Failure) -> Failure {
     match failure.reason {
         Reason::Vanished => Failure::new(Reason::Rejected, failure.detail),

@@ -18,13 +18,15 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 use tracing::{Instrument, Span};
 
-use super::adapter::{Indexing, Result, wrong_address};
+use super::adapter::{Indexing, wrong_address};
 use super::client::Client;
+use super::config::OnDoubt;
 use super::count::{Count, Pages, loss};
+use super::driver::Hosted;
+use super::link::{Journal, Link, Result};
 use super::progress::{Phase, Progress};
-use super::recall::{Remote, WrittenSession};
-use super::steps::{self, Step};
-use super::{Hosted, Journal, Link, OnDoubt};
+use super::recall::Remote;
+use super::steps::{Step, WrittenSession};
 
 /// The limit for one run of the job. Each rebuild pays for the history again.
 const MAX_REBUILDS: u32 = 2;
@@ -56,7 +58,7 @@ impl Hosted {
         journal: &dyn Journal,
         past: Vec<Entry>,
     ) -> Result<Finished> {
-        let (steps, mut progress) = (steps::of(sessions, self), Progress::default());
+        let (steps, mut progress) = (self.steps(sessions), Progress::default());
         for entry in past {
             progress.apply(entry);
         }
@@ -176,7 +178,7 @@ impl Build<'_> {
 
     async fn look_for(&self, step: &Step<'_>) -> Result<Option<Written>> {
         let (adapter, at) = (self.system.adapter, self.client("find"));
-        let (Step::Add(write), true) = (step, adapter.quirks().finds) else { return Ok(None) };
+        let (Step::Add(write), true) = (step, adapter.spec().finds) else { return Ok(None) };
         let mut polls = self.polls(self.link.caller.provider.index_timeout / SEARCH_SHARE);
         while polls.next().await? {
             match adapter.find(&at, write).await {
@@ -243,7 +245,7 @@ impl Build<'_> {
     /// Waits for what the service does after its last write, and says how long.
     async fn settle(&self) -> Result<(Count, Duration)> {
         let (at, last) = (self.client("settle"), self.last_session());
-        let quiet = self.within_share(self.system.adapter.quirks().quiet);
+        let quiet = self.within_share(self.system.adapter.spec().quiet);
         let mut polls = self.polls(self.link.caller.provider.index_timeout);
         let mut unchanged = None;
         while polls.next().await? {
@@ -324,7 +326,7 @@ impl Build<'_> {
         if is_short {
             let namespace = self.progress.namespace.as_deref().unwrap_or_default();
             let loss = loss(&self.link.service.name.provider, namespace, count, expected);
-            if !self.system.adapter.quirks().merges_silently {
+            if !self.system.adapter.spec().merges_silently {
                 return Err(loss);
             }
             self.witness(count.items).await?;
@@ -411,14 +413,10 @@ impl Build<'_> {
     fn client(&self, doing: &str) -> Client<'_> {
         let Progress { namespace, handle, step, retries, .. } = &self.progress;
         let (namespace, handle) = (namespace.as_deref().unwrap_or_default(), handle.as_ref());
-        Client::new(
-            self.link,
-            self.system,
-            namespace,
-            handle.unwrap_or(&Value::Null),
-            (doing, step),
-        )
-        .writing(self.journal, *retries)
+        let handle = handle.unwrap_or(&Value::Null);
+        self.system
+            .client(self.link, namespace, handle, (doing, step))
+            .writing(self.journal, *retries)
     }
 
     fn polls(&self, limit: Duration) -> Backoff<'_> {

@@ -12,8 +12,8 @@ use memsweep_gateway::{CallLedger, Caller, Request};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::adapter::Result;
-use super::{Hosted, Journal, Link};
+use super::config::{Settings, Spec};
+use super::link::{Journal, Link, Result};
 
 /// Created for each operation, such as one try of a step or one search.
 pub(super) struct Client<'a> {
@@ -23,7 +23,8 @@ pub(super) struct Client<'a> {
     /// How often this step has failed, for services that need a new id on each retry.
     pub(super) retries: u32,
     link: Link<'a>,
-    system: &'a Hosted,
+    spec: Spec,
+    settings: &'a Settings,
     search_options: Option<&'a Options>,
     journal: Option<&'a dyn Journal>,
     /// Names the operation. It is part of its calls' keys.
@@ -34,7 +35,8 @@ pub(super) struct Client<'a> {
 impl<'a> Client<'a> {
     pub(super) fn new(
         link: Link<'a>,
-        system: &'a Hosted,
+        spec: Spec,
+        settings: &'a Settings,
         namespace: &'a str,
         handle: &'a Value,
         purpose: impl Serialize,
@@ -46,7 +48,8 @@ impl<'a> Client<'a> {
             handle,
             retries: 0,
             link,
-            system,
+            spec,
+            settings,
             search_options,
             journal,
             purpose,
@@ -60,6 +63,11 @@ impl<'a> Client<'a> {
 
     pub(super) fn searching(self, options: &'a Options) -> Self {
         Self { search_options: Some(options), ..self }
+    }
+
+    /// The handle, for services that address a namespace by an id of their own.
+    pub(super) fn id(&self) -> &str {
+        self.handle.as_str().unwrap_or_default()
     }
 
     /// A UUID derived from the step and its retry count, so it is the same after a crash.
@@ -90,7 +98,7 @@ impl<'a> Client<'a> {
         body: Option<Value>,
     ) -> Call<'_> {
         let path = path.iter().map(ToString::to_string).collect();
-        let repeatable = operation != Operation::Add || self.system.can().idempotent;
+        let repeatable = operation != Operation::Add || self.spec.can.idempotent;
         let (query, idempotency_key) = (Vec::new(), None);
         Call {
             client: self,
@@ -147,8 +155,8 @@ impl Call<'_> {
     /// Adds the user's own fields for this kind of request: to its body, or else to its query.
     pub(super) fn with_options(mut self) -> Self {
         let extra = match self.request.operation {
-            Operation::Create => Some(&self.client.system.settings.create),
-            Operation::Add => Some(&self.client.system.settings.add),
+            Operation::Create => Some(&self.client.settings.create),
+            Operation::Add => Some(&self.client.settings.add),
             _ => self.client.search_options,
         };
         let Some(extra) = extra else { return self };
@@ -163,14 +171,14 @@ impl Call<'_> {
 
     pub(super) async fn send(self) -> Result<Value> {
         let Client {
-            link: Link { gateway, caller, service }, system, journal, purpose, calls, ..
+            link: Link { gateway, caller, service }, spec, journal, purpose, calls, ..
         } = self.client;
         // The namespace is not in the key, so the ledger can recognise a rebuild's calls as repeats.
         let variation = Key::of("call", &(caller.variation, purpose, calls.fetch_add(1, Relaxed)));
         let journal = journal.filter(|_| !self.request.repeatable);
         let ledger = JournalBeforeSend { ledger: caller.ledger, journal, announced: false.into() };
         let caller = Caller { ledger: &ledger, variation, ..*caller };
-        let reply = gateway.request(caller, service, system.adapter.api(), &self.request).await;
+        let reply = gateway.request(caller, service, spec.api, &self.request).await;
         if reply
             .as_ref()
             .is_err_and(|failure| !matches!(failure.reason, Reason::InDoubt | Reason::Internal))

@@ -5,10 +5,11 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use memsweep_domain::{Failure, Key, Reason};
 
-use super::Hosted;
-use super::adapter::{Item, Listed, Page, Result};
+use super::adapter::{Item, Listed, Page};
 use super::client::Client;
-use super::recall::WrittenSession;
+use super::driver::Hosted;
+use super::link::Result;
+use super::steps::WrittenSession;
 
 /// A guard against endless paging, far above what any history fills.
 const MAX_PAGES: usize = 2000;
@@ -28,10 +29,10 @@ pub(super) enum Pages {
 
 impl Hosted {
     pub(super) async fn count(&self, at: &Client<'_>, pages: Pages) -> Result<Count> {
-        let first = Page { with_merged: true, ..Page::FIRST };
+        let first = Page { with_merged: true, ..Page::first(None) };
         let is_enough = |listed: &Listed| pages == Pages::First || listed.total.is_some();
-        let listed = self.list_until(at, None, first, is_enough).await?;
-        let has_summaries = self.adapter.quirks().lists_summaries;
+        let listed = self.list_until(at, first, is_enough).await?;
+        let has_summaries = self.adapter.spec().lists_summaries;
         let items = listed.found.iter().filter(|row| !has_summaries || row.session.is_some());
         let is_whole = !listed.has_more && !listed.is_truncated;
         // A stated total may leave out a kind of item, so rows are preferred where all are at hand.
@@ -47,26 +48,21 @@ impl Hosted {
         at: &Client<'_>,
         session: &WrittenSession,
     ) -> Result<usize> {
-        if self.adapter.quirks().lists_only_all || !self.can().provenance {
+        if self.adapter.spec().lists_only_all || !self.can().provenance {
             return Ok(0);
         }
         let is_its_own = |row: &&Item| match row.session {
             Some(id) => id == session.id,
             None => !row.from.is_empty() && row.from.iter().all(|id| session.made.contains(id)),
         };
-        let listed = self.list_until(at, Some(session), Page::FIRST, |_| false).await?;
+        let listed = self.list_until(at, Page::first(Some(session)), |_| false).await?;
         Ok(listed.found.iter().filter(is_its_own).count())
     }
 
     /// Whether a count shows a loss. A service that merges silently may be short by up to half.
     pub(super) fn is_short(&self, count: Count, expected: usize) -> bool {
-        let merges = self.adapter.quirks().merges_silently;
+        let merges = self.adapter.spec().merges_silently;
         count.is_exact && count.items < if merges { expected.div_ceil(2) } else { expected }
-    }
-
-    pub(super) async fn holds_something(&self, at: &Client<'_>) -> Result<bool> {
-        let first = self.adapter.list(at, None, &Page::FIRST).await?;
-        Ok(!first.found.is_empty() || self.adapter.holds_unlisted(at).await?)
     }
 
     /// Lists every item, or fails. It never returns a partial list.
@@ -75,7 +71,7 @@ impl Hosted {
         at: &Client<'_>,
         session: Option<&WrittenSession>,
     ) -> Result<Vec<Item>> {
-        let listed = self.list_until(at, session, Page::FIRST, |_| false).await?;
+        let listed = self.list_until(at, Page::first(session), |_| false).await?;
         if listed.is_truncated {
             let detail = "the service holds more than it can list, so only `search` can be scored";
             return Err(Failure::new(Reason::Rejected, detail));
@@ -87,13 +83,12 @@ impl Hosted {
     async fn list_until(
         &self,
         at: &Client<'_>,
-        session: Option<&WrittenSession>,
-        mut page: Page,
+        mut page: Page<'_>,
         is_enough: impl Fn(&Listed) -> bool,
     ) -> Result<Listed> {
         let (mut found, mut seen) = (Vec::new(), HashSet::new());
         loop {
-            let mut listed = self.adapter.list(at, session, &page).await?;
+            let mut listed = self.adapter.list(at, &page).await?;
             let content = listed.found.iter().map(|row| (&row.text, row.session, &row.from));
             let is_new = seen.insert(Key::of("page", &content.collect_vec()));
             if listed.has_more && (!is_new || page.number == MAX_PAGES) {
@@ -110,8 +105,11 @@ impl Hosted {
 
 pub(super) fn loss(provider: &str, namespace: &str, count: Count, expected: usize) -> Failure {
     let held = count.items;
-    let detail = format!(
-        "{provider} holds {held} of the {expected} items that it had kept in {namespace}; run again to rebuild it"
-    );
-    Failure::new(Reason::Vanished, detail)
+    vanished(&format!(
+        "{provider} holds {held} of the {expected} items that it had kept in {namespace}"
+    ))
+}
+
+pub(super) fn vanished(cause: &str) -> Failure {
+    Failure::new(Reason::Vanished, format!("{cause}; run again to rebuild it"))
 }

@@ -6,20 +6,20 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use memsweep_domain::history::{Query, Session, Speaker, When};
-use memsweep_domain::service::Operation::{Add, Delete, Flush, List, Search, Status};
+use memsweep_domain::service::Operation::{self, Add, Delete, Flush, List, Search, Status};
 use memsweep_domain::service::{Capabilities, Written};
 use memsweep_domain::{Failure, Reason};
-use memsweep_gateway::Api;
+
 use serde_json::{Value, json};
 
-use super::Service;
 use super::adapter::{
-    Adapter, BEARER, DEFAULT_CAPABILITIES, Indexing, Item, Listed, Page, Quirks, Result, number,
-    task, text, unexpected, wrong_address,
+    Adapter, Indexing, Item, Listed, Page, items, number, task, text, unexpected, wrong_address,
 };
-use super::client::Client;
-use super::recall::WrittenSession;
-use super::steps::{Write, session_name, session_of};
+use super::client::{Call, Client};
+use super::config::{DEFAULT, Spec};
+use super::link::Result;
+use super::service::Service;
+use super::steps::{Write, WrittenSession, session_name, session_of};
 
 pub(crate) const SYSTEM: Service = Service {
     name: "evermemos",
@@ -29,7 +29,7 @@ pub(crate) const SYSTEM: Service = Service {
 };
 
 const PAGE_SIZE: usize = 100;
-/// Every message needs a time. A history with no dates has a session an hour from 2020 on.
+/// Every message needs a time, so undated sessions are placed an hour apart from 2020 on.
 const UNDATED_FROM: i64 = 1_577_836_800;
 /// EverOS reads a millisecond timestamp before September 2001 as seconds.
 const MIN_TIMESTAMP: i64 = 1_000_000_000;
@@ -42,13 +42,14 @@ struct EverOs {
 }
 
 /// Each namespace is a project, because a flush names only the project and the session.
-fn scoped(at: &Client<'_>, mut body: Value) -> Value {
+fn post<'a>(at: &'a Client<'_>, operation: Operation, action: &str, mut body: Value) -> Call<'a> {
     (body["app_id"], body["project_id"]) = (json!("default"), json!(at.namespace));
-    body
+    at.post(operation, &["api", "v2", "memory", action], body)
 }
 
 fn episodes(reply: &Value) -> Result<Vec<Item>> {
-    Item::rows(&reply["data"]["episodes"], &["/episode"], &["/session_id"], "/score")
+    let episode = |row: &Value| Item::parse(row, &["/episode"], &["/session_id"], "/score");
+    items(&reply["data"]["episodes"], episode)
 }
 
 /// A queued write is tracked by its task, and an extracted one until its session is listed.
@@ -64,64 +65,46 @@ fn written(reply: &Value, session: &str, user_spoke: bool) -> Result<Written> {
 
 #[async_trait]
 impl Adapter for EverOs {
-    fn api(&self) -> Api {
-        BEARER
-    }
-
-    fn can(&self) -> Capabilities {
-        Capabilities {
+    fn spec(&self) -> Spec {
+        let can = Capabilities {
             delete: !self.self_hosted,
             max_messages: Some(500),
             max_hits: Some(100),
-            ..DEFAULT_CAPABILITIES
-        }
-    }
-
-    fn quirks(&self) -> Quirks {
-        Quirks { flushes: true, quiet: SETTLE_TIME, ..Quirks::default() }
+            ..DEFAULT.can
+        };
+        Spec { can, flushes: true, quiet: SETTLE_TIME, ..DEFAULT }
     }
 
     async fn add(&self, at: &Client<'_>, write: &Write<'_>) -> Result<Written> {
         let seconds = |count: usize| i64::try_from(count).unwrap_or_default();
-        let start = write
-            .time
-            .as_ref()
-            .map_or(UNDATED_FROM + 3600 * seconds(write.session.0), When::unix_seconds);
+        let undated = UNDATED_FROM + 3600 * seconds(write.session.0);
+        let start = write.time.as_ref().map_or(undated, When::unix_seconds);
         if start < MIN_TIMESTAMP {
-            return Err(Failure::new(
-                Reason::Rejected,
-                "EverOS cannot take a date before September 2001",
-            ));
+            let detail = "EverOS cannot take a date before September 2001";
+            return Err(Failure::new(Reason::Rejected, detail));
         }
         let messages = write.messages(|place, speaker| {
             let sender = if speaker == Speaker::User { at.namespace } else { "assistant" };
             json!({"sender_id": sender, "timestamp": 1000 * (start + seconds(place))})
         });
-        let body =
-            json!({"session_id": write.session_name(), "messages": messages, "async_mode": false});
-        let call = at.post(Add, &["api", "v2", "memory", "add"], scoped(at, body));
+        let name = write.session_name();
+        let body = json!({"session_id": name, "messages": messages, "async_mode": false});
         let user_spoke = write.messages.iter().any(|(speaker, _)| *speaker == Speaker::User);
-        written(&call.with_options().send().await?, &write.session_name(), user_spoke)
+        written(&post(at, Add, "add", body).with_options().send().await?, &name, user_spoke)
     }
 
     /// A failed flush still empties the buffer, so a retry would succeed with the session lost.
     async fn flush(&self, at: &Client<'_>, session: &Session) -> Result<Written> {
         let name = session_name(session.id);
-        let call = at.post(
-            Flush,
-            &["api", "v2", "memory", "flush"],
-            scoped(at, json!({"session_id": name})),
-        );
-        let user_spoke = session
-            .turns
-            .iter()
-            .any(|turn| turn.speaker == Speaker::User && !turn.text.trim().is_empty());
+        let call = post(at, Flush, "flush", json!({"session_id": name}));
+        let mut said = session.turns.iter().filter(|turn| !turn.text.trim().is_empty());
+        let user_spoke = said.any(|turn| turn.speaker == Speaker::User);
         written(&call.only_once().send().await?, &name, user_spoke)
     }
 
     async fn status(&self, at: &Client<'_>, task: &str) -> Result<Indexing> {
         if let Some(session) = session_of(task) {
-            let listed = self.list(at, Some(&WrittenSession::named(session)), &Page::FIRST).await?;
+            let listed = self.list(at, &Page::first(Some(&WrittenSession::named(session)))).await?;
             return Ok(if listed.found.is_empty() { Indexing::Pending } else { Indexing::Done });
         }
         let data = &at.get(Status, &["api", "v2", "tasks", task]).send().await?["data"];
@@ -146,31 +129,24 @@ impl Adapter for EverOs {
 
     async fn search(&self, at: &Client<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Item>>> {
         let body = json!({"user_id": at.namespace, "query": query.text, "method": "hybrid", "top_k": top_k});
-        let call = at.post(Search, &["api", "v2", "memory", "search"], scoped(at, body));
-        Ok(vec![episodes(&call.with_options().send().await?)?])
+        Ok(vec![episodes(&post(at, Search, "search", body).with_options().send().await?)?])
     }
 
-    async fn list(
-        &self,
-        at: &Client<'_>,
-        session: Option<&WrittenSession>,
-        page: &Page,
-    ) -> Result<Listed> {
+    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listed> {
         let body = json!({
             "user_id": at.namespace,
             "memory_type": "episode",
-            "filters": session.map(|session| json!({"session_id": session.name()})),
+            "filters": page.session_name().map(|name| json!({"session_id": name})),
             "page": page.number,
             "page_size": PAGE_SIZE,
         });
-        let reply = at.post(List, &["api", "v2", "memory", "get"], scoped(at, body)).send().await?;
+        let reply = post(at, List, "get", body).send().await?;
         let total = number(&reply["data"]["total_count"], "a count of episodes")?;
         Ok(Listed::new(episodes(&reply)?, page.number * PAGE_SIZE < total)
             .with_total(&total.into()))
     }
 
     async fn delete(&self, at: &Client<'_>) -> Result<()> {
-        let body = scoped(at, json!({"user_id": at.namespace}));
-        at.post(Delete, &["api", "v2", "memory", "delete"], body).send().await.map(drop)
+        post(at, Delete, "delete", json!({"user_id": at.namespace})).send().await.map(drop)
     }
 }

@@ -7,14 +7,12 @@ use memsweep_domain::service::{Capabilities, Written};
 use memsweep_gateway::Api;
 use serde_json::{Value, json};
 
-use super::Service;
-use super::adapter::{
-    Adapter, BEARER, DEFAULT_CAPABILITIES, Indexing, Item, Listed, Page, Quirks, Result, date,
-    number, task,
-};
+use super::adapter::{Adapter, Indexing, Item, Listed, Page, items, number, task};
 use super::client::Client;
-use super::recall::WrittenSession;
-use super::steps::Write;
+use super::config::{DEFAULT, Spec};
+use super::link::Result;
+use super::service::Service;
+use super::steps::{Write, WrittenSession};
 
 pub(crate) const SYSTEM: Service = Service {
     name: "hindsight",
@@ -27,28 +25,18 @@ const PAGE_SIZE: usize = 100;
 
 struct Hindsight;
 
-fn bank<'a>(at: &'a Client<'_>, rest: &[&'a str]) -> Vec<&'a str> {
-    [&[at.namespace], rest].concat()
-}
-
-fn memories(rows: &Value) -> Result<Vec<Item>> {
-    let found = Item::rows(rows, &["/text"], &["/document_id"], "/scores/final")?;
-    Ok(Item::amend(found, rows, |found, row| found.date = date(&row["mentioned_at"])))
+fn memory(row: &Value) -> Result<Item> {
+    Ok(Item::parse(row, &["/text"], &["/document_id"], "/scores/final")?
+        .dated(&row["mentioned_at"]))
 }
 
 #[async_trait]
 impl Adapter for Hindsight {
-    fn api(&self) -> Api {
-        Api { root: "/v1/default/banks", ..BEARER }
-    }
-
-    /// A session is one write of any size, since a second write to a document replaces the first.
-    fn can(&self) -> Capabilities {
-        Capabilities { idempotent: true, ..DEFAULT_CAPABILITIES }
-    }
-
-    fn quirks(&self) -> Quirks {
-        Quirks { lists_summaries: true, ..Quirks::default() }
+    fn spec(&self) -> Spec {
+        // A session is one write of any size, since a second write to a document replaces the first.
+        let can = Capabilities { idempotent: true, ..DEFAULT.can };
+        let api = Api { root: "/v1/default/banks", ..DEFAULT.api };
+        Spec { api, can, lists_summaries: true, ..DEFAULT }
     }
 
     async fn add(&self, at: &Client<'_>, write: &Write<'_>) -> Result<Written> {
@@ -60,34 +48,25 @@ impl Adapter for Hindsight {
             "document_id": write.session_name(),
         });
         let body = json!({"items": [item], "async": true, "operation_id": at.uuid()});
-        task(
-            &at.post(Add, &bank(at, &["memories"]), body).with_options().send().await?["operation_id"],
-        )
+        let call = at.post(Add, &[at.namespace, "memories"], body);
+        task(&call.with_options().send().await?["operation_id"])
     }
 
     /// A document that is sent again replaces itself, so even a part of one can be retried.
     async fn status(&self, at: &Client<'_>, operation: &str) -> Result<Indexing> {
-        let reply = at.get(Status, &bank(at, &["operations", operation])).send().await?;
-        if reply["result_metadata"]["extraction_errors_count"]
-            .as_u64()
-            .is_some_and(|errors| errors > 0)
-        {
+        let reply = at.get(Status, &[at.namespace, "operations", operation]).send().await?;
+        if reply["result_metadata"]["extraction_errors_count"].as_u64() > Some(0) {
             return Ok(Indexing::Failed("some of its extractions failed".into()));
         }
-        Indexing::of(
-            &reply["status"],
-            &["completed"],
-            &["failed", "cancelled", "not_found"],
-            &reply["error_message"],
-        )
+        let failed = ["failed", "cancelled", "not_found"];
+        Indexing::of(&reply["status"], &["completed"], &failed, &reply["error_message"])
     }
 
     /// Facts are consolidated into observations after their operations have ended.
     async fn is_settled(&self, at: &Client<'_>, _: &WrittenSession) -> Result<bool> {
-        let call = at
-            .get(Status, &bank(at, &["memories", "list"]))
-            .query("consolidation_state", "pending");
-        Ok(number(&call.query("limit", 1).send().await?["total"], "a count of memories")? == 0)
+        let call = at.get(Status, &[at.namespace, "memories", "list"]);
+        let reply = call.query("consolidation_state", "pending").query("limit", 1).send().await?;
+        Ok(number(&reply["total"], "a count of memories")? == 0)
     }
 
     /// It has a budget of tokens and no `top_k`, so its list is cut afterwards.
@@ -98,30 +77,23 @@ impl Adapter for Hindsight {
             "max_tokens": 4096,
             "query_timestamp": query.date.as_ref().map(When::rfc3339),
         });
-        let reply =
-            at.post(Search, &bank(at, &["memories", "recall"]), body).with_options().send().await?;
-        Ok(vec![memories(&reply["results"])?])
-    }
-
-    async fn list(
-        &self,
-        at: &Client<'_>,
-        session: Option<&WrittenSession>,
-        page: &Page,
-    ) -> Result<Listed> {
-        let call = at
-            .get(List, &bank(at, &["memories", "list"]))
-            .query_if("document_id", session.map(WrittenSession::name));
-        let reply = call
-            .query("limit", PAGE_SIZE)
-            .query("offset", (page.number - 1) * PAGE_SIZE)
+        let reply = at
+            .post(Search, &[at.namespace, "memories", "recall"], body)
+            .with_options()
             .send()
             .await?;
+        Ok(vec![items(&reply["results"], memory)?])
+    }
+
+    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listed> {
+        let call = at.get(List, &[at.namespace, "memories", "list"]);
+        let call = call.query_if("document_id", page.session_name()).query("limit", PAGE_SIZE);
+        let reply = call.query("offset", (page.number - 1) * PAGE_SIZE).send().await?;
         let total = number(&reply["total"], "a count of memories")?;
-        Ok(Listed::new(memories(&reply["items"])?, page.number * PAGE_SIZE < total))
+        Ok(Listed::new(items(&reply["items"], memory)?, page.number * PAGE_SIZE < total))
     }
 
     async fn delete(&self, at: &Client<'_>) -> Result<()> {
-        at.delete(&bank(at, &[])).send().await.map(drop)
+        at.delete(&[at.namespace]).send().await.map(drop)
     }
 }

@@ -7,13 +7,12 @@ use memsweep_domain::service::{Capabilities, Changes, Written};
 use memsweep_gateway::Api;
 use serde_json::{Value, json};
 
-use super::Service;
-use super::adapter::{
-    Adapter, BEARER, DEFAULT_CAPABILITIES, Indexing, Item, Listed, Page, Quirks, Result, list, task,
-};
+use super::adapter::{Adapter, Indexing, Item, Listed, Page, items, list, task};
 use super::client::Client;
-use super::recall::WrittenSession;
-use super::steps::Write;
+use super::config::{DEFAULT, Spec};
+use super::link::Result;
+use super::service::Service;
+use super::steps::{Write, WrittenSession};
 
 pub(crate) const SYSTEM: Service = Service {
     name: "mem0",
@@ -24,15 +23,14 @@ pub(crate) const SYSTEM: Service = Service {
 
 /// The most rows that a search, or the server's list, gives.
 const MAX_ROWS: usize = 1000;
-const CAPABILITIES: Capabilities = Capabilities {
-    max_message_bytes: Some(8000),
-    max_hits: Some(MAX_ROWS),
-    ..DEFAULT_CAPABILITIES
-};
+const CAPABILITIES: Capabilities =
+    Capabilities { max_message_bytes: Some(8000), max_hits: Some(MAX_ROWS), ..DEFAULT.can };
 
 /// Search rows name the session `run_id`, and list rows `session_id`.
 fn memories(reply: &Value) -> Result<Vec<Item>> {
-    Item::rows(&reply["results"], &["/memory"], &["/run_id", "/session_id"], "/score")
+    let memory =
+        |row: &Value| Item::parse(row, &["/memory"], &["/run_id", "/session_id"], "/score");
+    items(&reply["results"], memory)
 }
 
 /// Reads a write's receipts. The platform may give none although it kept something.
@@ -60,7 +58,7 @@ async fn find_by_session(
         return Ok(None);
     }
     let listed =
-        adapter.list(at, Some(&WrittenSession::named(write.session)), &Page::FIRST).await?;
+        adapter.list(at, &Page::first(Some(&WrittenSession::named(write.session)))).await?;
     Ok(listed.found.iter().any(|row| row.session == Some(write.session)).then(Written::default))
 }
 
@@ -68,21 +66,11 @@ struct Platform;
 
 #[async_trait]
 impl Adapter for Platform {
-    fn api(&self) -> Api {
+    fn spec(&self) -> Spec {
         // The platform reports a spent quota as a 413.
-        Api {
-            root: "",
-            auth: ("authorization", "Token "),
-            status: |status, _| if status == 413 { 402 } else { status },
-        }
-    }
-
-    fn can(&self) -> Capabilities {
-        CAPABILITIES
-    }
-
-    fn quirks(&self) -> Quirks {
-        Quirks { finds: true, ..Quirks::default() }
+        let status = |status, _: &Value| if status == 413 { 402 } else { status };
+        let api = Api { root: "", auth: ("authorization", "Token "), status };
+        Spec { api, can: CAPABILITIES, finds: true, ..DEFAULT }
     }
 
     async fn add(&self, at: &Client<'_>, write: &Write<'_>) -> Result<Written> {
@@ -125,13 +113,8 @@ impl Adapter for Platform {
         Ok(vec![memories(&reply)?])
     }
 
-    async fn list(
-        &self,
-        at: &Client<'_>,
-        session: Option<&WrittenSession>,
-        page: &Page,
-    ) -> Result<Listed> {
-        let of_session = session.map(|session| json!({"run_id": session.name()}));
+    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listed> {
+        let of_session = page.session_name().map(|name| json!({"run_id": name}));
         let filters: Value =
             [json!({"user_id": at.namespace})].into_iter().chain(of_session).collect();
         let body = json!({"filters": {"AND": filters}, "include_merged": page.with_merged.then_some(true)});
@@ -149,16 +132,9 @@ struct Server;
 
 #[async_trait]
 impl Adapter for Server {
-    fn api(&self) -> Api {
-        Api { auth: ("x-api-key", ""), ..BEARER }
-    }
-
-    fn can(&self) -> Capabilities {
-        Capabilities { dates: false, ..CAPABILITIES }
-    }
-
-    fn quirks(&self) -> Quirks {
-        Quirks { finds: true, ..Quirks::default() }
+    fn spec(&self) -> Spec {
+        let api = Api { auth: ("x-api-key", ""), ..DEFAULT.api };
+        Spec { api, can: Capabilities { dates: false, ..CAPABILITIES }, finds: true, ..DEFAULT }
     }
 
     async fn add(&self, at: &Client<'_>, write: &Write<'_>) -> Result<Written> {
@@ -184,19 +160,10 @@ impl Adapter for Server {
     }
 
     /// The server's list has no pages.
-    async fn list(
-        &self,
-        at: &Client<'_>,
-        session: Option<&WrittenSession>,
-        _: &Page,
-    ) -> Result<Listed> {
+    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listed> {
         let call = at.get(List, &["memories"]).query("user_id", at.namespace);
-        let reply = call
-            .query_if("run_id", session.map(WrittenSession::name))
-            .query("top_k", MAX_ROWS)
-            .send()
-            .await?;
-        let found = memories(&reply)?;
+        let call = call.query_if("run_id", page.session_name()).query("top_k", MAX_ROWS);
+        let found = memories(&call.send().await?)?;
         Ok(Listed { is_truncated: found.len() >= MAX_ROWS, ..Listed::new(found, false) })
     }
 

@@ -7,13 +7,11 @@ use memsweep_domain::service::{Capabilities, Changes, Written};
 use memsweep_gateway::Api;
 use serde_json::{Value, json};
 
-use super::Service;
-use super::adapter::{
-    Adapter, BEARER, DEFAULT_CAPABILITIES, Indexing, Item, Listed, Page, Quirks, Result, list,
-    or_empty, text,
-};
+use super::adapter::{Adapter, Indexing, Item, Listed, Page, list, or_empty, text};
 use super::client::Client;
-use super::recall::WrittenSession;
+use super::config::{DEFAULT, Spec};
+use super::link::Result;
+use super::service::Service;
 use super::steps::Write;
 
 pub(crate) const SYSTEM: Service = Service {
@@ -28,10 +26,6 @@ const ALL_EVENTS: usize = 100_000;
 
 struct Memobase;
 
-fn user<'a>(at: &'a Client<'_>) -> &'a str {
-    at.handle.as_str().unwrap_or_default()
-}
-
 /// Events name no session, so only a write's receipt links them to one.
 fn written(receipts: &Value) -> Result<Written> {
     let receipts = list(or_empty(receipts), "receipts")?.iter();
@@ -43,22 +37,18 @@ fn written(receipts: &Value) -> Result<Written> {
 fn event(event: &Value) -> Result<Item> {
     let data = &event["event_data"];
     let changes = list(or_empty(&data["profile_delta"]), "changes")?.iter().map(|change| {
-        let parts = [
-            &change["attributes"]["topic"],
-            &change["attributes"]["sub_topic"],
-            &change["content"],
-        ];
+        let about = &change["attributes"];
+        let parts = [&about["topic"], &about["sub_topic"], &change["content"]];
         parts.map(|part| part.as_str().unwrap_or_default()).join(": ")
     });
-    let lines: Vec<_> =
-        data["event_tip"].as_str().map(str::to_owned).into_iter().chain(changes).collect();
+    let lines = itertools::chain(data["event_tip"].as_str().map(str::to_owned), changes);
     let from = vec![text(&event["id"], "an event's id")?.to_owned()];
-    Ok(Item { text: lines.join("\n"), from, ..Item::default() })
+    Ok(Item { text: itertools::join(lines, "\n"), from, ..Item::default() })
 }
 
 #[async_trait]
 impl Adapter for Memobase {
-    fn api(&self) -> Api {
+    fn spec(&self) -> Spec {
         let status = |status, body: &Value| match body["errno"].as_u64().map(u16::try_from) {
             None | Some(Ok(0)) => status,
             // Its quota of tokens is spent.
@@ -66,16 +56,10 @@ impl Adapter for Memobase {
             Some(Ok(errno @ 400..)) => errno,
             Some(_) => 500,
         };
-        Api { root: "/api/v1", status, ..BEARER }
-    }
-
-    /// A run keeps only the blobs that fit 16,384 tokens, and does not say that it dropped others.
-    fn can(&self) -> Capabilities {
-        Capabilities { provenance: false, max_write_bytes: Some(12_000), ..DEFAULT_CAPABILITIES }
-    }
-
-    fn quirks(&self) -> Quirks {
-        Quirks { flushes: true, lists_only_all: true, list_expires: true, ..Quirks::default() }
+        let api = Api { root: "/api/v1", status, ..DEFAULT.api };
+        // A run keeps only the blobs that fit 16,384 tokens, and does not say that it dropped others.
+        let can = Capabilities { provenance: false, max_write_bytes: Some(12_000), ..DEFAULT.can };
+        Spec { api, can, flushes: true, lists_only_all: true, list_expires: true, ..DEFAULT }
     }
 
     /// Its reply to a second create is not known, so after any failure the user is looked up.
@@ -96,7 +80,7 @@ impl Adapter for Memobase {
             "fields": {"session_id": write.session_name()},
             "blob_data": {"messages": write.messages(|_, _| json!({"created_at": time}))},
         });
-        let call = at.post(Add, &["blobs", "insert", user(at)], body).query("wait_process", true);
+        let call = at.post(Add, &["blobs", "insert", at.id()], body).query("wait_process", true);
         let data = &call.with_options().send().await?["data"];
         text(&data["id"], "a blob's id")?;
         written(&data["chat_results"])
@@ -104,7 +88,7 @@ impl Adapter for Memobase {
 
     /// A second flush would find the buffer empty, and the receipts would be lost.
     async fn flush(&self, at: &Client<'_>, _: &Session) -> Result<Written> {
-        let call = at.post(Flush, &["users", "buffer", user(at), "chat"], Value::Null);
+        let call = at.post(Flush, &["users", "buffer", at.id(), "chat"], Value::Null);
         let reply = call.query("wait_process", true).only_once().send().await?;
         Ok(Written { task: Some("buffer".into()), ..written(&reply["data"])? })
     }
@@ -114,10 +98,9 @@ impl Adapter for Memobase {
             ("processing", Indexing::Pending),
             ("failed", Indexing::PartlyFailed("a buffer failed".into())),
         ] {
-            let call = at.get(Status, &["users", "buffer", "capacity", user(at), "chat"]);
-            if !list(&call.query("status", status).send().await?["data"]["ids"], "buffers")?
-                .is_empty()
-            {
+            let call = at.get(Status, &["users", "buffer", "capacity", at.id(), "chat"]);
+            let reply = call.query("status", status).send().await?;
+            if !list(&reply["data"]["ids"], "buffers")?.is_empty() {
                 return Ok(means);
             }
         }
@@ -126,29 +109,29 @@ impl Adapter for Memobase {
 
     /// Its size is a budget of tokens, so `top_k` plays no part.
     async fn search(&self, at: &Client<'_>, query: &Query, _: usize) -> Result<Vec<Vec<Item>>> {
-        let call = (at.get(Search, &["users", "context", user(at)]))
+        let call = (at.get(Search, &["users", "context", at.id()]))
             .query("max_token_size", 3000)
             .query("chats_str", json!([{"role": "user", "content": query.text}]))
             .query("event_similarity_threshold", 0.2)
             .query("fill_window_with_events", true);
         let reply = call.with_options().send().await?;
-        Ok(vec![Item::rows(&json!([reply["data"]]), &["/context"], &[], "/score")?])
+        Ok(vec![vec![Item::parse(&reply["data"], &["/context"], &[], "/score")?]])
     }
 
-    async fn list(&self, at: &Client<'_>, _: Option<&WrittenSession>, _: &Page) -> Result<Listed> {
+    async fn list(&self, at: &Client<'_>, _: &Page<'_>) -> Result<Listed> {
         let reply =
-            at.get(List, &["users", "event", user(at)]).query("topk", ALL_EVENTS).send().await?;
+            at.get(List, &["users", "event", at.id()]).query("topk", ALL_EVENTS).send().await?;
         let events = list(&reply["data"]["events"], "events")?.iter().rev().map(event);
         Ok(Listed::new(events.collect::<Result<_>>()?, false))
     }
 
     /// Events are listed for only 21 days, and the profile stays.
     async fn holds_unlisted(&self, at: &Client<'_>) -> Result<bool> {
-        let reply = at.get(List, &["users", "profile", user(at)]).send().await?;
+        let reply = at.get(List, &["users", "profile", at.id()]).send().await?;
         Ok(!list(&reply["data"]["profiles"], "profiles")?.is_empty())
     }
 
     async fn delete(&self, at: &Client<'_>) -> Result<()> {
-        at.delete(&["users", user(at)]).send().await.map(drop)
+        at.delete(&["users", at.id()]).send().await.map(drop)
     }
 }

@@ -7,13 +7,13 @@ use memsweep_domain::service::{Capabilities, Changes, Written};
 use memsweep_gateway::Api;
 use serde_json::{Value, json};
 
-use super::Service;
 use super::adapter::{
-    Adapter, BEARER, DEFAULT_CAPABILITIES, Indexing, Item, Listed, Page, Quirks, Result, list,
-    number, or_empty, task, unexpected,
+    Adapter, Indexing, Item, Listed, Page, items, list, number, or_empty, task, unexpected,
 };
 use super::client::Client;
-use super::recall::WrittenSession;
+use super::config::{DEFAULT, Spec};
+use super::link::Result;
+use super::service::Service;
 use super::steps::Write;
 
 pub(crate) const SYSTEM: Service = Service {
@@ -25,11 +25,10 @@ pub(crate) const SYSTEM: Service = Service {
 
 const PAGE_SIZE: usize = 50;
 /// Within 8,000 tokens a write, the lower of the two limits that its maker has stated.
-const CAPABILITIES: Capabilities = Capabilities {
-    max_message_bytes: Some(8000),
-    max_write_bytes: Some(24_000),
-    ..DEFAULT_CAPABILITIES
-};
+const CAPABILITIES: Capabilities =
+    Capabilities { max_message_bytes: Some(8000), max_write_bytes: Some(24_000), ..DEFAULT.can };
+const COMMON: Spec =
+    Spec { can: CAPABILITIES, lists_only_all: true, merges_silently: true, ..DEFAULT };
 
 fn messages(write: &Write<'_>) -> Value {
     let time = write.time.as_ref().map(|time| time.wall_clock().replace('T', " "));
@@ -41,7 +40,9 @@ struct Cloud;
 impl Cloud {
     /// Facts, then preferences. A row's `sources` are the raw messages, and are left out.
     fn kinds(data: &Value) -> Result<Vec<Vec<Item>>> {
-        let rows = |rows, text| Item::rows(rows, &[text], &["/conversation_id"], "/relativity");
+        let rows = |rows, text| {
+            items(rows, |row| Item::parse(row, &[text], &["/conversation_id"], "/relativity"))
+        };
         Ok(vec![
             rows(&data["memory_detail_list"], "/memory_value")?,
             rows(or_empty(&data["preference_detail_list"]), "/preference")?,
@@ -51,7 +52,7 @@ impl Cloud {
 
 #[async_trait]
 impl Adapter for Cloud {
-    fn api(&self) -> Api {
+    fn spec(&self) -> Spec {
         let status = |status, body: &Value| match body["code"].as_u64() {
             None | Some(0) => status,
             Some(40_100..40_200) => 401,
@@ -62,15 +63,8 @@ impl Adapter for Cloud {
             Some(..50_000) => 400,
             Some(_) => 500,
         };
-        Api { root: "/api/openmem/v1", auth: ("authorization", "Token "), status }
-    }
-
-    fn can(&self) -> Capabilities {
-        Capabilities { max_hits: Some(25), ..CAPABILITIES }
-    }
-
-    fn quirks(&self) -> Quirks {
-        Quirks { lists_only_all: true, merges_silently: true, ..Quirks::default() }
+        let api = Api { root: "/api/openmem/v1", auth: ("authorization", "Token "), status };
+        Spec { api, can: Capabilities { max_hits: Some(25), ..CAPABILITIES }, ..COMMON }
     }
 
     async fn add(&self, at: &Client<'_>, write: &Write<'_>) -> Result<Written> {
@@ -80,9 +74,8 @@ impl Adapter for Cloud {
             "conversation_id": write.session_name(),
             "async_mode": true,
         });
-        task(
-            &at.post(Add, &["add", "message"], body).with_options().send().await?["data"]["task_id"],
-        )
+        let reply = at.post(Add, &["add", "message"], body).with_options().send().await?;
+        task(&reply["data"]["task_id"])
     }
 
     async fn status(&self, at: &Client<'_>, task: &str) -> Result<Indexing> {
@@ -99,32 +92,23 @@ impl Adapter for Cloud {
             "include_preference": true,
             "preference_limit_number": 6,
         });
-        Self::kinds(
-            &at.post(Search, &["search", "memory"], body).with_options().send().await?["data"],
-        )
+        let reply = at.post(Search, &["search", "memory"], body).with_options().send().await?;
+        Self::kinds(&reply["data"])
     }
 
-    async fn list(
-        &self,
-        at: &Client<'_>,
-        _: Option<&WrittenSession>,
-        page: &Page,
-    ) -> Result<Listed> {
+    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listed> {
         let body = json!({"user_id": at.namespace, "include_preference": true, "page": page.number, "size": PAGE_SIZE});
         let data = &at.post(List, &["get", "memory"], body).send().await?["data"];
-        Ok(Listed::new(
-            Self::kinds(data)?.concat(),
-            page.number < number(&data["pages"], "a number of pages")?,
-        )
-        .with_total(&data["total"]))
+        let found = Self::kinds(data)?.concat();
+        let pages = number(&data["pages"], "a number of pages")?;
+        Ok(Listed::new(found, page.number < pages).with_total(&data["total"]))
     }
 
     async fn delete(&self, at: &Client<'_>) -> Result<()> {
         let reply =
             at.post(Delete, &["delete", "memory"], json!({"user_id": at.namespace})).send().await?;
-        (reply["data"]["success"] == true)
-            .then_some(())
-            .ok_or_else(|| unexpected("word of success", &reply))
+        let is_deleted = reply["data"]["success"] == true;
+        if is_deleted { Ok(()) } else { Err(unexpected("word of success", &reply)) }
     }
 }
 
@@ -132,38 +116,24 @@ struct Server;
 
 impl Server {
     fn kinds(data: &Value) -> Result<Vec<Vec<Item>>> {
-        let cubes = list(&data["text_mem"], "cubes")?
-            .iter()
-            .chain(list(or_empty(&data["pref_mem"]), "cubes")?);
-        let rows = |cube: &Value| {
-            Item::rows(
-                &cube["memories"],
-                &["/memory"],
-                &["/metadata/session_id"],
-                "/metadata/relativity",
-            )
+        let facts = list(&data["text_mem"], "cubes")?;
+        let preferences = list(or_empty(&data["pref_mem"]), "cubes")?;
+        let memory = |row: &Value| {
+            Item::parse(row, &["/memory"], &["/metadata/session_id"], "/metadata/relativity")
         };
-        cubes.map(rows).collect()
+        facts.iter().chain(preferences).map(|cube| items(&cube["memories"], memory)).collect()
     }
 }
 
 #[async_trait]
 impl Adapter for Server {
-    fn api(&self) -> Api {
+    fn spec(&self) -> Spec {
         let status = |status, body: &Value| match body["code"].as_u64().map(u16::try_from) {
             _ if body["data"]["status"] == "failure" => 500,
             Some(code) if status < 300 => code.unwrap_or(500),
             _ => status,
         };
-        Api { root: "/product", status, ..BEARER }
-    }
-
-    fn can(&self) -> Capabilities {
-        CAPABILITIES
-    }
-
-    fn quirks(&self) -> Quirks {
-        Quirks { lists_only_all: true, merges_silently: true, ..Quirks::default() }
+        Spec { api: Api { root: "/product", status, ..DEFAULT.api }, ..COMMON }
     }
 
     /// In `sync` mode, since the server can track tasks only if it has a Redis.
@@ -185,21 +155,12 @@ impl Adapter for Server {
         Self::kinds(&at.post(Search, &["search"], body).with_options().send().await?["data"])
     }
 
-    async fn list(
-        &self,
-        at: &Client<'_>,
-        _: Option<&WrittenSession>,
-        page: &Page,
-    ) -> Result<Listed> {
+    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listed> {
         let body = json!({"mem_cube_id": at.namespace, "user_id": at.namespace, "page": page.number, "page_size": PAGE_SIZE});
         let data = &at.post(List, &["get_memory"], body).send().await?["data"];
         // The kinds that are not read here may take up a page too.
-        let cubes = data
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter_map(|(_, kind)| kind.as_array())
-            .flatten();
+        let kinds = data.as_object().into_iter().flat_map(|kinds| kinds.values());
+        let cubes = kinds.filter_map(Value::as_array).flatten();
         let rows: usize = cubes.filter_map(|cube| cube["memories"].as_array()).map(Vec::len).sum();
         Ok(Listed::new(Self::kinds(data)?.concat(), rows >= PAGE_SIZE))
     }

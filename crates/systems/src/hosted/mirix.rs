@@ -2,17 +2,16 @@
 
 use async_trait::async_trait;
 use memsweep_domain::history::{Query, When};
-use memsweep_domain::service::Operation::{Add, Create, List, Search};
+use memsweep_domain::service::Operation::{self, Add, Create, List, Search};
 use memsweep_domain::service::{Capabilities, Written};
 use memsweep_gateway::Api;
 use serde_json::{Value, json};
 
-use super::Service;
-use super::adapter::{
-    Adapter, DEFAULT_CAPABILITIES, Item, Listed, Page, Quirks, Result, date, list, text, unexpected,
-};
-use super::client::Client;
-use super::recall::WrittenSession;
+use super::adapter::{Adapter, Item, Listed, Page, list, text, unexpected};
+use super::client::{Call, Client};
+use super::config::{DEFAULT, Spec};
+use super::link::Result;
+use super::service::Service;
 use super::steps::Write;
 
 pub(crate) const SYSTEM: Service = Service {
@@ -41,28 +40,25 @@ fn kinds(reply: &Value) -> Result<Vec<Vec<Item>>> {
     ];
     let kinds =
         list(&reply["results"], "memories")?.chunk_by(|a, b| a["memory_type"] == b["memory_type"]);
-    let dated = |rows: Value| {
-        let found = Item::rows(&rows, &texts, &[], "/score")?;
-        Ok(Item::amend(found, &rows, |found, row| found.date = date(&row["occurred_at"])))
-    };
-    kinds.map(|rows| dated(rows.into())).collect()
+    let memory =
+        |row: &Value| Ok(Item::parse(row, &texts, &[], "/score")?.dated(&row["occurred_at"]));
+    kinds.map(|rows| rows.iter().map(memory).collect()).collect()
+}
+
+fn search<'a>(at: &'a Client<'_>, operation: Operation, query: &str, method: &str) -> Call<'a> {
+    let call = at.get(operation, &["memory", "search"]).query("user_id", at.namespace);
+    call.query("query", query).query("memory_type", "all").query("search_method", method)
 }
 
 #[async_trait]
 impl Adapter for Mirix {
-    fn api(&self) -> Api {
+    fn spec(&self) -> Spec {
         let status = |status, body: &Value| {
             if status < 300 && body["success"] == false { 500 } else { status }
         };
-        Api { root: "", auth: ("x-api-key", ""), status }
-    }
-
-    fn can(&self) -> Capabilities {
-        Capabilities { provenance: false, ..DEFAULT_CAPABILITIES }
-    }
-
-    fn quirks(&self) -> Quirks {
-        Quirks { merges_silently: true, ..Quirks::default() }
+        let api = Api { root: "", auth: ("x-api-key", ""), status };
+        let can = Capabilities { provenance: false, ..DEFAULT.can };
+        Spec { api, can, merges_silently: true, ..DEFAULT }
     }
 
     /// A key has one set of agents. If it has them already, they stay as they are.
@@ -82,11 +78,8 @@ impl Adapter for Mirix {
                 "embedding_dim": 1536,
             },
         });
-        let call = at.post(
-            Create,
-            &["agents", "meta", "initialize"],
-            json!({"update_agents": false, "config": config}),
-        );
+        let body = json!({"update_agents": false, "config": config});
+        let call = at.post(Create, &["agents", "meta", "initialize"], body);
         let agent = call.with_options().send().await?;
         let user = json!({"user_id": at.namespace, "name": at.namespace});
         at.post(Create, &["users", "create_or_get"], user).send().await?;
@@ -110,31 +103,14 @@ impl Adapter for Mirix {
     }
 
     async fn search(&self, at: &Client<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Item>>> {
-        let call = at
-            .get(Search, &["memory", "search"])
-            .query("user_id", at.namespace)
-            .query("query", &query.text);
-        let call = call
-            .query("memory_type", "all")
-            .query("search_method", "embedding")
-            .query("limit", top_k);
+        let call = search(at, Search, &query.text, "embedding").query("limit", top_k);
         kinds(&call.with_options().send().await?)
     }
 
     /// Only a search can be narrowed to a session.
-    async fn list(
-        &self,
-        at: &Client<'_>,
-        session: Option<&WrittenSession>,
-        _: &Page,
-    ) -> Result<Listed> {
-        let call =
-            at.get(List, &["memory", "search"]).query("user_id", at.namespace).query("query", "");
-        let call = call
-            .query("memory_type", "all")
-            .query("search_method", "bm25")
-            .query("limit", MAX_ROWS);
-        let tags = session.map(|session| json!({"session_id": session.name()}));
+    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listed> {
+        let call = search(at, List, "", "bm25").query("limit", MAX_ROWS);
+        let tags = page.session_name().map(|name| json!({"session_id": name}));
         let kinds = kinds(&call.query_if("filter_tags", tags).send().await?)?;
         let is_truncated = kinds.iter().any(|kind| kind.len() >= MAX_ROWS);
         Ok(Listed { is_truncated, ..Listed::new(kinds.concat(), false) })

@@ -4,17 +4,17 @@ use async_trait::async_trait;
 use memsweep_domain::history::{Query, When};
 use memsweep_domain::service::Operation::{Add, Create, List, Search, Status};
 use memsweep_domain::service::{Capabilities, Changes, Written};
-use memsweep_gateway::Api;
+
 use serde_json::{Value, json};
 
-use super::Service;
 use super::adapter::{
-    Adapter, BEARER, DEFAULT_CAPABILITIES, Indexing, Item, Listed, Page, Quirks, Result, date,
-    list, or_empty, task, text, unexpected,
+    Adapter, Indexing, Item, Listed, Page, items, list, or_empty, task, text, unexpected,
 };
 use super::client::Client;
-use super::recall::WrittenSession;
-use super::steps::Write;
+use super::config::{DEFAULT, Spec};
+use super::link::Result;
+use super::service::Service;
+use super::steps::{Write, WrittenSession};
 
 pub(crate) const SYSTEM: Service = Service {
     name: "nebula",
@@ -25,58 +25,41 @@ pub(crate) const SYSTEM: Service = Service {
 
 struct Nebula;
 
-fn collection<'a>(at: &'a Client<'_>) -> &'a str {
-    at.handle.as_str().unwrap_or_default()
-}
-
 /// Flags can reverse what a hit's words say, so they are shown with them.
 fn hits(rows: &Value, texts: &[&str]) -> Result<Vec<Item>> {
-    let found = Item::rows(or_empty(rows), texts, &["/metadata/session_id"], "/activation_score")?;
-    Ok(Item::amend(found, rows, |found, row| {
-        found.date = date(&row["t_start"]);
+    items(or_empty(rows), |row| {
+        let mut hit = Item::parse(row, texts, &["/metadata/session_id"], "/activation_score")?;
         if row["is_negated"] == true {
-            found.text = format!("Not so: {}", found.text);
+            hit.text = format!("Not so: {}", hit.text);
         }
         if row["is_current"] == false {
-            found.text += " (no longer current)";
+            hit.text += " (no longer current)";
         }
-    }))
+        Ok(hit.dated(&row["t_start"]))
+    })
 }
 
-async fn sources(at: &Client<'_>, session: Option<&WrittenSession>, page: &Page) -> Result<Value> {
-    let filter = session.map(|session| json!({"metadata.session_id": {"$eq": session.name()}}));
-    let call = at
-        .get(List, &["v1", "memories"])
-        .query("limit", 100)
-        .query("collection_ids", collection(at));
+async fn sources(at: &Client<'_>, page: &Page<'_>) -> Result<Value> {
+    let filter = page.session_name().map(|name| json!({"metadata.session_id": {"$eq": name}}));
+    let call =
+        at.get(List, &["v1", "memories"]).query("limit", 100).query("collection_ids", at.id());
     call.query_if("metadata_filters", filter).query_if("cursor", page.cursor.as_ref()).send().await
 }
 
 #[async_trait]
 impl Adapter for Nebula {
-    fn api(&self) -> Api {
-        BEARER
-    }
-
-    /// Of its hits, only sources name a session.
-    fn can(&self) -> Capabilities {
-        Capabilities { provenance: false, ..DEFAULT_CAPABILITIES }
-    }
-
-    fn quirks(&self) -> Quirks {
-        Quirks { finds: true, ..Quirks::default() }
+    fn spec(&self) -> Spec {
+        // Of its hits, only sources name a session.
+        Spec { can: Capabilities { provenance: false, ..DEFAULT.can }, finds: true, ..DEFAULT }
     }
 
     /// A second create is an error, so after any failure the name is looked up.
     async fn create(&self, at: &Client<'_>) -> Result<Value> {
         let call = at.post(Create, &["v1", "collections"], json!({"name": at.namespace}));
+        let lookup = at.get(Create, &["v1", "collections", "name", at.namespace]);
         let reply = match call.with_options().send().await {
             Ok(reply) => reply,
-            Err(failure) => at
-                .get(Create, &["v1", "collections", "name", at.namespace])
-                .send()
-                .await
-                .map_err(|_| failure)?,
+            Err(failure) => lookup.send().await.map_err(|_| failure)?,
         };
         text(&reply["results"]["id"], "a collection's id").map(Value::from)
     }
@@ -84,7 +67,7 @@ impl Adapter for Nebula {
     async fn add(&self, at: &Client<'_>, write: &Write<'_>) -> Result<Written> {
         let time = write.time.as_ref().map(When::rfc3339);
         let body = json!({
-            "collection_id": collection(at),
+            "collection_id": at.id(),
             "kind": "conversation",
             "name": write.session_name(),
             "messages": write.messages(|_, _| json!({"timestamp": time})),
@@ -115,7 +98,7 @@ impl Adapter for Nebula {
         if write.part > 0 {
             return Ok(None);
         }
-        let reply = sources(at, Some(&WrittenSession::named(write.session)), &Page::FIRST).await?;
+        let reply = sources(at, &Page::first(Some(&WrittenSession::named(write.session)))).await?;
         let is_it = |row: &&Value| {
             row["metadata"]["session_id"] == write.session_name()
                 && row["ingestion_status"] != "failed"
@@ -127,15 +110,12 @@ impl Adapter for Nebula {
     async fn search(&self, at: &Client<'_>, query: &Query, _: usize) -> Result<Vec<Vec<Item>>> {
         let body = json!({
             "query": query.text,
-            "collection_ids": [collection(at)],
+            "collection_ids": [at.id()],
             "effort": "auto",
             "search_settings": {"verbose": true},
         });
-        let results = &at
-            .post(Search, &["v1", "memories", "search"], body)
-            .with_options()
-            .send()
-            .await?["results"];
+        let call = at.post(Search, &["v1", "memories", "search"], body);
+        let results = &call.with_options().send().await?["results"];
         if !results.is_object() {
             return Err(unexpected("a search's results", results));
         }
@@ -150,25 +130,21 @@ impl Adapter for Nebula {
         ])
     }
 
-    async fn list(
-        &self,
-        at: &Client<'_>,
-        session: Option<&WrittenSession>,
-        page: &Page,
-    ) -> Result<Listed> {
-        let mut reply = sources(at, session, page).await?;
+    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listed> {
+        let mut reply = sources(at, page).await?;
         // A source has its text only "if available", and otherwise its chunks.
         let rows = reply.get_mut("data").and_then(Value::as_array_mut).into_iter().flatten();
         for row in rows.filter(|row| row["text"].is_null() && row["chunks"].is_array()) {
             let chunks = list(&row["chunks"], "chunks")?.iter();
             row["text"] = chunks.map(|chunk| chunk.get("text").unwrap_or(chunk).clone()).collect();
         }
-        let found = Item::rows(&reply["data"], &["/text"], &["/metadata/session_id"], "/score")?;
-        Ok(Listed::by_cursor(found, &reply["next_cursor"]))
+        let source =
+            |row: &Value| Item::parse(row, &["/text"], &["/metadata/session_id"], "/score");
+        Ok(Listed::by_cursor(items(&reply["data"], source)?, &reply["next_cursor"]))
     }
 
     async fn delete(&self, at: &Client<'_>) -> Result<()> {
-        let reply = at.delete(&["v1", "collections", collection(at)]).send().await?;
+        let reply = at.delete(&["v1", "collections", at.id()]).send().await?;
         let refused = reply["results"]["success"] == false;
         if refused { Err(unexpected("word that it is deleted", &reply)) } else { Ok(()) }
     }

@@ -1,29 +1,27 @@
 //! Searching a finished memory, and reading it back.
 //!
-//! The memory is counted after each search, so a search that is stored was made on a whole memory,
-//! whatever becomes of that later.
+//! The memory's items are counted after each search. A stored search was therefore made on an
+//! intact memory, even if the service loses items later.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use memsweep_domain::history::{Hit, Query, Session, SessionId, When};
+use memsweep_domain::Reason;
+use memsweep_domain::history::{Hit, Query, SessionId};
 use memsweep_domain::job::Recall;
 use memsweep_domain::model::Options;
-use memsweep_domain::{Failure, Reason};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::adapter::{Item, Page, Result, wrong_address};
+use super::adapter::{Item, MAX_QUERY_CHARS, Page, wrong_address};
 use super::client::Client;
-use super::count::{Pages, loss};
-use super::steps::session_name;
-use super::{Hosted, Link};
-
-/// The shortest limit that a service puts on a query.
-pub(super) const MAX_QUERY_CHARS: usize = 400;
+use super::count::{Pages, loss, vanished};
+use super::driver::Hosted;
+use super::link::{Link, Result};
+use super::steps::WrittenSession;
 
 /// All that is needed to address a finished memory.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -37,31 +35,9 @@ pub struct Remote {
     /// How many items it held when it was finished, or 0 if that is not known.
     #[serde(default)]
     pub(super) items: usize,
-    /// When the latest count that found it whole began.
+    /// The start of the latest count that found nothing missing.
     #[serde(skip)]
     pub(super) counted_at: Arc<Mutex<Option<Instant>>>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct WrittenSession {
-    pub(super) id: SessionId,
-    date: Option<When>,
-    /// The ids that its writes made.
-    pub(super) made: Vec<String>,
-}
-
-impl WrittenSession {
-    pub(super) fn new(session: &Session) -> Self {
-        Self { id: session.id, date: session.date.clone(), made: Vec::new() }
-    }
-
-    pub(super) fn named(id: SessionId) -> Self {
-        Self { id, date: None, made: Vec::new() }
-    }
-
-    pub(super) fn name(&self) -> String {
-        session_name(self.id)
-    }
 }
 
 impl Hosted {
@@ -73,7 +49,7 @@ impl Hosted {
         recall: &Recall,
         options: &Options,
     ) -> Result<Vec<Hit>> {
-        let client = |doing| Client::new(link, self, &memory.namespace, &memory.handle, doing);
+        let client = |doing| self.client(link, &memory.namespace, &memory.handle, doing);
         let hits = match recall {
             Recall::Search { query, top_k } => {
                 let asked = self.can().max_hits.map_or(*top_k, |most| most.min(*top_k));
@@ -89,13 +65,13 @@ impl Hosted {
         let is_search = matches!(recall, Recall::Search { .. });
         let hits: Result<Vec<Hit>> = match hits {
             Err(failure) if failure.reason != Reason::Vanished => return Err(failure),
-            Err(failure) if !is_search && self.adapter.quirks().list_expires => {
+            Err(failure) if !is_search && self.adapter.spec().list_expires => {
                 return Err(failure);
             }
             hits => hits,
         };
         if !memory.is_empty {
-            self.check_whole(link, &client("check"), memory).await?;
+            self.check_intact(link, &client("check"), memory).await?;
             if is_search && hits.as_ref().is_ok_and(Vec::is_empty) {
                 self.check_search(link, &client("probe")).await?;
             }
@@ -104,8 +80,8 @@ impl Hosted {
         hits.map_err(wrong_address)
     }
 
-    /// A count can take many calls, so one serves every search that ended before it began.
-    async fn check_whole(&self, link: Link<'_>, at: &Client<'_>, memory: &Remote) -> Result<()> {
+    /// Counting can take many calls, so searches that ended before a count began all share it.
+    async fn check_intact(&self, link: Link<'_>, at: &Client<'_>, memory: &Remote) -> Result<()> {
         let searched_at = Instant::now();
         let mut counted_at = tokio::select! {
             biased;
@@ -115,19 +91,16 @@ impl Hosted {
         if *counted_at > Some(searched_at) {
             return Ok(());
         }
-        let (began, provider) = (Instant::now(), &link.service.name.provider);
+        let (began, provider, namespace) =
+            (Instant::now(), &link.service.name.provider, at.namespace);
         let count =
             self.count(at, if memory.items > 0 { Pages::All } else { Pages::First }).await?;
-        let has_expired = count.items == 0 && self.adapter.quirks().list_expires;
+        let has_expired = count.items == 0 && self.adapter.spec().list_expires;
         if self.is_short(count, memory.items) && !has_expired {
-            return Err(loss(provider, at.namespace, count, memory.items));
+            return Err(loss(provider, namespace, count, memory.items));
         }
         if count.items == 0 && !self.holds_something(at).await? {
-            let detail = format!(
-                "{provider} no longer holds anything in {}; run again to rebuild it",
-                at.namespace
-            );
-            return Err(Failure::new(Reason::Vanished, detail));
+            return Err(vanished(&format!("{provider} no longer holds anything in {namespace}")));
         }
         *counted_at = Some(began);
         Ok(())
@@ -135,18 +108,17 @@ impl Hosted {
 
     /// An empty result may be right. The index is broken only if an item's own text finds nothing.
     async fn check_search(&self, link: Link<'_>, at: &Client<'_>) -> Result<()> {
-        let listed = self.adapter.list(at, None, &Page::FIRST).await?.found;
+        let listed = self.adapter.list(at, &Page::first(None)).await?.found;
         let items = listed.iter().filter(|row| !row.text.trim().is_empty());
         let Some(item) = items.min_by_key(|row| row.text.len().abs_diff(MAX_QUERY_CHARS)) else {
             return Ok(());
         };
         let query = Query { text: item.text.chars().take(MAX_QUERY_CHARS).collect(), date: None };
         if self.adapter.search(at, &query, 1).await?.iter().all(Vec::is_empty) {
-            let detail = format!(
-                "{} lists items in {}, and a search for the text of one finds nothing; run again to rebuild it",
-                link.service.name.provider, at.namespace
-            );
-            return Err(Failure::new(Reason::Vanished, detail));
+            let (provider, namespace) = (&link.service.name.provider, at.namespace);
+            return Err(vanished(&format!(
+                "{provider} lists items in {namespace}, and a search for the text of one finds nothing"
+            )));
         }
         Ok(())
     }
@@ -159,28 +131,23 @@ impl Hosted {
         wanted: Option<&[SessionId]>,
     ) -> Result<Vec<Hit>> {
         let is_wanted = |id: &SessionId| wanted.is_none_or(|wanted| wanted.contains(id));
+        let sessions = || memory.sessions.iter().filter(|session| is_wanted(&session.id));
         let mut found = Vec::new();
-        if wanted.is_none() || self.adapter.quirks().lists_only_all {
+        if wanted.is_none() || self.adapter.spec().lists_only_all {
             found = self.list_all(at, None).await?;
         } else {
-            for session in memory.sessions.iter().filter(|session| is_wanted(&session.id)) {
+            for session in sessions() {
                 let rows = self.list_all(at, Some(session)).await?.into_iter();
                 found.extend(
                     rows.map(|row| Item { session: row.session.or(Some(session.id)), ..row }),
                 );
             }
         }
-        if self.adapter.quirks().list_expires {
+        if self.adapter.spec().list_expires {
             let listed: HashSet<_> = found.iter().flat_map(|row| &row.from).collect();
-            let mut sessions = memory.sessions.iter().filter(|session| is_wanted(&session.id));
-            if let Some(kept) =
-                sessions.find(|kept| kept.made.iter().any(|id| !listed.contains(id)))
-            {
-                let detail = format!(
-                    "the service no longer lists all of session {}; run again to rebuild it",
-                    kept.id
-                );
-                return Err(Failure::new(Reason::Vanished, detail));
+            let lacks_items = |it: &&WrittenSession| it.made.iter().any(|id| !listed.contains(id));
+            if let Some(WrittenSession { id, .. }) = sessions().find(lacks_items) {
+                return Err(vanished(&format!("the service no longer lists all of session {id}")));
             }
         }
         let hits = found.into_iter().filter_map(|found| memory.hit(found));
@@ -204,10 +171,8 @@ impl Remote {
             Some(kept.id) == session || from.iter().any(|id| kept.made.contains(id))
         };
         let sources = self.sessions.iter().filter(is_source).collect_vec();
-        let (sessions, date) = (
-            sources.iter().map(|kept| kept.id).collect(),
-            sources.last().and_then(|kept| kept.date.clone()).or(date),
-        );
+        let sessions = sources.iter().map(|kept| kept.id).collect();
+        let date = sources.last().and_then(|kept| kept.date.clone()).or(date);
         (!text.trim().is_empty()).then_some(Hit { text, sessions, date, score })
     }
 }

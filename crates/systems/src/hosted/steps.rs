@@ -7,9 +7,9 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use memsweep_domain::history::{Session, SessionId, Speaker, When};
 use memsweep_domain::service::Capabilities;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Hosted;
 use crate::passages::split;
 
 pub(super) enum Step<'a> {
@@ -27,7 +27,6 @@ impl Step<'_> {
 }
 
 /// Some messages of one session.
-#[derive(Clone)]
 pub(super) struct Write<'a> {
     pub(super) session: SessionId,
     /// Which of its session's writes it is, from 0.
@@ -60,6 +59,24 @@ impl Write<'_> {
     }
 }
 
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct WrittenSession {
+    pub(super) id: SessionId,
+    pub(super) date: Option<When>,
+    /// The ids that its writes made.
+    pub(super) made: Vec<String>,
+}
+
+impl WrittenSession {
+    pub(super) fn new(session: &Session) -> Self {
+        Self { id: session.id, date: session.date.clone(), made: Vec::new() }
+    }
+
+    pub(super) fn named(id: SessionId) -> Self {
+        Self { id, date: None, made: Vec::new() }
+    }
+}
+
 pub(super) fn session_name(SessionId(number): SessionId) -> String {
     format!("session-{number:04}")
 }
@@ -68,7 +85,7 @@ pub(super) fn session_of(name: &str) -> Option<SessionId> {
     name.strip_prefix("session-")?.parse().ok().map(SessionId)
 }
 
-pub(super) fn of<'a>(sessions: &'a [Session], system: &Hosted) -> Vec<Step<'a>> {
+pub(super) fn of<'a>(sessions: &'a [Session], can: Capabilities, flushes: bool) -> Vec<Step<'a>> {
     let (mut steps, mut earlier) = (Vec::new(), HashMap::<i64, i64>::new());
     for session in sessions {
         let time = session.date.as_ref().map(|date| {
@@ -76,13 +93,12 @@ pub(super) fn of<'a>(sessions: &'a [Session], system: &Hosted) -> Vec<Step<'a>> 
             date.later(60 * *before)
         });
         let mut offset = 0;
-        for (part, messages) in batches(session, system.can()).into_iter().enumerate() {
+        for (part, messages) in batches(session, can).into_iter().enumerate() {
             let write = Write { session: session.id, part, offset, time: time.clone(), messages };
             offset += write.messages.len();
             steps.push(Step::Add(write));
         }
-        let flushes = offset > 0 && system.adapter.quirks().flushes;
-        steps.extend(flushes.then_some(Step::Flush(session)));
+        steps.extend((flushes && offset > 0).then_some(Step::Flush(session)));
     }
     steps
 }
@@ -129,8 +145,7 @@ mod tests {
         };
         let sessions =
             (1..).zip(["2025-06-01", "2025-06-01", "2025-06-02"]).map(session).collect_vec();
-        let system = Hosted { adapter: super::super::mem0::SYSTEM.usual, settings: <_>::default() };
-        let times = of(&sessions, &system).into_iter().map(|step| match step {
+        let times = of(&sessions, Capabilities::ALL, false).into_iter().map(|step| match step {
             Step::Add(write) => write.time.unwrap().wall_clock(),
             Step::Flush(_) => unreachable!(),
         });

@@ -3,17 +3,15 @@
 use async_trait::async_trait;
 use memsweep_domain::history::{Query, When};
 use memsweep_domain::service::Operation::{Add, List, Search, Status};
-use memsweep_domain::service::{Capabilities, Written};
-use memsweep_gateway::Api;
+use memsweep_domain::service::Written;
+
 use serde_json::{Value, json};
 
-use super::Service;
-use super::adapter::{
-    Adapter, BEARER, DEFAULT_CAPABILITIES, Indexing, Item, Listed, Page, Quirks, Result, list,
-    number, task,
-};
+use super::adapter::{Adapter, Indexing, Item, Listed, Page, items, list, number, task};
 use super::client::Client;
-use super::recall::WrittenSession;
+use super::config::{DEFAULT, Spec};
+use super::link::Result;
+use super::service::Service;
 use super::steps::Write;
 
 pub(crate) const SYSTEM: Service = Service {
@@ -33,22 +31,14 @@ fn document_id(at: &Client<'_>, write: &Write<'_>) -> String {
     }
 }
 
-fn memories(rows: &Value) -> Result<Vec<Item>> {
-    Item::rows(rows, &["/memory", "/chunk"], &["/metadata/session_id"], "/similarity")
+fn memory(row: &Value) -> Result<Item> {
+    Item::parse(row, &["/memory", "/chunk"], &["/metadata/session_id"], "/similarity")
 }
 
 #[async_trait]
 impl Adapter for Supermemory {
-    fn api(&self) -> Api {
-        BEARER
-    }
-
-    fn can(&self) -> Capabilities {
-        DEFAULT_CAPABILITIES
-    }
-
-    fn quirks(&self) -> Quirks {
-        Quirks { finds: true, merges_silently: true, ..Quirks::default() }
+    fn spec(&self) -> Spec {
+        Spec { finds: true, merges_silently: true, ..DEFAULT }
     }
 
     /// Asks it to dream at once. By default it waits minutes, which would delay every session.
@@ -60,9 +50,8 @@ impl Adapter for Supermemory {
             "date": write.time.as_ref().map(When::rfc3339),
             "dreaming": "instant",
         });
-        task(
-            &at.post(Add, &["ns", at.namespace, "document"], body).with_options().send().await?["id"],
-        )
+        let call = at.post(Add, &["ns", at.namespace, "document"], body);
+        task(&call.with_options().send().await?["id"])
     }
 
     async fn status(&self, at: &Client<'_>, document: &str) -> Result<Indexing> {
@@ -75,11 +64,8 @@ impl Adapter for Supermemory {
     }
 
     async fn find(&self, at: &Client<'_>, write: &Write<'_>) -> Result<Option<Written>> {
-        let reply = at
-            .get(Status, &["ns", at.namespace, "document", &document_id(at, write)])
-            .send()
-            .await?;
-        task(&reply["id"]).map(Some)
+        let call = at.get(Status, &["ns", at.namespace, "document", &document_id(at, write)]);
+        task(&call.send().await?["id"]).map(Some)
     }
 
     async fn search(&self, at: &Client<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Item>>> {
@@ -87,23 +73,17 @@ impl Adapter for Supermemory {
             json!({"query": query.text, "searchMode": "hybrid", "limit": top_k, "threshold": 0.3});
         let reply =
             at.post(Search, &["ns", at.namespace, "search"], body).with_options().send().await?;
-        Ok(vec![memories(&reply["results"])?])
+        Ok(vec![items(&reply["results"], memory)?])
     }
 
-    async fn list(
-        &self,
-        at: &Client<'_>,
-        session: Option<&WrittenSession>,
-        page: &Page,
-    ) -> Result<Listed> {
-        let filter = session.map(
-            |session| json!({"field": "session_id", "operator": "eq", "value": session.name()}),
-        );
+    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listed> {
+        let equals = |name| json!({"field": "session_id", "operator": "eq", "value": name});
+        let filter = page.session_name().map(equals);
         let call =
             at.post(List, &["ns", at.namespace, "list", "memories"], json!({"filter": filter}));
         let reply = call.query("page", page.number).query("limit", 50).send().await?;
         let pages = number(&reply["pagination"]["totalPages"], "a number of pages")?;
-        Ok(Listed::new(memories(&reply["memories"])?, page.number < pages)
+        Ok(Listed::new(items(&reply["memories"], memory)?, page.number < pages)
             .with_total(&reply["pagination"]["totalItems"]))
     }
 

@@ -7,14 +7,14 @@ use memsweep_domain::service::{Capabilities, Written};
 use memsweep_gateway::Api;
 use serde_json::{Value, json};
 
-use super::Service;
 use super::adapter::{
-    Adapter, BEARER, DEFAULT_CAPABILITIES, Indexing, Item, Listed, Page, Result, list, or_empty,
-    task, text,
+    Adapter, Indexing, Item, Listed, MAX_QUERY_CHARS, Page, items, list, or_empty, task, text,
 };
 use super::client::Client;
-use super::recall::{MAX_QUERY_CHARS, WrittenSession};
-use super::steps::Write;
+use super::config::{DEFAULT, Spec};
+use super::link::Result;
+use super::service::Service;
+use super::steps::{Write, WrittenSession};
 
 pub(crate) const SYSTEM: Service = Service {
     name: "zep",
@@ -28,47 +28,40 @@ const REPLACED: &str = "true until";
 
 struct Zep;
 
-fn graph<'a>(at: &'a Client<'_>) -> &'a str {
-    at.handle.as_str().unwrap_or_default()
-}
-
 /// An empty page may leave its list out.
-fn items(reply: &Value) -> &Value {
+fn rows(reply: &Value) -> &Value {
     if reply.is_object() { or_empty(&reply["items"]) } else { reply }
 }
 
 /// Only the episodes that a fact came from tie it to sessions.
-fn facts(reply: &Value) -> Result<Vec<Item>> {
-    let found = Item::rows(items(reply), &["/fact"], &[], "/score")?;
-    Ok(Item::amend(found, items(reply), |found, item| {
-        let episodes = item["episode_uuids"].as_array().into_iter().flatten();
-        found.from = episodes.filter_map(Value::as_str).map(str::to_owned).collect();
-        if let Some(until) = item["invalid_at"].as_str() {
-            found.text = format!("{} ({REPLACED} {until})", found.text);
-        }
-    }))
+fn fact(row: &Value) -> Result<Item> {
+    let mut fact = Item::parse(row, &["/fact"], &[], "/score")?;
+    let episodes = row["episode_uuids"].as_array().into_iter().flatten();
+    fact.from = episodes.filter_map(Value::as_str).map(str::to_owned).collect();
+    if let Some(until) = row["invalid_at"].as_str() {
+        fact.text = format!("{} ({REPLACED} {until})", fact.text);
+    }
+    Ok(fact)
 }
 
 /// Entities get no sessions: they list every episode that mentions them, which is not evidence.
-fn entities(reply: &Value) -> Result<Vec<Item>> {
-    Item::rows(items(reply), &["/name", "/summary"], &[], "/score")
+fn entity(row: &Value) -> Result<Item> {
+    Item::parse(row, &["/name", "/summary"], &[], "/score")
 }
 
 #[async_trait]
 impl Adapter for Zep {
-    fn api(&self) -> Api {
-        Api { root: "/api/v4", auth: ("authorization", "Api-Key "), ..BEARER }
-    }
-
-    /// An episode has at most 10,000 characters, with its speaker's name.
-    fn can(&self) -> Capabilities {
-        Capabilities {
+    fn spec(&self) -> Spec {
+        let api = Api { root: "/api/v4", auth: ("authorization", "Api-Key "), ..DEFAULT.api };
+        let can = Capabilities {
             idempotent: true,
             max_messages: Some(1),
+            // An episode has at most 10,000 characters, with its speaker's name.
             max_message_bytes: Some(9900),
             max_hits: Some(50),
-            ..DEFAULT_CAPABILITIES
-        }
+            ..DEFAULT.can
+        };
+        Spec { api, can, ..DEFAULT }
     }
 
     async fn create(&self, at: &Client<'_>) -> Result<Value> {
@@ -85,7 +78,7 @@ impl Adapter for Zep {
             "document_id": write.session_name(),
             "metadata": {"session_id": write.session_name()},
         });
-        let call = at.post(Add, &["graphs", graph(at), "episodes"], body);
+        let call = at.post(Add, &["graphs", at.id(), "episodes"], body);
         let reply = call.with_options().with_idempotency_key().send().await?;
         let made = vec![text(&reply["episode"]["uuid"], "an episode's id")?.to_owned()];
         Ok(Written { made, ..task(&reply["task"]["uuid"])? })
@@ -96,66 +89,57 @@ impl Adapter for Zep {
         if reply["status"] == "partial" {
             return Ok(Indexing::PartlyFailed("it did only a part".into()));
         }
-        Indexing::of(
-            &reply["status"],
-            &["succeeded"],
-            &["failed", "canceled"],
-            &reply["error"]["message"],
-        )
+        let error = &reply["error"]["message"];
+        Indexing::of(&reply["status"], &["succeeded"], &["failed", "canceled"], error)
     }
 
     /// Search lags behind tasks by seconds, so one of the last facts is searched for.
     async fn is_settled(&self, at: &Client<'_>, last: &WrittenSession) -> Result<bool> {
-        let latest = self.list(at, Some(last), &Page::FIRST).await?.found;
-        let Some(fact) = latest.iter().rfind(|fact| !fact.text.contains(REPLACED)) else {
+        let latest = self.list(at, &Page::first(Some(last))).await?.found;
+        let Some(Item { text, .. }) = latest.iter().rfind(|fact| !fact.text.contains(REPLACED))
+        else {
             return Ok(true);
         };
-        let body = json!({"query": fact.text.chars().take(MAX_QUERY_CHARS).collect::<String>(), "reranker": "rrf"});
+        let body = json!({"query": text.chars().take(MAX_QUERY_CHARS).collect::<String>(), "reranker": "rrf"});
         let call =
-            at.post(Search, &["graphs", graph(at), "search", "edges"], body).query("page_size", 50);
-        Ok(facts(&call.with_idempotency_key().send().await?)?
-            .iter()
-            .any(|found| found.text == fact.text))
+            at.post(Search, &["graphs", at.id(), "search", "edges"], body).query("page_size", 50);
+        let reply = call.with_idempotency_key().send().await?;
+        Ok(items(rows(&reply), fact)?.iter().any(|found| found.text == *text))
     }
 
     async fn search(&self, at: &Client<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Item>>> {
         let search = |scope, reranker| {
             let body = json!({"query": query.text, "reranker": reranker});
-            let call = at.post(Search, &["graphs", graph(at), "search", scope], body);
+            let call = at.post(Search, &["graphs", at.id(), "search", scope], body);
             call.query("page_size", top_k).with_options().with_idempotency_key().send()
         };
         Ok(vec![
-            facts(&search("edges", "cross_encoder").await?)?,
-            entities(&search("nodes", "rrf").await?)?,
+            items(rows(&search("edges", "cross_encoder").await?), fact)?,
+            items(rows(&search("nodes", "rrf").await?), entity)?,
         ])
     }
 
-    async fn list(
-        &self,
-        at: &Client<'_>,
-        session: Option<&WrittenSession>,
-        page: &Page,
-    ) -> Result<Listed> {
+    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listed> {
         // The service might treat an empty filter as no filter.
-        if session.is_some_and(|session| session.made.is_empty()) {
+        let episodes = page.session.map(|session| &session.made);
+        if episodes.is_some_and(Vec::is_empty) {
             return Ok(Listed::default());
         }
-        let body =
-            json!({"filters": session.map(|session| json!({"episode_uuids": session.made}))});
+        let body = json!({"filters": episodes.map(|ids| json!({"episode_uuids": ids}))});
         let call =
-            at.post(List, &["graphs", graph(at), "edges", "list"], body).query("page_size", 100);
+            at.post(List, &["graphs", at.id(), "edges", "list"], body).query("page_size", 100);
         let reply =
             call.query_if("cursor", page.cursor.as_ref()).with_idempotency_key().send().await?;
-        Ok(Listed::by_cursor(facts(&reply)?, &reply["next_cursor"]))
+        Ok(Listed::by_cursor(items(rows(&reply), fact)?, &reply["next_cursor"]))
     }
 
     async fn holds_unlisted(&self, at: &Client<'_>) -> Result<bool> {
-        let call = at.post(List, &["graphs", graph(at), "nodes", "list"], json!({}));
+        let call = at.post(List, &["graphs", at.id(), "nodes", "list"], json!({}));
         let reply = call.query("page_size", 1).with_idempotency_key().send().await?;
-        Ok(!list(items(&reply), "entities")?.is_empty())
+        Ok(!list(rows(&reply), "entities")?.is_empty())
     }
 
     async fn delete(&self, at: &Client<'_>) -> Result<()> {
-        at.delete(&["graphs", graph(at)]).with_idempotency_key().send().await.map(drop)
+        at.delete(&["graphs", at.id()]).with_idempotency_key().send().await.map(drop)
     }
 }
