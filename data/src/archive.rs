@@ -1,7 +1,7 @@
 //! Takes a dataset's files out of a repository's tarball.
 //!
-//! Only the bytes of plain files are written, under plain names. Links and modes are never made,
-//! so no entry can lead a later one out of the folder.
+//! Only regular files are written, under relative names. No link is created and no mode is set, so
+//! no entry can escape the folder.
 
 use std::fs;
 use std::io::{self, Read};
@@ -10,8 +10,9 @@ use std::path::{Component, Path, PathBuf};
 use flate2::read::GzDecoder;
 use tar::{Archive, Entry, EntryType};
 
-use crate::Dataset;
-use crate::error::{AttemptError, DiskError};
+use crate::dataset::Dataset;
+use crate::error::AttemptError::{self, Permanent, Transient};
+use crate::error::at;
 
 /// Limits on the whole archive, including the files that are skipped.
 #[derive(Clone, Copy)]
@@ -22,7 +23,7 @@ pub(crate) struct Limits {
 
 pub(crate) const LIMITS: Limits = Limits { bytes: 1 << 30, entries: 250_000 };
 
-/// Writes the data and the licence into `folder`. Returns the commit that the archive says it is.
+/// Writes the data and the licence into `folder`. Returns the commit that the archive names.
 pub(crate) fn unpack(
     tarball: &[u8],
     limits: Limits,
@@ -36,7 +37,7 @@ pub(crate) fn unpack(
         Ok(commit)
     });
     if stream.limit() == 0 {
-        return Err(AttemptError::Permanent(format!(
+        return Err(Permanent(format!(
             "it unpacks to over {} MiB",
             limits.bytes >> 20
         )));
@@ -46,14 +47,14 @@ pub(crate) fn unpack(
 
 fn write_entries(
     stream: impl Read,
-    most: usize,
+    max_entries: usize,
     dataset: &Dataset,
     folder: &Path,
 ) -> Result<String, AttemptError> {
     let (mut by_header, mut by_folder) = (None, None);
     for (index, entry) in Archive::new(stream).entries().map_err(broken)?.enumerate() {
-        if index == most {
-            return Err(AttemptError::Permanent(format!("it has over {most} entries")));
+        if index == max_entries {
+            return Err(Permanent(format!("it has over {max_entries} entries")));
         }
         let mut entry = entry.map_err(broken)?;
         match entry.header().entry_type() {
@@ -69,7 +70,7 @@ fn write_entries(
             _ => {}
         }
     }
-    by_header.or(by_folder).ok_or_else(|| AttemptError::Permanent("it holds no files".into()))
+    by_header.or(by_folder).ok_or_else(|| Permanent("it holds no files".into()))
 }
 
 /// `git archive` puts the commit in the global header's comment.
@@ -101,15 +102,15 @@ fn write(entry: &mut impl Read, path: &Path) -> Result<(), AttemptError> {
     let mut bytes = Vec::new();
     entry.read_to_end(&mut bytes).map_err(broken)?;
     if let Some(parent) = path.parent() {
-        fs::create_dir_all(parent).map_err(DiskError::at(parent))?;
+        fs::create_dir_all(parent).map_err(at(parent))?;
     }
-    Ok(fs::write(path, bytes).map_err(DiskError::at(path))?)
+    Ok(fs::write(path, bytes).map_err(at(path))?)
 }
 
-/// A reply that declares no length can be cut off unnoticed until now, so it is worth another try.
+/// Transient, because a reply with no `Content-Length` may have been cut off unnoticed.
 #[expect(clippy::needless_pass_by_value, reason = "for `map_err`")]
 fn broken(error: io::Error) -> AttemptError {
-    AttemptError::Transient(format!("it is not a whole .tar.gz archive ({error})"))
+    Transient(format!("it is not a whole .tar.gz archive ({error})"))
 }
 
 #[cfg(test)]

@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use etcetera::BaseStrategy;
 
+use crate::dataset::{Check, Dataset};
 use crate::entry::CacheEntry;
-use crate::error::AttemptError;
-use crate::{Dataset, FetchError, archive, check, download};
+use crate::error::{AttemptError, FetchError};
+use crate::{archive, check, download};
 
 const GITHUB: &str = "https://codeload.github.com";
 
@@ -31,7 +32,7 @@ impl Cache {
         Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("memsweep"))
     }
 
-    /// `datasets` in that.
+    
     pub fn default_folder() -> Option<PathBuf> {
         Some(Self::root()?.join("datasets"))
     }
@@ -74,17 +75,17 @@ impl Cache {
     /// fetch replaces it. Gives its new place.
     pub fn set_aside_if_altered(&self, dataset: &Dataset) -> Result<Option<PathBuf>, FetchError> {
         let place = self.place(dataset);
-        let is_sound = || match self.find(dataset) {
-            Some(folder) => check::flaw(dataset, &folder).map(|flaw| flaw.is_none()),
+        let is_intact = || match self.find(dataset) {
+            Some(folder) => check::mismatch(dataset, &folder).map(|it| it.is_none()),
             None => Ok(false),
         };
-        // A sound copy needs no lock, so a cache may be read-only.
-        if !place.exists() || matches!(is_sound(), Ok(true)) {
+        // An intact copy needs no lock, so a cache may be read-only.
+        if !place.exists() || matches!(is_intact(), Ok(true)) {
             return Ok(None);
         }
         let entry = CacheEntry::block_for(place)?;
-        // Whoever held the lock may have mended it.
-        if is_sound()? { Ok(None) } else { Ok(entry.set_aside()?) }
+        // Whoever held the lock may have repaired it.
+        if is_intact()? { Ok(None) } else { entry.set_aside() }
     }
 
     fn place(&self, dataset: &Dataset) -> PathBuf {
@@ -113,10 +114,11 @@ async fn try_once(
 fn install(tarball: &[u8], dataset: &Dataset, entry: &CacheEntry) -> Result<(), AttemptError> {
     entry.fill(|staging| {
         let commit = archive::unpack(tarball, archive::LIMITS, dataset, staging)?;
-        let flaw = match check::wrong_commit(dataset, &commit) {
-            None => check::flaw(dataset, staging)?,
-            wrong => wrong,
-        };
-        flaw.map_or(Ok(()), |flaw| Err(AttemptError::Permanent(flaw)))
-    })
+        // Where there is a digest, that alone decides.
+if matches!(dataset.check, Check::Counts(_)) && commit != dataset.commit {
+let cause = format!("it is of commit {}, not {}", commit.escape_debug(), dataset.commit);
+return Err(AttemptError::Permanent(cause));
+}
+check::mismatch(dataset, staging)?.map_or(Ok(()), |it| Err(AttemptError::Permanent(it)))
+})
 }

@@ -5,41 +5,18 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use memsweep_domain::Key;
-use serde::Deserialize;
+
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use crate::Dataset;
-use crate::error::DiskError;
-
-/// How a dataset is recognised. `datasets.toml` explains both ways.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Check {
-    Blake3(Key),
-    Counts(Vec<Count>),
-}
-
-#[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Count {
-    of: String,
-    file: String,
-    path: Vec<String>,
-    is: usize,
-}
+use crate::dataset::{Check, Count, Dataset};
+use crate::error::{FetchError, at};
 
 /// Data files by relative path, written with `/` so that every system sorts and hashes them alike.
 type Files = BTreeMap<String, PathBuf>;
 
-/// Says so if an archive is of another commit. Where there is a digest, that alone decides.
-pub(crate) fn wrong_commit(dataset: &Dataset, commit: &str) -> Option<String> {
-    (matches!(dataset.check, Check::Counts(_)) && commit != dataset.commit)
-        .then(|| format!("it is of commit {}, not {}", commit.escape_debug(), dataset.commit))
-}
-
 /// The first way in which the folder differs from the pinned data, if it does.
-pub(crate) fn flaw(dataset: &Dataset, folder: &Path) -> Result<Option<String>, DiskError> {
+pub(crate) fn mismatch(dataset: &Dataset, folder: &Path) -> Result<Option<String>, FetchError> {
     if let Some(missing) = dataset.folders.iter().find(|part| !folder.join(part).exists()) {
         return Ok(Some(format!("it has no data in {}", dataset.root.join(missing).display())));
     }
@@ -55,33 +32,33 @@ pub(crate) fn flaw(dataset: &Dataset, folder: &Path) -> Result<Option<String>, D
     }
 }
 
-fn data_files(dataset: &Dataset, folder: &Path) -> Result<Files, DiskError> {
+fn data_files(dataset: &Dataset, folder: &Path) -> Result<Files, FetchError> {
     let mut files = Files::new();
     for entry in WalkDir::new(folder) {
-        let entry = entry.map_err(DiskError::at(folder))?;
+        let entry = entry.map_err(at(folder))?;
         let Ok(relative) = entry.path().strip_prefix(folder) else { continue };
         if entry.file_type().is_file() && dataset.is_data(relative) {
-            let parts: Vec<_> = relative.iter().map(|part| part.to_string_lossy()).collect();
-            files.insert(parts.join("/"), entry.into_path());
-        }
+            let name = relative.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>();
+files.insert(name.join("/"), entry.into_path());
+}
     }
     Ok(files)
 }
 
 /// The hash of the listing that `b3sum` prints for the files, so that anyone can compute it.
-fn digest(files: &Files) -> Result<Key, DiskError> {
+fn digest(files: &Files) -> Result<Key, FetchError> {
     let mut listing = blake3::Hasher::new();
     for (name, path) in files {
-        let bytes = fs::read(path).map_err(DiskError::at(path))?;
+        let bytes = fs::read(path).map_err(at(path))?;
         listing.update(format!("{}  {name}\n", blake3::hash(&bytes)).as_bytes());
     }
     Ok(Key(listing.finalize().into()))
 }
 
-fn miscount(count: &Count, files: &Files) -> Result<Option<String>, DiskError> {
+fn miscount(count: &Count, files: &Files) -> Result<Option<String>, FetchError> {
     let mut found = 0;
     for (name, path) in files.iter().filter(|(_, path)| path.ends_with(&count.file)) {
-        match serde_json::from_slice(&fs::read(path).map_err(DiskError::at(path))?) {
+        match serde_json::from_slice(&fs::read(path).map_err(at(path))?) {
             Ok(json) => found += values_at(&json, &count.path),
             Err(error) => return Ok(Some(format!("its {name} is not JSON: {error}"))),
         }

@@ -3,9 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use memsweep_domain::Key;
 use serde::Deserialize;
-
-use crate::check::Check;
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -21,6 +20,23 @@ pub struct Dataset {
     pub(crate) root: PathBuf,
     pub(crate) folders: Vec<PathBuf>,
     pub(crate) check: Check,
+}
+
+/// How a dataset is recognised. `datasets.toml` explains both ways.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Check {
+    Blake3(Key),
+    Counts(Vec<Count>),
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Count {
+    pub(crate) of: String,
+    pub(crate) file: String,
+    pub(crate) path: Vec<String>,
+    pub(crate) is: usize,
 }
 
 impl Dataset {

@@ -1,12 +1,13 @@
 //! One try at downloading an archive.
 
 use std::error::Error;
-use std::net::IpAddr;
+
 use std::time::Duration;
 
-use reqwest::{Client, StatusCode, Url};
+use memsweep_domain::model::Origin;
+use reqwest::{Client, StatusCode};
 
-use crate::error::AttemptError;
+use crate::error::AttemptError::{self, Permanent, Transient};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
@@ -23,10 +24,8 @@ pub(crate) async fn get(
     limits: Limits,
     mut on_bytes: impl FnMut(u64),
 ) -> Result<Vec<u8>, AttemptError> {
-    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url =
-        url.ok_or_else(|| AttemptError::Permanent("it is not an http or https address".into()))?;
-    let mut response = client(&url, limits.stall)?.get(url).send().await?;
+    let origin = Origin::of(url).map_err(|_| Permanent("it is not an http or https address".into()))?;
+let mut response = client(&origin, limits.stall)?.get(url).send().await?;
     if !response.status().is_success() {
         return Err(refusal(response.status()));
     }
@@ -35,7 +34,7 @@ pub(crate) async fn get(
     while let Some(chunk) = response.chunk().await? {
         let total = (body.len() + chunk.len()) as u64;
         if total > limits.bytes {
-            return Err(AttemptError::Permanent(format!(
+            return Err(Permanent(format!(
                 "it is larger than {} MiB",
                 limits.bytes >> 20
             )));
@@ -46,7 +45,7 @@ pub(crate) async fn get(
     Ok(body)
 }
 
-fn client(url: &Url, stall: Duration) -> reqwest::Result<Client> {
+fn client(origin: &Origin, stall: Duration) -> reqwest::Result<Client> {
     // This fails only if a TLS provider is installed already, which is fine.
     #[allow(
         deprecated,
@@ -58,19 +57,14 @@ fn client(url: &Url, stall: Duration) -> reqwest::Result<Client> {
         .connect_timeout(stall)
         .read_timeout(stall);
     // Through a proxy, a loopback address would reach the proxy's machine.
-    if is_loopback(url) { builder.no_proxy() } else { builder }.build()
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+    if origin.is_loopback() { builder.no_proxy() } else { builder }.build()
 }
 
 fn refusal(status: StatusCode) -> AttemptError {
     let cause = format!("the server answered {status}");
     match status.as_u16() {
-        408 | 429 | 500.. => AttemptError::Transient(cause),
-        _ => AttemptError::Permanent(cause),
+        408 | 429 | 500.. => Transient(cause),
+        _ => Permanent(cause),
     }
 }
 
@@ -81,12 +75,9 @@ impl From<reqwest::Error> for AttemptError {
         while let Some(source) = root.source() {
             root = source;
         }
-        if error.is_builder() || error.is_redirect() {
-            Self::Permanent(root.to_string())
-        } else {
-            Self::Transient(root.to_string())
-        }
-    }
+        let cause = root.to_string();
+if error.is_builder() || error.is_redirect() { Permanent(cause) } else { Transient(cause) }
+}
 }
 
 #[cfg(test)]

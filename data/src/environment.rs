@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use memsweep_domain::BadInput;
 use memsweep_domain::model::Origin;
 
-use crate::{RoleVariables, providers};
+use crate::known::{RoleVariables, providers};
 
 /// The shell's variables, then each `.env` file's. An earlier source wins.
 #[derive(Clone, Default)]
@@ -76,21 +76,21 @@ impl Environment {
 
     /// A variable's value, and what errors call its source.
     pub fn get(&self, name: &str) -> Option<(&str, &str)> {
-        self.setting(name).find_map(|source| Some((source.get(name)?, source.name.as_str())))
+        self.sources_of(name).find_map(|source| Some((source.get(name)?, source.name.as_str())))
     }
 
     /// The sources that set a variable. One that sets it to nothing hides those after it.
-    fn setting(&self, name: &str) -> impl Iterator<Item = &Source> {
+    fn sources_of(&self, name: &str) -> impl Iterator<Item = &Source> {
         let naming = self.0.iter().filter(move |source| source.variables.contains_key(name));
         naming.take_while(move |source| source.get(name).is_some())
     }
 
     /// The key in `key` that goes with the address in `address`: the one from the same source.
-    /// It is an error if that has none and another source has.
+    /// Fails if the key is set only in another source.
     pub fn paired(&self, address: &str, key: &str) -> Result<Option<&str>, BadInput> {
-        let Some(other) = self.setting(key).next() else { return Ok(None) };
-        let source = self.setting(address).next().unwrap_or(other);
-        source.get(key).map(Some).ok_or_else(|| apart([address, &source.name], [key, &other.name]))
+        let Some(other) = self.sources_of(key).next() else { return Ok(None) };
+        let source = self.sources_of(address).next().unwrap_or(other);
+        source.get(key).map(Some).ok_or_else(|| mixed_sources([address, &source.name], [key, &other.name]))
     }
 
     /// Refuses variables that would hand a program one source's address and another's key.
@@ -100,14 +100,14 @@ impl Environment {
             if let (Some((_, one)), Some((_, other))) = (self.get(address), self.get(key))
                 && one != other
             {
-                return Err(apart([address, one], [key, other]));
+                return Err(mixed_sources([address, one], [key, other]));
             }
         }
         Ok(())
     }
 
-    /// The key in a variable that is meant for an origin. Where several sources set it, that is
-    /// the one which names this origin. It is an error if none does and their keys differ.
+    /// The value of a key variable to send to this origin. If several sources set it, the one that
+    /// names this origin wins. Fails if none names it and their keys differ.
     pub fn key(&self, variable: &str, origin: &Origin) -> Result<Option<&str>, BadInput> {
         let rank = |source: &&Source| match source.origin_of(variable) {
             Some(own) if own == *origin => 0,
@@ -116,12 +116,12 @@ impl Environment {
             _ if pairs().any(|it| it.key == variable && source.get(it.address).is_some()) => 3,
             _ => 2,
         };
-        let Some(best) = self.setting(variable).min_by_key(rank) else { return Ok(None) };
+        let Some(best) = self.sources_of(variable).min_by_key(rank) else { return Ok(None) };
         let is_rival =
             |other: &&Source| rank(other) == 2 && other.get(variable) != best.get(variable);
         // Only a provider's own variable can hold a key that is meant for somebody else.
         let is_unsure = rank(&best) == 2 && best.origin_of(variable).is_some();
-        match self.setting(variable).find(is_rival).filter(|_| is_unsure) {
+        match self.sources_of(variable).find(is_rival).filter(|_| is_unsure) {
             Some(other) => {
                 let (one, other) = (&best.name, &other.name);
                 let cause = format!(
@@ -137,12 +137,12 @@ impl Environment {
     /// `None` if the variable is not a well-known one.
     pub fn origins_of(&self, variable: &str) -> Option<Vec<Origin>> {
         let is_known = pairs().any(|pair| pair.key.eq_ignore_ascii_case(variable));
-        is_known.then(|| self.setting(variable).filter_map(|it| it.origin_of(variable)).collect())
+        is_known.then(|| self.sources_of(variable).filter_map(|it| it.origin_of(variable)).collect())
     }
 }
 
-/// Each is a variable and its source.
-fn apart([address, one]: [&str; 2], [key, other]: [&str; 2]) -> BadInput {
+/// Each argument is a variable and its source.
+fn mixed_sources([address, one]: [&str; 2], [key, other]: [&str; 2]) -> BadInput {
     let cause = format!(
         "`{address}` is set in {one} and `{key}` in {other}, so the key may be another server's"
     );

@@ -19,7 +19,7 @@ pub struct KnownProvider {
 /// The variables that name a reader or a judge where a sweep does not.
 #[derive(Debug, Clone, Copy)]
 pub struct RoleVariables {
-    /// What the provider is called that they make.
+    /// The name of the provider that these variables define.
     pub provider: &'static str,
     pub model: &'static str,
     pub base_url: &'static str,
@@ -71,7 +71,7 @@ pub fn model(id: &str) -> Option<&'static ModelTable> {
     find_model(&KNOWN.models, id)
 }
 
-/// The same in any catalogue whose keys are models' ids, or families that end in `*`.
+/// Looks a model up in any catalogue whose keys are models' ids, or families that end in `*`.
 pub fn find_model<'a, T>(catalogue: &'a BTreeMap<String, T>, id: &str) -> Option<&'a T> {
     let wanted = bare_name(id);
     let closeness = |known: &str| match spelling(known).strip_suffix('*') {

@@ -9,7 +9,7 @@ use memsweep_domain::money::Price;
 use memsweep_domain::sweep::PriceTable;
 use serde::Deserialize;
 
-use crate::known::{spelling, without_date};
+use crate::known::{self, spelling, without_date};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -26,7 +26,7 @@ pub fn prices_dated() -> &'static str {
     &LIST.dated
 }
 
-/// A model's list price at a known provider. A dated model that has none has its undated one's.
+/// A model's list price at a known provider. A dated id falls back to its undated price.
 pub fn price(provider: &str, id: &str) -> Option<&'static PriceTable> {
     let listed = |id: &str| {
         let mut prices = LIST.prices.get(provider)?.iter();
@@ -38,8 +38,8 @@ pub fn price(provider: &str, id: &str) -> Option<&'static PriceTable> {
     })
 }
 
-/// Whether a call may cost more than this price says. A router has many hosts, and a list price
-/// rests on the model's name, which an Azure deployment is free to misuse.
+/// Whether a call may cost more than this price. A router's hosts differ in price, and a list price
+/// is looked up by the model's name, which on Azure is whatever the deployment was called.
 pub fn is_uncertain(model: &Model, price: &Price) -> bool {
     model.kind == WireFormat::OpenRouter || is_listed(model, price)
 }
@@ -49,8 +49,8 @@ pub fn price_as_served(model: &Model, price: &Price, served_by: &str) -> Option<
     if !is_listed(model, price) {
         return Some(*price);
     }
-    // An unknown name from a gateway is an alias. One from Azure, or a known family's, is a model.
-    let is_model = model.kind == WireFormat::Azure || crate::model(served_by).is_some();
+    // A name from Azure, or of a known family, is a real model's. Any other is a gateway's alias.
+    let is_model = model.kind == WireFormat::Azure || known::model(served_by).is_some();
     let is_another = is_model && !is_model_asked_for(&model.name.id, served_by);
     listed(model, served_by).or((!is_another).then_some(*price))
 }
