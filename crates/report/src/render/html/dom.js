@@ -1,6 +1,11 @@
 // Making elements, and writing numbers. A string among an element's children is always a text node.
 
-function fill(node, attributes, children) {
+/** As in hyperscript: `div.a.b` has two classes, and an object of attributes may come first. */
+function element(namespace, selector, children) {
+  const [tag, ...classes] = selector.split(".");
+  const node = document.createElementNS(namespace, tag);
+  if (classes.some(Boolean)) node.classList.add(...classes.filter(Boolean));
+  const attributes = children[0]?.constructor === Object ? children.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") node.addEventListener(name, value);
     else node.setAttribute(name, value);
@@ -11,59 +16,45 @@ function fill(node, attributes, children) {
   return node;
 }
 
-export const html = (tag, attributes = {}, ...children) =>
-  fill(document.createElement(tag), attributes, children);
+export const html = (tag, ...children) => element("http://www.w3.org/1999/xhtml", tag, children);
+export const svg = (tag, ...children) => element("http://www.w3.org/2000/svg", tag, children);
 
-export const svg = (tag, attributes = {}, ...children) =>
-  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+const each = (tag, items, attributes = {}) => items.map((item) => html(tag, attributes, item));
 
-export const soft = (...children) => html("p", { class: "soft" }, children);
-
-export const fold = (summary, ...children) =>
-  html("details", {}, html("summary", {}, summary), children);
+export const small = (text) => html("small", text);
+export const soft = (...children) => html("p.soft", children);
+export const bullets = (items) => html("ul", each("li", items));
+export const fold = (summary, body) => html("details", html("summary", summary), body);
 
 export const section = (title, about, body, kind = "") =>
-  html("section", { class: kind }, html("h2", {}, title), about && soft(about), body);
+  html(`section.${kind}`, html("h2", title), about && soft(about), body);
 
 /** The first cell of each row names it. */
 export function table(header, rows, kind = "") {
+  const head = html("thead", html("tr", each("th", header, { scope: "col" })));
   const row = ([name, ...cells]) =>
-    html(
-      "tr",
-      {},
-      html("th", { scope: "row" }, name),
-      cells.map((cell) => html("td", {}, cell)),
-    );
-  const head = html(
-    "tr",
-    {},
-    header.map((cell) => html("th", { scope: "col" }, cell)),
-  );
-  const body = html("tbody", {}, rows.map(row));
-  return html(
-    "div",
-    { class: "scroll" },
-    html("table", { class: kind }, html("thead", {}, head), body),
-  );
+    html("tr", html("th", { scope: "row" }, name), each("td", cells));
+  return html("div.scroll", html(`table.${kind}`, head, html("tbody", rows.map(row))));
 }
 
-/** A labelled menu. `pick` is given the place of the chosen name. */
+/** A labelled menu. `pick` is given the index of the chosen name. */
 export function menu(label, names, pick, chosen = 0) {
-  const options = names.map((name) => html("option", {}, name));
+  const options = each("option", names);
   const select = html("select", { name: label, change: () => pick(select.selectedIndex) }, options);
   select.selectedIndex = chosen;
-  return html("label", {}, label, select);
+  return html("label", label, select);
 }
 
-/** A menu, over what `draw` makes of the chosen name. One name needs no menu. */
+/** A menu, with `draw(name)` of the chosen name below it. One name needs no menu. */
 export function choice(label, names, draw) {
-  const body = html("div", {}, draw(names[0]));
-  const pick = (index) => body.replaceChildren(html("div", {}, draw(names[index])));
-  return [names.length > 1 && html("div", { class: "controls" }, menu(label, names, pick)), body];
+  const body = html("div", draw(names[0]));
+  const pick = (index) => body.replaceChildren(html("div", draw(names[index])));
+  return [names.length > 1 && html("div.controls", menu(label, names, pick)), body];
 }
 
 export const unique = (items) => [...new Set(items)];
 export const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
+export const dotted = (parts) => parts.filter(Boolean).join(" · ");
 export const words = (code) => code.replaceAll("_", " ");
 export const points = (value) => (value === null ? "–" : value.toFixed(1));
 export const signed = (value) => (value < 0 ? "−" : "+") + Math.abs(value).toFixed(1);

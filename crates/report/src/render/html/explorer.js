@@ -1,13 +1,13 @@
 // Every question of one leaderboard, with two systems side by side.
 
-import { fold, html, menu, section, soft, unique, words } from "./dom.js";
+import { dotted, fold, html, menu, section, small, soft, unique, words } from "./dom.js";
 import { horizonsOf } from "./sections.js";
 
 const PAGE_SIZE = 100;
-const NO_FAULT = ["not_applicable", "not_judged"];
+const NOT_FAILURES = ["not_applicable", "not_judged"];
 
 const isUnscored = (cell) =>
-  cell.score === null && cell.reason !== null && !NO_FAULT.includes(cell.reason);
+  cell.score === null && cell.reason !== null && !NOT_FAILURES.includes(cell.reason);
 const isAhead = (a, b) => a.score !== null && b.score !== null && a.score > b.score;
 const lostAt = (step) => (a) => a.missed_at === step;
 const OUTCOMES = {
@@ -35,125 +35,93 @@ function unpack(number) {
 }
 
 function outcome({ score, reason, missed_at: step }) {
-  if (score === null) return html("span", {}, words(reason ?? "not_applicable"));
+  if (score === null) return html("span", words(reason ?? "not_applicable"));
   const sign = { 0: "✗ ", 1: "✓ " }[score] ?? "";
   const kind = { 0: "fail", 1: "pass" }[score] ?? "";
-  return html(
-    "span",
-    {},
-    html("span", { class: kind }, sign, score.toFixed(2)),
-    step && `, ${words(step)}`,
-  );
+  const shown = html(`span.${kind}`, sign, score.toFixed(2));
+  return html("span", shown, step && `, ${words(step)}`);
 }
 
-function context(history, question, place) {
-  const { hits, more, cut } = history.contexts[place];
+function context(history, question, index) {
+  const { hits, more, cut } = history.contexts[index];
   const hit = ([text, sessions, date]) => {
     const kind = ["evidence", "outdated"].find((it) =>
       sessions.some((id) => question[`${it}_ids`].includes(id)),
     );
-    const origin = [sessions.length > 0 && `Session ${sessions.join(", ")}`, date, kind]
-      .filter(Boolean)
-      .join(" · ");
-    return html(
-      "div",
-      { class: `hit ${kind ?? ""}` },
-      html("small", {}, origin),
-      html("p", { class: "text" }, history.texts[text]),
-    );
+    const origin = dotted([sessions.length > 0 && `Session ${sessions.join(", ")}`, date, kind]);
+    return html(`div.hit.${kind ?? ""}`, small(origin), html("p.text", history.texts[text]));
   };
   return [
     cut > 0 && soft(`The oldest ${cut} did not fit the reader's window.`),
-    hits.length ? html("div", { class: "hits", tabindex: 0 }, hits.map(hit)) : soft("Nothing."),
+    hits.length ? html("div.hits", { tabindex: 0 }, hits.map(hit)) : soft("Nothing."),
     more > 0 && soft(`${more} more are left out of this page.`),
   ];
 }
 
 function verdicts(history, question, cell, judges) {
-  const sign = (passed) =>
-    html(
-      "span",
-      { class: { true: "pass", false: "fail" }[passed] ?? "" },
-      { true: "✓", false: "✗" }[passed] ?? "?",
-    );
+  const sign = (passed) => {
+    if (passed === null) return html("span", "?");
+    return passed ? html("span.pass", "✓") : html("span.fail", "✗");
+  };
+  const vote = ([passed, grounds], judge) =>
+    html("p.text.hit", sign(passed), ` ${judges[judge]}: ${history.texts[grounds]}`);
   const check = (votes, index) => {
     const { text, passes_on_no: onNo } = question.checks[index];
-    const vote = ([passed, grounds], judge) =>
-      html(
-        "p",
-        { class: "text hit" },
-        sign(passed),
-        ` ${judges[judge]}: ${history.texts[grounds]}`,
-      );
-    const summary = html(
-      "summary",
-      { class: "text" },
-      votes.map(([passed]) => sign(passed)),
-      ` ${text}`,
-      onNo && html("small", {}, " (passes on no)"),
-    );
-    return html("details", { class: "check" }, summary, votes.map(vote));
+    const signs = votes.map(([passed]) => sign(passed));
+    const summary = html("summary.text", signs, ` ${text}`, onNo && small(" (passes on no)"));
+    return html("details.check", summary, votes.map(vote));
   };
-  return judges.length > 0 && [html("h4", {}, "Verdicts"), cell.votes.map(check)];
+  return judges.length > 0 && [html("h4", "Verdicts"), cell.votes.map(check)];
 }
 
 function side(history, question, name, repeats, judges) {
   const once = (cell, repeat) => [
-    html("p", {}, repeats.length > 1 && `Repeat ${repeat}: `, outcome(cell)),
+    html("p", repeats.length > 1 && `Repeat ${repeat}: `, outcome(cell)),
     isUnscored(cell) && soft(cell.detail),
     cell.answer !== null && [
-      html("h4", {}, "Answer"),
-      html("p", { class: "text answer" }, cell.answer),
+      html("h4", "Answer"),
+      html("p.text.answer", cell.answer),
       verdicts(history, question, cell, judges),
     ],
     cell.context !== null &&
       cell.context !== repeats[repeat - 1]?.context && [
-        html("h4", {}, "Retrieved"),
+        html("h4", "Retrieved"),
         context(history, question, cell.context),
       ],
   ];
-  return html("div", { class: "side" }, html("h3", {}, name), repeats.map(once));
+  return html("div.side", html("h3", name), repeats.map(once));
 }
 
-async function opened(data, listed, sides) {
+function evidence(history, question) {
+  const sessions = question.evidence_ids.length;
+  if (!sessions) return soft("The data names no evidence.");
+  const body = history.contexts[question.evidence].hits.length
+    ? context(history, question, question.evidence)
+    : soft("The sweep's copy of the data has been cleaned away.");
+  return fold(`Evidence: ${sessions} ${sessions > 1 ? "sessions" : "session"}`, body);
+}
+
+async function details(data, listed, sides) {
   const history = await unpack(listed.at[0]);
   const question = history.questions[listed.at[1]];
-  const facts = [
-    listed.horizon,
-    listed.history,
-    listed.id,
-    ...listed.slices,
-    question.date && `asked on ${question.date}`,
-  ];
-  const of = (column, index) =>
-    side(
-      history,
-      question,
-      `${"AB"[index]}: ${data.columns[column].system}`,
-      question.cells[column],
-      data.judges[listed.benchmark],
-    );
-  const sessions = question.evidence_ids.length;
-  return html(
-    "div",
-    {},
-    html("h3", {}, listed.text),
-    soft(facts.filter(Boolean).join(" · ")),
-    question.caveat && html("p", { class: "alert" }, `Known fault: ${question.caveat}`),
-    sessions
-      ? fold(
-          `Evidence: ${sessions} ${sessions > 1 ? "sessions" : "session"}`,
-          history.contexts[question.evidence].hits.length
-            ? context(history, question, question.evidence)
-            : soft("The sweep's copy of the data has been cleaned away."),
-        )
-      : soft("The data names no evidence."),
-    html("div", { class: "sides" }, sides.map(of)),
-  );
+  const asked = question.date && `asked on ${question.date}`;
+  const drawSide = (column, index) => {
+    const name = `${"AB"[index]}: ${data.columns[column].system}`;
+    return side(history, question, name, question.cells[column], data.judges[listed.benchmark]);
+  };
+  return html("div", [
+    html("h3", listed.text),
+    soft(dotted([listed.horizon, listed.history, listed.id, ...listed.slices, asked])),
+    question.caveat && html("p.alert", `Known fault: ${question.caveat}`),
+    evidence(history, question),
+    html("div.sides", sides.map(drawSide)),
+  ]);
 }
 
+const listButton = (click, body) => html("button", { type: "button", tabindex: -1, click }, body);
+
 /** Up and down move among a list's buttons. */
-function step(event) {
+function moveFocus(event) {
   const next = { ArrowDown: "nextElementSibling", ArrowUp: "previousElementSibling" }[event.key];
   if (!next) return;
   event.preventDefault();
@@ -161,7 +129,7 @@ function step(event) {
 }
 
 /** Only the button that last had the focus is a stop for Tab, so one Tab leaves the list. */
-function rove({ target, currentTarget: list }) {
+function roveTabIndex({ target, currentTarget: list }) {
   for (const stop of list.querySelectorAll("[tabindex='0']")) stop.tabIndex = -1;
   target.tabIndex = 0;
 }
@@ -189,13 +157,13 @@ export function explorer(data, board) {
   };
   const sides = () => [columns[state.a], columns[state.b]];
 
-  const count = html("p", { class: "soft", role: "status" });
-  const list = html("div", { class: "questions", keydown: step, focusin: rove });
+  const count = html("p.soft", { role: "status" });
+  const list = html("div.questions", { keydown: moveFocus, focusin: roveTabIndex });
   const pane = html("article", { "aria-label": "The open question" }, soft("Choose a question."));
 
   async function open(question) {
     state.open = question;
-    const shown = await opened(data, question, sides());
+    const shown = await details(data, question, sides());
     if (state.open === question) pane.replaceChildren(shown);
   }
 
@@ -206,19 +174,12 @@ export function explorer(data, board) {
       button.setAttribute("aria-current", true);
       open(question);
     };
-    const attributes = {
-      type: "button",
-      tabindex: -1,
-      click,
-      "aria-current": question === state.open,
-    };
-    const button = html(
-      "button",
-      attributes,
-      html("span", {}, question.text),
-      html("small", {}, question.history),
-      html("small", {}, "A ", a, " · B ", b),
-    );
+    const button = listButton(click, [
+      html("span", question.text),
+      small(question.history),
+      small(["A ", a, " · B ", b]),
+    ]);
+    button.setAttribute("aria-current", question === state.open);
     return button;
   }
 
@@ -229,8 +190,7 @@ export function explorer(data, board) {
       event.target.remove();
       showFrom(found, start + PAGE_SIZE).focus();
     };
-    if (found.length > start + PAGE_SIZE)
-      list.append(html("button", { type: "button", tabindex: -1, click }, "Show more"));
+    if (found.length > start + PAGE_SIZE) list.append(listButton(click, "Show more"));
     return items[0];
   }
 
@@ -262,29 +222,18 @@ export function explorer(data, board) {
   const slices = unique(questions.flatMap((it) => it.slices)).toSorted(
     (a, b) => isFiner(a) - isFiner(b) || a.localeCompare(b),
   );
-  const controls = html(
-    "div",
-    { class: "controls" },
-    html(
-      "label",
-      {},
-      "Words or id (press /)",
-      html("input", { type: "search", name: "words", input, keydown }),
-    ),
+  const search = html("input", { type: "search", name: "words", input, keydown });
+  const systemMenu = (label, side) =>
+    menu(label, systems, (at) => update({ [side]: at }), state[side]);
+  const controls = html("div.controls", [
+    html("label", "Words or id (press /)", search),
     filter("In slice", "slice", slices),
     filter("History", "history", unique(questions.map((it) => it.history))),
     menu("Outcome", Object.keys(OUTCOMES), (at) => update({ outcome: Object.keys(OUTCOMES)[at] })),
-    html(
-      "div",
-      { class: "pair" },
-      menu("System A", systems, (a) => update({ a }), state.a),
-      menu("System B", systems, (b) => update({ b }), state.b),
-    ),
-  );
+    html("div.pair", systemMenu("System A", "a"), systemMenu("System B", "b")),
+  ]);
   update({});
   const about = `Scores are of ${words(board.metric)}, from 0 to 1.`;
-  return section("Questions", about, [
-    controls,
-    html("div", { class: "explorer" }, html("div", {}, count, list), pane),
-  ]);
+  const panes = html("div.explorer", html("div", count, list), pane);
+  return section("Questions", about, [controls, panes]);
 }

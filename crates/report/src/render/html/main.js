@@ -1,33 +1,8 @@
-// The page: a menu of leaderboards, the sections about the chosen one, and what holds for all.
+// The page: a menu of leaderboards, the sections about the chosen one, and the notes.
 
-import { dollars, html, menu, section, soft, words } from "./dom.js";
+import { bullets, dollars, dotted, html, menu, section, soft, words } from "./dom.js";
 import { explorer } from "./explorer.js";
-import {
-  agreement,
-  latency,
-  leaderboard,
-  overHorizons,
-  price,
-  published,
-  slices,
-  stages,
-  tradeOff,
-  waterfall,
-} from "./sections.js";
-
-const SECTIONS = [
-  leaderboard,
-  price,
-  latency,
-  overHorizons,
-  tradeOff,
-  slices,
-  waterfall,
-  published,
-  stages,
-  agreement,
-  explorer,
-];
+import { SECTIONS } from "./sections.js";
 
 function heading({ report }) {
   const { usd, calls, unpriced_calls: unpriced, usd_unknown_max: onTop } = report.cost;
@@ -43,16 +18,11 @@ function heading({ report }) {
   const warnings = report.notes.filter((note) =>
     /^(Warning|Limited run|Smoke run|Pilot):/.test(note),
   );
+  const facts = dotted([`Revision ${report.revision}`, !report.complete && "incomplete", ...paid]);
   return [
-    html("h1", {}, report.sweep),
-    soft(
-      [`Revision ${report.revision}`, !report.complete && "incomplete", ...paid]
-        .filter(Boolean)
-        .join(" · "),
-      " · ",
-      html("a", { href: "#notes" }, "notes"),
-    ),
-    ...[...unscored, ...warnings].map((text) => html("p", { class: "alert" }, text)),
+    html("h1", report.sweep),
+    soft(facts, " · ", html("a", { href: "#notes" }, "notes")),
+    ...[...unscored, ...warnings].map((text) => html("p.alert", text)),
   ];
 }
 
@@ -64,34 +34,23 @@ function themeButton() {
       : matchMedia("(prefers-color-scheme: dark)").matches;
     style.colorScheme = isDark ? "light" : "dark";
   };
-  return html("button", { type: "button", class: "push", click }, "Light or dark");
+  return html("button.push", { type: "button", click }, "Light or dark");
 }
 
 function start(data) {
   const boards = data.report.leaderboards;
-  const shown = html(
-    "div",
-    { class: "board" },
-    !boards.length && section("No scores", "The sweep has ranked nothing."),
-  );
+  const empty = !boards.length && section("No scores", "The sweep has ranked nothing.");
+  const shown = html("div.board", empty);
   const show = (index) => {
-    shown.replaceChildren(...SECTIONS.map((draw) => draw(data, boards[index])).filter(Boolean));
+    const sections = [...SECTIONS, explorer].map((draw) => draw(data, boards[index]));
+    shown.replaceChildren(...sections.filter(Boolean));
     const halves = [...shown.querySelectorAll(".half")];
     if (halves.length % 2) halves.at(-1).classList.remove("half");
   };
   const name = (board) =>
     `${board.benchmark}, ${board.horizon}: ${board.answer_model ?? "retrieval"}`;
-  const list = (items) =>
-    html(
-      "ul",
-      {},
-      items.map((item) => html("li", {}, item)),
-    );
-  const notes = section("Notes", null, [
-    list(data.report.notes),
-    html("h4", {}, "Made with"),
-    list(data.made_with),
-  ]);
+  const madeWith = [html("h4", "Made with"), bullets(data.made_with)];
+  const notes = section("Notes", null, [bullets(data.report.notes), madeWith]);
   notes.id = "notes";
 
   document.title = `${data.report.sweep} · memsweep`;

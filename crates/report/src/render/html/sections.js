@@ -1,7 +1,17 @@
-// The sections about one leaderboard. Each gives nothing if it has nothing to show.
+// The sections about one leaderboard. One that has nothing to show returns a falsy value.
 
-import { chart, interval, legend, linear, named, priceScale, shade, stack } from "./charts.js";
 import {
+  categorical,
+  chart,
+  interval,
+  legend,
+  linear,
+  priceScale,
+  shade,
+  stack,
+} from "./charts.js";
+import {
+  bullets,
   choice,
   dollars,
   duration,
@@ -10,6 +20,7 @@ import {
   points,
   section,
   signed,
+  small,
   soft,
   span,
   sum,
@@ -25,10 +36,10 @@ const STEPS = ["correct", "not_kept", "not_retrieved", "not_used", "undecided"];
 const sameReader = (board) => (row) =>
   row.benchmark === board.benchmark && row.answer_model === board.answer_model;
 const onBoard = (board) => (row) => sameReader(board)(row) && row.horizon === board.horizon;
-const allScores = (report) => [...report.scores, ...report.over_horizons];
-const withInterval = ({ value, ci95 }) => [points(value), " ", html("small", {}, span(ci95))];
+const isOverall = (row) => row.slice === "all" && row.setting === "search" && row.value !== null;
+const withInterval = ({ value, ci95 }) => [points(value), " ", small(span(ci95))];
 
-/** The horizons that a board is of: its own, or those that it pools. */
+/** A board's own horizon, or all the horizons that it pools. */
 export function horizonsOf(report, board) {
   const all = unique(
     report.scores.filter((row) => row.benchmark === board.benchmark).map((row) => row.horizon),
@@ -36,35 +47,28 @@ export function horizonsOf(report, board) {
   return all.includes(board.horizon) ? [board.horizon] : all;
 }
 
-export function leaderboard(_, board) {
+function leaderboard(_, board) {
   const noMemory = board.systems.find((entry) => entry.access === "nothing");
   const floor = noMemory?.value ?? null;
   const isRepeated = board.systems.some((entry) => entry.repeats);
   const roles = { nothing: " floor", evidence: " is given the evidence" };
   const row = (entry) => [
-    [entry.system, html("small", {}, entry.agent ? " agent" : roles[entry.access])],
+    [entry.system, small(entry.agent ? " agent" : roles[entry.access])],
     unique(entry.rank ?? []).join("–"),
-    html("strong", {}, points(entry.value)),
+    html("strong", points(entry.value)),
     interval(entry, floor),
     span(entry.ci95),
     ...(isRepeated ? [points(entry.repeats?.sd ?? null)] : []),
-    [
-      entry.n,
-      entry.unscored > 0 && html("span", { class: "fail" }, ` + ${entry.unscored} unscored`),
-    ],
+    [entry.n, entry.unscored > 0 && html("span.fail", ` + ${entry.unscored} unscored`)],
     dollars(entry.usd),
     duration(entry.seconds),
   ];
-  const ruler = html(
-    "div",
-    { class: "ruler" },
-    [0, 25, 50, 75, 100].map((tick) => html("span", { style: `left: ${tick}%` }, tick)),
-  );
+  const ticks = [0, 25, 50, 75, 100].map((tick) => html("span", { style: `left: ${tick}%` }, tick));
   const header = [
     "System",
     "Rank",
     words(board.metric),
-    ruler,
+    html("div.ruler", ticks),
     "95% interval",
     ...(isRepeated ? ["SD of repeats"] : []),
     "Questions",
@@ -92,38 +96,29 @@ export function leaderboard(_, board) {
   ]);
 }
 
-function against(board, field, write, title, about) {
+function scoreAgainst(board, field, format, title, axisTitle) {
   const scored = board.systems.filter((entry) => entry.value !== null);
   const known = scored.filter((entry) => entry[field] !== null);
   const unknown = scored.filter((entry) => entry[field] === null).map((entry) => entry.system);
+  const values = known.map((entry) => entry[field]);
+  if (!values.some((value) => value > 0)) return null;
   const mark = (entry) => ({ ...entry, x: entry[field], filled: entry[`on_${field}_frontier`] });
   const series = known.map((entry) => ({ name: entry.system, marks: [mark(entry)] }));
-  if (!known.some((entry) => entry[field] > 0)) return null;
-  const across = priceScale(
-    known.map((entry) => entry[field]),
-    write,
-  );
-  const drawn = chart({ series, across, titles: [about, words(board.metric)], frontier: true });
+  const titles = [axisTitle, words(board.metric)];
+  const drawn = chart({ series, xScale: priceScale(values, format), titles, frontier: true });
   const leftOff = unknown.length > 0 && soft(`Unknown, and so left off: ${unknown.join(", ")}.`);
-  return section(
-    `Score against ${title}`,
-    "Filled points are the frontier: no other system scores as well for less. It leaves out the oracle, and a system with unscored questions.",
-    [drawn, leftOff],
-    "half",
-  );
+  const about =
+    "Filled points are the frontier: no other system scores as well for less. It leaves out the oracle, and a system with unscored questions.";
+  return section(`Score against ${title}`, about, [drawn, leftOff], "half");
 }
 
-export const price = (_, board) =>
-  against(board, "usd", dollars, "cost", "injecting, searching and answering");
-export const latency = (_, board) =>
-  against(board, "seconds", duration, "latency", "median search + median answer");
+const price = (_, board) =>
+  scoreAgainst(board, "usd", dollars, "cost", "injecting, searching and answering");
+const latency = (_, board) =>
+  scoreAgainst(board, "seconds", duration, "latency", "median search + median answer");
 
-export function overHorizons({ report }, board) {
-  const isShown = (row) =>
-    row.slice === "all" &&
-    row.metric === board.metric &&
-    row.setting === "search" &&
-    row.value !== null;
+function overHorizons({ report }, board) {
+  const isShown = (row) => isOverall(row) && row.metric === board.metric;
   const scores = report.scores.filter(sameReader(board)).filter(isShown);
   const horizons = unique(scores.map((row) => row.horizon));
   if (horizons.length < 2) return null;
@@ -134,96 +129,67 @@ export function overHorizons({ report }, board) {
   const sums = report.over_horizons
     .filter(sameReader(board))
     .filter((row) => row.metric === `${board.metric}_sum`);
-  const drawn = chart({ series, across: named(horizons), titles: ["", words(board.metric)] });
-  return section(
-    "Score over horizons",
-    "Each horizon has histories and questions of its own.",
-    [
-      drawn,
-      sums.length > 0 &&
-        fold(
-          "Summed over horizons",
-          heat(sums, (row) => row.slice, horizons.length),
-        ),
-    ],
-    "half",
-  );
+  const drawn = chart({ series, xScale: categorical(horizons), titles: ["", words(board.metric)] });
+  const summed = sums.length > 0 && heat(sums, (row) => row.slice, horizons.length);
+  const body = [drawn, summed && fold("Summed over horizons", summed)];
+  const about = "Each horizon has histories and questions of its own.";
+  return section("Score over horizons", about, body, "half");
 }
 
-export function tradeOff({ report, reporting }, board) {
+function tradeOff({ report, reporting }, board) {
   const metrics = reporting[board.benchmark].trade_off ?? [];
-  const scores = report.scores
-    .filter(onBoard(board))
-    .filter((row) => row.slice === "all" && row.setting === "search" && row.value !== null);
+  const scores = report.scores.filter(onBoard(board)).filter(isOverall);
   const series = [...Map.groupBy(scores, (row) => row.system)].flatMap(([name, rows]) => {
     const [first, second] = metrics.map((metric) => rows.find((row) => row.metric === metric));
     return first && second ? [{ name, marks: [{ ...first, x: second.value, filled: true }] }] : [];
   });
   if (!series.length) return null;
-  const across = { ...linear(series.map(({ marks }) => marks[0].x)), say: points };
+  const xScale = { ...linear(series.map(({ marks }) => marks[0].x)), formatValue: points };
   const [up, along] = metrics.map(words);
   const title = `${up[0].toUpperCase()}${up.slice(1)} against ${along}`;
-  return section(
-    title,
-    "Up and to the right is better.",
-    chart({ series, across, titles: [along, up] }),
-    "half",
-  );
+  const drawn = chart({ series, xScale, titles: [along, up] });
+  return section(title, "Up and to the right is better.", drawn, "half");
 }
 
 /** A row for each name that `nameOf` gives, and a column for each system. Scores go up to 100 × `times`. */
 function heat(scores, nameOf, times = 1) {
   const systems = unique(scores.map(systemName));
   const row = ([name, rows]) => {
-    const cells = systems.map((system) => rows.find((row) => systemName(row) === system));
+    const scores = systems.map((system) => rows.find((row) => systemName(row) === system));
+    const cells = scores.map((score) => (score ? shade(score, times) : "–"));
     const questions = Math.max(...rows.map((row) => row.n + row.unscored));
-    return [
-      [name, " ", html("small", {}, questions)],
-      ...cells.map((cell) => (cell ? shade(cell, times) : "–")),
-    ];
+    return [[name, " ", small(questions)], ...cells];
   };
   const drawn = table(["", ...systems], [...Map.groupBy(scores, nameOf)].map(row), "heat");
   drawn.style.setProperty("--columns", systems.length);
   return drawn;
 }
 
-export function slices({ report }, board) {
+function slices({ report }, board) {
   const order = board.systems.map((entry) => entry.system);
   const isHere = (row) => onBoard(board)(row) || onBoard({ ...board, answer_model: null })(row);
-  const scores = allScores(report)
+  const scores = [...report.scores, ...report.over_horizons]
     .filter(isHere)
     .toSorted((a, b) => order.indexOf(a.system) - order.indexOf(b.system));
   const dimension = (row) => (row.slice.includes(":") ? row.slice.split(":")[0] : "main slices");
   const ofMetric = (metric) => {
     const rows = scores.filter((row) => row.metric === metric);
-    const by = (name) =>
-      heat(
-        rows.filter((row) => dimension(row) === name),
-        (row) => row.slice.replace(`${name}:`, ""),
-      );
-    return rows.length > 0 && choice("By", unique(rows.map(dimension)), by);
+    const dimensions = Map.groupBy(rows, dimension);
+    const by = (name) => heat(dimensions.get(name), (row) => row.slice.replace(`${name}:`, ""));
+    return rows.length > 0 && choice("By", [...dimensions.keys()], by);
   };
   const metrics = unique([board.metric, ...scores.map((row) => row.metric)]);
-  return section(
-    "Slices",
-    "Each row gives its number of questions, and each score its 95% interval.",
-    choice("Metric", metrics, ofMetric),
-  );
+  const about = "Each row gives its number of questions, and each score its 95% interval.";
+  return section("Slices", about, choice("Metric", metrics, ofMetric));
 }
 
-export function waterfall({ report }, board) {
+function waterfall({ report }, board) {
   const rows = report.waterfall.filter(onBoard(board));
   if (!rows.length) return null;
   const row = (it) => {
     const counts = STEPS.map((step) => it[step]);
-    return [
-      it.system,
-      withInterval(it.p_preserve),
-      withInterval(it.p_retrieve),
-      it.left_out,
-      stack(counts),
-      ...counts,
-    ];
+    const rates = [it.p_preserve, it.p_retrieve].map(withInterval);
+    return [it.system, ...rates, it.left_out, stack(counts), ...counts];
   };
   const header = ["System", "P_preserve", "P_retrieve", "Left out", "", ...STEPS.map(words)];
   const ofSlice = (slice) =>
@@ -235,32 +201,22 @@ export function waterfall({ report }, board) {
   ]);
 }
 
-export function stages({ report }, board) {
+function stages({ report }, board) {
   const horizons = horizonsOf(report, board);
   const isHere = (row) =>
     row.by.length === 4 && row.benchmark === board.benchmark && horizons.includes(row.horizon);
   const failed = board.systems.filter((it) => it.value === null && it.unscored > 0);
   const isShown = (row) => isHere(row) && !failed.some((it) => it.system === row.system);
-  const costs = [...Map.groupBy(report.breakdown.filter(isShown), systemName)].map(
-    ([name, rows]) => {
-      const of = (stage) =>
-        rows.filter((row) => row.stage === stage).map((row) => row.usd_without_reuse);
-      return {
-        name,
-        usd: STAGES.map(of).map((parts) => (parts.includes(null) ? null : sum(parts))),
-      };
-    },
-  );
+  const byStage = (rows) =>
+    STAGES.map((stage) => {
+      const parts = rows.filter((row) => row.stage === stage).map((row) => row.usd_without_reuse);
+      return parts.includes(null) ? null : sum(parts);
+    });
+  const systems = Map.groupBy(report.breakdown.filter(isShown), systemName);
+  const costs = [...systems].map(([name, rows]) => ({ name, usd: byStage(rows) }));
   if (costs.every(({ usd }) => usd.every((part) => part === 0))) return null;
   const most = Math.max(...costs.map(({ usd }) => sum(usd)));
-  const row = ({ name, usd }) => [
-    name,
-    stack(
-      usd.map((part) => part ?? 0),
-      most,
-    ),
-    ...usd.map(dollars),
-  ];
+  const row = ({ name, usd }) => [name, stack(usd, most), ...usd.map(dollars)];
   const about =
     "What each system would cost alone in an empty store, with every answer model. An unknown cost has no bar, and a system with no score no row.";
   return section("Cost by stage", about, [
@@ -269,7 +225,7 @@ export function stages({ report }, board) {
   ]);
 }
 
-export function agreement({ report }, board) {
+function agreement({ report }, board) {
   const rows = report.agreement.filter((row) => row.benchmark === board.benchmark);
   const row = (it) => [
     it.between.join(" and "),
@@ -277,17 +233,11 @@ export function agreement({ report }, board) {
     `${points(it.agreement)}%`,
     it.kappa?.toFixed(2) ?? "–",
   ];
-  return (
-    rows.length > 0 &&
-    section(
-      "Agreement on verdicts",
-      "Over all horizons.",
-      table(["", "Checks", "Agree", "Cohen's kappa"], rows.map(row)),
-    )
-  );
+  const drawn = table(["", "Checks", "Agree", "Cohen's kappa"], rows.map(row));
+  return rows.length > 0 && section("Agreement on verdicts", "Over all horizons.", drawn);
 }
 
-export function published({ report }, board) {
+function published({ report }, board) {
   const beside = report.published.find((it) => it.benchmark === board.benchmark);
   const figures = (beside?.figures ?? []).filter(
     (it) => it.horizon === board.horizon && it.answer_model === board.answer_model,
@@ -303,10 +253,23 @@ export function published({ report }, board) {
   ];
   const draw = (rows) => table(["", "Metric", "Slice", "Ours", "Published", ""], rows.map(row));
   const overall = figures.filter((it) => it.slice === "all");
-  const reasons = beside.reasons.map((reason) => html("li", {}, reason));
+
   return section("Beside the published figures", `From ${beside.source}.`, [
     draw(overall.length ? overall : figures),
     overall.length > 0 && fold("Every slice", draw(figures)),
-    reasons.length > 0 && [html("h4", {}, "Why ours may differ"), html("ul", {}, reasons)],
+    beside.reasons.length > 0 && [html("h4", "Why ours may differ"), bullets(beside.reasons)],
   ]);
 }
+
+export const SECTIONS = [
+  leaderboard,
+  price,
+  latency,
+  overHorizons,
+  tradeOff,
+  slices,
+  waterfall,
+  published,
+  stages,
+  agreement,
+];
