@@ -52,7 +52,7 @@ pub(super) trait Adapter: Sync {
     /// One ranked list for each kind of memory that the service has.
     async fn search(&self, at: &Client<'_>, query: &Query, top_k: usize) -> Result<Vec<Vec<Item>>>;
 
-    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listed>;
+    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listing>;
 
     /// Whether a search could find something that [`Adapter::list`] does not give.
     async fn holds_unlisted(&self, _: &Client<'_>) -> Result<bool> {
@@ -111,7 +111,7 @@ impl<'a> Page<'a> {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Listed {
+pub(super) struct Listing {
     pub(super) found: Vec<Item>,
     pub(super) has_more: bool,
     pub(super) cursor: Option<String>,
@@ -121,7 +121,7 @@ pub(super) struct Listed {
     pub(super) is_truncated: bool,
 }
 
-impl Listed {
+impl Listing {
     pub(super) fn new(found: Vec<Item>, has_more: bool) -> Self {
         Self { found, has_more, ..Self::default() }
     }

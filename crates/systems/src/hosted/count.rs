@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use memsweep_domain::{Failure, Key, Reason};
 
-use super::adapter::{Item, Listed, Page};
+use super::adapter::{Item, Listing, Page};
 use super::client::Client;
 use super::driver::Hosted;
 use super::link::Result;
@@ -30,7 +30,7 @@ pub(super) enum Pages {
 impl Hosted {
     pub(super) async fn count(&self, at: &Client<'_>, pages: Pages) -> Result<Count> {
         let first = Page { with_merged: true, ..Page::first(None) };
-        let is_enough = |listed: &Listed| pages == Pages::First || listed.total.is_some();
+        let is_enough = |listed: &Listing| pages == Pages::First || listed.total.is_some();
         let listed = self.list_until(at, first, is_enough).await?;
         let has_summaries = self.adapter.spec().lists_summaries;
         let items = listed.found.iter().filter(|row| !has_summaries || row.session.is_some());
@@ -84,8 +84,8 @@ impl Hosted {
         &self,
         at: &Client<'_>,
         mut page: Page<'_>,
-        is_enough: impl Fn(&Listed) -> bool,
-    ) -> Result<Listed> {
+        is_enough: impl Fn(&Listing) -> bool,
+    ) -> Result<Listing> {
         let (mut found, mut seen) = (Vec::new(), HashSet::new());
         loop {
             let mut listed = self.adapter.list(at, &page).await?;
@@ -96,7 +96,7 @@ impl Hosted {
             }
             found.append(&mut listed.found);
             if !listed.has_more || is_enough(&listed) {
-                return Ok(Listed { found, ..listed });
+                return Ok(Listing { found, ..listed });
             }
             page = Page { number: page.number + 1, cursor: listed.cursor, ..page };
         }

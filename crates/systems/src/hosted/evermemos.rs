@@ -13,7 +13,7 @@ use memsweep_domain::{Failure, Reason};
 use serde_json::{Value, json};
 
 use super::adapter::{
-    Adapter, Indexing, Item, Listed, Page, items, number, task, text, unexpected, wrong_address,
+    Adapter, Indexing, Item, Listing, Page, items, number, task, text, unexpected, wrong_address,
 };
 use super::client::{Call, Client};
 use super::config::{DEFAULT, Spec};
@@ -24,7 +24,7 @@ use super::steps::{Write, WrittenSession, session_name, session_of};
 pub(crate) const SYSTEM: Service = Service {
     name: "evermemos",
     summary: "EverMemOS (EverOS): episodes told as stories",
-    usual: &EverOs { self_hosted: false },
+    adapter: &EverOs { self_hosted: false },
     self_hosted: Some(&EverOs { self_hosted: true }),
 };
 
@@ -132,7 +132,7 @@ impl Adapter for EverOs {
         Ok(vec![episodes(&post(at, Search, "search", body).with_options().send().await?)?])
     }
 
-    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listed> {
+    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listing> {
         let body = json!({
             "user_id": at.namespace,
             "memory_type": "episode",
@@ -142,7 +142,7 @@ impl Adapter for EverOs {
         });
         let reply = post(at, List, "get", body).send().await?;
         let total = number(&reply["data"]["total_count"], "a count of episodes")?;
-        Ok(Listed::new(episodes(&reply)?, page.number * PAGE_SIZE < total)
+        Ok(Listing::new(episodes(&reply)?, page.number * PAGE_SIZE < total)
             .with_total(&total.into()))
     }
 

@@ -7,7 +7,7 @@ use memsweep_domain::service::{Capabilities, Written};
 use memsweep_gateway::Api;
 use serde_json::{Value, json};
 
-use super::adapter::{Adapter, Indexing, Item, Listed, Page, items, number, task};
+use super::adapter::{Adapter, Indexing, Item, Listing, Page, items, number, task};
 use super::client::Client;
 use super::config::{DEFAULT, Spec};
 use super::link::Result;
@@ -17,7 +17,7 @@ use super::steps::{Write, WrittenSession};
 pub(crate) const SYSTEM: Service = Service {
     name: "hindsight",
     summary: "Hindsight: facts, and observations consolidated from them",
-    usual: &Hindsight,
+    adapter: &Hindsight,
     self_hosted: None,
 };
 
@@ -85,12 +85,12 @@ impl Adapter for Hindsight {
         Ok(vec![items(&reply["results"], memory)?])
     }
 
-    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listed> {
+    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listing> {
         let call = at.get(List, &[at.namespace, "memories", "list"]);
         let call = call.query_if("document_id", page.session_name()).query("limit", PAGE_SIZE);
         let reply = call.query("offset", (page.number - 1) * PAGE_SIZE).send().await?;
         let total = number(&reply["total"], "a count of memories")?;
-        Ok(Listed::new(items(&reply["items"], memory)?, page.number * PAGE_SIZE < total))
+        Ok(Listing::new(items(&reply["items"], memory)?, page.number * PAGE_SIZE < total))
     }
 
     async fn delete(&self, at: &Client<'_>) -> Result<()> {

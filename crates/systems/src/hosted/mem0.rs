@@ -7,7 +7,7 @@ use memsweep_domain::service::{Capabilities, Changes, Written};
 use memsweep_gateway::Api;
 use serde_json::{Value, json};
 
-use super::adapter::{Adapter, Indexing, Item, Listed, Page, items, list, task};
+use super::adapter::{Adapter, Indexing, Item, Listing, Page, items, list, task};
 use super::client::Client;
 use super::config::{DEFAULT, Spec};
 use super::link::Result;
@@ -17,7 +17,7 @@ use super::steps::{Write, WrittenSession};
 pub(crate) const SYSTEM: Service = Service {
     name: "mem0",
     summary: "Mem0: facts that a model extracts",
-    usual: &Platform,
+    adapter: &Platform,
     self_hosted: Some(&Server),
 };
 
@@ -113,14 +113,14 @@ impl Adapter for Platform {
         Ok(vec![memories(&reply)?])
     }
 
-    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listed> {
+    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listing> {
         let of_session = page.session_name().map(|name| json!({"run_id": name}));
         let filters: Value =
             [json!({"user_id": at.namespace})].into_iter().chain(of_session).collect();
         let body = json!({"filters": {"AND": filters}, "include_merged": page.with_merged.then_some(true)});
         let call = at.post(List, &["v3", "memories", ""], body);
         let reply = call.query("page", page.number).query("page_size", 100).send().await?;
-        Ok(Listed::new(memories(&reply)?, !reply["next"].is_null()).with_total(&reply["count"]))
+        Ok(Listing::new(memories(&reply)?, !reply["next"].is_null()).with_total(&reply["count"]))
     }
 
     async fn delete(&self, at: &Client<'_>) -> Result<()> {
@@ -160,11 +160,11 @@ impl Adapter for Server {
     }
 
     /// The server's list has no pages.
-    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listed> {
+    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listing> {
         let call = at.get(List, &["memories"]).query("user_id", at.namespace);
         let call = call.query_if("run_id", page.session_name()).query("top_k", MAX_ROWS);
         let found = memories(&call.send().await?)?;
-        Ok(Listed { is_truncated: found.len() >= MAX_ROWS, ..Listed::new(found, false) })
+        Ok(Listing { is_truncated: found.len() >= MAX_ROWS, ..Listing::new(found, false) })
     }
 
     async fn delete(&self, at: &Client<'_>) -> Result<()> {

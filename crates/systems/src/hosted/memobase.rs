@@ -7,7 +7,7 @@ use memsweep_domain::service::{Capabilities, Changes, Written};
 use memsweep_gateway::Api;
 use serde_json::{Value, json};
 
-use super::adapter::{Adapter, Indexing, Item, Listed, Page, list, or_empty, text};
+use super::adapter::{Adapter, Indexing, Item, Listing, Page, list, or_empty, text};
 use super::client::Client;
 use super::config::{DEFAULT, Spec};
 use super::link::Result;
@@ -17,7 +17,7 @@ use super::steps::Write;
 pub(crate) const SYSTEM: Service = Service {
     name: "memobase",
     summary: "Memobase: a profile, and a timeline of events",
-    usual: &Memobase,
+    adapter: &Memobase,
     self_hosted: None,
 };
 
@@ -118,11 +118,11 @@ impl Adapter for Memobase {
         Ok(vec![vec![Item::parse(&reply["data"], &["/context"], &[], "/score")?]])
     }
 
-    async fn list(&self, at: &Client<'_>, _: &Page<'_>) -> Result<Listed> {
+    async fn list(&self, at: &Client<'_>, _: &Page<'_>) -> Result<Listing> {
         let reply =
             at.get(List, &["users", "event", at.id()]).query("topk", ALL_EVENTS).send().await?;
         let events = list(&reply["data"]["events"], "events")?.iter().rev().map(event);
-        Ok(Listed::new(events.collect::<Result<_>>()?, false))
+        Ok(Listing::new(events.collect::<Result<_>>()?, false))
     }
 
     /// Events are listed for only 21 days, and the profile stays.

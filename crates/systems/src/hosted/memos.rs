@@ -8,7 +8,7 @@ use memsweep_gateway::Api;
 use serde_json::{Value, json};
 
 use super::adapter::{
-    Adapter, Indexing, Item, Listed, Page, items, list, number, or_empty, task, unexpected,
+    Adapter, Indexing, Item, Listing, Page, items, list, number, or_empty, task, unexpected,
 };
 use super::client::Client;
 use super::config::{DEFAULT, Spec};
@@ -19,7 +19,7 @@ use super::steps::Write;
 pub(crate) const SYSTEM: Service = Service {
     name: "memos",
     summary: "MemOS: facts and preferences",
-    usual: &Cloud,
+    adapter: &Cloud,
     self_hosted: Some(&Server),
 };
 
@@ -96,12 +96,12 @@ impl Adapter for Cloud {
         Self::kinds(&reply["data"])
     }
 
-    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listed> {
+    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listing> {
         let body = json!({"user_id": at.namespace, "include_preference": true, "page": page.number, "size": PAGE_SIZE});
         let data = &at.post(List, &["get", "memory"], body).send().await?["data"];
         let found = Self::kinds(data)?.concat();
         let pages = number(&data["pages"], "a number of pages")?;
-        Ok(Listed::new(found, page.number < pages).with_total(&data["total"]))
+        Ok(Listing::new(found, page.number < pages).with_total(&data["total"]))
     }
 
     async fn delete(&self, at: &Client<'_>) -> Result<()> {
@@ -155,14 +155,14 @@ impl Adapter for Server {
         Self::kinds(&at.post(Search, &["search"], body).with_options().send().await?["data"])
     }
 
-    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listed> {
+    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listing> {
         let body = json!({"mem_cube_id": at.namespace, "user_id": at.namespace, "page": page.number, "page_size": PAGE_SIZE});
         let data = &at.post(List, &["get_memory"], body).send().await?["data"];
         // The kinds that are not read here may take up a page too.
         let kinds = data.as_object().into_iter().flat_map(|kinds| kinds.values());
         let cubes = kinds.filter_map(Value::as_array).flatten();
         let rows: usize = cubes.filter_map(|cube| cube["memories"].as_array()).map(Vec::len).sum();
-        Ok(Listed::new(Self::kinds(data)?.concat(), rows >= PAGE_SIZE))
+        Ok(Listing::new(Self::kinds(data)?.concat(), rows >= PAGE_SIZE))
     }
 
     async fn delete(&self, at: &Client<'_>) -> Result<()> {

@@ -7,7 +7,7 @@ use memsweep_domain::service::{Capabilities, Written};
 use memsweep_gateway::Api;
 use serde_json::{Value, json};
 
-use super::adapter::{Adapter, Item, Listed, Page, list, text, unexpected};
+use super::adapter::{Adapter, Item, Listing, Page, list, text, unexpected};
 use super::client::{Call, Client};
 use super::config::{DEFAULT, Spec};
 use super::link::Result;
@@ -17,7 +17,7 @@ use super::steps::Write;
 pub(crate) const SYSTEM: Service = Service {
     name: "mirix-server",
     summary: "MIRIX: several kinds of memory, each kept by an agent",
-    usual: &Mirix,
+    adapter: &Mirix,
     self_hosted: None,
 };
 
@@ -108,12 +108,12 @@ impl Adapter for Mirix {
     }
 
     /// Only a search can be narrowed to a session.
-    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listed> {
+    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listing> {
         let call = search(at, List, "", "bm25").query("limit", MAX_ROWS);
         let tags = page.session_name().map(|name| json!({"session_id": name}));
         let kinds = kinds(&call.query_if("filter_tags", tags).send().await?)?;
         let is_truncated = kinds.iter().any(|kind| kind.len() >= MAX_ROWS);
-        Ok(Listed { is_truncated, ..Listed::new(kinds.concat(), false) })
+        Ok(Listing { is_truncated, ..Listing::new(kinds.concat(), false) })
     }
 
     async fn delete(&self, at: &Client<'_>) -> Result<()> {

@@ -8,7 +8,7 @@ use memsweep_domain::service::{Capabilities, Changes, Written};
 use serde_json::{Value, json};
 
 use super::adapter::{
-    Adapter, Indexing, Item, Listed, Page, items, list, or_empty, task, text, unexpected,
+    Adapter, Indexing, Item, Listing, Page, items, list, or_empty, task, text, unexpected,
 };
 use super::client::Client;
 use super::config::{DEFAULT, Spec};
@@ -19,7 +19,7 @@ use super::steps::{Write, WrittenSession};
 pub(crate) const SYSTEM: Service = Service {
     name: "nebula",
     summary: "Nebula: semantic, episodic and procedural memory",
-    usual: &Nebula,
+    adapter: &Nebula,
     self_hosted: None,
 };
 
@@ -130,7 +130,7 @@ impl Adapter for Nebula {
         ])
     }
 
-    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listed> {
+    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listing> {
         let mut reply = sources(at, page).await?;
         // A source has its text only "if available", and otherwise its chunks.
         let rows = reply.get_mut("data").and_then(Value::as_array_mut).into_iter().flatten();
@@ -140,7 +140,7 @@ impl Adapter for Nebula {
         }
         let source =
             |row: &Value| Item::parse(row, &["/text"], &["/metadata/session_id"], "/score");
-        Ok(Listed::by_cursor(items(&reply["data"], source)?, &reply["next_cursor"]))
+        Ok(Listing::by_cursor(items(&reply["data"], source)?, &reply["next_cursor"]))
     }
 
     async fn delete(&self, at: &Client<'_>) -> Result<()> {

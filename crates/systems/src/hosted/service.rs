@@ -12,14 +12,15 @@ use crate::{About, Backend, Configured, System, options};
 pub(crate) struct Service {
     pub(super) name: &'static str,
     pub(super) summary: &'static str,
-    pub(super) usual: &'static dyn Adapter,
+    pub(super) adapter: &'static dyn Adapter,
+    /// Replaces `adapter` under the option of this name, if its own server has another API.
     pub(super) self_hosted: Option<&'static dyn Adapter>,
 }
 
 impl System for Service {
     fn about(&self) -> About {
-        let Self { name, summary, usual, self_hosted } = *self;
-        let (can, self_hosted) = (usual.spec().can, self_hosted.map(|it| it.spec().can));
+        let Self { name, summary, adapter, self_hosted } = *self;
+        let (can, self_hosted) = (adapter.spec().can, self_hosted.map(|it| it.spec().can));
         About { hosted: true, can, self_hosted, ..About::local(name, summary, Access::Ranked) }
     }
 
@@ -46,7 +47,7 @@ impl System for Service {
 
     fn backend(&'static self, write_options: &Options) -> Result<Backend, Failure> {
         let settings: Settings = options::from_map(write_options)?;
-        let adapter = self.self_hosted.filter(|_| settings.self_hosted).unwrap_or(self.usual);
+        let adapter = self.self_hosted.filter(|_| settings.self_hosted).unwrap_or(self.adapter);
         Ok(Backend::Hosted(Hosted { adapter, settings }))
     }
 }

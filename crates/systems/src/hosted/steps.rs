@@ -85,7 +85,7 @@ pub(super) fn session_of(name: &str) -> Option<SessionId> {
     name.strip_prefix("session-")?.parse().ok().map(SessionId)
 }
 
-pub(super) fn of<'a>(sessions: &'a [Session], can: Capabilities, flushes: bool) -> Vec<Step<'a>> {
+pub(super) fn of(sessions: &[Session], can: Capabilities, flushes: bool) -> Vec<Step<'_>> {
     let (mut steps, mut earlier) = (Vec::new(), HashMap::<i64, i64>::new());
     for session in sessions {
         let time = session.date.as_ref().map(|date| {

@@ -7,7 +7,7 @@ use memsweep_domain::service::Written;
 
 use serde_json::{Value, json};
 
-use super::adapter::{Adapter, Indexing, Item, Listed, Page, items, list, number, task};
+use super::adapter::{Adapter, Indexing, Item, Listing, Page, items, list, number, task};
 use super::client::Client;
 use super::config::{DEFAULT, Spec};
 use super::link::Result;
@@ -17,7 +17,7 @@ use super::steps::Write;
 pub(crate) const SYSTEM: Service = Service {
     name: "supermemory",
     summary: "Supermemory: documents, and memories drawn from them",
-    usual: &Supermemory,
+    adapter: &Supermemory,
     self_hosted: None,
 };
 
@@ -76,14 +76,14 @@ impl Adapter for Supermemory {
         Ok(vec![items(&reply["results"], memory)?])
     }
 
-    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listed> {
+    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listing> {
         let equals = |name| json!({"field": "session_id", "operator": "eq", "value": name});
         let filter = page.session_name().map(equals);
         let call =
             at.post(List, &["ns", at.namespace, "list", "memories"], json!({"filter": filter}));
         let reply = call.query("page", page.number).query("limit", 50).send().await?;
         let pages = number(&reply["pagination"]["totalPages"], "a number of pages")?;
-        Ok(Listed::new(items(&reply["memories"], memory)?, page.number < pages)
+        Ok(Listing::new(items(&reply["memories"], memory)?, page.number < pages)
             .with_total(&reply["pagination"]["totalItems"]))
     }
 

@@ -8,7 +8,7 @@ use memsweep_gateway::Api;
 use serde_json::{Value, json};
 
 use super::adapter::{
-    Adapter, Indexing, Item, Listed, MAX_QUERY_CHARS, Page, items, list, or_empty, task, text,
+    Adapter, Indexing, Item, Listing, MAX_QUERY_CHARS, Page, items, list, or_empty, task, text,
 };
 use super::client::Client;
 use super::config::{DEFAULT, Spec};
@@ -19,7 +19,7 @@ use super::steps::{Write, WrittenSession};
 pub(crate) const SYSTEM: Service = Service {
     name: "zep",
     summary: "Zep: a graph of facts that hold for a time",
-    usual: &Zep,
+    adapter: &Zep,
     self_hosted: None,
 };
 
@@ -119,18 +119,18 @@ impl Adapter for Zep {
         ])
     }
 
-    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listed> {
+    async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listing> {
         // The service might treat an empty filter as no filter.
         let episodes = page.session.map(|session| &session.made);
         if episodes.is_some_and(Vec::is_empty) {
-            return Ok(Listed::default());
+            return Ok(Listing::default());
         }
         let body = json!({"filters": episodes.map(|ids| json!({"episode_uuids": ids}))});
         let call =
             at.post(List, &["graphs", at.id(), "edges", "list"], body).query("page_size", 100);
         let reply =
             call.query_if("cursor", page.cursor.as_ref()).with_idempotency_key().send().await?;
-        Ok(Listed::by_cursor(items(rows(&reply), fact)?, &reply["next_cursor"]))
+        Ok(Listing::by_cursor(items(rows(&reply), fact)?, &reply["next_cursor"]))
     }
 
     async fn holds_unlisted(&self, at: &Client<'_>) -> Result<bool> {
