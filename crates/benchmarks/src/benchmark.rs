@@ -9,9 +9,11 @@ use memsweep_domain::{BadInput, Failure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::fault::References;
 use crate::harness::Harness;
-use crate::load::Layout;
-use crate::{Metric, References, Selection, Share};
+use crate::load::{Layout, Selection};
+use crate::metric::{self, Metric, Scores};
+use crate::reply;
 
 /// A dataset, with its way of judging and scoring answers. It calls no model itself.
 pub trait Benchmark: Sync {
@@ -32,12 +34,12 @@ pub trait Benchmark: Sync {
     /// alone.
     fn checks(&self, question: &str, rubric: &Value, answer: &str) -> Result<Vec<Check>, Failure>;
 
-    /// Its reference harness's files, where memsweep knows them.
+    /// The file formats of its reference harness, if memsweep supports them.
     fn harness(&self) -> Option<&'static dyn Harness> {
         None
     }
 
-    /// Each check as a question for a person, who is to say yes where a judge should.
+    /// Each check as a yes-or-no question for a person, with the same meaning as for a judge.
     fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure>;
 
     /// The answers that a rubric spells out, which its question must not give away.
@@ -46,29 +48,22 @@ pub trait Benchmark: Sync {
     }
 
     /// Whether a judge said yes, or `None` if its reply holds no clear verdict.
-    fn read_verdict(&self, reply: &str) -> Option<bool>;
+    fn read_verdict(&self, reply: &str) -> Option<bool> {
+        reply::leading_verdict(reply)
+    }
 
     /// Decides each check without a model. Fails unless [`About::has_rules`].
     fn apply_rules(&self, _rubric: &Value, _answer: &str) -> Result<Vec<Verdict>, Failure> {
         Err(Failure::internal(format!("{} has no rules to judge by", self.about().name)))
     }
 
-    /// One entry for each of [`About::metrics`], or `None` where one does not apply to this
-    /// question. `passed` is the panel's decision on each check of `answer`.
-    fn score(
-        &self,
-        question: &Question,
-        answer: &str,
-        passed: &[bool],
-    ) -> Result<Vec<Option<Share>>, Failure>;
+    /// The [`About::metrics`] of one answer, given the panel's decision on each of its checks.
+    fn score(&self, _: &Question, _answer: &str, passed: &[bool]) -> Scores {
+        Ok(vec![metric::accuracy(passed)?])
+    }
 
-    /// One entry for each of [`About::retrieval_metrics`], or `None` where one does not apply.
-    /// Whether it applies depends on the question alone.
-    fn measure_retrieval(
-        &self,
-        question: &Question,
-        hits: &[Hit],
-    ) -> Result<Vec<Option<Share>>, Failure>;
+    /// The [`About::retrieval_metrics`]. Which of them apply must depend on the question alone.
+    fn measure_retrieval(&self, question: &Question, hits: &[Hit]) -> Scores;
 }
 
 #[derive(Debug)]
@@ -99,12 +94,12 @@ pub struct Reporting {
     pub over_horizons: OverHorizons,
     /// Whether its paper gives intervals by a bootstrap over questions, within the main slices.
     pub bootstraps: bool,
-    /// Two metrics that pull against each other.
+    /// Two metrics to plot against each other.
     pub trade_off: Option<[&'static str; 2]>,
 }
 
 impl Reporting {
-    pub(crate) const USUAL: Self = Self {
+    pub(crate) const DEFAULT: Self = Self {
         correct: "the judges pass it",
         over_horizons: OverHorizons::Pooled,
         bootstraps: false,
@@ -132,17 +127,26 @@ pub enum Check {
     },
 }
 
+impl Check {
+    /// Asks a judge, who must say yes. The template gets these `fields`, `question` and `answer`.
+    pub(crate) fn ask(question: &str, answer: &str, fields: &impl Serialize) -> Self {
+        let mut variables = to_rubric_json(fields);
+        (variables["question"], variables["answer"]) = (question.into(), answer.into());
+        Self::Ask { variables, passes_on: true }
+    }
+}
+
 /// Temperature 0, with a cap on the reply.
 pub(crate) const fn greedy(max_output_tokens: u32) -> Decoding {
     Decoding::new(0.0, max_output_tokens)
 }
 
-/// The verdict of a rule, which names itself as the grounds.
-pub(crate) fn ruling(passed: bool, rule: &str) -> Verdict {
+/// A verdict reached by a rule, with the rule's name as its grounds.
+pub(crate) fn rule_verdict(passed: bool, rule: &str) -> Verdict {
     Verdict { passed, grounds: rule.to_owned(), served_by: None, flag: None }
 }
 
-/// Turns a benchmark's rubric into the JSON that the rest of memsweep carries unread.
+/// Turns a benchmark's rubric into JSON, which is opaque to the rest of memsweep.
 pub(crate) fn to_rubric_json(rubric: &impl Serialize) -> Value {
     serde_json::to_value(rubric).expect("plain data serializes")
 }

@@ -16,13 +16,15 @@ mod atlas;
 mod benchmark;
 mod context;
 mod custom;
-mod gaps;
+mod fault;
 pub mod harness;
 mod load;
 mod locomo;
 mod longmemeval;
 mod memora;
 mod metric;
+mod placeholders;
+mod registry;
 mod reply;
 mod sample;
 pub mod stages;
@@ -31,33 +33,17 @@ mod template;
 mod text;
 mod validate;
 
-use memsweep_domain::{BadInput, input};
-
 pub use benchmark::{About, Benchmark, Check, OverHorizons, Reporting};
 pub use context::lay_out;
+pub use fault::{Fault, References};
 pub use load::records::each as read_records;
 pub use load::{Names, Selection};
 pub use metric::{Metric, Share, decide};
+pub use registry::{all, find};
 pub use reply::{clean_answer, leading_verdict};
 pub use sample::sample;
 pub use template::{
     answer_prompt, check_answer_template, check_judge_template, judge_prompt, shared_by_questions,
 };
 pub use text::mentions;
-pub use validate::{Fault, References, Validation, recognize, validate};
-
-pub fn all() -> &'static [&'static dyn Benchmark] {
-    &[
-        &memora::Memora,
-        &atlas::Atlas,
-        &subtlememory::SubtleMemory,
-        &locomo::Locomo,
-        &longmemeval::LongMemEval,
-        &custom::Custom,
-    ]
-}
-
-/// The benchmark that a user named, in any letter case.
-pub fn find(name: &str) -> Result<&'static dyn Benchmark, BadInput> {
-    input::pick("benchmark", name, all(), |benchmark| benchmark.about().name).copied()
-}
+pub use validate::{Validation, recognize, validate};

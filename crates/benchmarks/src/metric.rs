@@ -13,6 +13,9 @@ pub(crate) const F1: Metric = Metric::pooled("f1");
 pub(crate) const EVIDENCE_RECALL: Metric = Metric::of_sessions("evidence_recall");
 pub(crate) const GOLD_IN_CONTEXT: Metric = Metric::pooled("gold_in_context");
 
+/// One question's share in each of a list of metrics, or `None` where one does not apply.
+pub(crate) type Scores = Result<Vec<Option<Share>>, Failure>;
+
 /// What one question adds to a metric.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Share {
@@ -46,7 +49,7 @@ impl Share {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Metric {
     pub name: &'static str,
-    /// Whether it can be taken only of hits that name their sessions.
+    /// Whether it needs hits that name their sessions.
     pub needs_provenance: bool,
     weighting: Weighting,
 }
@@ -77,8 +80,8 @@ impl Metric {
         Self { weighting: Weighting::MainSlices, ..Self::pooled(name) }
     }
 
-    /// The figure, from 0 to 1, for shares that each come with numbers for their history and their
-    /// main slice. `None` if there are none.
+    /// Averages shares to a value from 0 to 1. Each comes with the indices of its history and main
+    /// slice. `None` if there are none.
     pub fn pool(&self, shares: &[((usize, usize), Share)]) -> Option<f64> {
         let ratios = self.groups(shares).into_values().map(|sum| Share::of_one(sum.ratio()));
         ratios.reduce(Share::plus).map(Share::ratio)
@@ -96,10 +99,8 @@ impl Metric {
     fn groups(&self, shares: &[((usize, usize), Share)]) -> BTreeMap<usize, Share> {
         let mut groups = BTreeMap::<usize, Share>::new();
         for &(place, share) in shares {
-            groups
-                .entry(self.group(place))
-                .and_modify(|sum| *sum = sum.plus(share))
-                .or_insert(share);
+            let sum = groups.entry(self.group(place));
+            sum.and_modify(|sum| *sum = sum.plus(share)).or_insert(share);
         }
         groups
     }
@@ -113,7 +114,7 @@ impl Metric {
     }
 }
 
-/// A panel's decision on one check, from each judge's vote or its lack.
+/// A panel's decision on one check, where `None` is a missing vote.
 ///
 /// More than half of the whole panel must pass the answer. There is no decision while the missing
 /// votes could change it: of three judges, two that agree decide, and two that differ do not.
@@ -124,14 +125,14 @@ pub fn decide(votes: &[Option<bool>]) -> Option<bool> {
     (!votes.is_empty() && carries(at_worst) == carries(at_best)).then(|| carries(at_worst))
 }
 
-/// The part of `wanted` that some hit came from, or `None` if nothing is wanted.
+/// The fraction of `wanted` that some hit came from, or `None` if nothing is wanted.
 pub(crate) fn recall(wanted: &[SessionId], hits: &[Hit]) -> Option<Share> {
     let found: HashSet<_> = hits.iter().flat_map(|hit| &hit.sessions).collect();
     let share = Share::count(wanted.iter().map(|session| found.contains(session)))?;
     Some(Share::of_one(share.ratio()))
 }
 
-/// The part of `texts` whose words some hit holds in a row, or `None` if none has any words.
+/// The fraction of `texts` that some hit quotes word for word, or `None` if none has any words.
 pub(crate) fn quoted(texts: &[String], hits: &[Hit]) -> Option<Share> {
     // Lazy, since a context can be a whole history and most hits need never be read.
     let held: Vec<_> = hits.iter().map(|hit| LazyCell::new(|| words(&hit.text))).collect();
@@ -140,13 +141,12 @@ pub(crate) fn quoted(texts: &[String], hits: &[Hit]) -> Option<Share> {
     Some(Share::of_one(share.ratio()))
 }
 
-pub(crate) fn accuracy(passed: &[bool]) -> Result<Vec<Option<Share>>, Failure> {
-    one_for_each(1, passed)?;
-    Ok(vec![Share::count(passed.iter().copied())])
+pub(crate) fn accuracy(passed: &[bool]) -> Result<Option<Share>, Failure> {
+    check_count(1, passed).map(|()| Share::count(passed.iter().copied()))
 }
 
 /// Refuses decisions that cannot belong to a rubric with this many checks.
-pub(crate) fn one_for_each(checks: usize, passed: &[bool]) -> Result<(), Failure> {
+pub(crate) fn check_count(checks: usize, passed: &[bool]) -> Result<(), Failure> {
     if passed.len() == checks {
         return Ok(());
     }

@@ -5,16 +5,17 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
+use itertools::Itertools;
 use memsweep_domain::history::{History, Question, SessionId};
 use memsweep_domain::plan::Sampling;
 use memsweep_domain::{BadInput, Key};
 
-use crate::{Names, Selection};
+use crate::load::{Names, Selection};
 
 /// How many of its last sessions a smoke test keeps besides the evidence.
 const RECENT_SESSIONS: usize = 5;
 
-/// Calls `each` for the histories of `limit` questions in all, with those alone, in the data's order.
+/// Draws `limit` questions. Calls `each`, in the data's order, for each history cut down to them.
 ///
 /// `load` reads a selection. It is called twice, to draw and then for what was drawn, so that only
 /// one history's sessions are held at a time.
@@ -56,39 +57,37 @@ struct Candidate<'a> {
 /// Every question's place, in the order of drawing: horizons take turns, each uses up one history
 /// before it opens the next, and a history gives a question of the slice drawn least so far.
 fn draw(histories: &[History], seed: u64) -> impl Iterator<Item = (usize, usize)> {
-    let mut horizons = piles_by_horizon(histories, seed);
+    let mut horizons = pools_by_horizon(histories, seed);
     let mut drawn = HashMap::new();
     std::iter::from_fn(move || {
-        let mut piles = horizons.pop_front()?;
-        let pile = piles.last_mut()?;
+        let mut pools = horizons.pop_front()?;
+        let pool = pools.last_mut()?;
         let rank = |next: &Candidate| (drawn.get(&next.main_slice).copied(), next.tie_break);
-        let next = pile.swap_remove((0..pile.len()).min_by_key(|&index| rank(&pile[index]))?);
+        let next = pool.swap_remove((0..pool.len()).min_by_key(|&index| rank(&pool[index]))?);
         *drawn.entry(next.main_slice).or_insert(0_usize) += 1;
-        piles.pop_if(|pile| pile.is_empty());
-        if !piles.is_empty() {
-            horizons.push_back(piles);
+        pools.pop_if(|pool| pool.is_empty());
+        if !pools.is_empty() {
+            horizons.push_back(pools);
         }
         Some(next.place)
     })
 }
 
-/// For each horizon, its histories in seeded order, each a pile of questions. None is empty.
-fn piles_by_horizon(histories: &[History], seed: u64) -> VecDeque<Vec<Vec<Candidate<'_>>>> {
+/// For each horizon, its histories in seeded order, each a pool of questions. None is empty.
+fn pools_by_horizon(histories: &[History], seed: u64) -> VecDeque<Vec<Vec<Candidate<'_>>>> {
     let mut shuffled: Vec<_> = histories.iter().enumerate().collect();
     shuffled.retain(|(_, history)| !history.questions.is_empty());
-    let mut listed = HashSet::new();
-    let mut horizons: Vec<_> = shuffled.iter().map(|(_, history)| &history.horizon).collect();
-    horizons.retain(|horizon| listed.insert(*horizon));
+    let horizons = shuffled.iter().map(|(_, history)| &history.horizon).unique().collect_vec();
     shuffled.sort_by_cached_key(|(_, history)| key(seed, history, None));
 
-    let piles = |horizon| {
+    let pools = |horizon| {
         let own = shuffled.iter().filter(|(_, history)| &history.horizon == horizon);
-        own.map(|&(index, history)| pile(index, history, seed)).collect()
+        own.map(|&(index, history)| pool(index, history, seed)).collect()
     };
-    horizons.into_iter().map(piles).collect()
+    horizons.into_iter().map(pools).collect()
 }
 
-fn pile(index: usize, history: &History, seed: u64) -> Vec<Candidate<'_>> {
+fn pool(index: usize, history: &History, seed: u64) -> Vec<Candidate<'_>> {
     let candidates = history.questions.iter().enumerate().map(|(position, question)| Candidate {
         place: (index, position),
         main_slice: question.slices.first(),

@@ -9,7 +9,10 @@ use memsweep_domain::model::Prompt;
 use memsweep_domain::{Failure, Reason};
 use serde_json::{Value, json};
 
-use crate::{Check, answer_prompt, clean_answer, find, judge_prompt};
+use crate::benchmark::Check;
+use crate::registry::find;
+use crate::reply::clean_answer;
+use crate::template::{answer_prompt, judge_prompt};
 
 pub enum Step<'a, T> {
     Done(T),

@@ -11,7 +11,7 @@ use minijinja::value::Serde;
 use minijinja::{AutoEscape, Captured, Environment, Error, ErrorKind, UndefinedBehavior};
 use serde_json::{Value, json};
 
-use crate::{Benchmark, Check};
+use crate::benchmark::{Benchmark, Check};
 
 /// Instructions that one rendering may run. The built-in prompts take a few hundred.
 const FUEL: u64 = 100_000;

@@ -1,20 +1,19 @@
-//! Looking for faults in a data set, whoever made it.
+//! Validates a data set.
 //!
 //! The loaders already refuse evidence that does not resolve and ids that repeat. Here such a
 //! refusal is one fault among others, and the rest of the histories are still read.
 
-use std::fmt::Display;
 use std::path::Path;
 
 use itertools::Itertools;
 use memsweep_domain::BadInput;
 use memsweep_domain::history::{Question, Session};
 use serde::Serialize;
-use serde_json::Value;
 
-use crate::load::{Content, Folder, Layout};
-use crate::reply::bare_word;
-use crate::{Benchmark, Selection, mentions};
+use crate::benchmark::Benchmark;
+use crate::fault::Fault;
+use crate::load::{Content, Folder, Layout, Selection};
+use crate::registry;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Validation {
@@ -24,56 +23,6 @@ pub struct Validation {
     pub questions: usize,
     /// History by history.
     pub faults: Vec<Fault>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Fault {
-    /// A code, such as `stub_session`.
-    pub kind: &'static str,
-    /// As `horizon/name`.
-    pub history: String,
-    pub detail: String,
-}
-
-impl Fault {
-    /// Of the history at hand, whose name is filled in later.
-    pub(crate) fn new(kind: &'static str, subject: impl Display, how: impl Display) -> Self {
-        Self { kind, history: String::new(), detail: format!("{subject}: {how}") }
-    }
-
-    /// If `holder` declares a count under `key`, and it is not the true one.
-    pub(crate) fn miscount(subject: &str, holder: &Value, key: &str, truth: usize) -> Option<Self> {
-        let declared = holder.get(key).filter(|declared| **declared != truth)?;
-        let how = format!("`{key}` is {declared}, and there are {truth}");
-        Some(Self::new("wrong_count", subject, how))
-    }
-}
-
-/// The answers that a rubric spells out.
-#[derive(Debug, Clone, Default)]
-pub struct References {
-    pub right: Vec<String>,
-    pub wrong: Vec<String>,
-}
-
-impl References {
-    pub(crate) fn gold(gold: Option<String>) -> Self {
-        Self { right: gold.into_iter().collect(), wrong: Vec::new() }
-    }
-
-    /// A right answer that the question spells out, unless it offers that as one of several.
-    pub fn leaked_by(&self, question: &str) -> Option<&String> {
-        let offers = |answer: &str| {
-            let lists = |part| ["or", "between", "among"].iter().any(|word| mentions(part, word));
-            let mut sentences = question.split(". ").flat_map(|part| part.split(['?', '!', '\n']));
-            sentences.any(|sentence| mentions(sentence, answer) && lists(sentence))
-        };
-        let is_leaked = |answer: &&String| {
-            mentions(question, answer) && bare_word(answer).is_none() && !offers(answer)
-        };
-        let names_a_wrong_one = self.wrong.iter().any(|answer| mentions(question, answer));
-        self.right.iter().find(is_leaked).filter(|_| !names_a_wrong_one)
-    }
 }
 
 /// The benchmark whose layout a folder or a file has.
@@ -96,13 +45,13 @@ pub fn recognize(root: &Path) -> Result<&'static dyn Benchmark, BadInput> {
             has_one
         }
     };
-    crate::all().iter().copied().find(fits).ok_or_else(|| {
+    registry::all().iter().copied().find(fits).ok_or_else(|| {
         let error = BadInput::new("found no benchmark's data here").at(root.display());
         error.hint("name the benchmark with --benchmark, to be told what it lacks")
     })
 }
 
-/// Reads every history. It fails only if there is none to try.
+/// Reads every history. It fails only if it finds none.
 pub fn validate(benchmark: &dyn Benchmark, root: &Path) -> Result<Validation, BadInput> {
     let mut validation = Validation { benchmark: benchmark.about().name, ..Validation::default() };
     match &benchmark.about().layout {
@@ -139,7 +88,7 @@ impl Validation {
         self.faults.extend(faults.map(|fault| Fault { history: history.to_owned(), ..fault }));
     }
 
-    /// Counts a history, and gives the faults that any benchmark's can have.
+    /// Counts a history, and runs the checks that all benchmarks share.
     fn inspect(
         &mut self,
         benchmark: &dyn Benchmark,
@@ -151,7 +100,7 @@ impl Validation {
         let leaks = questions.iter().filter_map(|question| {
             let references = benchmark.references(&question.rubric).ok()?;
             let answer = references.leaked_by(&question.query.text)?;
-            Some(Fault::new("leak", &question.id, format!("the question says \"{answer}\"")))
+            Some(Fault::leak(&question.id, answer))
         });
         sessions.iter().filter_map(stub).chain(leaks).chain(caveats(questions)).collect()
     }
@@ -172,7 +121,7 @@ fn stub(session: &Session) -> Option<Fault> {
     Some(Fault::new("stub_session", format!("session {} in order", session.id), how))
 }
 
-/// What the loader flags, and so every report too. A flag on all of a history counts once.
+/// The loader's caveats, which reports show too. One that all the questions share counts once.
 fn caveats(questions: &[Question]) -> Vec<Fault> {
     let flag = |subject: &str, question: &Question| {
         Some(Fault::new("flagged", subject, question.caveat.as_ref()?))
@@ -182,42 +131,5 @@ fn caveats(questions: &[Question]) -> Vec<Fault> {
             flag("every question", first).into_iter().collect()
         }
         _ => questions.iter().filter_map(|question| flag(&question.id, question)).collect(),
-    }
-}
-
-/// The items of a JSON list, or none if it is something else.
-pub(crate) fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// A JSON string, or nothing if it is something else.
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub(crate) fn repeated_ids(subject: &str, holders: &[Value], key: &str) -> Vec<Fault> {
-    let again = holders.iter().map(|it| text(&it[key])).filter(|id| !id.is_empty()).duplicates();
-    again.map(|id| Fault::new("repeated_id", subject, format!("`{key}` is {id} twice"))).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_answer_leaks_unless_it_is_a_choice_a_yes_or_a_no_or_part_of_a_number() {
-        let cases = [
-            ("Where? It is Oslo. Answer in a word or two.", "Oslo", true),
-            ("Was it 1200 steps?", "1,200", true),
-            ("我住在北京吗", "北京", true),
-            ("Oslo or Bergen?", "Oslo", false),
-            ("Between Go and Python, which?", "Python", false),
-            ("I have no car, do I?", "No", false),
-            ("What was it before $45.99?", "$45", false),
-        ];
-        for (question, answer, leaks) in cases {
-            let references = References::gold(Some(answer.to_owned()));
-            assert_eq!(references.leaked_by(question).is_some(), leaks, "{question}");
-        }
     }
 }

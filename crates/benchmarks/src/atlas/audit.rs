@@ -3,9 +3,9 @@
 use memsweep_domain::BadInput;
 use serde_json::Value;
 
+use crate::fault::{Fault, items, text};
 use crate::load::{HistoryPath, json};
-use crate::validate::{items, text};
-use crate::{Fault, mentions};
+use crate::text::mentions;
 
 pub(super) fn audit(found: &HistoryPath) -> Result<Vec<Fault>, BadInput> {
     let world: Value = json::read(&found.path)?;

@@ -1,21 +1,13 @@
 //! Atlas's files: a folder for each horizon, and in it a file for each world.
 
 use memsweep_domain::BadInput;
-use memsweep_domain::history::{Query, Question, Session};
+use memsweep_domain::history::{Query, Question};
 use serde::Deserialize;
 
-use super::{AnswerType, Rubric};
+use super::rubric::{AnswerType, Rubric};
 use crate::benchmark::to_rubric_json;
 use crate::load::json::{self, any_case, non_blank};
-use crate::load::{self, Catalog, Conversation, Entry, Folder, HistoryPath, Role, Timeline};
-
-pub(super) const CATALOG: Catalog = Catalog {
-    horizons: &["simple", "complex"],
-    example: "simple_test_set/benchmark_<world>.json",
-    find,
-    read,
-    audit: super::audit::audit,
-};
+use crate::load::{self, Content, Conversation, Entry, Folder, HistoryPath, Role, Timeline};
 
 #[derive(Deserialize)]
 #[serde(expecting = "a world, as an object")]
@@ -67,14 +59,14 @@ struct Gold {
     supporting_sessions: Vec<String>,
 }
 
-fn find(root: &Folder, horizon: &'static str) -> Result<Vec<HistoryPath>, BadInput> {
+pub(super) fn find(root: &Folder, horizon: &'static str) -> Result<Vec<HistoryPath>, BadInput> {
     let Some(folder) = root.horizon(&format!("{horizon}_test_set"))? else { return Ok(Vec::new()) };
     let world =
         |file: &Entry| HistoryPath { horizon, name: file.stem().into(), path: file.path.clone() };
     Ok(folder.json_files(|stem| stem.starts_with("benchmark_"), "probes").map(world).collect())
 }
 
-fn read(HistoryPath { path, .. }: &HistoryPath) -> Result<(Vec<Session>, Vec<Question>), BadInput> {
+pub(super) fn read(HistoryPath { path, .. }: &HistoryPath) -> Result<Content, BadInput> {
     let World { sessions, probes } = json::read(path)?;
     let mut chats: Vec<_> = sessions.into_iter().enumerate().collect();
     chats.sort_by_key(|(_, chat)| chat.timestamp);

@@ -3,18 +3,23 @@
 mod audit;
 mod files;
 mod results;
+mod rubric;
 mod rules;
 
 use memsweep_domain::Failure;
 use memsweep_domain::history::{Hit, Question};
 use memsweep_domain::job::Verdict;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use crate::benchmark::{from_rubric_json, greedy, to_rubric_json};
+use serde_json::Value;
+
+use self::rubric::{AnswerType, Rubric};
+use crate::benchmark::{
+    About, Benchmark, Check, Reporting, from_rubric_json, greedy, to_rubric_json,
+};
+use crate::fault::References;
 use crate::harness::Harness;
-use crate::load::Layout;
-use crate::{About, Benchmark, Check, References, Reporting, Share, metric, reply};
+use crate::load::{Catalog, Layout};
+use crate::metric::{self, Scores};
 
 pub(crate) struct Atlas;
 
@@ -29,35 +34,18 @@ static ABOUT: About = About {
     has_rules: true,
     metrics: &[metric::ACCURACY],
     retrieval_metrics: &[metric::GOLD_IN_CONTEXT, metric::EVIDENCE_RECALL],
-    reporting: Reporting::USUAL,
-    layout: Layout::Folders(files::CATALOG),
+    reporting: Reporting::DEFAULT,
+    layout: Layout::Folders(Catalog {
+        horizons: &["simple", "complex"],
+        example: "simple_test_set/benchmark_<world>.json",
+        find: files::find,
+        read: files::read,
+        audit: audit::audit,
+    }),
     example_rubric: || {
         to_rubric_json(&Rubric { gold: "Oslo".into(), answer_type: AnswerType::ShortAnswer })
     },
 };
-
-#[derive(Serialize, Deserialize)]
-struct Rubric {
-    gold: String,
-    answer_type: AnswerType,
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum AnswerType {
-    ShortAnswer,
-    Abstain,
-    Boolean,
-    Verbatim,
-    Generation,
-}
-
-impl AnswerType {
-    /// "Unknown" and "No" are conclusions, which no context need spell out.
-    fn is_quotable(self) -> bool {
-        !matches!(self, Self::Abstain | Self::Boolean)
-    }
-}
 
 impl Benchmark for Atlas {
     fn about(&self) -> &'static About {
@@ -65,11 +53,7 @@ impl Benchmark for Atlas {
     }
 
     fn checks(&self, question: &str, rubric: &Value, answer: &str) -> Result<Vec<Check>, Failure> {
-        let Rubric { gold, answer_type } = from_rubric_json(rubric)?;
-        let variables = json!({
-            "question": question, "answer": answer, "gold": gold, "answer_type": answer_type,
-        });
-        Ok(vec![Check::Ask { variables, passes_on: true }])
+        Ok(vec![Check::ask(question, answer, &from_rubric_json::<Rubric>(rubric)?)])
     }
 
     fn harness(&self) -> Option<&'static dyn Harness> {
@@ -89,23 +73,11 @@ impl Benchmark for Atlas {
         Ok(References::gold(answer_type.is_quotable().then_some(gold)))
     }
 
-    fn read_verdict(&self, reply: &str) -> Option<bool> {
-        reply::leading_verdict(reply)
-    }
-
     fn apply_rules(&self, rubric: &Value, answer: &str) -> Result<Vec<Verdict>, Failure> {
         Ok(vec![rules::judge(&from_rubric_json(rubric)?, answer)])
     }
 
-    fn score(&self, _: &Question, _: &str, passed: &[bool]) -> Result<Vec<Option<Share>>, Failure> {
-        metric::accuracy(passed)
-    }
-
-    fn measure_retrieval(
-        &self,
-        question: &Question,
-        hits: &[Hit],
-    ) -> Result<Vec<Option<Share>>, Failure> {
+    fn measure_retrieval(&self, question: &Question, hits: &[Hit]) -> Scores {
         let Rubric { gold, answer_type } = from_rubric_json(&question.rubric)?;
         let quoted = answer_type.is_quotable().then(|| metric::quoted(&[gold], hits)).flatten();
         Ok(vec![quoted, metric::recall(&question.evidence, hits)])

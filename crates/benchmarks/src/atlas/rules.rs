@@ -5,8 +5,8 @@
 
 use memsweep_domain::job::Verdict;
 
-use super::{AnswerType, Rubric};
-use crate::benchmark::ruling;
+use super::rubric::{AnswerType, Rubric};
+use crate::benchmark::rule_verdict;
 
 const MEANS_UNKNOWN: &[&str] =
     &["i do not know", "not mentioned", "not specified", "cannot determine", "no information"];
@@ -22,7 +22,7 @@ const ABSTAINS: &[&str] = &[
 ];
 const AFFIRMS: &[&str] = &["yes", "true", "correct", "right", "affirmative", "1"];
 const DENIES: &[&str] = &["no", "false", "incorrect", "wrong", "negative", "0"];
-const SIMILAR_ENOUGH: f64 = 0.8;
+const MIN_SIMILARITY: f64 = 0.8;
 
 pub(super) fn judge(rubric: &Rubric, answer: &str) -> Verdict {
     let (answer, gold) = (normalize(answer), normalize(&rubric.gold));
@@ -35,10 +35,10 @@ pub(super) fn judge(rubric: &Rubric, answer: &str) -> Verdict {
         AnswerType::Boolean => (false, "boolean_mismatch"),
         _ if answer == gold => (true, "exact"),
         _ if answer.contains(&gold) => (true, "contains_gold"),
-        _ if similarity(&answer, &gold) >= SIMILAR_ENOUGH => (true, "high_similarity"),
+        _ if similarity(&answer, &gold) >= MIN_SIMILARITY => (true, "high_similarity"),
         _ => (false, "no_match"),
     };
-    ruling(passed, rule)
+    rule_verdict(passed, rule)
 }
 
 fn normalize(text: &str) -> String {

@@ -10,10 +10,10 @@ use memsweep_domain::{BadInput, input};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::Rubric;
+use super::rubric::Rubric;
 use crate::benchmark::to_rubric_json;
-use crate::load::json::{Message, Scalar, non_blank};
-use crate::load::{self, Content, Conversation, Folder, Sink, Timeline, records};
+use crate::load::json::{Scalar, non_blank};
+use crate::load::{self, Content, Conversation, Folder, Message, Sink, Timeline, records};
 
 const SESSIONS: &str = "sessions.jsonl";
 const QUESTIONS: &str = "questions.jsonl";
@@ -58,12 +58,11 @@ struct Lines {
 pub(super) fn read(root: &Path, sink: Sink<'_>) -> Result<(), BadInput> {
     let folder = Folder::open(root)?;
     if folder.entry(SESSIONS)?.or(folder.entry(QUESTIONS)?).is_none() {
-        return Err(load::no_data(root, &format!("{SESSIONS} and {QUESTIONS}")));
+        return Err(load::no_data("this benchmark", root, &format!("{SESSIONS} and {QUESTIONS}")));
     }
-    let part = |name| folder.entry(name)?.ok_or_else(|| folder.lacks(name));
 
     let mut histories = BTreeMap::<String, Lines>::new();
-    records::each(&part(SESSIONS)?.path, |place, chat: Chat| {
+    records::each(folder.required(SESSIONS)?, |place, chat: Chat| {
         if chat.messages.is_empty() {
             return Err(BadInput::new("the session has no messages"));
         }
@@ -76,7 +75,7 @@ pub(super) fn read(root: &Path, sink: Sink<'_>) -> Result<(), BadInput> {
         });
         Ok(())
     })?;
-    records::each(&part(QUESTIONS)?.path, |place, asked: RawQuestion| {
+    records::each(folder.required(QUESTIONS)?, |place, asked: RawQuestion| {
         let name = name(asked.history.as_ref());
         let Some(lines) = histories.get_mut(&name) else {
             let known: Vec<_> = histories.keys().map(String::as_str).collect();

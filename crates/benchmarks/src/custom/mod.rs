@@ -1,17 +1,22 @@
 //! A user's own conversations and questions, each question with one gold answer or none.
 
 mod files;
+mod rubric;
 
 use memsweep_domain::Failure;
 use memsweep_domain::history::{Hit, Question};
 use memsweep_domain::job::Verdict;
-use serde::{Deserialize, Serialize};
+
 use serde_json::{Value, json};
 
-use crate::benchmark::{from_rubric_json, greedy, ruling, to_rubric_json};
+use self::rubric::Rubric;
+use crate::benchmark::{
+    About, Benchmark, Check, Reporting, from_rubric_json, greedy, rule_verdict, to_rubric_json,
+};
+use crate::fault::References;
 use crate::load::Layout;
+use crate::metric::{self, Scores, Share};
 use crate::text::{abstains, token_f1, words};
-use crate::{About, Benchmark, Check, References, Reporting, Share, metric, reply};
 
 pub(crate) struct Custom;
 
@@ -24,19 +29,12 @@ static ABOUT: About = About {
     judge_decoding: greedy(1024),
     has_rules: true,
     metrics: &[metric::ACCURACY, metric::F1],
-    // This one first, to rank by, since it needs no evidence to be named.
+    // Systems are ranked by the first, which works even if the data names no evidence.
     retrieval_metrics: &[metric::GOLD_IN_CONTEXT, metric::EVIDENCE_RECALL],
-    reporting: Reporting::USUAL,
+    reporting: Reporting::DEFAULT,
     layout: Layout::Shared(files::read),
     example_rubric: || to_rubric_json(&Rubric::Answer("Oslo".into())),
 };
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Rubric {
-    Answer(String),
-    Unanswerable,
-}
 
 fn gold(rubric: &Value) -> Result<Option<String>, Failure> {
     Ok(match from_rubric_json(rubric)? {
@@ -52,11 +50,8 @@ impl Benchmark for Custom {
 
     fn checks(&self, question: &str, rubric: &Value, answer: &str) -> Result<Vec<Check>, Failure> {
         let gold = gold(rubric)?;
-        let variables = json!({
-            "question": question, "answer": answer,
-            "unanswerable": gold.is_none(), "gold": gold.unwrap_or_default(),
-        });
-        Ok(vec![Check::Ask { variables, passes_on: true }])
+        let fields = json!({"unanswerable": gold.is_none(), "gold": gold.unwrap_or_default()});
+        Ok(vec![Check::ask(question, answer, &fields)])
     }
 
     fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {
@@ -70,10 +65,6 @@ impl Benchmark for Custom {
         gold(rubric).map(References::gold)
     }
 
-    fn read_verdict(&self, reply: &str) -> Option<bool> {
-        reply::leading_verdict(reply)
-    }
-
     fn apply_rules(&self, rubric: &Value, answer: &str) -> Result<Vec<Verdict>, Failure> {
         let holds = |gold: &str| match words(gold) {
             // As with `?` or an emoji.
@@ -81,28 +72,19 @@ impl Benchmark for Custom {
             some => words(answer).contains(&some),
         };
         Ok(vec![match gold(rubric)? {
-            Some(gold) if holds(&gold) => ruling(true, "holds the gold answer"),
-            Some(_) => ruling(false, "lacks the gold answer"),
-            None if abstains(answer) => ruling(true, "abstains"),
-            None => ruling(false, "does not abstain"),
+            Some(gold) if holds(&gold) => rule_verdict(true, "holds the gold answer"),
+            Some(_) => rule_verdict(false, "lacks the gold answer"),
+            None if abstains(answer) => rule_verdict(true, "abstains"),
+            None => rule_verdict(false, "does not abstain"),
         }])
     }
 
-    fn score(
-        &self,
-        question: &Question,
-        answer: &str,
-        passed: &[bool],
-    ) -> Result<Vec<Option<Share>>, Failure> {
+    fn score(&self, question: &Question, answer: &str, passed: &[bool]) -> Scores {
         let f1 = gold(&question.rubric)?.map(|gold| Share::of_one(token_f1(answer, &gold)));
-        Ok(vec![metric::accuracy(passed)?[0], f1])
+        Ok(vec![metric::accuracy(passed)?, f1])
     }
 
-    fn measure_retrieval(
-        &self,
-        question: &Question,
-        hits: &[Hit],
-    ) -> Result<Vec<Option<Share>>, Failure> {
+    fn measure_retrieval(&self, question: &Question, hits: &[Hit]) -> Scores {
         let quoted = metric::quoted(gold(&question.rubric)?.as_slice(), hits);
         Ok(vec![quoted, metric::recall(&question.evidence, hits)])
     }

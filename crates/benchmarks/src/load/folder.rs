@@ -1,15 +1,15 @@
 //! Folders as people keep them: names in any letter case, with clutter beside the data.
 
 use std::collections::{BTreeSet, HashMap};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use memsweep_domain::BadInput;
 use serde_json::Value;
 
-use super::{json, no_data};
+use super::json::{self, unreadable};
 
-/// What a folder holds, by name, less hidden files and spare copies.
+/// A folder's entries, sorted by name, without hidden files and backup copies.
 pub(crate) struct Folder {
     pub(crate) path: PathBuf,
     entries: Vec<Entry>,
@@ -49,7 +49,7 @@ impl Folder {
         // A copy whose original is gone is all there is, so it counts.
         let paths: HashMap<_, _> =
             entries.iter().map(|it| (it.name.clone(), it.path.clone())).collect();
-        entries.retain(|entry| !is_spare_copy(entry, &paths));
+        entries.retain(|entry| !is_backup(entry, &paths));
         entries.sort_by(|a, b| a.name.cmp(&b.name).then_with(|| a.path.cmp(&b.path)));
         Ok(Self { path: path.to_owned(), entries })
     }
@@ -66,7 +66,11 @@ impl Folder {
         self.only(|entry| entry.name == name)
     }
 
-    /// The JSON file whose name starts so. Two are refused.
+    pub(crate) fn required(&self, name: &str) -> Result<&Path, BadInput> {
+        Ok(&self.entry(name)?.ok_or_else(|| self.missing(name))?.path)
+    }
+
+    /// The JSON file whose name has this prefix. Two are refused.
     pub(crate) fn json_file(&self, prefix: &str) -> Result<Option<&Entry>, BadInput> {
         self.only(|entry| entry.is_json() && entry.name.starts_with(prefix))
     }
@@ -75,10 +79,10 @@ impl Folder {
     pub(crate) fn json_files(
         &self,
         named_as_usual: impl Fn(&str) -> bool,
-        telling_key: &str,
+        identifying_key: &str,
     ) -> impl Iterator<Item = &Entry> {
         let has_key =
-            move |file| json::read(file).is_ok_and(|all: Value| all.get(telling_key).is_some());
+            move |file| json::read(file).is_ok_and(|all: Value| all.get(identifying_key).is_some());
         let files = self.entries.iter().filter(|entry| entry.is_json());
         files.filter(move |file| named_as_usual(file.stem()) || has_key(&file.path))
     }
@@ -87,7 +91,7 @@ impl Folder {
         self.entry(name)?.map(|entry| Self::open(&entry.path)).transpose()
     }
 
-    /// Its folders, less links that lead back up or to one of the others.
+    /// Its subfolders, without links to an ancestor or a sibling.
     pub(crate) fn folders(&self) -> impl Iterator<Item = &Entry> {
         let here = self.path.canonicalize().unwrap_or_default();
         let is_alias = move |path: &Path| {
@@ -109,14 +113,14 @@ impl Folder {
         data.map_or(Ok(None), |data| Self::open(&data.path)?.folder(name))
     }
 
-    pub(crate) fn lacks(&self, part: &str) -> BadInput {
+    pub(crate) fn missing(&self, part: &str) -> BadInput {
         BadInput::new(format!("`{part}` is missing")).at(self.path.display())
     }
 
     fn only(&self, wanted: impl Fn(&Entry) -> bool) -> Result<Option<&Entry>, BadInput> {
         let mut matches = self.entries.iter().filter(|entry| wanted(entry));
         match (matches.next(), matches.next()) {
-            (Some(first), Some(second)) => Err(rivals(&first.path, &second.path)),
+            (Some(first), Some(second)) => Err(ambiguous(&first.path, &second.path)),
             (first, _) => Ok(first),
         }
     }
@@ -137,22 +141,23 @@ pub(crate) fn data_file(root: &Path, prefix: &str, example: &str) -> Result<Path
         None => folder.folder("data")?.as_ref().map_or(Ok(None), search)?,
         found => found,
     };
-    file.ok_or_else(|| no_data(root, example))
+    file.ok_or_else(|| no_data("this benchmark", root, example))
 }
 
-pub(super) fn rivals(first: &Path, second: &Path) -> BadInput {
+pub(crate) fn no_data(wanted: &str, root: &Path, example: &str) -> BadInput {
+    let error = BadInput::new(format!("found no data for {wanted} here"));
+    error.hint(format!("expected files such as {example}")).at(root.display())
+}
+
+pub(super) fn ambiguous(first: &Path, second: &Path) -> BadInput {
     BadInput::new(format!("cannot tell whether to read this or {}", first.display()))
         .hint("move one of them away")
         .at(second.display())
 }
 
-pub(super) fn unreadable(path: &Path, error: &io::Error) -> BadInput {
-    BadInput::new(format!("cannot be read: {error}")).at(path.display())
-}
-
 /// Whether an entry is a copy of another in its folder. Its name must say so, as `a copy.json` and
 /// `a_old.json` do. One such as `a b.json` or `a (1).json` is a copy only if it has the same bytes as `a.json`.
-fn is_spare_copy(entry: &Entry, siblings: &HashMap<String, PathBuf>) -> bool {
+fn is_backup(entry: &Entry, siblings: &HashMap<String, PathBuf>) -> bool {
     const MARKS: [&str; 5] = ["backup", "bak", "copy", "old", "orig"];
     const SEPARATORS: [char; 7] = [' ', '(', ')', '~', '_', '-', '.'];
     let (stem, ending) = entry.name.split_at(entry.stem().len());

@@ -16,7 +16,7 @@ const MAX_DEPTH: usize = 64;
 
 /// Reads a JSON file. An error gives its line, column and path of keys.
 pub(crate) fn read<T: DeserializeOwned>(file: &Path) -> Result<T, BadInput> {
-    let bytes = read_bytes(file).map_err(|error| super::folder::unreadable(file, &error))?;
+    let bytes = read_bytes(file).map_err(|error| unreadable(file, &error))?;
     let text = input::decode(&bytes).map_err(|error| error.at(file.display()))?;
     let at = |(line, column)| format!("{}:{line}:{column}", file.display());
     check_depth(&text).map_err(|(position, error)| error.at(at(position)))?;
@@ -60,6 +60,10 @@ impl<'de> Deserialize<'de> for Scalar {
             _ => Err(de::Error::custom("expected text or a number")),
         }
     }
+}
+
+pub(super) fn unreadable(path: &Path, error: &io::Error) -> BadInput {
+    BadInput::new(format!("cannot be read: {error}")).at(path.display())
 }
 
 pub(super) fn open(file: &Path) -> io::Result<File> {
@@ -108,7 +112,7 @@ fn too_deep(text: &str) -> Option<usize> {
     None
 }
 
-/// Words serde's error for a person. Tracking the path is slow, so only a bad file pays for it.
+/// Rewords serde's error for users. Tracking the path is slow, so only a bad file pays for it.
 pub(super) fn explain<T: DeserializeOwned>(text: &str, error: &serde_json::Error) -> BadInput {
     if error.is_eof() {
         let cause =
@@ -128,13 +132,4 @@ pub(super) fn explain<T: DeserializeOwned>(text: &str, error: &serde_json::Error
         }
         _ => fault,
     }
-}
-
-/// Other keys are allowed here, since both of its own are required and chat logs have many.
-#[derive(Deserialize)]
-#[serde(expecting = "a message, as an object")]
-pub(crate) struct Message {
-    #[serde(deserialize_with = "any_case")]
-    pub(crate) role: super::Role,
-    pub(crate) content: String,
 }

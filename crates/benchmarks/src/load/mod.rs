@@ -11,10 +11,12 @@ pub(crate) mod records;
 mod selection;
 mod timeline;
 
-pub(crate) use folder::{Entry, Folder, data_file};
-pub(crate) use selection::{Catalog, Content, HistoryPath, Layout, Sink, no_data};
+pub(crate) use folder::{Entry, Folder, data_file, no_data};
+pub(crate) use selection::{Catalog, HistoryPath, Layout, Sink};
 pub use selection::{Names, Selection};
-pub(crate) use timeline::{Conversation, Role, Timeline, missing_evidence, moment};
+pub(crate) use timeline::{
+    Content, Conversation, Message, Role, Timeline, missing_evidence, parse_time,
+};
 
 /// A question's main slice, then each finer one that is not blank, as `dimension:name`.
 pub(crate) fn slices(main: &str, finer: &[(&str, &str)]) -> Vec<String> {

@@ -10,57 +10,56 @@ use encoding_rs::{Decoder, DecoderResult, UTF_8};
 use memsweep_domain::BadInput;
 use serde::de::DeserializeOwned;
 
-use super::folder::unreadable;
-use super::json::{self, MAX_MEGABYTES};
+use super::json::{self, MAX_MEGABYTES, unreadable};
 
 /// The least that is read at once.
 const CHUNK_BYTES: u64 = 1 << 16;
 
-/// Calls `take` for each record, with the place where it starts. An error of its own that names no
-/// place gets that one. A file with no record is refused.
+/// Calls `take` for each record, with the place where it starts. That place is added to any
+/// error from `take`. A file with no record is refused.
 pub fn each<T: DeserializeOwned>(
     file: &Path,
     mut take: impl FnMut(&str, T) -> Result<(), BadInput>,
 ) -> Result<(), BadInput> {
-    let mut window = Window::open(file)?;
-    let in_array = window.skip('[')?;
-    if window.peek()?.is_none_or(|next| in_array && next == ']') {
+    let mut buffer = Buffer::open(file)?;
+    let in_array = buffer.skip('[')?;
+    if buffer.peek()?.is_none_or(|next| in_array && next == ']') {
         return Err(BadInput::new("the file holds no records").at(file.display()));
     }
     loop {
-        let place = window.place((1, 1));
-        take(&place, window.record()?).map_err(|error| error.at(place))?;
-        let has_more = if in_array { window.skip(',')? } else { window.peek()?.is_some() };
+        let place = buffer.place((1, 1));
+        take(&place, buffer.record()?).map_err(|error| error.at(place))?;
+        let has_more = if in_array { buffer.skip(',')? } else { buffer.peek()?.is_some() };
         if !has_more {
             break;
         }
-        window.peek()?;
+        buffer.peek()?;
     }
-    let is_closed = !in_array || window.skip(']')?;
-    let cause = match (is_closed, window.peek()?) {
+    let is_closed = !in_array || buffer.skip(']')?;
+    let cause = match (is_closed, buffer.peek()?) {
         (true, None) => return Ok(()),
         (true, Some(_)) => "not valid JSON: trailing characters",
         (false, None) => "the JSON is cut off",
         (false, Some(_)) => "not valid JSON: expected `,` or `]`",
     };
-    Err(BadInput::new(cause).at(window.place((1, 1))))
+    Err(BadInput::new(cause).at(buffer.place((1, 1))))
 }
 
 /// The part of a file's text that has been read and is still needed.
-struct Window<'a> {
+struct Buffer<'a> {
     path: &'a Path,
     file: File,
     /// `None` once the file has ended.
     decoder: Option<Decoder>,
     text: String,
-    /// How much of `text` is done with.
+    /// How much of `text` has been consumed.
     start: usize,
     /// The line and column of `start` in the file. As in serde's errors, a column counts bytes.
     position: (usize, usize),
     longest_record: usize,
 }
 
-impl<'a> Window<'a> {
+impl<'a> Buffer<'a> {
     fn open(path: &'a Path) -> Result<Self, BadInput> {
         Ok(Self {
             path,
@@ -81,7 +80,7 @@ impl<'a> Window<'a> {
     fn peek(&mut self) -> Result<Option<char>, BadInput> {
         loop {
             self.advance(self.rest().len() - self.rest().trim_start().len());
-            if !self.rest().is_empty() || !self.widen()? {
+            if !self.rest().is_empty() || !self.grow()? {
                 return Ok(self.rest().chars().next());
             }
         }
@@ -95,9 +94,9 @@ impl<'a> Window<'a> {
     }
 
     fn record<T: DeserializeOwned>(&mut self) -> Result<T, BadInput> {
-        // A record that runs past the window is parsed again. Filling the window first makes that rare.
+        // A record that runs past the buffer is parsed again. Filling the buffer first makes that rare.
         if self.rest().len() < self.longest_record {
-            self.widen()?;
+            self.grow()?;
         }
         loop {
             let mut values = serde_json::Deserializer::from_str(self.rest()).into_iter();
@@ -113,15 +112,15 @@ impl<'a> Window<'a> {
                 Some(Err(error)) => error,
                 None => return Err(BadInput::new("the JSON is cut off").at(self.place((1, 1)))),
             };
-            if !error.is_eof() || !self.widen()? {
+            if !error.is_eof() || !self.grow()? {
                 let place = self.place((error.line(), error.column().max(1)));
                 return Err(json::explain::<T>(self.rest(), &error).at(place));
             }
         }
     }
 
-    /// Doubles the window. Returns false if the file has ended.
-    fn widen(&mut self) -> Result<bool, BadInput> {
+    /// Doubles the buffer. Returns false if the file has ended.
+    fn grow(&mut self) -> Result<bool, BadInput> {
         let Some(mut decoder) = self.decoder.take() else { return Ok(false) };
         self.text.drain(..std::mem::take(&mut self.start));
         let room = (MAX_MEGABYTES << 20).saturating_sub(self.text.len() as u64);

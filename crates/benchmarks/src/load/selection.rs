@@ -5,12 +5,13 @@ use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::thread;
 
-use memsweep_domain::history::{History, Question, Session};
+use itertools::Itertools;
+use memsweep_domain::history::History;
 use memsweep_domain::{BadInput, input};
 
-use super::Folder;
-use super::folder::rivals;
-use crate::Fault;
+use super::folder::{Folder, ambiguous, no_data};
+use super::timeline::Content;
+use crate::fault::Fault;
 
 /// Which histories to load. The default is all of them.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -35,8 +36,6 @@ pub(crate) struct HistoryPath {
     pub(crate) path: PathBuf,
 }
 
-pub(crate) type Content = (Vec<Session>, Vec<Question>);
-
 /// Histories that are read at once. Reading is most of the time that a finished sweep takes to run again.
 const READ_AHEAD: usize = 3;
 /// The horizon of a benchmark that has no splits.
@@ -47,9 +46,9 @@ pub(crate) type Sink<'a> = &'a mut dyn FnMut(String, &str, Content) -> Result<()
 
 #[derive(Debug)]
 pub(crate) enum Layout {
-    /// Each has files of its own.
+    /// Each history has files of its own.
     Folders(Catalog),
-    /// They share files, so their names are known only once all have been read.
+    /// Histories share files, so their names are known only once all have been read.
     Shared(fn(&Path, Sink<'_>) -> Result<(), BadInput>),
 }
 
@@ -91,7 +90,7 @@ pub(crate) struct Catalog {
     /// Lists the histories of one horizon under the root.
     pub(crate) find: fn(&Folder, &'static str) -> Result<Vec<HistoryPath>, BadInput>,
     pub(crate) read: fn(&HistoryPath) -> Result<Content, BadInput>,
-    /// Looks for faults in what the files of a readable history hold besides its content.
+    /// Looks for faults in the parts of the files that `read` ignores.
     pub(crate) audit: fn(&HistoryPath) -> Result<Vec<Fault>, BadInput>,
 }
 
@@ -132,38 +131,26 @@ impl Catalog {
         for horizon in named.as_deref().unwrap_or(self.horizons) {
             let mut found = (self.find)(root, horizon)?;
             if found.is_empty() && named.is_some() {
-                return Err(nothing(&format!("horizon `{horizon}`"), &root.path, self.example));
+                return Err(no_data(&format!("horizon `{horizon}`"), &root.path, self.example));
             }
             found.sort_by(|a, b| a.name.cmp(&b.name));
             if let Some([first, second]) = found.array_windows().find(|[a, b]| a.name == b.name) {
-                return Err(rivals(&first.path, &second.path));
+                return Err(ambiguous(&first.path, &second.path));
             }
             all.append(&mut found);
         }
         if all.is_empty() {
-            return Err(no_data(&root.path, self.example));
+            return Err(no_data("this benchmark", &root.path, self.example));
         }
 
         if let Some(personas) = &selection.personas {
-            let mut known: Vec<_> = all.iter().map(|found| found.name.clone()).collect();
-            known.sort();
-            known.dedup();
-            let known: Vec<_> = known.iter().map(String::as_str).collect();
-            let wanted = personas.among("persona", &known)?;
+            let names = all.iter().map(|found| found.name.clone()).sorted().dedup().collect_vec();
+            let wanted =
+                personas.among("persona", &names.iter().map(String::as_str).collect_vec())?;
             all.retain(|found| wanted.contains(&found.name.as_str()));
         }
         Ok(all)
     }
-}
-
-pub(crate) fn no_data(root: &Path, example: &str) -> BadInput {
-    nothing("this benchmark", root, example)
-}
-
-fn nothing(wanted: &str, root: &Path, example: &str) -> BadInput {
-    BadInput::new(format!("found no data for {wanted} here"))
-        .hint(format!("expected files such as {example}"))
-        .at(root.display())
 }
 
 impl Names {

@@ -9,6 +9,10 @@ use memsweep_domain::history::{Question, Session, SessionId, Speaker, Turn, When
 use memsweep_domain::input::excerpt;
 use serde::Deserialize;
 
+use super::json::any_case;
+
+pub(crate) type Content = (Vec<Session>, Vec<Question>);
+
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Role {
@@ -28,18 +32,27 @@ impl Role {
     }
 }
 
-/// Reads a time of day written in a `strftime` format, of which `example` is one.
-pub(crate) fn moment(text: &str, format: &str, example: &str) -> Result<When, BadInput> {
+/// Other keys are allowed here, since both of its own are required and chat logs have many.
+#[derive(Deserialize)]
+#[serde(expecting = "a message, as an object")]
+pub(crate) struct Message {
+    #[serde(deserialize_with = "any_case")]
+    pub(crate) role: Role,
+    pub(crate) content: String,
+}
+
+/// Parses a date and time in a `strftime` format. An error shows the `example`.
+pub(crate) fn parse_time(text: &str, format: &str, example: &str) -> Result<When, BadInput> {
     let read = BrokenDownTime::parse(format, text.trim()).and_then(|mut parts| {
-        // The date decides, should the day's name differ.
+        // If the weekday contradicts the date, the date wins.
         parts.set_weekday(None);
         parts.to_datetime()
     });
-    let moment = read.map_err(|_| {
+    let time = read.map_err(|_| {
         BadInput::new(format!("`{}` is not a date", excerpt(text, 80)))
             .hint(format!("write it as {example}"))
     })?;
-    moment.to_string().parse()
+    time.to_string().parse()
 }
 
 /// A session that still has the benchmark's own id.
@@ -50,7 +63,7 @@ pub(crate) struct Conversation {
     pub(crate) turns: Vec<Turn>,
 }
 
-/// Sessions in order, and the way from the benchmark's ids to ours.
+/// Sessions in order, and a map from the benchmark's ids to ours.
 pub(crate) struct Timeline {
     sessions: Vec<Session>,
     ids: HashMap<String, (SessionId, String)>,
@@ -94,7 +107,7 @@ impl Timeline {
         self,
         source: impl Display,
         questions: Vec<(String, Question)>,
-    ) -> Result<(Vec<Session>, Vec<Question>), BadInput> {
+    ) -> Result<Content, BadInput> {
         if questions.is_empty() {
             return Err(BadInput::new("the history has no questions").at(source));
         }

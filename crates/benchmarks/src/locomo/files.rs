@@ -11,7 +11,7 @@ use memsweep_domain::input::excerpt;
 use serde::de::{self, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::{Category, Rubric};
+use super::rubric::{Category, Rubric};
 use crate::benchmark::to_rubric_json;
 use crate::load::json::{self, Scalar, non_blank};
 use crate::load::{self, Content, Conversation, Role, Sink, Timeline, records};
@@ -172,7 +172,8 @@ impl<'de> Visitor<'de> for Dialogue {
             let number = |ending| key.strip_prefix("session_")?.strip_suffix(ending)?.parse().ok();
             if let Some(number) = number("_date_time") {
                 let text: String = map.next_value()?;
-                let date = load::moment(&text, "%I:%M %p on %d %B, %Y", "1:56 pm on 8 May, 2023");
+                let date =
+                    load::parse_time(&text, "%I:%M %p on %d %B, %Y", "1:56 pm on 8 May, 2023");
                 self.dates.insert(number, date.map_err(|e| de::Error::custom(e.inline()))?);
             } else if let Some(number) = number("") {
                 if self.sessions.insert(number, map.next_value()?).is_some() {

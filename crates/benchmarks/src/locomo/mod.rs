@@ -4,17 +4,21 @@
 //! leave out the adversarial questions. One run gives all three figures.
 
 mod files;
+mod rubric;
 
 use memsweep_domain::Failure;
 use memsweep_domain::history::{Hit, Question};
 use memsweep_domain::job::Verdict;
-use serde::{Deserialize, Serialize};
+
 use serde_json::{Value, json};
 
-use crate::benchmark::{from_rubric_json, greedy, ruling, to_rubric_json};
+use self::rubric::{Category, Rubric};
+use crate::benchmark::{
+    About, Benchmark, Check, Reporting, from_rubric_json, greedy, rule_verdict, to_rubric_json,
+};
+use crate::fault::References;
 use crate::load::Layout;
-use crate::text::{abstains, token_f1};
-use crate::{About, Benchmark, Check, Metric, References, Reporting, Share, metric, reply};
+use crate::metric::{self, Metric, Scores, Share};
 
 pub(crate) struct Locomo;
 
@@ -28,58 +32,13 @@ static ABOUT: About = About {
     has_rules: true,
     metrics: &[metric::ACCURACY, Metric::pooled("answerable_accuracy"), metric::F1],
     retrieval_metrics: &[metric::EVIDENCE_RECALL, Metric::pooled("evidence_in_context")],
-    reporting: Reporting::USUAL,
+    reporting: Reporting::DEFAULT,
     layout: Layout::Shared(files::read),
     example_rubric: || {
-        to_rubric_json(&Rubric {
-            category: Category::SingleHop,
-            gold: "Oslo".into(),
-            trap: String::new(),
-            turns: Vec::new(),
-        })
+        let (gold, trap) = ("Oslo".into(), String::new());
+        to_rubric_json(&Rubric { category: Category::SingleHop, gold, trap, turns: Vec::new() })
     },
 };
-
-#[derive(Serialize, Deserialize)]
-struct Rubric {
-    category: Category,
-    /// Empty on nearly all adversarial questions.
-    gold: String,
-    /// The wrong answer that an adversarial question invites.
-    trap: String,
-    /// What was said in each turn of the evidence.
-    turns: Vec<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Category {
-    MultiHop,
-    Temporal,
-    OpenDomain,
-    SingleHop,
-    Adversarial,
-}
-
-impl Rubric {
-    /// The reference's score, from 0 to 1.
-    fn official_score(&self, answer: &str) -> f64 {
-        match self.category {
-            Category::MultiHop => {
-                let best =
-                    |gold| answer.split(',').map(|part| token_f1(part, gold)).fold(0.0, f64::max);
-                let parts = self.gold.split(',');
-                parts.clone().map(best).sum::<f64>() / parts.count() as f64
-            }
-            // What follows a semicolon is the reason for the answer.
-            Category::OpenDomain => {
-                token_f1(answer, self.gold.split_once(';').map_or(&self.gold, |(gold, _)| gold))
-            }
-            Category::Temporal | Category::SingleHop => token_f1(answer, &self.gold),
-            Category::Adversarial => abstains(answer).into(),
-        }
-    }
-}
 
 impl Benchmark for Locomo {
     fn about(&self) -> &'static About {
@@ -88,10 +47,8 @@ impl Benchmark for Locomo {
 
     fn checks(&self, question: &str, rubric: &Value, answer: &str) -> Result<Vec<Check>, Failure> {
         let Rubric { category, gold, trap, .. } = from_rubric_json(rubric)?;
-        let variables = json!({
-            "question": question, "answer": answer, "gold": gold, "trap": trap, "category": category,
-        });
-        Ok(vec![Check::Ask { variables, passes_on: true }])
+        let fields = json!({"gold": gold, "trap": trap, "category": category});
+        Ok(vec![Check::ask(question, answer, &fields)])
     }
 
     fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {
@@ -107,32 +64,19 @@ impl Benchmark for Locomo {
         Ok(References::gold(Some(from_rubric_json::<Rubric>(rubric)?.gold)))
     }
 
-    fn read_verdict(&self, reply: &str) -> Option<bool> {
-        reply::leading_verdict(reply)
-    }
-
     fn apply_rules(&self, rubric: &Value, answer: &str) -> Result<Vec<Verdict>, Failure> {
         let score = from_rubric_json::<Rubric>(rubric)?.official_score(answer);
-        Ok(vec![ruling(score >= 1.0, &format!("its official score is {score:.3}"))])
+        Ok(vec![rule_verdict(score >= 1.0, &format!("its official score is {score:.3}"))])
     }
 
-    fn score(
-        &self,
-        question: &Question,
-        answer: &str,
-        passed: &[bool],
-    ) -> Result<Vec<Option<Share>>, Failure> {
+    fn score(&self, question: &Question, answer: &str, passed: &[bool]) -> Scores {
         let rubric: Rubric = from_rubric_json(&question.rubric)?;
-        let judged = metric::accuracy(passed)?[0];
+        let judged = metric::accuracy(passed)?;
         let answerable = judged.filter(|_| rubric.category != Category::Adversarial);
         Ok(vec![judged, answerable, Some(Share::of_one(rubric.official_score(answer)))])
     }
 
-    fn measure_retrieval(
-        &self,
-        question: &Question,
-        hits: &[Hit],
-    ) -> Result<Vec<Option<Share>>, Failure> {
+    fn measure_retrieval(&self, question: &Question, hits: &[Hit]) -> Scores {
         let Rubric { turns, .. } = from_rubric_json(&question.rubric)?;
         Ok(vec![metric::recall(&question.evidence, hits), metric::quoted(&turns, hits)])
     }

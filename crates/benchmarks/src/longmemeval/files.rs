@@ -9,7 +9,7 @@ use memsweep_domain::BadInput;
 use memsweep_domain::history::{Query, Question, When};
 use serde::{Deserialize, Deserializer, de};
 
-use super::{Kind, Rubric};
+use super::rubric::{Kind, Rubric};
 use crate::benchmark::to_rubric_json;
 use crate::load::json::{self, Scalar, any_case, non_blank};
 use crate::load::{self, Content, Conversation, Role, Sink, Timeline, records};
@@ -27,10 +27,10 @@ struct Instance {
     #[serde(deserialize_with = "non_blank")]
     question: String,
     answer: Scalar,
-    question_date: Moment,
+    question_date: Timestamp,
     answer_session_ids: Vec<String>,
     haystack_session_ids: Vec<String>,
-    haystack_dates: Vec<Moment>,
+    haystack_dates: Vec<Timestamp>,
     haystack_sessions: Vec<Vec<Message>>,
 }
 
@@ -42,13 +42,13 @@ struct Message {
     content: String,
 }
 
-struct Moment(When);
+struct Timestamp(When);
 
-impl<'de> Deserialize<'de> for Moment {
+impl<'de> Deserialize<'de> for Timestamp {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = String::deserialize(deserializer)?;
-        let moment = load::moment(&text, "%Y/%m/%d (%a) %H:%M", "2023/05/30 (Tue) 23:17");
-        moment.map(Self).map_err(|error| de::Error::custom(error.inline()))
+        let time = load::parse_time(&text, "%Y/%m/%d (%a) %H:%M", "2023/05/30 (Tue) 23:17");
+        time.map(Self).map_err(|error| de::Error::custom(error.inline()))
     }
 }
 

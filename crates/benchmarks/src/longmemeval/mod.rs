@@ -1,17 +1,21 @@
 //! LongMemEval: 500 questions, each with a history of its own in which few sessions matter.
 
 mod files;
+mod rubric;
 
-use std::collections::HashSet;
-
+use itertools::Itertools;
 use memsweep_domain::Failure;
 use memsweep_domain::history::{Hit, Question, SessionId};
-use serde::{Deserialize, Serialize};
+
 use serde_json::Value;
 
-use crate::benchmark::{from_rubric_json, greedy, to_rubric_json};
+use self::rubric::{Kind, Rubric};
+use crate::benchmark::{
+    About, Benchmark, Check, Reporting, from_rubric_json, greedy, to_rubric_json,
+};
+use crate::fault::References;
 use crate::load::Layout;
-use crate::{About, Benchmark, Check, Metric, References, Reporting, Share, metric, reply};
+use crate::metric::{self, Metric, Scores, Share};
 
 pub(crate) struct LongMemEval;
 
@@ -35,36 +39,13 @@ static ABOUT: About = About {
         Metric::of_sessions("recall_all@10"),
         Metric::of_sessions("ndcg_any@10"),
     ],
-    reporting: Reporting::USUAL,
+    reporting: Reporting::DEFAULT,
     layout: Layout::Shared(files::read),
     example_rubric: || {
-        to_rubric_json(&Rubric {
-            gold: "Oslo".into(),
-            question_type: Kind::MultiSession,
-            abstention: false,
-        })
+        let question_type = Kind::MultiSession;
+        to_rubric_json(&Rubric { gold: "Oslo".into(), question_type, abstention: false })
     },
 };
-
-/// Each field is also a variable of the judge's template.
-#[derive(Serialize, Deserialize)]
-struct Rubric {
-    /// On a preference, what a good answer does. On an abstention, why there is no answer.
-    gold: String,
-    question_type: Kind,
-    abstention: bool,
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Kind {
-    SingleSessionUser,
-    SingleSessionAssistant,
-    SingleSessionPreference,
-    MultiSession,
-    TemporalReasoning,
-    KnowledgeUpdate,
-}
 
 impl Benchmark for LongMemEval {
     fn about(&self) -> &'static About {
@@ -72,10 +53,7 @@ impl Benchmark for LongMemEval {
     }
 
     fn checks(&self, question: &str, rubric: &Value, answer: &str) -> Result<Vec<Check>, Failure> {
-        let mut variables = to_rubric_json(&from_rubric_json::<Rubric>(rubric)?);
-        variables["question"] = question.into();
-        variables["answer"] = answer.into();
-        Ok(vec![Check::Ask { variables, passes_on: true }])
+        Ok(vec![Check::ask(question, answer, &from_rubric_json::<Rubric>(rubric)?)])
     }
 
     fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {
@@ -92,28 +70,15 @@ impl Benchmark for LongMemEval {
         Ok(References::gold(Some(from_rubric_json::<Rubric>(rubric)?.gold)))
     }
 
-    fn read_verdict(&self, reply: &str) -> Option<bool> {
-        reply::leading_verdict(reply)
-    }
-
-    fn score(
-        &self,
-        question: &Question,
-        _: &str,
-        passed: &[bool],
-    ) -> Result<Vec<Option<Share>>, Failure> {
+    fn score(&self, question: &Question, _: &str, passed: &[bool]) -> Scores {
         let Rubric { abstention, .. } = from_rubric_json(&question.rubric)?;
-        let judged = metric::accuracy(passed)?[0];
+        let judged = metric::accuracy(passed)?;
         Ok(vec![judged, judged, judged.filter(|_| abstention)])
     }
 
-    fn measure_retrieval(
-        &self,
-        question: &Question,
-        hits: &[Hit],
-    ) -> Result<Vec<Option<Share>>, Failure> {
-        let (Rubric { abstention, .. }, evidence) =
-            (from_rubric_json(&question.rubric)?, &question.evidence);
+    fn measure_retrieval(&self, question: &Question, hits: &[Hit]) -> Scores {
+        let Rubric { abstention, .. } = from_rubric_json(&question.rubric)?;
+        let evidence = &question.evidence;
         if abstention || evidence.is_empty() {
             return Ok(vec![None; ABOUT.retrieval_metrics.len()]);
         }
@@ -125,8 +90,7 @@ impl Benchmark for LongMemEval {
 
 /// Whether the first `depth` sessions that the hits name hold all the evidence, and their NDCG.
 fn at_depth(evidence: &[SessionId], hits: &[Hit], depth: usize) -> [f64; 2] {
-    let mut seen = HashSet::new();
-    let sessions = hits.iter().flat_map(|hit| &hit.sessions).filter(|id| seen.insert(**id));
+    let sessions = hits.iter().flat_map(|hit| &hit.sessions).unique();
     let found = (1..=depth).zip(sessions).filter(|(_, id)| evidence.contains(id));
     let ranks: Vec<_> = found.map(|(rank, _)| rank).collect();
     // As in the reference, the second rank is worth as much as the first.

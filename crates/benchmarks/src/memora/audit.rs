@@ -10,9 +10,9 @@ use memsweep_domain::BadInput;
 use serde_json::Value;
 
 use super::files;
+use crate::fault::{Fault, References, items, repeated_ids, text};
 use crate::load::{HistoryPath, json};
-use crate::validate::{items, repeated_ids, text};
-use crate::{Fault, References, mentions};
+use crate::text::mentions;
 
 /// Amounts within half a cent are equal.
 const TOLERANCE: f64 = 0.0049;
@@ -43,7 +43,7 @@ const ANSWERS: [&str; 5] =
 
 /// The facts in one session, against which evidence that cites it is checked.
 struct SessionFacts {
-    /// What it logs, if its dialogue says that too.
+    /// The amount that it logs, if its dialogue states it too.
     amount: Option<f64>,
     /// The texts of its operation.
     details: String,
@@ -56,14 +56,14 @@ pub(super) fn audit(found: &HistoryPath) -> Result<Vec<Fault>, BadInput> {
     let mut sessions = Sessions::new();
     for file in files::session_files(&folder) {
         let session: Value = json::read(file)?;
-        sessions.extend(session["session_id"].as_u64().map(|id| (id, told(&session))));
+        sessions.extend(session["session_id"].as_u64().map(|id| (id, facts_of(&session))));
     }
     let file: Value = json::read(&file)?;
     let tasks = file["questions"].as_object().into_iter().flat_map(|tasks| tasks.values());
     Ok(tasks.flat_map(items).flat_map(|question| of_question(question, &sessions)).collect())
 }
 
-fn told(session: &Value) -> SessionFacts {
+fn facts_of(session: &Value) -> SessionFacts {
     let (details, turns) = (&session["operation_details"], items(&session["conversation"]));
     let is_said = |amount: &f64| {
         let mut said = turns.iter().flat_map(|turn| numbers(text(&turn["message"])));
@@ -88,8 +88,8 @@ fn of_question(question: &Value, sessions: &Sessions) -> Vec<Fault> {
         faults.extend(lists.filter_map(|(key, list)| Fault::miscount(id, object, key, list.len())));
     }
     for kind in ["memory_presence", "forgetting_absence"] {
-        let truth = criteria.iter().filter(|it| it["evaluation_type"] == kind).count();
-        faults.extend(Fault::miscount(id, evaluation, &format!("{kind}_questions"), truth));
+        let actual = criteria.iter().filter(|it| it["evaluation_type"] == kind).count();
+        faults.extend(Fault::miscount(id, evaluation, &format!("{kind}_questions"), actual));
     }
     let wording = || criteria.iter().map(|criterion| text(&criterion["evaluation_question"]));
     if let Some(again) = wording().duplicates().next() {
@@ -98,11 +98,8 @@ fn of_question(question: &Value, sessions: &Sessions) -> Vec<Fault> {
 
     let sums = objects(evidence).into_iter().flat_map(|object| wrong_sums(object, sessions));
     faults.extend(sums.map(|how| Fault::new("wrong_sum", id, how)));
-    faults.extend(
-        unstated(evidence, &wording().join(" ")).map(|how| Fault::new("wrong_key", id, how)),
-    );
-
-    faults.extend(misjudged(evidence).map(|how| Fault::new("wrong_key", id, how)));
+    let wrong_keys = [unstated(evidence, &wording().join(" ")), misjudged(evidence)];
+    faults.extend(wrong_keys.iter().flatten().map(|how| Fault::new("wrong_key", id, how)));
     let unsupported = objects(evidence).into_iter().filter_map(|it| unsupported(it, sessions));
     faults.extend(unsupported.map(|how| Fault::new("unsupported", id, how)));
 
@@ -114,29 +111,27 @@ fn of_question(question: &Value, sessions: &Sessions) -> Vec<Fault> {
         ANSWERS.iter().filter_map(|key| evidence[key].as_f64()).find(|it| dollars_in(asked, *it));
     let leaked =
         references.leaked_by(asked).cloned().or(figure.map(|figure| format!("${figure:.2}")));
-    faults.extend(
-        leaked.map(|answer| Fault::new("leak", id, format!("the question says \"{answer}\""))),
-    );
+    faults.extend(leaked.map(|answer| Fault::leak(id, &answer)));
     faults
 }
 
-/// How the figures of one object differ from what they are made of.
+/// The totals in one object that do not match their parts.
 fn wrong_sums(object: &Value, sessions: &Sessions) -> Vec<String> {
     let sum = |list: &[Value]| list.iter().filter_map(amount).sum::<f64>();
-    let mut truths = Vec::new();
+    let mut totals = Vec::new();
     for (key, list) in TOTALS {
-        truths.extend(object[list].as_array().map(|list| (key, sum(list))));
+        totals.extend(object[list].as_array().map(|list| (key, sum(list))));
     }
     if let Some(list) = object["activity_sessions"].as_array() {
         // A goal for steps is met by the daily mean.
         let days = list.iter().filter(|day| day.get("step_count").is_some()).count();
-        truths.push(("actual_value", sum(list) / days.max(1) as f64));
+        totals.push(("actual_value", sum(list) / days.max(1) as f64));
     }
     if let Some(periods) = object["period_breakdown"].as_object() {
         let total = |period: &Value| sum(items(&period["items"]));
         let named = periods.get(&object["max_period"].to_string());
-        truths.push(("max_value", periods.values().map(total).fold(0.0, f64::max)));
-        truths.push(("max_value", named.map_or(0.0, total)));
+        totals.push(("max_value", periods.values().map(total).fold(0.0, f64::max)));
+        totals.push(("max_value", named.map_or(0.0, total)));
     }
     let mut wrong = Vec::new();
     if let Some((session, listed)) = object["session_id"].as_u64().zip(amount(object))
@@ -152,11 +147,10 @@ fn wrong_sums(object: &Value, sessions: &Sessions) -> Vec<String> {
         let again = summed.filter_map(|item| item["session_id"].as_u64()).duplicates();
         wrong.extend(again.map(|session| format!("session {session} is counted twice")));
     }
-    for (key, truth) in truths {
-        let given = object[key].as_f64().filter(|given| (given - truth).abs() > TOLERANCE);
-        wrong.extend(
-            given.map(|given| format!("`{key}` is {given}, and its parts give {truth:.2}")),
-        );
+    for (key, actual) in totals {
+        if let Some(given) = object[key].as_f64().filter(|it| (it - actual).abs() > TOLERANCE) {
+            wrong.push(format!("`{key}` is {given}, and its parts give {actual:.2}"));
+        }
     }
     for (list, is_over) in [("periods_met", false), ("periods_exceeded", true)] {
         for period in items(&object[list]) {
@@ -178,7 +172,7 @@ fn unsupported(object: &Value, sessions: &Sessions) -> Option<String> {
         .then(|| format!("session {session} is not about \"{value}\""))
 }
 
-/// Whether a goal was met, if its figures say otherwise. Steps are to be reached, and budgets kept.
+/// An `is_goal_met` that contradicts the figures. A step goal is a minimum, and a budget a maximum.
 fn misjudged(evidence: &Value) -> Option<String> {
     let (goal, actual) = (evidence["goal_value"].as_f64()?, evidence["actual_value"].as_f64()?);
     let is_met = if is_of_steps(evidence) { actual >= goal } else { actual <= goal + TOLERANCE };

@@ -3,23 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use memsweep_domain::BadInput;
-use memsweep_domain::history::{Query, Question, Session, When};
+use memsweep_domain::history::{Query, Question, When};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::evidence::{self, Forgotten, Operation};
-use super::{Criterion, Kind, Rubric};
+use super::rubric::{Criterion, Kind, Rubric};
 use crate::benchmark::to_rubric_json;
 use crate::load::json::{self, any_case, non_blank};
-use crate::load::{Catalog, Conversation, Folder, HistoryPath, Role, Timeline};
-
-pub(super) const CATALOG: Catalog = Catalog {
-    horizons: &HORIZONS,
-    example: "weekly/<persona>/conversations/session_0001.json",
-    find,
-    read,
-    audit: super::audit::audit,
-};
+use crate::load::{Content, Conversation, Folder, HistoryPath, Role, Timeline};
 
 /// Only generated data has the last.
 pub(super) const HORIZONS: [&str; 4] = ["weekly", "monthly", "quarterly", "yearly"];
@@ -86,12 +78,12 @@ struct ForgettingEvidence {
 #[derive(Deserialize)]
 #[serde(expecting = "an object with `evaluation_questions`")]
 struct Evaluation {
-    evaluation_questions: Vec<Listed>,
+    evaluation_questions: Vec<RawCriterion>,
 }
 
 #[derive(Deserialize)]
 #[serde(expecting = "a criterion, as an object")]
-struct Listed {
+struct RawCriterion {
     #[serde(deserialize_with = "non_blank")]
     evaluation_question: String,
     #[serde(deserialize_with = "any_case")]
@@ -107,7 +99,7 @@ enum Expected {
     No,
 }
 
-fn find(root: &Folder, horizon: &'static str) -> Result<Vec<HistoryPath>, BadInput> {
+pub(super) fn find(root: &Folder, horizon: &'static str) -> Result<Vec<HistoryPath>, BadInput> {
     let mut found = Vec::new();
     for entry in root.horizon(horizon)?.iter().flat_map(Folder::folders) {
         let folder = Folder::open(&entry.path)?;
@@ -121,9 +113,9 @@ fn find(root: &Folder, horizon: &'static str) -> Result<Vec<HistoryPath>, BadInp
 
 pub(super) fn parts(found: &HistoryPath) -> Result<(PathBuf, Folder), BadInput> {
     let folder = Folder::open(&found.path)?;
-    let no_questions = || folder.lacks(&format!("{QUESTIONS}_{}.json", found.name));
+    let no_questions = || folder.missing(&format!("{QUESTIONS}_{}.json", found.name));
     let file = folder.json_file(QUESTIONS)?.ok_or_else(no_questions)?.path.clone();
-    Ok((file, folder.folder(SESSIONS)?.ok_or_else(|| folder.lacks(SESSIONS))?))
+    Ok((file, folder.folder(SESSIONS)?.ok_or_else(|| folder.missing(SESSIONS))?))
 }
 
 pub(super) fn session_files(folder: &Folder) -> impl Iterator<Item = &Path> {
@@ -133,12 +125,16 @@ pub(super) fn session_files(folder: &Folder) -> impl Iterator<Item = &Path> {
     folder.json_files(is_numbered, "conversation").map(|file| file.path.as_path())
 }
 
-fn read(found: &HistoryPath) -> Result<(Vec<Session>, Vec<Question>), BadInput> {
+pub(super) fn read(found: &HistoryPath) -> Result<Content, BadInput> {
     let (ref file, sessions) = parts(found)?;
     let Tasks { remembering, reasoning, recommending } =
         json::read::<QuestionFile>(file)?.questions;
-    let (timeline, operations, gaps) = read_sessions(&sessions)?;
+    let (timeline, operations, skipped) = read_sessions(&sessions)?;
 
+    let HistoryPath { horizon, name, .. } = found;
+    let caveat = (skipped > 0).then(|| {
+        format!("{skipped} of the numbered sessions of {horizon} {name} are not in the data")
+    });
     let mut questions = Vec::new();
     for (task, list) in
         [("remembering", remembering), ("reasoning", reasoning), ("recommending", recommending)]
@@ -147,22 +143,15 @@ fn read(found: &HistoryPath) -> Result<(Vec<Session>, Vec<Question>), BadInput> 
             let place = json::place(file, format_args!("questions.{task}[{index}]"));
             let question = asked.resolve(task, &timeline, &operations);
             let mut question = question.map_err(|error| error.at(&place))?;
-            if gaps > 0 {
-                question.caveat.get_or_insert_with(|| {
-                    format!(
-                        "{gaps} of the numbered sessions of {} {} are not in the data",
-                        found.horizon, found.name
-                    )
-                });
-            }
+            question.caveat = question.caveat.or_else(|| caveat.clone());
             questions.push((place, question));
         }
     }
     timeline.with_questions(file.display(), questions)
 }
 
-/// The sessions, and apart from them what each did to the persona's state: that is the answer key.
-/// Last comes the count of gaps in their numbers, which is no error: the published data has one.
+/// Gives the sessions, their operations (kept apart, since they are the answer key), and how many
+/// session numbers are skipped. A skipped number is no error: the published data has one.
 fn read_sessions(folder: &Folder) -> Result<(Timeline, Vec<Operation>, u64), BadInput> {
     let mut files: Vec<(&Path, SessionFile)> = Vec::new();
     for file in session_files(folder) {
@@ -172,7 +161,7 @@ fn read_sessions(folder: &Folder) -> Result<(Timeline, Vec<Operation>, u64), Bad
     files.sort_by_key(|(_, session)| session.session_id);
 
     let last = files.last().map_or(0, |(_, session)| session.session_id);
-    let gaps = last.saturating_sub(files.len() as u64);
+    let skipped = last.saturating_sub(files.len() as u64);
 
     let mut operations = Vec::new();
     let conversations = files.into_iter().map(|(path, session)| {
@@ -185,7 +174,7 @@ fn read_sessions(folder: &Folder) -> Result<(Timeline, Vec<Operation>, u64), Bad
             turns: turns.collect(),
         }
     });
-    Ok((Timeline::new(folder.path.display(), conversations)?, operations, gaps))
+    Ok((Timeline::new(folder.path.display(), conversations)?, operations, skipped))
 }
 
 impl RawQuestion {
@@ -196,7 +185,12 @@ impl RawQuestion {
         operations: &[Operation],
     ) -> Result<Question, BadInput> {
         let listed = self.evaluation.evaluation_questions;
-        let criteria: Vec<_> = listed.into_iter().map(Criterion::from).collect();
+        let criterion = |raw: RawCriterion| Criterion {
+            text: raw.evaluation_question,
+            kind: raw.evaluation_type,
+            passes_on: raw.expected_answer == Expected::Yes,
+        };
+        let criteria: Vec<_> = listed.into_iter().map(criterion).collect();
         if criteria.is_empty() {
             return Err(BadInput::new("the question has no criteria to be judged by"));
         }
@@ -215,15 +209,5 @@ impl RawQuestion {
             rubric: to_rubric_json(&Rubric { criteria }),
             caveat: misgraded.then(|| MISGRADED.to_owned()),
         })
-    }
-}
-
-impl From<Listed> for Criterion {
-    fn from(listed: Listed) -> Self {
-        Self {
-            text: listed.evaluation_question,
-            kind: listed.evaluation_type,
-            passes_on: listed.expected_answer == Expected::Yes,
-        }
     }
 }

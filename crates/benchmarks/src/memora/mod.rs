@@ -7,16 +7,21 @@ mod audit;
 mod evidence;
 mod files;
 mod results;
+mod rubric;
 
 use memsweep_domain::Failure;
 use memsweep_domain::history::{Hit, Question};
-use serde::{Deserialize, Serialize};
+
 use serde_json::{Value, json};
 
-use crate::benchmark::{from_rubric_json, greedy, to_rubric_json};
+use self::rubric::{Criterion, Kind, Rubric};
+use crate::benchmark::{
+    About, Benchmark, Check, OverHorizons, Reporting, from_rubric_json, greedy, to_rubric_json,
+};
 use crate::harness::Harness;
-use crate::load::Layout;
-use crate::{About, Benchmark, Check, Metric, OverHorizons, Reporting, Share, metric, reply};
+use crate::load::{Catalog, Layout};
+use crate::metric::{self, Metric, Scores, Share};
+use crate::reply;
 
 pub(crate) struct Memora;
 
@@ -48,34 +53,18 @@ static ABOUT: About = About {
         bootstraps: false,
         trade_off: Some(["presence_accuracy", "forgetting_accuracy"]),
     },
-    layout: Layout::Folders(files::CATALOG),
+    layout: Layout::Folders(Catalog {
+        horizons: &files::HORIZONS,
+        example: "weekly/<persona>/conversations/session_0001.json",
+        find: files::find,
+        read: files::read,
+        audit: audit::audit,
+    }),
     example_rubric: || {
         let criterion = Criterion { text: "Is it?".into(), kind: Kind::Presence, passes_on: true };
         to_rubric_json(&Rubric { criteria: vec![criterion] })
     },
 };
-
-#[derive(Serialize, Deserialize)]
-struct Rubric {
-    /// Equal criteria each count.
-    criteria: Vec<Criterion>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Criterion {
-    /// A yes-or-no question about the answer.
-    text: String,
-    kind: Kind,
-    passes_on: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-enum Kind {
-    #[serde(rename = "memory_presence")]
-    Presence,
-    #[serde(rename = "forgetting_absence")]
-    Forgetting,
-}
 
 impl Benchmark for Memora {
     fn about(&self) -> &'static About {
@@ -96,28 +85,20 @@ impl Benchmark for Memora {
     }
 
     fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {
-        Ok(from_rubric_json::<Rubric>(rubric)?
-            .criteria
-            .into_iter()
-            .map(|criterion| criterion.text)
-            .collect())
+        let Rubric { criteria } = from_rubric_json(rubric)?;
+        Ok(criteria.into_iter().map(|criterion| criterion.text).collect())
     }
 
     fn read_verdict(&self, reply: &str) -> Option<bool> {
         let reply = reply::without_thoughts(reply);
-        // The reference throws out a reply that is JSON but no object, as a word in quotes is.
+        // The reference rejects JSON that is not an object, such as a word in quotes.
         let unquoted = !reply.starts_with('"');
         reply::answer_object(reply).or_else(|| reply::bare_word(reply).filter(|_| unquoted))
     }
 
-    fn score(
-        &self,
-        question: &Question,
-        _: &str,
-        passed: &[bool],
-    ) -> Result<Vec<Option<Share>>, Failure> {
+    fn score(&self, question: &Question, _: &str, passed: &[bool]) -> Scores {
         let Rubric { criteria } = from_rubric_json(&question.rubric)?;
-        metric::one_for_each(criteria.len(), passed)?;
+        metric::check_count(criteria.len(), passed)?;
         let share = |kind| {
             let own = criteria.iter().zip(passed).filter(|(criterion, _)| criterion.kind == kind);
             Share::count(own.map(|(_, passed)| *passed))
@@ -133,11 +114,7 @@ impl Benchmark for Memora {
         Ok(vec![fama, presence, forgetting, mpa, penalty, not_recalled, not_forgotten])
     }
 
-    fn measure_retrieval(
-        &self,
-        question: &Question,
-        hits: &[Hit],
-    ) -> Result<Vec<Option<Share>>, Failure> {
+    fn measure_retrieval(&self, question: &Question, hits: &[Hit]) -> Scores {
         Ok(vec![metric::recall(&question.evidence, hits), metric::recall(&question.outdated, hits)])
     }
 }

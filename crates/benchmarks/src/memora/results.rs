@@ -10,11 +10,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::files::HORIZONS;
-use super::{Criterion, Kind, Rubric};
+use super::rubric::{Criterion, Kind, Rubric};
 use crate::benchmark::from_rubric_json;
-use crate::decide;
+
 use crate::harness::{Harness, Judged, Ran, Run, above, file_name, name_of, pretty, ratio};
 use crate::load::json;
+use crate::metric::decide;
 
 pub(super) struct Results;
 

@@ -7,21 +7,24 @@ use memsweep_domain::history::Session;
 use memsweep_domain::plan::Setting;
 use serde_json::{Value, json};
 
-use super::results::{ANSWERS, SEARCHES, SNAPSHOT, VERDICTS};
-use super::{SubtleMemory, fold};
-use crate::Benchmark;
+use super::rubric::normalize;
 use crate::harness::{Judged, Ran, Run, file_name, grouped, pretty, ratio};
 
+pub(super) const VERDICTS: &str = "evaluation_results.jsonl";
+pub(super) const ANSWERS: &str = "qa_results.jsonl";
+pub(super) const SEARCHES: &str = "search_results.json";
+pub(super) const SNAPSHOT: &str = "run_config_snapshot.json";
+const DATASET: &str = "subtlememory";
 const STAGES: [&str; 5] = ["add", "finalize", "search", "answer", "evaluate"];
 /// The reference numbers the personas of a run, and this run has one.
 const CONVERSATION: &str = "subtlememory_0";
 
 pub(super) fn of(run: &Run<'_>, history: &Ran<'_>) -> Vec<(String, String)> {
     let mode = if run.whose.setting == Some(Setting::Readback) { "readback" } else { "api" };
-    let (dataset, persona) = (SubtleMemory.about().name, file_name(history.name));
+    let persona = file_name(history.name);
     let id = format!("{:.32}", Key::of("run", &(&run.whose, history.name, run.time)));
     let named = |more: Value| {
-        with(json!({ "run_id": id, "system_id": run.name, "dataset_id": dataset }), &more)
+        with(json!({ "run_id": id, "system_id": run.name, "dataset_id": DATASET }), &more)
     };
     let each =
         |row: &dyn Fn(&Judged<'_>) -> Value| history.answers.iter().map(row).collect::<Value>();
@@ -53,7 +56,7 @@ pub(super) fn of(run: &Run<'_>, history: &Ran<'_>) -> Vec<(String, String)> {
     ];
     files.extend((mode == "readback").then(|| ("readback_search_readback.jsonl", each(&readback))));
 
-    let base = format!("{dataset}-{}-{persona}", run.name);
+    let base = format!("{DATASET}-{}-{persona}", run.name);
     let file = |(name, content): (&str, Value)| {
         let text = match content.as_array().filter(|_| name.ends_with('l')) {
             Some(rows) => rows.iter().map(|row| row.to_string() + "\n").collect(),
@@ -81,7 +84,7 @@ fn unit_ids(session: &Session) -> impl Iterator<Item = String> {
 fn units(session: &Session) -> impl Iterator<Item = Value> {
     session.turns.iter().zip(unit_ids(session)).enumerate().map(|(index, (turn, id))| {
         json!({
-            "dataset_id": SubtleMemory.about().name, "sample_id": CONVERSATION,
+            "dataset_id": DATASET, "sample_id": CONVERSATION,
             "conversation_id": CONVERSATION, "source_unit_id": id, "speaker": turn.speaker,
             "view": turn.speaker, "raw_text": turn.text,
             "timestamp": session.date.as_ref().map(memsweep_domain::history::When::wall_clock),
@@ -177,7 +180,7 @@ fn verdict(it: &Judged<'_>) -> Value {
     let own = json!({
         "relation_type": rubric["relation_type"], "relation_subtype": rubric["relation_subtype"],
         "topic": rubric["topic"], "source": rubric["source"], "predicted_answer": it.answer,
-        "exact_match": rubric["correct_answers"][0].as_str().map(fold) == Some(fold(it.answer)),
+        "exact_match": rubric["correct_answers"][0].as_str().map(normalize) == Some(normalize(it.answer)),
         "judge_label": if it.is_correct() { "CORRECT" } else { "WRONG" },
         "judge_reason": it.verdict().map(|verdict| &verdict.grounds), "final_score": it.is_correct(),
         "answer_judge_llm_backed": true, "answer_judge_source": "llm_judge",

@@ -4,17 +4,15 @@ use memsweep_domain::BadInput;
 use serde_json::Value;
 
 use super::files::{CASES, SESSIONS};
-use crate::Fault;
+use crate::fault::{Fault, items, repeated_ids, text};
 use crate::load::{Folder, HistoryPath, json};
-use crate::validate::{items, repeated_ids, text};
 
 /// A shorter chat cannot carry a fact in passing.
 const MIN_MESSAGES: usize = 4;
 
 pub(super) fn audit(bundle: &HistoryPath) -> Result<Vec<Fault>, BadInput> {
     let folder = Folder::open(&bundle.path)?;
-    let read =
-        |name| json::read::<Vec<Value>>(&folder.entry(name)?.ok_or(folder.lacks(name))?.path);
+    let read = |name| json::read::<Vec<Value>>(folder.required(name)?);
     let (sessions, cases) = (read(SESSIONS)?, read(CASES)?);
 
     let mut faults = repeated_ids(CASES, &cases, "instance_id");

@@ -4,21 +4,13 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use memsweep_domain::BadInput;
-use memsweep_domain::history::{Query, Question, Session, When};
+use memsweep_domain::history::{Query, Question, When};
 use serde::{Deserialize, Serialize};
 
-use super::Rubric;
+use super::rubric::Rubric;
 use crate::benchmark::to_rubric_json;
-use crate::load::json::{self, Message, any_case, non_blank};
-use crate::load::{self, Catalog, Conversation, Folder, HistoryPath, Timeline};
-
-pub(super) const CATALOG: Catalog = Catalog {
-    horizons: &["full"],
-    example: "persona_0/history_sessions.json",
-    find,
-    read,
-    audit: super::audit::audit,
-};
+use crate::load::json::{self, any_case, non_blank};
+use crate::load::{self, Content, Conversation, Folder, HistoryPath, Message, Timeline};
 
 pub(super) const SESSIONS: &str = "history_sessions.json";
 pub(super) const CASES: &str = "bench_instances.json";
@@ -77,7 +69,7 @@ struct RawQuestion {
     incorrect_answers: Vec<String>,
 }
 
-fn find(root: &Folder, horizon: &'static str) -> Result<Vec<HistoryPath>, BadInput> {
+pub(super) fn find(root: &Folder, horizon: &'static str) -> Result<Vec<HistoryPath>, BadInput> {
     // Ids hold the path below the root, and must not change when given the whole repository.
     let in_repository = root.path.join("data/subtlememory");
     let start = if in_repository.is_dir() { in_repository } else { root.path.clone() };
@@ -100,20 +92,17 @@ fn find(root: &Folder, horizon: &'static str) -> Result<Vec<HistoryPath>, BadInp
         pending.extend(inner);
         // A folder with either file is a history, so that a missing one is reported.
         if folder.entry(SESSIONS)?.or(folder.entry(CASES)?).is_some() {
-            found.push(HistoryPath {
-                horizon,
-                name: name.unwrap_or_else(|| ROOT.to_owned()),
-                path,
-            });
+            let name = name.unwrap_or_else(|| ROOT.to_owned());
+            found.push(HistoryPath { horizon, name, path });
         }
     }
     Ok(found)
 }
 
-fn read(bundle: &HistoryPath) -> Result<(Vec<Session>, Vec<Question>), BadInput> {
+pub(super) fn read(bundle: &HistoryPath) -> Result<Content, BadInput> {
     let folder = Folder::open(&bundle.path)?;
-    let part = |name| folder.entry(name)?.ok_or_else(|| folder.lacks(name));
-    let (timeline, file) = (read_sessions(&part(SESSIONS)?.path)?, &part(CASES)?.path);
+
+    let (timeline, file) = (read_sessions(folder.required(SESSIONS)?)?, folder.required(CASES)?);
 
     let mut questions = Vec::new();
     for (index, case) in json::read::<Vec<Case>>(file)?.iter().enumerate() {

@@ -7,16 +7,22 @@ mod audit;
 mod files;
 mod prompts;
 mod results;
+mod rubric;
 
 use memsweep_domain::Failure;
 use memsweep_domain::history::{Hit, Question};
-use serde::{Deserialize, Serialize};
+
 use serde_json::Value;
 
-use crate::benchmark::{from_rubric_json, greedy, ruling, to_rubric_json};
+use self::rubric::{Rubric, normalize};
+use crate::benchmark::{
+    About, Benchmark, Check, Reporting, from_rubric_json, greedy, rule_verdict, to_rubric_json,
+};
+use crate::fault::References;
 use crate::harness::Harness;
-use crate::load::Layout;
-use crate::{About, Benchmark, Check, References, Reporting, Share, metric, reply};
+use crate::load::{Catalog, Layout};
+use crate::metric::{self, Scores};
+use crate::reply;
 
 pub(crate) struct SubtleMemory;
 
@@ -27,14 +33,20 @@ static ABOUT: About = About {
         ("conflict-aware", include_str!("../../prompts/subtlememory/conflict-aware.jinja")),
         ("concise", include_str!("../../prompts/subtlememory/concise.jinja")),
     ],
-    judge_prompt: include_str!("../../prompts/subtlememory/judge.jinja"),
+    judge_prompt: prompts::JUDGE,
     answer_decoding: greedy(2048),
     judge_decoding: greedy(1024),
     has_rules: false,
     metrics: &[metric::ACCURACY],
     retrieval_metrics: &[metric::EVIDENCE_RECALL],
-    reporting: Reporting { bootstraps: true, ..Reporting::USUAL },
-    layout: Layout::Folders(files::CATALOG),
+    reporting: Reporting { bootstraps: true, ..Reporting::DEFAULT },
+    layout: Layout::Folders(Catalog {
+        horizons: &["full"],
+        example: "persona_0/history_sessions.json",
+        find: files::find,
+        read: files::read,
+        audit: audit::audit,
+    }),
     example_rubric: || {
         let one = |text: &str| vec![text.to_owned()];
         to_rubric_json(&Rubric {
@@ -46,21 +58,6 @@ static ABOUT: About = About {
     },
 };
 
-/// Each field is also a variable of the judge's template. What the data leaves out is empty.
-#[derive(Default, Serialize, Deserialize)]
-struct Rubric {
-    correct_answers: Vec<String>,
-    incorrect_answers: Vec<String>,
-    facts: Vec<String>,
-    case: String,
-    relation_type: String,
-    relation_subtype: String,
-    topic: String,
-    source: String,
-    /// The user's profile, on cases about the user.
-    persona: String,
-}
-
 impl Benchmark for SubtleMemory {
     fn about(&self) -> &'static About {
         &ABOUT
@@ -68,17 +65,15 @@ impl Benchmark for SubtleMemory {
 
     fn checks(&self, question: &str, rubric: &Value, answer: &str) -> Result<Vec<Check>, Failure> {
         let rubric: Rubric = from_rubric_json(rubric)?;
-        let said = fold(answer);
-        let is_among = |references: &[String]| references.iter().any(|text| fold(text) == said);
+        let said = normalize(answer);
+        let is_among =
+            |references: &[String]| references.iter().any(|text| normalize(text) == said);
         let check = if is_among(&rubric.correct_answers) {
-            Check::Settled(ruling(true, "equals a correct reference"))
+            Check::Settled(rule_verdict(true, "equals a correct reference"))
         } else if is_among(&rubric.incorrect_answers) {
-            Check::Settled(ruling(false, "equals an incorrect reference"))
+            Check::Settled(rule_verdict(false, "equals an incorrect reference"))
         } else {
-            let mut variables = to_rubric_json(&rubric);
-            variables["question"] = question.into();
-            variables["answer"] = answer.into();
-            Check::Ask { variables, passes_on: true }
+            Check::ask(question, answer, &rubric)
         };
         Ok(vec![check])
     }
@@ -107,22 +102,9 @@ impl Benchmark for SubtleMemory {
         labels.all(|other| other == Some(verdict)).then_some(verdict)
     }
 
-    fn score(&self, _: &Question, _: &str, passed: &[bool]) -> Result<Vec<Option<Share>>, Failure> {
-        metric::accuracy(passed)
-    }
-
-    fn measure_retrieval(
-        &self,
-        question: &Question,
-        hits: &[Hit],
-    ) -> Result<Vec<Option<Share>>, Failure> {
+    fn measure_retrieval(&self, question: &Question, hits: &[Hit]) -> Scores {
         Ok(vec![metric::recall(&question.evidence, hits)])
     }
-}
-
-/// Letter case and spacing do not tell answers apart. Punctuation does.
-fn fold(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
 }
 
 /// What each JSON object with a `label` says, wherever in the reply it stands.
@@ -134,7 +116,7 @@ fn labels(mut reply: &str) -> Vec<Option<bool>> {
         if let Some((object, rest)) = object
             && let Some(label) = object.get("label")
         {
-            labels.push(match label.as_str().map(fold).as_deref() {
+            labels.push(match label.as_str().map(normalize).as_deref() {
                 Some("correct") => Some(true),
                 Some("wrong") => Some(false),
                 _ => None,

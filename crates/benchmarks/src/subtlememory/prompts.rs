@@ -8,12 +8,12 @@ use memsweep_domain::plan::NamedTemplate;
 use memsweep_domain::{BadInput, input};
 use serde::Deserialize;
 
-use super::ABOUT;
-use crate::gaps::{Piece, pieces};
+use crate::placeholders::{Piece, pieces};
 
+pub(super) const JUDGE: &str = include_str!("../../prompts/subtlememory/judge.jinja");
 const PREFIX: &str = "answer_prompt_subtlememory_";
 /// The one that the paper's main results use.
-const USUAL: &str = "v2";
+const DEFAULT: &str = "v2";
 
 #[derive(Deserialize)]
 struct File {
@@ -42,14 +42,14 @@ pub(super) fn read(yaml: &str, stage: Stage, key: Option<&str>) -> Result<NamedT
         let block = |name, text| format!("{{% block {name} %}}\n{text}\n{{% endblock %}}\n");
         ("reference", block("system", system) + &block("user", user))
     } else {
-        let (name, text) = choose(&online_api.default, key.unwrap_or(USUAL))?;
-        let gap = |name: &str| ["context", "question"].contains(&name).then(|| value(name));
-        (name, convert(text, gap)?)
+        let (name, text) = choose(&online_api.default, key.unwrap_or(DEFAULT))?;
+        let fill = |name: &str| ["context", "question"].contains(&name).then(|| value(name));
+        (name, convert(text, fill)?)
     };
     Ok(NamedTemplate { name: name.to_owned(), template: Template(text.into()) })
 }
 
-/// By its whole key, its name, or its version. A backup's name is longer than its original's.
+/// Finds a prompt by its key, name or version. The shortest match wins, since the others are backups.
 fn choose<'a>(
     all: &'a BTreeMap<String, String>,
     key: &str,
@@ -62,12 +62,11 @@ fn choose<'a>(
     named.clone().filter(fits).min_by_key(|(name, _)| name.len()).ok_or_else(unknown)
 }
 
-fn convert(text: &str, gap: impl Fn(&str) -> Option<String>) -> Result<String, BadInput> {
+fn convert(text: &str, fill: impl Fn(&str) -> Option<String>) -> Result<String, BadInput> {
     let piece = |piece| match piece {
         Piece::Text(text) => Ok(literal(text)),
-        Piece::Gap(name) => {
-            gap(name).ok_or_else(|| BadInput::new(format!("memsweep has nothing for `{{{name}}}`")))
-        }
+        Piece::Placeholder(name) => fill(name)
+            .ok_or_else(|| BadInput::new(format!("memsweep has nothing for `{{{name}}}`"))),
     };
     pieces(text).map(piece).collect()
 }
@@ -80,16 +79,16 @@ fn value(expression: &str) -> String {
     format!("{{{{ {expression} }}}}")
 }
 
-fn for_the_judge(gap: &str) -> Option<String> {
+fn for_the_judge(name: &str) -> Option<String> {
     let list =
         |name, none| value(&format!("'- ' ~ {name}|join('\\n- ') if {name} else '({none})'"));
     // The reference has these three in its code and not in the file, so they are ours.
     let ours = |from, to| {
-        let text = &ABOUT.judge_prompt[ABOUT.judge_prompt.find(from)?..];
+        let text = &JUDGE[JUDGE.find(from)?..];
         Some(text[..text.find(to)?].trim_end().to_owned())
     };
-    Some(match gap {
-        "question" => value(gap),
+    Some(match name {
+        "question" => value(name),
         "generated_answer" => value("answer"),
         "golden_answer" => value("correct_answers[0]"),
         "persona_str" => value("persona"),
@@ -100,7 +99,7 @@ fn for_the_judge(gap: &str) -> Option<String> {
         "facts_block" => list("facts", "no facts provided"),
         "case_description_block" => value("case or '(none)'"),
         "relation_type" | "relation_subtype" | "topic" | "source" => {
-            value(&format!("{gap} or '(none)'"))
+            value(&format!("{name} or '(none)'"))
         }
         "persona_context_block" => ours("{% if persona %}", "Source: ")?,
         "source_guidance_block" => ours("Source: ", "Relation: ")?,

@@ -10,16 +10,13 @@ use memsweep_domain::saved::{Passed, Row, Whose};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{artifacts, prompts};
+use super::artifacts::{self, ANSWERS, SEARCHES, SNAPSHOT, VERDICTS};
+use super::prompts;
 use crate::harness::{Harness, Run, above, name_of};
 use crate::load::{json, records};
 
 pub(super) struct Results;
 
-pub(super) const VERDICTS: &str = "evaluation_results.jsonl";
-pub(super) const ANSWERS: &str = "qa_results.jsonl";
-pub(super) const SEARCHES: &str = "search_results.json";
-pub(super) const SNAPSHOT: &str = "run_config_snapshot.json";
 /// How the reference's reasons begin when it could not read its judge, and counted the answer wrong.
 const UNREAD: [&str; 3] = ["Judge failed after", "Judge returned an empty", "Judge response "];
 
