@@ -37,10 +37,7 @@ pub(crate) fn unpack(
         Ok(commit)
     });
     if stream.limit() == 0 {
-        return Err(Permanent(format!(
-            "it unpacks to over {} MiB",
-            limits.bytes >> 20
-        )));
+        return Err(Permanent(format!("it unpacks to over {} MiB", limits.bytes >> 20)));
     }
     commit
 }

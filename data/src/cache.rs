@@ -32,7 +32,6 @@ impl Cache {
         Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("memsweep"))
     }
 
-    
     pub fn default_folder() -> Option<PathBuf> {
         Some(Self::root()?.join("datasets"))
     }
@@ -115,10 +114,11 @@ fn install(tarball: &[u8], dataset: &Dataset, entry: &CacheEntry) -> Result<(), 
     entry.fill(|staging| {
         let commit = archive::unpack(tarball, archive::LIMITS, dataset, staging)?;
         // Where there is a digest, that alone decides.
-if matches!(dataset.check, Check::Counts(_)) && commit != dataset.commit {
-let cause = format!("it is of commit {}, not {}", commit.escape_debug(), dataset.commit);
-return Err(AttemptError::Permanent(cause));
-}
-check::mismatch(dataset, staging)?.map_or(Ok(()), |it| Err(AttemptError::Permanent(it)))
-})
+        if matches!(dataset.check, Check::Counts(_)) && commit != dataset.commit {
+            let cause =
+                format!("it is of commit {}, not {}", commit.escape_debug(), dataset.commit);
+            return Err(AttemptError::Permanent(cause));
+        }
+        check::mismatch(dataset, staging)?.map_or(Ok(()), |it| Err(AttemptError::Permanent(it)))
+    })
 }

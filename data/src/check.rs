@@ -39,8 +39,8 @@ fn data_files(dataset: &Dataset, folder: &Path) -> Result<Files, FetchError> {
         let Ok(relative) = entry.path().strip_prefix(folder) else { continue };
         if entry.file_type().is_file() && dataset.is_data(relative) {
             let name = relative.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>();
-files.insert(name.join("/"), entry.into_path());
-}
+            files.insert(name.join("/"), entry.into_path());
+        }
     }
     Ok(files)
 }

@@ -24,8 +24,9 @@ pub(crate) async fn get(
     limits: Limits,
     mut on_bytes: impl FnMut(u64),
 ) -> Result<Vec<u8>, AttemptError> {
-    let origin = Origin::of(url).map_err(|_| Permanent("it is not an http or https address".into()))?;
-let mut response = client(&origin, limits.stall)?.get(url).send().await?;
+    let origin =
+        Origin::of(url).map_err(|_| Permanent("it is not an http or https address".into()))?;
+    let mut response = client(&origin, limits.stall)?.get(url).send().await?;
     if !response.status().is_success() {
         return Err(refusal(response.status()));
     }
@@ -34,10 +35,7 @@ let mut response = client(&origin, limits.stall)?.get(url).send().await?;
     while let Some(chunk) = response.chunk().await? {
         let total = (body.len() + chunk.len()) as u64;
         if total > limits.bytes {
-            return Err(Permanent(format!(
-                "it is larger than {} MiB",
-                limits.bytes >> 20
-            )));
+            return Err(Permanent(format!("it is larger than {} MiB", limits.bytes >> 20)));
         }
         body.extend_from_slice(&chunk);
         on_bytes(total);
@@ -76,8 +74,8 @@ impl From<reqwest::Error> for AttemptError {
             root = source;
         }
         let cause = root.to_string();
-if error.is_builder() || error.is_redirect() { Permanent(cause) } else { Transient(cause) }
-}
+        if error.is_builder() || error.is_redirect() { Permanent(cause) } else { Transient(cause) }
+    }
 }
 
 #[cfg(test)]

@@ -90,7 +90,10 @@ impl Environment {
     pub fn paired(&self, address: &str, key: &str) -> Result<Option<&str>, BadInput> {
         let Some(other) = self.sources_of(key).next() else { return Ok(None) };
         let source = self.sources_of(address).next().unwrap_or(other);
-        source.get(key).map(Some).ok_or_else(|| mixed_sources([address, &source.name], [key, &other.name]))
+        source
+            .get(key)
+            .map(Some)
+            .ok_or_else(|| mixed_sources([address, &source.name], [key, &other.name]))
     }
 
     /// Refuses variables that would hand a program one source's address and another's key.
@@ -137,7 +140,8 @@ impl Environment {
     /// `None` if the variable is not a well-known one.
     pub fn origins_of(&self, variable: &str) -> Option<Vec<Origin>> {
         let is_known = pairs().any(|pair| pair.key.eq_ignore_ascii_case(variable));
-        is_known.then(|| self.sources_of(variable).filter_map(|it| it.origin_of(variable)).collect())
+        is_known
+            .then(|| self.sources_of(variable).filter_map(|it| it.origin_of(variable)).collect())
     }
 }
 

@@ -97,6 +97,6 @@ macro_rules! words {
 pub(crate) use {serde_as_text, words};
 
 /// Leaves a field out of the JSON while it has its default, so that adding a field changes no key.
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -103,6 +103,24 @@ fn keeps_its_defaults_until_upgraded(
 }
 
 #[test]
+fn a_reports_notes_are_about_the_defaults_that_the_sweep_used() {
+    let server = stand_in::start();
+    let project = project(&server, BM25);
+    project.run("run s.toml").exits(0);
+    edit_stored_plan(&project, |plan| {
+        plan["protocol"] = json!("paper");
+        plan["systems"][0]["can"]["max_hits"] = json!(20);
+        plan["benchmarks"][0]["answer_prompt"]["template"] = json!(OLD_PROMPT);
+        let recorded = &mut plan["defaults"]["benchmark atlas"];
+        *recorded.get_mut("answer prompt `standard`").unwrap() = json!(OLD_PROMPT);
+        *recorded.get_mut("top_k").unwrap() = json!(30);
+    });
+    let notes = project.report("s")["notes"].to_string();
+    assert!(notes.contains("at most 20 hits of a kind, which is fewer than `top_k`"), "{notes}");
+    assert!(notes.contains("The prompts give the reference's rules"), "{notes}");
+}
+
+#[test]
 fn in_a_store() {
     let server = stand_in::start();
     let project = begun_by_an_older_version(&server);

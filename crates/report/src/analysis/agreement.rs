@@ -54,9 +54,9 @@ pub(crate) struct Agreement {
     pub(crate) between: [String; 2],
     /// Checks on which both have a vote.
     pub(crate) n: usize,
-    /// From 0 to 100.
-    #[expect(clippy::struct_field_names, reason = "it is the word for it")]
-    pub(crate) agreement: f64,
+
+    #[serde(rename = "agreement")]
+    pub(crate) percent: f64,
     pub(crate) kappa: Option<f64>,
 }
 
@@ -84,9 +84,9 @@ impl AgreementBuilder {
             // The panel is compared only with the labels, and only if it has several judges.
             let panel = item.decision().filter(|_| judges > 1);
             let raters = [&item.votes[..], &[panel, label]].concat();
-            for (first, second) in (0..raters.len()).flat_map(|b| (0..b).map(move |a| (a, b))) {
-                if let (Some(a), Some(b), true) = (raters[first], raters[second], second != judges)
-                {
+            let voted = raters.iter().enumerate().filter_map(|(at, vote)| Some((at, (*vote)?)));
+            for [(first, a), (second, b)] in voted.array_combinations() {
+                if second != judges {
                     self.votes.entry([benchmark, first, second]).or_default().add(a, b);
                 }
             }
@@ -112,7 +112,7 @@ impl AgreementBuilder {
                 benchmark: benchmark.label.clone(),
                 between: [first, second].map(|rater| names[rater].to_owned()),
                 n: votes.count(),
-                agreement: percent(votes.agreement()),
+                percent: percent(votes.agreement()),
                 kappa: votes.kappa(),
             }
         };

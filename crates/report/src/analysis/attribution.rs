@@ -49,13 +49,11 @@ pub(crate) fn oracle(plan: &Plan) -> Option<usize> {
 
 /// The index of the `readback` variant of a system in the `search` setting.
 pub(crate) fn readback_of(plan: &Plan, system: &SystemVariant) -> Option<usize> {
-    let searches = matches!(system.access, Access::Ranked | Access::Everything);
+    let searches = matches!(system.access, Access::Ranked | Access::Everything)
+        && system.setting == Setting::Search;
     let is_readback =
         |other: &SystemVariant| other.label == system.label && other.setting == Setting::Readback;
-    plan.systems
-        .iter()
-        .position(is_readback)
-        .filter(|_| searches && system.setting == Setting::Search)
+    plan.systems.iter().position(is_readback).filter(|_| searches)
 }
 
 pub(crate) fn all<'a>(
@@ -75,18 +73,13 @@ pub(crate) fn all<'a>(
         else {
             return Ok(None);
         };
-        let mut attribution = Attribution {
-            oracle: control(oracle).and_then(is_correct),
-            readback: is_correct(readback),
-            missed_at: None,
-        };
+        let oracle = control(oracle).and_then(is_correct);
+        let mut attribution =
+            Attribution { oracle, readback: is_correct(readback), missed_at: None };
         if !correct {
             let coverage = Coverage::read(history, result, readback)?;
-            attribution.missed_at = Some(
-                coverage
-                    .and_then(|it| first_failure(attribution, it))
-                    .unwrap_or(MissedAt::Undecided),
-            );
+            let step = coverage.and_then(|it| first_failure(attribution, it));
+            attribution.missed_at = Some(step.unwrap_or(MissedAt::Undecided));
         }
         Ok(Some(attribution))
     };
@@ -97,13 +90,10 @@ fn is_correct(result: &CellResult) -> Option<bool> {
     result.score().map(|score| score >= 1.0)
 }
 
-fn first_failure(
-    Attribution { oracle, readback, .. }: Attribution,
-    coverage: Coverage,
-) -> Option<MissedAt> {
-    Some(if readback? {
+fn first_failure(controls: Attribution, coverage: Coverage) -> Option<MissedAt> {
+    Some(if controls.readback? {
         if coverage.found_all { MissedAt::NotUsed } else { MissedAt::NotRetrieved }
-    } else if !coverage.kept_evidence || oracle? {
+    } else if !coverage.kept_evidence || controls.oracle? {
         MissedAt::NotKept
     } else if coverage.found_evidence {
         MissedAt::NotUsed

@@ -71,8 +71,8 @@ pub(crate) struct CostRow {
     pub(crate) paid_calls: u64,
     pub(crate) usd_paid: Option<f64>,
     pub(crate) calls: u64,
-    input_tokens: u64,
-    cached_tokens: u64,
+    pub(crate) input_tokens: u64,
+    pub(crate) cached_tokens: u64,
     cache_write_tokens: u64,
     output_tokens: u64,
     reasoning_tokens: u64,
@@ -85,12 +85,6 @@ pub(crate) struct CostRow {
     pub(crate) session_seconds: Option<Percentiles>,
     pub(crate) provider_seconds: Option<Percentiles>,
     pub(crate) limit_wait_seconds: Option<Percentiles>,
-}
-
-impl CostRow {
-    pub(crate) fn cached_percent(&self) -> u64 {
-        100 * self.cached_tokens / self.input_tokens.max(1)
-    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -77,11 +77,10 @@ pub(crate) struct Difference {
 impl Difference {
     /// `None` if there are no questions. `significant` is false until [`correct_p_values`] sets it.
     pub(crate) fn of(series: &Series<'_>, pairs: &[Paired<'_>]) -> Option<Self> {
-        let scores_of = |scores_of: usize| {
-            pairs.iter().map(|p| (p.question, p.shares[scores_of])).collect_vec()
-        };
-        let (baseline_value, value) = (series.pool(&scores_of(0))?, series.pool(&scores_of(1))?);
-        let changes = series.observations(&scores_of(0)).into_iter().zip(pairs);
+        let [baseline, other] =
+            [0, 1].map(|side| pairs.iter().map(|it| (it.question, it.shares[side])).collect_vec());
+        let (baseline_value, value) = (series.pool(&baseline)?, series.pool(&other)?);
+        let changes = series.observations(&baseline).into_iter().zip(pairs);
         let changes =
             changes.map(|(o, pair)| Observation { value: pair.change(), ..o }).collect_vec();
         let count =

@@ -78,17 +78,15 @@ impl Leaderboard {
         let entries =
             entries.sorted_by(|(_, a), (_, b)| score(b).total_cmp(&score(a))).collect_vec();
         let mut pairs = Vec::new();
-        for (place, (above, entry)) in entries.iter().enumerate() {
-            for (below, baseline) in &entries[place + 1..] {
-                let matched = difference::join(&below.at(horizon), &above.at(horizon));
-                let both = difference::paired(&matched);
-                pairs.extend(Difference::of(below, &both).map(|difference| Pair {
-                    system: entry.system.clone(),
-                    baseline: baseline.system.clone(),
-                    left_out: entry.figure.n + baseline.figure.n - 2 * both.len(),
-                    difference,
-                }));
-            }
+        for [(above, entry), (below, baseline)] in entries.iter().array_combinations() {
+            let both =
+                difference::paired(&difference::join(&below.at(horizon), &above.at(horizon)));
+            pairs.extend(Difference::of(below, &both).map(|difference| Pair {
+                system: entry.system.clone(),
+                baseline: baseline.system.clone(),
+                left_out: entry.figure.n + baseline.figure.n - 2 * both.len(),
+                difference,
+            }));
         }
         let mut systems = entries.into_iter().map(|(_, entry)| entry).collect_vec();
         let [cheap, quick] = [|e: &Entry| e.usd, |e: &Entry| e.seconds]
@@ -108,19 +106,15 @@ impl Leaderboard {
 
     fn rank(&mut self) {
         let decided = self.pairs.iter().filter(|pair| pair.difference.significant);
-        let (winners, losers): (Vec<_>, Vec<_>) = decided.map(Pair::winner_and_loser).unzip();
+        let decided = decided.map(|Pair { system, baseline, difference, .. }| {
+            if difference.difference > 0.0 { (system, baseline) } else { (baseline, system) }
+        });
+        let (winners, losers): (Vec<_>, Vec<_>) = decided.unzip();
         let places = self.systems.iter().filter(|entry| entry.figure.value.is_some()).count();
         for entry in &mut self.systems {
             let times = |among: &[&String]| among.iter().filter(|it| ***it == entry.system).count();
             entry.rank = entry.figure.value.map(|_| [1 + times(&losers), places - times(&winners)]);
         }
-    }
-}
-
-impl Pair {
-    fn winner_and_loser(&self) -> (&String, &String) {
-        let Self { system, baseline, difference, .. } = self;
-        if difference.difference > 0.0 { (system, baseline) } else { (baseline, system) }
     }
 }
 

@@ -101,8 +101,8 @@ impl NotesBuilder {
         }
         if plan.protocol == Protocol::Paper && plan.runs(Stage::Answer) {
             let wording =
-                plan.benchmarks.iter().filter_map(published::built_in_prompts_note).unique();
-            notes.extend(wording.map(|wording| format!("Paper protocol. {wording}")));
+                plan.benchmarks.iter().filter_map(|it| published::built_in_prompts_note(plan, it));
+            notes.extend(wording.unique().map(|wording| format!("Paper protocol. {wording}")));
         }
         notes
             .extend(plan.stands_for.iter().map(|(new, old)| format!("{new} stands in for {old}.")));
@@ -142,19 +142,18 @@ impl NotesBuilder {
 
 /// A warning if the run covers only part of each benchmark.
 pub(crate) fn partial_run(plan: &Plan) -> Option<String> {
-    let pilot = || "Pilot: a few questions, run to measure cost. It is not a score.".to_owned();
-    plan.pilot.then(pilot).or(plan.sampling.map(sampled))
-}
-
-fn sampled(Sampling { limit, seed, smoke }: Sampling) -> String {
+    if plan.pilot {
+        return Some("Pilot: a few questions, run to measure cost. It is not a score.".into());
+    }
+    let Sampling { limit, seed, smoke } = plan.sampling?;
     let sample = format!("at most {limit} questions of each benchmark, drawn with seed {seed}");
-    if smoke {
+    Some(if smoke {
         format!(
             "Smoke run: {sample}, on trimmed histories. It tests the set-up and measures nothing."
         )
     } else {
         format!("Limited run: {sample}. It is not a score on the whole benchmark.")
-    }
+    })
 }
 
 fn about_judging(plan: &Plan) -> Vec<String> {
@@ -189,23 +188,29 @@ pub(crate) fn about_statistics(scores: &[Score], boards: &[Leaderboard]) -> Vec<
     let used = |method| overall.clone().any(|score| score.figure.ci95_method == Some(method));
     let pairs = boards.iter().flat_map(|board| &board.pairs);
     let (tests, uneven) = (pairs.clone().count(), pairs.filter(|pair| pair.left_out > 0).count());
-    let notes = [
-        (used(Method::ClusteredT), "Intervals are 95% t-intervals, clustered by history.".to_owned()),
-        (
-            used(Method::Bootstrap),
-            format!("Headline intervals are the paper's: {RESAMPLES} resamples of questions within main slices, seed {SEED}. They ignore that questions share histories."),
-        ),
-        (
-            used(Method::Questions),
-            "With one history, or no spread, a 95% interval takes questions as independent, and says nothing of other histories.".to_owned(),
-        ),
+    let clustered = "Intervals are 95% t-intervals, clustered by history.";
+    let bootstrap = format!(
+        "Headline intervals are the paper's: {RESAMPLES} resamples of questions within main slices, seed {SEED}. They ignore that questions share histories."
+    );
+    let independent = "With one history, or no spread, a 95% interval takes questions as independent, and says nothing of other histories.";
+    let pairs = if tests == 1 { "pair" } else { "pairs" };
+    applicable([
+        (used(Method::ClusteredT), clustered.to_owned()),
+        (used(Method::Bootstrap), bootstrap),
+        (used(Method::Questions), independent.to_owned()),
         (
             tests > 0,
-            format!("A rank such as 1-3 is a tie. Systems are compared on the questions scored on both sides, with Holm's correction over {tests} {}.", if tests == 1 { "pair" } else { "pairs" }),
+            format!(
+                "A rank such as 1-3 is a tie. Systems are compared on the questions scored on both sides, with Holm's correction over {tests} {pairs}."
+            ),
         ),
-        (uneven > 0, format!("{uneven} of those pairs leave out questions that only one side has a score for.")),
-    ];
-    applicable(notes)
+        (
+            uneven > 0,
+            format!(
+                "{uneven} of those pairs leave out questions that only one side has a score for."
+            ),
+        ),
+    ])
 }
 
 /// Keeps the lines whose condition holds.

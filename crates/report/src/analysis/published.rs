@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use memsweep_data::bare_name;
 use memsweep_data::published::{self, Published, Table};
+use memsweep_domain::job::Stage;
 use memsweep_domain::model::Effort;
 use memsweep_domain::plan::{BenchmarkVariant, Plan, Protocol, Setting, SystemVariant};
 use memsweep_domain::saved::{SAVED_JUDGE, UNKNOWN};
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::scores::Score;
 use super::series::Depth;
 use super::waterfall::WaterfallRow;
+use crate::read::defaults;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct PublishedScores {
@@ -43,7 +45,7 @@ pub(crate) struct OurScore {
     pub(crate) metric: String,
     pub(crate) value: Option<f64>,
     pub(crate) ci95: Option<[f64; 2]>,
-    #[serde(default, skip_serializing_if = "Depth::is_all")]
+    #[serde(default, skip_serializing_if = "memsweep_domain::is_default")]
     pub(crate) depth: Depth,
 }
 
@@ -57,10 +59,8 @@ pub(crate) fn all(
         let scores =
             scores.iter().copied().filter(|it| it.benchmark == benchmark.label).collect_vec();
         let waterfall = waterfall.iter().filter(|row| row.benchmark == benchmark.label);
-        let ours = scores
-            .iter()
-            .filter_map(|score| from_score(score))
-            .chain(waterfall.flat_map(from_waterfall));
+        let ours = scores.iter().filter_map(|score| from_score(score));
+        let ours = ours.chain(waterfall.flat_map(from_waterfall));
         let figures = ours.filter_map(|ours| pair(plan, published, ours)).collect_vec();
         (!figures.is_empty()).then(|| PublishedScores {
             benchmark: benchmark.label.clone(),
@@ -169,7 +169,7 @@ fn reasons(
     let resized = run.iter().map(|(_, system)| system).filter(|system| system.top_k.is_some());
     let resized = resized.map(|system| &system.table).unique().join(", ");
     reasons.extend((!resized.is_empty()).then(|| format!("The sweep sets top_k for {resized}.")));
-    reasons.extend(built_in_prompts_note(benchmark));
+    reasons.extend(built_in_prompts_note(plan, benchmark));
     let names: BTreeSet<_> = run.iter().map(|(_, system)| published_name(system)).collect();
     let known = published.reasons.iter().filter(|reason| {
         reason.systems.as_ref().is_none_or(|systems| systems.iter().any(|it| names.contains(it)))
@@ -180,17 +180,13 @@ fn reasons(
 }
 
 /// Says which of a benchmark's prompts are the built-in ones, if any is.
-pub(crate) fn built_in_prompts_note(benchmark: &BenchmarkVariant) -> Option<String> {
-    let about = memsweep_benchmarks::find(&benchmark.name).ok()?.about();
-    let answer = &*benchmark.answer_prompt.template.0;
-    let prompts = [
-        ("answer", about.answer_prompts.iter().any(|(_, text)| *text == answer)),
-        ("judge", about.judge_prompt == &*benchmark.judge_prompt.template.0),
-    ];
-    let which = match prompts.iter().filter(|(_, is_own)| *is_own).collect_vec()[..] {
-        [] => return None,
-        [(one, _)] => format!("{one} prompt gives"),
-        _ => "prompts give".to_owned(),
+pub(crate) fn built_in_prompts_note(plan: &Plan, benchmark: &BenchmarkVariant) -> Option<String> {
+    let is_built_in = |stage| defaults::has_built_in_prompt(plan, benchmark, stage);
+    let which = match (is_built_in(Stage::Answer), is_built_in(Stage::Judge)) {
+        (true, true) => "prompts give",
+        (true, false) => "answer prompt gives",
+        (false, true) => "judge prompt gives",
+        (false, false) => return None,
     };
     Some(format!("The {which} the reference's rules in memsweep's own words."))
 }

@@ -10,7 +10,7 @@ use memsweep_store::Error;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::attribution::{self, MissedAt};
+use super::attribution::{self, Attribution, MissedAt};
 use crate::read::{CellResult, History, Revision};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -84,16 +84,12 @@ impl QuestionDetail {
                 (None, _) => ids.extend(history.questions.into_iter().map(|question| question.id)),
                 (Some(_), Some(first)) => first.other_locations.push(location),
                 (Some(index), None) => {
-                    let mut cells = Vec::new();
-                    for (result, attribution) in attribution::all(&history)? {
-                        if result.cell.question == index && system(&history.system(result).label) {
-                            cells.push(cell(
-                                &history,
-                                result,
-                                attribution.and_then(|it| it.missed_at),
-                            )?);
-                        }
-                    }
+                    let is_shown = |result: &CellResult| {
+                        result.cell.question == index && system(&history.system(result).label)
+                    };
+                    let shown = attribution::all(&history)?.into_iter().filter(|it| is_shown(it.0));
+                    let cells =
+                        shown.map(|(result, why)| cell(&history, result, why)).try_collect()?;
                     let question = history.questions[index].clone();
                     detail = Some(Self { location, question, cells, other_locations: Vec::new() });
                 }
@@ -121,7 +117,7 @@ fn matcher<'a>(
 fn cell(
     history: &History<'_>,
     result: &CellResult,
-    missed_at: Option<MissedAt>,
+    attribution: Option<Attribution>,
 ) -> Result<CellDetail, Error> {
     let (system, answer) = (history.system(result), result.answer.as_ref().ok());
     let hits = result.context.as_ref().ok().map(|context| history.hits(*context)).transpose()?;
@@ -144,7 +140,7 @@ fn cell(
         answer: answer.map(|answer| answer.text.clone()),
         checks: checks.enumerate().map(check).collect(),
         score: result.shares.clone().map(|_| result.score()),
-        missed_at,
+        missed_at: attribution.and_then(|it| it.missed_at),
     })
 }
 

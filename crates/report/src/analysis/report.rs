@@ -71,6 +71,8 @@ impl Report {
             (series.finish(), costs.finish(), waterfall.finish(plan));
         let (scores, over_horizons) = (scores::by_horizon(&series), scores::over_horizons(&series));
         let leaderboards = leaderboard::all(plan, &series, &breakdown);
+        let published =
+            published::all(plan, &chain(&scores, &over_horizons).collect_vec(), &waterfall);
         let (agreement, unused_labels) = agreement.finish(plan, labels)?;
         let notes = chain!(
             notes.finish(plan, stopped_early, &provenance),
@@ -85,11 +87,7 @@ impl Report {
             revision: revision.number,
             complete: unscored.is_empty() && !stopped_early && !plan.pilot,
             sampling: plan.sampling,
-            published: published::all(
-                plan,
-                &chain(&scores, &over_horizons).collect_vec(),
-                &waterfall,
-            ),
+            published,
             scores,
             over_horizons,
             leaderboards,

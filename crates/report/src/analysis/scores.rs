@@ -26,7 +26,7 @@ pub(crate) struct Score {
     pub(crate) metric: String,
     #[serde(flatten)]
     pub(crate) figure: Figure,
-    #[serde(default, skip_serializing_if = "Depth::is_all")]
+    #[serde(default, skip_serializing_if = "memsweep_domain::is_default")]
     pub(crate) depth: Depth,
 }
 

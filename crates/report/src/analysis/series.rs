@@ -29,19 +29,13 @@ pub(crate) struct QuestionInfo<'a> {
     groups: (usize, usize),
 }
 
+/// How fine a slice is.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Depth {
     #[default]
     All,
     Main,
     Finer,
-}
-
-impl Depth {
-    #[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
-    pub(crate) fn is_all(&self) -> bool {
-        *self == Self::All
-    }
 }
 
 /// The slices that a question counts in: `all`, and then its own.

@@ -84,22 +84,21 @@ fn describe_model(Role { name, remote }: &Role) -> Value {
 }
 
 fn flatten(path: &str, value: &Value, facts: &mut BTreeMap<String, String>) {
-    match value {
-        Value::Null => {}
+    let text = match value {
+        Value::Null => return,
         Value::Object(fields) => {
             for (key, value) in fields {
                 flatten(format!("{path} {key}").trim(), value, facts);
             }
+            return;
         }
-        Value::String(text) => drop(facts.insert(path.to_owned(), text.clone())),
+        Value::String(text) => text.clone(),
         // Printed as `f64`, an option that was an `f32` would show digits that nobody wrote.
         #[expect(clippy::cast_possible_truncation, reason = "only where nothing is lost")]
-        Value::Number(n)
-            if let Some(n) = n.as_f64()
-                && f64::from(n as f32).total_cmp(&n).is_eq() =>
-        {
-            drop(facts.insert(path.to_owned(), (n as f32).to_string()));
-        }
-        other => drop(facts.insert(path.to_owned(), other.to_string())),
-    }
+        other => match other.as_f64() {
+            Some(n) if f64::from(n as f32).total_cmp(&n).is_eq() => (n as f32).to_string(),
+            _ => other.to_string(),
+        },
+    };
+    facts.insert(path.to_owned(), text);
 }

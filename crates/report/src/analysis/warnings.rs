@@ -9,7 +9,7 @@ use memsweep_domain::plan::{Access, Plan, Setting};
 use memsweep_domain::service::BuildStats;
 use memsweep_store::{Error, Served};
 
-use crate::read::History;
+use crate::read::{History, defaults};
 
 #[derive(Default)]
 pub(crate) struct MemoryWarnings {
@@ -70,20 +70,19 @@ impl MemoryWarnings {
             let calls = problems.wasted.len();
             let about = if is_bridged && calls > 0 { "about " } else { "" };
             let waste = format!(". The abandoned work took {calls} calls, for {about}{cost}");
-            let replayed = "was replayed from its last snapshot for";
+            let rebuilt = if is_bridged {
+                "was replayed from its last snapshot for"
+            } else {
+                "had to be rebuilt for"
+            };
             for (histories, what, more) in [
                 (problems.kept_nothing, "kept nothing of", ""),
                 (problems.found_nothing, "found nothing in any search of", ""),
                 (problems.resent, "was sent a write in doubt again, and may hold it twice, in", ""),
-                (
-                    problems.rebuilt,
-                    if is_bridged { replayed } else { "had to be rebuilt for" },
-                    &waste,
-                ),
+                (problems.rebuilt, rebuilt, &waste),
             ] {
-                let names = name_a_few(histories);
-                warnings
-                    .extend(names.map(|names| format!("Warning: {system} {what} {names}{more}.")));
+                let warning = |names| format!("Warning: {system} {what} {names}{more}.");
+                warnings.extend(name_a_few(histories).map(warning));
             }
         }
         for system in plan.systems.iter().filter(|system| system.access == Access::Ranked) {
@@ -96,13 +95,13 @@ impl MemoryWarnings {
             warnings.extend(plan.unmetered(system).map(|why| {
                 format!("Warning: {name} {why}, so its cost is unknown and in no total or budget.")
             }));
-            let asked = plan.benchmarks.iter().flat_map(|it| memsweep_benchmarks::find(&it.name));
-            let asked = asked.map(|benchmark| benchmark.about().top_k);
+            let asked = plan.benchmarks.iter().filter_map(|it| defaults::top_k(plan, it));
             let asked = system.top_k.map(usize::from).or(asked.max());
-            let most = can.max_hits.filter(|most| Some(*most) < asked);
-            warnings.extend(most.map(|most| {
-                format!("{name} gives at most {most} hits of a kind, which is fewer than `top_k`.")
-            }));
+            if let Some(most) = can.max_hits.filter(|most| Some(*most) < asked) {
+                warnings.push(format!(
+                    "{name} gives at most {most} hits of a kind, which is fewer than `top_k`."
+                ));
+            }
         }
         warnings.into_iter().unique().collect()
     }

@@ -35,7 +35,7 @@ pub(crate) struct WaterfallRow {
     pub(crate) not_retrieved: usize,
     pub(crate) not_used: usize,
     pub(crate) undecided: usize,
-    #[serde(default, skip_serializing_if = "Depth::is_all")]
+    #[serde(default, skip_serializing_if = "memsweep_domain::is_default")]
     pub(crate) depth: Depth,
 }
 
@@ -77,9 +77,9 @@ impl WaterfallBuilder {
                 let counts =
                     counts.or_insert(Counts { correct_if, answers: 0, attributions: Vec::new() });
                 counts.answers += 1;
-                counts.attributions.extend(
-                    attribution.map(|attribution| ([history.index, cell.question], attribution)),
-                );
+                counts
+                    .attributions
+                    .extend(attribution.map(|it| ([history.index, cell.question], it)));
             }
         }
         Ok(())
@@ -130,13 +130,9 @@ fn rates(attributions: &[([usize; 2], Attribution)]) -> (usize, [Rate; 2]) {
         };
         let questions = reached.chunk_by(|a, b| a.0 == b.0).map(observe).collect_vec();
         let value = (!reached.is_empty()).then(|| percent(stats::mean(&questions)));
-        Rate {
-            value,
-            ci95: value
-                .map(|_| stats::score_interval(&questions, Method::ClusteredT).ends.map(percent)),
-            count: passes(&reached),
-            of: reached.len(),
-        }
+        let interval = value.map(|_| stats::score_interval(&questions, Method::ClusteredT));
+        let ci95 = interval.map(|interval| interval.ends.map(percent));
+        Rate { value, ci95, count: passes(&reached), of: reached.len() }
     };
     (scored.len(), [rate(1), rate(2)])
 }

@@ -165,11 +165,9 @@ impl<'a> History<'a> {
         statuses: Vec<(Key, JobStatus)>,
         served: &mut FirstServed,
     ) -> CellResult {
-        let job = |(key, status): &(Key, JobStatus)| match *status {
-            JobStatus::Done { reused, seconds, .. } => {
-                Job { key: *key, reused, seconds: Some(seconds) }
-            }
-            _ => Job { key: *key, reused: false, seconds: None },
+        let job = |&(key, ref status): &(Key, JobStatus)| match *status {
+            JobStatus::Done { reused, seconds, .. } => Job { key, reused, seconds: Some(seconds) },
+            _ => Job { key, reused: false, seconds: None },
         };
         let jobs = statuses.iter().map(job).collect();
         let build_stats = match statuses.first() {

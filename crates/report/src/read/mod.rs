@@ -3,6 +3,7 @@
 //! Nothing else in the crate touches the ledger, so everything downstream is already redacted.
 
 mod answers;
+pub(crate) mod defaults;
 mod history;
 mod labels;
 mod revision;

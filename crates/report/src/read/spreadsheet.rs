@@ -58,24 +58,18 @@ fn rows(
         let (line, rest) = start(text, &record);
         let fail = |cause, hint| Err(BadInput::new(format!("line {line} {cause}")).hint(hint));
         if !record.iter().skip(header.len()).all(is_blank) {
-            return fail(
-                "has more cells than the header",
-                "put quotes round a cell that holds the separator",
-            );
+            let hint = "put quotes round a cell that holds the separator";
+            return fail("has more cells than the header", hint);
         }
         // After an unclosed quote the parser would swallow the following rows as one cell.
         let is_closed = |cell: &str| rest.contains(&format!("\"{}\"", cell.replace('"', "\"\"")));
         if !record.iter().filter(|cell| cell.contains('\n')).all(is_closed) {
-            return fail(
-                "opens a quote that is never closed",
-                "close it, and double each quote inside",
-            );
+            let hint = "close it, and double each quote inside";
+            return fail("opens a quote that is never closed", hint);
         }
         if !record.iter().map(column_name).eq(header.iter().cloned()) {
-            rows.push(Row {
-                line,
-                cells: header.iter().cloned().zip(record.iter().map(str::to_owned)).collect(),
-            });
+            let cells = header.iter().cloned().zip(record.iter().map(str::to_owned)).collect();
+            rows.push(Row { line, cells });
         }
     }
     Ok(rows)

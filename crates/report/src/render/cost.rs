@@ -56,7 +56,7 @@ fn costs(row: &CostRow) -> Option<Vec<String>> {
     let each = |usd, applies: bool| if applies { numbers::usd(usd) } else { String::new() };
     (row.calls + row.paid_calls > 0 || row.usd_paid.is_none()).then_some(vec![
         row.calls.to_string(),
-        format!("{}%", row.cached_percent()),
+        format!("{}%", 100 * row.cached_tokens / row.input_tokens.max(1)),
         numbers::usd(row.usd_paid),
         numbers::usd(row.usd_without_reuse),
         each(row.usd_per_question, row.question_seconds.is_some()),

@@ -29,8 +29,8 @@ pub(super) fn write(blocks: Vec<Block>, warnings: &[String]) -> String {
                     let has_intervals =
                         body.iter().flatten().any(|cell| cell.detail.starts_with('['));
                     let brackets = has_intervals.then_some("Brackets are 95% intervals.");
-                    let remarks = brackets.into_iter().chain(warnings.iter().map(String::as_str));
-                    let caption = format!("{caption}{part}. {}", remarks.format(" "));
+                    let notes = brackets.into_iter().chain(warnings.iter().map(String::as_str));
+                    let caption = format!("{caption}{part}. {}", notes.format(" "));
                     page += &table(caption.trim_end(), floats, &rows[0], body);
                 }
             }

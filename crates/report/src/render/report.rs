@@ -61,10 +61,8 @@ fn published(scores: &PublishedScores, full: bool) -> Vec<Block> {
         let header = ["", "metric", "slice", "ours", "published", ""];
         blocks.extend(section(&heading, Block::table(header, rows.map(published_row))));
     }
-    blocks.extend(section(
-        &format!("{benchmark}: why ours may differ"),
-        Block::List(reasons.clone()),
-    ));
+    let heading = format!("{benchmark}: why ours may differ");
+    blocks.extend(section(&heading, Block::List(reasons.clone())));
     blocks
 }
 

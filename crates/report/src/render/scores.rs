@@ -64,10 +64,8 @@ fn reader_tables(report: &Report, scores: &[&Score], full: bool) -> Vec<Block> {
     if let Some(row) = waterfall.first() {
         let heading = format!("{title}: waterfall (an answer is correct if {})", row.correct_if);
         let header = chain(["", "P_preserve", "P_retrieve", "left out", "correct"], MISSED_AT);
-        blocks.extend(section(
-            &heading,
-            Block::table(header, waterfall.into_iter().map(waterfall_row)),
-        ));
+        let rows = waterfall.into_iter().map(waterfall_row);
+        blocks.extend(section(&heading, Block::table(header, rows)));
     }
     blocks
 }
@@ -142,10 +140,9 @@ fn waterfall_row(row: &WaterfallRow) -> Vec<Cell> {
 }
 
 fn agreement(rows: &[Agreement]) -> Vec<Block> {
-    let row = |Agreement { benchmark, between: [a, b], n, agreement, kappa }: &Agreement| {
+    let row = |Agreement { benchmark, between: [a, b], n, percent, kappa }: &Agreement| {
         let kappa = kappa.map_or("-".to_owned(), |kappa| format!("{kappa:.2}"));
-        let cells =
-            [format!("{benchmark}: {a} and {b}"), n.to_string(), format!("{agreement:.1}%")];
+        let cells = [format!("{benchmark}: {a} and {b}"), n.to_string(), format!("{percent:.1}%")];
         chain(cells, [kappa]).map(Cell::from).collect()
     };
     let table = Block::table(["", "checks", "agree", "Cohen's kappa"], rows.iter().map(row));

@@ -155,8 +155,8 @@ function tradeOff({ report, reporting }, board) {
 function heat(scores, nameOf, times = 1) {
   const systems = unique(scores.map(systemName));
   const row = ([name, rows]) => {
-    const scores = systems.map((system) => rows.find((row) => systemName(row) === system));
-    const cells = scores.map((score) => (score ? shade(score, times) : "–"));
+    const found = systems.map((system) => rows.find((row) => systemName(row) === system));
+    const cells = found.map((score) => (score ? shade(score, times) : "–"));
     const questions = Math.max(...rows.map((row) => row.n + row.unscored));
     return [[name, " ", small(questions)], ...cells];
   };
@@ -253,7 +253,6 @@ function published({ report }, board) {
   ];
   const draw = (rows) => table(["", "Metric", "Slice", "Ours", "Published", ""], rows.map(row));
   const overall = figures.filter((it) => it.slice === "all");
-
   return section("Beside the published figures", `From ${beside.source}.`, [
     draw(overall.length ? overall : figures),
     overall.length > 0 && fold("Every slice", draw(figures)),
