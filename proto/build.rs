@@ -16,7 +16,7 @@ const AS_JSON: &[&str] = &[
     "Spending",
     "Estimate",
     "EstimateLine",
-    "Bound",
+    "Bottleneck",
 ];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {

@@ -50,7 +50,10 @@ mod tests {
         assert_eq!([search.entry, search.joiner], ["{n}. {time}: {text}", "\n\n"]);
         assert_eq!([readback.entry, readback.joiner], ["{n}. {text}", "\n"]);
         let (_, whole) = paper("memora", "full-context", Setting::Search).unwrap();
-        assert_eq!([40_960, 400_000].map(|it| whole.allowance.unwrap().of(it)), [18_672, 200_000]);
+        assert_eq!(
+            [40_960, 400_000].map(|it| whole.context_limit.unwrap().of(it)),
+            [18_672, 200_000]
+        );
     }
 
     #[test]

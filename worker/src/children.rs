@@ -13,7 +13,7 @@ use std::time::Duration;
 use memsweep_domain::bridge::{Program, Runtime};
 use memsweep_domain::redact::Redactor;
 use memsweep_domain::{BadInput, Failure, Key};
-use memsweep_systems::bridge::{Child, Site, check_copy};
+use memsweep_systems::bridge::{BridgeDirs, Child, check_copy};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 use wildmatch::WildMatch;
@@ -28,7 +28,7 @@ const BUSY_CHILD_WAIT: Duration = Duration::from_millis(400);
 
 #[derive(Debug, Clone)]
 pub struct Bridges {
-    pub site: Site,
+    pub dirs: BridgeDirs,
     /// The programs that may run, as patterns in which `*` is any text. Anyone who can submit a
     /// sweep can run these.
     pub allowed: Vec<String>,
@@ -47,7 +47,7 @@ impl Bridges {
                 error.hint(format!("its operator can allow that with --allow-system '{line}'"))
             );
         }
-        check_copy(&self.site.root, runtime)
+        check_copy(&self.dirs.root, runtime)
     }
 }
 

@@ -13,7 +13,7 @@ use memsweep_planner::{Blobs, Ceilings, Estimator, RunOptions};
 use memsweep_proto::v1::coordinator_server::{Coordinator, CoordinatorServer};
 use memsweep_proto::{chunks, from_json, key, money, refusal, to_json, v1};
 use memsweep_store::{Blob, Ledger};
-use memsweep_systems::bridge::{Site, check_dependencies};
+use memsweep_systems::bridge::{BridgeDirs, check_dependencies};
 use tokio::sync::watch;
 use tokio::time::timeout;
 use tonic::{Request, Response, Status, Streaming};
@@ -37,7 +37,7 @@ pub struct Service {
     ceilings: Ceilings,
     checks: Checks,
     /// Set if bridged systems run in this process's own worker.
-    site: Option<Site>,
+    dirs: Option<BridgeDirs>,
     /// Data that an estimate may read and the store may lack.
     blobs: Blobs,
 }
@@ -61,15 +61,15 @@ impl Service {
             live: watch::channel(LiveStatus::default()).1,
             ceilings: Ceilings::default(),
             checks: Checks::default(),
-            site: None,
+            dirs: None,
             blobs: Blobs::default(),
         }
     }
 
     /// Checks bridged systems' dependencies in this process, instead of asking a worker.
     #[must_use]
-    pub fn at_site(self, site: Site) -> Self {
-        Self { site: Some(site), ..self }
+    pub fn with_bridge_dirs(self, dirs: BridgeDirs) -> Self {
+        Self { dirs: Some(dirs), ..self }
     }
 
     /// Lets `Plan` read these blobs without their being stored.
@@ -95,8 +95,8 @@ impl Service {
         });
         let (mut plan, known) = known.await?;
         let run_check = |check| async move {
-            match &self.site {
-                Some(site) => check_dependencies(&check, site).await.map_err(|it| it.detail),
+            match &self.dirs {
+                Some(dirs) => check_dependencies(&check, dirs).await.map_err(|it| it.detail),
                 None => self.checks.ask(check).await,
             }
         };

@@ -6,7 +6,7 @@ use memsweep_domain::BadInput;
 use memsweep_domain::history::{Hit, Question, Session, When};
 use memsweep_domain::job::{Stage, Verdict};
 use memsweep_domain::plan::NamedTemplate;
-use memsweep_domain::saved::{Row, Whose};
+use memsweep_domain::saved::{Row, RunLabels};
 use serde_json::Value;
 
 /// Reads and writes what a reference harness does.
@@ -34,16 +34,16 @@ pub struct Run<'a> {
     /// Unique among the sweep's runs, and safe as a file name.
     pub name: String,
     /// The run's full identity. It is written under the extra key `memsweep`, and read back from there.
-    pub whose: Whose,
+    pub labels: RunLabels,
     pub horizon: &'a str,
     pub judges: Vec<&'a str>,
     pub time: &'a When,
     /// Only those with a scored answer.
-    pub histories: Vec<Ran<'a>>,
+    pub histories: Vec<HistoryResults<'a>>,
 }
 
 #[derive(Debug)]
-pub struct Ran<'a> {
+pub struct HistoryResults<'a> {
     pub name: &'a str,
     pub sessions: &'a [Session],
     /// Only those that are scored.

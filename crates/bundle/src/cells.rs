@@ -14,7 +14,7 @@ use memsweep_domain::history::{Hit, Question};
 use memsweep_domain::job::{Answer, Answered, Asked, Judge, Output, Stage, Task, Verdict, Vote};
 use memsweep_domain::plan::{Cell, Plan};
 use memsweep_domain::redact::is_withheld;
-use memsweep_domain::saved::{Answers, Saved, SavedAt};
+use memsweep_domain::saved::{Answers, SavedAnswer, SavedAnswerRef};
 use memsweep_domain::{Failure, Key};
 use memsweep_gateway::{Completion, chat_key};
 use memsweep_store::{Error, JobStatus, Ledger, RevisionId};
@@ -255,7 +255,7 @@ impl CellChecker<'_> {
     fn imported_votes(
         &mut self,
         task: &Judge,
-        at: SavedAt,
+        at: SavedAnswerRef,
         answer: &str,
         votes: &[Vote],
     ) -> OrFault {
@@ -300,7 +300,7 @@ impl CellChecker<'_> {
         }
     }
 
-    fn saved(&self, SavedAt { answers, place }: SavedAt) -> Option<&Saved> {
+    fn saved(&self, SavedAnswerRef { answers, place }: SavedAnswerRef) -> Option<&SavedAnswer> {
         self.imports.get(&answers)?.get(&place)
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use memsweep_domain::input::printable;
 use memsweep_domain::money::dollars;
-use memsweep_proto::v1::{Bound, Estimate, EstimateLine};
+use memsweep_proto::v1::{Bottleneck, Estimate, EstimateLine};
 
 use crate::output::table;
 
@@ -94,7 +94,7 @@ fn row(line: &EstimateLine) -> [String; 10] {
     ]
 }
 
-fn limit(Bound { provider, limit, seconds }: &Bound) -> String {
+fn limit(Bottleneck { provider, limit, seconds }: &Bottleneck) -> String {
     match limit.as_ref().zip(*seconds) {
         Some((limit, seconds)) => format!("{provider}: {limit}, for {}", time(seconds)),
         None => format!("{provider}: no rate is declared and no call timed; --pilot measures both"),

@@ -40,7 +40,7 @@ pub(crate) async fn run_and_report(
         let revision = run(client, submission, options, loaded).await?;
         return print_report(client, &revision, output.format).await;
     }
-    attach(client, client.submit(submission, options, &loaded.site).await?, output).await
+    attach(client, client.submit(submission, options, &loaded.dirs).await?, output).await
 }
 
 /// Runs a sweep until it ends or is interrupted. Returns its revision as `NAME@NUMBER`.
@@ -56,11 +56,11 @@ pub(crate) async fn run(
             telemetry::start("memsweep", None);
         }
         if submission.plan().answers_from.is_none() {
-            libraries::install_for(&submission.plan().systems, &loaded.site).await?;
+            libraries::install_for(&submission.plan().systems, &loaded.dirs).await?;
         }
     }
     let mut signals = Signals::listen_if(client.is_local())?;
-    let mut run = client.submit(submission, options, &loaded.site).await?;
+    let mut run = client.submit(submission, options, &loaded.dirs).await?;
     let interrupted = tokio::select! {
         ended = progress::show(&mut run) => ended.map(|()| false)?,
         () = signals.next() => true,

@@ -12,7 +12,7 @@ use memsweep_domain::{BadInput, input};
 use memsweep_gateway::Secret;
 use memsweep_planner::Lock;
 use memsweep_planner::prepare::{self, Draft, fill_from_env, read_text};
-use memsweep_systems::bridge::Site;
+use memsweep_systems::bridge::BridgeDirs;
 use memsweep_worker::Keys;
 use tempfile::TempDir;
 
@@ -28,7 +28,7 @@ pub(crate) struct LoadedSweep {
     /// Its file, if it is in one.
     pub(crate) file: Option<PathBuf>,
     /// Where its bridged systems are, on this machine.
-    pub(crate) site: Site,
+    pub(crate) dirs: BridgeDirs,
     /// The temporary folder that holds the sample's data, if this is the sample.
     pub(crate) sample: Option<TempDir>,
 }
@@ -36,7 +36,7 @@ pub(crate) struct LoadedSweep {
 impl LoadedSweep {
     /// A sweep that a command has put together, with its systems relative to `folder`.
     pub(crate) fn new(sweep: Sweep, source: Source, folder: &Path) -> Result<Self, BadInput> {
-        Ok(Self { sweep, source, site: libraries::site(folder)?, file: None, sample: None })
+        Ok(Self { sweep, source, dirs: libraries::bridge_dirs(folder)?, file: None, sample: None })
     }
 
     fn name(&self) -> &str {
@@ -161,9 +161,9 @@ pub(crate) async fn load(file: Option<&Path>, flags: SweepFlags) -> Result<Loade
     if sample.is_none() {
         fill_from_env(&mut sweep, &mut source, &env)?;
     }
-    let site = libraries::site(&source.folder)?;
-    prepare::describe_systems(&mut sweep, &source, &site).await?;
-    Ok(LoadedSweep { sweep, source, file: file.map(Path::to_owned), site, sample })
+    let dirs = libraries::bridge_dirs(&source.folder)?;
+    prepare::describe_systems(&mut sweep, &source, &dirs).await?;
+    Ok(LoadedSweep { sweep, source, file: file.map(Path::to_owned), dirs, sample })
 }
 
 fn apply(flags: SweepFlags, sweep: &mut Sweep, source: &mut Source) -> Result<(), BadInput> {

@@ -11,7 +11,7 @@ use memsweep_domain::plan::Plan;
 use memsweep_planner::prepare::Submission;
 use memsweep_planner::{Blobs, Lock, RunOptions};
 use memsweep_proto::{Client as GrpcClient, from_json, put_blob, retry_while_unreachable, v1};
-use memsweep_systems::bridge::Site;
+use memsweep_systems::bridge::BridgeDirs;
 use memsweep_worker::Keys;
 use tonic::Status;
 
@@ -66,11 +66,11 @@ impl Client {
         &self,
         submission: &Submission,
         options: &RunOptions,
-        site: &Site,
+        dirs: &BridgeDirs,
     ) -> Result<v1::Estimate> {
         let (grpc, to_upload) = match &self.target {
             Target::Store(store) => {
-                let service = Service::without_writer(store.clone()).at_site(site.clone());
+                let service = Service::without_writer(store.clone()).with_bridge_dirs(dirs.clone());
                 (in_process(service.with_blobs(submission.blobs().clone())), None)
             }
             Target::Coordinator(_) => (self.grpc(), Some(submission.blobs())),
@@ -85,19 +85,19 @@ impl Client {
     }
 
     /// Starts a sweep, or resumes it. In a local store it runs in this process, with its bridged
-    /// systems at `site`, and holds the store's lock until the run is closed.
+    /// systems in `dirs`, and holds the store's lock until the run is closed.
     pub async fn submit(
         &self,
         submission: Submission,
         options: &RunOptions,
-        site: &Site,
+        dirs: &BridgeDirs,
     ) -> Result<Run> {
         let Target::Store(store) = &self.target else {
             return Ok(Run::new(self.grpc(), submit(&self.grpc, submission, options).await?, None));
         };
-        let mut embedded = Embedded::start(store, site)?;
+        let mut embedded = Embedded::start(store, dirs)?;
         let started = embedded.supervise(submit(&embedded.grpc, submission, options)).await?;
-        embedded.start_worker(Keys::unbound(self.environment), site);
+        embedded.start_worker(Keys::unbound(self.environment), dirs);
         Ok(Run::new(embedded.grpc.clone(), started, Some(embedded)))
     }
 

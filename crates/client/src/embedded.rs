@@ -13,7 +13,7 @@ use memsweep_planner::Ceilings;
 use memsweep_proto::{Client as GrpcClient, v1};
 use memsweep_queue::InProcess;
 use memsweep_store::Ledger;
-use memsweep_systems::bridge::Site;
+use memsweep_systems::bridge::BridgeDirs;
 use memsweep_worker::{Bridges, Keys};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -41,7 +41,7 @@ pub(crate) struct Embedded {
 
 impl Embedded {
     /// Starts the coordinator, and creates the store if there is none.
-    pub(crate) fn start(store: &Path, site: &Site) -> Result<Self> {
+    pub(crate) fn start(store: &Path, dirs: &BridgeDirs) -> Result<Self> {
         let (queue, stop_all) = (Arc::new(InProcess::default()), CancellationToken::new());
         let options = memsweep_coordinator::Options {
             lease: LEASE,
@@ -53,7 +53,7 @@ impl Embedded {
             memsweep_coordinator::start(Ledger::write(store)?, queue.clone(), options, stop)?;
         let coordinator = tokio::spawn(work).map(|joined| Ok(joined.map_err(Error::other)??));
         Ok(Self {
-            grpc: in_process(service.at_site(site.clone())),
+            grpc: in_process(service.with_bridge_dirs(dirs.clone())),
             queue,
             coordinator: coordinator.boxed().shared(),
             worker: None,
@@ -62,7 +62,7 @@ impl Embedded {
         })
     }
 
-    pub(crate) fn start_worker(&mut self, keys: Keys, site: &Site) {
+    pub(crate) fn start_worker(&mut self, keys: Keys, dirs: &BridgeDirs) {
         let options = memsweep_worker::Options {
             lanes: <_>::default(),
             liveness: <_>::default(),
@@ -71,7 +71,7 @@ impl Embedded {
             keys,
             // The user wrote the sweep, so any system in it may run, with any number of processes.
             bridges: Bridges {
-                site: site.clone(),
+                dirs: dirs.clone(),
                 allowed: vec!["*".into()],
                 max_children: NonZeroUsize::MAX,
             },

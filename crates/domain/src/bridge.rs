@@ -62,7 +62,7 @@ pub struct Program {
 impl Program {
     /// Whether it is one of memsweep's own bridges, on the packages that memsweep pins for it.
     pub fn is_pinned(&self) -> bool {
-        matches!(self.start, Start::Maker { python: None, .. })
+        matches!(self.start, Start::Library { python: None, .. })
     }
 }
 
@@ -79,7 +79,8 @@ pub enum Start {
     /// It is already running, and serves HTTP at this address on the worker's machine.
     Url(String),
     /// As one of memsweep's own bridges.
-    Maker {
+    #[serde(rename = "maker")]
+    Library {
         name: String,
         /// The user's own interpreter, in place of a pinned environment.
         python: Option<String>,
@@ -111,7 +112,7 @@ impl fmt::Display for Program {
                 .chain(keyed("python", python.as_ref()))
                 .collect(),
             Start::Url(url) => vec!["url:".into(), word(url)],
-            Start::Maker { name, python, path } => {
+            Start::Library { name, python, path } => {
                 [Some(word(name)), keyed("python", python.as_ref()), keyed("path", path.as_ref())]
                     .into_iter()
                     .flatten()

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::bridge::Bridge;
 use crate::history::{Query, SessionId};
 use crate::model::{Decoding, Model, Options, Template};
-use crate::overrides::{Allowance, Layout};
-use crate::saved::{Imported, SavedAt};
+use crate::overrides::{ContextLimit, Layout};
+use crate::saved::{Imported, SavedAnswerRef};
 use crate::service::Built;
 use crate::{Failure, Key, is_default};
 
@@ -209,10 +209,11 @@ pub struct Answer {
     #[serde(default, skip_serializing_if = "is_default")]
     pub layout: Option<Layout>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub allowance: Option<Allowance>,
+    #[serde(rename = "allowance")]
+    pub context_limit: Option<ContextLimit>,
     /// Set if the answer is imported.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub saved: Option<SavedAt>,
+    pub saved: Option<SavedAnswerRef>,
 }
 
 /// A system that answers for itself.
@@ -244,7 +245,7 @@ pub struct Judge {
     pub repeat: u32,
     /// Set if the verdicts are imported, and nobody is asked.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub saved: Option<SavedAt>,
+    pub saved: Option<SavedAnswerRef>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

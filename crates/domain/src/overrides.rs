@@ -16,7 +16,8 @@ pub struct ProtocolOverrides {
     pub hides_date: bool,
     pub layout: Option<Layout>,
     /// How much of a whole history the reader is shown.
-    pub allowance: Option<Allowance>,
+    #[serde(rename = "allowance")]
+    pub context_limit: Option<ContextLimit>,
     pub answer: Option<Decoding>,
     pub judge: Option<Decoding>,
 }
@@ -42,13 +43,13 @@ pub struct Layout {
 /// A number of tokens that depends on a model's window.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Allowance {
+pub struct ContextLimit {
     percent: u32,
     less: u32,
     at_most: u32,
 }
 
-impl Allowance {
+impl ContextLimit {
     /// With 70%, less 10,000, a window of 40,960 gives 18,672.
     pub fn of(self, window: u32) -> usize {
         let share = (window as usize).saturating_mul(self.percent as usize) / 100;

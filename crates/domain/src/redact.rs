@@ -102,7 +102,7 @@ impl Redactor {
                 }
             }
             Start::Url(url) => *url = self.text(url),
-            Start::Module { .. } | Start::Maker { .. } => {}
+            Start::Module { .. } | Start::Library { .. } => {}
         }
     }
 

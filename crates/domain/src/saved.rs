@@ -21,7 +21,7 @@ pub const UNKNOWN: &str = "unknown";
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Row {
     pub place: String,
-    pub whose: Whose,
+    pub labels: RunLabels,
     /// The benchmark's own id for the question, or its [`blind_id`].
     pub question_id: String,
     pub horizon: Option<String>,
@@ -38,7 +38,7 @@ pub struct Row {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Whose {
+pub struct RunLabels {
     /// A benchmark's name or label.
     pub benchmark: Option<String>,
     pub system: Option<String>,
@@ -65,10 +65,10 @@ pub struct Imported {
     pub covers: BTreeSet<[String; 3]>,
 }
 
-pub type Answers = BTreeMap<Key, Saved>;
+pub type Answers = BTreeMap<Key, SavedAnswer>;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Saved {
+pub struct SavedAnswer {
     /// Empty where a failure was judged as if it were an answer.
     pub answer: Result<String, Failure>,
     /// One for each check.
@@ -76,7 +76,7 @@ pub struct Saved {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SavedAt {
+pub struct SavedAnswerRef {
     /// The blob of a system's [`Answers`].
     pub answers: Key,
     pub place: Key,

@@ -1,6 +1,5 @@
 //! The sweep file, as a user writes it. `docs/sweep-file.md` is its reference.
 
-
 use std::collections::BTreeMap;
 use std::fmt;
 use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};

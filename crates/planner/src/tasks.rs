@@ -9,7 +9,7 @@ use memsweep_domain::job::{Agent, Answer, Asked, Inject, Judge, Recall, Search, 
 use memsweep_domain::model::{Decoding, Model, Template};
 use memsweep_domain::overrides::ProtocolOverrides;
 use memsweep_domain::plan::{Access, Cell, HistoryRef, Plan, Remote, Role, Setting};
-use memsweep_domain::saved::{self, SAVED_JUDGE, SavedAt};
+use memsweep_domain::saved::{self, SAVED_JUDGE, SavedAnswerRef};
 use memsweep_domain::{BadInput, Key};
 use memsweep_store::CallKind;
 
@@ -139,9 +139,9 @@ impl Tasks {
         [&benchmark.label, &history.horizon, &history.name, &self.question(cell).id, reader]
     }
 
-    fn saved(&self, cell: Cell) -> Option<SavedAt> {
+    fn saved(&self, cell: Cell) -> Option<SavedAnswerRef> {
         let answers = self.plan.systems[cell.system].setup.imported.as_ref()?.answers;
-        Some(SavedAt { answers, place: saved::place(self.names(cell), cell.repeat) })
+        Some(SavedAnswerRef { answers, place: saved::place(self.names(cell), cell.repeat) })
     }
 
     pub fn task(&self, cell: Cell, step: Step) -> Task {
@@ -183,7 +183,7 @@ impl Tasks {
                         Box::new(Agent { memory, system, read_options })
                     }),
                     layout: overrides.layout.clone(),
-                    allowance: overrides.allowance,
+                    context_limit: overrides.context_limit,
                     saved: self.saved(cell),
                 })
             }

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use crate::{Away, Offer, Queue, Ticket};
+use crate::{Offer, Queue, Ticket, Unavailable};
 
 #[derive(Debug, Default)]
 pub struct InProcess {
@@ -23,13 +23,18 @@ impl InProcess {
 
 #[async_trait]
 impl Queue for InProcess {
-    async fn publish(&self, lane: &str, offers: &[Offer]) -> Result<(), Away> {
+    async fn publish(&self, lane: &str, offers: &[Offer]) -> Result<(), Unavailable> {
         self.with_lane(lane, |lane| lane.extend(offers.iter().cloned()));
         self.published.notify_waiters();
         Ok(())
     }
 
-    async fn take(&self, lane: &str, most: usize, timeout: Duration) -> Result<Vec<Offer>, Away> {
+    async fn take(
+        &self,
+        lane: &str,
+        most: usize,
+        timeout: Duration,
+    ) -> Result<Vec<Offer>, Unavailable> {
         let deadline = Instant::now() + timeout;
         loop {
             // Made before looking, so that a ticket published in between still wakes us.
@@ -42,11 +47,11 @@ impl Queue for InProcess {
         }
     }
 
-    async fn waiting(&self, lane: &str) -> Result<Vec<Ticket>, Away> {
+    async fn waiting(&self, lane: &str) -> Result<Vec<Ticket>, Unavailable> {
         Ok(self.with_lane(lane, |lane| lane.iter().map(|offer| offer.ticket).collect()))
     }
 
-    async fn remove(&self, lane: &str) -> Result<(), Away> {
+    async fn remove(&self, lane: &str) -> Result<(), Unavailable> {
         self.with_lane(lane, VecDeque::clear);
         Ok(())
     }

@@ -36,19 +36,24 @@ pub struct Offer {
 /// The queue cannot be reached. Nothing is lost by trying again later.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Away(String);
+pub struct Unavailable(String);
 
 /// Any number of lanes, each first in, first out.
 #[async_trait]
 pub trait Queue: Send + Sync {
-    async fn publish(&self, lane: &str, offers: &[Offer]) -> Result<(), Away>;
+    async fn publish(&self, lane: &str, offers: &[Offer]) -> Result<(), Unavailable>;
 
     /// Removes up to `most` tickets from the front of a lane. Waits for the first, up to `timeout`.
-    async fn take(&self, lane: &str, most: usize, timeout: Duration) -> Result<Vec<Offer>, Away>;
+    async fn take(
+        &self,
+        lane: &str,
+        most: usize,
+        timeout: Duration,
+    ) -> Result<Vec<Offer>, Unavailable>;
 
     /// The tickets in a lane that nobody has taken.
-    async fn waiting(&self, lane: &str) -> Result<Vec<Ticket>, Away>;
+    async fn waiting(&self, lane: &str) -> Result<Vec<Ticket>, Unavailable>;
 
     /// Forgets a lane and its tickets. Publishing to it makes it anew.
-    async fn remove(&self, lane: &str) -> Result<(), Away>;
+    async fn remove(&self, lane: &str) -> Result<(), Unavailable>;
 }

@@ -13,7 +13,7 @@ use redis::aio::MultiplexedConnection;
 use redis::streams::{StreamReadOptions, StreamReadReply};
 use redis::{AsyncCommands, AsyncConnectionConfig, Client, RedisError, RedisResult, Script};
 
-use crate::{Away, Offer, Queue, Ticket};
+use crate::{Offer, Queue, Ticket, Unavailable};
 
 const GROUP: &str = "workers";
 const FIELD: &str = "ticket";
@@ -40,7 +40,7 @@ impl RedisStreams {
         &self,
         blocks_for: Duration,
         command: impl FnOnce(MultiplexedConnection) -> F,
-    ) -> Result<T, Away>
+    ) -> Result<T, Unavailable>
     where
         F: Future<Output = RedisResult<T>>,
     {
@@ -60,18 +60,18 @@ impl RedisStreams {
         };
         match tokio::time::timeout(blocks_for + TIMEOUT, exchange).await {
             Ok(Ok(reply)) => Ok(reply),
-            Ok(Err(error)) if error.code() == Some("NOGROUP") => {
-                Err(Away("Redis has no such lane; is it the one that the coordinator uses?".into()))
-            }
-            Ok(Err(error)) => Err(Away(format!("Redis is away: {error}"))),
-            Err(_) => Err(Away("Redis is away: it does not answer".into())),
+            Ok(Err(error)) if error.code() == Some("NOGROUP") => Err(Unavailable(
+                "Redis has no such lane; is it the one that the coordinator uses?".into(),
+            )),
+            Ok(Err(error)) => Err(Unavailable(format!("Redis is away: {error}"))),
+            Err(_) => Err(Unavailable("Redis is away: it does not answer".into())),
         }
     }
 }
 
 #[async_trait]
 impl Queue for RedisStreams {
-    async fn publish(&self, lane: &str, offers: &[Offer]) -> Result<(), Away> {
+    async fn publish(&self, lane: &str, offers: &[Offer]) -> Result<(), Unavailable> {
         let mut script = PUBLISH.key(stream(lane));
         script.arg(GROUP).arg(FIELD).arg(offers.iter().map(write).collect::<Vec<_>>());
         self.with_connection(Duration::ZERO, async |mut redis| {
@@ -80,7 +80,12 @@ impl Queue for RedisStreams {
         .await
     }
 
-    async fn take(&self, lane: &str, most: usize, timeout: Duration) -> Result<Vec<Offer>, Away> {
+    async fn take(
+        &self,
+        lane: &str,
+        most: usize,
+        timeout: Duration,
+    ) -> Result<Vec<Offer>, Unavailable> {
         // To Redis, 0 means for ever.
         let milliseconds = timeout.as_millis().try_into().unwrap_or(usize::MAX).max(1);
         let options = StreamReadOptions::default()
@@ -96,7 +101,7 @@ impl Queue for RedisStreams {
         Ok(entries.filter_map(|entry| parse(&entry.get::<String>(FIELD)?)).collect())
     }
 
-    async fn waiting(&self, lane: &str) -> Result<Vec<Ticket>, Away> {
+    async fn waiting(&self, lane: &str) -> Result<Vec<Ticket>, Unavailable> {
         let mut script = WAITING.key(stream(lane));
         script.arg(GROUP);
         let invoke = async |mut redis| script.invoke_async(&mut redis).await;
@@ -104,7 +109,7 @@ impl Queue for RedisStreams {
         Ok(tickets.iter().filter_map(|entry| Some(parse(entry)?.ticket)).collect())
     }
 
-    async fn remove(&self, lane: &str) -> Result<(), Away> {
+    async fn remove(&self, lane: &str) -> Result<(), Unavailable> {
         self.with_connection(Duration::ZERO, async |mut redis| redis.del(stream(lane)).await).await
     }
 }

@@ -28,8 +28,8 @@ pub use crate::hosted::{Finished, Hosted, Journal, Link, Remote};
 
 pub fn all() -> &'static [&'static dyn System] {
     static ALL: LazyLock<Vec<&dyn System>> = LazyLock::new(|| {
-        let makers = bridge::makers().map(|maker| maker as &dyn System);
-        IN_RUST.iter().copied().chain(makers).collect()
+        let libraries = bridge::libraries().map(|library| library as &dyn System);
+        IN_RUST.iter().copied().chain(libraries).collect()
     });
     &ALL
 }

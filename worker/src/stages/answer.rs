@@ -30,7 +30,7 @@ pub(super) async fn answer(job: &Job<'_>, task: Answer, hits: Key) -> Result<Ans
     let may_cut = task.fit && !task.uncut;
     if may_cut {
         let bare = answer_prompt(template, &task.query, "")?;
-        let allowed = task.allowance.map_or(usize::MAX, |it| it.of(*window));
+        let allowed = task.context_limit.map_or(usize::MAX, |it| it.of(*window));
         let (window, cap) = (*window, decoding.max_output_tokens);
         let budget = move |prompt| window::context_budget(window, cap, prompt).min(allowed);
         // Counting tokens is slow, and no text has more of them than it has bytes.

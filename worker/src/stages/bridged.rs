@@ -232,8 +232,8 @@ impl<'a> Runner<'a> {
             identity: self.meter.step,
             sessions,
         };
-        let (site, step) = (&self.job.worker.options.bridges.site, format!("open {after}"));
-        let opened = Child::open(site, opening, &self.meter(&step)).await;
+        let (dirs, step) = (&self.job.worker.options.bridges.dirs, format!("open {after}"));
+        let opened = Child::open(dirs, opening, &self.meter(&step)).await;
         if opened.as_ref().is_err_and(|failure| failure.reason == Reason::SystemFailed) {
             self.job.append(Entry::Faulted(step)).await?;
         }

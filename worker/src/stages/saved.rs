@@ -3,21 +3,24 @@
 use std::sync::Arc;
 
 use memsweep_domain::job::{Answered, Vote};
-use memsweep_domain::saved::{Answers, Saved, SavedAt};
+use memsweep_domain::saved::{Answers, SavedAnswer, SavedAnswerRef};
 use memsweep_domain::{Failure, Reason};
 
 use super::{off_thread, parse};
 use crate::job::Job;
 
-pub(super) async fn answer(job: &Job<'_>, at: SavedAt) -> Result<Answered, Failure> {
+pub(super) async fn answer(job: &Job<'_>, at: SavedAnswerRef) -> Result<Answered, Failure> {
     Ok(Answered { text: find(job, at).await?.answer?, hits_cut: 0, served_by: None })
 }
 
-pub(super) async fn votes(job: &Job<'_>, at: SavedAt) -> Result<Vec<Vote>, Failure> {
+pub(super) async fn votes(job: &Job<'_>, at: SavedAnswerRef) -> Result<Vec<Vote>, Failure> {
     Ok(find(job, at).await?.verdicts?.into_iter().map(Ok).collect())
 }
 
-async fn find(job: &Job<'_>, SavedAt { answers, place }: SavedAt) -> Result<Saved, Failure> {
+async fn find(
+    job: &Job<'_>,
+    SavedAnswerRef { answers, place }: SavedAnswerRef,
+) -> Result<SavedAnswer, Failure> {
     let read = async {
         let blob = job.worker.link.blob(answers).await?;
         off_thread(move || parse::<Answers>(&blob).map(Arc::new)).await

@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use memsweep_domain::BadInput;
-use memsweep_domain::saved::{Passed, Row, Whose};
+use memsweep_domain::saved::{Passed, Row, RunLabels};
 use serde::Deserialize;
 use serde_json::{Number, Value, json};
 
-use crate::harness::{Harness, Judged, Ran, Run, above, grouped, name_of, pretty, ratio};
+use crate::harness::{
+    Harness, HistoryResults, Judged, Run, above, grouped, name_of, pretty, ratio,
+};
 use crate::load::json;
 
 pub(super) struct Results;
@@ -17,7 +19,7 @@ pub(super) struct Results;
 struct File {
     adapter_type: String,
     detailed_results: Vec<World>,
-    memsweep: Option<Whose>,
+    memsweep: Option<RunLabels>,
 }
 
 #[derive(Deserialize)]
@@ -45,7 +47,8 @@ impl Harness for Results {
 
     fn read(&self, file: &Path) -> Result<Vec<Row>, BadInput> {
         let File { adapter_type, detailed_results, memsweep } = json::read(file)?;
-        let whose = memsweep.unwrap_or(Whose { system: Some(adapter_type), ..Whose::default() });
+        let labels =
+            memsweep.unwrap_or(RunLabels { system: Some(adapter_type), ..RunLabels::default() });
         let mut rows = Vec::new();
         for (index, World { benchmark_file, probe_results }) in detailed_results.iter().enumerate()
         {
@@ -57,7 +60,7 @@ impl Harness for Results {
                 let path = format!("detailed_results[{index}].probe_results[{number}]");
                 let [horizon, history] = [horizon, world].map(|name| name.map(str::to_owned));
                 let row = probe.row(json::place(file, path))?;
-                rows.push(Row { whose: whose.clone(), horizon, history, ..row });
+                rows.push(Row { labels: labels.clone(), horizon, history, ..row });
             }
         }
         Ok(rows)
@@ -77,7 +80,7 @@ impl Harness for Results {
             })
         };
         let file = json!({
-            "generated_at": run.time.wall_clock(), "adapter_type": run.name, "memsweep": run.whose,
+            "generated_at": run.time.wall_clock(), "adapter_type": run.name, "memsweep": run.labels,
             "num_benchmarks": worlds.len(), "total_probes": all.len(),
             "overall_summary": summary(&all), "stored_memories": [],
             "benchmark_summaries": worlds.iter().map(brief).collect::<Value>(),
@@ -108,7 +111,7 @@ impl Probe {
     }
 }
 
-fn world(run: &Run<'_>, Ran { name, sessions, answers }: &Ran<'_>) -> Value {
+fn world(run: &Run<'_>, HistoryResults { name, sessions, answers }: &HistoryResults<'_>) -> Value {
     let probe = |it: &Judged<'_>| {
         let rule = it.verdict().filter(|_| run.judges == ["builtin/rules"]).map(|it| &*it.grounds);
         json!({

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use memsweep_domain::BadInput;
 use memsweep_domain::job::Verdict;
-use memsweep_domain::saved::{Passed, Row, Whose};
+use memsweep_domain::saved::{Passed, Row, RunLabels};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -13,7 +13,9 @@ use super::files::HORIZONS;
 use super::rubric::{Criterion, Kind, Rubric};
 use crate::benchmark::from_rubric_json;
 
-use crate::harness::{Harness, Judged, Ran, Run, above, file_name, name_of, pretty, ratio};
+use crate::harness::{
+    Harness, HistoryResults, Judged, Run, above, file_name, name_of, pretty, ratio,
+};
 use crate::load::json;
 use crate::metric::decide;
 
@@ -39,7 +41,7 @@ struct Metadata {
     memory_system: Option<String>,
     model: Option<String>,
     user_id: Option<String>,
-    memsweep: Option<Whose>,
+    memsweep: Option<RunLabels>,
 }
 
 #[derive(Deserialize)]
@@ -96,10 +98,10 @@ impl Harness for Results {
         let File { metadata, results } = json::read(file)?;
         let path = std::path::absolute(file).unwrap_or_else(|_| file.into());
         let (horizon, history) = metadata.history(&path.to_string_lossy()).unzip();
-        let whose = metadata.whose(path.parent().map_or("", name_of));
+        let labels = metadata.labels(path.parent().map_or("", name_of));
         let row = |(index, answer): (usize, Answer)| Row {
             place: json::place(file, format_args!("results[{index}]")),
-            whose: whose.clone(),
+            labels: labels.clone(),
             horizon: horizon.clone(),
             history: history.clone(),
             ..answer.row()
@@ -135,13 +137,13 @@ impl Metadata {
     }
 
     /// Only its folder's name says whether a model was told to reason.
-    fn whose(self, folder: &str) -> Whose {
+    fn labels(self, folder: &str) -> RunLabels {
         let reasons = folder.ends_with("_reasoning") && !folder.ends_with("_no_reasoning");
         let whole = if reasons { "full-context+reasoning" } else { "full-context" };
-        self.memsweep.unwrap_or(Whose {
+        self.memsweep.unwrap_or(RunLabels {
             system: self.memory_system.or(self.model_name.as_ref().map(|_| whole.to_owned())),
             answer_model: self.model_name.or(self.model),
-            ..Whose::default()
+            ..RunLabels::default()
         })
     }
 }
@@ -162,13 +164,13 @@ impl Answer {
     }
 }
 
-fn files(run: &Run<'_>, history: &Ran<'_>) -> [(String, String); 2] {
+fn files(run: &Run<'_>, history: &HistoryResults<'_>) -> [(String, String); 2] {
     let rows: Vec<_> = history.answers.iter().map(|answer| row(run, answer)).collect();
     let metadata = json!({
         "memory_system": run.name, "user_id": format!("{}_{}", history.name, run.horizon),
-        "model": run.whose.answer_model, "use_multi_judge": run.judges.len() > 1,
+        "model": run.labels.answer_model, "use_multi_judge": run.judges.len() > 1,
         "judge_models": run.judges.iter().map(|judge| (*judge, *judge)).collect::<Value>(),
-        "evaluation_timestamp": run.time.wall_clock(), "memsweep": run.whose,
+        "evaluation_timestamp": run.time.wall_clock(), "memsweep": run.labels,
     });
     let of_task =
         |task: &str| rows.iter().filter(|row| row["task_type"] == task).collect::<Vec<_>>();

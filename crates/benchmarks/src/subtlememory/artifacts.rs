@@ -8,7 +8,7 @@ use memsweep_domain::plan::Setting;
 use serde_json::{Value, json};
 
 use super::rubric::normalize;
-use crate::harness::{Judged, Ran, Run, file_name, grouped, pretty, ratio};
+use crate::harness::{HistoryResults, Judged, Run, file_name, grouped, pretty, ratio};
 
 pub(super) const VERDICTS: &str = "evaluation_results.jsonl";
 pub(super) const ANSWERS: &str = "qa_results.jsonl";
@@ -19,10 +19,10 @@ const STAGES: [&str; 5] = ["add", "finalize", "search", "answer", "evaluate"];
 /// The reference numbers the personas of a run, and this run has one.
 const CONVERSATION: &str = "subtlememory_0";
 
-pub(super) fn of(run: &Run<'_>, history: &Ran<'_>) -> Vec<(String, String)> {
-    let mode = if run.whose.setting == Some(Setting::Readback) { "readback" } else { "api" };
+pub(super) fn of(run: &Run<'_>, history: &HistoryResults<'_>) -> Vec<(String, String)> {
+    let mode = if run.labels.setting == Some(Setting::Readback) { "readback" } else { "api" };
     let persona = file_name(history.name);
-    let id = format!("{:.32}", Key::of("run", &(&run.whose, history.name, run.time)));
+    let id = format!("{:.32}", Key::of("run", &(&run.labels, history.name, run.time)));
     let named = |more: Value| {
         with(json!({ "run_id": id, "system_id": run.name, "dataset_id": DATASET }), &more)
     };
@@ -32,7 +32,7 @@ pub(super) fn of(run: &Run<'_>, history: &Ran<'_>) -> Vec<(String, String)> {
     let all: Vec<_> = history.answers.iter().collect();
     let snapshot = json!({
         "run_name": persona, "benchmark_mode": "category1", "requested_stages": STAGES,
-        "stage_order": STAGES, "requires_finalize_report": true, "runtime": {}, "memsweep": run.whose,
+        "stage_order": STAGES, "requires_finalize_report": true, "runtime": {}, "memsweep": run.labels,
     });
     let finalized = json!({
         "ready": true, "status": "ready", "provider_status_counts": {"indexed": history.sessions.len()},

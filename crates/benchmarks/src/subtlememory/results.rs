@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use memsweep_domain::BadInput;
 use memsweep_domain::job::Stage;
 use memsweep_domain::plan::{NamedTemplate, Setting};
-use memsweep_domain::saved::{Passed, Row, Whose};
+use memsweep_domain::saved::{Passed, Row, RunLabels};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -35,7 +35,7 @@ struct Line {
 #[serde(expecting = "an object")]
 struct Snapshot {
     system_id: Option<String>,
-    memsweep: Option<Whose>,
+    memsweep: Option<RunLabels>,
 }
 
 #[derive(Deserialize)]
@@ -57,7 +57,8 @@ impl Harness for Results {
         let path = std::path::absolute(file).unwrap_or_else(|_| file.into());
         let is_readback = path.parent().is_some_and(|it| name_of(it).ends_with("-readback"));
         let setting = is_readback.then_some(Setting::Readback);
-        let whose = memsweep.unwrap_or(Whose { system: system_id, setting, ..Whose::default() });
+        let labels =
+            memsweep.unwrap_or(RunLabels { system: system_id, setting, ..RunLabels::default() });
         let failed: HashSet<_> = beside::<Vec<Search>>(file, SEARCHES)?
             .into_iter()
             .filter(|it| matches!(it.retrieval_status.as_deref(), Some("error" | "unsupported")))
@@ -65,7 +66,7 @@ impl Harness for Results {
             .collect();
         let mut rows = Vec::new();
         records::each(file, |place, line: Line| {
-            rows.push(Row { place: place.to_owned(), whose: whose.clone(), ..line.row(&failed) });
+            rows.push(Row { place: place.to_owned(), labels: labels.clone(), ..line.row(&failed) });
             Ok(())
         })?;
         Ok(rows)

@@ -38,7 +38,7 @@ pub(crate) async fn command(args: PlanArgs) -> Result<Exit, Error> {
     loaded.missing_sources().iter().for_each(|error| say(format!("warning: {}", error.inline())));
     let submission = load_data(draft, &downloads).await?;
 
-    let mut estimate = client.estimate(&submission, &options, &loaded.site).await?;
+    let mut estimate = client.estimate(&submission, &options, &loaded.dirs).await?;
     let mut exit = Exit::Done;
     if args.pilot && estimate.calls > 0 {
         target.remember(&client, &submission.plan().name, file.as_deref());
@@ -52,7 +52,7 @@ pub(crate) async fn command(args: PlanArgs) -> Result<Exit, Error> {
             ));
             exit = Exit::Unscored;
         }
-        estimate = client.estimate(&submission, &options, &loaded.site).await?;
+        estimate = client.estimate(&submission, &options, &loaded.dirs).await?;
     }
     estimate.upgrades = upgrades;
     if args.json { print_json(&estimate) } else { print(&estimate::page(&estimate)) }.map(|()| exit)

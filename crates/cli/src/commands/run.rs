@@ -54,7 +54,7 @@ pub(crate) async fn command(args: RunArgs) -> Result<Exit, Error> {
     }
     let submission = load_data(draft, &downloads).await?;
     if is_preset {
-        let estimate = client.estimate(&submission, &options, &loaded.site).await?;
+        let estimate = client.estimate(&submission, &options, &loaded.dirs).await?;
         confirm_cost(&estimate, args.yes || ready.is_err())?;
         ready?;
     }

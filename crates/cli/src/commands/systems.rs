@@ -5,9 +5,9 @@ use std::path::Path;
 use clap::Subcommand;
 use memsweep_client::Error;
 use memsweep_domain::service::Capabilities;
-use memsweep_systems::bridge::find_maker;
+use memsweep_systems::bridge::find_library;
 
-use crate::libraries::{install, site};
+use crate::libraries::{bridge_dirs, install};
 use crate::output::{print, print_json, table};
 
 #[derive(Subcommand)]
@@ -23,9 +23,10 @@ pub(crate) enum SystemsCommand {
 }
 
 pub(crate) async fn prepare(names: &[String]) -> Result<(), Error> {
-    let makers: Vec<_> = names.iter().map(|name| find_maker(name)).collect::<Result<_, _>>()?;
-    for maker in makers.into_iter().filter(|maker| maker.needs_environment(false)) {
-        print(&format!("{}\n", install(maker, &site(Path::new(""))?).await?.display()))?;
+    let libraries: Vec<_> =
+        names.iter().map(|name| find_library(name)).collect::<Result<_, _>>()?;
+    for library in libraries.into_iter().filter(|library| library.needs_environment(false)) {
+        print(&format!("{}\n", install(library, &bridge_dirs(Path::new(""))?).await?.display()))?;
     }
     Ok(())
 }

@@ -232,7 +232,7 @@ impl<'a> CallEstimator<'a> {
         if task.fit && !task.uncut {
             let room = Answer::usable(asked.window)
                 .saturating_sub(asked.decoding.max_output_tokens as usize);
-            let room = task.allowance.map_or(room, |it| it.of(asked.window).min(room));
+            let room = task.context_limit.map_or(room, |it| it.of(asked.window).min(room));
             context = context.min(room as f64 * BYTES_PER_TOKEN);
         }
         let shares = task.fit && context_first && context >= Prompt::MIN_CACHED_BYTES as f64;

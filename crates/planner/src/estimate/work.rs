@@ -5,7 +5,7 @@ use std::ops::{Add, AddAssign};
 
 use memsweep_domain::model::{DEFAULT_CONCURRENCY, Limits};
 use memsweep_domain::money::Usd;
-use memsweep_proto::v1::Bound;
+use memsweep_proto::v1::Bottleneck;
 
 use crate::graph::Lane;
 
@@ -79,7 +79,7 @@ impl AddAssign for Work {
 }
 
 /// The limit that makes some work at one account take longest. Work that calls nothing takes no time.
-pub(super) fn bound(work: &[(&Lane, Work)], workers: usize) -> Bound {
+pub(super) fn bound(work: &[(&Lane, Work)], workers: usize) -> Bottleneck {
     let (mut by_model, mut all) = (BTreeMap::<_, Work>::new(), Work::default());
     for (lane, work) in work.iter().filter(|(_, work)| work.calls > 0.0) {
         *by_model.entry(lane.model.as_ref()).or_default() += *work;
@@ -87,7 +87,7 @@ pub(super) fn bound(work: &[(&Lane, Work)], workers: usize) -> Bound {
     }
     let first = work.first().and_then(|(lane, _)| lane.provider.as_ref().zip(lane.model.as_ref()));
     let Some((provider, model)) = first.filter(|_| all.calls > 0.0) else {
-        return Bound { seconds: Some(0.0), ..Bound::default() };
+        return Bottleneck { seconds: Some(0.0), ..Bottleneck::default() };
     };
     let of_workers =
         DEFAULT_CONCURRENCY.saturating_mul(workers.try_into().unwrap_or(u32::MAX).max(1));
@@ -107,7 +107,7 @@ pub(super) fn bound(work: &[(&Lane, Work)], workers: usize) -> Bound {
         candidates.extend(own.map(|(limit, time)| (format!("{limit} for {}", model.id), time)));
     }
     let (limit, seconds) = candidates.into_iter().rev().max_by(|a, b| a.1.total_cmp(&b.1)).unzip();
-    Bound { provider: model.provider.clone(), limit, seconds }
+    Bottleneck { provider: model.provider.clone(), limit, seconds }
 }
 
 #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "a count, rounded")]

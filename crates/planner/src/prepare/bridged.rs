@@ -12,7 +12,9 @@ use memsweep_domain::model::{Decoding, Model, ModelName, Options, Origin, WireFo
 use memsweep_domain::plan::{Plan, SystemVariant};
 use memsweep_domain::sweep::{List, Pricing, Source, Sweep, SystemTable};
 use memsweep_domain::{BadInput, Key};
-use memsweep_systems::bridge::{Maker, Site, describe, find_maker, hash_sources, relative};
+use memsweep_systems::bridge::{
+    BridgeDirs, Library, describe, find_library, hash_sources, relative,
+};
 use memsweep_systems::{Configured, System};
 
 use super::location::Location;
@@ -34,7 +36,7 @@ const CODE_EXTENSIONS: [&str; 5] = ["py", "js", "mjs", "cjs", "ts"];
 pub async fn describe_systems(
     sweep: &mut Sweep,
     source: &Source,
-    site: &Site,
+    dirs: &BridgeDirs,
 ) -> Result<(), BadInput> {
     for (index, table) in sweep.systems.iter_mut().enumerate() {
         let location = Location::root(source).key("systems").key(index);
@@ -49,7 +51,7 @@ pub async fn describe_systems(
         else {
             continue;
         };
-        let described = describe(&program, site, table.timeout.unwrap_or(DEFAULT_TIMEOUT)).await;
+        let described = describe(&program, dirs, table.timeout.unwrap_or(DEFAULT_TIMEOUT)).await;
         let described = described.map_err(|failure| {
             location.annotate(BadInput::new(format!(
                 "`{}` did not start: {}",
@@ -57,7 +59,7 @@ pub async fn describe_systems(
             )))
         })?;
         table.can.get_or_insert(List(described.can().into_iter().collect()));
-        let root = site.root.canonicalize().unwrap_or(site.root.clone());
+        let root = dirs.root.canonicalize().unwrap_or(dirs.root.clone());
         table.imported =
             described.sources.iter().map(|file| relative(&root.join(file), &root)).collect();
     }
@@ -67,16 +69,16 @@ pub async fn describe_systems(
 /// An error for each maker's source that is not where the sweep says. It can be planned without.
 pub fn missing_sources(sweep: &Sweep, source: &Source) -> Vec<BadInput> {
     let missing = |(index, table): (usize, &SystemTable)| {
-        let (name, maker) = (&table.name, find_maker(&table.name).ok()?);
+        let (name, library) = (&table.name, find_library(&table.name).ok()?);
         let cause = match &table.path {
             Some(path) if source.folder.join(path).exists() => return None,
             Some(path) => format!("there is no folder `{path}` with the source of `{name}`"),
-            None => maker
+            None => library
                 .path
                 .as_ref()
                 .map(|_| format!("`{name}` has no package, so it needs a `path`"))?,
         };
-        let hint = maker.path.as_ref().map(|what| format!("fetch {what}, and name its folder"));
+        let hint = library.path.as_ref().map(|what| format!("fetch {what}, and name its folder"));
         let location = Location::root(source).key("systems").key(index).key("path");
         Some(location.annotate(BadInput { hint, ..BadInput::new(cause) }))
     };
@@ -98,13 +100,13 @@ pub(super) fn program(
         return Err(refuse("name", "that name is a built-in system's").hint("give yours another"));
     }
     let start = match (command, module, url) {
-        (None, None, None) => match find_maker(&table.name) {
-            Ok(maker) if maker.path.is_none() && path.is_some() => {
+        (None, None, None) => match find_library(&table.name) {
+            Ok(library) if library.path.is_none() && path.is_some() => {
                 let hint = "to run a copy of your own, install it and name its `python`";
                 return Err(refuse("path", "this system comes as a package, and takes no `path`")
                     .hint(hint));
             }
-            Ok(maker) => Start::Maker { name: maker.about().name.into(), python, path },
+            Ok(library) => Start::Library { name: library.about().name.into(), python, path },
             Err(_) => return Ok(None),
         },
         _ if path.is_some() => {
@@ -160,18 +162,18 @@ pub(super) fn variant(
     location: &Location<'_>,
     models: &mut Models<'_>,
 ) -> Result<SystemVariant, BadInput> {
-    let (maker, at_options) = (find_maker(&table.name).ok(), location.key("options"));
+    let (library, at_options) = (find_library(&table.name).ok(), location.key("options"));
     let mut options = table.options.clone();
     let [chat, embedding] =
-        named_models(&mut options, maker).map_err(|error| at_options.annotate(error))?;
+        named_models(&mut options, library).map_err(|error| at_options.annotate(error))?;
     let chat = chat.map(|name| models.remote(name, &at_options)).transpose()?;
     chat.iter()
         .try_for_each(|it| check_relayed(&it.model))
         .map_err(|error| at_options.annotate(error))?;
 
     let search_options = table.search_options.clone().unwrap_or_default();
-    let Configured { write_options, mut read_options, .. } = match maker {
-        Some(maker) => maker
+    let Configured { write_options, mut read_options, .. } = match library {
+        Some(library) => library
             .configure(&options.into_iter().chain(search_options).collect())
             .map_err(|e| at_options.annotate(e))?,
         None => Configured {
@@ -180,8 +182,8 @@ pub(super) fn variant(
             ..Configured::default()
         },
     };
-    let can: Abilities = match (&table.can, maker) {
-        (None, Some(maker)) => maker.can.clone(),
+    let can: Abilities = match (&table.can, library) {
+        (None, Some(library)) => library.can.clone(),
         (given, _) => items(given.as_ref()).iter().copied().collect(),
     };
     if !can.contains(&Ability::Search) && !can.contains(&Ability::Answer) {
@@ -192,7 +194,7 @@ pub(super) fn variant(
     }
 
     let [writing, searching] = sources(table, &program, location)?;
-    let built_in = maker.map(Maker::fingerprint);
+    let built_in = library.map(Library::fingerprint);
     read_options.extend(
         (!searching.is_empty())
             .then(|| (SEARCH_CODE.into(), Key::of("code", &searching).to_string().into())),
@@ -221,7 +223,8 @@ pub(super) fn variant(
         processes: table.processes.unwrap_or(DEFAULT_PROCESSES),
         timeout: table.timeout.unwrap_or(DEFAULT_TIMEOUT),
     };
-    let name = location.key("name").label(maker.map_or(&table.name, |maker| maker.about().name))?;
+    let name =
+        location.key("name").label(library.map_or(&table.name, |library| library.about().name))?;
     let (can, model, bridge) =
         ((&bridge.can).into(), chat.map(|it| it.model), Some(Box::new(bridge)));
     let setup = SystemSetup { name, write_options, model, bridge, ..SystemSetup::default() };
@@ -236,12 +239,12 @@ pub(super) fn variant(
 /// Takes the models for chat and embeddings out of a system's options.
 fn named_models(
     options: &mut Options,
-    maker: Option<&Maker>,
+    library: Option<&Library>,
 ) -> Result<[Option<ModelName>; 2], BadInput> {
-    let [chat, embedding] = maker.map_or([None; 2], Maker::default_models);
+    let [chat, embedding] = library.map_or([None; 2], Library::default_models);
     let mut take = |key: &str, default: Option<&str>| match options.remove(key) {
         // A maker's system that calls no such model would only demand its key.
-        Some(_) if maker.is_some() && default.is_none() => {
+        Some(_) if library.is_some() && default.is_none() => {
             Err(BadInput::new(format!("this system has no use for `{key}`")))
         }
         Some(given) => given.as_str().map_or(given.to_string(), str::to_owned).parse().map(Some),
@@ -275,7 +278,7 @@ fn sources(
             let program = words.first().filter(is_file).filter(is_own).cloned();
             writing.extend(hash("command", program.as_slice())?);
         }
-        Start::Maker { path: Some(path), .. } if root.join(path).exists() => {
+        Start::Library { path: Some(path), .. } if root.join(path).exists() => {
             let is_code = |file: &Path| {
                 file.extension().is_some_and(|it| CODE_EXTENSIONS.iter().any(|code| it == *code))
             };

@@ -8,7 +8,7 @@ use memsweep_domain::job::{Stage, SystemSetup};
 use memsweep_domain::model::{Effort, Options};
 use memsweep_domain::plan::{Access, Plan, Setting, SystemVariant};
 use memsweep_domain::sweep::{Sweep, SystemTable};
-use memsweep_systems::bridge::{Maker, find_maker};
+use memsweep_systems::bridge::{Library, find_library};
 
 use super::location::{Location, variant_label};
 use super::models::{Models, check_effort};
@@ -47,7 +47,7 @@ fn inherit_options(table: &mut SystemTable, lock: &mut Lock) {
     let Ok(system) = memsweep_systems::find(&table.name) else { return };
     let (name, defaults) = (system.about().name, system.configure(&Options::new()));
     let defaults = defaults.unwrap_or_default();
-    let [chat, embedding] = find_maker(name).map_or([None; 2], Maker::default_models);
+    let [chat, embedding] = find_library(name).map_or([None; 2], Library::default_models);
     // Where the only model is an embedder, it goes by either name.
     let embedder = defaults.model.filter(|_| !table.options.contains_key("embedding_model"));
     let embedder = embedder.map(|model| model.to_string());

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use itertools::Itertools;
-use memsweep_benchmarks::harness::{Judged, Ran, Run, file_name};
+use memsweep_benchmarks::harness::{HistoryResults, Judged, Run, file_name};
 use memsweep_benchmarks::lay_out;
 use memsweep_domain::BadInput;
 use memsweep_domain::history::{Session, When};
 use memsweep_domain::plan::{Access, Cell, Setting};
-use memsweep_domain::saved::Whose;
+use memsweep_domain::saved::RunLabels;
 use memsweep_store::Error;
 use serde::{Deserialize, Serialize};
 
@@ -75,12 +75,12 @@ fn run<'a>(
         let answers = own.filter_map(|result| judged(history, result).transpose());
         let answers: Vec<_> = answers.collect::<Result<_, _>>()?;
         if !answers.is_empty() {
-            ran.push(Ran { name: &history.data.name, sessions, answers });
+            ran.push(HistoryResults { name: &history.data.name, sessions, answers });
         }
     }
     Ok(Run {
         name: file_name(&name_parts.into_iter().flatten().join("-")),
-        whose: Whose {
+        labels: RunLabels {
             benchmark: Some(variant.label.clone()),
             system: Some(system.label.clone()),
             setting: Some(system.setting),

@@ -2,7 +2,7 @@
 
 use memsweep_domain::BadInput;
 use memsweep_domain::input::excerpt;
-use memsweep_domain::saved::{Passed, Row, Whose};
+use memsweep_domain::saved::{Passed, Row, RunLabels};
 use serde_json::Value;
 
 use super::spreadsheet;
@@ -69,7 +69,7 @@ fn row(place: String, get: impl Fn(&str) -> String) -> Result<Row, BadInput> {
         given("repeat").map(|it| it.parse().map_err(|_| invalid("repeat", "count from 0")));
     let setting = given("setting").map(|it| it.parse().map_err(|error: BadInput| error.at(&place)));
     Ok(Row {
-        whose: Whose {
+        labels: RunLabels {
             benchmark: given("benchmark"),
             system: given("system"),
             setting: setting.transpose()?,

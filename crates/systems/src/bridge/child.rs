@@ -18,7 +18,7 @@ use super::describe::{Described, PROTOCOL, agrees};
 use super::launch::{ACCESS_LOG, new_folder};
 use super::link::{Link, read};
 use super::proxy::Proxy;
-use super::{Meter, Site, Spent, check_copy, failed, off_thread, secret, snapshot};
+use super::{BridgeDirs, Meter, Spent, check_copy, failed, off_thread, secret, snapshot};
 
 /// In a child's folder, what a snapshot holds: the system's `state`, and our `about.json`.
 const MEMORY: &str = "memory";
@@ -95,7 +95,7 @@ pub struct Child {
 impl Child {
     /// Starts the program, and has it open the memory.
     pub async fn open(
-        site: &Site,
+        dirs: &BridgeDirs,
         opening: Opening<'_>,
         meter: &Meter<'_>,
     ) -> Result<Self, Failure> {
@@ -108,7 +108,7 @@ impl Child {
         // Always a new name, since a service may still hold part of an earlier try.
         let is_external = can.contains(&Ability::External);
         let unique = if is_external { secret() } else { format!("{identity:.32}") };
-        let (root, copy) = (site.root.clone(), runtime.clone());
+        let (root, copy) = (dirs.root.clone(), runtime.clone());
         let (folder, about) = off_thread(move || {
             check_copy(&root, &copy).map_err(|error| failed(error.inline()))?;
             restore(snapshot.as_deref(), format!("memsweep-{unique}"), origin)
@@ -123,8 +123,8 @@ impl Child {
             ("OPENAI_API_KEY", &proxy.key),
         ];
         let variables = variables.map(|(name, value)| (name, value.clone())).into();
-        let tracker = Tracker::new(runtime, site);
-        let mut link = Link::start(&runtime.program, site, (folder.path(), &state), variables)
+        let tracker = Tracker::new(runtime, dirs);
+        let mut link = Link::start(&runtime.program, dirs, (folder.path(), &state), variables)
             .await
             .map_err(named)?;
         link.redactor.variable("options", &json!(options).to_string());
@@ -144,7 +144,7 @@ impl Child {
             id: Some(secret()),
             about,
             is_external,
-            is_trusted: matches!(runtime.program.start, Start::Maker { .. }),
+            is_trusted: matches!(runtime.program.start, Start::Library { .. }),
             timeout: runtime.timeout,
             tracker,
             files: None,

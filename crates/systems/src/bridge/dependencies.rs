@@ -19,7 +19,7 @@ use super::describe::describe_with_log;
 use super::fingerprint::{self, MAX_TEXT_BYTES, changed_at, has_extension, is_settings};
 use super::launch::passed_variables;
 use super::sources::relative;
-use super::{Site, off_thread};
+use super::{BridgeDirs, off_thread};
 
 /// Besides settings, the kinds of file that count if a source names them.
 const NAMED: [&str; 10] = ["cjs", "j2", "jinja", "js", "md", "mjs", "prompt", "ts", "txt", "xml"];
@@ -52,11 +52,11 @@ pub(super) struct Tracker {
 
 impl Tracker {
     /// Call it before the process starts.
-    pub(super) fn new(runtime: &Runtime, site: &Site) -> Self {
+    pub(super) fn new(runtime: &Runtime, dirs: &BridgeDirs) -> Self {
         let sources =
-            runtime.sources.keys().filter_map(|it| site.root.join(it).canonicalize().ok());
+            runtime.sources.keys().filter_map(|it| dirs.root.join(it).canonicalize().ok());
         Self {
-            root: site.root.clone(),
+            root: dirs.root.clone(),
             runtime: runtime.clone(),
             sources: sources.collect(),
             started: SystemTime::now(),
@@ -124,7 +124,7 @@ impl Tracker {
 
     /// The files that the system's sources name, present or not, and recursively those that they name.
     fn named_files(&self) -> Vec<PathBuf> {
-        if matches!(self.runtime.program.start, Start::Maker { .. }) {
+        if matches!(self.runtime.program.start, Start::Library { .. }) {
             return Vec::new();
         }
         let mut pending = self.runtime.sources.keys().map(|it| self.root.join(it)).collect_vec();
@@ -225,7 +225,7 @@ fn is_installed(path: &Path) -> bool {
 /// starts the program.
 pub async fn check_dependencies(
     check: &DependencyCheck,
-    site: &Site,
+    dirs: &BridgeDirs,
 ) -> Result<Dependencies, Failure> {
     let (runtime, wanted) = (&check.runtime, check.wanted.clone());
     let packages = wanted.iter().flat_map(|wanted| &wanted.0).filter_map(|(it, was)| match it {
@@ -233,12 +233,12 @@ pub async fn check_dependencies(
         _ => None,
     });
     let packages: BTreeMap<_, _> = packages.collect();
-    let mut tracker = Tracker::new(runtime, site);
+    let mut tracker = Tracker::new(runtime, dirs);
     let mut started = None;
     if !runtime.program.is_pinned() && (wanted.is_none() || !packages.is_empty()) {
         let names = packages.keys().cloned().collect_vec();
         let names = wanted.is_some().then_some(&names[..]);
-        started = Some(describe_with_log(&runtime.program, site, runtime.timeout, names).await?);
+        started = Some(describe_with_log(&runtime.program, dirs, runtime.timeout, names).await?);
     }
     off_thread(move || {
         let (described, log) = started.unzip();

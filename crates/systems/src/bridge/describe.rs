@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 
 use super::launch::{ACCESS_LOG, new_folder};
 use super::link::{Link, read};
-use super::{Site, failed};
+use super::{BridgeDirs, failed};
 
 pub(super) const PROTOCOL: u64 = 1;
 
@@ -48,22 +48,22 @@ impl Described {
 /// Starts a program only to ask it to describe itself. It can call no model.
 pub async fn describe(
     program: &Program,
-    site: &Site,
+    dirs: &BridgeDirs,
     limit: Duration,
 ) -> Result<Described, Failure> {
-    describe_with_log(program, site, limit, Some(&[])).await.map(|(described, _)| described)
+    describe_with_log(program, dirs, limit, Some(&[])).await.map(|(described, _)| described)
 }
 
 /// Also asks where these packages are, and gives a copy of its log of the files that it used. With
 /// `None` it is asked to import all that its code names, so that the log has what those import too.
 pub(super) async fn describe_with_log(
     program: &Program,
-    site: &Site,
+    dirs: &BridgeDirs,
     limit: Duration,
     packages: Option<&[String]>,
 ) -> Result<(Described, NamedTempFile), Failure> {
     let folder = new_folder()?;
-    let mut link = Link::start(program, site, (folder.path(), folder.path()), Vec::new()).await?;
+    let mut link = Link::start(program, dirs, (folder.path(), folder.path()), Vec::new()).await?;
     let request = json!({"op": "describe", "protocol": PROTOCOL, "packages": packages.unwrap_or_default(), "import_all": packages.is_none()});
     let asked = tokio::time::timeout(limit, link.ask(request));
     let silent = || failed(format!("no reply within {}", humantime::format_duration(limit)));

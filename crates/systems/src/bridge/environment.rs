@@ -8,28 +8,28 @@ use memsweep_domain::{Failure, Key};
 
 use super::launch::write_package;
 use super::process::last_lines;
-use super::{Maker, Site, failed};
+use super::{BridgeDirs, Library, failed};
 
 /// Written last, so that an install which was cut short is begun again.
 const READY: &str = "memsweep-ready";
 
-impl Maker {
+impl Library {
     /// Whether packages must be installed. A user's own interpreter is expected to have them.
     pub fn needs_environment(&self, has_own_python: bool) -> bool {
         self.npm.is_some() || (self.requirements.is_some() && !has_own_python)
     }
 
     /// The folder of its environment, if that has been made. It may be read-only.
-    pub fn environment(&self, site: &Site) -> Option<PathBuf> {
-        self.folder(site).ok().filter(|folder| folder.join(READY).exists())
+    pub fn environment(&self, dirs: &BridgeDirs) -> Option<PathBuf> {
+        self.folder(dirs).ok().filter(|folder| folder.join(READY).exists())
     }
 
     /// Makes its environment unless that has been done, by this process or another. It may take minutes.
-    pub fn prepare(&self, site: &Site) -> Result<PathBuf, Failure> {
-        if let Some(folder) = self.environment(site) {
+    pub fn prepare(&self, dirs: &BridgeDirs) -> Result<PathBuf, Failure> {
+        if let Some(folder) = self.environment(dirs) {
             return Ok(folder);
         }
-        let folder = self.folder(site)?;
+        let folder = self.folder(dirs)?;
         let unwritable = |error| {
             failed(format!(
                 "cannot make {}: {error}; run `memsweep systems prepare {}` where that can be written, or set MEMSWEEP_ENVIRONMENTS",
@@ -40,7 +40,7 @@ impl Maker {
         fs::create_dir_all(folder.parent().unwrap_or(&folder)).map_err(unwritable)?;
         let lock = File::create(folder.with_extension("lock")).map_err(unwritable)?;
         lock.lock().map_err(unwritable)?;
-        if self.environment(site).is_none() {
+        if self.environment(dirs).is_none() {
             if folder.exists() {
                 fs::remove_dir_all(&folder).map_err(unwritable)?;
             }
@@ -55,13 +55,13 @@ impl Maker {
         Ok(folder)
     }
 
-    fn folder(&self, site: &Site) -> Result<PathBuf, Failure> {
+    fn folder(&self, dirs: &BridgeDirs) -> Result<PathBuf, Failure> {
         let nowhere =
             || failed("there is no home folder to keep environments in; set MEMSWEEP_ENVIRONMENTS");
         let pins = Key::of("environment", &(self.pins(), &self.python, &self.uv_args, &self.warm));
         let tag = self.requirements.as_deref().or(self.npm.as_deref()).unwrap_or(&self.name);
         let tag = tag.trim_end_matches(".txt");
-        Ok(site.environments.as_ref().ok_or_else(nowhere)?.join(format!("{tag}-{pins:.12}")))
+        Ok(dirs.environments.as_ref().ok_or_else(nowhere)?.join(format!("{tag}-{pins:.12}")))
     }
 
     /// The installers see the user's own variables, since those say where packages come from.

@@ -11,8 +11,8 @@ use memsweep_domain::bridge::{Program, Start};
 use tempfile::TempDir;
 
 use super::environment::python_in;
-use super::makers::file;
-use super::{Site, failed, find_maker};
+use super::libraries::file;
+use super::{BridgeDirs, failed, find_library};
 
 /// What programs need in order to start at all.
 const INHERITED: [&str; 5] =
@@ -31,17 +31,23 @@ pub(super) const ACCESS_LOG: &str = "access.log";
 
 /// The names of the worker's variables that a program is given.
 pub(super) fn passed_variables(program: &Program) -> Vec<String> {
-    let of_maker = match &program.start {
+    let of_library = match &program.start {
         Start::Url(_) => return Vec::new(),
-        Start::Maker { name, .. } => find_maker(name).map_or(&[][..], |maker| &maker.pass_env),
+        Start::Library { name, .. } => {
+            find_library(name).map_or(&[][..], |library| &library.pass_env)
+        }
         Start::Command(_) | Start::Module { .. } => &[],
     };
-    let names = program.pass_env.iter().chain(of_maker);
+    let names = program.pass_env.iter().chain(of_library);
     names.filter(|name| !program.env.contains_key(*name)).cloned().collect()
 }
 
 /// `folder` is the child's own. It may have to make an environment first.
-pub(super) fn launch(program: &Program, site: &Site, folder: &Path) -> Result<Command, Failure> {
+pub(super) fn launch(
+    program: &Program,
+    dirs: &BridgeDirs,
+    folder: &Path,
+) -> Result<Command, Failure> {
     let [home, temporary, package] = ["home", "tmp", "python"].map(|name| folder.join(name));
     [&home, &temporary]
         .into_iter()
@@ -50,7 +56,7 @@ pub(super) fn launch(program: &Program, site: &Site, folder: &Path) -> Result<Co
         .map_err(Failure::internal)?;
     // The child's working folder is its state, so the sweep's relative paths are made absolute.
     let located =
-        |word: &str| Some(site.root.join(word)).filter(|it| it.is_file()).unwrap_or(word.into());
+        |word: &str| Some(dirs.root.join(word)).filter(|it| it.is_file()).unwrap_or(word.into());
     let interpreter = |python: Option<&str>| python.map_or("python3".into(), located);
     let serve = |python: PathBuf, module: OsString| {
         vec![python.into(), "-m".into(), "memsweep".into(), module]
@@ -62,7 +68,7 @@ pub(super) fn launch(program: &Program, site: &Site, folder: &Path) -> Result<Co
         .get("PYTHONPATH")
         .into_iter()
         .flat_map(env::split_paths)
-        .map(|it| site.root.join(it))
+        .map(|it| dirs.root.join(it))
         .collect();
     python_path.push(package);
     let words: Vec<OsString> = match &program.start {
@@ -71,34 +77,34 @@ pub(super) fn launch(program: &Program, site: &Site, folder: &Path) -> Result<Co
             let (name, class) = module.split_at(module.rfind(':').unwrap_or(module.len()));
             let mut module =
                 OsString::from(if Path::new(name).extension().is_some_and(|it| it == "py") {
-                    site.root.join(name)
+                    dirs.root.join(name)
                 } else {
                     name.into()
                 });
             module.push(class);
             serve(interpreter(python.as_deref()), module)
         }
-        Start::Maker { name, python, path } => {
-            let maker = find_maker(name).map_err(Failure::internal)?;
-            let environment = maker
+        Start::Library { name, python, path } => {
+            let library = find_library(name).map_err(Failure::internal)?;
+            let environment = library
                 .needs_environment(python.is_some())
-                .then(|| maker.prepare(site))
+                .then(|| library.prepare(dirs))
                 .transpose()?;
             // With the user's own interpreter, what it downloads still needs a lasting place.
-            let lasting = || Some(site.environments.as_ref()?.join("shared"));
-            variables = maker.variables(environment.clone().or_else(lasting).as_deref());
+            let lasting = || Some(dirs.environments.as_ref()?.join("shared"));
+            variables = library.variables(environment.clone().or_else(lasting).as_deref());
             variables
                 .extend(path.iter().map(|it| {
-                    ("MEMSWEEP_SOURCE".into(), site.root.join(it).display().to_string())
+                    ("MEMSWEEP_SOURCE".into(), dirs.root.join(it).display().to_string())
                 }));
-            let pinned = environment.filter(|_| python.is_none() && maker.requirements.is_some());
+            let pinned = environment.filter(|_| python.is_none() && library.requirements.is_some());
             let python = pinned.map_or_else(|| interpreter(python.as_deref()), |it| python_in(&it));
-            serve(python, format!("memsweep.bridges.{}", maker.module).into())
+            serve(python, format!("memsweep.bridges.{}", library.module).into())
         }
         Start::Url(_) => Vec::new(),
     };
-    if !matches!(program.start, Start::Maker { .. }) {
-        python_path.push(site.root.clone());
+    if !matches!(program.start, Start::Library { .. }) {
+        python_path.push(dirs.root.clone());
         // Python checks its bytecode cache only to the second, and could miss an edit.
         variables.push(("PYTHONDONTWRITEBYTECODE".into(), "1".into()));
     }

@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 use super::launch::{launch, passed_variables};
 use super::listener::check_owner;
 use super::process::{Process, last_lines};
-use super::{Site, failed, off_thread, secret};
+use super::{BridgeDirs, failed, off_thread, secret};
 
 const MAX_REPLY_BYTES: usize = 64 << 20;
 /// How long to wait for an exiting process and its last output.
@@ -50,7 +50,7 @@ impl Link {
     /// Starts the program in `state`, with more `variables`. All that it needs goes in `folder`.
     pub(super) async fn start(
         program: &Program,
-        site: &Site,
+        dirs: &BridgeDirs,
         (folder, state): (&Path, &Path),
         variables: Vec<(&'static str, String)>,
     ) -> Result<Self, Failure> {
@@ -77,10 +77,10 @@ impl Link {
         let (address, token) = (listener.local_addr().map_err(Failure::internal)?, secret());
         let own =
             [("MEMSWEEP_BRIDGE", address.to_string()), ("MEMSWEEP_BRIDGE_TOKEN", token.clone())];
-        let (program, site, folder, state) =
-            (program.clone(), site.clone(), folder.to_owned(), state.to_owned());
+        let (program, dirs, folder, state) =
+            (program.clone(), dirs.clone(), folder.to_owned(), state.to_owned());
         let process = off_thread(move || {
-            let mut command = launch(&program, &site, &folder)?;
+            let mut command = launch(&program, &dirs, &folder)?;
             command.current_dir(state).envs(variables).envs(own);
             let name = command.get_program().display().to_string();
             Process::start(command, &folder)

@@ -11,7 +11,7 @@
 //! - `snapshot` copies its state, and `sources` names its code.
 //! - `dependencies` finds what else it uses, and `fingerprint` hashes that.
 //! - `listener` checks whose server a `url` leads to.
-//! - `makers` are the bridges that come with memsweep, and `environment` installs what they need.
+//! - `libraries` are the bridges that come with memsweep, and `environment` installs what they need.
 
 mod child;
 mod dependencies;
@@ -19,9 +19,9 @@ mod describe;
 mod environment;
 mod fingerprint;
 mod launch;
+mod libraries;
 mod link;
 mod listener;
-mod makers;
 mod meter;
 mod process;
 mod proxy;
@@ -36,13 +36,13 @@ use memsweep_domain::{Failure, Reason};
 pub use self::child::{Child, Effect, Opening, Origin};
 pub use self::dependencies::check_dependencies;
 pub use self::describe::{Described, describe};
-pub use self::makers::{Maker, find_maker, makers};
+pub use self::libraries::{Library, find_library, libraries};
 pub use self::meter::{Meter, Spent};
 pub use self::sources::{check_copy, hash_sources, relative};
 
 /// Where things are on the machine that runs a bridged system.
 #[derive(Debug, Clone)]
-pub struct Site {
+pub struct BridgeDirs {
     /// What a sweep's paths are relative to. It is absolute.
     pub root: PathBuf,
     /// Where the makers' environments are kept, if there is anywhere.

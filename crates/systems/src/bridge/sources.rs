@@ -7,7 +7,7 @@ use memsweep_domain::bridge::{Runtime, Start};
 use memsweep_domain::{BadInput, Key};
 use walkdir::{DirEntry, WalkDir};
 
-use super::find_maker;
+use super::find_library;
 
 /// More than this, and a folder of data or packages has been named by mistake.
 const MAX_FILES: usize = 5000;
@@ -80,7 +80,9 @@ pub fn check_copy(root: &Path, runtime: &Runtime) -> Result<(), BadInput> {
         }
     }
     match &runtime.program.start {
-        Start::Maker { name, .. } if Some(find_maker(name)?.fingerprint()) != runtime.built_in => {
+        Start::Library { name, .. }
+            if Some(find_library(name)?.fingerprint()) != runtime.built_in =>
+        {
             let error = BadInput::new(format!(
                 "this memsweep's bridge for `{name}` differs from the sweep's"
             ));

@@ -12,7 +12,7 @@ use memsweep_domain::plan::SystemVariant;
 use memsweep_domain::{BadInput, Failure, Key};
 use memsweep_gateway::{DirectClient, Gateway, InProcessLimiter, Relayed};
 use memsweep_planner::prepare::Draft;
-use memsweep_systems::bridge::{Child, Meter, Opening, Site};
+use memsweep_systems::bridge::{BridgeDirs, Child, Meter, Opening};
 
 use super::checks::{CheckResult, Checks};
 use super::systems::{CALL_TIMEOUT, FACT, OTHER_FACT, QUESTION, WORD, has_word, session};
@@ -45,7 +45,7 @@ async fn try_system(
     draft: &Draft,
     loaded: &LoadedSweep,
 ) -> Result<Vec<CheckResult>, BadInput> {
-    install_for(std::slice::from_ref(system), &loaded.site).await.map_err(Error::into_bad_input)?;
+    install_for(std::slice::from_ref(system), &loaded.dirs).await.map_err(Error::into_bad_input)?;
     let connect = |model: &Model| {
         let (name, providers) = (&model.name.provider, draft.providers());
         let Some(provider) = providers.get(name) else { return Ok(None) };
@@ -74,13 +74,13 @@ async fn try_system(
         .zip(reader)
         .map(|chat| Meter { chat: Some(chat), ..meter });
     let identity = Key::of("doctor", &fastrand::u64(..));
-    let test = SystemTest { system, site: &loaded.site, meter, answering, identity };
+    let test = SystemTest { system, dirs: &loaded.dirs, meter, answering, identity };
     test.findings().await.map_err(|failure| BadInput::new(failure.detail))
 }
 
 struct SystemTest<'a> {
     system: &'a SystemVariant,
-    site: &'a Site,
+    dirs: &'a BridgeDirs,
     meter: Meter<'a>,
     /// For an agent, if the sweep has an answer model.
     answering: Option<Meter<'a>>,
@@ -160,7 +160,7 @@ impl SystemTest<'_> {
         options.extend(snapshot.iter().flat_map(|_| read_options.clone()));
         let identity = self.identity;
         Child::open(
-            self.site,
+            self.dirs,
             Opening {
                 name: &setup.name,
                 runtime,

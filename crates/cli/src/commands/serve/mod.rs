@@ -108,7 +108,7 @@ pub(crate) async fn worker(mut flags: WorkerFlags) -> Result<(), Error> {
     probes::serve(probed, probes::worker_routes(liveness.clone(), redis.clone(), stop.clone()));
     let lanes = LaneFilter::new(settings.lanes.iter().flatten().map(String::as_str));
     let bridges = Bridges {
-        site: libraries::site(&settings.systems_dir.unwrap_or_default())?,
+        dirs: libraries::bridge_dirs(&settings.systems_dir.unwrap_or_default())?,
         allowed: settings.allow_system.unwrap_or_default(),
         max_children: settings.children.unwrap_or(DEFAULT_CHILDREN),
     };

@@ -74,8 +74,8 @@ impl File {
 /// Gives a row memsweep's names for its benchmark and system.
 fn adopt(mut row: Row, benchmark: &str) -> Row {
     let names = memsweep_data::published::of(benchmark).map(|published| &published.names);
-    let ours = row.whose.system.as_ref().and_then(|theirs| names?.get(theirs));
-    row.whose.system = ours.cloned().or(row.whose.system);
-    row.whose.benchmark.get_or_insert_with(|| benchmark.to_owned());
+    let ours = row.labels.system.as_ref().and_then(|theirs| names?.get(theirs));
+    row.labels.system = ours.cloned().or(row.labels.system);
+    row.labels.benchmark.get_or_insert_with(|| benchmark.to_owned());
     row
 }

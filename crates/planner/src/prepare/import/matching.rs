@@ -9,7 +9,7 @@ use memsweep_domain::job::{Stage, SystemSetup, Verdict};
 use memsweep_domain::model::Options;
 use memsweep_domain::plan::{Access, BenchmarkVariant, Role, Setting, SystemVariant};
 use memsweep_domain::saved::{
-    self, Answers, Imported, Passed, Row, SAVED_JUDGE, Saved, UNKNOWN, blind_id,
+    self, Answers, Imported, Passed, Row, SAVED_JUDGE, SavedAnswer, UNKNOWN, blind_id,
 };
 use memsweep_domain::service::Capabilities;
 use memsweep_domain::{BadInput, Failure, Key, Reason, input};
@@ -74,19 +74,19 @@ impl Import {
         let questions: Vec<_> = read.map_ok(Option::unwrap_or_default).try_collect()?;
         let (index, mut asked) = (Index::new(variant, &questions), HashSet::new());
         let is_own =
-            |row: &&Row| named(row.whose.benchmark.as_ref()).eq_ignore_ascii_case(&variant.label);
+            |row: &&Row| named(row.labels.benchmark.as_ref()).eq_ignore_ascii_case(&variant.label);
         for row in self.rows.iter().filter(is_own) {
             let (at, number) = index.find(row).map_err(|error| error.at(&row.place))?;
             let (history, question) = (&variant.histories[at], &questions[at][number]);
             let [name, reader] =
-                [&row.whose.system, &row.whose.answer_model].map(|it| named(it.as_ref()).trim());
-            let setting = row.whose.setting.unwrap_or(Setting::Search);
+                [&row.labels.system, &row.labels.answer_model].map(|it| named(it.as_ref()).trim());
+            let setting = row.labels.setting.unwrap_or(Setting::Search);
             let label = label(name).map_err(|error| error.at(&row.place))?;
             let system = systems.entry((name.to_lowercase(), setting));
             let system = system.or_insert_with(|| SystemRows { label, ..SystemRows::default() });
 
             let names = [&variant.label, &history.horizon, &history.name, &question.id, reader];
-            let place = saved::place(names, row.whose.repeat);
+            let place = saved::place(names, row.labels.repeat);
             if let Some(earlier) = system.places.insert(place, &row.place) {
                 let cause =
                     format!("`{name}` has answered `{}` already, in {earlier}", row.question_id);
@@ -176,7 +176,11 @@ impl<'a> Index<'a> {
 }
 
 /// A verdict on an empty answer is kept, and flagged.
-fn save(row: &Row, benchmark: &dyn Benchmark, question: &Question) -> Result<Saved, BadInput> {
+fn save(
+    row: &Row,
+    benchmark: &dyn Benchmark,
+    question: &Question,
+) -> Result<SavedAnswer, BadInput> {
     let lack = |what: &str| match row.reason {
         Some(reason @ (Reason::NotApplicable | Reason::NotJudged)) => {
             Failure::new(reason, "the file says so")
@@ -192,7 +196,7 @@ fn save(row: &Row, benchmark: &dyn Benchmark, question: &Question) -> Result<Sav
     let answer = row.answer.trim().to_owned();
     let Some(passed) = &row.passed else {
         let answer = Some(answer).filter(|it| !it.is_empty()).ok_or_else(|| lack("answer"));
-        return Ok(Saved { answer, verdicts: Err(lack("verdict")) });
+        return Ok(SavedAnswer { answer, verdicts: Err(lack("verdict")) });
     };
     let checks = benchmark.checks(&question.query.text, &question.rubric, &answer);
     let checks = checks.map_err(|failure| BadInput::new(failure.detail))?.len();
@@ -213,5 +217,5 @@ fn save(row: &Row, benchmark: &dyn Benchmark, question: &Question) -> Result<Sav
     let (grounds, flag) = (&row.grounds, row.flag.clone().or(failed));
     let verdict =
         |passed| Verdict { passed, grounds: grounds.clone(), served_by: None, flag: flag.clone() };
-    Ok(Saved { answer: Ok(answer), verdicts: Ok(passed.into_iter().map(verdict).collect()) })
+    Ok(SavedAnswer { answer: Ok(answer), verdicts: Ok(passed.into_iter().map(verdict).collect()) })
 }

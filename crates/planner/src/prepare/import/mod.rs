@@ -45,8 +45,8 @@ fn named(name: Option<&String>) -> &str {
 
 /// Merged cells leave all but their first row blank, which would make a second system of the rest.
 fn all_or_none_name_a_system(rows: &[Row]) -> Result<(), BadInput> {
-    let any_does = rows.iter().any(|row| row.whose.system.is_some());
-    match rows.iter().find(|row| any_does && row.whose.system.is_none()) {
+    let any_does = rows.iter().any(|row| row.labels.system.is_some());
+    match rows.iter().find(|row| any_does && row.labels.system.is_none()) {
         Some(row) => Err(BadInput::new("the row has no `system`, and others in its file do")
             .hint("fill it in on every row, or add --system")
             .at(&row.place)),
@@ -56,11 +56,11 @@ fn all_or_none_name_a_system(rows: &[Row]) -> Result<(), BadInput> {
 
 /// A model keeps its first spelling, and repeats count from the lowest.
 fn normalize_models_and_repeats(rows: &mut [Row]) {
-    let first = rows.iter().map(|row| row.whose.repeat).min().unwrap_or(0);
+    let first = rows.iter().map(|row| row.labels.repeat).min().unwrap_or(0);
     let mut spellings = BTreeMap::new();
-    for Row { whose, .. } in rows {
-        whose.repeat -= first;
-        if let Some(model) = &mut whose.answer_model {
+    for Row { labels, .. } in rows {
+        labels.repeat -= first;
+        if let Some(model) = &mut labels.answer_model {
             let spelling = spellings.entry(model.to_lowercase()).or_insert_with(|| model.clone());
             model.clone_from(spelling);
         }
@@ -84,16 +84,16 @@ impl Import {
                 all_or_none_name_a_system(&read)?;
             }
             for mut row in read {
-                let whose = &mut row.whose;
-                let Some(benchmark) = whose.benchmark.take().or(given.benchmark.clone()) else {
+                let labels = &mut row.labels;
+                let Some(benchmark) = labels.benchmark.take().or(given.benchmark.clone()) else {
                     let error = BadInput::new("the row does not say which benchmark it is of");
                     return Err(error.hint("add --benchmark").at(row.place));
                 };
-                whose.benchmark = Some(benchmark);
-                whose.system =
-                    given.system.clone().or(whose.system.take()).or(Some(stem.to_string()));
-                let model = given.model.clone().or(whose.answer_model.take());
-                whose.answer_model = model.or(Some(UNKNOWN.into()));
+                labels.benchmark = Some(benchmark);
+                labels.system =
+                    given.system.clone().or(labels.system.take()).or(Some(stem.to_string()));
+                let model = given.model.clone().or(labels.answer_model.take());
+                labels.answer_model = model.or(Some(UNKNOWN.into()));
                 rows.push(row);
             }
         }
@@ -112,11 +112,11 @@ impl Import {
         source: &Source,
         env: &dyn Fn(&str) -> Option<String>,
     ) -> Result<Draft, BadInput> {
-        let labels = self.rows.iter().map(|row| named(row.whose.benchmark.as_ref()));
+        let labels = self.rows.iter().map(|row| named(row.labels.benchmark.as_ref()));
         let tables = labels.unique_by(|it| it.to_lowercase()).map(|it| self.table(it, sweep));
         let benchmarks: Vec<_> = tables.collect::<Result<_, _>>()?;
         let names = benchmarks.iter().map(|table| table.name.to_lowercase()).unique().join("+");
-        let repeats = self.rows.iter().map(|row| row.whose.repeat.saturating_add(1)).max();
+        let repeats = self.rows.iter().map(|row| row.labels.repeat.saturating_add(1)).max();
         let own = std::mem::take(sweep);
         *sweep = Sweep {
             name: own.name.or(Some(format!("{names}-imported"))),
@@ -130,7 +130,7 @@ impl Import {
             ..Sweep::default()
         };
         draft(sweep, source, crate::Lock::default(), env, |_, root| {
-            let models = self.rows.iter().map(|row| named(row.whose.answer_model.as_ref()));
+            let models = self.rows.iter().map(|row| named(row.labels.answer_model.as_ref()));
             let reader = |name| Ok(Role { name: root.label(name)?, remote: None });
             Ok((models.unique().map(reader).collect::<Result<_, BadInput>>()?, Vec::new()))
         })
@@ -145,7 +145,7 @@ impl Import {
         });
         let rows = self.rows.iter();
         let rows =
-            rows.filter(|row| named(row.whose.benchmark.as_ref()).eq_ignore_ascii_case(label));
+            rows.filter(|row| named(row.labels.benchmark.as_ref()).eq_ignore_ascii_case(label));
         let benchmark = memsweep_benchmarks::find(own.map_or(stem, |table| &table.name));
         let benchmark = benchmark.or_else(|error| match &self.given.benchmark {
             Some(name) => memsweep_benchmarks::find(name).map_err(|error| error.at("--benchmark")),

@@ -15,7 +15,7 @@ use crate::{About, Backend, Configured, System};
 /// A built-in bridge. The top of `bridges.toml` explains each field.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Maker {
+pub struct Library {
     #[serde(skip)]
     pub(super) name: String,
     #[serde(skip_serializing)]
@@ -40,17 +40,17 @@ pub struct Maker {
     search_options: Options,
 }
 
-pub fn makers() -> impl Iterator<Item = &'static Maker> {
-    static MAKERS: LazyLock<Vec<Maker>> = LazyLock::new(|| {
-        let table: BTreeMap<String, Maker> =
+pub fn libraries() -> impl Iterator<Item = &'static Library> {
+    static LIBRARIES: LazyLock<Vec<Library>> = LazyLock::new(|| {
+        let table: BTreeMap<String, Library> =
             toml::from_str(memsweep_python::BRIDGES).expect("a tested file");
-        table.into_iter().map(|(name, maker)| Maker { name, ..maker }).collect()
+        table.into_iter().map(|(name, library)| Library { name, ..library }).collect()
     });
-    MAKERS.iter()
+    LIBRARIES.iter()
 }
 
-pub fn find_maker(name: &str) -> Result<&'static Maker, BadInput> {
-    input::pick("library", name, &makers().collect::<Vec<_>>(), |maker| &maker.name).copied()
+pub fn find_library(name: &str) -> Result<&'static Library, BadInput> {
+    input::pick("library", name, &libraries().collect::<Vec<_>>(), |library| &library.name).copied()
 }
 
 pub(super) fn file(path: &str) -> &'static str {
@@ -58,7 +58,7 @@ pub(super) fn file(path: &str) -> &'static str {
     found.unwrap_or_else(|| panic!("bridges.toml names {path}, which a test would have missed")).1
 }
 
-impl Maker {
+impl Library {
     /// The models that it calls unless a sweep names others: for chat, and for embeddings.
     pub fn default_models(&self) -> [Option<&'static str>; 2] {
         [("chat", "openai/gpt-4o-mini"), ("embedding", "openai/text-embedding-3-small")]
@@ -90,9 +90,9 @@ impl Maker {
     }
 }
 
-impl System for Maker {
+impl System for Library {
     fn about(&self) -> About {
-        let Self { name, summary, can, .. } = find_maker(&self.name).expect("it is one of them");
+        let Self { name, summary, can, .. } = find_library(&self.name).expect("it is one of them");
         let agent = can.contains(&Ability::Answer);
         About {
             bridged: true,
@@ -147,9 +147,9 @@ mod tests {
 
     #[test]
     fn each_bridge_lists_every_file_that_it_imports() {
-        assert!(makers().map(Maker::fingerprint).all_unique());
-        for maker in makers() {
-            let listed = maker.code().collect_vec();
+        assert!(libraries().map(Library::fingerprint).all_unique());
+        for library in libraries() {
+            let listed = library.code().collect_vec();
             for name in &listed {
                 let lines = file(&format!("memsweep/bridges/{name}")).lines();
                 for import in lines.filter_map(|line| line.trim().strip_prefix("from .")) {
@@ -167,7 +167,7 @@ mod tests {
                         assert!(
                             listed.contains(&format!("{path}.py")),
                             "{} lacks {path}",
-                            maker.name
+                            library.name
                         );
                     }
                 }
@@ -178,7 +178,7 @@ mod tests {
     #[test]
     fn options_are_checked_against_their_defaults_and_sorted() {
         let configure = |options: Value| {
-            find_maker("mem0-oss").unwrap().configure(options.as_object().unwrap())
+            find_library("mem0-oss").unwrap().configure(options.as_object().unwrap())
         };
         assert_eq!(
             configure(json!({"threshold": 0})).unwrap().read_options["threshold"],
