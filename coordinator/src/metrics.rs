@@ -62,8 +62,8 @@ impl Metrics {
                 self.limit_wait.record(receipt.waited.as_secs_f64(), &labels);
                 "served"
             }
-            Outcome::Throttled { .. } => "throttled",
-            Outcome::Failed { failure, .. } => failure.reason.as_str(),
+            failed if failed.throttled().is_some() => "throttled",
+            Outcome::Failed(error) => error.failure.reason.as_str(),
         };
         self.calls.add(1, &with("memsweep.outcome", outcome));
         if let Some(usage) = receipt.outcome.usage() {

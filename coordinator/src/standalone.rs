@@ -1,5 +1,6 @@
 //! Admission for calls that belong to no sweep, such as those that generate data.
 
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -13,7 +14,7 @@ use memsweep_store::{Error, Ledger};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use crate::admission::{AdmissionControl, Budget, CallContext, Decision, PendingCall};
+use crate::admission::{AdmissionControl, Budget, CallContext, Decision, PendingCall, Workers};
 
 /// How often a waiting call checks whether a rate limit now allows it.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -23,7 +24,21 @@ const NONE: u64 = 0;
 struct Standalone {
     job: Key,
     next_nonce: AtomicU32,
+    /// The notices that have been logged.
+    told: Mutex<HashSet<String>>,
     state: Mutex<(Ledger, AdmissionControl)>,
+}
+
+struct OneProcess;
+
+impl Workers for OneProcess {
+    fn wants(&self, _: &CallContext) -> bool {
+        true
+    }
+
+    fn serving(&self, _: &str) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// Admits a payer's calls as a sweep's are admitted, and records them under one job.
@@ -41,7 +56,8 @@ pub fn standalone_ledger(
     // These were in flight at a crash, and may be billed.
     admission.recover(&ledger, |_| None)?;
     admission.abandon(&ledger, NONE, false)?;
-    Ok(Box::new(Standalone { job, next_nonce: 0.into(), state: Mutex::new((ledger, admission)) }))
+    let state = Mutex::new((ledger, admission));
+    Ok(Box::new(Standalone { job, next_nonce: 0.into(), told: Mutex::default(), state }))
 }
 
 impl Standalone {
@@ -53,7 +69,7 @@ impl Standalone {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let (ledger, admission) = &mut *state;
         let written = ledger.atomically(|| {
-            Ok((change(ledger, admission)?, admission.admit(ledger, Instant::now(), |_| true)?))
+            Ok((change(ledger, admission)?, admission.admit(ledger, Instant::now(), &OneProcess)?))
         });
         let (value, decisions) = written.map_err(Failure::internal)?;
         decisions.into_iter().for_each(Decision::send);
@@ -79,9 +95,14 @@ impl CallLedger for Standalone {
         let decision = self.transact(|ledger, it| it.request(ledger, call, Instant::now()))?;
         decision.into_iter().for_each(Decision::send);
         loop {
-            match timeout(POLL_INTERVAL, &mut answer).await {
-                Ok(answer) => return answer.map_err(Failure::internal)?,
-                Err(_) => self.transact(|_, _| Ok(()))?,
+            if let Ok(answer) = timeout(POLL_INTERVAL, &mut answer).await {
+                return answer.map_err(Failure::internal)?;
+            }
+            let lane = request.model.to_string();
+            let notices = self.transact(|_, it| Ok(it.notices(NONE, &lane, &OneProcess)))?;
+            let mut told = self.told.lock().unwrap_or_else(PoisonError::into_inner);
+            for notice in notices.into_iter().filter(|it| told.insert(it.clone())) {
+                tracing::warn!("{notice}");
             }
         }
     }

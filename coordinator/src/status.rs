@@ -1,11 +1,37 @@
 //! The answer to `status`: what the ledger has, and what only the writer knows.
 
 use std::collections::HashMap;
+use std::io::Write;
+use std::path::PathBuf;
 
 use memsweep_domain::redact::Redactor;
 use memsweep_proto::v1;
 use memsweep_store::{Error, Ledger, Parked, Revision, RevisionId};
 use tokio::sync::watch;
+
+/// Leaves a running revision's notices in the store's folder, for a `status` in another process.
+pub(crate) fn post_notices(ledger: &Ledger, revision: RevisionId, notices: &[String]) {
+    let post = || {
+        let mut file = tempfile::NamedTempFile::new_in(ledger.folder())?;
+        file.write_all(memsweep_proto::to_json(&notices).as_bytes())?;
+        file.persist(notices_file(ledger, revision))?;
+        Ok(())
+    };
+    // Watchers have them anyway, so a full disk is no reason to stop here.
+    let _ = if notices.is_empty() {
+        std::fs::remove_file(notices_file(ledger, revision))
+    } else {
+        post()
+    };
+}
+
+fn posted_notices(ledger: &Ledger, revision: RevisionId) -> Option<Vec<String>> {
+    memsweep_proto::from_json(&std::fs::read_to_string(notices_file(ledger, revision)).ok()?).ok()
+}
+
+fn notices_file(ledger: &Ledger, revision: RevisionId) -> PathBuf {
+    ledger.folder().join(format!("notices-{revision}.json"))
+}
 
 /// What the ledger alone can tell: one sweep, or with an empty name the latest revision of each.
 fn stored(ledger: &Ledger, sweep: &str) -> Result<v1::StatusReply, Error> {
@@ -18,6 +44,7 @@ fn stored(ledger: &Ledger, sweep: &str) -> Result<v1::StatusReply, Error> {
             sweep: plan.name,
             revision: number,
             running,
+            notices: posted_notices(ledger, id).filter(|_| running).unwrap_or_default(),
             ..Default::default()
         };
         let parked = |Parked { stage, failure, jobs }| v1::Parked {

@@ -15,7 +15,10 @@ The model name picks the reply:
 A token is four characters. Limits are token buckets that hold one second's
 worth, and a request is charged its prompt plus its output cap on arrival.
 The remaining-* headers count by the minute, so they cannot show a burst.
-`billed_again` counts every repeat of a model and prompt. Nothing is streamed.
+`billed_again` counts every repeat of a model and prompt, and `most_billed` is how
+often the most repeated one was billed. Nothing is streamed.
+
+POST /incidents takes the fields of an `Incident`, such as an outage.
 """
 
 import argparse
@@ -38,6 +41,31 @@ class Reply:
     status: int
     body: Json
     headers: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Incident:
+    """Once `after` calls are served, every `every`th request fails, `count` times or for `seconds`.
+
+    A `status` of 0 resets the connection, and 200 sends a body that is no reply.
+    """
+
+    status: int
+    billed: bool = False
+    after: int = 0
+    every: int = 1
+    count: float = math.inf
+    seconds: float = math.inf
+    seen: int = 0
+    ends_at: float | None = None
+
+    def strikes(self, calls: int) -> bool:
+        if calls < self.after:
+            return False
+        self.ends_at = self.ends_at or time.monotonic() + self.seconds
+        self.seen += 1
+        is_over = self.seen > self.count * self.every or time.monotonic() > self.ends_at
+        return not is_over and self.seen % self.every == 0
 
 
 class Bucket:
@@ -114,7 +142,9 @@ class Provider:
         self.random = random.Random(options.seed)
         self.counts: Counter[str] = Counter()
         self.by_model: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        self.billed: set[bytes] = set()
+        self.billed: Counter[bytes] = Counter()
+        self.resets: Counter[tuple[str, str]] = Counter()
+        self.incidents: list[Incident] = []
         self.in_flight = 0
         self.first_at = self.last_at = 0.0
 
@@ -128,8 +158,9 @@ class Provider:
         return f"Reply {hashlib.sha256(prompt.encode()).hexdigest()[:16]}."
 
     def stats(self) -> Json:
-        names = "calls input_tokens output_tokens billed_again refused faults peak_in_flight"
+        names = "calls input_tokens output_tokens billed_again refused faults peak_in_flight probes"
         return {name: self.counts[name] for name in names.split()} | {
+            "most_billed": max(self.billed.values(), default=0),
             "busy_seconds": self.last_at - self.first_at,
             "by_model": self.by_model,
         }
@@ -158,19 +189,30 @@ class Provider:
             headers[f"x-ratelimit-reset-{unit}"] = f"{math.ceil(used / bucket.rate * 1000)}ms"
         return headers
 
-    def fault(self) -> Reply:
+    def fault(self, model: str, prompt: str) -> Reply:
         self.counts["faults"] += 1
         choice = self.random.randrange(4)
-        if choice == 0:
+        # A client cannot know that a reset was free, and may give up after three.
+        if choice == 0 and self.resets[model, prompt] < 2:
+            self.resets[model, prompt] += 1
             raise ConnectionResetError
         return [error(500, "server_error"), error(503, "overloaded"), error(200, "upstream_error")][
             choice - 1
         ]
 
+    def fail(self, incident: Incident, model: str, prompt: str) -> Reply:
+        self.counts["faults"] += 1
+        if incident.billed:
+            self.bill(model, prompt, tokens(self.text_for(model, prompt)))
+        if not incident.status:
+            raise ConnectionResetError
+        return Reply(incident.status, {"detail": "from the ingress"})
+
     def bill(self, model: str, prompt: str, output_tokens: int) -> Json:
         key = hashlib.sha256(f"{model}\0{prompt}".encode()).digest()
         self.counts["billed_again"] += key in self.billed
-        self.billed.add(key)
+        self.billed[key] += 1
+        self.counts["probes"] += prompt.startswith("Health check")
         input_tokens = tokens(prompt)
         for book in (self.counts, self.by_model[model]):
             book.update(calls=1, input_tokens=input_tokens, output_tokens=output_tokens)
@@ -192,7 +234,10 @@ class Provider:
         if refusal := self.admit({"requests": 1, "tokens": tokens(prompt) + cap}):
             return refusal
         if self.random.random() < self.options.fault_rate:
-            return self.fault()
+            return self.fault(model, prompt)
+        for incident in self.incidents:
+            if incident.strikes(self.counts["calls"]):
+                return self.fail(incident, model, prompt)
 
         self.first_at = self.first_at or time.monotonic()
         self.in_flight += 1
@@ -225,6 +270,9 @@ class Provider:
     async def route(self, path: str, headers: dict[str, str], body: bytes) -> Reply:
         if path == "/stats":
             return Reply(200, self.stats())
+        if path == "/incidents":
+            self.incidents.append(Incident(**json.loads(body)))
+            return Reply(200, {})
         if self.options.key and headers.get("authorization") != f"Bearer {self.options.key}":
             return error(401, "invalid_api_key")
         if not path.endswith(("/chat/completions", "/embeddings")):

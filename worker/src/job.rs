@@ -15,7 +15,7 @@ use memsweep_domain::service::Entry;
 use memsweep_domain::{Failure, Key, Reason};
 use memsweep_gateway::{CallLedger, Caller, record_failure};
 use memsweep_proto::v1::complete_request::Ending;
-use memsweep_proto::{MAX_ENCLOSED_BYTES, continue_trace, from_json, micros, money, to_json, v1};
+use memsweep_proto::{MAX_ENCLOSED_BYTES, continue_trace, from_json, micros, to_json, v1};
 use memsweep_systems::Journal;
 use serde::Serialize;
 use tokio::time::Instant;
@@ -220,9 +220,9 @@ impl Job<'_> {
 impl CallLedger for Job<'_> {
     async fn open(&self, request: &CallRequest) -> Result<Admission, Failure> {
         let nonce = self.calls_opened.fetch_add(1, Ordering::Relaxed);
-        let request = v1::OpenCallRequest::new(self.lease, nonce, request);
-        let reply = self.worker.link.jobs.open_call(request).await;
-        reply.map_err(failure)?.into()
+        let request =
+            v1::OpenCallRequest { lease: self.lease, nonce, request_json: to_json(request) };
+        self.worker.link.jobs.open_call(request).await.map_err(failure)?.answer()
     }
 
     async fn may_send(&self) -> Result<(), Failure> {
@@ -234,7 +234,7 @@ impl CallLedger for Job<'_> {
     async fn record(&self, call: u64, receipt: Receipt) -> Result<Recorded, Failure> {
         let request = v1::RecordCallRequest::new(call, receipt);
         let reply = self.worker.link.jobs.record_call(request).await.map_err(failure)?;
-        Ok(Recorded { cost: reply.cost.map(money), discarded: reply.discarded.map(Into::into) })
+        from_json(&reply.recorded_json).map_err(failure)
     }
 
     async fn interrupted(&self) -> Failure {

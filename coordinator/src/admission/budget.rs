@@ -10,15 +10,19 @@ use memsweep_domain::plan::Plan;
 use memsweep_domain::{Failure, Key};
 use memsweep_gateway::Payer;
 use memsweep_planner::Ceilings;
-use memsweep_planner::budget::{Cap, Caps};
+use memsweep_planner::budget::{Cap, Caps, Room};
 use memsweep_proto::v1::Spending;
 use memsweep_store::{Ledger, OpenCall, Result};
 
 use super::served_models::ServedModels;
 
+/// The share of what a cap still allows that open calls may have reserved. If they are all lost at
+/// once, as when connections are reset, that much stays held.
+const MAX_RESERVED_SHARE: f64 = 1.0 / 3.0;
+
 pub(super) enum Reservation {
-    /// The call is open in the ledger under this number.
-    Made(u64),
+    /// The call is open in the ledger under this number, with this much reserved.
+    Made(u64, Usd),
     /// It may fit once an open call has been recorded.
     Wait,
     Refused(Failure),
@@ -75,6 +79,11 @@ impl Budget {
         self.exhausted.as_ref()
     }
 
+    /// Why a model is called no more, as when another has taken its name.
+    pub(crate) fn stopped(&self, model: &ModelName) -> Option<&Failure> {
+        self.served.stopped(model)
+    }
+
     /// What is left under the tightest cap, at the plan's prices, as estimates are.
     pub(crate) fn left(&self, ledger: &Ledger) -> Result<Usd> {
         let room = self.caps.tightest(ledger, &self.payer.name, true)?;
@@ -107,7 +116,7 @@ impl Budget {
         call: &OpenCall,
         output_cap: u32,
         stage: Option<Stage>,
-        mut open: impl Iterator<Item = &'a OpenCall> + Clone,
+        mut open: impl Iterator<Item = (&'a OpenCall, Usd)> + Clone,
     ) -> Result<Reservation> {
         let exhausted = self.exhausted.as_ref().filter(|_| stage != Some(Stage::Judge));
         if let Some(failure) = exhausted.or(self.served.stopped(&call.model)) {
@@ -115,7 +124,8 @@ impl Budget {
         }
         let markup = self.served.markup(ledger, &self.payer, &call.model)?;
         // Under a cap, one call finds out what the model really costs before others are reserved for.
-        let is_alike = |other: &OpenCall| other.sweep == call.sweep && other.model == call.model;
+        let is_alike =
+            |(other, _): (&OpenCall, _)| other.sweep == call.sweep && other.model == call.model;
         if markup.is_none() && !self.caps.is_empty() && open.clone().any(is_alike) {
             return Ok(Reservation::Wait);
         }
@@ -124,10 +134,17 @@ impl Budget {
         let cost = cost.times(markup.unwrap_or(1.0));
         let is_operator_priced = self.operator_priced.contains(&call.model);
         let room = self.caps.tightest(ledger, &call.sweep, is_operator_priced)?;
-        let Some(room) = room.filter(|room| !room.fits(cost)) else {
-            return ledger.open_call(call, price, cost, is_operator_priced).map(Reservation::Made);
+        let is_too_much = |room: &Room| {
+            let own = open.clone().filter(|(other, _)| other.sweep == call.sweep);
+            let reserved: Usd = own.map(|(_, reserved)| reserved).sum();
+            reserved.min(cost) > Usd(0)
+                && reserved + cost > (room.left + reserved).times(MAX_RESERVED_SHARE)
         };
-        if open.any(|other| room.cap == Cap::Ceiling || other.sweep == call.sweep) {
+        let Some(room) = room.filter(|room| !room.fits(cost) || is_too_much(room)) else {
+            let number = ledger.open_call(call, price, cost, is_operator_priced)?;
+            return Ok(Reservation::Made(number, cost));
+        };
+        if open.any(|(other, _)| room.cap == Cap::Ceiling || other.sweep == call.sweep) {
             return Ok(Reservation::Wait);
         }
         let refusal = match self.exhausted.take() {

@@ -74,8 +74,8 @@ mod tests {
         Outcome::Served { usage: None, served_by: None, host: None, reply: None };
 
     fn request(prefix: u8) -> CallRequest {
-        let (key, model, prefix) = (Key([0; 32]), "p/m".parse().unwrap(), Some(Key([prefix; 32])));
-        CallRequest { key, model, prompt_bytes: 0, output_cap: 0, prefix, skip_kept: false }
+        let request = CallRequest::new(Key([0; 32]), "p/m".parse().unwrap(), 0, 0);
+        CallRequest { prefix: Some(Key([prefix; 32])), ..request }
     }
 
     /// Whether a sibling has to wait for this call.
@@ -91,7 +91,7 @@ mod tests {
     #[test]
     fn siblings_wait_until_one_has_been_served_lately() {
         let (mut cache, now) = (PromptCache::default(), Instant::now());
-        let refused = Outcome::Throttled { wait: Duration::ZERO, detail: String::new() };
+        let refused = crate::admission::tests::throttled(Duration::ZERO);
         assert!(leads(&mut cache, 1, &refused, now));
         assert!(leads(&mut cache, 1, &SERVED, now));
         assert!(!leads(&mut cache, 1, &SERVED, now));

@@ -1,6 +1,7 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use memsweep_domain::call::{Bill, CallError, ErrorClass};
 use memsweep_domain::model::{Limits, Provider, TokenRule};
 use memsweep_domain::money::{Price, Rates, Usage, Usd};
 use memsweep_gateway::Payer;
@@ -22,6 +23,16 @@ struct Fixture {
     ended: Vec<u64>,
 }
 
+impl Workers for Vec<u64> {
+    fn wants(&self, call: &CallContext) -> bool {
+        !self.contains(&call.lease)
+    }
+
+    fn serving(&self, _: &str) -> Vec<String> {
+        vec!["w".into()]
+    }
+}
+
 impl Fixture {
     fn new(concurrency: u32, cap: Option<Usd>) -> Self {
         let provider = Provider {
@@ -34,6 +45,7 @@ impl Fixture {
             unpriced: false,
             timeout: SECOND,
             index_timeout: SECOND,
+            outage_timeout: None,
             attempts: NonZeroU32::MIN,
         };
         let rates = Rates { input: Usd(1_000_000), ..Rates::default() };
@@ -59,14 +71,7 @@ impl Fixture {
             kind: None,
             is_critical: false,
         };
-        let request = CallRequest {
-            key: Key([key; 32]),
-            model: "p/m".parse().unwrap(),
-            prompt_bytes: 10,
-            output_cap: 0,
-            prefix: None,
-            skip_kept: false,
-        };
+        let request = CallRequest::new(Key([key; 32]), "p/m".parse().unwrap(), 10, 0);
         let (reply, answer) = oneshot::channel();
         let call = PendingCall { context, nonce: key.into(), request, reply };
         let decision = self.admission.request(&self.ledger, call, self.now).unwrap();
@@ -76,8 +81,7 @@ impl Fixture {
     }
 
     fn admit(&mut self) {
-        let is_wanted = |call: &CallContext| !self.ended.contains(&call.lease);
-        let decisions = self.admission.admit(&self.ledger, self.now, is_wanted).unwrap();
+        let decisions = self.admission.admit(&self.ledger, self.now, &self.ended).unwrap();
         decisions.into_iter().for_each(Decision::send);
     }
 
@@ -98,6 +102,11 @@ impl Fixture {
 fn served() -> Outcome {
     let usage = Some(Usage { input_tokens: 3, ..Usage::default() });
     Outcome::Served { usage, served_by: None, host: None, reply: Some(b"reply".into()) }
+}
+
+pub(super) fn throttled(wait: Duration) -> Outcome {
+    let failure = Failure::new(Reason::Quota, "slow down");
+    Outcome::Failed(CallError { class: ErrorClass::Throttled, failure, bill: Bill::None, wait })
 }
 
 fn granted(answer: &mut Receiver<Answer>) -> u64 {
@@ -161,10 +170,17 @@ fn a_call_waits_for_reserved_money_and_is_refused_only_when_none_is_reserved() {
 }
 
 #[test]
+fn open_calls_reserve_no_more_than_a_third_of_what_is_left() {
+    let mut it = Fixture::new(99, Some(Usd(100)));
+    let answers: Vec<_> = (0..9).map(|key| it.request(1, key)).collect();
+    assert_eq!(answers.iter().filter(|answer| !answer.is_empty()).count(), 3);
+}
+
+#[test]
 fn a_429_with_a_long_wait_holds_back_other_calls() {
     let mut it = Fixture::new(9, None);
     let call = granted(&mut it.request(1, 1));
-    it.record(call, Outcome::Throttled { wait: 5 * SECOND, detail: String::new() });
+    it.record(call, throttled(5 * SECOND));
     let mut next = it.request(2, 2);
     assert!(next.is_empty());
     it.now += 5 * SECOND;

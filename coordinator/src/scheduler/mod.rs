@@ -33,7 +33,7 @@ pub(crate) use self::run::Run;
 use self::windows::Window;
 use self::workers::Workers;
 
-/// How often a job is tried when its failures seem to be its workers'. They may be its own after all.
+/// How many workers in turn may fall silent on one job. It may be what kills them.
 const MAX_ATTEMPTS: u32 = 8;
 
 #[derive(Debug)]
@@ -189,14 +189,12 @@ impl Scheduler {
         records::journal(ledger, lease, self.runs.get(&lease.revision), number, entry)
     }
 
-    /// Stores the job's result, parks it, or offers it again. `worker_is_suspect` says that the
-    /// worker's own calls are failing, and that another worker could try.
+    /// Stores the job's result, parks it, or offers it again.
     pub(crate) fn end_lease(
         &mut self,
         ledger: &Ledger,
         token: u64,
         ending: Ending,
-        worker_is_suspect: bool,
     ) -> Result<Option<ParkedJob>> {
         let Some((Lease { revision, job, worker, .. }, followers)) = self.leases.remove(token)
         else {
@@ -225,12 +223,8 @@ impl Scheduler {
         };
         let mut parked = None;
         if let Some(((failure, partial), run)) = failed.zip(self.runs.get_mut(&revision)) {
-            let blames_worker = match failure.reason {
-                Reason::WorkerLost => true,
-                Reason::Rejected | Reason::Unavailable | Reason::Timeout => worker_is_suspect,
-                _ => false,
-            };
-            let attempts = blames_worker.then(|| run.attempts.entry(job).and_modify(|n| *n += 1));
+            let is_lost = failure.reason == Reason::WorkerLost;
+            let attempts = is_lost.then(|| run.attempts.entry(job).and_modify(|n| *n += 1));
             if attempts.is_none_or(|attempts| *attempts.or_insert(1) >= MAX_ATTEMPTS) {
                 parked = records::park(ledger, run, ticket, &failure, partial.as_ref())?;
             }

@@ -32,7 +32,7 @@ fn a_job_that_two_sweeps_want_runs_once_and_readies_what_follows_in_both() {
     let (ledger, mut scheduler) = running(&["a", "b"]);
     let [lease] = claim_all(&ledger, &mut scheduler, Instant::now())[..] else { panic!() };
     let built = Ending::Output(Output::Memory(Key([0; 32])), Duration::ZERO);
-    scheduler.end_lease(&ledger, lease, built, false).unwrap();
+    scheduler.end_lease(&ledger, lease, built).unwrap();
     assert_eq!(claim_all(&ledger, &mut scheduler, Instant::now()).len(), 1, "the search");
     let counts = [JobState::Done, JobState::Ready, JobState::Taken, JobState::Waiting];
     assert_eq!(counts.map(|state| scheduler.count(LOCAL_LANE, state)), [2, 1, 1, 2]);
@@ -46,7 +46,7 @@ fn a_job_whose_leases_keep_expiring_is_parked_in_the_end() {
         assert!(scheduler.renew(leases.clone(), now + TERM).is_empty());
         assert!(scheduler.expired_leases(now + 2 * TERM, TERM).is_empty());
         assert_eq!(scheduler.expired_leases(now + 3 * TERM, Duration::ZERO), leases);
-        let parked = scheduler.end_lease(&ledger, leases[0], Ending::Expired, false).unwrap();
+        let parked = scheduler.end_lease(&ledger, leases[0], Ending::Expired).unwrap();
         assert_eq!(parked.is_some(), attempt == MAX_ATTEMPTS);
         assert_eq!(scheduler.renew(leases.clone(), now), leases);
     }
@@ -54,15 +54,14 @@ fn a_job_whose_leases_keep_expiring_is_parked_in_the_end() {
 }
 
 #[test]
-fn a_failure_is_tried_elsewhere_only_if_it_may_be_the_workers() {
-    let cases = [(Reason::Rejected, true), (Reason::Rejected, false), (Reason::Budget, true)];
-    let is_parked = cases.map(|(reason, worker_is_suspect)| {
+fn a_job_that_fails_is_parked_and_one_that_is_given_back_is_not() {
+    let failed = Ending::Failure(Failure::new(Reason::Rejected, ""));
+    let is_parked = [failed, Ending::Released].map(|ending| {
         let (ledger, mut scheduler) = running(&["a"]);
         let lease = claim_all(&ledger, &mut scheduler, Instant::now())[0];
-        let failed = Ending::Failure(Failure::new(reason, ""));
-        scheduler.end_lease(&ledger, lease, failed, worker_is_suspect).unwrap().is_some()
+        scheduler.end_lease(&ledger, lease, ending).unwrap().is_some()
     });
-    assert_eq!(is_parked, [false, true, true]);
+    assert_eq!(is_parked, [true, false]);
 }
 
 #[test]

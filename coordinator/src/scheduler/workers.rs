@@ -65,6 +65,13 @@ impl Workers {
         self.reports_on(lane).filter(|(_, why_not)| why_not.is_empty()).map(|(name, _)| name)
     }
 
+    /// Those that have not said that they cannot serve a lane. Some may not have heard of it yet.
+    pub(crate) fn able_to_serve(&self, lane: &str) -> impl Iterator<Item = &String> {
+        let is_able =
+            move |it: &Worker| !it.draining && it.lanes.get(lane).is_none_or(String::is_empty);
+        self.0.iter().filter(move |(_, worker)| is_able(worker)).map(|(name, _)| name)
+    }
+
     pub(crate) fn why_unserved(&self, lane: &str) -> Option<&str> {
         // A worker that serves the lane gives an empty reason, which sorts first.
         let reason =

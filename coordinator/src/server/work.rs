@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use futures::{Stream, TryStreamExt};
-use memsweep_domain::call::Recorded;
 use memsweep_proto::v1::complete_request::Ending as WireEnding;
 use memsweep_proto::v1::work_reply::Reply;
 use memsweep_proto::v1::work_request::Request;
-use memsweep_proto::{MAX_ENCLOSED_BYTES, continue_trace, from_json, key, v1};
+use memsweep_proto::{MAX_ENCLOSED_BYTES, continue_trace, from_json, key, to_json, v1};
 use memsweep_queue::Ticket;
 use memsweep_store::Blob;
 use tokio::sync::oneshot;
@@ -56,10 +55,10 @@ async fn open_call(
     writer: &Handle,
     request: v1::OpenCallRequest,
 ) -> Result<v1::OpenCallReply, Status> {
-    let (call, (reply, answer)) = (request.call()?, oneshot::channel());
+    let (call, (reply, answer)) = (from_json(&request.request_json)?, oneshot::channel());
     let v1::OpenCallRequest { lease, nonce, .. } = request;
     writer.tell(move |state| state.open_call(lease, nonce, call, reply));
-    Ok(answer.await.map_err(|_| writer::stopped())?.into())
+    answer.await.map(v1::OpenCallReply::new).map_err(|_| writer::stopped())
 }
 
 async fn record_call(
@@ -67,9 +66,8 @@ async fn record_call(
     request: v1::RecordCallRequest,
 ) -> Result<v1::RecordCallReply, Status> {
     let (call, receipt) = (request.call, request.receipt()?);
-    let Recorded { cost, discarded } =
-        writer.ask(move |state| state.record_call(call, receipt)).await?;
-    Ok(v1::RecordCallReply { cost: cost.map(|cost| cost.0), discarded: discarded.map(Into::into) })
+    let recorded = writer.ask(move |state| state.record_call(call, receipt)).await?;
+    Ok(v1::RecordCallReply { recorded_json: to_json(&recorded) })
 }
 
 async fn journal(writer: &Handle, request: v1::JournalRequest) -> Result<v1::JournalReply, Status> {

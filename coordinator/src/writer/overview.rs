@@ -9,8 +9,9 @@ use memsweep_gateway::AccountLimits;
 use memsweep_planner::graph::JobState::{Ready, Taken, Waiting};
 use memsweep_planner::graph::Lane;
 use memsweep_proto::{to_json, v1};
+use memsweep_store::RevisionId;
 
-use crate::admission::{AdmissionControl, Budget};
+use crate::admission::{AdmissionControl, Budget, CallContext, Workers};
 use crate::scheduler::{Run, Scheduler};
 
 /// Time for workers to hear of a new sweep's lanes, and to say whether they serve them.
@@ -22,18 +23,18 @@ pub(super) struct Overview<'a> {
     pub(super) queue_error: Option<&'a str>,
 }
 
+impl Workers for Scheduler {
+    /// A worker that is stopping has given up its waiting calls.
+    fn wants(&self, call: &CallContext) -> bool {
+        self.live_lease(call.lease).is_some() && !self.workers.is_draining(&call.worker)
+    }
+
+    fn serving(&self, lane: &str) -> Vec<String> {
+        self.workers.able_to_serve(lane).cloned().collect()
+    }
+}
+
 impl Overview<'_> {
-    /// Whether a lane's breaker is open for this worker, while another can still serve it.
-    pub(super) fn is_barred(&self, worker: &str, lane: &str) -> bool {
-        self.is_open(worker, lane) && self.has_other_worker(worker, lane)
-    }
-
-    /// Whether this worker's calls in a lane are failing, while another could try.
-    pub(super) fn is_suspect(&self, worker: &str, lane: &str) -> bool {
-        self.admission.breaker(lane).is_some_and(|breaker| breaker.is_failing(worker))
-            && self.has_other_worker(worker, lane)
-    }
-
     /// How many calls a lane's provider takes at once. 0 if it has no provider.
     pub(super) fn slots(&self, lane: &str) -> usize {
         self.limits(lane).map_or(0, AccountLimits::cap)
@@ -57,20 +58,39 @@ impl Overview<'_> {
             runtime_json: bridged.as_ref().map(|(runtime, _)| to_json(runtime)),
             accounts: bridged.iter().flat_map(|(_, providers)| providers).map(account).collect(),
         };
-        let names =
-            self.scheduler.lane_names().into_iter().filter(|it| !self.is_barred(worker, it));
+        let names = self
+            .scheduler
+            .lane_names()
+            .into_iter()
+            .filter(|it| !self.admission.bars(worker, it, self.scheduler));
         names.filter_map(|name| self.scheduler.lane(&name)).map(message).collect()
     }
 
     pub(super) fn progress(&self, before: v1::Progress) -> v1::Progress {
         let run = &self.scheduler.runs()[&before.revision_id];
         let budget = self.admission.budget(before.revision_id);
-        let notices = run.lanes().iter().flat_map(|lane| self.lane_notices(&lane.name, run));
+        let notices = run
+            .lanes()
+            .iter()
+            .flat_map(|lane| self.lane_notices(before.revision_id, &lane.name, run));
         let notices =
             notices.chain(budget.into_iter().flat_map(Budget::notices)).unique().collect();
         let spending = budget.map(Budget::spending);
         let out_of_budget = budget.is_some_and(|budget| budget.exhausted().is_some());
-        v1::Progress { stages: run.progress(), notices, spending, out_of_budget, ..before }
+        let stopped = |Lane { name, model, .. }: &Lane| {
+            let stopped = self.admission.stopped(before.revision_id, name, self.scheduler);
+            let failure = stopped.or_else(|| budget?.stopped(model.as_ref()?))?;
+            Some((name.clone(), failure.reason.to_string()))
+        };
+        let stopped_lanes = run.lanes().iter().filter_map(stopped).collect();
+        v1::Progress {
+            stages: run.progress(),
+            notices,
+            spending,
+            stopped_lanes,
+            out_of_budget,
+            ..before
+        }
     }
 
     pub(super) fn workers(&self) -> Vec<v1::WorkerStatus> {
@@ -115,7 +135,10 @@ impl Overview<'_> {
         if lane.ready + lane.running == 0 {
             return "earlier stages".into();
         }
-        if let Some(notice) = self.provider_notices(&lane.name).pop() {
+        let mut runs = self.scheduler.runs().iter();
+        if let Some(notice) =
+            runs.find_map(|(id, run)| self.provider_notices(*id, &lane.name, run).pop())
+        {
             return format!("the provider ({notice})");
         }
         if let Some(limits) = self.limits(&lane.name) {
@@ -137,29 +160,18 @@ impl Overview<'_> {
             .into()
     }
 
-    fn lane_notices(&self, lane: &str, run: &Run) -> Vec<String> {
+    fn lane_notices(&self, revision: RevisionId, lane: &str, run: &Run) -> Vec<String> {
         let has_work = run.began.elapsed() > STARTUP_GRACE && run.count(lane, Ready) > 0;
         let unserved = self.scheduler.workers.why_unserved(lane).filter(|_| has_work);
         let unserved = unserved.map(|why| format!("no worker serves the lane {lane}: {why}"));
         let blocked = self.queue_error.map(str::to_owned).or(unserved);
-        blocked.into_iter().chain(self.provider_notices(lane)).collect()
+        blocked.into_iter().chain(self.provider_notices(revision, lane, run)).collect()
     }
 
-    /// They quote the provider, which may quote any sweep's request, so every sweep redacts them.
-    fn provider_notices(&self, lane: &str) -> Vec<String> {
-        let runs = self.scheduler.runs();
-        let redact =
-            |notice| runs.values().fold(notice, |it: String, run| run.redactor.message(&it));
-        let breaker = self.admission.breaker(lane).into_iter();
-        breaker.flat_map(|breaker| breaker.notices(Instant::now())).map(redact).collect()
-    }
-
-    fn is_open(&self, worker: &str, lane: &str) -> bool {
-        self.admission.breaker(lane).is_some_and(|breaker| breaker.refusal(worker).is_some())
-    }
-
-    fn has_other_worker(&self, worker: &str, lane: &str) -> bool {
-        self.scheduler.workers.serving(lane).any(|it| it != worker && !self.is_open(it, lane))
+    /// They quote the provider, which may quote a request.
+    fn provider_notices(&self, revision: RevisionId, lane: &str, run: &Run) -> Vec<String> {
+        let notices = self.admission.notices(revision, lane, self.scheduler);
+        notices.iter().map(|notice| run.redactor.message(notice)).collect()
     }
 
     fn limits(&self, lane: &str) -> Option<&AccountLimits> {

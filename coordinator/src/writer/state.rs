@@ -22,7 +22,7 @@ use crate::admission::{
 };
 use crate::metrics::Metrics;
 use crate::scheduler::{Assignment, Ending, Journaled, Run, Scheduler};
-use crate::status::LiveStatus;
+use crate::status::{self, LiveStatus};
 use crate::submission::{self, Cluster, Prepared, Submission};
 
 #[derive(Debug, Clone)]
@@ -91,12 +91,7 @@ impl State {
         while let Some(revision) = self.find_run(Run::is_over) {
             self.end_run(revision, None)?;
         }
-        let Self { ledger, scheduler, admission, .. } = self;
-        // A worker that is stopping has given up its waiting calls.
-        let decisions = admission.admit(ledger, Instant::now(), |call| {
-            scheduler.live_lease(call.lease).is_some()
-                && !scheduler.workers.is_draining(&call.worker)
-        })?;
+        let decisions = self.admission.admit(&self.ledger, Instant::now(), &self.scheduler)?;
         self.release_gated_jobs()?;
         self.ledger.commit()?;
         self.outbox.drain(..).for_each(|send| send());
@@ -200,7 +195,7 @@ impl State {
     pub(crate) fn claim(&mut self, worker: String, ticket: Ticket) -> Result<Option<Assignment>> {
         self.jobs_ready.notify_one();
         let lane = self.scheduler.runs().get(&ticket.revision).and_then(|it| it.lane(ticket.job));
-        if lane.is_some_and(|lane| self.overview().is_barred(&worker, lane)) {
+        if lane.is_some_and(|lane| self.admission.bars(&worker, lane, &self.scheduler)) {
             self.scheduler.decline(ticket);
             self.lanes_changed.send_replace(());
             return Ok(None);
@@ -221,10 +216,7 @@ impl State {
         // Only its worker could record these calls, and it records all that it has sent before it
         // gives a job back.
         self.admission.abandon(&self.ledger, token, matches!(ending, Ending::Released))?;
-        let is_suspect = self.scheduler.live_lease(token).is_some_and(|(lease, run)| {
-            run.lane(lease.job).is_some_and(|lane| self.overview().is_suspect(&lease.worker, lane))
-        });
-        let parked = self.scheduler.end_lease(&self.ledger, token, ending, is_suspect)?;
+        let parked = self.scheduler.end_lease(&self.ledger, token, ending)?;
         if let Some(job) = parked {
             self.metrics.parked(job.sweep, job.stage, job.reason);
         }
@@ -313,11 +305,10 @@ impl State {
         let budget = Budget::of_sweep(&tasks.plan, revision.run_cap, &self.options.ceilings);
         let run = Run::new(name, tasks, graph, &states, costs);
         let running = !run.is_over();
-        // Someone may have fixed a key or a quota before submitting.
-        run.lanes().iter().for_each(|lane| self.admission.reset_breaker(&lane.name));
         self.admission.start(id, budget);
         self.scheduler.start(id, run);
         self.sweeps_added += 1;
+        status::post_notices(&self.ledger, id, &[]);
         self.progress.entry(id).or_insert_with(|| watch::Sender::new(no_progress(revision)));
         self.publish_lanes();
         Progress { estimate: Some(estimate), ..self.publish_progress(id, running, None) }
@@ -361,6 +352,9 @@ impl State {
         progress.notices.extend(why);
         for notice in progress.notices.iter().filter(|n| !watchers.borrow().notices.contains(n)) {
             tracing::warn!("{}: {notice}", progress.sweep);
+        }
+        if progress.notices != watchers.borrow().notices || !running {
+            status::post_notices(&self.ledger, id, if running { &progress.notices } else { &[] });
         }
         let latest = progress.clone();
         self.once_durable(move || {

@@ -5,11 +5,13 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::model::{Limits, ModelName};
 use crate::money::{Usage, Usd};
 use crate::{Failure, Key};
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CallRequest {
     /// The hash of endpoint, model, body and repeat. Calls with one key have one reply.
     pub key: Key,
@@ -21,17 +23,31 @@ pub struct CallRequest {
     pub prefix: Option<Key>,
     /// Set when the kept reply has been tried and could not be read.
     pub skip_kept: bool,
+    /// The hash of the request less its prompt. A refused parameter stops the calls that share it.
+    pub parameters: Option<Key>,
+    /// Set in answer to [`Admission::Probe`].
+    pub is_probe: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+impl CallRequest {
+    pub fn new(key: Key, model: ModelName, prompt_bytes: usize, output_cap: u32) -> Self {
+        let prompt_bytes = prompt_bytes.try_into().unwrap_or(u32::MAX);
+        let (prefix, skip_kept, parameters, is_probe) = <_>::default();
+        Self { key, model, prompt_bytes, output_cap, prefix, skip_kept, parameters, is_probe }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Admission {
     /// The same call was paid for before, and this was its reply.
-    Kept(Vec<u8>),
+    Kept(#[serde(skip)] Vec<u8>),
     Granted(Grant),
+    /// The provider seems to be down: find out with a cheap request, then ask again.
+    Probe,
 }
 
 /// Permission to make one call. It holds a concurrency slot and a share of the budget until recorded.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Grant {
     pub call: u64,
     /// What to pay the limiter before sending.
@@ -41,14 +57,14 @@ pub struct Grant {
 /// A call's share of one rate limit, as the time that the limit takes to earn it back.
 ///
 /// At 1,200 requests a minute, a request is 50 ms. At 60,000 tokens, 500 tokens are 500 ms.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Charge {
     pub bucket: String,
     /// The call's share of it.
     pub time: Duration,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipt {
     /// From sending to the end of the reply.
     pub duration: Duration,
@@ -59,14 +75,14 @@ pub struct Receipt {
     pub outcome: Outcome,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Recorded {
     pub cost: Option<Usd>,
-    /// Why its reply must not be used, if it must not.
-    pub discarded: Option<Failure>,
+    /// Set if the request ends here: it has no tries left, or its reply must not be used.
+    pub failure: Option<Failure>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome {
     /// It did the work and will bill it.
     Served {
@@ -76,30 +92,58 @@ pub enum Outcome {
         /// Who ran that model, if the provider is a router.
         host: Option<String>,
         /// `None` if the reply is of no use: that is booked, and never served again.
+        #[serde(skip)]
         reply: Option<Vec<u8>>,
     },
-    /// It rate-limited the call, as with a 429, and bills nothing.
-    Throttled { wait: Duration, detail: String },
-    Failed {
-        failure: Failure,
-        /// What it may bill for the call anyway.
-        bill: Bill,
-        /// What this says about other calls to the model.
-        scope: FailureScope,
-    },
+    Failed(CallError),
 }
 
 impl Outcome {
     pub fn usage(&self) -> Option<Usage> {
         match self {
             Self::Served { usage, .. } => *usage,
-            Self::Failed { bill: Bill::Stated(usage), .. } => Some(*usage),
-            Self::Failed { .. } | Self::Throttled { .. } => None,
+            Self::Failed(CallError { bill: Bill::Stated(usage), .. }) => Some(*usage),
+            Self::Failed(_) => None,
+        }
+    }
+
+    /// The wait that the provider asked for, if it rate-limited the call.
+    pub fn throttled(&self) -> Option<Duration> {
+        match self {
+            Self::Failed(CallError { class: ErrorClass::Throttled, wait, .. }) => Some(*wait),
+            _ => None,
         }
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// Why a call gave no reply.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CallError {
+    pub class: ErrorClass,
+    /// What the request ends with, if it ends here.
+    pub failure: Failure,
+    /// What the provider may bill for the call anyway.
+    pub bill: Bill,
+    /// How long the provider asked us to wait. Zero if it did not say.
+    pub wait: Duration,
+}
+
+/// Whose fault an error is. The gateway's `RetryPolicy` acts on it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ErrorClass {
+    /// A rate limit: HTTP 429.
+    Throttled,
+    /// The provider or the network failed, and may work next time.
+    Transient,
+    /// This request would fail the same way again, as when it is too long.
+    Request,
+    /// The provider refuses a parameter, and so all requests that send it.
+    Parameter,
+    /// It refuses the key, the model or the address, or the quota is spent.
+    Lane,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Bill {
     /// Nothing: it was refused, or never arrived.
     None,
@@ -109,17 +153,4 @@ pub enum Bill {
     InDoubt,
     /// This, by the provider's own account.
     Stated(Usage),
-}
-
-/// What one call's failure says about the calls after it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum FailureScope {
-    /// Nothing: the fault was in this prompt.
-    None,
-    /// Nothing yet: it will be tried again.
-    Retrying,
-    /// Retries ended after this long. If other calls fail too, the model is down.
-    GaveUp(Duration),
-    /// They will all fail until someone acts: a bad key, an unknown model, a spent quota.
-    Fatal,
 }

@@ -172,7 +172,10 @@ pub struct Provider {
     pub timeout: Duration,
     /// How long a memory service may take to index one write.
     pub index_timeout: Duration,
-    /// How often a call is sent before it counts as failed. Being told to wait uses no attempt.
+    /// How long an outage is waited for. Left out at its default, so that stored plans still match.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outage_timeout: Option<Duration>,
+    /// How often a call is sent before it counts as failed. A rate limit or an outage uses none.
     pub attempts: NonZeroU32,
 }
 

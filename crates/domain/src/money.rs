@@ -80,7 +80,7 @@ pub fn dollars(amount: f64) -> String {
     Usd::from_dollars(amount).unwrap_or(Usd::MAX).to_string()
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     /// All of the prompt, what was read from or written to a cache included.
     pub input_tokens: u32,

@@ -77,6 +77,8 @@ pub struct ProviderTable {
     pub timeout: Option<Duration>,
     #[serde(with = "humantime_serde")]
     pub index_timeout: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub outage_timeout: Option<Duration>,
     pub attempts: Option<NonZeroU32>,
     pub context_window: Option<NonZeroU32>,
     /// The variable that gave `base_url`, if the file did not.

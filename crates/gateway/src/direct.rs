@@ -1,11 +1,13 @@
 //! Calls outside any sweep, as `doctor` and `clean` make.
 
-use std::num::NonZeroU32;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use memsweep_domain::call::{Admission, CallRequest, Grant, Receipt, Recorded};
+use memsweep_domain::call::{
+    Admission, CallRequest, ErrorClass, Grant, Outcome, Receipt, Recorded,
+};
 use memsweep_domain::model::Provider;
 use memsweep_domain::{Failure, Key, Reason};
 use tokio::sync::Semaphore;
@@ -13,7 +15,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::{CallLedger, Caller, Gateway, InProcessLimiter, Secret};
 
-const ATTEMPTS: NonZeroU32 = NonZeroU32::new(3).unwrap();
+const ATTEMPTS: u32 = 3;
 
 /// One provider, called one request at a time with no ledger.
 pub struct DirectClient {
@@ -25,14 +27,14 @@ pub struct DirectClient {
     time_limit: Duration,
     began: Instant,
     last: Mutex<Option<Receipt>>,
+    /// The latest calls in a row that have failed.
+    failures: AtomicU32,
 }
 
 impl DirectClient {
     /// A person is waiting, so a call gets few attempts, and after `time_limit` nothing more is sent.
     pub fn new(provider: Provider, key: Option<Secret>, time_limit: Duration) -> Self {
-        let (timeout, attempts) =
-            (provider.timeout.min(time_limit), provider.attempts.min(ATTEMPTS));
-        let provider = Provider { timeout, attempts, ..provider };
+        let provider = Provider { timeout: provider.timeout.min(time_limit), ..provider };
         Self {
             gateway: Gateway::new(Arc::new(InProcessLimiter::default())),
             provider,
@@ -42,6 +44,7 @@ impl DirectClient {
             time_limit,
             began: Instant::now(),
             last: Mutex::default(),
+            failures: 0.into(),
         }
     }
 
@@ -69,8 +72,21 @@ impl CallLedger for DirectClient {
     }
 
     async fn record(&self, _: u64, receipt: Receipt) -> Result<Recorded, Failure> {
+        let has_tries_left = |class| match class {
+            ErrorClass::Throttled => receipt.outcome.throttled() < Some(self.time_limit),
+            ErrorClass::Transient => {
+                self.failures.fetch_add(1, Relaxed) + 1 < self.provider.attempts.get().min(ATTEMPTS)
+            }
+            _ => false,
+        };
+        let failure = match &receipt.outcome {
+            Outcome::Failed(error) if has_tries_left(error.class) => return Ok(Recorded::default()),
+            Outcome::Failed(error) => Some(error.failure.clone()),
+            Outcome::Served { .. } => None,
+        };
+        self.failures.store(0, Relaxed);
         *self.last.lock().unwrap_or_else(PoisonError::into_inner) = Some(receipt);
-        Ok(Recorded::default())
+        Ok(Recorded { cost: None, failure })
     }
 
     async fn interrupted(&self) -> Failure {

@@ -5,12 +5,17 @@
 //!          ▲    └─ granted ─▶ pace ─▶ send ─▶ record ─┬───▶ reply or failure
 //!          └────────────────── back off ◀─────────────┘
 //! ```
+//!
+//! The ledger decides when a call may start, and when it has been tried enough. In an outage it holds
+//! calls back, and has one of them send a cheap probe in place of its own request.
 
-use std::ops::ControlFlow::{Break, Continue};
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use memsweep_domain::call::{Admission, Bill, CallRequest, Charge, Outcome, Receipt, Recorded};
+use memsweep_domain::call::{
+    Admission, Bill, CallError, CallRequest, Charge, ErrorClass, Grant, Outcome, Receipt, Recorded,
+};
 use memsweep_domain::input::excerpt;
 use memsweep_domain::model::{ModelName, Provider};
 use memsweep_domain::{Failure, Key, Reason};
@@ -18,7 +23,6 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::http::{Http, HttpRequest, Response};
-use crate::retry::{CallError, ErrorClass, RetryState};
 use crate::span::CallSpan;
 use crate::{CallLedger, Limiter, Secret, wire};
 
@@ -27,10 +31,18 @@ const ADMISSION_SLOT_HOLD: Duration = Duration::from_millis(200);
 /// The same for a call that waits under a rate limit. It is longer than most such waits, because
 /// calls that have to get a slot again start late, and in bursts.
 const PACING_SLOT_HOLD: Duration = Duration::from_secs(2);
+const INITIAL_BACKOFF: Duration = Duration::from_millis(50);
+const MAX_BACKOFF: Duration = Duration::from_secs(8);
+/// A provider that asks for a longer wait is asked again after this, since a limit may lift early.
+const MAX_WAIT: Duration = Duration::from_mins(15);
+/// A probe asks for a word, so a provider that takes longer than this is not back yet.
+const PROBE_TIMEOUT: Duration = Duration::from_mins(1);
 
 pub struct Gateway {
     http: Http,
     limiter: Arc<dyn Limiter>,
+    /// By lane, the latest listing that a memory service has served. It is that service's probe.
+    pub(crate) service_probes: Mutex<HashMap<String, Prepared>>,
 }
 
 /// The job that a call is made for.
@@ -55,6 +67,9 @@ pub(crate) trait Exchange {
     /// Done only once the call has a model slot, since a prompt may be large.
     fn prepare(&self, caller: Caller<'_>) -> Result<Prepared, Failure>;
 
+    /// A cheap request that shows whether the provider is up. With `None`, this one has to.
+    fn probe(&self, caller: Caller<'_>) -> Result<Option<Prepared>, Failure>;
+
     fn span(&self) -> CallSpan;
 
     fn read_stored(&self, bytes: &[u8]) -> Option<Self::Value>;
@@ -67,6 +82,7 @@ pub(crate) trait Exchange {
     ) -> Result<(Outcome, Result<Self::Value, Failure>), CallError>;
 }
 
+#[derive(Clone)]
 pub(crate) struct Prepared {
     pub(crate) outgoing: HttpRequest,
     pub(crate) request: CallRequest,
@@ -76,7 +92,7 @@ pub(crate) struct Prepared {
 
 impl Gateway {
     pub fn new(limiter: Arc<dyn Limiter>) -> Self {
-        Self { http: Http::default(), limiter }
+        Self { http: Http::default(), limiter, service_probes: Mutex::default() }
     }
 
     async fn pace(&self, charges: &[Charge]) {
@@ -90,82 +106,131 @@ impl Gateway {
         caller: Caller<'_>,
         exchange: E,
     ) -> Result<E::Value, Failure> {
-        let Caller { ledger, provider, .. } = caller;
+        let ledger = caller.ledger;
         let (mut waiting_since, mut waited) = (Instant::now(), Duration::ZERO);
         let _model_slot = unless_interrupted(ledger, caller.model_slots.acquire()).await?;
-        let Prepared { outgoing, mut request, repeatable } = exchange.prepare(caller)?;
-        let name = request.model.clone();
-        let sanitize = |failure| sanitize(failure, &name, caller.key);
-        let (mut retries, began) = (RetryState::default(), Instant::now());
+        let mut own = exchange.prepare(caller)?;
+        let mut retries = 0;
         loop {
-            let slot = unless_interrupted(ledger, caller.slots.acquire()).await?.ok();
-            let opening = release_slot_if_slow(
-                caller.slots,
-                slot,
-                ADMISSION_SLOT_HOLD,
-                ledger.open(&request),
-            );
-            let (admission, slot) = unless_interrupted(ledger, opening).await?;
-            let grant = match admission? {
-                Admission::Granted(grant) => grant,
+            let (admission, slot) = self.admit(caller, &own.request).await?;
+            own.request.is_probe = false;
+            let call = match admission {
+                Admission::Granted(Grant { call, .. }) => call,
                 Admission::Kept(bytes) => {
                     if let Some(value) = exchange.read_stored(&bytes) {
                         return Ok(value);
                     }
-                    request.skip_kept = true;
+                    own.request.skip_kept = true;
+                    continue;
+                }
+                Admission::Probe => {
+                    drop(slot);
+                    match exchange.probe(caller)? {
+                        Some(probe) => self.probe(caller, &exchange, probe).await?,
+                        None => own.request.is_probe = true,
+                    }
                     continue;
                 }
             };
-            let turn = release_slot_if_slow(
-                caller.slots,
-                slot,
-                PACING_SLOT_HOLD,
-                self.pace(&grant.charges),
-            );
-            let ((), slot) = unless_interrupted(ledger, turn).await?;
             unless_interrupted(ledger, ledger.may_send()).await??;
-
-            let (span, sent) = (exchange.span(), Instant::now());
+            let sent = Instant::now();
             waited += sent - waiting_since;
-            let response = self.http.send(&outgoing, provider.timeout).await;
-            let duration = sent.elapsed();
-            let advertised = response.as_ref().map(wire::advertised_limits).unwrap_or_default();
-
-            let (outcome, next) = match response
-                .and_then(|response| exchange.read(&response, &span))
-            {
-                Ok((outcome, value)) => {
-                    (outcome, Break(value.map_err(sanitize).inspect_err(|why| span.failed(why))))
-                }
-                Err(mut call_error) => {
-                    if call_error.bill == Bill::InDoubt && !repeatable {
-                        (call_error.class, call_error.failure.reason) =
-                            (ErrorClass::Permanent, Reason::InDoubt);
-                    }
-                    call_error.failure = sanitize(call_error.failure);
-                    let (outcome, next) =
-                        retries.after(call_error, provider.attempts.get(), began.elapsed());
-                    if let Outcome::Failed { failure, .. } = &outcome {
-                        span.failed(failure);
-                    }
-                    (outcome, next.map_or_else(|failure| Break(Err(failure)), Continue))
-                }
+            let error = match self.send(caller, &exchange, &own, call, Some(waited)).await? {
+                Ok(value) => return Ok(value),
+                Err(error) => error,
             };
-            let throttled = matches!(outcome, Outcome::Throttled { .. });
-            let receipt = Receipt { duration, waited, advertised, outcome };
-            span.receipt(&receipt);
-            let Recorded { cost, discarded } = ledger.record(grant.call, receipt).await?;
-            span.end(cost);
-            discarded.map_or(Ok(()), Err)?;
             drop(slot);
-            match next {
-                Break(value) => return value,
-                Continue(pause) => unless_interrupted(ledger, sleep(pause)).await?,
+            if error.class == ErrorClass::Request || error.failure.reason == Reason::InDoubt {
+                return Err(error.failure);
             }
+            let pause = backoff(retries).max(error.wait.min(MAX_WAIT));
+            unless_interrupted(ledger, sleep(pause)).await?;
+            retries += 1;
             // A 429 and the pause after it count as waiting for a limit. Other backoff does not.
-            waiting_since = if throttled { sent } else { Instant::now() };
+            waiting_since =
+                if error.class == ErrorClass::Throttled { sent } else { Instant::now() };
         }
     }
+
+    /// Waits for the ledger's answer and, if that is a grant, for the call's turn under the rates.
+    async fn admit<'a>(
+        &self,
+        Caller { ledger, slots, .. }: Caller<'a>,
+        request: &CallRequest,
+    ) -> Result<(Admission, Option<SemaphorePermit<'a>>), Failure> {
+        let slot = unless_interrupted(ledger, slots.acquire()).await?.ok();
+        let opening = release_slot_if_slow(slots, slot, ADMISSION_SLOT_HOLD, ledger.open(request));
+        let (admission, mut slot) = unless_interrupted(ledger, opening).await?;
+        if let Ok(Admission::Granted(Grant { charges, .. })) = &admission {
+            let turn = release_slot_if_slow(slots, slot, PACING_SLOT_HOLD, self.pace(charges));
+            ((), slot) = unless_interrupted(ledger, turn).await?;
+        }
+        Ok((admission?, slot))
+    }
+
+    /// Only the ledger has a use for a probe's outcome.
+    async fn probe(
+        &self,
+        caller: Caller<'_>,
+        exchange: &impl Exchange,
+        mut probe: Prepared,
+    ) -> Result<(), Failure> {
+        (probe.request.is_probe, probe.request.skip_kept) = (true, true);
+        probe.request.key = Key::of("probe", &fastrand::u128(..));
+        if let (Admission::Granted(grant), _slot) = self.admit(caller, &probe.request).await? {
+            drop(self.send(caller, exchange, &probe, grant.call, None).await?);
+        }
+        Ok(())
+    }
+
+    /// Sends a granted call and records its outcome. It fails if the ledger ends the request there.
+    /// `waited` is `None` for a probe, whose reply is not kept.
+    async fn send<E: Exchange>(
+        &self,
+        Caller { ledger, provider, key, .. }: Caller<'_>,
+        exchange: &E,
+        Prepared { outgoing, request, repeatable }: &Prepared,
+        call: u64,
+        waited: Option<Duration>,
+    ) -> Result<Result<E::Value, CallError>, Failure> {
+        let (span, sent, is_probe) = (exchange.span(), Instant::now(), waited.is_none());
+        let timeout = provider.timeout.min(if is_probe { PROBE_TIMEOUT } else { Duration::MAX });
+        let response = self.http.send(outgoing, timeout).await;
+        let duration = sent.elapsed();
+        let advertised = response.as_ref().map(wire::advertised_limits).unwrap_or_default();
+        let sanitize = |failure| sanitize(failure, &request.model, key);
+        let (mut outcome, value) = match response.and_then(|it| exchange.read(&it, &span)) {
+            Ok((outcome, value)) => (outcome, value.map_err(|why| request_error(sanitize(why)))),
+            Err(mut error) => {
+                if error.bill == Bill::InDoubt && !repeatable {
+                    error.failure.reason = Reason::InDoubt;
+                }
+                error.failure = sanitize(error.failure);
+                (Outcome::Failed(error.clone()), Err(error))
+            }
+        };
+        if let (Outcome::Served { reply, .. }, true) = (&mut outcome, is_probe) {
+            *reply = None;
+        } else if let (Err(error), None) = (&value, outcome.throttled()) {
+            span.failed(&error.failure);
+        }
+        let receipt = Receipt { duration, waited: waited.unwrap_or_default(), advertised, outcome };
+        span.receipt(&receipt);
+        let Recorded { cost, failure } = ledger.record(call, receipt).await?;
+        span.end(cost);
+        failure.map_or(Ok(value), Err)
+    }
+}
+
+/// A reply that was served and is of no use, such as an empty one.
+fn request_error(failure: Failure) -> CallError {
+    CallError { class: ErrorClass::Request, failure, bill: Bill::None, wait: Duration::ZERO }
+}
+
+/// Exponential, with jitter of up to half, so that calls that failed together retry apart.
+fn backoff(retries: u32) -> Duration {
+    let doubled = INITIAL_BACKOFF.saturating_mul(2u32.saturating_pow(retries));
+    doubled.min(MAX_BACKOFF).mul_f64(1.0 - fastrand::f64() / 2.0)
 }
 
 /// Holds a slot during a wait, so that the call can go at once afterwards. A long wait, as under one

@@ -4,19 +4,20 @@ use std::error::Error;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use memsweep_domain::call::Bill;
+use memsweep_domain::call::{Bill, CallError, ErrorClass};
 use memsweep_domain::model::Origin;
 use memsweep_domain::{Failure, Reason};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Client, Method, redirect};
 
-use crate::retry::{CallError, ErrorClass};
+use crate::clock;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Several times the largest batch of embeddings.
 const MAX_REPLY_BYTES: usize = 128 << 20;
 
 /// No `Debug`, since a header may hold a key.
+#[derive(Clone)]
 pub(crate) struct HttpRequest {
     pub(crate) method: Method,
     pub(crate) url: String,
@@ -46,12 +47,23 @@ impl Http {
         outgoing: &HttpRequest,
         timeout: Duration,
     ) -> Result<Response, CallError> {
+        clock::timeout(timeout, self.exchange(outgoing)).await.unwrap_or_else(|| {
+            let detail = format!("no reply within {}", humantime::format_duration(timeout));
+            Err(call_error(
+                ErrorClass::Transient,
+                Failure::new(Reason::Timeout, detail),
+                Bill::InDoubt,
+            ))
+        })
+    }
+
+    async fn exchange(&self, outgoing: &HttpRequest) -> Result<Response, CallError> {
         let HttpRequest { method, url, headers, body } = outgoing;
         let is_loopback = Origin::of(url).is_ok_and(|origin| origin.is_loopback());
         let client = if is_loopback { &self.loopback } else { &self.remote }
             .get_or_init(|| client(is_loopback))
             .as_ref()
-            .map_err(|failure| call_error(ErrorClass::Fatal, failure.clone(), Bill::None))?;
+            .map_err(|failure| call_error(ErrorClass::Lane, failure.clone(), Bill::None))?;
         let mut request = client.request(method.clone(), url);
         if let Some(body) = body {
             request = request.header(CONTENT_TYPE, "application/json").body(body.clone());
@@ -59,13 +71,13 @@ impl Http {
         for (name, value) in headers {
             // Marked so that HTTP/2 never compresses a key together with a prompt.
             let mut value = HeaderValue::try_from(value).map_err(|error| {
-                call_error(ErrorClass::Fatal, Failure::internal(error), Bill::None)
+                call_error(ErrorClass::Lane, Failure::internal(error), Bill::None)
             })?;
             value.set_sensitive(true);
             request = request.header(*name, value);
         }
-        let transport_error = |error| transport_error(&error, timeout);
-        let mut response = request.timeout(timeout).send().await.map_err(transport_error)?;
+        let transport_error = |error| transport_error(&error);
+        let mut response = request.send().await.map_err(transport_error)?;
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(transport_error)? {
             body.extend_from_slice(&chunk);
@@ -98,25 +110,18 @@ fn client(is_loopback: bool) -> Result<Client, Failure> {
     builder().build().or_else(|_| builder().tls_certs_only([]).build()).map_err(Failure::internal)
 }
 
-fn transport_error(error: &reqwest::Error, timeout: Duration) -> CallError {
+fn transport_error(error: &reqwest::Error) -> CallError {
     let root = std::iter::successors(Some(error as &dyn Error), |&error| error.source()).last();
     let cause = root.map(ToString::to_string).unwrap_or_default();
-    let failure = if error.is_connect() {
+    let (detail, bill) = if error.is_connect() {
         let origin = error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
-        Failure::new(Reason::Unavailable, format!("cannot connect to {origin}: {cause}"))
-    } else if error.is_timeout() {
-        let timeout = humantime::format_duration(timeout);
-        Failure::new(Reason::Timeout, format!("no reply within {timeout}"))
+        (format!("cannot connect to {origin}: {cause}"), Bill::None)
     } else {
-        Failure::new(Reason::Unavailable, format!("the connection broke: {cause}"))
+        (format!("the connection broke: {cause}"), Bill::InDoubt)
     };
-    call_error(
-        ErrorClass::Transient,
-        failure,
-        if error.is_connect() { Bill::None } else { Bill::InDoubt },
-    )
+    call_error(ErrorClass::Transient, Failure::new(Reason::Unavailable, detail), bill)
 }
 
 fn call_error(class: ErrorClass, failure: Failure, bill: Bill) -> CallError {
-    CallError { class, failure, bill, wait: None }
+    CallError { class, failure, bill, wait: Duration::ZERO }
 }

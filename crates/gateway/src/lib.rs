@@ -4,10 +4,11 @@
 //! - `model` and `service`: what is sent to a model or a memory service, and how it is read.
 //! - `relay`: a chat request that a bridged system wrote. `direct`: calls outside any sweep.
 //! - `wire`: the wire formats. `wire::errors` classifies each HTTP status, such as a 429.
-//! - `retry`: whether and when to try again after a 429 or another error.
+//! - `retry`: what follows an error: another try, a wait behind a circuit breaker, or a failure.
 //! - `limits`: an account's limits, declared and learned. `limiter`: pacing under them.
 //! - `span`: a call's telemetry.
 
+mod clock;
 mod direct;
 mod gateway;
 mod http;
@@ -30,12 +31,14 @@ use memsweep_domain::call::{Admission, CallRequest, Receipt, Recorded};
 use memsweep_domain::model::{Model, ModelName, Provider};
 use memsweep_domain::money::Price;
 
+pub use clock::Stopwatch;
 pub use direct::DirectClient;
 pub use gateway::{Caller, Gateway};
 pub use limiter::{InProcessLimiter, Limiter, RedisLimiter};
 pub use limits::AccountLimits;
 pub use model::chat_key;
 pub use relay::Relayed;
+pub use retry::{Action, Circuit, RetryPolicy};
 pub use secret::Secret;
 pub use service::{Api, Request};
 pub use span::{captures_text, record_failure};

@@ -1,7 +1,7 @@
 //! A call to a model: what is sent, the key under which its reply is kept, and how that is read.
 
 use futures::future::join_all;
-use memsweep_domain::call::{CallRequest, Outcome};
+use memsweep_domain::call::{CallError, CallRequest, Outcome};
 use memsweep_domain::model::{Decoding, Model, Prompt};
 use memsweep_domain::{Failure, Key, Reason};
 use reqwest::Method;
@@ -9,11 +9,13 @@ use serde_json::Value;
 
 use crate::gateway::{Exchange, Prepared};
 use crate::http::{HttpRequest, Response};
-use crate::retry::CallError;
 use crate::span::CallSpan;
 use crate::stored_reply::StoredReply;
 use crate::wire::{self, Prefix, ServedReply};
 use crate::{Caller, Completion, Gateway};
+
+/// The least that OpenAI takes.
+const PROBE_OUTPUT_CAP: u32 = 16;
 
 impl Gateway {
     /// Asks a chat model. A reply that `read` refuses is recorded, but never served again.
@@ -71,6 +73,44 @@ fn call_key(model: &Model, url: &str, body: &mut Value, variation: Key) -> Resul
     Ok(Key::of("call", &(url, &model.version, &*body, variation)))
 }
 
+/// The smallest request that a model takes. Each differs, so that no cache on the way answers it.
+pub(crate) fn probe(model: &Model, is_chat: bool, caller: Caller<'_>) -> Result<Prepared, Failure> {
+    let user = format!("Health check {}: reply with OK.", fastrand::u32(..));
+    let (texts, prompt) = ([user.clone()], Prompt { user, ..Prompt::default() });
+    let chat = Input::Chat(&prompt, Decoding::new(0.0, PROBE_OUTPUT_CAP));
+    prepare(model, if is_chat { chat } else { Input::Embed(&texts) }, caller)
+}
+
+/// A whole reply is the same under any cap. So unless cut ones are kept too, the cap stays out
+/// of the key, and raising it for the few replies that it cut pays for those alone.
+fn prepare(model: &Model, input: Input<'_>, caller: Caller<'_>) -> Result<Prepared, Failure> {
+    let format = wire::format(model);
+    let (request, prompt_bytes, decoding) = match input {
+        Input::Chat(prompt, decoding) => {
+            (Some(format.chat(model, prompt, decoding)), prompt.bytes(), Some(decoding))
+        }
+        Input::Embed(texts) => {
+            (format.embed(model, texts), texts.iter().map(|t| t.len() + 2).sum(), None)
+        }
+    };
+    let no_embeddings =
+        || Failure::new(Reason::Rejected, format!("{} has no embeddings", model.kind));
+    let (url, mut body) = request.ok_or_else(no_embeddings)?;
+    let key = call_key(model, &url, &mut body, caller.variation)?;
+    let mut request = CallRequest::new(key, model.name.clone(), prompt_bytes, 0);
+    request.parameters = Some(Key::of("parameters", &(model, decoding)));
+    if let Input::Chat(prompt, decoding) = input {
+        request.key = with_cap(request.key, decoding);
+        let prefix = Prefix::of(model, prompt);
+        (request.output_cap, request.prefix) = (decoding.max_output_tokens, prefix.map(|p| p.key));
+        format.finish(&mut body, model, request.output_cap, prefix);
+    }
+    let body = Some(serde_json::to_vec(&body).map_err(Failure::internal)?);
+    let outgoing =
+        HttpRequest { method: Method::POST, url, headers: format.headers(caller.key), body };
+    Ok(Prepared { outgoing, request, repeatable: true })
+}
+
 #[derive(Clone, Copy)]
 enum Input<'a> {
     Chat(&'a Prompt, Decoding),
@@ -92,40 +132,12 @@ where
 {
     type Value = T;
 
-    /// A whole reply is the same under any cap. So unless cut ones are kept too, the cap stays out
-    /// of the key, and raising it for the few replies that it cut pays for those alone.
     fn prepare(&self, caller: Caller<'_>) -> Result<Prepared, Failure> {
-        let (model, format) = (self.model, wire::format(self.model));
-        let (request, prompt_bytes): (Option<(String, Value)>, _) = match self.asked {
-            Input::Chat(prompt, decoding) => {
-                (Some(format.chat(model, prompt, decoding)), prompt.bytes())
-            }
-            Input::Embed(texts) => {
-                (format.embed(model, texts), texts.iter().map(|t| t.len() + 2).sum())
-            }
-        };
-        let no_embeddings =
-            || Failure::new(Reason::Rejected, format!("{} has no embeddings", model.kind));
-        let (url, mut body) = request.ok_or_else(no_embeddings)?;
-        let mut request = CallRequest {
-            key: call_key(model, &url, &mut body, caller.variation)?,
-            model: model.name.clone(),
-            prompt_bytes: prompt_bytes.try_into().unwrap_or(u32::MAX),
-            output_cap: 0,
-            prefix: None,
-            skip_kept: false,
-        };
-        if let Input::Chat(prompt, decoding) = self.asked {
-            request.key = with_cap(request.key, decoding);
-            let prefix = Prefix::of(model, prompt);
-            (request.output_cap, request.prefix) =
-                (decoding.max_output_tokens, prefix.map(|p| p.key));
-            format.finish(&mut body, model, request.output_cap, prefix);
-        }
-        let body = Some(serde_json::to_vec(&body).map_err(Failure::internal)?);
-        let outgoing =
-            HttpRequest { method: Method::POST, url, headers: format.headers(caller.key), body };
-        Ok(Prepared { outgoing, request, repeatable: true })
+        prepare(self.model, self.asked, caller)
+    }
+
+    fn probe(&self, caller: Caller<'_>) -> Result<Option<Prepared>, Failure> {
+        probe(self.model, matches!(self.asked, Input::Chat(..)), caller).map(Some)
     }
 
     fn span(&self) -> CallSpan {

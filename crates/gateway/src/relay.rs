@@ -2,7 +2,7 @@
 //!
 //! The system decides what is asked. The sweep decides of whom, and bounds what it can cost.
 
-use memsweep_domain::call::{CallRequest, Outcome};
+use memsweep_domain::call::{CallError, CallRequest, Outcome};
 use memsweep_domain::job::SystemSetup;
 use memsweep_domain::model::{Decoding, Model, Options, Prompt, merge};
 use memsweep_domain::{Failure, Key, Reason};
@@ -11,10 +11,9 @@ use serde_json::Value;
 
 use crate::gateway::{Exchange, Prepared};
 use crate::http::{HttpRequest, Response};
-use crate::retry::CallError;
 use crate::span::CallSpan;
 use crate::wire::{self, ServedReply};
-use crate::{Caller, Gateway, captures_text};
+use crate::{Caller, Gateway, captures_text, model};
 
 /// Fields that would choose another model or price, or make equal requests differ.
 const IGNORED_FIELDS: &str = "model models provider route plugins service_tier web_search_options \
@@ -119,18 +118,20 @@ impl Exchange for Relay<'_> {
         let key =
             Key::of("relayed", &(&url, &model.version, &body, self.own_cap(), caller.variation));
         format.finish(&mut body, model, self.cap(), None);
+        let fields = body.as_object().into_iter().flatten();
+        let parameters: Vec<_> = fields.filter(|(field, _)| *field != "messages").collect();
+        let parameters = Some(Key::of("parameters", &(&model.name, parameters)));
         let body = serde_json::to_vec(&body).map_err(Failure::internal)?;
-        let request = CallRequest {
-            key,
-            model: model.name.clone(),
-            prompt_bytes: body.len().try_into().unwrap_or(u32::MAX),
-            output_cap: self.cap().saturating_mul(self.count("n").unwrap_or(1)),
-            prefix: None,
-            skip_kept: false,
-        };
+        let output_cap = self.cap().saturating_mul(self.count("n").unwrap_or(1));
+        let request = CallRequest::new(key, model.name.clone(), body.len(), output_cap);
+        let request = CallRequest { parameters, ..request };
         let headers = format.headers(caller.key);
         let outgoing = HttpRequest { method: Method::POST, url, headers, body: Some(body) };
         Ok(Prepared { outgoing, request, repeatable: true })
+    }
+
+    fn probe(&self, caller: Caller<'_>) -> Result<Option<Prepared>, Failure> {
+        model::probe(self.to.model, true, caller).map(Some)
     }
 
     fn span(&self) -> CallSpan {

@@ -1,6 +1,8 @@
 //! A call to a memory service. It is recorded like any other, and its reply is never served again.
 
-use memsweep_domain::call::{Bill, CallRequest, Outcome};
+use std::sync::PoisonError;
+
+use memsweep_domain::call::{Bill, CallError, CallRequest, ErrorClass, Outcome};
 use memsweep_domain::input::excerpt;
 use memsweep_domain::model::Model;
 use memsweep_domain::money::Usage;
@@ -11,9 +13,8 @@ use serde_json::Value;
 
 use crate::gateway::{Exchange, Prepared};
 use crate::http::{HttpRequest, Response};
-use crate::retry::{CallError, ErrorClass};
 use crate::span::CallSpan;
-use crate::wire::headers;
+use crate::wire::{errors, headers};
 use crate::{Caller, Gateway, Secret};
 
 /// What is the same in all of one service's requests and replies.
@@ -44,8 +45,8 @@ pub struct Request {
 impl Gateway {
     /// Gives the reply's body. Await it to the end.
     ///
-    /// It fails as [`Reason::Vanished`] on a 404, and as [`Reason::InDoubt`] if it is not repeatable
-    /// and may have had its effect. The caller's `variation` is the call's whole key.
+    /// It fails as [`Reason::Vanished`] on a second 404, and as [`Reason::InDoubt`] if it is not
+    /// repeatable and may have had its effect. The caller's `variation` is the call's whole key.
     pub async fn request(
         &self,
         caller: Caller<'_>,
@@ -53,7 +54,16 @@ impl Gateway {
         api: Api,
         request: &Request,
     ) -> Result<Value, Failure> {
-        let mut body = self.call(caller, ServiceCall { service, api, request }).await?;
+        let exchange = ServiceCall { gateway: self, service, api, request };
+        let mut body = match self.call(caller, exchange).await {
+            // One may be an ingress's, and a memory that is taken for lost is paid for again.
+            Err(Failure { reason: Reason::Vanished, .. }) => self.call(caller, exchange).await,
+            reply => reply,
+        }?;
+        if request.operation == Operation::List {
+            let (lane, probe) = (caller.provider.lane(service), exchange.prepare(caller)?);
+            self.service_probes.lock().unwrap_or_else(PoisonError::into_inner).insert(lane, probe);
+        }
         caller.key.inspect(|key| redact(&mut body, key));
         Ok(body)
     }
@@ -69,7 +79,9 @@ fn redact(value: &mut Value, key: &Secret) {
     }
 }
 
+#[derive(Clone, Copy)]
 struct ServiceCall<'a> {
+    gateway: &'a Gateway,
     service: &'a Model,
     api: Api,
     request: &'a Request,
@@ -106,15 +118,14 @@ impl Exchange for ServiceCall<'_> {
                 .collect(),
             body: body.as_ref().map(|body| body.to_string().into_bytes()),
         };
-        let request = CallRequest {
-            key: caller.variation,
-            model: self.service.operation(*operation),
-            prompt_bytes: 0,
-            output_cap: 0,
-            prefix: None,
-            skip_kept: true,
-        };
+        let request = CallRequest::new(caller.variation, self.service.operation(*operation), 0, 0);
+        let request = CallRequest { skip_kept: true, ..request };
         Ok(Prepared { outgoing, request, repeatable: *repeatable })
+    }
+
+    fn probe(&self, caller: Caller<'_>) -> Result<Option<Prepared>, Failure> {
+        let probes = self.gateway.service_probes.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(probes.get(&caller.provider.lane(self.service)).cloned())
     }
 
     fn span(&self) -> CallSpan {
@@ -143,25 +154,18 @@ impl Exchange for ServiceCall<'_> {
                     Ok(body),
                 ));
             }
-            200..300 => (ErrorClass::Transient, Reason::BadReply),
-            402 => (ErrorClass::Fatal, Reason::Quota),
-            429 => (ErrorClass::Throttled, Reason::Quota),
-            404 => (ErrorClass::Permanent, Reason::Vanished),
-            300..=399 | 401 | 403 | 405 => (ErrorClass::Fatal, Reason::Rejected),
-            408 | 409 | 425 | 500.. => (ErrorClass::Transient, Reason::Unavailable),
-            _ => (ErrorClass::Permanent, Reason::Rejected),
+            404 => (ErrorClass::Request, Reason::Vanished),
+            _ => errors::by_status(status),
         };
         // A 503 says that the request was not taken up. Other server errors may come after a write.
-        let unclear =
-            matches!(status, 200..300 | 409 | 500..=502 | 504..) && !self.request.repeatable;
+        let may_have_written =
+            !self.request.repeatable && matches!(status, 409 | 500..=502 | 504..);
         let words = excerpt(&String::from_utf8_lossy(&response.body), 4000);
-        let reset =
-            || headers::reset(&response.headers, &body).filter(|_| class == ErrorClass::Throttled);
         Err(CallError {
             class,
             failure: Failure::new(reason, format!("HTTP {}: {}", response.status, words.trim())),
-            bill: if unclear { Bill::InDoubt } else { Bill::None },
-            wait: headers::wait(&response.headers, &body).or_else(reset),
+            bill: if may_have_written { Bill::InDoubt } else { errors::bill_by_status(status) },
+            wait: headers::wait(&response.headers, &body, class).unwrap_or_default(),
         })
     }
 }

@@ -5,7 +5,7 @@
 use std::sync::LazyLock;
 
 use memsweep_domain::Failure;
-use memsweep_domain::call::{Outcome, Receipt};
+use memsweep_domain::call::Receipt;
 use memsweep_domain::input::excerpt;
 use memsweep_domain::model::{Decoding, Model, Prompt};
 use memsweep_domain::money::Usd;
@@ -126,7 +126,7 @@ impl CallSpan {
             return;
         }
         self.0.set_attribute("memsweep.limit_wait", waited.as_secs_f64());
-        if let Outcome::Throttled { .. } = outcome {
+        if outcome.throttled().is_some() {
             self.0.set_attribute("error.type", "throttled");
             self.0.set_status(Status::error("throttled"));
         }

@@ -1,7 +1,7 @@
 //! Calls: each is recorded before it is sent, and settled when its outcome is known.
 
 use memsweep_domain::Key;
-use memsweep_domain::call::{Bill, Outcome, Receipt};
+use memsweep_domain::call::{Bill, CallError, Outcome, Receipt};
 use memsweep_domain::model::ModelName;
 use memsweep_domain::money::{Price, Usd};
 use rusqlite::params;
@@ -103,11 +103,11 @@ impl Ledger {
         let (usage, price) = (receipt.outcome.usage(), price.map(|price| price.0));
         let (mut served_by, mut host, mut reply) = (None, None, None);
         let (state, charge) = match &receipt.outcome {
-            Outcome::Failed { bill: Bill::InDoubt, .. } => ("lost", None),
-            Outcome::Failed { bill: Bill::PromptInDoubt, .. } => {
+            Outcome::Failed(CallError { bill: Bill::InDoubt, .. }) => ("lost", None),
+            Outcome::Failed(CallError { bill: Bill::PromptInDoubt, .. }) => {
                 ("lost", price.map(|price| price.most(prompt_bytes, 0)))
             }
-            Outcome::Failed { bill: Bill::None, .. } | Outcome::Throttled { .. } => {
+            Outcome::Failed(CallError { bill: Bill::None, .. }) => {
                 ("unbilled", price.map(|_| Usd(0)))
             }
             _ => ("served", usage.and_then(|usage| usage.cost(price.as_ref()))),
@@ -122,7 +122,7 @@ impl Ledger {
              WHERE id = ?",
             params![
                 state,
-                charge.map(|charge| charge.0),
+                charge.map(|charge| charge.min(Usd::MAX).0),
                 served_by,
                 host,
                 receipt.duration.as_secs_f64(),
@@ -143,6 +143,14 @@ impl Ledger {
     pub fn cost_of_call(&self, call: u64) -> Result<Option<Usd>> {
         let sql = "SELECT charge FROM calls WHERE id = ? AND input_tokens IS NOT NULL";
         Ok(self.first(sql, [call], |row| row.get::<_, Option<u64>>(0))?.flatten().map(Usd))
+    }
+
+    /// Whether a sweep has ever been served by a model, or by any operation of a service.
+    pub fn was_served(&self, sweep: &str, account: &str, target: &str) -> Result<bool> {
+        let sql = "SELECT 1 FROM calls JOIN sweeps ON sweeps.id = sweep
+                   WHERE name = ? AND account = ? AND instr(model || '/', ? || '/') = 1
+                     AND state = 'served' ORDER BY calls.id DESC";
+        Ok(self.first(sql, [sweep, account, target], |_| Ok(()))?.is_some())
     }
 
     /// Settles a call that will get no receipt. Unless it was never sent, it stays charged.

@@ -31,13 +31,23 @@ impl Simulator {
 
     /// What it has served and refused.
     pub fn books(&self) -> Value {
+        self.ask("GET /stats", "")
+    }
+
+    /// Has requests fail as the script's `Incident` with these fields says.
+    pub fn incident(&self, fields: &Value) {
+        self.ask("POST /incidents", &fields.to_string());
+    }
+
+    fn ask(&self, target: &str, body: &str) -> Value {
         let address = self.url.trim_start_matches("http://").trim_end_matches("/v1");
         let mut stream = TcpStream::connect(address).expect("the simulator listens");
-        stream.write_all(b"GET /stats HTTP/1.1\r\n\r\n").expect("a request");
+        write!(stream, "{target} HTTP/1.1\r\ncontent-length: {}\r\n\r\n{body}", body.len())
+            .expect("a request");
         let mut reply = BufReader::new(stream);
         reply.by_ref().lines().map_while(Result::ok).find(String::is_empty);
         let mut values = serde_json::Deserializer::from_reader(reply).into_iter();
-        values.next().and_then(Result::ok).expect("its books, as JSON")
+        values.next().and_then(Result::ok).expect("a reply in JSON")
     }
 
     /// One count from its books.

@@ -1,7 +1,8 @@
 //! Promise 1: a failure is never a score.
 
-use std::sync::Arc;
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use memsweep_testkit::{Reply, Server, Simulator, needs};
@@ -40,19 +41,22 @@ fn a_fifth_of_calls_failing_changes_no_row() {
     let judges = "['p/judge-yes-a', 'p/judge-yes-b', 'p/judge-no']";
     assert_eq!(export_of_real_slice(&faulty.url, judges), export_of_real_slice(&clean.url, judges));
     assert!(faulty.count("faults") > 200);
-    assert_eq!(faulty.count("calls"), clean.count("calls"));
+    assert_eq!(faulty.count("calls") - faulty.count("probes"), clean.count("calls"));
 }
 
 #[needs("shared")]
 #[test]
 fn nor_does_it_when_verdicts_depend_on_their_prompts() {
-    let requests = AtomicUsize::new(0);
+    let (requests, broken) = (AtomicUsize::new(0), Mutex::new(HashSet::new()));
     let faulty =
         Server::start(move |request| match requests.fetch_add(1, Ordering::Relaxed) % 20 {
             0 => Reply::new(500, "oops"),
             5 => Reply::new(429, "").header("retry-after-ms", "5"),
             10 => Reply::new(200, r#"{"error": {"message": "upstream"}}"#),
-            15 => Reply::new(200, r#"{"choices": [{"mess"#),
+            // Once for each request, since these may be billed, and three would end it.
+            15 if broken.lock().unwrap().insert(request.body.to_vec()) => {
+                Reply::new(200, r#"{"choices": [{"mess"#)
+            }
             _ => stand_in::reply(request),
         });
     let judges = "['p/judge-a', 'p/judge-b', 'p/judge-c']";

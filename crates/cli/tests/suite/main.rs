@@ -23,6 +23,7 @@ mod importing;
 mod labelling;
 mod local_store;
 mod money;
+mod outages;
 mod page;
 mod papers;
 mod paying_once;

@@ -77,7 +77,8 @@ impl Project {
     }
 
     pub(crate) fn command(&self, args: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_memsweep"));
+        let binary = std::env::var("MEMSWEEP_BINARY");
+        let mut command = Command::new(binary.as_deref().unwrap_or(env!("CARGO_BIN_EXE_memsweep")));
         command.args(args.split_whitespace()).current_dir(self.0.path()).env_clear();
         command.env("HOME", self.0.path());
         let addresses = memsweep_data::providers().values().flat_map(|known| &known.base_url_env);

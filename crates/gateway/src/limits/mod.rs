@@ -204,14 +204,20 @@ impl AccountLimits {
             self.advertised = Some((limits, now));
         }
         let in_grace = self.advertised.is_some_and(|(_, since)| now < since + RATE_GRACE);
-        match &receipt.outcome {
-            Outcome::Served { .. } => self.slots.served(self.declared_concurrency()),
-            Outcome::Throttled { .. } if !in_grace => {
-                self.slots.throttled(self.declared_concurrency());
+        if let Outcome::Served { usage, .. } = receipt.outcome {
+            self.slots.served(self.declared_concurrency());
+            if let Some(usage) = usage {
+                self.model(id).estimator.learn(prompt_bytes, usage);
             }
-            Outcome::Throttled { .. } | Outcome::Failed { .. } => {}
         }
-        self.model(id).learn(prompt_bytes, &receipt.outcome, now);
+        let Some(wait) = receipt.outcome.throttled() else { return };
+        if !in_grace {
+            self.slots.throttled(self.declared_concurrency());
+        }
+        if wait >= MIN_PAUSE {
+            let paused_until = &mut self.model(id).paused_until;
+            *paused_until = Some(now + MAX_PAUSE.min(wait)).max(*paused_until);
+        }
     }
 
     fn model(&mut self, id: &str) -> &mut ModelState {
@@ -219,24 +225,11 @@ impl AccountLimits {
     }
 }
 
-impl ModelState {
-    fn learn(&mut self, prompt_bytes: u32, outcome: &Outcome, now: Instant) {
-        match outcome {
-            Outcome::Served { usage: Some(usage), .. } => {
-                self.estimator.learn(prompt_bytes, *usage);
-            }
-            Outcome::Throttled { wait, .. } if *wait >= MIN_PAUSE => {
-                self.paused_until = self.paused_until.max(Some(now + MAX_PAUSE.min(*wait)));
-            }
-            _ => {}
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use memsweep_domain::Key;
+    use memsweep_domain::call::{Bill, CallError, ErrorClass};
     use memsweep_domain::money::Usage;
+    use memsweep_domain::{Failure, Key, Reason};
 
     use super::*;
 
@@ -258,6 +251,7 @@ mod tests {
             unpriced: false,
             timeout: SECOND,
             index_timeout: SECOND,
+            outage_timeout: None,
             attempts,
         }
     }
@@ -272,15 +266,7 @@ mod tests {
     }
 
     fn request(model: &str) -> CallRequest {
-        let model = format!("p/{model}").parse().unwrap();
-        CallRequest {
-            key: Key([0; 32]),
-            model,
-            prompt_bytes: 400,
-            output_cap: 100,
-            prefix: None,
-            skip_kept: false,
-        }
+        CallRequest::new(Key([0; 32]), format!("p/{model}").parse().unwrap(), 400, 100)
     }
 
     /// In milliseconds.
@@ -320,7 +306,12 @@ mod tests {
             1,
             &receipt(
                 rates(0, 0),
-                Outcome::Throttled { wait: 5 * SECOND, detail: "m: slow down".into() },
+                Outcome::Failed(CallError {
+                    class: ErrorClass::Throttled,
+                    failure: Failure::new(Reason::Quota, ""),
+                    bill: Bill::None,
+                    wait: 5 * SECOND,
+                }),
             ),
             now,
         );

@@ -56,15 +56,7 @@ mod tests {
     #[test]
     fn each_rule_counts_its_own_part_of_a_call() {
         let mut estimator = TokenEstimator::default();
-        let (key, model) = (Key([0; 32]), "p/m".parse().unwrap());
-        let request = CallRequest {
-            key,
-            model,
-            prompt_bytes: 800,
-            output_cap: 900,
-            prefix: None,
-            skip_kept: false,
-        };
+        let request = CallRequest::new(Key([0; 32]), "p/m".parse().unwrap(), 800, 900);
         assert_eq!(estimator.tokens(TokenRule::Used, &request, true), (200.0, 256.0));
 
         let cold = Usage { input_tokens: 400, output_tokens: 10, ..Usage::default() };

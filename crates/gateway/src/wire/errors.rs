@@ -1,9 +1,9 @@
-//! Classifies error responses: throttled (429), transient, permanent for one request, or fatal.
+//! Classifies error responses: whose fault they are, and whether they may be billed.
 //!
 //! The status alone does not say: a spent quota comes as 400, 402 or 429, and an error may sit
 //! inside a 200. So the error's text is read first. `retry` acts on the class.
 
-use memsweep_domain::call::Bill;
+use memsweep_domain::call::{Bill, CallError, ErrorClass};
 use memsweep_domain::input::excerpt;
 use memsweep_domain::money::Usage;
 use memsweep_domain::{Failure, Reason};
@@ -11,12 +11,11 @@ use serde_json::{Value, json};
 
 use super::headers;
 use crate::http::Response;
-use crate::retry::{CallError, ErrorClass};
 
 /// Codes and phrases, in lower case, that say what an error is whatever its status.
-const MARKERS: &[(Reason, &[&str])] = &[
+const MARKERS: &[((ErrorClass, Reason), &[&str])] = &[
     (
-        Reason::Quota,
+        (ErrorClass::Lane, Reason::Quota),
         &[
             "insufficient_quota",
             "credit_balance_exhausted",
@@ -26,24 +25,21 @@ const MARKERS: &[(Reason, &[&str])] = &[
             "usage_limit_exceeded",
             "api usage limits",
             "billing_error",
+            "insufficient balance",
+            "budget_exceeded",
             "perday",
             "per-day",
         ],
     ),
     // Under 400, where they would otherwise pass for the fault of one prompt.
     (
-        Reason::Rejected,
-        &[
-            "api_key_invalid",
-            "unsupported_parameter",
-            "unsupported_value",
-            "model_not_found",
-            "is not a valid model id",
-        ],
+        (ErrorClass::Lane, Reason::Rejected),
+        &["api_key_invalid", "model_not_found", "is not a valid model id"],
     ),
-    (Reason::RequestTooLarge, &["request too large"]),
+    ((ErrorClass::Parameter, Reason::Rejected), &["unsupported_parameter", "unsupported_value"]),
+    ((ErrorClass::Request, Reason::RequestTooLarge), &["request too large"]),
     (
-        Reason::ContextLength,
+        (ErrorClass::Request, Reason::ContextLength),
         &[
             "context_length_exceeded",
             "exceed_context_size_error",
@@ -53,7 +49,7 @@ const MARKERS: &[(Reason, &[&str])] = &[
         ],
     ),
     (
-        Reason::ContentFilter,
+        (ErrorClass::Request, Reason::ContentFilter),
         &[
             "content_filter",
             "content_policy_violation",
@@ -92,47 +88,58 @@ pub(super) fn classify(
     // Left long enough for the gateway to find a whole key in it; the gateway then shortens it.
     let detail = format!("HTTP {}: {}", response.status, excerpt(message.unwrap_or(&words), 4000));
     let said = error.unwrap_or(&Value::Null);
-    let wait = headers::wait(&response.headers, said);
 
     // A reply that broke off holds the model's words, which are no markers.
     let words = if succeeded && error.is_none() { String::new() } else { words.to_lowercase() };
     let marker =
         MARKERS.iter().find(|(_, markers)| markers.iter().any(|marker| words.contains(marker)));
-    let inner_status = error.and_then(|error| error["code"].as_u64()).filter(|_| succeeded);
+    let inner_status = error.and_then(|error| error["code"].as_u64()?.try_into().ok());
+    let status = inner_status.filter(|_| succeeded).unwrap_or(response.status);
     let should_retry = headers::text(&response.headers, "x-should-retry");
-    let (class, reason) =
-        match (marker.map(|marker| marker.0), inner_status.unwrap_or(response.status.into())) {
-            (Some(reason @ (Reason::Quota | Reason::Rejected)), _) => (ErrorClass::Fatal, reason),
-            (Some(reason), _) => (ErrorClass::Permanent, reason),
-            // With a wait, OpenRouter's 402 means that too much is in flight.
-            (None, 402) if wait.is_none() => (ErrorClass::Fatal, Reason::Quota),
-            (None, 402 | 429) => (ErrorClass::Throttled, Reason::Quota),
-            _ if should_retry == Some("true") => (ErrorClass::Transient, Reason::Unavailable),
-            (None, 300..400 | 401 | 403 | 404 | 405) => (ErrorClass::Fatal, Reason::Rejected),
-            (None, 408 | 409 | 500..) if should_retry == Some("false") => {
-                (ErrorClass::Permanent, Reason::Unavailable)
-            }
-            (None, 408 | 409 | 500..) => (ErrorClass::Transient, Reason::Unavailable),
-            (None, 400..500) => (ErrorClass::Permanent, Reason::Rejected),
-            (None, _) if error.is_some() || content != Content::Missing => {
-                (ErrorClass::Transient, Reason::Unavailable)
-            }
-            (None, _) => (ErrorClass::Transient, Reason::BadReply),
-        };
-    let only_an_error = error.is_some() && content == Content::Missing;
-    let was_refused = matches!(class, ErrorClass::Fatal | ErrorClass::Throttled)
-        || inner_status.is_some_and(|status| (400..500).contains(&status) && status != 408);
-    let unstated = match (succeeded, only_an_error) {
-        (false, _) => Bill::None,
-        (true, true) if was_refused => Bill::None,
-        (true, true) => Bill::PromptInDoubt,
-        (true, false) => Bill::InDoubt,
+    let names_wait = || headers::wait(&response.headers, said, ErrorClass::Lane).is_some();
+    let (class, reason) = match (marker, status) {
+        (Some((known, _)), _) => *known,
+        // With a wait, OpenRouter's 402 means that too much is in flight.
+        (None, 402) if names_wait() => (ErrorClass::Throttled, Reason::Quota),
+        (None, 402 | 429) => by_status(status),
+        _ if should_retry == Some("true") => (ErrorClass::Transient, Reason::Unavailable),
+        (None, 408 | 409 | 500..) if should_retry == Some("false") => {
+            (ErrorClass::Request, Reason::Unavailable)
+        }
+        (None, ..300) if error.is_some() || content != Content::Missing => {
+            (ErrorClass::Transient, Reason::Unavailable)
+        }
+        (None, _) => by_status(status),
     };
-    let bill = usage.map_or(unstated, Bill::Stated);
-    let reset =
-        || headers::reset(&response.headers, said).filter(|_| class == ErrorClass::Throttled);
-    let wait = wait.or_else(reset);
-    Some(CallError { class, failure: Failure::new(reason, detail.trim()), bill, wait })
+    let was_refused = !matches!(class, ErrorClass::Transient | ErrorClass::Request)
+        || ((400..500).contains(&status) && status != 408);
+    let unstated = match (succeeded, error.is_some() && content == Content::Missing) {
+        (false, _) => bill_by_status(status),
+        (true, true) if was_refused => Bill::None,
+        (true, true) if !matches!(status, 504 | 524) => Bill::PromptInDoubt,
+        (true, _) => Bill::InDoubt,
+    };
+    let (failure, bill) =
+        (Failure::new(reason, detail.trim()), usage.map_or(unstated, Bill::Stated));
+    let wait = headers::wait(&response.headers, said, class).unwrap_or_default();
+    Some(CallError { class, failure, bill, wait })
+}
+
+/// What a response that cannot be used means by its status alone, from a model or a memory service.
+pub(crate) fn by_status(status: u16) -> (ErrorClass, Reason) {
+    match status {
+        ..300 => (ErrorClass::Transient, Reason::BadReply),
+        429 => (ErrorClass::Throttled, Reason::Quota),
+        402 => (ErrorClass::Lane, Reason::Quota),
+        300..=399 | 401 | 403..=405 => (ErrorClass::Lane, Reason::Rejected),
+        408 | 409 | 425 | 500.. => (ErrorClass::Transient, Reason::Unavailable),
+        _ => (ErrorClass::Request, Reason::Rejected),
+    }
+}
+
+/// A 504 or a 524 comes from a proxy that stopped waiting. The server behind it may have finished.
+pub(crate) fn bill_by_status(status: u16) -> Bill {
+    if matches!(status, ..300 | 504 | 524) { Bill::InDoubt } else { Bill::None }
 }
 
 /// Some servers always send the field, and leave it empty when all is well.
@@ -156,8 +163,9 @@ mod tests {
         let class = match class {
             ErrorClass::Throttled => return format!("throttled {wait:?}"),
             ErrorClass::Transient => "transient".into(),
-            ErrorClass::Permanent => format!("permanent {}", failure.reason),
-            ErrorClass::Fatal => format!("fatal {}", failure.reason),
+            ErrorClass::Parameter => "parameter".into(),
+            ErrorClass::Request => format!("request {}", failure.reason),
+            ErrorClass::Lane => format!("lane {}", failure.reason),
         };
         match bill {
             Bill::None => class,
@@ -170,36 +178,41 @@ mod tests {
     #[test]
     fn errors_are_classed_by_their_words_before_their_status() {
         for (status, error, expected) in [
-            (429, r#"{"code":"insufficient_quota"}"#, "fatal quota"),
-            (429, r#"{"code":"project_spend_limit_exceeded"}"#, "fatal quota"),
+            (429, r#"{"code":"insufficient_quota"}"#, "lane quota"),
+            (429, r#"{"code":"project_spend_limit_exceeded"}"#, "lane quota"),
             (
                 429,
                 r#"{"details":[{"quotaId":"RequestsPerDay"},{"retryDelay":"2s"}]}"#,
-                "fatal quota",
+                "lane quota",
             ),
-            (400, r#"{"message":"Your credit balance is too low"}"#, "fatal quota"),
-            (402, r#"{"message":"no credits"}"#, "fatal quota"),
-            (429, r#"{"code":"rate_limit_exceeded"}"#, "throttled None"),
-            (429, r#"{"details":[{"retryDelay":"26s"}]}"#, "throttled Some(26s)"),
-            (429, r#"{"message":"Request too large for gpt-4o"}"#, "permanent request_too_large"),
-            (400, r#"{"code":"context_length_exceeded"}"#, "permanent context_length"),
-            (400, r#"{"type":"exceed_context_size_error"}"#, "permanent context_length"),
-            (400, r#"{"code":"content_filter"}"#, "permanent content_filter"),
-            (403, r#"{"metadata":{"reasons":["violence"]}}"#, "permanent content_filter"),
-            (400, r#""unknown parameter""#, "permanent rejected"),
-            (429, r#"{"details":{"error_code":"enforced_spend_limit_reached"}}"#, "fatal quota"),
-            (429, r#"{"message":"Rate limit exceeded: free-models-per-day"}"#, "fatal quota"),
-            (400, r#"{"details":[{"reason":"API_KEY_INVALID"}]}"#, "fatal rejected"),
-            (400, r#"{"code":"unsupported_parameter"}"#, "fatal rejected"),
-            (401, "{}", "fatal rejected"),
-            (404, "{}", "fatal rejected"),
-            (307, "{}", "fatal rejected"),
+            (400, r#"{"message":"Your credit balance is too low"}"#, "lane quota"),
+            (402, r#"{"message":"no credits"}"#, "lane quota"),
+            (429, r#"{"code":"rate_limit_exceeded"}"#, "throttled 0ns"),
+            (429, r#"{"details":[{"retryDelay":"26s"}]}"#, "throttled 26s"),
+            (429, r#"{"message":"Request too large for gpt-4o"}"#, "request request_too_large"),
+            (400, r#"{"code":"context_length_exceeded"}"#, "request context_length"),
+            (400, r#"{"type":"exceed_context_size_error"}"#, "request context_length"),
+            (400, r#"{"code":"content_filter"}"#, "request content_filter"),
+            (403, r#"{"metadata":{"reasons":["violence"]}}"#, "request content_filter"),
+            (400, r#""unknown parameter""#, "request rejected"),
+            (429, r#"{"details":{"error_code":"enforced_spend_limit_reached"}}"#, "lane quota"),
+            (429, r#"{"message":"Rate limit exceeded: free-models-per-day"}"#, "lane quota"),
+            (400, r#"{"details":[{"reason":"API_KEY_INVALID"}]}"#, "lane rejected"),
+            (400, r#"{"code":"unsupported_parameter"}"#, "parameter"),
+            (401, "{}", "lane rejected"),
+            (404, "{}", "lane rejected"),
+            (307, "{}", "lane rejected"),
             (408, "{}", "transient"),
+            (502, "{}", "transient"),
+            (504, "{}", "transient, in doubt"),
+            (524, "{}", "transient, in doubt"),
+            (200, r#"{"code":504}"#, "transient, in doubt"),
+            (429, r#"{"message":"Insufficient balance"}"#, "lane quota"),
             (529, r#"{"type":"overloaded_error"}"#, "transient"),
             (200, r#"{"code":"upstream_error"}"#, "transient, prompt in doubt"),
-            (200, r#"{"code":400}"#, "permanent rejected"),
-            (200, r#"{"code":429}"#, "throttled None"),
-            (200, r#"{"code":"insufficient_quota"}"#, "fatal quota"),
+            (200, r#"{"code":400}"#, "request rejected"),
+            (200, r#"{"code":429}"#, "throttled 0ns"),
+            (200, r#"{"code":"insufficient_quota"}"#, "lane quota"),
         ] {
             assert_eq!(class(status, &[], &format!(r#"{{"error":{error}}}"#)), expected, "{error}");
             assert_eq!(
@@ -222,24 +235,24 @@ mod tests {
         assert_eq!(class(200, &[], &choice("error")), "transient, in doubt");
         assert_eq!(class(200, &[], &choice("abort")), "transient, in doubt");
         let served = r#"{"error":{"code":400},"usage":{"prompt_tokens":7}}"#;
-        assert_eq!(class(200, &[], served), "permanent rejected, billed 7");
+        assert_eq!(class(200, &[], served), "request rejected, billed 7");
         assert_eq!(class(200, &[], "<html>Sign in</html>"), "transient, in doubt");
     }
 
     #[test]
     fn headers_say_whether_and_when_to_retry() {
         let both = [("retry-after", "2"), ("retry-after-ms", "1500.0")];
-        assert_eq!(class(429, &both, ""), "throttled Some(1.5s)");
-        assert_eq!(class(402, &both[..1], ""), "throttled Some(2s)");
-        assert_eq!(class(429, &[("retry-after", "-1")], ""), "throttled None");
-        assert_eq!(class(429, &[("retry-after", "1e400")], ""), "throttled None");
+        assert_eq!(class(429, &both, ""), "throttled 1.5s");
+        assert_eq!(class(402, &both[..1], ""), "throttled 2s");
+        assert_eq!(class(429, &[("retry-after", "-1")], ""), "throttled 0ns");
+        assert_eq!(class(429, &[("retry-after", "1e400")], ""), "throttled 0ns");
         let openai = [
             ("x-ratelimit-remaining-tokens", "0"),
             ("x-ratelimit-reset-tokens", "1m3s"),
             ("x-ratelimit-remaining-requests", "9"),
             ("x-ratelimit-reset-requests", "6m0s"),
         ];
-        assert_eq!(class(429, &openai, ""), "throttled Some(63s)");
+        assert_eq!(class(429, &openai, ""), "throttled 63s");
         for (spent, reset, in_2100) in [
             ("x-ratelimit-remaining", "x-ratelimit-reset", "4102444800000"),
             ("x-ratelimit-remaining", "x-ratelimit-reset", "4102444800"),
@@ -250,15 +263,15 @@ mod tests {
             ),
         ] {
             let wait = class(429, &[(spent, "0"), (reset, in_2100)], "");
-            let seconds: f64 = wait["throttled Some(".len()..wait.len() - 2].parse().unwrap();
+            let seconds: f64 = wait["throttled ".len()..wait.len() - 1].parse().unwrap();
             assert!((1e9..2.4e9).contains(&seconds), "{wait}");
         }
-        let dated = class(429, &[("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT")], "");
-        assert!(dated.starts_with("throttled Some"));
-        assert_eq!(
-            class(500, &[("x-should-retry", "false")], ""),
-            "permanent provider_unavailable"
-        );
+        let their_clock = ("date", "Fri, 01 Jan 2100 00:00:00 GMT");
+        let dated = [their_clock, ("retry-after", "Fri, 01 Jan 2100 00:00:02 GMT")];
+        assert_eq!(class(429, &dated, ""), "throttled 2s");
+        let reset = [("x-ratelimit-remaining", "0"), ("x-ratelimit-reset", "4102444803")];
+        assert_eq!(class(429, &[their_clock, reset[0], reset[1]], ""), "throttled 3s");
+        assert_eq!(class(500, &[("x-should-retry", "false")], ""), "request provider_unavailable");
         assert_eq!(class(400, &[("x-should-retry", "true")], ""), "transient");
     }
 }

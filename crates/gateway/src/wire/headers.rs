@@ -3,6 +3,7 @@
 use std::num::NonZeroU64;
 use std::time::{Duration, SystemTime};
 
+use memsweep_domain::call::ErrorClass;
 use memsweep_domain::model::Limits;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
@@ -47,47 +48,50 @@ fn violated_limits(body: &[u8]) -> Limits {
     Limits { rpm: limit("Requests"), input_tpm: limit("InputTokens"), ..Limits::default() }
 }
 
-pub(crate) fn wait(headers: &HeaderMap, error: &Value) -> Option<Duration> {
+pub(crate) fn wait(headers: &HeaderMap, error: &Value, class: ErrorClass) -> Option<Duration> {
     let milliseconds = || Some(seconds(text(headers, "retry-after-ms")?)? / 1000);
     let standard = || {
         let given = text(headers, "retry-after")?;
-        seconds(given).or_else(|| until(httpdate::parse_http_date(given).ok()?))
+        seconds(given).or_else(|| until(headers, httpdate::parse_http_date(given).ok()?))
     };
     let gemini = || {
         let mut details = error["details"].as_array()?.iter();
         seconds(details.find_map(|detail| detail["retryDelay"].as_str())?.strip_suffix('s')?)
     };
-    milliseconds().or_else(standard).or_else(gemini)
+    let reset = || reset(headers, error).filter(|_| class == ErrorClass::Throttled);
+    milliseconds().or_else(standard).or_else(gemini).or_else(reset)
 }
 
 /// For a refusal that names no wait: when the limits that have run out will be back.
-pub(crate) fn reset(headers: &HeaderMap, error: &Value) -> Option<Duration> {
+fn reset(headers: &HeaderMap, error: &Value) -> Option<Duration> {
     let spent = headers.iter().filter(|(name, left)| {
         name.as_str().contains("ratelimit") && name.as_str().contains("remaining") && *left == "0"
     });
     let resets =
         spent.filter_map(|(name, _)| text(headers, &name.as_str().replace("remaining", "reset")));
     let openrouter = error["metadata"]["headers"]["X-RateLimit-Reset"].as_str();
-    resets.chain(openrouter).filter_map(moment).max()
+    resets.chain(openrouter).filter_map(|given| moment(headers, given)).max()
 }
 
 /// A duration (OpenAI), a time (Anthropic), or a count since 1970 in milliseconds (OpenRouter) or seconds.
-fn moment(given: &str) -> Option<Duration> {
+fn moment(headers: &HeaderMap, given: &str) -> Option<Duration> {
     const SEPTEMBER_2001: Duration = Duration::from_secs(1_000_000_000);
     match seconds(given) {
         Some(count) if count < SEPTEMBER_2001 => Some(count),
         Some(count) => {
             let since = if count < 1000 * SEPTEMBER_2001 { count } else { count / 1000 };
-            until(SystemTime::UNIX_EPOCH.checked_add(since)?)
+            until(headers, SystemTime::UNIX_EPOCH.checked_add(since)?)
         }
         None => humantime::parse_duration(given)
             .ok()
-            .or_else(|| until(humantime::parse_rfc3339_weak(given).ok()?)),
+            .or_else(|| until(headers, humantime::parse_rfc3339_weak(given).ok()?)),
     }
 }
 
-fn until(moment: SystemTime) -> Option<Duration> {
-    moment.duration_since(SystemTime::now()).ok()
+/// By the provider's clock if the reply has its `Date`, since ours may be wrong.
+fn until(headers: &HeaderMap, moment: SystemTime) -> Option<Duration> {
+    let theirs = text(headers, "date").and_then(|date| httpdate::parse_http_date(date).ok());
+    moment.duration_since(theirs.unwrap_or_else(SystemTime::now)).ok()
 }
 
 fn seconds(number: &str) -> Option<Duration> {

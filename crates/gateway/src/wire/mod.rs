@@ -4,13 +4,14 @@
 //! router or a compatible server passes on the errors of the provider behind it.
 
 mod anthropic;
-mod errors;
+pub(crate) mod errors;
 mod gemini;
 pub(crate) mod headers;
 mod openai;
 #[cfg(test)]
 mod tests;
 
+use memsweep_domain::call::CallError;
 use memsweep_domain::input::excerpt;
 use memsweep_domain::model::{Decoding, Effort, Model, Prompt, WireFormat, merge};
 use memsweep_domain::money::Usage;
@@ -18,7 +19,6 @@ use memsweep_domain::{Failure, Key, Reason};
 use serde_json::{Value, json};
 
 use crate::http::Response;
-use crate::retry::CallError;
 use crate::{Completion, Secret};
 
 pub(crate) use headers::advertised_limits;

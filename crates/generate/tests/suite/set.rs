@@ -100,6 +100,7 @@ fn remote(url: &str, id: &str) -> RemoteModel {
         unpriced: true,
         timeout: Duration::from_mins(5),
         index_timeout: Duration::from_mins(5),
+        outage_timeout: None,
         attempts: NonZeroU32::MIN,
     };
     let (model, decoding) = (serde_json::from_value(model).unwrap(), Decoding::new(0.0, 1000));

@@ -166,6 +166,7 @@ fn endpoint(
             unpriced: pricing == Pricing::Unpriced,
             timeout: time_out("timeout", own.timeout, DEFAULT_TIMEOUT)?,
             index_timeout: time_out("index_timeout", own.index_timeout, DEFAULT_INDEX_TIMEOUT)?,
+            outage_timeout: own.outage_timeout,
             attempts: own.attempts.or(usual.attempts).unwrap_or(DEFAULT_ATTEMPTS),
         },
         kind: own.kind.or(alike.kind).unwrap_or(WireFormat::OpenAi),

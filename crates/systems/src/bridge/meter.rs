@@ -12,10 +12,9 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use memsweep_domain::model::{Model, Options, WireFormat};
 use memsweep_domain::{Failure, Key, Reason};
-use memsweep_gateway::{CallLedger, Caller, Gateway, Relayed};
+use memsweep_gateway::{CallLedger, Caller, Gateway, Relayed, Stopwatch};
 use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::time::{Instant, sleep};
 
 use super::failed;
 use super::proxy::{Call, Kind};
@@ -59,7 +58,7 @@ impl Meter<'_> {
         let mut stop =
             self.job.map_or_else(|| Box::pin(std::future::pending()) as _, CallLedger::interrupted);
         let mut outcome = loop {
-            let (since, is_idle) = (Instant::now(), in_flight.is_empty());
+            let (since, is_idle) = (Stopwatch::start(), in_flight.is_empty());
             let left = (limit + before.own_time).saturating_sub(spent.own_time);
             let ended = tokio::select! {
                 biased;
@@ -73,8 +72,8 @@ impl Meter<'_> {
                     (spent.calls - before.calls > MAX_CALLS).then(endless)
                 }
                 done = &mut work => Some(done),
-                () = sleep(left), if is_idle => {
-                    Some(Err(failed(format!("no reply within its `timeout` of {}", humantime::format_duration(limit)))))
+                () = Stopwatch::tick(left), if is_idle => {
+                    left.is_zero().then(|| Err(failed(format!("no reply within its `timeout` of {}", humantime::format_duration(limit)))))
                 }
             };
             spent.own_time += if is_idle { since.elapsed() } else { Duration::ZERO };

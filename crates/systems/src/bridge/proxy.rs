@@ -1,12 +1,15 @@
 //! An OpenAI-compatible server on loopback, for one child alone. It only takes calls: whichever job
 //! the child is working for makes them.
 
+use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
+use futures::stream;
 use http::{Response, StatusCode};
 use memsweep_domain::Failure;
 use memsweep_domain::model::Options;
@@ -15,11 +18,15 @@ use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::{failed, secret, streaming};
 
+const JSON: &str = "application/json";
 const MAX_REQUEST_BYTES: usize = 64 << 20;
+/// A call may wait for hours in an outage. A blank line this often keeps the child's client from
+/// timing out, and means nothing in JSON or in an event stream.
+const KEEP_ALIVE: Duration = Duration::from_secs(4);
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Kind {
@@ -80,26 +87,42 @@ async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Response<
         let (in_flight, since) = *shared.activity();
         let idle = if in_flight > 0 { 0.0 } else { since.elapsed().as_secs_f64() };
         return match &*path {
-            "/v1/activity" => reply(&json!({"in_flight": in_flight, "idle_seconds": idle})),
+            "/v1/activity" => respond(
+                StatusCode::OK,
+                JSON,
+                json!({"in_flight": in_flight, "idle_seconds": idle}).to_string(),
+            ),
             _ => refusal(StatusCode::NOT_FOUND, "there is no such page"),
         };
     }
-    let mut flight = InFlight::begin(&shared);
+    let flight = InFlight::begin(Arc::clone(&shared));
     let request = read(&path, request.into_body()).await;
     let is_streamed =
         request.as_ref().is_ok_and(|(_, body)| body.get("stream") == Some(&true.into()));
     let (sender, replied) = oneshot::channel();
     let _ =
         shared.calls.send(Call { request, reply: sender, given_up: Arc::clone(&flight.given_up) });
-    let replied = replied.await.unwrap_or_else(|_| Err(failed("its job has ended")));
-    flight.has_landed = true;
-    match replied {
-        Ok(whole) if is_streamed => {
-            respond(StatusCode::OK, "text/event-stream", streaming::events(&whole))
-        }
-        Ok(whole) => reply(&whole),
+    let kind = if is_streamed { "text/event-stream" } else { JSON };
+    let mut body = Box::pin(async move {
+        let replied = replied.await.unwrap_or_else(|_| Err(failed("its job has ended")));
+        flight.finish();
+        replied.map(|whole| if is_streamed { streaming::events(&whole) } else { whole.to_string() })
+    });
+    match timeout(KEEP_ALIVE, &mut body).await {
+        Ok(Ok(body)) => respond(StatusCode::OK, kind, body),
         // The gateway has retried already. A 400 stops the child's client from retrying too.
-        Err(failure) => refusal(StatusCode::BAD_REQUEST, &failure.to_string()),
+        Ok(Err(failure)) => refusal(StatusCode::BAD_REQUEST, &failure.to_string()),
+        Err(_) => {
+            let chunks = stream::unfold(Some(body), |body| async {
+                let mut body = body?;
+                let (chunk, rest) = match timeout(KEEP_ALIVE, &mut body).await {
+                    Ok(body) => (body.unwrap_or_else(|why| error(&why.to_string())), None),
+                    Err(_) => ("\n".into(), Some(body)),
+                };
+                Some((Ok::<_, Infallible>(chunk), rest))
+            });
+            respond(StatusCode::OK, kind, Body::from_stream(chunks))
+        }
     }
 }
 
@@ -128,37 +151,40 @@ impl Shared {
 }
 
 /// A call in flight. If the child disconnects, this is dropped before the reply arrives.
-struct InFlight<'a> {
-    shared: &'a Shared,
+struct InFlight {
+    shared: Arc<Shared>,
     given_up: Arc<AtomicBool>,
-    has_landed: bool,
+    has_reply: bool,
 }
 
-impl<'a> InFlight<'a> {
-    fn begin(shared: &'a Shared) -> Self {
+impl InFlight {
+    fn begin(shared: Arc<Shared>) -> Self {
         shared.activity().0 += 1;
-        Self { shared, given_up: Arc::default(), has_landed: false }
+        Self { shared, given_up: Arc::default(), has_reply: false }
+    }
+
+    fn finish(mut self) {
+        self.has_reply = true;
     }
 }
 
-impl Drop for InFlight<'_> {
+impl Drop for InFlight {
     fn drop(&mut self) {
-        self.given_up.store(!self.has_landed, Ordering::Relaxed);
+        self.given_up.store(!self.has_reply, Ordering::Relaxed);
         let mut activity = self.shared.activity();
         *activity = (activity.0 - 1, Instant::now());
     }
 }
 
-fn reply(body: &Value) -> Response<Body> {
-    respond(StatusCode::OK, "application/json", body.to_string())
+fn error(message: &str) -> String {
+    json!({"error": {"message": message, "type": "memsweep_proxy"}}).to_string()
 }
 
 fn refusal(status: StatusCode, message: &str) -> Response<Body> {
-    let error = json!({"error": {"message": message, "type": "memsweep_proxy"}});
-    respond(status, "application/json", error.to_string())
+    respond(status, JSON, error(message))
 }
 
-fn respond(status: StatusCode, kind: &'static str, body: String) -> Response<Body> {
+fn respond(status: StatusCode, kind: &'static str, body: impl Into<Body>) -> Response<Body> {
     let head = Response::builder().status(status).header("content-type", kind);
     head.body(body.into()).expect("the head is fixed")
 }

@@ -15,7 +15,7 @@ use memsweep_domain::history::Session;
 use memsweep_domain::service::{BuildStats, Entry, Written};
 use memsweep_domain::{Failure, Key, Reason};
 use serde_json::Value;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 use tracing::{Instrument, Span};
 
 use super::adapter::{Indexing, wrong_address};
@@ -420,14 +420,7 @@ impl Build<'_> {
     }
 
     fn polls(&self, limit: Duration) -> Backoff<'_> {
-        Backoff {
-            link: self.link,
-            limit,
-            began: Instant::now(),
-            pause: Duration::ZERO,
-            paused: Duration::ZERO,
-            is_over: false,
-        }
+        Backoff { link: self.link, limit, pause: Duration::ZERO, paused: Duration::ZERO }
     }
 
     fn too_slow(&self, what: &str) -> Failure {
@@ -445,21 +438,19 @@ fn lost() -> Failure {
     Failure::new(Reason::Vanished, "what was written has gone from the service")
 }
 
-/// Exponential backoff up to a deadline. There is always one poll after the deadline, so time spent
-/// waiting for a rate limit is never held against a service.
+/// Exponential backoff up to a limit. Only its pauses count, so time spent waiting for a rate limit
+/// or an outage is never held against a service.
 struct Backoff<'a> {
     link: Link<'a>,
     limit: Duration,
-    began: Instant,
     pause: Duration,
     paused: Duration,
-    is_over: bool,
 }
 
 impl Backoff<'_> {
     /// Waits until the next poll is due. Returns false if there is none left.
     async fn next(&mut self) -> Result<bool> {
-        if self.is_over {
+        if self.paused > self.limit {
             return Ok(false);
         }
         tokio::select! {
@@ -468,7 +459,6 @@ impl Backoff<'_> {
         }
         self.paused += self.pause;
         self.pause = (self.paused / 2).clamp(MIN_BACKOFF, MAX_BACKOFF);
-        self.is_over = self.began.elapsed() >= self.limit;
         Ok(true)
     }
 }

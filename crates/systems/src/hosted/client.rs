@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use async_trait::async_trait;
 use http::Method;
-use memsweep_domain::call::{Admission, Bill, CallRequest, Outcome, Receipt, Recorded};
+use memsweep_domain::call::{Admission, Bill, CallError, CallRequest, Outcome, Receipt, Recorded};
 use memsweep_domain::model::{Options, merge};
 use memsweep_domain::service::{Entry, Operation};
 use memsweep_domain::{Failure, Key, Reason};
@@ -221,10 +221,8 @@ impl CallLedger for JournalBeforeSend<'_> {
     }
 
     async fn record(&self, call: u64, receipt: Receipt) -> Result<Recorded> {
-        let refused = matches!(
-            receipt.outcome,
-            Outcome::Throttled { .. } | Outcome::Failed { bill: Bill::None, .. }
-        );
+        let refused =
+            matches!(receipt.outcome, Outcome::Failed(CallError { bill: Bill::None, .. }));
         let recorded = self.ledger.record(call, receipt).await?;
         if refused {
             self.withdraw().await?;

@@ -39,6 +39,8 @@ pub enum Fate {
     Taken,
     /// It is stored, and the reply waits for [`MemoryService::release`].
     StoredAndHeld,
+    /// It is stored, and the reply is a 502.
+    StoredAndDenied,
     /// It is not stored, and the reply is a 500.
     Dropped,
     /// It is refused with a 503 that asks for ten minutes.
@@ -114,6 +116,7 @@ impl MemoryService {
                 drop(released.wait_while(state, held));
                 std::thread::sleep(busy_for);
                 match fate {
+                    Fate::StoredAndDenied => Reply::new(502, "Bad Gateway"),
                     Fate::Dropped => Reply::new(500, "{}"),
                     Fate::TurnedAway => Reply::new(503, "{}").header("retry-after", "600"),
                     _ => reply,

@@ -143,6 +143,20 @@ fn a_client_that_times_out_pays_once_if_it_asks_again_and_fails_if_it_does_not()
 
 #[needs("python3")]
 #[test]
+fn a_client_does_not_time_out_while_its_call_waits() {
+    let (project, requests) = (project(), AtomicUsize::new(0));
+    let server = Server::start(move |request| match requests.fetch_add(1, Ordering::Relaxed) {
+        0 => Reply::new(429, "").header("retry-after", "14"),
+        _ => stand_in::reply(request),
+    });
+    sweep(&project, "", &server.url, &format!("[{HELLO}, {{ timeout = 8 }}]"));
+    project.run("run s.toml").exits(0);
+    let reply: Value = serde_json::from_str(&replies(&project)[0]).unwrap();
+    assert_eq!(reply["choices"][0]["finish_reason"], "stop");
+}
+
+#[needs("python3")]
+#[test]
 fn a_reply_that_the_system_failed_on_is_not_served_to_it_again() {
     let (project, server) = (project(), stand_in::start());
     super::on_the_bakery(

@@ -59,16 +59,9 @@ async fn claim(cluster: &Cluster) -> u64 {
 
 async fn open(cluster: &Cluster, lease: u64) -> Result<Admission, Failure> {
     let model = "p/embedder".parse().unwrap();
-    let intent = CallRequest {
-        key: Key([1; 32]),
-        model,
-        prompt_bytes: 1,
-        output_cap: 0,
-        prefix: None,
-        skip_kept: false,
-    };
-    let request = v1::OpenCallRequest::new(lease, 0, &intent);
-    pipeline(cluster).open_call(request).await.unwrap().into()
+    let request_json = memsweep_proto::to_json(&CallRequest::new(Key([1; 32]), model, 1, 0));
+    let request = v1::OpenCallRequest { lease, nonce: 0, request_json };
+    pipeline(cluster).open_call(request).await.unwrap().answer()
 }
 
 async fn record(cluster: &Cluster, call: u64) {

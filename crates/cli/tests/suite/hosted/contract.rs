@@ -81,6 +81,20 @@ fn a_write_that_is_stored_and_then_times_out_is_in_the_searched_memory_once() {
 }
 
 #[test]
+fn a_write_that_is_stored_and_answered_with_502_is_in_the_searched_memory_once() {
+    let services = MemoryService::start_all();
+    for service in &services {
+        service.fate(3, Fate::StoredAndDenied);
+    }
+    let project = sweep_of(&services, [ONE_WORLD, "", ""]);
+    let report = project.run("run s.toml --format json").exits(0).json();
+    for service in &services {
+        assert_searched(service, &histories(&project)[..1]);
+    }
+    assert_eq!(warned(&report, "had to be rebuilt"), CANNOT_SETTLE);
+}
+
+#[test]
 fn a_write_that_failed_or_may_have_is_not_left_out() {
     let services = MemoryService::start_all();
     for service in &services {
