@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use etcetera::BaseStrategy;
 
-use crate::dataset::{Check, Dataset};
+use crate::dataset::{Check, Dataset, mismatch};
 use crate::entry::CacheEntry;
 use crate::error::{AttemptError, FetchError};
-use crate::{archive, check, download};
+use crate::{archive, download};
 
 const GITHUB: &str = "https://codeload.github.com";
 
@@ -75,7 +75,7 @@ impl Cache {
     pub fn set_aside_if_altered(&self, dataset: &Dataset) -> Result<Option<PathBuf>, FetchError> {
         let place = self.place(dataset);
         let is_intact = || match self.find(dataset) {
-            Some(folder) => check::mismatch(dataset, &folder).map(|it| it.is_none()),
+            Some(folder) => mismatch(dataset, &folder).map(|it| it.is_none()),
             None => Ok(false),
         };
         // An intact copy needs no lock, so a cache may be read-only.
@@ -119,6 +119,6 @@ fn install(tarball: &[u8], dataset: &Dataset, entry: &CacheEntry) -> Result<(), 
                 format!("it is of commit {}, not {}", commit.escape_debug(), dataset.commit);
             return Err(AttemptError::Permanent(cause));
         }
-        check::mismatch(dataset, staging)?.map_or(Ok(()), |it| Err(AttemptError::Permanent(it)))
+        mismatch(dataset, staging)?.map_or(Ok(()), |it| Err(AttemptError::Permanent(it)))
     })
 }

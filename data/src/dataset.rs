@@ -1,10 +1,16 @@
-//! The manifest of pinned datasets.
+//! The manifest of pinned datasets, and whether a folder holds the data that was pinned.
 
+use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use memsweep_domain::Key;
 use serde::Deserialize;
+use serde_json::Value;
+use walkdir::WalkDir;
+
+use crate::error::{FetchError, at};
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -33,10 +39,10 @@ pub(crate) enum Check {
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Count {
-    pub(crate) of: String,
-    pub(crate) file: String,
-    pub(crate) path: Vec<String>,
-    pub(crate) is: usize,
+    of: String,
+    file: String,
+    path: Vec<String>,
+    is: usize,
 }
 
 impl Dataset {
@@ -57,4 +63,69 @@ pub fn datasets() -> &'static [Dataset] {
         toml::from_str(include_str!("../datasets.toml")).expect("datasets.toml is valid")
     });
     &MANIFEST.datasets
+}
+
+/// Data files by relative path, written with `/` so that every system sorts and hashes them alike.
+type Files = BTreeMap<String, PathBuf>;
+
+/// The first way in which the folder differs from the pinned data, if it does.
+pub(crate) fn mismatch(dataset: &Dataset, folder: &Path) -> Result<Option<String>, FetchError> {
+    if let Some(missing) = dataset.folders.iter().find(|part| !folder.join(part).exists()) {
+        return Ok(Some(format!("it has no data in {}", dataset.root.join(missing).display())));
+    }
+    let files = data_files(dataset, folder)?;
+    match &dataset.check {
+        Check::Blake3(pinned) => {
+            let found = digest(&files)?;
+            Ok((found != *pinned).then(|| format!("its data hashes to {found}, not {pinned}")))
+        }
+        Check::Counts(counts) => {
+            counts.iter().find_map(|count| miscount(count, &files).transpose()).transpose()
+        }
+    }
+}
+
+fn data_files(dataset: &Dataset, folder: &Path) -> Result<Files, FetchError> {
+    let mut files = Files::new();
+    for entry in WalkDir::new(folder) {
+        let entry = entry.map_err(at(folder))?;
+        let Ok(relative) = entry.path().strip_prefix(folder) else { continue };
+        if entry.file_type().is_file() && dataset.is_data(relative) {
+            let name = relative.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>();
+            files.insert(name.join("/"), entry.into_path());
+        }
+    }
+    Ok(files)
+}
+
+/// The hash of the listing that `b3sum` prints for the files, so that anyone can compute it.
+fn digest(files: &Files) -> Result<Key, FetchError> {
+    let mut listing = blake3::Hasher::new();
+    for (name, path) in files {
+        let bytes = fs::read(path).map_err(at(path))?;
+        listing.update(format!("{}  {name}\n", blake3::hash(&bytes)).as_bytes());
+    }
+    Ok(Key(listing.finalize().into()))
+}
+
+fn miscount(count: &Count, files: &Files) -> Result<Option<String>, FetchError> {
+    let mut found = 0;
+    for (name, path) in files.iter().filter(|(_, path)| path.ends_with(&count.file)) {
+        match serde_json::from_slice(&fs::read(path).map_err(at(path))?) {
+            Ok(json) => found += values_at(&json, &count.path),
+            Err(error) => return Ok(Some(format!("its {name} is not JSON: {error}"))),
+        }
+    }
+    Ok((found != count.is).then(|| format!("it has {found} {}, not {}", count.of, count.is)))
+}
+
+/// How many values a path of keys leads to, where `*` stands for every item of an array.
+fn values_at(json: &Value, path: &[String]) -> usize {
+    match (path, json) {
+        ([], _) => 1,
+        ([step, rest @ ..], Value::Array(items)) if step == "*" => {
+            items.iter().map(|item| values_at(item, rest)).sum()
+        }
+        ([key, rest @ ..], _) => json.get(key).map_or(0, |value| values_at(value, rest)),
+    }
 }

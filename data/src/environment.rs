@@ -90,10 +90,8 @@ impl Environment {
     pub fn paired(&self, address: &str, key: &str) -> Result<Option<&str>, BadInput> {
         let Some(other) = self.sources_of(key).next() else { return Ok(None) };
         let source = self.sources_of(address).next().unwrap_or(other);
-        source
-            .get(key)
-            .map(Some)
-            .ok_or_else(|| mixed_sources([address, &source.name], [key, &other.name]))
+        let mixed = || mixed_sources([address, &source.name], [key, &other.name]);
+        source.get(key).map(Some).ok_or_else(mixed)
     }
 
     /// Refuses variables that would hand a program one source's address and another's key.

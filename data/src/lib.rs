@@ -10,16 +10,14 @@
 
 mod archive;
 mod cache;
-mod check;
 mod dataset;
 mod download;
 mod entry;
 mod environment;
 mod error;
 mod known;
-mod presets;
+mod papers;
 mod prices;
-mod protocols;
 pub mod published;
 pub mod sample;
 
@@ -30,6 +28,5 @@ pub use error::FetchError;
 pub use known::{
     KnownProvider, Retired, RoleVariables, bare_name, find_model, model, providers, retired,
 };
-pub use presets::{PRESETS, Preset};
+pub use papers::{PRESETS, Preset, paper};
 pub use prices::{is_uncertain, price, price_as_served, prices_dated};
-pub use protocols::paper;

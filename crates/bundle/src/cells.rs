@@ -11,24 +11,24 @@ use std::collections::{HashMap, HashSet};
 use memsweep_benchmarks::lay_out;
 use memsweep_benchmarks::stages::{self, Request, Step};
 use memsweep_domain::history::{Hit, Question};
-use memsweep_domain::job::{Answer, Answered, Asked, Judge, Output, Stage, Task, Verdict, Vote};
+use memsweep_domain::job::{
+    Answer, Answered, Asked, Judge, Output, SavedAnswerRef, Stage, Task, Verdict, Vote,
+};
 use memsweep_domain::plan::{Cell, Plan};
 use memsweep_domain::redact::is_withheld;
-use memsweep_domain::saved::{Answers, SavedAnswer, SavedAnswerRef};
+use memsweep_domain::saved::{Answers, SavedAnswer};
 use memsweep_domain::{Failure, Key};
 use memsweep_gateway::{Completion, chat_key};
-use memsweep_store::{Error, JobStatus, Ledger, RevisionId};
+use memsweep_planner::tasks::{Order, Tasks};
+use memsweep_store::{Error, JobStatus, Ledger, Result, RevisionId};
 use serde::de::DeserializeOwned;
 
-use super::format::key_of;
+use super::format::jobs_of;
 use super::unpack::Contents;
 use super::verification::Verification;
-use memsweep_planner::graph::chain;
-use memsweep_planner::tasks::{Order, Tasks};
-use memsweep_store::Result;
 
 /// A value, or the description of a fault.
-type OrFault<T = ()> = std::result::Result<T, String>;
+type OrFault<T = ()> = Result<T, String>;
 
 /// Says whether the bundle is whole enough for a report to be made of it.
 pub(super) fn check(
@@ -103,20 +103,12 @@ impl CellChecker<'_> {
     fn cell(&mut self, cell: Cell) -> Result<()> {
         let tasks = self.tasks;
         let listed = self.ledger.jobs_of(self.revision, cell)?;
-        let (Some(listed), Some(build)) = (listed, self.contents.builds.get(&cell.into())) else {
+        let (Some(listed), Some(build)) = (listed, self.contents.builds.get(&cell)) else {
             self.broken(cell, "its row is missing");
             return Ok(());
         };
         self.verification.checked.cells += 1;
-        let mut steps = Vec::new();
-        let expected = build.filter(|_| tasks.applies(cell)).map_or_else(Vec::new, |build| {
-            chain(tasks, cell, build, |step| {
-                let task = tasks.task(cell, step);
-                let key = key_of(&task);
-                steps.push(task);
-                key
-            })
-        });
+        let (expected, steps) = jobs_of(tasks, cell, build.filter(|_| tasks.applies(cell)));
         if listed.len() != expected.len() || listed.is_empty() == tasks.applies(cell) {
             self.broken(cell, "it does not have one job for each step of the plan");
             return Ok(());
@@ -228,8 +220,8 @@ impl CellChecker<'_> {
     }
 
     fn votes(&mut self, task: &Judge, answer: &str, votes: &[Vote], stored: &Replies) -> OrFault {
-        if let Some(at) = task.saved {
-            return self.imported_votes(task, at, answer, votes);
+        if task.saved.is_some() {
+            return self.imported_votes(task, answer, votes);
         }
         let steps = stages::judge(task, answer);
         let Some(steps) = self.one_for_each_vote(steps, votes)? else { return Ok(()) };
@@ -252,18 +244,12 @@ impl CellChecker<'_> {
         expect(faults.is_empty(), &faults.join("; "))
     }
 
-    fn imported_votes(
-        &mut self,
-        task: &Judge,
-        at: SavedAnswerRef,
-        answer: &str,
-        votes: &[Vote],
-    ) -> OrFault {
+    fn imported_votes(&mut self, task: &Judge, answer: &str, votes: &[Vote]) -> OrFault {
         let benchmark = memsweep_benchmarks::find(&task.benchmark).map_err(|bad| bad.cause)?;
         self.one_for_each_vote(benchmark.checks(&task.question, &task.rubric, answer), votes)?;
         self.verification.checked.verdicts += votes.len();
         self.verification.skip("how the verdicts on an imported answer were reached");
-        let saved = self.saved(at).and_then(|it| it.verdicts.as_ref().ok());
+        let saved = task.saved.and_then(|at| self.saved(at)?.verdicts.as_ref().ok());
         let is_saved = saved.is_some_and(|it| it.iter().map(Ok).eq(votes.iter().map(Vote::as_ref)));
         expect(is_saved, "its verdicts are not those that were imported")
     }
@@ -271,7 +257,7 @@ impl CellChecker<'_> {
     /// Gives the checks if there is one for each vote, and `None` if other rules may explain why not.
     fn one_for_each_vote<T>(
         &mut self,
-        checks: std::result::Result<Vec<T>, Failure>,
+        checks: Result<Vec<T>, Failure>,
         votes: &[Vote],
     ) -> OrFault<Option<Vec<T>>> {
         let mismatch = match checks {

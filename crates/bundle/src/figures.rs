@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
 use memsweep_domain::input::excerpt;
-use memsweep_store::{Error, Ledger};
+use memsweep_store::{Error, Ledger, Result};
 use serde_json::Value;
 
 use super::format::Figures;
 use super::verification::Verification;
-use memsweep_store::Result;
 
 /// The fields that say what a score is of.
 const SUBJECT: [&str; 7] =

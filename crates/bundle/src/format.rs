@@ -16,7 +16,10 @@ use memsweep_domain::job::{Output, RULES_VERSION, Stage, Task, first_rules};
 use memsweep_domain::money::{Price, Usd};
 use memsweep_domain::plan::{self, Plan};
 use memsweep_domain::{BadInput, Key, Reason};
+use memsweep_gateway::Completion;
+use memsweep_planner::graph::chain;
 use memsweep_planner::prepare::{MAX_REPEATS, sweep_name};
+use memsweep_planner::tasks::Tasks;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -45,15 +48,8 @@ pub(super) struct Header {
 
 impl Header {
     pub(super) fn new(revision: u32, ran_with: String) -> Self {
-        let memsweep = env!("CARGO_PKG_VERSION").to_owned();
-        Self {
-            format: FORMAT.to_owned(),
-            format_version: VERSION,
-            memsweep,
-            ran_with,
-            revision,
-            rules: RULES_VERSION,
-        }
+        let (format, memsweep) = (FORMAT.to_owned(), env!("CARGO_PKG_VERSION").to_owned());
+        Self { format, format_version: VERSION, memsweep, ran_with, revision, rules: RULES_VERSION }
     }
 }
 
@@ -76,45 +72,25 @@ pub(super) enum Line {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Cell {
-    pub(super) at: Indexes,
+    pub(super) at: plan::Cell,
     /// Where its chain of keys starts. `None` if it is not applicable.
     pub(super) build: Option<Key>,
     pub(super) jobs: Vec<Key>,
 }
 
-/// Indexes into the plan's lists and a history's questions.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct Indexes {
-    benchmark: u32,
-    history: u32,
-    system: u32,
-    question: u32,
-    reader: Option<u32>,
-    repeat: u32,
-}
-
-impl From<plan::Cell> for Indexes {
-    fn from(cell: plan::Cell) -> Self {
-        let short = |index: usize| index.try_into().unwrap_or(u32::MAX);
-        let [benchmark, history, system, question] =
-            [cell.benchmark, cell.history, cell.system, cell.question].map(short);
-        let (reader, repeat) = (cell.reader.map(short), cell.repeat);
-        Self { benchmark, history, system, question, reader, repeat }
-    }
-}
-
-impl From<Indexes> for plan::Cell {
-    fn from(at: Indexes) -> Self {
-        let [benchmark, history, system, question] =
-            [at.benchmark, at.history, at.system, at.question].map(|index| index as usize);
-        let (reader, repeat) = (at.reader.map(|index| index as usize), at.repeat);
-        Self { benchmark, history, system, question, reader, repeat }
-    }
-}
-
-/// A job's key within a bundle. It leaves out the stage's version, which goes up over the years.
-pub(super) fn key_of(task: &Task) -> Key {
-    Key::of("bundled job", task)
+/// A cell's jobs, each with its key within a bundle. That leaves out the stage's version, which goes up
+/// over the years. A cell with no build has none.
+pub(super) fn jobs_of(
+    tasks: &Tasks,
+    cell: plan::Cell,
+    build: Option<Key>,
+) -> (Vec<Key>, Vec<Task>) {
+    let mut steps = Vec::new();
+    let key_of = |step| {
+        steps.push(tasks.task(cell, step));
+        Key::of("bundled job", &steps[steps.len() - 1])
+    };
+    (build.map(|build| chain(tasks, cell, build, key_of)).unwrap_or_default(), steps)
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -137,7 +113,7 @@ pub(super) struct Call {
     pub(super) waited: f64,
     pub(super) useful: bool,
     /// Kept only for this revision's readers and judges.
-    pub(super) reply: Option<Reply>,
+    pub(super) reply: Option<Completion>,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -147,12 +123,6 @@ pub(super) struct Tokens {
     pub(super) cache_write: u32,
     pub(super) output: u32,
     pub(super) reasoning: u32,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Reply {
-    pub(super) text: String,
-    pub(super) served_by: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -212,8 +182,8 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    /// Reads the header. The file may be compressed or not.
-    pub(super) fn open(mut file: &'a File) -> Result<Self, BadInput> {
+    /// Reads the header and the plan. The file may be compressed or not.
+    pub(super) fn open(mut file: &'a File) -> Result<(Self, Plan), BadInput> {
         let unreadable = |error| BadInput::new(format!("cannot be read: {error}"));
         let size = file.rewind().and_then(|()| file.metadata()).map_err(unreadable)?.len();
         let mut bytes = BufReader::new(file);
@@ -244,15 +214,11 @@ impl<'a> Reader<'a> {
                 return Err(error.hint("`memsweep bundle` writes one"));
             }
         }
-        Ok(reader)
-    }
-
-    pub(super) fn plan(&mut self) -> Result<Plan, BadInput> {
-        let Line::Plan(plan) = self.next()? else {
-            return Err(self.line_error("it is not the plan"));
+        let Line::Plan(plan) = reader.next()? else {
+            return Err(reader.line_error("it is not the plan"));
         };
-        check_plan(&plan).map_err(|error| self.line_error(&error.inline()))?;
-        Ok(*plan)
+        check_plan(&plan).map_err(|error| reader.line_error(&error.inline()))?;
+        Ok((reader, *plan))
     }
 
     /// The next line. The last one is the digest.

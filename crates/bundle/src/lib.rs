@@ -17,17 +17,17 @@ use std::fs::File;
 
 use memsweep_domain::plan::Plan;
 use memsweep_domain::{BadInput, Key};
+use memsweep_planner::prepare::sweep_name;
 use memsweep_store::{Error, Ledger, Seed};
 
 use self::format::{Header, Reader};
 pub use self::pack::pack;
 pub use self::verification::{Checked, Fault, Verification};
-use memsweep_planner::prepare::sweep_name;
 
 /// Checks a bundle against itself. An error means that the file cannot be read as one.
 pub fn verify(file: &File) -> Result<Verification, Error> {
-    let (ledger, mut reader) = (Ledger::scratch()?, Reader::open(file)?);
-    let (plan, header) = (reader.plan()?, reader.header.clone());
+    let ((mut reader, plan), ledger) = (Reader::open(file)?, Ledger::scratch()?);
+    let header = reader.header.clone();
     let mut verification = Verification::new(&header, &plan);
     let seed = ledger.seed(&plan, header.revision, &header.ran_with, Key([0; 32]))?;
     let contents = unpack::unpack(&mut reader, &ledger, seed, |job| job, &mut verification)?;
@@ -57,20 +57,14 @@ impl Unpacked {
     /// `name` takes the place of the sweep's own.
     pub fn new(file: &File, verified: &Verification, name: Option<&str>) -> Result<Self, Error> {
         let origin = verified.seed_note()?;
-        let (mut reader, digest) = (Reader::open(file)?, verified.digest);
-        let (mut plan, header) = (reader.plan()?, reader.header.clone());
+        let (mut reader, mut plan) = Reader::open(file)?;
+        let (header, digest) = (reader.header.clone(), verified.digest);
         plan.name = sweep_name(name.unwrap_or(&plan.name)).map_err(|error| error.at("--name"))?;
         memsweep_planner::prepare::add_note(&mut plan, &origin);
         let scratch = Ledger::scratch()?;
         let seed = scratch.seed(&plan, header.revision, &header.ran_with, digest)?;
         let own_key = |job| Key::of("seeded", &(&plan.name, digest, job));
-        unpack::unpack(
-            &mut reader,
-            &scratch,
-            seed,
-            own_key,
-            &mut Verification::new(&header, &plan),
-        )?;
+        unpack::unpack(&mut reader, &scratch, seed, own_key, &mut Verification::default())?;
         if reader.digest() != digest {
             return Err(BadInput::new("the bundle changed while it was being read").into());
         }

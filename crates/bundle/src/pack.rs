@@ -11,22 +11,19 @@ use memsweep_domain::job::{Output, Stage, Task};
 use memsweep_domain::money::Usage;
 use memsweep_domain::redact::Redactor;
 use memsweep_domain::{BadInput, Failure, Key};
-use memsweep_gateway::Completion;
+use memsweep_planner::tasks::{Order, Tasks};
 use memsweep_proto::to_json;
-use memsweep_store::{Booked, Error, JobStatus, Ledger, Revision};
+use memsweep_store::{Booked, Error, JobStatus, Ledger, Result, Revision};
 use serde::Serialize;
 
 use super::figures;
-use super::format::{self, Call, Header, Job, Line, Reply, State, Tokens, Writer};
-use memsweep_planner::graph::chain;
-use memsweep_planner::tasks::{Order, Tasks};
-use memsweep_store::Result;
+use super::format::{self, Call, Header, Job, Line, State, Tokens, Writer};
 
 /// In place of a failure's own words, which may quote a program's output or a provider's error.
 pub(super) const NO_DETAIL: &str = "a bundle keeps the reason for a failure, and not its text";
 
 /// Writes the bundle of the revision that a user means by `NAME` or `NAME@NUMBER`, finished or not.
-pub fn pack(ledger: &Ledger, sweep: &str, out: impl Write) -> std::result::Result<(), Error> {
+pub fn pack(ledger: &Ledger, sweep: &str, out: impl Write) -> Result<()> {
     let revision = ledger.find(sweep)?;
     let (mut plan, mut redactor) = (revision.plan.clone(), Redactor::default());
     redactor.plan(&mut plan);
@@ -70,10 +67,8 @@ impl<W: Write> Packer<'_, W> {
     fn put(&mut self, line: &impl Serialize) -> Result<()> {
         let json = to_json(line);
         if json.len() as u64 >= format::MAX_LINE_BYTES {
-            return Err(BadInput::new(
-                "a context or an import is larger than a bundle's limit of 64 MB",
-            )
-            .into());
+            let cause = "a context or an import is larger than a bundle's limit of 64 MB";
+            return Err(BadInput::new(cause).into());
         }
         // Contexts and replies cannot be edited, or they would not verify.
         if self.redactor.finds_secret(&json) {
@@ -101,15 +96,7 @@ impl<W: Write> Packer<'_, W> {
             let damaged = || Error::Damaged("a revision's cells are not those of its plan".into());
             let stored = self.ledger.jobs_of(self.revision.id, cell)?.ok_or_else(damaged)?;
             let build = stored.first().map(|inject| Key::of("bundled build", inject));
-            let mut steps = Vec::new();
-            let jobs = build.map_or_else(Vec::new, |build| {
-                chain(tasks, cell, build, |step| {
-                    let task = tasks.task(cell, step);
-                    let key = format::key_of(&task);
-                    steps.push(task);
-                    key
-                })
-            });
+            let (jobs, steps) = format::jobs_of(tasks, cell, build);
             if jobs.len() != stored.len() {
                 return Err(damaged());
             }
@@ -117,20 +104,13 @@ impl<W: Write> Packer<'_, W> {
                 if seen.insert(bundled) {
                     let served = self.ledger.served_to(stored, &self.revision.plan.name)?;
                     let calls = served.iter().rev().map(|call| call.number).collect();
-                    let needs_replies = match task {
-                        Task::Answer(answer) => answer.agent.is_none(),
-                        _ => task.stage() == Stage::Judge,
-                    };
-                    packed.push(PackedJob {
-                        stored,
-                        bundled,
-                        stage: task.stage(),
-                        needs_replies,
-                        calls,
-                    });
+                    let is_agent = matches!(task, Task::Answer(answer) if answer.agent.is_some());
+                    let (stage, needs_replies) =
+                        (task.stage(), task.stage() >= Stage::Answer && !is_agent);
+                    packed.push(PackedJob { stored, bundled, stage, needs_replies, calls });
                 }
             }
-            self.put(&Line::Cell(format::Cell { at: cell.into(), build, jobs }))?;
+            self.put(&Line::Cell(format::Cell { at: cell, build, jobs }))?;
         }
         Ok(packed)
     }
@@ -186,7 +166,7 @@ fn line_of(number: u32, booked: Booked) -> Call {
         output: usage.output_tokens,
         reasoning: usage.reasoning_tokens,
     };
-    let completion = reply.as_ref().and_then(|bytes| serde_json::from_slice(bytes).ok());
+
     Call {
         number,
         key,
@@ -201,6 +181,6 @@ fn line_of(number: u32, booked: Booked) -> Call {
         seconds,
         waited,
         useful: reply.is_some(),
-        reply: completion.map(|Completion { text, served_by }| Reply { text, served_by }),
+        reply: reply.and_then(|bytes| serde_json::from_slice(&bytes).ok()),
     }
 }

@@ -4,15 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use memsweep_domain::money::Usage;
+use memsweep_domain::plan::Cell;
 use memsweep_domain::{Failure, Key};
-use memsweep_gateway::Completion;
 use memsweep_proto::to_json;
-use memsweep_store::{Blob, Booked, Ledger, Seed};
+use memsweep_store::{Blob, Booked, Ledger, Result, Seed};
 
-use super::format::{Call, Figures, Indexes, Job, Line, Reader, Reply, State, Tokens};
+use super::format::{Call, Figures, Job, Line, Reader, State, Tokens};
 use super::pack::NO_DETAIL;
 use super::verification::Verification;
-use memsweep_store::Result;
 
 /// Thirty years. Sums of times that are longer still could overflow.
 const MAX_SECONDS: f64 = 1e9;
@@ -20,7 +19,7 @@ const MAX_SECONDS: f64 = 1e9;
 /// The parts of a bundle that a ledger has no table for.
 #[derive(Default)]
 pub(super) struct Contents {
-    pub(super) builds: HashMap<Indexes, Option<Key>>,
+    pub(super) builds: HashMap<Cell, Option<Key>>,
     /// Each job, with the first call that it refers to and the bundle lacks.
     pub(super) jobs: HashMap<Key, Option<u32>>,
     /// Blobs whose text does not have their hash.
@@ -48,10 +47,13 @@ pub(super) fn unpack(
                     contents.altered.insert(hash);
                 }
             }
+            Line::Cell(cell) if !is_in_range(cell.at) => {
+                return Err(reader.line_error("it has an index that no plan has").into());
+            }
             Line::Cell(cell) if !contents.builds.contains_key(&cell.at) => {
                 contents.builds.insert(cell.at, cell.build);
                 let jobs: Vec<_> = cell.jobs.into_iter().map(&own_key).collect();
-                ledger.put_cell(seed.revision, cell.at.into(), &jobs)?;
+                ledger.put_cell(seed.revision, cell.at, &jobs)?;
             }
             Line::Call(call) if calls.insert(call.number) => {
                 let (number, stated, booked) = (call.number, call.stated, booked(*call));
@@ -114,7 +116,7 @@ fn put_job(ledger: &Ledger, seed: Seed, Job { key, stage, calls, state }: Job) -
 }
 
 fn booked(call: Call) -> Booked {
-    let Call { key, model, paid_here, served, price, charge, host, seconds, waited, .. } = call;
+    let Call { key, model, served, price, charge, host, seconds, waited, .. } = call;
     let usage = call.tokens.map(|Tokens { input, cached, cache_write, output, reasoning }| Usage {
         input_tokens: input,
         cached_tokens: cached,
@@ -123,19 +125,13 @@ fn booked(call: Call) -> Booked {
         reasoning_tokens: reasoning,
         stated_cost: None,
     });
-    let kept = |Reply { text, served_by }| to_json(&Completion { text, served_by }).into_bytes();
-    let reply = call.useful.then(|| call.reply.map(kept).unwrap_or_default());
-    Booked {
-        key,
-        model,
-        ours: paid_here,
-        served,
-        price,
-        charge,
-        usage,
-        host,
-        seconds,
-        waited,
-        reply,
-    }
+
+    let stored = call.reply.map(|reply| to_json(&reply).into_bytes()).unwrap_or_default();
+    let (ours, reply) = (call.paid_here, call.useful.then_some(stored));
+    Booked { key, model, ours, served, price, charge, usage, host, seconds, waited, reply }
+}
+
+fn is_in_range(Cell { benchmark, history, system, question, reader, .. }: Cell) -> bool {
+    let indexes = [benchmark, history, system, question, reader.unwrap_or(0)];
+    indexes.iter().all(|index| u32::try_from(*index).is_ok())
 }

@@ -4,20 +4,20 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use memsweep_domain::job::RULES_VERSION;
-use memsweep_domain::plan::{Cell, Plan, Setting};
+use memsweep_domain::plan::{Cell, CellNames, Plan};
 use memsweep_domain::{BadInput, Key};
+use memsweep_planner::tasks::Tasks;
 use serde::Serialize;
 
 use super::format::Header;
-use memsweep_planner::tasks::Tasks;
 
 /// One edit to the plan makes a fault of every cell.
 const MAX_FAULTS: usize = 1000;
 const OTHER_RULES: &str =
     "results that another version's rules decided, and this one's do not give";
 
-/// What verifying a bundle found. Its JSON is what `verify --json` prints.
-#[derive(Debug, Serialize)]
+/// Its JSON is what `verify --json` prints.
+#[derive(Debug, Default, Serialize)]
 pub struct Verification {
     /// Whether there is no fault, and this version's rules give every result.
     pub verified: bool,
@@ -59,14 +59,8 @@ pub struct Fault {
 /// A row of the export, and one of its judges.
 #[derive(Debug, Serialize)]
 struct Row {
-    benchmark: String,
-    horizon: String,
-    history: String,
-    question_id: String,
-    system: String,
-    setting: Setting,
-    answer_model: Option<String>,
-    repeat: u32,
+    #[serde(flatten)]
+    cell: CellNames,
     judge: Option<String>,
 }
 
@@ -75,16 +69,12 @@ impl Verification {
         Self {
             verified: true,
             has_other_rules: [header.rules, plan.rules] != [RULES_VERSION; 2],
-            is_whole: false,
+
             format_version: header.format_version,
             sweep: plan.name.clone(),
             revision: header.revision,
             memsweep: header.memsweep.clone(),
-            digest: Key([0; 32]),
-            fault_count: 0,
-            faults: Vec::new(),
-            checked: Checked::default(),
-            unchecked: BTreeMap::new(),
+            ..Self::default()
         }
     }
 
@@ -93,18 +83,10 @@ impl Verification {
     }
 
     pub(super) fn fault_in(&mut self, tasks: &Tasks, cell: Cell, judge: Option<usize>, what: &str) {
-        let (plan, history) = (&tasks.plan, tasks.history(cell));
-        let (benchmark, system) = (&plan.benchmarks[cell.benchmark], &plan.systems[cell.system]);
+        let judges = &tasks.plan.benchmarks[cell.benchmark].judges;
         let row = || Row {
-            benchmark: benchmark.label.clone(),
-            horizon: history.horizon.clone(),
-            history: history.name.clone(),
-            question_id: tasks.question(cell).id.to_string(),
-            system: system.label.clone(),
-            setting: system.setting,
-            answer_model: cell.reader.map(|reader| plan.readers[reader].name.clone()),
-            repeat: cell.repeat,
-            judge: judge.map(|judge| benchmark.judges[judge].name.clone()),
+            cell: tasks.plan.names(cell, &tasks.question(cell).id),
+            judge: judge.map(|judge| judges[judge].name.clone()),
         };
         self.add(|| Fault { row: Some(row()), what: what.to_owned() });
     }
@@ -157,18 +139,14 @@ impl Verification {
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(row) = &self.row else { return f.write_str(&self.what) };
-        let Row { benchmark, horizon, history, question_id, system, setting, .. } = row;
+        let Some(Row { cell: row, judge }) = &self.row else { return f.write_str(&self.what) };
+        let CellNames { benchmark, horizon, history, question_id, system, setting, .. } = row;
         write!(f, "{benchmark} {horizon} {history}, question {question_id}, {system} ({setting})")?;
-        if let Some(model) = &row.answer_model {
-            write!(f, ", {model}")?;
-        }
+        row.answer_model.iter().try_for_each(|model| write!(f, ", {model}"))?;
         if row.repeat > 0 {
             write!(f, ", repeat {}", row.repeat)?;
         }
-        if let Some(judge) = &row.judge {
-            write!(f, ", judge {judge}")?;
-        }
+        judge.iter().try_for_each(|judge| write!(f, ", judge {judge}"))?;
         write!(f, ": {}", self.what)
     }
 }

@@ -40,10 +40,8 @@ pub(crate) fn for_sweep(name: &str, file: Option<&Path>) -> Result<PathBuf, BadI
     match stores.find(|store| is_owned_by_user(store) && has_sweep(store, name)) {
         Some(store) if store.canonicalize().ok() != here.canonicalize().ok() => {
             if has_sweep(here, name) {
-                let cause = format!(
-                    "`{name}` is a sweep both in {DEFAULT_STORE} and in {}",
-                    store.display()
-                );
+                let other = store.display();
+                let cause = format!("`{name}` is a sweep both in {DEFAULT_STORE} and in {other}");
                 return Err(BadInput::new(cause).hint("say which to go on in, with --store"));
             }
             Ok(announce(store))

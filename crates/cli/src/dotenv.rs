@@ -42,12 +42,9 @@ impl Loader {
         if !path.is_file() {
             return Ok(());
         }
-        let text = match read_text(&path) {
-            Ok(text) => text,
-            Err(error) => {
-                say(format!("warning: {error}"));
-                return Ok(());
-            }
+        let Ok(text) = read_text(&path).inspect_err(|error| say(format!("warning: {error}")))
+        else {
+            return Ok(());
         };
         let (mut variables, mut unread) = (Vec::new(), Vec::new());
         for (number, line) in (1_usize..).zip(text.split(['\n', '\r']).map(escape_dollars)) {

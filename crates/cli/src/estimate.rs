@@ -8,27 +8,18 @@ use memsweep_proto::v1::{Bottleneck, Estimate, EstimateLine};
 
 use crate::output::table;
 
+const COLUMNS: [&str; 10] =
+    ["system", "stage", "model", "jobs", "done", "calls", "tokens in", "out", "dollars", "time"];
+
 pub(crate) fn page(estimate: &Estimate) -> String {
-    let Estimate {
-        sweep, jobs, cached_jobs, calls, input_tokens, output_tokens, usd, seconds, ..
-    } = estimate.clone();
-    let system = "all".to_owned();
+    let Estimate { jobs, cached_jobs, calls, input_tokens, output_tokens, usd, seconds, .. } =
+        *estimate;
+    let (sweep, system) = (&estimate.sweep, "all".to_owned());
     let counts =
         EstimateLine { jobs, cached_jobs, calls, input_tokens, output_tokens, ..<_>::default() };
     let all = EstimateLine { system, usd, seconds, ..counts };
-    let header = [
-        "system",
-        "stage",
-        "model",
-        "jobs",
-        "done",
-        "calls",
-        "tokens in",
-        "out",
-        "dollars",
-        "time",
-    ];
-    let rows = table(header, estimate.lines.iter().chain([&all]).map(row)).unwrap_or_default();
+
+    let rows = table(COLUMNS, estimate.lines.iter().chain([&all]).map(row)).unwrap_or_default();
     let section = |heading: &str, lines: Vec<String>| {
         let lines: Vec<_> = lines.iter().map(|line| format!("  {line}\n")).collect();
         if lines.is_empty() { String::new() } else { format!("\n{heading}\n{}", lines.concat()) }
@@ -50,26 +41,17 @@ pub(crate) fn summary(estimate: &Estimate) -> String {
         let unknown = "memsweep makes no call. What a system spends on its own is unknown.";
         return usd_high.map_or(unknown, |_| "No call is needed.").into();
     }
-    let cost = match usd_high {
-        Some(high) => {
-            format!("about {}, or {} if things run long", dollars(usd_priced), dollars(high))
-        }
-        None if unpriced_calls == 0 => {
-            format!(
-                "about {} and what a system spends on its own, which is unknown",
-                dollars(usd_priced)
-            )
-        }
-        None if unpriced_calls == calls => "of unknown cost".to_owned(),
-        None => format!("about {} and {unpriced_calls} calls of unknown cost", dollars(usd_priced)),
+    let about = dollars(usd_priced);
+    let cost = match (usd_high, unpriced_calls) {
+        (Some(high), _) => format!("about {about}, or {} if things run long", dollars(high)),
+        (None, 0) => format!("about {about} and what a system spends on its own, which is unknown"),
+        (None, unknown) if unknown == calls => "of unknown cost".to_owned(),
+        (None, unknown) => format!("about {about} and {unknown} calls of unknown cost"),
     };
     let time = seconds.map(|seconds| format!("; at least {}", time(seconds))).unwrap_or_default();
-    let short = usd_left.filter(|left| *left < usd_priced).map(|left| {
-        format!(
-            "\nThe budget leaves {}. Histories go one by one through every system until it is spent.",
-            dollars(left)
-        )
-    });
+    let order = "Histories go one by one through every system until it is spent.";
+    let short = usd_left.filter(|left| *left < usd_priced);
+    let short = short.map(|left| format!("\nThe budget leaves {}. {order}", dollars(left)));
     format!("Estimate: {calls} calls, {cost}{time}.{}", short.unwrap_or_default())
 }
 

@@ -5,6 +5,7 @@ use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use itertools::Itertools;
 use memsweep_client::{Error, Run, Update};
 use memsweep_domain::money::dollars;
 use memsweep_proto::v1::{Progress, Spending, StageProgress};
@@ -68,10 +69,8 @@ impl Display {
         let terminal =
             std::io::stderr().is_terminal() && std::env::var("TERM").as_deref() != Ok("dumb");
         let bars = (terminal && first.running).then(|| {
-            let (all, style) = (
-                MultiProgress::new(),
-                ProgressStyle::with_template(BAR).expect("a valid template"),
-            );
+            let all = MultiProgress::new();
+            let style = ProgressStyle::with_template(BAR).expect("a valid template");
             let bar = |stage: &StageProgress| {
                 let bar = ProgressBar::new(stage.jobs).with_style(style.clone());
                 all.add(bar.with_prefix(stage.stage.clone()))
@@ -81,12 +80,8 @@ impl Display {
             bars.push(all.add(ProgressBar::no_length().with_style(text)));
             (all, bars)
         });
-        Self {
-            bars,
-            starts: vec![None; first.stages.len()],
-            last_line: Instant::now(),
-            warned: HashSet::new(),
-        }
+        let starts = vec![None; first.stages.len()];
+        Self { bars, starts, last_line: Instant::now(), warned: HashSet::new() }
     }
 
     fn warn(&mut self, notice: &str) {
@@ -99,28 +94,22 @@ impl Display {
     fn update(&mut self, progress: &Progress) {
         progress.notices.iter().for_each(|notice| self.warn(notice));
         let stages = progress.stages.iter().zip(&mut self.starts);
-        let stages = stages.map(|(stage, start)| (stage, remarks(stage, start)));
+        let stages = stages.map(|(stage, start)| (stage, detail(stage, start)));
         let stages: Vec<_> = stages.collect();
         if let Some((_, bars)) = &self.bars {
-            for (bar, (stage, remarks)) in bars.iter().zip(stages) {
-                bar.set_message(remarks);
+            for (bar, (stage, detail)) in bars.iter().zip(stages) {
+                bar.set_message(detail);
                 bar.set_position(stage.done + stage.failed);
             }
             bars.last().inspect(|line| line.set_message(spending(progress).unwrap_or_default()));
         } else if !stages.is_empty()
             && (!progress.running || self.last_line.elapsed() >= LINE_INTERVAL)
         {
-            let part = |(stage, remarks): (&StageProgress, String)| {
-                format!("{} {}/{} {remarks}", stage.stage, stage.done, stage.jobs)
-                    .trim_end()
-                    .to_owned()
+            let part = |(stage, detail): (&StageProgress, String)| {
+                let StageProgress { stage, done, jobs, .. } = stage;
+                format!("{stage} {done}/{jobs} {detail}").trim_end().to_owned()
             };
-            say(stages
-                .into_iter()
-                .map(part)
-                .chain(spending(progress))
-                .collect::<Vec<_>>()
-                .join(", "));
+            say(stages.into_iter().map(part).chain(spending(progress)).join(", "));
             self.last_line = Instant::now();
         }
     }
@@ -136,19 +125,19 @@ impl Drop for Display {
 }
 
 /// The number of failures, and the time left at the stage's average rate.
-fn remarks(stage: &StageProgress, start: &mut Option<(Instant, u64)>) -> String {
+fn detail(stage: &StageProgress, start: &mut Option<(Instant, u64)>) -> String {
     let settled = stage.done + stage.failed;
-    let mut remarks = Vec::new();
+    let mut parts = Vec::new();
     if stage.failed > 0 {
-        remarks.push(format!("{} failed", stage.failed));
+        parts.push(format!("{} failed", stage.failed));
     }
     if settled > stage.kept {
         let (since, from) = *start.get_or_insert((Instant::now(), settled));
         if from < settled && settled < stage.jobs {
             let left =
                 since.elapsed().mul_f64((stage.jobs - settled) as f64 / (settled - from) as f64);
-            remarks.push(format!("{} left", estimate::time(left.as_secs_f64())));
+            parts.push(format!("{} left", estimate::time(left.as_secs_f64())));
         }
     }
-    if remarks.is_empty() { String::new() } else { format!("({})", remarks.join(", ")) }
+    if parts.is_empty() { String::new() } else { format!("({})", parts.join(", ")) }
 }

@@ -122,20 +122,19 @@ pub(crate) fn find_preset(name: &str) -> Result<&'static Preset, BadInput> {
 }
 
 pub(crate) fn source(file: &Path) -> Result<Source, BadInput> {
-    Ok(Source {
-        text: read_text(file)?,
-        name: file.display().to_string(),
-        folder: file.parent().unwrap_or(file).to_owned(),
-        ..Source::default()
-    })
+    let (name, folder) = (file.display().to_string(), file.parent().unwrap_or(file).to_owned());
+    Ok(Source { text: read_text(file)?, name, folder, ..Source::default() })
+}
+
+/// A file's text, or none, for a sweep that flags alone make.
+pub(crate) fn source_or_flags(file: Option<&Path>) -> Result<Source, BadInput> {
+    file.map_or_else(|| Ok(Source { name: "the command line".into(), ..Source::default() }), source)
 }
 
 pub(crate) async fn load(file: Option<&Path>, flags: SweepFlags) -> Result<LoadedSweep, Error> {
-    let (mut source, mut sample) =
-        (Source { name: "the command line".into(), ..Source::default() }, None);
+    let (mut source, mut sample) = (source_or_flags(file)?, None);
     let mut default_name = flags.benchmark.join("+").to_lowercase();
     if let Some(file) = file {
-        source = self::source(file)?;
         default_name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     } else if let Some(name) = &flags.preset {
         let preset = find_preset(name).map_err(|error| error.at("--preset"))?;
@@ -143,10 +142,8 @@ pub(crate) async fn load(file: Option<&Path>, flags: SweepFlags) -> Result<Loade
         preset.name.clone_into(&mut default_name);
     } else if flags.benchmark.is_empty() {
         if flags.path.is_some() {
-            return Err(BadInput::new("whose data is this?")
-                .at("--path")
-                .hint("add --benchmark")
-                .into());
+            let error = BadInput::new("whose data is this?").at("--path");
+            return Err(error.hint("add --benchmark").into());
         }
         let unwritable = |error| Error::other(format!("cannot write the sample's data: {error}"));
         let folder = sample.insert(tempfile::tempdir().map_err(unwritable)?).path();
@@ -182,17 +179,11 @@ fn apply(flags: SweepFlags, sweep: &mut Sweep, source: &mut Source) -> Result<()
         ("repeats", "--repeats", flags.repeats.is_some()),
         ("stages", "--stages", !flags.stages.is_empty()),
     ];
-    source
-        .flags
-        .extend(given.into_iter().filter(|given| given.2).map(|(key, flag, _)| (key, flag)));
+    let given = given.into_iter().filter(|(.., is_given)| *is_given);
+    source.flags.extend(given.map(|(key, flag, _)| (key, flag)));
 
     let new = |name| BenchmarkTable { name, ..BenchmarkTable::default() };
-    choose(
-        &mut sweep.benchmarks,
-        &flags.benchmark,
-        |table| (&table.name, table.label.as_ref()),
-        new,
-    );
+    choose(&mut sweep.benchmarks, &flags.benchmark, |it| (&it.name, it.label.as_ref()), new);
     let path = flags.path.map(std::path::absolute).transpose();
     let path = path.map_err(|error| BadInput::new(error.to_string()).at("--path"))?;
     for table in &mut sweep.benchmarks {
@@ -240,11 +231,8 @@ fn choose<T>(
     new: impl Fn(String) -> T,
 ) {
     let is_called = |table: &T, given: &String| {
-        let (name, label) = names(table);
-        label
-            .into_iter()
-            .chain([name])
-            .any(|known| known.to_lowercase() == given.trim().to_lowercase())
+        let ((name, label), given) = (names(table), given.trim().to_lowercase());
+        label.into_iter().chain([name]).any(|known| known.to_lowercase() == given)
     };
     tables.retain(|table| wanted.is_empty() || wanted.iter().any(|given| is_called(table, given)));
     for given in wanted {

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use memsweep_client::{Client, Error, Remote, Target};
+use memsweep_client::{Client, Remote, Result, Target};
 use memsweep_domain::BadInput;
 use memsweep_domain::model::Origin;
 
@@ -43,7 +43,7 @@ pub(crate) struct RevisionArgs {
 }
 
 impl RevisionArgs {
-    pub(crate) async fn connect(&self) -> Result<Client, Error> {
+    pub(crate) async fn connect(&self) -> Result<Client> {
         self.target.connect(Some(&self.sweep)).await
     }
 }
@@ -54,16 +54,12 @@ impl TargetArgs {
     }
 
     /// If no flag names a target, takes the default store that has this sweep.
-    pub(crate) async fn connect(&self, sweep: Option<&str>) -> Result<Client, Error> {
+    pub(crate) async fn connect(&self, sweep: Option<&str>) -> Result<Client> {
         Client::connect(self.resolve(|| Ok(default_store::find(sweep)))?, environment()).await
     }
 
     /// For a sweep that is about to run. A sweep file keeps its store, wherever it is run from.
-    pub(crate) async fn connect_to_run(
-        &self,
-        name: &str,
-        file: Option<&Path>,
-    ) -> Result<Client, Error> {
+    pub(crate) async fn connect_to_run(&self, name: &str, file: Option<&Path>) -> Result<Client> {
         Client::connect(self.resolve(|| default_store::for_sweep(name, file))?, environment()).await
     }
 

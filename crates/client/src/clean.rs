@@ -33,11 +33,8 @@ pub enum Deletion {
     Deleted,
     /// It was not deleted, but is no longer listed.
     Forgotten,
-    /// It was not found, but with a key that may not be the one that wrote it.
-    NotFound {
-        /// The variable that holds the key.
-        variable: String,
-    },
+    /// It was not found, but the key in this variable may not be the one that wrote it.
+    NotFound(String),
     /// It belongs to the store that this one is a copy of.
     Inherited,
     /// Its service cannot delete.
@@ -75,14 +72,9 @@ impl Client {
             } else {
                 delete(namespace, &keys).await.unwrap_or_else(Deletion::Failed)
             };
-            match deletion {
-                Deletion::Deleted => summary.namespaces += 1,
-                Deletion::NotFound { .. } | Deletion::Inherited | Deletion::Unsupported
-                    if options.forget =>
-                {
-                    deletion = Deletion::Forgotten;
-                }
-                _ => {}
+            summary.namespaces += usize::from(matches!(deletion, Deletion::Deleted));
+            if options.forget && !matches!(deletion, Deletion::Deleted | Deletion::Failed(_)) {
+                deletion = Deletion::Forgotten;
             }
             if matches!(deletion, Deletion::Deleted | Deletion::Forgotten) {
                 forget.deleted.push(namespace.name.clone());
@@ -132,7 +124,7 @@ async fn delete(namespace: &Namespace, keys: &Keys) -> Result<Deletion> {
     let was_seen =
         system.delete(link, &namespace.name, handle.as_ref()).await.map_err(Error::other)?;
     Ok(match uncertain_key {
-        Some(variable) if !was_seen => Deletion::NotFound { variable },
+        Some(variable) if !was_seen => Deletion::NotFound(variable),
         _ => Deletion::Deleted,
     })
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
-use memsweep_coordinator::Service;
+use memsweep_coordinator::{Options, Service};
 use memsweep_gateway::InProcessLimiter;
 use memsweep_planner::Ceilings;
 use memsweep_proto::{Client as GrpcClient, v1};
@@ -43,11 +43,7 @@ impl Embedded {
     /// Starts the coordinator, and creates the store if there is none.
     pub(crate) fn start(store: &Path, dirs: &BridgeDirs) -> Result<Self> {
         let (queue, stop_all) = (Arc::new(InProcess::default()), CancellationToken::new());
-        let options = memsweep_coordinator::Options {
-            lease: LEASE,
-            resume: false,
-            ceilings: Ceilings::default(),
-        };
+        let options = Options { lease: LEASE, resume: false, ceilings: Ceilings::default() };
         let stop = stop_all.clone().cancelled_owned();
         let (service, work) =
             memsweep_coordinator::start(Ledger::write(store)?, queue.clone(), options, stop)?;
@@ -63,18 +59,19 @@ impl Embedded {
     }
 
     pub(crate) fn start_worker(&mut self, keys: Keys, dirs: &BridgeDirs) {
+        // The user wrote the sweep, so any system in it may run, with any number of processes.
+        let bridges = Bridges {
+            dirs: dirs.clone(),
+            allowed: vec!["*".into()],
+            max_children: NonZeroUsize::MAX,
+        };
         let options = memsweep_worker::Options {
             lanes: <_>::default(),
             liveness: <_>::default(),
             name: "embedded".into(),
             concurrency: None,
             keys,
-            // The user wrote the sweep, so any system in it may run, with any number of processes.
-            bridges: Bridges {
-                dirs: dirs.clone(),
-                allowed: vec!["*".into()],
-                max_children: NonZeroUsize::MAX,
-            },
+            bridges,
         };
         let (grpc, queue, stop) = (self.grpc.clone(), self.queue.clone(), self.stop_worker.clone());
         let limiter = Arc::new(InProcessLimiter::default());

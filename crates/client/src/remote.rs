@@ -55,9 +55,8 @@ impl Remote {
             };
             endpoint = endpoint.tls_config(tls).map_err(unusable)?;
         } else if self.tls_ca.is_some() {
-            return Err(BadInput::new("this would send the token unencrypted")
-                .at("--tls-ca")
-                .hint("begin the coordinator's address with https://"));
+            let error = BadInput::new("this would send the token unencrypted").at("--tls-ca");
+            return Err(error.hint("begin the coordinator's address with https://"));
         }
         let token = match token::parse(self.token.as_deref())? {
             // This user's own token never leaves the machine.

@@ -1,17 +1,15 @@
 //! Systems that run as programs of their own. Paths here are relative to the sweep's folder, or on
 //! a cluster to the worker's.
 
-mod dependencies;
-pub(crate) mod provider_keys;
-
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::num::NonZeroUsize;
+use std::slice::from_ref;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::dependencies::{Access, Dependencies, Dependency, DependencyCheck, Observed};
+pub use crate::dependencies::{Access, Dependencies, Dependency, Observed};
 use crate::model::{Decoding, Model};
 use crate::service::Capabilities;
 use crate::{Key, is_default};
@@ -101,27 +99,20 @@ impl fmt::Display for Program {
                 format!("{word:?}")
             }
         };
-        let keyed =
-            |key: &str, value: Option<&String>| value.map(|it| format!("{key}={}", word(it)));
-        let mut words: Vec<_> = match &self.start {
-            Start::Command(words) => {
-                ["command:".into()].into_iter().chain(words.iter().map(|it| word(it))).collect()
-            }
-            Start::Module { module, python } => ["module:".into(), word(module)]
-                .into_iter()
-                .chain(keyed("python", python.as_ref()))
-                .collect(),
-            Start::Url(url) => vec!["url:".into(), word(url)],
-            Start::Library { name, python, path } => {
-                [Some(word(name)), keyed("python", python.as_ref()), keyed("path", path.as_ref())]
-                    .into_iter()
-                    .flatten()
-                    .collect()
-            }
-        };
         // Variables go first, so that a pattern ending in `*` does not allow them by accident.
         let given = self.env.iter().map(|(name, value)| format!("{}={}", word(name), word(value)));
-        words.splice(..0, given.chain(self.pass_env.iter().map(|name| format!("${}", word(name)))));
+        let passed = self.pass_env.iter().map(|name| format!("${}", word(name)));
+        let mut words: Vec<_> = given.chain(passed).collect();
+        let (kind, arguments, python, path) = match &self.start {
+            Start::Command(words) => ("command:".into(), &words[..], &None, &None),
+            Start::Module { module, python } => ("module:".into(), from_ref(module), python, &None),
+            Start::Url(url) => ("url:".into(), from_ref(url), &None, &None),
+            Start::Library { name, python, path } => (word(name), &[][..], python, path),
+        };
+        words.push(kind);
+        words.extend(arguments.iter().map(|it| word(it)));
+        words.extend(python.iter().map(|it| format!("python={}", word(it))));
+        words.extend(path.iter().map(|it| format!("path={}", word(it))));
         f.write_str(&words.join(" "))
     }
 }
@@ -162,6 +153,16 @@ pub struct Runtime {
     pub processes: NonZeroUsize,
     /// How long one operation may take, apart from waiting for its model calls.
     pub timeout: Duration,
+}
+
+/// A request for the present state of a system's dependencies, to a machine that can run it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct DependencyCheck {
+    /// A name like those of the system's lanes, for choosing a worker.
+    pub lane: String,
+    pub runtime: Runtime,
+    /// What to look at. With `None`, all that can be known by starting the program.
+    pub wanted: Option<Dependencies>,
 }
 
 #[cfg(test)]

@@ -12,6 +12,8 @@ pub struct BadInput {
     pub hint: Option<String>,
 }
 
+pub type Result<T, E = BadInput> = std::result::Result<T, E>;
+
 impl BadInput {
     pub fn new(cause: impl Into<String>) -> Self {
         Self { place: None, cause: cause.into(), hint: None }

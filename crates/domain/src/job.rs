@@ -3,13 +3,14 @@
 //! A [`Task`] holds everything that can change a job's result and nothing else, and a job's key is
 //! the hash of its task. So no setting can be forgotten in a key, and no limit can get into one.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::bridge::Bridge;
 use crate::history::{Query, SessionId};
 use crate::model::{Decoding, Model, Options, Template};
 use crate::overrides::{ContextLimit, Layout};
-use crate::saved::{Imported, SavedAnswerRef};
 use crate::service::Built;
 use crate::{Failure, Key, is_default};
 
@@ -303,6 +304,21 @@ pub struct Verdict {
     /// For an imported verdict: why memsweep's own rules would have rejected it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub flag: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Imported {
+    /// The blob of its [`Answers`](crate::saved::Answers).
+    pub answers: Key,
+    /// Each benchmark's label, horizon and reader that it has answers for.
+    pub covers: BTreeSet<[String; 3]>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SavedAnswerRef {
+    /// The blob of a system's [`Answers`](crate::saved::Answers).
+    pub answers: Key,
+    pub place: Key,
 }
 
 #[cfg(test)]

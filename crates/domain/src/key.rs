@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::BadInput;
 
 /// A BLAKE3 hash that names a job, a call or a blob by what went into it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key(pub [u8; 32]);
 
 impl Key {
@@ -63,3 +63,8 @@ impl TryFrom<&[u8]> for Key {
 }
 
 crate::serde_as_text!(Key);
+
+/// Leaves a field out of the JSON while it has its default, so that adding a field changes no key.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

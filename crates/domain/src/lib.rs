@@ -13,6 +13,7 @@
 
 pub mod bridge;
 pub mod call;
+mod dependencies;
 mod failure;
 mod format;
 pub mod history;
@@ -20,6 +21,7 @@ pub mod input;
 pub mod job;
 mod key;
 mod lanes;
+mod macros;
 pub mod model;
 pub mod money;
 mod origin;
@@ -27,6 +29,7 @@ pub mod overrides;
 pub mod plan;
 pub mod redact;
 pub mod saved;
+mod secrets;
 mod served;
 pub mod service;
 pub mod sweep;
@@ -34,69 +37,8 @@ mod when;
 
 pub use failure::{Failure, Reason};
 pub use format::Format;
-pub use input::BadInput;
-pub use key::Key;
+pub use input::{BadInput, Result};
+pub use key::{Key, is_default};
 pub use lanes::LaneFilter;
+pub(crate) use macros::{serde_as_text, words};
 pub use served::{is_model_asked_for, is_same_model};
-
-/// Implements serde for a type through its `Display` and `FromStr`.
-macro_rules! serde_as_text {
-    ($type:ty) => {
-        impl serde::Serialize for $type {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_str(self)
-            }
-        }
-
-        impl<'de> serde::Deserialize<'de> for $type {
-            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                let text = String::deserialize(deserializer)?;
-                text.parse()
-                    .map_err(|error: $crate::BadInput| serde::de::Error::custom(error.inline()))
-            }
-        }
-    };
-}
-
-/// Defines an enum with one word for each case: the same in files, flags, the ledger and reports.
-macro_rules! words {
-    (
-        $(#[$meta:meta])*
-        $type:ident as $kind:literal { $($(#[$case_meta:meta])* $case:ident = $word:literal,)+ }
-    ) => {
-        $(#[$meta])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub enum $type { $($(#[$case_meta])* $case,)+ }
-
-        impl $type {
-            pub const ALL: &[Self] = &[$(Self::$case),+];
-
-            pub fn as_str(self) -> &'static str {
-                match self { $(Self::$case => $word,)+ }
-            }
-        }
-
-        impl std::fmt::Display for $type {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(self.as_str())
-            }
-        }
-
-        impl std::str::FromStr for $type {
-            type Err = $crate::BadInput;
-
-            fn from_str(given: &str) -> Result<Self, Self::Err> {
-                $crate::input::pick($kind, given, Self::ALL, |case| case.as_str()).copied()
-            }
-        }
-
-        $crate::serde_as_text!($type);
-    };
-}
-
-pub(crate) use {serde_as_text, words};
-
-/// Leaves a field out of the JSON while it has its default, so that adding a field changes no key.
-pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}

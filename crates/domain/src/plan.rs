@@ -7,13 +7,13 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use crate::bridge::{Ability, Runtime, provider_keys};
+use crate::bridge::{Ability, Runtime};
 use crate::job::{Stage, SystemSetup};
 use crate::model::{Effort, Model, ModelName, Options, Provider, Template};
 use crate::money::{Price, Usd};
 use crate::overrides::ProtocolOverrides;
+use crate::secrets::find_provider_key;
 use crate::service::{Capabilities, WHOLE_SERVICE};
-use crate::sweep::Pricing;
 use crate::{BadInput, Key, is_default};
 
 /// Everything that a run needs besides blobs and keys.
@@ -184,6 +184,24 @@ pub struct SystemVariant {
 }
 
 impl SystemVariant {
+    /// A system that ranks, under its own name and with every default.
+    pub fn new(setup: SystemSetup, can: Capabilities, read_options: Options) -> Self {
+        Self {
+            label: setup.name.clone(),
+            table: setup.name.clone(),
+            setting: Setting::Search,
+            access: Access::Ranked,
+            can,
+            top_k: None,
+            setup,
+            read_options,
+            reasoning: None,
+            runtime: None,
+            pricing: None,
+            overrides: [].into(),
+        }
+    }
+
     /// Whether the system writes the answers itself. Under `readback` the reader still does.
     pub fn is_agent(&self) -> bool {
         self.setting == Setting::Search && self.declares(Ability::Answer)
@@ -234,10 +252,20 @@ crate::words! {
     }
 }
 
+crate::words! {
+    /// What a provider's models cost where the sweep gives no price.
+    Pricing as "pricing" {
+        Listed = "listed",
+        Free = "free",
+        /// Nobody knows, and no budget counts it.
+        Unpriced = "unpriced",
+    }
+}
+
 /// One row of an export: a question, put to one system and one reader, once.
 ///
 /// Every field but `repeat` is an index: into the plan's lists, or a history's questions.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Cell {
     pub benchmark: usize,
     pub history: usize,
@@ -248,7 +276,34 @@ pub struct Cell {
     pub repeat: u32,
 }
 
+/// A [`Cell`] by the names that users know.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CellNames {
+    pub benchmark: String,
+    pub horizon: String,
+    pub history: String,
+    pub question_id: String,
+    pub system: String,
+    pub setting: Setting,
+    pub answer_model: Option<String>,
+    pub repeat: u32,
+}
+
 impl Plan {
+    pub fn names(&self, cell: Cell, question_id: &str) -> CellNames {
+        let (benchmark, system) = (&self.benchmarks[cell.benchmark], &self.systems[cell.system]);
+        CellNames {
+            benchmark: benchmark.label.clone(),
+            horizon: benchmark.histories[cell.history].horizon.clone(),
+            history: benchmark.histories[cell.history].name.clone(),
+            question_id: question_id.to_owned(),
+            system: system.label.clone(),
+            setting: system.setting,
+            answer_model: cell.reader.map(|reader| self.readers[reader].name.clone()),
+            repeat: cell.repeat,
+        }
+    }
+
     pub fn runs(&self, stage: Stage) -> bool {
         stage <= self.last_stage && (stage < Stage::Answer || !self.readers.is_empty())
     }
@@ -291,7 +346,7 @@ impl Plan {
         let is_free = system.pricing == Some(Pricing::Free);
         let bridge = system.setup.bridge.as_ref().filter(|_| !is_free)?;
         let options = [&system.setup.write_options, &system.read_options];
-        match provider_keys::find(&bridge.program, options, &self.providers) {
+        match find_provider_key(&bridge.program, options, &self.providers) {
             _ if bridge.can(Ability::External) => Some("keeps its memory at a service".into()),
             Some(name) => Some(format!("is given a key of its own, `{name}`")),
             None => system.pricing.map(|_| "makes calls that memsweep does not see".into()),

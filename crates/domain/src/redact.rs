@@ -10,18 +10,10 @@ use serde_json::Value;
 use crate::Failure;
 use crate::bridge::{Program, Start};
 use crate::model::Options;
-use crate::plan::Plan;
-use crate::sweep::Pricing;
+use crate::plan::{Plan, Pricing};
+use crate::secrets::{is_token, letters, names_a_secret, names_an_api_key};
 
 const MARK: &str = "[withheld-";
-/// How the name of a secret ends, once it has only its letters, in lower case.
-const NAMES: &str = "key keys keyid token secret secrets password passwd pwd pw pass passphrase credential \
-    credentials auth authorization cookie signature headers dsn";
-/// What the name of a provider's key has anywhere in it, as `api_key_prod` does.
-const API_KEY_NAMES: &str =
-    "apikey apitoken accesskey accesstoken authtoken bearertoken authorization";
-const API_KEY_PREFIXES: [&str; 7] = ["sk-", "sk_", "gsk_", "xai-", "pplx-", "nvapi-", "AIza"];
-const OTHER_PREFIXES: [&str; 2] = ["hf_", "ghp_"];
 /// A shorter secret, such as the password `postgres`, could be in any text by chance.
 const MIN_UNIQUE_LEN: usize = 16;
 /// In an error message a chance match costs little, so shorter secrets are looked for there.
@@ -52,16 +44,6 @@ pub fn without_credentials(name: &str, value: &str) -> String {
         return redactor.text(value);
     }
     redactor.variable(name, value)
-}
-
-pub(crate) fn names_an_api_key(name: &str) -> bool {
-    let letters = letters(name);
-    let is_pointer = ["env", "var", "header"].iter().any(|end| letters.ends_with(end));
-    !is_pointer && API_KEY_NAMES.split_whitespace().any(|part| letters.contains(part))
-}
-
-pub(crate) fn is_api_key(value: &str) -> bool {
-    API_KEY_PREFIXES.iter().any(|prefix| value.starts_with(prefix))
 }
 
 pub fn is_withheld(options: &Options) -> bool {
@@ -210,9 +192,8 @@ impl Redactor {
         let is_label = word.starts_with('-') || word.ends_with(':');
         let announces =
             word == "Bearer" || (is_label && !word.contains('=') && names_a_secret(word));
-        let is_key = word.len() >= 20
-            && (is_api_key(word) || OTHER_PREFIXES.iter().any(|prefix| word.starts_with(prefix)));
-        if std::mem::replace(&mut self.is_next, announces) || is_key {
+
+        if std::mem::replace(&mut self.is_next, announces) || is_token(word) {
             return self.mark(word, true);
         }
         let (head, rest) = word.split_once("://").map_or((word, None), |(a, b)| (a, Some(b)));
@@ -275,15 +256,6 @@ fn is_gap(c: char) -> bool {
 /// `user:password`, and not a package's `npm:@scope` or a path.
 fn has_password(user: &str) -> bool {
     user.split_once(':').is_some_and(|(name, rest)| !rest.is_empty() && !name.contains(['/', '"']))
-}
-
-fn letters(name: &str) -> String {
-    name.replace(|c: char| !c.is_ascii_alphabetic(), "").to_lowercase()
-}
-
-fn names_a_secret(name: &str) -> bool {
-    let letters = letters(name);
-    NAMES.split_whitespace().any(|ending| letters.ends_with(ending)) || names_an_api_key(name)
 }
 
 #[cfg(test)]

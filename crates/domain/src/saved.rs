@@ -3,7 +3,7 @@
 //! An import is an ordinary sweep. Its systems' memories are their saved answers, and its answer
 //! and judge jobs look them up, so all that reads a sweep reads an import too.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -57,14 +57,6 @@ pub enum Passed {
     Score(bool),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Imported {
-    /// The blob of its [`Answers`].
-    pub answers: Key,
-    /// Each benchmark's label, horizon and reader that it has answers for.
-    pub covers: BTreeSet<[String; 3]>,
-}
-
 pub type Answers = BTreeMap<Key, SavedAnswer>;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,13 +65,6 @@ pub struct SavedAnswer {
     pub answer: Result<String, Failure>,
     /// One for each check.
     pub verdicts: Result<Vec<Verdict>, Failure>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SavedAnswerRef {
-    /// The blob of a system's [`Answers`].
-    pub answers: Key,
-    pub place: Key,
 }
 
 /// Names an answer among its system's, by benchmark, horizon, history, question and reader.

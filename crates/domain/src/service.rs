@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Key;
-use crate::bridge::Dependencies;
+use crate::dependencies::Dependencies;
 
 /// The id in the [`Model`](crate::model::Model) that stands for a whole service.
 pub const WHOLE_SERVICE: &str = "api";
@@ -139,7 +139,8 @@ impl Changes {
 pub struct Built {
     /// The blob from which any worker can address it.
     pub snapshot: Key,
-    pub remarks: BuildStats,
+    #[serde(rename = "remarks")]
+    pub stats: BuildStats,
 }
 
 /// What a report has to say about how a build went.

@@ -16,7 +16,7 @@ use crate::input::{self, BadInput};
 use crate::job::Stage;
 use crate::model::{Effort, Limits, Options, TokenRule, WireFormat};
 use crate::money::{Price, Rates, Usd};
-use crate::plan::{Protocol, Setting};
+use crate::plan::{Pricing, Protocol, Setting};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
@@ -88,16 +88,6 @@ impl ProviderTable {
     pub fn limits(&self) -> Limits {
         let Self { rpm, tpm, input_tpm, output_tpm, concurrency, .. } = *self;
         Limits { rpm, tpm, input_tpm, output_tpm, concurrency }
-    }
-}
-
-crate::words! {
-    /// What a provider's models cost where the sweep gives no price.
-    Pricing as "pricing" {
-        Listed = "listed",
-        Free = "free",
-        /// Nobody knows, and no budget counts it.
-        Unpriced = "unpriced",
     }
 }
 

@@ -1,7 +1,7 @@
 //! How much passes each filter.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
 
 use serde::Serialize;
 
@@ -31,12 +31,12 @@ pub struct PassRate {
 }
 
 #[derive(Default)]
-pub(crate) struct FilterStats(Mutex<BTreeMap<Filter, (u64, u64)>>);
+pub(crate) struct FilterStats(RefCell<BTreeMap<Filter, (u64, u64)>>);
 
 impl FilterStats {
     /// Counts a verdict, and hands it back.
     pub(crate) fn note(&self, filter: Filter, passes: bool) -> bool {
-        let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut counts = self.0.borrow_mut();
         let (tried, passed) = counts.entry(filter).or_default();
         *tried += 1;
         *passed += u64::from(passes);
@@ -44,13 +44,12 @@ impl FilterStats {
     }
 
     pub(crate) fn rates(self) -> Vec<PassRate> {
-        let counts = self.0.into_inner().unwrap_or_else(PoisonError::into_inner);
         let rate = |(Filter(stage, filter), (tried, passed))| PassRate {
             stage: format!("{stage:?}").to_lowercase(),
             filter,
             tried,
             passed,
         };
-        counts.into_iter().map(rate).collect()
+        self.0.into_inner().into_iter().map(rate).collect()
     }
 }

@@ -6,11 +6,12 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use memsweep_domain::BadInput;
-use serde_json::{Value, json};
+use memsweep_domain::{BadInput, Result};
+use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Card, Counts, Error};
+use crate::card::{Card, Counts};
+use crate::recipe::Error;
 
 const CARD: &str = "card.json";
 const SHEET: &str = "review.csv";
@@ -20,17 +21,13 @@ const UNFINISHED: &str = ".unfinished-";
 pub(crate) type File = (String, Value);
 
 /// Refuses a folder that holds anything but hidden files.
-pub fn check_free(out: &Path) -> Result<(), BadInput> {
-    let is_hidden = |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
-    let cause = match fs::read_dir(out) {
+pub fn check_free(out: &Path) -> Result<()> {
+    let is_hidden = |name: &OsString| name.as_encoded_bytes().starts_with(b".");
+    let cause = match names_in(out) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
         Err(error) => format!("cannot use this as a folder: {error}"),
-        Ok(mut entries) => {
-            if entries.all(|entry| entry.is_ok_and(|entry| is_hidden(&entry))) {
-                return Ok(());
-            }
-            "the folder is not empty".to_owned()
-        }
+        Ok(names) if names.iter().all(is_hidden) => return Ok(()),
+        Ok(_) => "the folder is not empty".to_owned(),
     };
     Err(BadInput::new(cause).at(out.display()).hint("name a new folder with --out"))
 }
@@ -48,7 +45,7 @@ pub(crate) struct Staging {
 }
 
 impl Staging {
-    pub(crate) fn open(out: &Path) -> Result<Self, BadInput> {
+    pub(crate) fn open(out: &Path) -> Result<Self> {
         check_free(out)?;
         let hidden =
             fs::create_dir_all(out).and_then(|()| TempDir::with_prefix_in(UNFINISHED, out));
@@ -75,7 +72,7 @@ impl Staging {
     /// Moves it all into view. The card comes last, so a set that has one is whole.
     pub(crate) fn finish(self, sheet: &str, card: &Card) -> Result<(), Error> {
         fs::write(self.path().join(SHEET), sheet)?;
-        self.write([(CARD.to_owned(), json!(card))])?;
+        self.write([(CARD.to_owned(), card.json.clone())])?;
         // Hours may have passed since it was last looked at.
         check_free(&self.out)?;
         let mut names = names_in(self.path())?;

@@ -12,6 +12,7 @@
 
 mod atlas;
 mod card;
+mod entries;
 mod filter_stats;
 mod folder;
 mod ledger;
@@ -19,6 +20,7 @@ mod memora;
 mod models;
 mod pipeline;
 mod pools;
+mod recipe;
 mod review;
 mod rng;
 mod script;
@@ -27,95 +29,24 @@ mod templates;
 
 use std::path::Path;
 
-use memsweep_domain::{BadInput, Failure};
-use serde::Serialize;
+use memsweep_domain::BadInput;
 
 pub use crate::card::{Card, Counts};
+use crate::filter_stats::FilterStats;
 pub use crate::filter_stats::PassRate;
 pub use crate::folder::{check_free, counts_on_card};
 pub use crate::ledger::OpenLedger;
+use crate::models::ModelClient;
 pub use crate::models::{ModelOptions, Prompts, RemoteModel};
 use crate::pipeline::Pipeline;
 pub use crate::pipeline::Progress;
 pub use crate::pools::Pools;
+pub use crate::recipe::{Error, Kind, Recipe};
 use crate::rng::Rng;
-pub use crate::subtlememory::Records;
+pub use crate::subtlememory::records::Records;
 
 /// A set is held in memory until it is whole.
 const MAX_SESSIONS: usize = 500_000;
-
-/// All that decides a set's facts.
-#[derive(Debug, Serialize)]
-pub struct Recipe {
-    #[serde(skip)]
-    pub seed: u64,
-    /// Personas or worlds, for each horizon. The first ones are the same however many follow.
-    pub histories: usize,
-    /// The benchmark, with its own settings.
-    #[serde(flatten)]
-    pub kind: Kind,
-    #[serde(serialize_with = "card::digest")]
-    pub pools: Pools,
-}
-
-#[derive(Debug, Serialize)]
-#[serde(untagged)]
-pub enum Kind {
-    /// A life of small facts that keep changing.
-    Memora {
-        days: u16,
-        /// How many in a hundred operations update or delete, where they could add.
-        change_percent: u8,
-    },
-    /// Worlds of linked facts.
-    Atlas {
-        /// `simple`, `complex` or both.
-        horizons: Vec<String>,
-    },
-    /// Facts that complement, qualify or contradict one another.
-    SubtleMemory {
-        /// Cases about each user. Each gets up to as many that are not about them.
-        cases: usize,
-        /// The seeds of those others. Without any, they are invented.
-        records: Option<Records>,
-    },
-}
-
-impl Kind {
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Memora { .. } => "memora",
-            Self::Atlas { .. } => "atlas",
-            Self::SubtleMemory { .. } => "subtlememory",
-        }
-    }
-
-    /// About how many sessions each of [`Recipe::histories`] has.
-    fn sessions(&self) -> usize {
-        match self {
-            Self::Memora { days, .. } => 22 * usize::from(*days),
-            Self::Atlas { horizons } => 30 * horizons.len(),
-            Self::SubtleMemory { cases, .. } => cases.saturating_mul(5),
-        }
-    }
-}
-
-/// Why there is no set. Whatever was paid for is kept.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    BadInput(#[from] BadInput),
-    /// A call failed, the budget is spent, or someone said to stop.
-    #[error(transparent)]
-    Stopped(#[from] Failure),
-    /// The filters left nothing to ask.
-    #[error("no question passed the filters")]
-    NothingPassed(Vec<PassRate>),
-    #[error(transparent)]
-    Store(#[from] memsweep_store::Error),
-    #[error("cannot write the set: {0}")]
-    Io(#[from] std::io::Error),
-}
 
 /// Makes a set in a folder that is new or empty. With no models, templates write the dialogue.
 ///
@@ -133,7 +64,8 @@ pub async fn generate(
         return Err(BadInput::new(cause).hint("make several sets, from several seeds").into());
     }
     let staging = folder::Staging::open(out)?;
-    let pipeline = Pipeline::open(recipe, models, progress)?;
+    let models = models.map(|options| ModelClient::start(options, recipe)).transpose()?;
+    let pipeline = Pipeline { models, stats: FilterStats::default(), progress };
     let rng = Rng::new(recipe.seed).fork(recipe.kind.name());
     let files = match &recipe.kind {
         Kind::Memora { days, change_percent } => {
@@ -144,8 +76,8 @@ pub async fn generate(
             subtlememory::make(recipe, *cases, records.as_ref(), &rng, &pipeline).await
         }
     };
-    let (pass_rates, usage) = pipeline.close()?;
-    let files = files?;
+    let usage = pipeline.models.map(ModelClient::finish).transpose()?;
+    let (files, pass_rates) = (files?, pipeline.stats.rates());
     if files.is_empty() {
         return Err(Error::NothingPassed(pass_rates));
     }

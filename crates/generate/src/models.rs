@@ -1,10 +1,12 @@
 //! The models that write and grade dialogue, and the calls to them.
 
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use futures::future::join_all;
+use itertools::{Itertools, chain};
 use memsweep_benchmarks::{answer_prompt, clean_answer, leading_verdict};
 use memsweep_domain::history::Query;
 use memsweep_domain::input::excerpt;
@@ -12,17 +14,19 @@ use memsweep_domain::model::{DEFAULT_CONCURRENCY, Decoding, Model, Provider, Tem
 use memsweep_domain::money::{Price, Usd};
 use memsweep_domain::{Failure, Key, Reason};
 use memsweep_gateway::{CallLedger, Caller, Gateway, InProcessLimiter, Payer, Secret};
-use memsweep_store::Ledger;
+use memsweep_store::{Ledger, Served};
+use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::card::{Cost, ModelUsage, Models};
 use crate::ledger::{GenerationLedger, OpenLedger, standing_cap};
+use crate::recipe::{Error, Recipe};
 use crate::script::Script;
-use crate::{Error, Recipe};
 
 /// A reply that is no verdict counts as a no. A grader that gives only those would waste the budget.
 const MAX_UNREADABLE: u8 = 20;
+/// A reply that is refused or empty is a bad draft like any other. Other failures stop the run.
+const BAD_DRAFT: [Reason; 3] = [Reason::EmptyReply, Reason::CutOff, Reason::ContentFilter];
 
 /// The models that make dialogue natural, and what they may spend.
 pub struct ModelOptions {
@@ -69,14 +73,16 @@ impl Default for Prompts {
     }
 }
 
-impl ModelOptions {
-    fn all(&self) -> impl Iterator<Item = &RemoteModel> {
-        [&self.writer].into_iter().chain(&self.graders)
-    }
+/// Which models made a set, and what they cost.
+pub(crate) struct ModelUsage {
+    pub(crate) models: Value,
+    /// The replies that the set rests on.
+    pub(crate) calls: Vec<Served>,
+    pub(crate) paid: memsweep_store::Cost,
 }
 
 pub(crate) struct ModelClient {
-    options: ModelOptions,
+    pub(crate) options: ModelOptions,
     gateway: Gateway,
     ledger: GenerationLedger,
     /// The name that calls are recorded under, and that the cap is for.
@@ -85,9 +91,9 @@ pub(crate) struct ModelClient {
     set: Key,
     /// This process's calls at once, to each model's lane and to each account.
     semaphores: BTreeMap<String, Semaphore>,
-    served_by: Mutex<BTreeSet<String>>,
-    /// For each grader.
-    unreadable: Vec<UnreadableReplies>,
+    served_by: RefCell<BTreeSet<String>>,
+    /// For each grader, its replies so far, until one holds a verdict.
+    unreadable: Vec<Cell<Option<u8>>>,
 }
 
 impl ModelClient {
@@ -98,8 +104,8 @@ impl ModelClient {
             providers: BTreeMap::new(),
             prices: BTreeMap::new(),
         };
-        let mut semaphores = BTreeMap::new();
-        for RemoteModel { model, provider, price, .. } in options.all() {
+        let (all, mut semaphores) = (chain([&options.writer], &options.graders), BTreeMap::new());
+        for RemoteModel { model, provider, price, .. } in all.clone() {
             payer.models.push(model.clone());
             payer.providers.insert(model.name.provider.clone(), provider.clone());
             payer.prices.extend(price.map(|price| (model.name.to_string(), price)));
@@ -107,7 +113,7 @@ impl ModelClient {
             let semaphore = |name| (name, Semaphore::new(calls.min(u16::MAX.into()) as usize));
             semaphores.extend([provider.account(), provider.lane(model)].map(semaphore));
         }
-        let asked: Vec<_> = options.all().map(|it| (&it.model, it.decoding)).collect();
+        let asked: Vec<_> = all.map(|it| (&it.model, it.decoding)).collect();
         let set = Key::of("set", &(recipe.seed, recipe, asked, &options.prompts, options.rewrites));
         let (store, name) = (Ledger::write(&options.store)?, payer.name.clone());
         let cap = standing_cap(&options.store, &payer, options.budget)?;
@@ -118,12 +124,8 @@ impl ModelClient {
             payer: name,
             set,
             semaphores,
-            served_by: Mutex::default(),
-            unreadable: options
-                .graders
-                .iter()
-                .map(|_| UnreadableReplies(Mutex::new(Some(0))))
-                .collect(),
+            served_by: RefCell::default(),
+            unreadable: vec![Cell::new(Some(0)); options.graders.len()],
             options,
         })
     }
@@ -131,21 +133,17 @@ impl ModelClient {
     pub(crate) fn finish(self) -> Result<ModelUsage, Error> {
         self.ledger.close()?;
         let ModelOptions { writer, graders, prompts, rewrites, store, .. } = self.options;
-        let models = Models {
-            writer: writer.model.name,
-            temperature: writer.decoding.temperature,
-            graders: graders.into_iter().map(|grader| grader.model.name).collect(),
-            served_by: self.served_by.into_inner().unwrap_or_else(PoisonError::into_inner),
-            rewrites,
-            prompts,
-        };
+        let models = json!({
+            "writer": writer.model.name,
+            "temperature": writer.decoding.temperature,
+            "graders": graders.iter().map(|grader| &grader.model.name).collect_vec(),
+            "served_by": self.served_by,
+            "rewrites": rewrites,
+            "prompts": Key::of("digest", &prompts),
+        });
         let store = Ledger::read(&store)?;
-        let cost = Cost::of(&store.served_to(self.set, &self.payer)?);
-        Ok(ModelUsage { models, cost, paid: store.cost(&self.payer)? })
-    }
-
-    pub(crate) fn rewrites(&self) -> u8 {
-        self.options.rewrites
+        let calls = store.served_to(self.set, &self.payer)?;
+        Ok(ModelUsage { models, calls, paid: store.cost(&self.payer)? })
     }
 
     pub(crate) async fn write(
@@ -169,10 +167,12 @@ impl ModelClient {
     ) -> Result<Vec<Option<bool>>, Failure> {
         let query = Query { text: question.to_owned(), date: None };
         let (query, prompt) = (&query, &self.options.prompts.grader);
-        let grade = async |(grader, unreadable): (&RemoteModel, &UnreadableReplies)| {
+        let grade = async |(grader, unreadable): (&RemoteModel, &Cell<Option<u8>>)| {
             let reply = self.ask(grader, prompt, key, query, material).await?;
             let verdict = verdict(&reply);
-            if unreadable.reaches_limit(verdict.is_some()) {
+            let count = unreadable.get().filter(|_| verdict.is_none());
+            unreadable.set(count.map(|count| count.saturating_add(1)));
+            if unreadable.get() >= Some(MAX_UNREADABLE) {
                 let (name, last) = (&grader.model.name, excerpt(&reply, 200));
                 let detail = format!(
                     "{name} gave no YES or NO in its first {MAX_UNREADABLE} replies, the last of which \
@@ -182,13 +182,10 @@ impl ModelClient {
             }
             Ok(verdict)
         };
-        join_all(self.options.graders.iter().zip(&self.unreadable).map(grade))
-            .await
-            .into_iter()
-            .collect()
+        let verdicts = join_all(self.options.graders.iter().zip(&self.unreadable).map(grade));
+        verdicts.await.into_iter().collect()
     }
 
-    /// A reply that is refused or empty is a bad draft like any other. Other failures stop the run.
     async fn ask(
         &self,
         remote: &RemoteModel,
@@ -210,16 +207,10 @@ impl ModelClient {
         let prompt = answer_prompt(template, query, context).map_err(|it| self.ledger.halt(it))?;
         match self.gateway.chat(caller, model, &prompt, decoding, Ok).await {
             Ok(reply) => {
-                self.served_by
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .extend(reply.served_by);
+                self.served_by.borrow_mut().extend(reply.served_by);
                 Ok(clean_answer(&reply.text))
             }
-            Err(Failure {
-                reason: Reason::EmptyReply | Reason::CutOff | Reason::ContentFilter,
-                ..
-            }) => Ok(String::new()),
+            Err(failure) if BAD_DRAFT.contains(&failure.reason) => Ok(String::new()),
             Err(failure) => Err(self.ledger.halt(failure)),
         }
     }
@@ -228,15 +219,4 @@ impl ModelClient {
 /// A judge's form of verdict, or else "Yes, the user does."
 fn verdict(reply: &str) -> Option<bool> {
     leading_verdict(reply).or_else(|| leading_verdict(reply.split_once([',', '.'])?.0))
-}
-
-/// Counts a grader's replies until one holds a verdict, and is then `None`.
-struct UnreadableReplies(Mutex<Option<u8>>);
-
-impl UnreadableReplies {
-    fn reaches_limit(&self, is_read: bool) -> bool {
-        let mut unread = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        *unread = unread.filter(|_| !is_read).map(|count| count.saturating_add(1));
-        unread.is_some_and(|count| count >= MAX_UNREADABLE)
-    }
 }

@@ -1,17 +1,15 @@
 //! Turns scripts into dialogue, and asks the graders about it.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::cell::Cell;
 
 use futures::{StreamExt, stream};
 use memsweep_domain::history::Turn;
 use memsweep_domain::{Failure, Key};
 use tracing::Instrument;
 
-use crate::card::ModelUsage;
-use crate::filter_stats::{Filter, FilterStats, PassRate, Stage};
+use crate::filter_stats::{Filter, FilterStats, Stage};
 use crate::models::ModelClient;
 use crate::script::{Script, format_error, read_turns};
-use crate::{Error, ModelOptions, Recipe};
 
 /// Enough to fill any provider's slots, and few enough that what is begun gets finished.
 const MAX_CONCURRENT: usize = 512;
@@ -20,52 +18,33 @@ const READABLE: &str = "a grader's reply is a verdict";
 const FIRST_TIME: Filter = Filter(Stage::Sessions, "kept with no rewrite");
 const KEPT: Filter = Filter(Stage::Sessions, "kept in the end");
 
+/// Counts of sessions.
 #[derive(Debug, Default)]
 pub struct Progress {
-    begun: AtomicUsize,
-    kept: AtomicUsize,
-    dropped: AtomicUsize,
-}
-
-impl Progress {
-    /// The sessions that there are to write so far, and how many of them have been kept and dropped.
-    pub fn sessions(&self) -> [usize; 3] {
-        [&self.begun, &self.kept, &self.dropped].map(|count| count.load(Relaxed))
-    }
+    pub begun: Cell<usize>,
+    pub kept: Cell<usize>,
+    pub dropped: Cell<usize>,
 }
 
 pub(crate) struct Pipeline<'a> {
-    models: Option<ModelClient>,
+    pub(crate) models: Option<ModelClient>,
     pub(crate) stats: FilterStats,
-    progress: &'a Progress,
+    pub(crate) progress: &'a Progress,
 }
 
-impl<'a> Pipeline<'a> {
-    pub(crate) fn open(
-        recipe: &Recipe,
-        models: Option<ModelOptions>,
-        progress: &'a Progress,
-    ) -> Result<Self, Error> {
-        let models = models.map(|models| ModelClient::start(models, recipe)).transpose()?;
-        Ok(Self { models, stats: FilterStats::default(), progress })
-    }
-
-    pub(crate) fn close(self) -> Result<(Vec<PassRate>, Option<ModelUsage>), Error> {
-        Ok((self.stats.rates(), self.models.map(ModelClient::finish).transpose()?))
-    }
-
+impl Pipeline<'_> {
     /// The dialogue of each script, or `None` where it was dropped.
     pub(crate) async fn write_all(
         &self,
         scripts: impl IntoIterator<Item = &Script>,
     ) -> Result<Vec<Option<Vec<Turn>>>, Failure> {
         let scripts: Vec<_> = scripts.into_iter().collect();
-        self.progress.begun.fetch_add(scripts.len(), Relaxed);
+        self.progress.begun.update(|count| count + scripts.len());
         each(scripts, async |script| {
             let span = tracing::info_span!(parent: None, "generate session", openinference.span.kind = "CHAIN");
             let turns = self.write(script).instrument(span).await?;
             let Progress { kept, dropped, .. } = self.progress;
-            if self.stats.note(KEPT, turns.is_some()) { kept } else { dropped }.fetch_add(1, Relaxed);
+            if self.stats.note(KEPT, turns.is_some()) { kept } else { dropped }.update(|count| count + 1);
             Ok(turns)
         })
         .await
@@ -93,7 +72,7 @@ impl<'a> Pipeline<'a> {
         };
         let task = format!("Write the chat, in about {} turns.", script.plain.len());
         let mut request = task.clone();
-        for attempt in 0..=models.rewrites() {
+        for attempt in 0..=models.options.rewrites {
             let key = Key::of("draft", &(script.key, attempt));
             let turns = read_turns(&models.write(key, script, &request).await?);
             let objection = self.objection(script, key, &turns).await?;

@@ -1,14 +1,16 @@
 //! What facts and templates are drawn from: the files in `pools/`, with a user's own laid over them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use memsweep_domain::sweep::Source;
-use memsweep_domain::{BadInput, input};
+use memsweep_domain::{BadInput, Result, input};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{atlas, memora, subtlememory};
+use crate::entries::{
+    Document, Expense, Habit, Interest, Invention, Situation, Thread, find_duplicate,
+};
 
 const BUILT_IN: [&str; 4] = [
     include_str!("../pools/common.toml"),
@@ -27,14 +29,14 @@ pub struct Pools {
     pub(crate) personas: Vec<Persona>,
     /// Each is a user's turn, the assistant's, and so on.
     pub(crate) small_talk: Vec<Vec<String>>,
-    pub(crate) expenses: Vec<memora::Expense>,
-    pub(crate) interests: Vec<memora::Interest>,
-    pub(crate) documents: Vec<memora::Document>,
-    pub(crate) threads: Vec<atlas::Thread>,
-    pub(crate) habits: Vec<subtlememory::Habit>,
+    pub(crate) expenses: Vec<Expense>,
+    pub(crate) interests: Vec<Interest>,
+    pub(crate) documents: Vec<Document>,
+    pub(crate) threads: Vec<Thread>,
+    pub(crate) habits: Vec<Habit>,
     /// Each is a set of situations that exclude one another.
-    pub(crate) situations: Vec<Vec<subtlememory::Situation>>,
-    pub(crate) inventions: Vec<subtlememory::Invention>,
+    pub(crate) situations: Vec<Vec<Situation>>,
+    pub(crate) inventions: Vec<Invention>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -52,7 +54,7 @@ pub(crate) struct Persona {
 impl Pools {
     /// The built-in pools. Each file then replaces the lists that it names, and the other keys that
     /// it has.
-    pub fn read(own: &[Source]) -> Result<Self, BadInput> {
+    pub fn read(own: &[Source]) -> Result<Self> {
         let built_in = BUILT_IN.map(|text| Source { text: text.to_owned(), ..Source::default() });
         let (mut pools, mut added) = (Self::default(), Vec::new());
         for (index, source) in built_in.iter().chain(own).enumerate() {
@@ -98,67 +100,41 @@ impl Pools {
     }
 
     /// What serde cannot see. A template's faults show when it is filled in, before any call.
-    fn check(&self, source: &Source) -> Result<(), BadInput> {
+    fn check(&self, source: &Source) -> Result<()> {
         fn faults<T>(items: &[T], fault: impl Fn(&T) -> Option<String>) -> Option<(usize, String)> {
             items.iter().enumerate().find_map(|(index, item)| Some((index, fault(item)?)))
         }
         let unless = |is_fine: bool, cause: &str| (!is_fine).then(|| cause.to_owned());
-        let is_a_name = |persona: &Persona| {
-            let is_plain =
-                |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "_-".contains(c);
-            let is_fine =
-                (1..=64).contains(&persona.name.len()) && persona.name.chars().all(is_plain);
-            unless(
-                is_fine,
-                "a persona's name is 1 to 64 of a-z, 0-9, _ and -, since it names a folder",
-            )
+        let is_a_name = |Persona { name, .. }: &Persona| {
+            let is_plain = |c: char| matches!(c, 'a'..='z' | '0'..='9' | '_' | '-');
+            let rule = "a persona's name is 1 to 64 of a-z, 0-9, _ and -, since it names a folder";
+            unless((1..=64).contains(&name.len()) && name.chars().all(is_plain), rule)
         };
         let is_paired = |turns: &Vec<String>| {
             let is_fine = !turns.is_empty() && turns.len().is_multiple_of(2);
             unless(is_fine, "small talk is pairs of turns: the user's, then the assistant's")
         };
-        let is_a_set = |set: &Vec<subtlememory::Situation>| {
-            let again = find_duplicate(set, |it| &it.0)
-                .or(find_duplicate(set, |it| &it.1))
-                .map(|(_, cause)| cause);
-            unless(set.len() > 1, "a set needs two situations or more").or(again)
+        let is_a_set = |set: &Vec<Situation>| {
+            let again = find_duplicate(set, |it| &it.0).or(find_duplicate(set, |it| &it.1));
+            unless(set.len() > 1, "a set needs two situations or more").or(again.map(|it| it.1))
         };
         let found = [
             ("personas", faults(&self.personas, is_a_name)),
             ("personas", find_duplicate(&self.personas, |persona| &persona.name)),
             ("small_talk", faults(&self.small_talk, is_paired)),
-            ("expenses", faults(&self.expenses, memora::Expense::fault)),
+            ("expenses", faults(&self.expenses, Expense::fault)),
             ("expenses", find_duplicate(&self.expenses, |expense| &expense.name)),
             ("interests", find_duplicate(&self.interests, |interest| &interest.name)),
-            ("interests", faults(&self.interests, memora::Interest::fault)),
-            ("documents", faults(&self.documents, memora::Document::fault)),
-            ("threads", faults(&self.threads, atlas::Thread::fault)),
+            ("interests", faults(&self.interests, Interest::fault)),
+            ("documents", faults(&self.documents, Document::fault)),
+            ("threads", faults(&self.threads, Thread::fault)),
             ("documents", find_duplicate(&self.documents, |document| &document.name)),
-            ("habits", faults(&self.habits, subtlememory::Habit::fault)),
+            ("habits", faults(&self.habits, Habit::fault)),
             ("habits", find_duplicate(&self.habits, |habit| &habit.activity)),
             ("situations", faults(&self.situations, is_a_set)),
         ];
-        match found.into_iter().find_map(|(key, fault)| Some((key, fault?))) {
-            Some((key, (index, cause))) => {
-                Err(BadInput::new(cause).at(source.place(&[key, &index.to_string()])))
-            }
-            None => Ok(()),
-        }
+        let first = found.into_iter().find_map(|(key, fault)| Some((key, fault?)));
+        let Some((key, (index, cause))) = first else { return Ok(()) };
+        Err(BadInput::new(cause).at(source.place(&[key, &index.to_string()])))
     }
-}
-
-/// The first of some items whose name is blank, or would make the same id as an earlier one's.
-pub(crate) fn find_duplicate<T>(
-    items: &[T],
-    name: impl Fn(&T) -> &String,
-) -> Option<(usize, String)> {
-    let mut ids = BTreeSet::new();
-    let is_bad = |name: &&String| name.trim().is_empty() || !ids.insert(slug(name));
-    let (index, name) = items.iter().map(name).find_position(is_bad)?;
-    Some((index, format!("`{name}` is blank, or listed twice")))
-}
-
-/// A name as ids have it.
-pub(crate) fn slug(name: &str) -> String {
-    name.to_lowercase().replace(' ', "_")
 }

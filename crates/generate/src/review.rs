@@ -9,26 +9,15 @@ use memsweep_benchmarks::{Check, Selection, find};
 use memsweep_domain::history::{History, Question, SessionId};
 use memsweep_report::spreadsheet;
 
-use crate::Error;
 use crate::card::Counts;
+use crate::recipe::Error;
 use crate::rng::Rng;
 
 const ROWS: usize = 30;
 /// A total can rest on hundreds of sessions, and a spreadsheet's cell holds 32,767 characters.
 const MAX_CHARACTERS: usize = 30_000;
-const HEADER: [&str; 11] = [
-    "horizon",
-    "history",
-    "question_id",
-    "slice",
-    "question",
-    "answer_key",
-    "evidence",
-    "answerable",
-    "key_is_right",
-    "reads_naturally",
-    "notes",
-];
+const HEADER: &str = "horizon,history,question_id,slice,question,answer_key,evidence,answerable,\
+    key_is_right,reads_naturally,notes";
 
 /// By history and question, the sessions that took back what must no longer be said. A sweep has no
 /// use for them, but a reviewer could not check the key without them.
@@ -51,16 +40,14 @@ pub(crate) fn read_back(
     })?;
     let all =
         histories.iter().flat_map(|history| history.questions.iter().map(move |it| (history, it)));
-    let mut rows = Vec::new();
+    let mut rows = vec![HEADER.split(',').map(String::from).collect_vec()];
     for (history, question) in rng.stratified(all, |(_, question)| question.slices.first(), ROWS) {
         let checks = benchmark.checks("", &question.rubric, "")?;
-        let key =
-            benchmark.describe(&question.rubric)?.into_iter().zip(checks).map(|(text, check)| {
-                match check {
-                    Check::Ask { passes_on: false, .. } => format!("Must be answered NO: {text}"),
-                    _ => text,
-                }
-            });
+        let texts = benchmark.describe(&question.rubric)?;
+        let mut key = texts.into_iter().zip(checks).map(|(text, check)| match check {
+            Check::Ask { passes_on: false, .. } => format!("Must be answered NO: {text}"),
+            _ => text,
+        });
         let withdrawn = withdrawals.get(&(history.name.clone(), question.id.clone()));
         let filled = [
             history.horizon.clone(),
@@ -68,12 +55,12 @@ pub(crate) fn read_back(
             question.id.clone(),
             question.slices.join(", "),
             question.query.text.clone(),
-            key.collect_vec().join("\n"),
+            key.join("\n"),
             evidence(history, question, withdrawn.map_or(&[], Vec::as_slice)),
         ];
-        rows.push(std::array::from_fn(|column| filled.get(column).cloned().unwrap_or_default()));
+        rows.push(filled.into_iter().pad_using(rows[0].len(), |_| String::new()).collect());
     }
-    Ok((counts, spreadsheet(chain([HEADER.map(String::from)], rows))))
+    Ok((counts, spreadsheet(rows)))
 }
 
 /// The sessions that hold the answer or what it replaced, as many as fit.

@@ -1,15 +1,17 @@
 //! What one session has to convey, and the plain dialogue that templates make of that.
 
-use std::ops::RangeInclusive;
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use jiff::civil::Date;
 use memsweep_benchmarks::mentions;
 use memsweep_domain::history::{Speaker, Turn};
-use memsweep_domain::{BadInput, Key};
+use memsweep_domain::{Key, Result};
+use serde::Deserialize;
 
 use crate::filter_stats::{Filter, Stage};
-use crate::templates::Templater;
+use crate::templates::{Slots, Templater};
 
 /// A shorter session is a stub.
 const MIN_TURNS: usize = 6;
@@ -30,6 +32,16 @@ impl Utterance {
         Self { line, phrases: phrases.iter().map(|&phrase| phrase.to_owned()).collect(), cue: None }
     }
 
+    /// A line from a list, in which every slot's value must be said.
+    pub(crate) fn draw(
+        templater: &mut Templater<'_>,
+        list: &str,
+        slots: &Slots<'_>,
+    ) -> Result<Self> {
+        let values = slots.iter().map(|(_, value)| *value).collect_vec();
+        Ok(Self::new(templater.say(list, slots)?, &values))
+    }
+
     fn speaker(&self) -> Speaker {
         if self.cue.is_some() { Speaker::Assistant } else { Speaker::User }
     }
@@ -40,22 +52,23 @@ impl Utterance {
     }
 }
 
-/// What a benchmark asks of all its sessions.
+/// What a benchmark asks of all its sessions. `styles.toml` explains the fields.
+#[derive(Deserialize)]
 pub(crate) struct SessionStyle {
-    /// Pairs of turns. There are more if the utterances need them.
-    pub(crate) exchanges: RangeInclusive<usize>,
-    /// For the writer.
-    pub(crate) rule: &'static str,
-    /// For the graders, who must say yes to each.
-    pub(crate) checks: &'static [(Filter, &'static str)],
-    /// Words that would reveal what the benchmark tests.
-    pub(crate) banned: &'static [&'static str],
+    exchanges: [usize; 2],
+    rule: String,
+    checks: Vec<[String; 2]>,
+    pub(crate) banned: Vec<String>,
 }
+
+pub(crate) static STYLES: LazyLock<BTreeMap<String, SessionStyle>> = LazyLock::new(|| {
+    toml::from_str(include_str!("../prompts/styles.toml")).expect("a tested file")
+});
 
 pub(crate) struct Script {
     /// Enters the key of each of its calls, so that no two sessions share a reply.
     pub(crate) key: Key,
-    pub(crate) style: &'static SessionStyle,
+    style: &'static SessionStyle,
     pub(crate) date: Option<Date>,
     pub(crate) utterances: Vec<Utterance>,
     /// The dialogue that templates give.
@@ -67,11 +80,12 @@ pub(crate) struct Script {
 impl Script {
     pub(crate) fn new(
         templater: &mut Templater<'_>,
-        style: &'static SessionStyle,
+        benchmark: &str,
         date: Option<Date>,
         utterances: Vec<Utterance>,
-    ) -> Result<Self, BadInput> {
-        let wanted = templater.rng.within(style.exchanges.clone()).max(utterances.len() + 1);
+    ) -> Result<Self> {
+        let style @ SessionStyle { exchanges: [least, most], .. } = &STYLES[benchmark];
+        let wanted = templater.rng.within(*least..=*most).max(utterances.len() + 1);
         let mut parts = small_talk(templater, wanted - utterances.len())?;
         // Among the small talk, in their own order.
         let mut earliest = 0;
@@ -100,11 +114,7 @@ impl Script {
                 if phrases.is_empty() { phrases } else { format!(" Exact phrases: {phrases}.") };
             format!("- The {} gets this across: {}{exact}", utterance.speaker(), utterance.line)
         });
-        [self.setting.clone()]
-            .into_iter()
-            .chain(points)
-            .chain([self.style.rule.to_owned()])
-            .join("\n")
+        chain!([self.setting.clone()], points, [self.style.rule.clone()]).join("\n")
     }
 
     /// A fault in a dialogue that rules alone can find, as a note for its writer.
@@ -117,7 +127,7 @@ impl Script {
         if let Some((speaker, phrase)) = phrases.find(|(speaker, phrase)| !says(*speaker, phrase)) {
             return Some(format!("The {speaker} never said \"{phrase}\"."));
         }
-        let is_said = |word: &&&str| Speaker::ALL.iter().any(|speaker| says(*speaker, word));
+        let is_said = |word: &&String| Speaker::ALL.iter().any(|speaker| says(*speaker, word));
         self.style.banned.iter().find(is_said).map(|word| format!("It used the word \"{word}\"."))
     }
 
@@ -132,10 +142,10 @@ impl Script {
         let points =
             self.utterances.iter().map(|utterance| format!("\"{}\"", utterance.line)).join(" ");
         let points = if points.is_empty() { "(none)" } else { &points };
-        let of_genre = self.style.checks.iter();
-        conveyed
-            .chain(of_genre.map(|(filter, it)| (*filter, it.replace("{points}", points))))
-            .collect()
+        let own = self.style.checks.iter().map(|[name, check]| {
+            (Filter(Stage::Sessions, name), check.replace("{points}", points))
+        });
+        conveyed.chain(own).collect()
     }
 }
 
@@ -149,10 +159,7 @@ pub(crate) fn format_error(turns: &[Turn]) -> Option<String> {
 }
 
 /// Parts of this many exchanges in all, each of which stays in one piece.
-fn small_talk(
-    templater: &mut Templater<'_>,
-    exchanges: usize,
-) -> Result<Vec<Vec<String>>, BadInput> {
+fn small_talk(templater: &mut Templater<'_>, exchanges: usize) -> Result<Vec<Vec<String>>> {
     let (mut parts, mut left) = (Vec::new(), 2 * exchanges);
     for talk in templater.rng.shuffled(&templater.pools.small_talk).into_iter().cycle() {
         if left == 0 {

@@ -14,10 +14,9 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use memsweep_benchmarks::mentions;
-use memsweep_domain::{BadInput, input};
+use memsweep_domain::{BadInput, Result, input};
 
-use crate::Pools;
-use crate::pools::Persona;
+use crate::pools::{Persona, Pools};
 use crate::rng::Rng;
 
 /// Lists may draw on one another, but not round in a circle or without end.
@@ -31,14 +30,15 @@ pub(crate) struct Templater<'a> {
     pub(crate) rng: Rng,
     pub(crate) pools: &'a Pools,
     pub(crate) persona: &'a Persona,
+    /// Which of the set's histories it is for.
+    pub(crate) index: usize,
     pub(crate) user: String,
     /// The persona's name, with a number once the personas have all had a turn.
     pub(crate) label: String,
 }
 
 impl<'a> Templater<'a> {
-    /// For one of a set's histories.
-    pub(crate) fn new(pools: &'a Pools, set: &Rng, index: usize) -> Result<Self, BadInput> {
+    pub(crate) fn new(pools: &'a Pools, set: &Rng, index: usize) -> Result<Self> {
         let personas = set.fork("personas").shuffled(&pools.personas);
         let (round, persona) = (index / personas.len(), personas[index % personas.len()]);
         let label = match round {
@@ -46,7 +46,7 @@ impl<'a> Templater<'a> {
             round => format!("{}.{}", persona.name, round + 1),
         };
         let mut templater =
-            Self { rng: set.fork(index), pools, persona, user: String::new(), label };
+            Self { rng: set.fork(index), pools, persona, index, user: String::new(), label };
         templater.user = templater.say("first_names", &[])?;
         Ok(templater)
     }
@@ -56,17 +56,17 @@ impl<'a> Templater<'a> {
     }
 
     /// Fills in one of a list's templates.
-    pub(crate) fn say(&mut self, list: &str, slots: &Slots<'_>) -> Result<String, BadInput> {
+    pub(crate) fn say(&mut self, list: &str, slots: &Slots<'_>) -> Result<String> {
         self.fill(&format!("{{{list}}}"), slots)
     }
 
-    pub(crate) fn fill(&mut self, template: &str, slots: &Slots<'_>) -> Result<String, BadInput> {
+    pub(crate) fn fill(&mut self, template: &str, slots: &Slots<'_>) -> Result<String> {
         let mut draws = 0;
         self.expand(template, slots, &mut draws).map(|text| text.trim().to_owned())
     }
 
     /// A value that could not be mistaken for any that is taken, if the list has one left.
-    pub(crate) fn fresh(&mut self, list: &str, taken: &[&str]) -> Result<Option<String>, BadInput> {
+    pub(crate) fn fresh(&mut self, list: &str, taken: &[&str]) -> Result<Option<String>> {
         let entries = self.list(list).map_err(|error| error.at("the pools"))?;
         for entry in self.rng.shuffled(entries).iter().cycle().take(entries.len() + EXTRA_TRIES) {
             let value = self.fill(entry, &[])?;
@@ -82,7 +82,7 @@ impl<'a> Templater<'a> {
         &mut self,
         lists: &'s BTreeMap<String, String>,
         taken: &mut Vec<String>,
-    ) -> Result<Vec<(&'s str, String)>, BadInput> {
+    ) -> Result<Vec<(&'s str, String)>> {
         let mut cast = Vec::new();
         for (slot, list) in lists {
             let value = self.fresh(list, &taken.iter().map(String::as_str).collect_vec())?;
@@ -93,12 +93,7 @@ impl<'a> Templater<'a> {
         Ok(cast)
     }
 
-    fn expand(
-        &mut self,
-        template: &str,
-        slots: &Slots<'_>,
-        draws: &mut usize,
-    ) -> Result<String, BadInput> {
+    fn expand(&mut self, template: &str, slots: &Slots<'_>, draws: &mut usize) -> Result<String> {
         let place = || format!("the template \"{}\"", input::excerpt(template, 80));
         let (mut text, mut rest) = (String::new(), template);
         while let Some((before, after)) = rest.split_once('{') {
@@ -116,11 +111,10 @@ impl<'a> Templater<'a> {
         Ok(text + rest)
     }
 
-    fn gap(&mut self, gap: &str, slots: &Slots<'_>, draws: &mut usize) -> Result<String, BadInput> {
+    fn gap(&mut self, gap: &str, slots: &Slots<'_>, draws: &mut usize) -> Result<String> {
         if gap.contains('{') {
-            return Err(
-                BadInput::new("one gap is inside another").hint("make a list of the choices")
-            );
+            let hint = "make a list of the choices";
+            return Err(BadInput::new("one gap is inside another").hint(hint));
         }
         if gap.contains('|') {
             let choices = gap.split('|').collect_vec();
@@ -149,7 +143,7 @@ impl<'a> Templater<'a> {
     }
 
     /// Never empty.
-    fn list(&self, name: &str) -> Result<&'a [String], BadInput> {
+    fn list(&self, name: &str) -> Result<&'a [String]> {
         match self.persona.lists.get(name).or(self.pools.lists.get(name)) {
             Some(entries)
                 if entries.is_empty() || entries.iter().any(|it| it.trim().is_empty()) =>

@@ -3,10 +3,9 @@
 use memsweep_domain::money::{Usd, dollars};
 use memsweep_domain::plan::Plan;
 use memsweep_domain::{BadInput, Failure, Reason};
-use memsweep_store::{Cost, Ledger};
+use memsweep_store::{Cost, Ledger, Result};
 
 use crate::ceilings::Ceilings;
-use memsweep_store::Result;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cap {
@@ -40,10 +39,7 @@ pub fn inherit(ledger: &Ledger, plan: &mut Plan, ceilings: &Ceilings) -> Result<
 }
 
 /// Refuses a plan that has costs which no cap could count.
-pub(crate) fn check_countable(
-    plan: &Plan,
-    ceilings: &Ceilings,
-) -> std::result::Result<(), BadInput> {
+pub(crate) fn check_countable(plan: &Plan, ceilings: &Ceilings) -> Result<(), BadInput> {
     let mut models = plan.models().filter(|model| ceilings.price(model).is_none());
     models.try_for_each(|model| model.names().try_for_each(|name| plan.check_priced(&name)))?;
     plan.check_metered()

@@ -17,14 +17,8 @@ pub struct Ceilings {
     /// Covers all sweeps together, since renaming a sweep would escape a cap for each. Only calls
     /// at the operator's prices count, so that a sweep's made-up price cannot use it up.
     pub budget: Option<Usd>,
-    providers: BTreeMap<Origin, Ceiling>,
-}
-
-#[derive(Debug, Clone)]
-struct Ceiling {
-    limits: Limits,
-    /// By model id. A sweep that gave its own prices could give them as 0.
-    prices: BTreeMap<String, Price>,
+    /// Limits, and prices by model id. A sweep that gave its own prices could give them as 0.
+    providers: BTreeMap<Origin, (Limits, BTreeMap<String, Price>)>,
 }
 
 #[derive(Deserialize)]
@@ -53,9 +47,9 @@ impl TryFrom<Table> for Ceilings {
 
     fn try_from(table: Table) -> Result<Self, BadInput> {
         let mut providers = BTreeMap::new();
-        for provider in table.providers {
-            let ProviderTable { origin, rpm, tpm, input_tpm, output_tpm, concurrency, prices } =
-                provider;
+        for ProviderTable { origin, rpm, tpm, input_tpm, output_tpm, concurrency, prices } in
+            table.providers
+        {
             let price = |(id, table): (String, PriceTable)| {
                 if table.lacks_output() {
                     let cause = format!("the price of `{id}` needs `output`, which may be 0");
@@ -64,9 +58,8 @@ impl TryFrom<Table> for Ceilings {
                 Ok((id, table.price()?))
             };
             let prices = prices.into_iter().map(price).collect::<Result<_, BadInput>>()?;
-            let ceiling =
-                Ceiling { limits: Limits { rpm, tpm, input_tpm, output_tpm, concurrency }, prices };
-            if providers.insert(origin.clone(), ceiling).is_some() {
+            let limits = Limits { rpm, tpm, input_tpm, output_tpm, concurrency };
+            if providers.insert(origin.clone(), (limits, prices)).is_some() {
                 return Err(BadInput::new(format!("{origin} has two ceilings")));
             }
         }
@@ -77,29 +70,23 @@ impl TryFrom<Table> for Ceilings {
 impl Ceilings {
     /// Under a ceiling on spending, a call with one of the operator's keys needs the operator's price.
     pub fn check(&self, plan: &Plan) -> Result<(), BadInput> {
-        if self.budget.is_some() {
-            plan.check_metered().map_err(|error| error.at("this cluster caps its spending"))?;
+        if self.budget.is_none() {
+            return Ok(());
         }
+        plan.check_metered().map_err(|error| error.at("this cluster caps its spending"))?;
         let takes_key =
             |model: &&Model| plan.provider(&model.name).is_some_and(|p| p.api_key_env.is_some());
-        let mut unpriced =
-            plan.models().filter(takes_key).filter(|model| self.price(model).is_none());
-        match unpriced.next().filter(|_| self.budget.is_some()) {
-            Some(Model { name, .. }) => {
-                let cause =
-                    format!("this cluster caps its spending, and has no price for `{name}`");
-                Err(BadInput::new(cause)
-                    .hint("ask its operator to add one to [[ceilings.providers]]"))
-            }
-            None => Ok(()),
-        }
+        let unpriced = plan.models().filter(takes_key).find(|model| self.price(model).is_none());
+        let Some(Model { name, .. }) = unpriced else { return Ok(()) };
+        let cause = format!("this cluster caps its spending, and has no price for `{name}`");
+        Err(BadInput::new(cause).hint("ask its operator to add one to [[ceilings.providers]]"))
     }
 
     /// Lowers a plan's limits to the ceilings, and gives it the operator's prices.
     pub fn apply(&self, plan: &mut Plan) {
         for provider in plan.providers.values_mut() {
-            if let Some(ceiling) = self.providers.get(&provider.origin) {
-                provider.limits = provider.limits.lowest(ceiling.limits);
+            if let Some((limits, _)) = self.providers.get(&provider.origin) {
+                provider.limits = provider.limits.lowest(*limits);
             }
         }
         let priced = plan.models().flat_map(|model| {
@@ -115,7 +102,7 @@ impl Ceilings {
 
     /// An operation of a service that has no price of its own has the whole service's.
     pub fn price_of(&self, model: &Model, name: &ModelName) -> Option<Price> {
-        let (_, Ceiling { prices, .. }) =
+        let (_, (_, prices)) =
             self.providers.iter().find(|(origin, _)| origin.has(&model.base_url))?;
         prices.get(&name.id).or_else(|| prices.get(&model.name.id)).copied()
     }

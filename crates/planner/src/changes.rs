@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use memsweep_domain::Key;
 use memsweep_domain::plan::{Plan, Remote};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::lock::Lock;
 
@@ -30,83 +30,67 @@ pub(crate) fn since(last: &Plan, plan: &Plan) -> Vec<String> {
 
 fn inputs(plan: &Plan) -> Vec<Input> {
     let (mut all, mut lock) = (Vec::new(), Lock::of(plan, false));
-    let mut add = |subject: &str, values: &[(&'static str, serde_json::Value)]| {
-        all.extend(values.iter().map(|(name, it)| (subject.to_owned(), *name, Key::of(name, it))));
+    let mut add = |subject: &str, name: &'static str, value: Value| {
+        all.push((subject.to_owned(), name, Key::of(name, &value)));
     };
-    add(
-        "the sweep",
-        &[
-            ("protocol", json!(plan.protocol)),
-            ("stages", json!(plan.last_stage)),
-            ("repeats", json!((plan.repeats, plan.repeat_from))),
-            ("memsweep's rules", json!(plan.rules)),
-        ],
-    );
+    add("the sweep", "protocol", json!(plan.protocol));
+    add("the sweep", "stages", json!(plan.last_stage));
+    add("the sweep", "repeats", json!((plan.repeats, plan.repeat_from)));
+    add("the sweep", "memsweep's rules", json!(plan.rules));
     for reader in &plan.readers {
-        add("the sweep", &[("answer models", json!(reader.name))]);
+        add("the sweep", "answer models", json!(reader.name));
     }
     for benchmark in &plan.benchmarks {
         let subject = &format!("benchmark {}", benchmark.label);
-        add(subject, &[("answer prompt", json!(benchmark.answer_prompt.template))]);
-        add(subject, &[("judge prompt", json!(benchmark.judge_prompt.template))]);
+        add(subject, "answer prompt", json!(benchmark.answer_prompt.template));
+        add(subject, "judge prompt", json!(benchmark.judge_prompt.template));
         if let Ok(known) = memsweep_benchmarks::find(&benchmark.name) {
             let defaults = lock.benchmark(known.about());
-            add(subject, &[("default top_k", json!(defaults.top_k))]);
-            add(
-                subject,
-                &[("decoding", json!([defaults.answer_decoding, defaults.judge_decoding]))],
-            );
+            add(subject, "default top_k", json!(defaults.top_k));
+            add(subject, "decoding", json!([defaults.answer_decoding, defaults.judge_decoding]));
         }
         for judge in &benchmark.judges {
-            add(subject, &[("judges", json!(judge.name))]);
+            add(subject, "judges", json!(judge.name));
         }
         for history in &benchmark.histories {
-            add(subject, &[("sessions", json!(history.sessions))]);
-            add(subject, &[("questions", json!(history.questions))]);
+            add(subject, "sessions", json!(history.sessions));
+            add(subject, "questions", json!(history.questions));
         }
     }
     let roles = plan.readers.iter().chain(plan.benchmarks.iter().flat_map(|it| &it.judges));
     for remote in roles.flat_map(|role| &role.remote) {
         let Remote { model, context_window, max_output_tokens, temperature, effort, .. } = remote;
-        add(
-            &format!("model {}", model.name),
-            &[
-                ("address", json!((&model.base_url, model.kind, &model.api_version))),
-                ("version", json!(model.version)),
-                ("route", json!(model.route)),
-                ("extra_body", json!(model.extra_body)),
-                ("context_window", json!(context_window)),
-                ("max_output_tokens", json!(max_output_tokens)),
-                ("temperature", json!((temperature, model.refuses_temperature))),
-                ("reasoning", json!((effort, model.reasons, model.effort_as_budget))),
-            ],
-        );
+        let subject = &format!("model {}", model.name);
+        add(subject, "address", json!((&model.base_url, model.kind, &model.api_version)));
+        add(subject, "version", json!(model.version));
+        add(subject, "route", json!(model.route));
+        add(subject, "extra_body", json!(model.extra_body));
+        add(subject, "context_window", json!(context_window));
+        add(subject, "max_output_tokens", json!(max_output_tokens));
+        add(subject, "temperature", json!((temperature, model.refuses_temperature)));
+        add(subject, "reasoning", json!((effort, model.reasons, model.effort_as_budget)));
     }
     for system in &plan.systems {
         let (subject, setup) = (&format!("system {}", system.table), &system.setup);
         let bridge = setup.bridge.as_deref();
         let is_uncut = system.is_fitted() && !plan.uncut_for.is_empty();
-        add(
-            subject,
-            &[
-                ("name", json!(setup.name)),
-                ("version", json!(setup.version)),
-                ("options", json!((&setup.write_options, system.reasoning))),
-                ("search options", json!(system.read_options)),
-                ("top_k", json!(system.top_k)),
-                ("settings", json!(system.setting)),
-                ("models", json!(setup.models().collect_vec())),
-                ("decoding", json!(bridge.map(|it| (it.decoding, it.temperature)))),
-                ("code", json!(bridge.map(|it| (&it.program, it.code, &it.can)))),
-                ("packages or settings files", json!(bridge.map(|it| it.environment))),
-                ("snapshot_every", json!(bridge.map(|it| it.snapshot_every))),
-                ("imported answers", json!(setup.imported)),
-                ("whether histories are cut to fit", json!(is_uncut.then_some(&plan.uncut_for))),
-                ("--fresh", json!(setup.fresh)),
-            ],
-        );
+        add(subject, "name", json!(setup.name));
+        add(subject, "version", json!(setup.version));
+        add(subject, "options", json!((&setup.write_options, system.reasoning)));
+        add(subject, "search options", json!(system.read_options));
+        add(subject, "top_k", json!(system.top_k));
+        add(subject, "settings", json!(system.setting));
+        add(subject, "models", json!(setup.models().collect_vec()));
+        add(subject, "decoding", json!(bridge.map(|it| (it.decoding, it.temperature))));
+        add(subject, "code", json!(bridge.map(|it| (&it.program, it.code, &it.can))));
+        add(subject, "packages or settings files", json!(bridge.map(|it| it.environment)));
+        add(subject, "snapshot_every", json!(bridge.map(|it| it.snapshot_every)));
+        add(subject, "imported answers", json!(setup.imported));
+        let uncut = is_uncut.then_some(&plan.uncut_for);
+        add(subject, "whether histories are cut to fit", json!(uncut));
+        add(subject, "--fresh", json!(setup.fresh));
         for overrides in &system.overrides {
-            add(subject, &[("the paper's choices", json!(overrides))]);
+            add(subject, "the paper's choices", json!(overrides));
         }
     }
     all

@@ -12,9 +12,7 @@ use memsweep_domain::bridge::{Dependencies, DependencyCheck};
 use memsweep_domain::job::SystemSetup;
 use memsweep_domain::plan::Plan;
 use memsweep_domain::{BadInput, Failure, Key, Reason};
-use memsweep_store::Ledger;
-
-use memsweep_store::Result;
+use memsweep_store::{Ledger, Result};
 
 /// A system of a plan that the store has run before.
 pub struct KnownSystem {
@@ -77,11 +75,11 @@ fn has_been_submitted(ledger: &Ledger, system: Key) -> Result<bool> {
 }
 
 /// Gives each of the `known` systems of a plan the number of the environment that it is in now.
-pub async fn choose<F: Future<Output = std::result::Result<Dependencies, String>>>(
+pub async fn choose<F: Future<Output = Result<Dependencies, String>>>(
     plan: &mut Plan,
     known: Vec<KnownSystem>,
     run_check: impl Fn(DependencyCheck) -> F,
-) -> std::result::Result<EnvironmentCheck, BadInput> {
+) -> Result<EnvironmentCheck, BadInput> {
     let mut checked = EnvironmentCheck::default();
     for KnownSystem { key, label, environments, check } in known {
         let has_nothing = check.wanted.as_ref().is_some_and(|it| it.0.is_empty());
@@ -90,12 +88,10 @@ pub async fn choose<F: Future<Output = std::result::Result<Dependencies, String>
             checked.baselines.extend(current.ok().map(|used| (key, used)));
             continue;
         };
-        let current = current.map_err(|why| {
-            BadInput::new(format!(
-                "cannot tell whether the packages and settings of `{label}` have changed: {why}"
-            ))
-            .hint("mend that and run it again, or read its last results with `memsweep report`")
-        })?;
+        let hint = "mend that and run it again, or read its last results with `memsweep report`";
+        let cause =
+            format!("cannot tell whether the packages and settings of `{label}` have changed");
+        let current = current.map_err(|why| BadInput::new(format!("{cause}: {why}")).hint(hint))?;
         let changes = environments.iter().map(|(number, used)| (*number, used.changed(&current)));
         let (closest, changed) =
             changes.min_by_key(|(_, changed)| changed.len()).unwrap_or_default();

@@ -10,7 +10,6 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
-
 use std::ops::Range;
 
 use hashbrown::HashTable;
@@ -19,7 +18,7 @@ use memsweep_domain::bridge::Runtime;
 use memsweep_domain::job::{Output, Stage, Task};
 use memsweep_domain::model::{ModelName, Provider};
 use memsweep_domain::plan::{Cell, Plan, SystemVariant};
-use memsweep_store::{CallKind, Error, Ledger, RevisionId};
+use memsweep_store::{CallKind, Ledger, Result, RevisionId};
 
 use crate::dag::{Dag, Lists, narrow};
 use crate::rejudging;
@@ -112,20 +111,23 @@ impl Graph {
         tasks: &Tasks,
         order: Order,
         ledger: &Ledger,
-        new_build: impl Fn(Key) -> Result<Key, Error>,
-    ) -> Result<Self, Error> {
+        new_build: impl Fn(Key) -> Result<Key>,
+    ) -> Result<Self> {
         if let Some(source) = rejudging::source(ledger, &tasks.plan)? {
-            return Self::of_judges(tasks, order, ledger, source);
+            return Self::new(tasks, order, |it, cell| it.add_judges(tasks, cell, ledger, source));
         }
         let mut builds = HashMap::new();
         let build = |builds: &mut HashMap<Key, Key>| {
-            let build_of = |memory| match builds.entry(memory) {
-                Entry::Occupied(known) => Ok(*known.get()),
-                Entry::Vacant(place) => {
-                    Ok(*place.insert(ledger.build(memory)?.map_or_else(|| new_build(memory), Ok)?))
+            Self::new(tasks, order, |graph, cell| {
+                if !tasks.applies(cell) {
+                    return Ok(Vec::new());
                 }
-            };
-            Self::new(tasks, order, build_of)
+                let memory = tasks.memory(cell);
+                if let Entry::Vacant(place) = builds.entry(memory) {
+                    place.insert(ledger.build(memory)?.map_or_else(|| new_build(memory), Ok)?);
+                }
+                Ok(chain(tasks, cell, builds[&memory], |step| graph.add(tasks, cell, step)))
+            })
         };
         let (graph, mut renewed) = (build(&mut builds)?, false);
         let gone = ledger.gone()?;
@@ -144,16 +146,11 @@ impl Graph {
     }
 
     /// Whether a service kept nothing of a memory, or the memory is gone and has work to do.
-    fn needs_new_build(
-        &self,
-        inject: usize,
-        gone: &HashSet<Key>,
-        ledger: &Ledger,
-    ) -> Result<bool, Error> {
+    fn needs_new_build(&self, inject: usize, gone: &HashSet<Key>, ledger: &Ledger) -> Result<bool> {
         let is_bridged = |node: &usize| self.lanes[self.nodes[*node].lane].bridged.is_some();
         let job = self.nodes[inject].key;
         if let Some(Output::Hosted(built)) = ledger.result(job)?
-            && built.remarks.is_empty
+            && built.stats.is_empty
             && !is_bridged(&inject)
         {
             return Ok(true);
@@ -162,58 +159,49 @@ impl Graph {
             return Ok(false);
         }
         // An agent needs its memory to answer, too.
-        let answers = self
-            .dag
-            .dependents(inject)
-            .flat_map(|search| self.dag.dependents(search))
-            .filter(is_bridged);
-        let done = (self.dag.dependents(inject).chain(answers).chain([inject]))
-            .map(|node| ledger.is_done(self.nodes[node].key));
+        let searches = || self.dag.dependents(inject);
+        let answers = searches().flat_map(|search| self.dag.dependents(search)).filter(is_bridged);
+        let jobs = searches().chain(answers).chain([inject]);
+        let done = jobs.map(|node| ledger.is_done(self.nodes[node].key));
         Ok(done.collect::<Result<Vec<_>, _>>()?.contains(&false))
     }
 
-    fn new<E>(
+    /// `jobs_of` adds the jobs of a cell that are to run, and gives the keys of all its jobs.
+    fn new(
         tasks: &Tasks,
         order: Order,
-        mut build_of: impl FnMut(Key) -> Result<Key, E>,
-    ) -> Result<Self, E> {
-        let mut graph = Self::empty(order);
+        mut jobs_of: impl FnMut(&mut Self, Cell) -> Result<Vec<Key>>,
+    ) -> Result<Self> {
+        let (nodes, dag, lanes, by_key, roots, cells, foreign) = <_>::default();
+        let mut graph = Self { nodes, dag, lanes, by_key, roots, order, cells, foreign };
         for cell in tasks.cells(order) {
-            let build = tasks.applies(cell).then(|| build_of(tasks.memory(cell))).transpose()?;
-            let jobs = build.map(|it| chain(tasks, cell, it, |step| graph.add(tasks, cell, step)));
-            graph.add_cell(jobs.unwrap_or_default());
+            let mut indices = Vec::new();
+            for job in jobs_of(&mut graph, cell)? {
+                let node = graph.find(job);
+                indices.push(node.map_or(u32::MAX - narrow(graph.foreign.len()), narrow));
+                graph.foreign.extend(node.is_none().then_some(job));
+            }
+            graph.cells.push(indices);
         }
         Ok(graph)
     }
 
-    /// The judges of the answers that another revision has, and no job before them.
-    fn of_judges(
+    /// A cell's jobs in another revision as far as its answer, and then its judges, which alone are added.
+    fn add_judges(
+        &mut self,
         tasks: &Tasks,
-        order: Order,
+        cell: Cell,
         ledger: &Ledger,
         source: RevisionId,
-    ) -> Result<Self, Error> {
-        let mut graph = Self::empty(order);
-        for cell in tasks.cells(order) {
-            let mut jobs = rejudging::kept_jobs(ledger, source, cell)?;
-            if let Some(&after) = jobs.last() {
-                let is_answered = ledger.is_done(after)?;
-                jobs.extend(judges(tasks, cell, after).map(|step| {
-                    if is_answered {
-                        graph.add(tasks, cell, step)
-                    } else {
-                        tasks.task(cell, step).key()
-                    }
-                }));
-            }
-            graph.add_cell(jobs);
-        }
-        Ok(graph)
-    }
-
-    fn empty(order: Order) -> Self {
-        let (nodes, dag, lanes, by_key, roots, cells, foreign) = <_>::default();
-        Self { nodes, dag, lanes, by_key, roots, order, cells, foreign }
+    ) -> Result<Vec<Key>> {
+        let mut jobs = rejudging::kept_jobs(ledger, source, cell)?;
+        let Some(&after) = jobs.last() else { return Ok(jobs) };
+        let is_answered = ledger.is_done(after)?;
+        let key = |step| {
+            if is_answered { self.add(tasks, cell, step) } else { tasks.task(cell, step).key() }
+        };
+        jobs.extend(judges(tasks, cell, after).map(key));
+        Ok(jobs)
     }
 
     /// Every cell with the keys of its jobs. One that is not applicable has none.
@@ -302,20 +290,6 @@ impl Graph {
         self.by_key.insert_unique(hash(key), narrow(index), rehash);
         key
     }
-
-    fn add_cell(&mut self, jobs: Vec<Key>) {
-        let index = |job| {
-            self.find(job).map_or_else(
-                || {
-                    self.foreign.push(job);
-                    u32::MAX - narrow(self.foreign.len() - 1)
-                },
-                narrow,
-            )
-        };
-        let indices: Vec<_> = jobs.into_iter().map(index).collect();
-        self.cells.push(indices);
-    }
 }
 
 /// A key is a hash already.
@@ -330,21 +304,15 @@ pub fn chain(
     build: Key,
     mut key_of: impl FnMut(Step) -> Key,
 ) -> Vec<Key> {
-    let mut jobs = Vec::new();
-    let mut add = |step| {
-        let key = key_of(step);
-        jobs.push(key);
-        key
-    };
-    let memory = add(Step::Inject { build });
-    let mut after = memory;
+    let memory = key_of(Step::Inject { build });
+    let mut jobs = vec![memory];
     if tasks.plan.runs(Stage::Search) {
-        after = add(Step::Search { after });
+        jobs.push(key_of(Step::Search { after: memory }));
     }
     if let Some(reader) = cell.reader {
-        after = add(Step::Answer { after, reader, memory });
+        jobs.push(key_of(Step::Answer { after: jobs[jobs.len() - 1], reader, memory }));
     }
-    jobs.extend(judges(tasks, cell, after).map(key_of));
+    jobs.extend(judges(tasks, cell, jobs[jobs.len() - 1]).map(key_of));
     jobs
 }
 

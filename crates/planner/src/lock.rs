@@ -215,9 +215,8 @@ fn implied_by(plan: &Plan) -> Defaults {
     for id in plan.models().map(|model| &model.name.id) {
         let entries = entries(&mut all, Subject::Model(id));
         entries.extend(MODEL_FACTS.map(|fact| (fact.to_owned(), Value::Null)));
-        entries.extend(
-            memsweep_data::find_model(&FIRST_RELEASE.models, id).cloned().unwrap_or_default(),
-        );
+        let released = memsweep_data::find_model(&FIRST_RELEASE.models, id);
+        entries.extend(released.cloned().unwrap_or_default());
     }
     all
 }

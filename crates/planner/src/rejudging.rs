@@ -3,10 +3,9 @@
 use memsweep_domain::job::Stage;
 use memsweep_domain::plan::{BenchmarkVariant, Cell, Plan};
 use memsweep_domain::{BadInput, Failure, Key};
-use memsweep_store::{Error, JobStatus, Ledger, RevisionId};
+use memsweep_store::{Error, JobStatus, Ledger, Result, RevisionId};
 
 use crate::tasks::{Order, Tasks};
-use memsweep_store::Result;
 
 /// Inject, search and answer: the jobs of a cell that are not run again.
 const KEPT: usize = Stage::Judge as usize;

@@ -1,4 +1,4 @@
-//! What a user asks of one run, beyond its plan.
+//! The options of one run, which are not part of its plan.
 
 use memsweep_domain::Key;
 use memsweep_domain::money::Usd;
@@ -10,7 +10,6 @@ use tonic::Status;
 use crate::budget::check_countable;
 use crate::ceilings::Ceilings;
 
-/// What a user asks of one run. None of it makes a plan another revision by itself.
 #[derive(Debug, Clone)]
 pub struct RunOptions {
     /// The labels of the systems that run again from the start.
@@ -45,11 +44,10 @@ impl RunOptions {
         }
     }
 
-    pub fn read(request: v1::SubmitRequest) -> std::result::Result<(Plan, Self), Status> {
+    pub fn read(request: v1::SubmitRequest) -> Result<(Plan, Self), Status> {
         let v1::SubmitRequest { plan_json, fresh, fresh_mark, run_budget } = request;
-        let run_options =
-            Self { fresh, mark: key(&fresh_mark)?, run_budget: run_budget.map(money) };
-        Ok((from_json(&plan_json)?, run_options))
+        let options = Self { fresh, mark: key(&fresh_mark)?, run_budget: run_budget.map(money) };
+        Ok((from_json(&plan_json)?, options))
     }
 
     /// What a sweep's charges may reach in a run that begins now.

@@ -5,11 +5,13 @@ use std::num::NonZeroUsize;
 
 use itertools::{Itertools, iproduct};
 use memsweep_domain::history::{Query, Question, SessionId};
-use memsweep_domain::job::{Agent, Answer, Asked, Inject, Judge, Recall, Search, Stage, Task};
+use memsweep_domain::job::{
+    Agent, Answer, Asked, Inject, Judge, Recall, SavedAnswerRef, Search, Stage, Task,
+};
 use memsweep_domain::model::{Decoding, Model, Template};
 use memsweep_domain::overrides::ProtocolOverrides;
 use memsweep_domain::plan::{Access, Cell, HistoryRef, Plan, Remote, Role, Setting};
-use memsweep_domain::saved::{self, SAVED_JUDGE, SavedAnswerRef};
+use memsweep_domain::saved::{self, SAVED_JUDGE};
 use memsweep_domain::{BadInput, Key};
 use memsweep_store::CallKind;
 
@@ -17,7 +19,7 @@ use crate::lock::{BenchmarkDefaults, Lock};
 
 /// Added to the output cap of a model that reasons, since its thinking counts against the cap.
 const THINKING_TOKENS: u32 = 16_384;
-/// Beyond this a sweep is more likely a slip than a wish, and would fill the memory.
+/// A larger sweep is probably a mistake, and would not fit in memory.
 const MAX_CELLS: usize = 5_000_000;
 
 /// One stage of a cell, with the only part of its task that the plan cannot give.
@@ -209,27 +211,18 @@ impl Tasks {
     /// questions the job has. Code is left out, so that an estimate outlasts an edit.
     pub fn step_counts(&self, cell: Cell, task: &Task) -> Vec<(CallKind, usize)> {
         let system = &self.plan.systems[cell.system];
-        let steps = if task.stage() == Stage::Inject {
-            self.history(cell).given_to(&system.setup).1
-        } else {
-            1
-        };
-        let setting = (task.stage() != Stage::Inject).then_some(system.setting);
+        let (stage, setup) = (task.stage(), &system.setup);
+        let steps = if stage == Stage::Inject { self.history(cell).given_to(setup).1 } else { 1 };
+        let setting = (stage != Stage::Inject).then_some(system.setting);
+        let options = || Key::of("options", &(&setup.write_options, setting));
         let kind = |model: &Model| CallKind {
             lane: model.name.to_string(),
             benchmark: self.plan.benchmarks[cell.benchmark].name.clone(),
-            stage: task.stage(),
-            system: format!(
-                "{} {:.12}",
-                system.setup.name,
-                Key::of("options", &(&system.setup.write_options, setting))
-            ),
+            stage,
+            system: format!("{} {:.12}", setup.name, options()),
         };
-        task.models()
-            .filter(|_| task.bridge().is_some())
-            .map(|model| (kind(model), steps))
-            .dedup()
-            .collect()
+        let models = task.models().filter(|_| task.bridge().is_some());
+        models.map(|model| (kind(model), steps)).dedup().collect()
     }
 
     pub fn question(&self, cell: Cell) -> &PlannedQuestion {

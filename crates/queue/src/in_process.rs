@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use crate::{Offer, Queue, Ticket, Unavailable};
+use crate::queue::{Offer, Queue, Ticket, Unavailable};
 
 #[derive(Debug, Default)]
 pub struct InProcess {

@@ -13,7 +13,7 @@ use redis::aio::MultiplexedConnection;
 use redis::streams::{StreamReadOptions, StreamReadReply};
 use redis::{AsyncCommands, AsyncConnectionConfig, Client, RedisError, RedisResult, Script};
 
-use crate::{Offer, Queue, Ticket, Unavailable};
+use crate::queue::{Offer, Queue, Ticket, Unavailable};
 
 const GROUP: &str = "workers";
 const FIELD: &str = "ticket";

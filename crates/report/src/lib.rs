@@ -17,7 +17,7 @@ mod read;
 mod render;
 mod stats;
 
-use memsweep_store::{Error, Ledger};
+use memsweep_store::{Ledger, Result};
 
 pub use analysis::question::QuestionFilter;
 pub use export::reference::ExportedFile;
@@ -26,7 +26,7 @@ pub use read::{Labels, read_answers, read_labels};
 pub use render::{render, spreadsheet};
 
 /// Both steps at once, for the public JSON report of `NAME` or `NAME@NUMBER`.
-pub fn report_json(ledger: &Ledger, sweep: &str) -> Result<String, Error> {
+pub fn report_json(ledger: &Ledger, sweep: &str) -> Result<String> {
     let revision = read::Revision::find(ledger, sweep)?;
     Ok(render::json(&analysis::report::Report::new(&revision, &Labels::new())?.into_public()))
 }

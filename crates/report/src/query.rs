@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use memsweep_domain::{BadInput, Format};
-use memsweep_store::{Error, Ledger};
+use memsweep_store::{Ledger, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::compare::{Comparison, compare};
@@ -90,8 +90,8 @@ pub fn query(
     ledger: &Ledger,
     sweep: &str,
     query: &Query,
-    mut emit: impl FnMut(Data) -> Result<(), Error>,
-) -> Result<(), Error> {
+    mut emit: impl FnMut(Data) -> Result<()>,
+) -> Result<()> {
     let revision = || Revision::find(ledger, sweep);
     let data = match *query {
         Query::Rows => return rows::pages(&revision()?, |page| emit(Data::Rows(page))),

@@ -2,15 +2,15 @@
 
 use async_trait::async_trait;
 use bm25::{EmbedderBuilder, Language, Scorer};
-use memsweep_domain::history::{Hit, Query, SessionId};
 use memsweep_domain::model::Options;
 use memsweep_domain::plan::Access;
 use memsweep_domain::{BadInput, Failure};
 use serde::{Deserialize, Serialize};
 
-use crate::passages::{self, Unit};
-use crate::transcript::{self, Transcript};
-use crate::{About, Backend, Configured, Embedder, Local, Memory, System, Writer, options};
+use crate::local::{Embedder, Index, Local, Memory, read_passages};
+use crate::options;
+use crate::passages::Unit;
+use crate::system::{About, Backend, Configured, System};
 
 pub(crate) struct Bm25;
 
@@ -31,8 +31,7 @@ impl Default for Settings {
 
 impl System for Bm25 {
     fn about(&self) -> About {
-        let summary = "keyword search over turns or sessions";
-        About::local("bm25", summary, Access::Ranked)
+        About::local("bm25", "keyword search over turns or sessions", Access::Ranked)
     }
 
     fn configure(&self, given: &Options) -> Result<Configured, BadInput> {
@@ -49,14 +48,9 @@ impl System for Bm25 {
 }
 
 impl Local for Bm25 {
-    fn create(&self, _: &Options) -> Result<Box<dyn Writer>, Failure> {
-        Ok(Box::<Transcript>::default())
-    }
-
-    fn open(&self, snapshot: &[u8], read_options: &Options) -> Result<Box<dyn Memory>, Failure> {
+    fn open(&self, snapshot: &[u8], read_options: &Options) -> Result<Memory, Failure> {
         let Settings { unit, k1, b } = options::from_map(read_options)?;
-        let sessions = transcript::read(snapshot)?;
-        let passages: Vec<Hit> = sessions.iter().flat_map(|s| passages::of(s, unit)).collect();
+        let passages = read_passages(snapshot, unit)?;
         let texts: Vec<&str> = passages.iter().map(|passage| passage.text.as_str()).collect();
         let terms =
             EmbedderBuilder::with_fit_to_corpus(Language::English, &texts).k1(k1).b(b).build();
@@ -64,30 +58,20 @@ impl Local for Bm25 {
         for (index, text) in texts.iter().enumerate() {
             scorer.upsert(&index, terms.embed(text));
         }
-        Ok(Box::new(Index { passages, terms, scorer }))
+        Ok(Memory { passages, index: Some(Box::new(Keywords { terms, scorer })) })
     }
 }
 
-struct Index {
-    passages: Vec<Hit>,
+struct Keywords {
     /// Terms are hashed. At 64 bits, no two of a history's collide.
     terms: bm25::Embedder<u64>,
     scorer: Scorer<usize, u64>,
 }
 
 #[async_trait]
-impl Memory for Index {
-    async fn search(
-        &self,
-        query: &Query,
-        top_k: usize,
-        _: &dyn Embedder,
-    ) -> Result<Vec<Hit>, Failure> {
-        let matches = self.scorer.matches(&self.terms.embed(&query.text));
-        Ok(passages::best(&self.passages, matches.iter().map(|m| (m.id, m.score)).collect(), top_k))
-    }
-
-    async fn readback(&self, sessions: Option<&[SessionId]>) -> Result<Vec<Hit>, Failure> {
-        Ok(passages::from(&self.passages, sessions))
+impl Index for Keywords {
+    async fn scores(&self, query: &str, _: &dyn Embedder) -> Result<Vec<(usize, f32)>, Failure> {
+        let matches = self.scorer.matches(&self.terms.embed(query));
+        Ok(matches.iter().map(|it| (it.id, it.score)).collect())
     }
 }

@@ -3,14 +3,17 @@
 use std::num::NonZeroUsize;
 
 use async_trait::async_trait;
-use memsweep_domain::history::{Hit, Query, Session, SessionId};
+use futures::future::join_all;
+use memsweep_domain::history::{Hit, Session};
 use memsweep_domain::model::{ModelName, Options};
 use memsweep_domain::plan::Access;
 use memsweep_domain::{BadInput, Failure, Reason};
 use serde::{Deserialize, Serialize};
 
+use crate::local::{Embedder, Index, Local, Memory};
+use crate::options;
 use crate::passages::{self, Unit};
-use crate::{About, Backend, Configured, Embedder, Local, Memory, System, Writer, options};
+use crate::system::{About, Backend, Configured, System};
 
 /// OpenAI takes 300,000 tokens a request, and no token is shorter than a byte.
 const MAX_BATCH_BYTES: usize = 300_000;
@@ -42,8 +45,7 @@ impl Default for Settings {
 
 impl System for NaiveRag {
     fn about(&self) -> About {
-        let summary = "embedding search over turns or sessions";
-        About::local("naive-rag", summary, Access::Ranked)
+        About::local("naive-rag", "embedding search over turns or sessions", Access::Ranked)
     }
 
     fn configure(&self, given: &Options) -> Result<Configured, BadInput> {
@@ -57,63 +59,44 @@ impl System for NaiveRag {
     }
 }
 
-impl Local for NaiveRag {
-    fn create(&self, write_options: &Options) -> Result<Box<dyn Writer>, Failure> {
-        Ok(Box::new(Pending { settings: options::from_map(write_options)?, passages: Vec::new() }))
-    }
-
-    fn open(&self, snapshot: &[u8], _: &Options) -> Result<Box<dyn Memory>, Failure> {
-        Ok(Box::new(Index::from_snapshot(snapshot)?))
-    }
-}
-
-/// Passages wait here so that batches can span sessions.
-struct Pending {
-    settings: Settings,
-    passages: Vec<Hit>,
-}
-
+/// A snapshot is the passages as one line of JSON, then their vectors' numbers, little-endian.
 #[async_trait]
-impl Writer for Pending {
-    async fn add(&mut self, session: Session, _: &dyn Embedder) -> Result<(), Failure> {
-        for whole in passages::of(&session, self.settings.unit) {
-            for piece in passages::split(&whole.text, self.settings.max_bytes.get()) {
-                let (sessions, date) = (whole.sessions.clone(), whole.date.clone());
-                self.passages.push(Hit { text: piece.to_owned(), sessions, date, score: None });
-            }
+impl Local for NaiveRag {
+    async fn build(
+        &self,
+        sessions: Vec<Session>,
+        write_options: &Options,
+        model: &dyn Embedder,
+    ) -> Result<Vec<u8>, Failure> {
+        let Settings { unit, batch_size, max_bytes, .. } = options::from_map(write_options)?;
+        let mut passages = Vec::new();
+        for whole in sessions.into_iter().flat_map(|session| passages::of(&session, unit)) {
+            let piece = |text: &str| Hit { text: text.to_owned(), ..whole.clone() };
+            passages.extend(passages::split(&whole.text, max_bytes.get()).into_iter().map(piece));
         }
-        Ok(())
-    }
-
-    /// Batches are the same every time, so after a crash the kept replies serve all that came back.
-    async fn finalize(self: Box<Self>, model: &dyn Embedder) -> Result<Vec<u8>, Failure> {
-        let batches = batches(&self.passages, self.settings.batch_size.get());
-        let replies =
-            futures::future::join_all(batches.iter().map(|texts| model.embed(texts))).await;
+        // Batches are the same every time, so after a crash the stored replies serve all that came back.
+        let texts = passages.iter().map(|passage| passage.text.clone());
+        let batches = passages::batches(texts, String::len, [batch_size.get(), MAX_BATCH_BYTES]);
+        let replies = join_all(batches.iter().map(|texts| model.embed(texts))).await;
         let vectors = replies.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten();
         let vectors: Vec<_> = vectors.map(unit_length).collect();
         if let Some(odd) = vectors.iter().find(|vector| vector.len() != vectors[0].len()) {
             return Err(changed_size(vectors[0].len(), odd.len()));
         }
-        Index { passages: self.passages, numbers: vectors.concat() }.to_snapshot()
+        let mut snapshot = serde_json::to_vec(&passages).map_err(Failure::internal)?;
+        snapshot.push(b'\n');
+        snapshot.extend(vectors.iter().flatten().flat_map(|number| number.to_le_bytes()));
+        Ok(snapshot)
     }
-}
 
-fn batches(passages: &[Hit], most: usize) -> Vec<Vec<String>> {
-    let (mut batches, mut bytes) = (Vec::<Vec<String>>::new(), 0);
-    for Hit { text, .. } in passages {
-        bytes += text.len();
-        match batches.last_mut() {
-            Some(batch) if batch.len() < most && bytes <= MAX_BATCH_BYTES => {
-                batch.push(text.clone());
-            }
-            _ => {
-                batches.push(vec![text.clone()]);
-                bytes = text.len();
-            }
-        }
+    fn open(&self, snapshot: &[u8], _: &Options) -> Result<Memory, Failure> {
+        let mut parts = snapshot.splitn(2, |byte| *byte == b'\n');
+        let (line, numbers) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+        let passages: Vec<Hit> = serde_json::from_slice(line).map_err(Failure::internal)?;
+        let numbers = numbers.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
+        let vectors = Vectors { numbers, count: passages.len() };
+        Ok(Memory { passages, index: Some(Box::new(vectors)) })
     }
-    batches
 }
 
 fn unit_length(mut vector: Vec<f32>) -> Vec<f32> {
@@ -135,51 +118,24 @@ fn changed_size(before: usize, now: usize) -> Failure {
     Failure::new(Reason::BadReply, detail)
 }
 
-struct Index {
-    passages: Vec<Hit>,
+struct Vectors {
+    count: usize,
     /// One vector of unit length for each passage, end to end.
     numbers: Vec<f32>,
 }
 
-impl Index {
-    /// The passages as one line of JSON, then the numbers, little-endian.
-    fn to_snapshot(&self) -> Result<Vec<u8>, Failure> {
-        let mut snapshot = serde_json::to_vec(&self.passages).map_err(Failure::internal)?;
-        snapshot.push(b'\n');
-        snapshot.extend(self.numbers.iter().flat_map(|number| number.to_le_bytes()));
-        Ok(snapshot)
-    }
-
-    fn from_snapshot(snapshot: &[u8]) -> Result<Self, Failure> {
-        let mut parts = snapshot.splitn(2, |byte| *byte == b'\n');
-        let (line, numbers) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
-        Ok(Self {
-            passages: serde_json::from_slice(line).map_err(Failure::internal)?,
-            numbers: numbers.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect(),
-        })
-    }
-}
-
 #[async_trait]
-impl Memory for Index {
-    async fn search(
+impl Index for Vectors {
+    async fn scores(
         &self,
-        query: &Query,
-        top_k: usize,
+        query: &str,
         model: &dyn Embedder,
-    ) -> Result<Vec<Hit>, Failure> {
-        let Some(size) = self.numbers.len().checked_div(self.passages.len()) else {
-            return Ok(Vec::new());
-        };
-        let target = unit_length(model.embed(std::slice::from_ref(&query.text)).await?.concat());
+    ) -> Result<Vec<(usize, f32)>, Failure> {
+        let Some(size) = self.numbers.len().checked_div(self.count) else { return Ok(Vec::new()) };
+        let target = unit_length(model.embed(&[query.to_owned()]).await?.concat());
         if target.len() != size {
             return Err(changed_size(size, target.len()));
         }
-        let scores = self.numbers.chunks(size).map(|vector| dot(vector, &target));
-        Ok(passages::best(&self.passages, scores.enumerate().collect(), top_k))
-    }
-
-    async fn readback(&self, sessions: Option<&[SessionId]>) -> Result<Vec<Hit>, Failure> {
-        Ok(passages::from(&self.passages, sessions))
+        Ok(self.numbers.chunks(size).map(|vector| dot(vector, &target)).enumerate().collect())
     }
 }

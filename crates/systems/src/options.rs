@@ -29,7 +29,3 @@ pub(crate) fn to_map(options: &impl Serialize) -> Options {
         _ => unreachable!("options are a plain struct"),
     }
 }
-
-pub(crate) fn none(options: &Options) -> Result<(), BadInput> {
-    options.keys().next().map_or(Ok(()), |key| Err(input::unknown("option", key, &[])))
-}

@@ -1,6 +1,6 @@
 //! Sessions cut into the passages that the built-in systems keep.
 
-use memsweep_domain::history::{Hit, Session, SessionId, Turn};
+use memsweep_domain::history::{Hit, Session, Turn};
 use serde::{Deserialize, Serialize};
 
 /// How much of a session makes one passage.
@@ -35,17 +35,24 @@ pub(crate) fn split(mut text: &str, most: usize) -> Vec<&str> {
     pieces
 }
 
-/// The `top_k` passages with the highest scores. Of equals, the earlier comes first.
-pub(crate) fn best(passages: &[Hit], mut scores: Vec<(usize, f32)>, top_k: usize) -> Vec<Hit> {
-    scores.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
-    let hit = |(index, score): (usize, f32)| Hit { score: Some(score), ..passages[index].clone() };
-    scores.into_iter().take(top_k).map(hit).collect()
-}
-
-/// The passages that came from these sessions, or from any.
-pub(crate) fn from(passages: &[Hit], sessions: Option<&[SessionId]>) -> Vec<Hit> {
-    let wanted = |id| sessions.is_none_or(|sessions| sessions.contains(id));
-    passages.iter().filter(|passage| passage.sessions.iter().any(wanted)).cloned().collect()
+/// Groups items in order, within a number of items and of bytes. A larger item goes alone.
+pub(crate) fn batches<T>(
+    items: impl Iterator<Item = T>,
+    len: impl Fn(&T) -> usize,
+    [max_items, max_bytes]: [usize; 2],
+) -> Vec<Vec<T>> {
+    let (mut batches, mut bytes) = (Vec::<Vec<T>>::new(), 0);
+    for item in items {
+        bytes += len(&item);
+        match batches.last_mut() {
+            Some(batch) if batch.len() < max_items && bytes <= max_bytes => batch.push(item),
+            _ => {
+                bytes = len(&item);
+                batches.push(vec![item]);
+            }
+        }
+    }
+    batches
 }
 
 #[cfg(test)]

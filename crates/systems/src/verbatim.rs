@@ -1,19 +1,20 @@
-//! `full-context` and `oracle`: whole sessions, word for word, with no search.
+//! `full-context`, `oracle` and `no-context`: all, some or none of the sessions, with no search.
 //!
-//! The two keep the same thing and differ in what they are asked for. The oracle is not shown the
-//! answer key either: like any system in the `readback` setting, it is asked for sessions by id.
+//! The first two keep the same thing and differ in what they are asked for. The oracle is not
+//! shown the answer key: like any system in the `readback` setting, it is asked for sessions by id.
 
 use async_trait::async_trait;
-use memsweep_domain::history::{Hit, Query, SessionId};
+use memsweep_domain::history::Session;
 use memsweep_domain::model::{Effort, Options};
 use memsweep_domain::plan::Access;
-use memsweep_domain::{BadInput, Failure};
+use memsweep_domain::{BadInput, Failure, input};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::passages::{self, Unit};
-use crate::transcript::{self, Transcript};
-use crate::{About, Backend, Configured, Embedder, Local, Memory, System, Writer, options};
+use crate::local::{Embedder, Local, Memory, plain_snapshot, read_passages};
+use crate::options;
+use crate::passages::Unit;
+use crate::system::{About, Backend, Configured, System};
 
 pub(crate) const FULL_CONTEXT: Verbatim = Verbatim {
     name: "full-context",
@@ -25,6 +26,12 @@ pub(crate) const ORACLE: Verbatim = Verbatim {
     name: "oracle",
     summary: "the sessions that the data names as evidence",
     access: Access::Evidence,
+};
+
+pub(crate) const NO_CONTEXT: Verbatim = Verbatim {
+    name: "no-context",
+    summary: "no memory at all: the floor",
+    access: Access::Nothing,
 };
 
 pub(crate) struct Verbatim {
@@ -42,11 +49,13 @@ struct Settings {
 
 impl System for Verbatim {
     fn about(&self) -> About {
-        let Self { name, summary, access } = *self;
-        About::local(name, summary, access)
+        About::local(self.name, self.summary, self.access)
     }
 
     fn configure(&self, given: &Options) -> Result<Configured, BadInput> {
+        if let (Access::Nothing, Some(key)) = (self.access, given.keys().next()) {
+            return Err(input::unknown("option", key, &[]));
+        }
         let reasoning = match options::parse::<Settings>(given)?.reasoning {
             None => None,
             Some(Value::Bool(on)) => Some(if on { Effort::High } else { Effort::None }),
@@ -61,28 +70,19 @@ impl System for Verbatim {
     }
 }
 
-impl Local for Verbatim {
-    fn create(&self, _: &Options) -> Result<Box<dyn Writer>, Failure> {
-        Ok(Box::<Transcript>::default())
-    }
-
-    fn open(&self, snapshot: &[u8], _: &Options) -> Result<Box<dyn Memory>, Failure> {
-        let sessions = transcript::read(snapshot)?;
-        Ok(Box::new(Sessions(
-            sessions.iter().flat_map(|s| passages::of(s, Unit::Session)).collect(),
-        )))
-    }
-}
-
-struct Sessions(Vec<Hit>);
-
 #[async_trait]
-impl Memory for Sessions {
-    async fn search(&self, _: &Query, _: usize, _: &dyn Embedder) -> Result<Vec<Hit>, Failure> {
-        Err(Failure::internal("this system does not rank"))
+impl Local for Verbatim {
+    async fn build(
+        &self,
+        sessions: Vec<Session>,
+        _: &Options,
+        _: &dyn Embedder,
+    ) -> Result<Vec<u8>, Failure> {
+        if self.access == Access::Nothing { Ok(Vec::new()) } else { plain_snapshot(&sessions) }
     }
 
-    async fn readback(&self, sessions: Option<&[SessionId]>) -> Result<Vec<Hit>, Failure> {
-        Ok(passages::from(&self.0, sessions))
+    fn open(&self, snapshot: &[u8], _: &Options) -> Result<Memory, Failure> {
+        let snapshot = if self.access == Access::Nothing { b"[]" } else { snapshot };
+        Ok(Memory { passages: read_passages(snapshot, Unit::Session)?, index: None })
     }
 }

@@ -1,5 +1,6 @@
 //! What every local system must do, checked on each one that is registered.
 
+use memsweep_domain::job::Recall;
 use std::sync::Mutex;
 
 use async_trait::async_trait;
@@ -23,21 +24,22 @@ impl Embedder for Animals {
     }
 }
 
-async fn memory(system: &'static dyn System, options: Value, model: &Animals) -> Box<dyn Memory> {
+async fn memory(system: &'static dyn System, options: Value, model: &Animals) -> Memory {
     let configured = system.configure(options.as_object().expect("a table")).expect("good options");
     let Ok(Backend::Local(system)) = system.backend(&configured.write_options) else {
         panic!("local")
     };
-    let mut writer = system.create(&configured.write_options).expect("a writer");
+    let mut sessions = Vec::new();
     for (number, animal) in (1..).zip(["otter", "heron", "newt"]) {
         let turns = vec![
             Turn { speaker: Speaker::User, text: format!("I saw a {animal}.") },
             Turn { speaker: Speaker::Assistant, text: format!("Noted as sighting {number}.") },
         ];
         let date = format!("2025-06-0{number}").parse().ok();
-        writer.add(Session { id: SessionId(number), date, turns }, model).await.expect("added");
+        sessions.push(Session { id: SessionId(number), date, turns });
     }
-    let snapshot = writer.finalize(model).await.expect("a snapshot");
+    let snapshot =
+        system.build(sessions, &configured.write_options, model).await.expect("a snapshot");
     system.open(&snapshot, &configured.read_options).expect("a memory")
 }
 
@@ -55,12 +57,15 @@ fn systems(wanted: impl Fn(Access) -> bool) -> Vec<&'static dyn System> {
 async fn readback_gives_both_speakers_of_the_asked_sessions_with_their_date() {
     for system in systems(|access| access != Access::Nothing) {
         let memory = memory(system, json!({}), &Animals::default()).await;
-        let hits = memory.readback(Some(&[SessionId(2)])).await.unwrap();
+        let hits = memory
+            .recall(&Recall::Readback(vec![SessionId(2)]), &Animals::default())
+            .await
+            .unwrap();
         let text: Vec<_> = hits.iter().map(|hit| hit.text.as_str()).collect();
         assert_eq!(text.join("\n"), "User: I saw a heron.\nAssistant: Noted as sighting 2.");
         assert!(hits.iter().all(|hit| hit.date == "2025-06-02".parse().ok()));
 
-        let everything = memory.readback(None).await.unwrap();
+        let everything = memory.recall(&Recall::Everything, &Animals::default()).await.unwrap();
         let mut order: Vec<_> = everything.iter().map(|hit| hit.sessions[0].0).collect();
         order.dedup();
         assert_eq!(order, [1, 2, 3]);
@@ -70,9 +75,10 @@ async fn readback_gives_both_speakers_of_the_asked_sessions_with_their_date() {
 #[tokio::test]
 async fn search_puts_the_match_first_and_keeps_to_top_k() {
     let query = Query { text: "Which sighting was the heron?".into(), date: None };
+    let search = Recall::Search { query, top_k: 2 };
     for system in systems(|access| access == Access::Ranked) {
         let model = Animals::default();
-        let hits = memory(system, json!({}), &model).await.search(&query, 2, &model).await.unwrap();
+        let hits = memory(system, json!({}), &model).await.recall(&search, &model).await.unwrap();
         assert_eq!((hits.len(), hits[0].text.as_str()), (2, "User: I saw a heron."));
         // The rest tie, and a tie goes to the earlier passage every time.
         assert_eq!(hits[1].sessions, [SessionId(1)]);

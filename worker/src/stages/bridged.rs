@@ -67,9 +67,9 @@ pub(super) async fn inject(
         let blob = job.worker.link.put_blob(bytes).await?;
         if is_last {
             let rebuilds = runner.count_entries(&Entry::Started).try_into().unwrap_or(u32::MAX);
-            let remarks =
+            let stats =
                 BuildStats { is_empty: items == Some(0), rebuilds, resent: 0, calls: Some(calls) };
-            return Ok(Built { snapshot: blob, remarks });
+            return Ok(Built { snapshot: blob, stats });
         }
         job.append(Entry::Checkpoint { snapshot: blob, sessions: done, calls }).await?;
     }

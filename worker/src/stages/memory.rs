@@ -19,22 +19,16 @@ pub(super) async fn inject(job: &Job<'_>, task: Inject) -> Result<Output, Failur
     match memsweep_systems::backend(&task.system)? {
         Backend::Local(system) => {
             let model = OwnModel { job, system: &task.system, repeat: task.repeat };
-            let build = async {
-                let mut writer = system.create(&task.system.write_options)?;
-                for session in sessions {
-                    writer.add(session, &model).await?;
-                }
-                writer.finalize(&model).await
-            };
+            let build = system.build(sessions, &task.system.write_options, &model);
             job.output_blob(job.timed(build).await?).await.map(Output::Memory)
         }
         Backend::Bridged => bridged::inject(job, &task, &sessions).await.map(Output::Hosted),
         Backend::Hosted(system) => {
             let link = link(job, &task.system, &task)?;
-            let Finished { memory, remarks, waited } =
+            let Finished { memory, stats, waited } =
                 system.build(link, &sessions, job, job.past()?).await?;
             job.count(waited);
-            Ok(Output::Hosted(Built { snapshot: put(job, &memory).await?, remarks }))
+            Ok(Output::Hosted(Built { snapshot: put(job, &memory).await?, stats }))
         }
     }
 }
@@ -64,7 +58,7 @@ async fn search_here(
     let open = async {
         let (snapshot, options) =
             (job.worker.link.blob(snapshot).await?, task.read_options.clone());
-        off_thread(move || system.open(&snapshot, &options).map(Arc::from)).await
+        off_thread(move || system.open(&snapshot, &options).map(Arc::new)).await
     };
     let opened_as = Key::of("memory", &(&task.system.name, snapshot, &task.read_options));
     let memory = job.worker.caches.memories.get(opened_as, open).await?;

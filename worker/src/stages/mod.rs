@@ -23,7 +23,7 @@ use crate::job::Job;
 
 #[derive(Default)]
 pub(crate) struct Caches {
-    memories: Cache<Arc<dyn Memory>>,
+    memories: Cache<Arc<Memory>>,
     remotes: Cache<Arc<Remote>>,
     contexts: Cache<Arc<window::Context>>,
     saved: Cache<Arc<Answers>>,

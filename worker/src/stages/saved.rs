@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use memsweep_domain::job::{Answered, Vote};
-use memsweep_domain::saved::{Answers, SavedAnswer, SavedAnswerRef};
+use memsweep_domain::job::{Answered, SavedAnswerRef, Vote};
+use memsweep_domain::saved::{Answers, SavedAnswer};
 use memsweep_domain::{Failure, Reason};
 
 use super::{off_thread, parse};

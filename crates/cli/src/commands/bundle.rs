@@ -1,4 +1,4 @@
-//! `memsweep bundle`, `verify` and `seed`.
+//! `memsweep bundle`, `verify`, `seed` and `backup`, which take results out of a store and back in.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -46,30 +46,19 @@ pub(crate) struct SeedArgs {
 }
 
 pub(crate) async fn write(BundleArgs { revision, out }: BundleArgs) -> Result<Exit, Error> {
-    if out.symlink_metadata().is_ok() {
-        let error = BadInput::new("this exists already").at(out.display());
-        return Err(error.hint("name a new file").into());
-    }
+    check_new(&out, "file")?;
     let client = revision.connect().await?;
     let writing = client.bundle(&revision.sweep, &out);
     let (verification, bytes) =
         Signals::interruptible(writing, "stopped, and no bundle was written").await?;
-    let megabytes = bytes as f64 / 1e6;
-    say(format!(
-        "Wrote {} ({megabytes:.1} MB).\n{}",
-        out.display(),
-        describe(&verification).trim_end()
-    ));
+    let (out, megabytes, found) = (out.display(), bytes as f64 / 1e6, describe(&verification));
+    say(format!("Wrote {out} ({megabytes:.1} MB).\n{}", found.trim_end()));
     Ok(exit(&verification))
 }
 
 pub(crate) fn verify(VerifyArgs { file, json }: &VerifyArgs) -> Result<Exit, Error> {
     let (_, verification) = read(file)?;
-    if *json {
-        print_json(&verification)?;
-    } else {
-        print(&describe(&verification))?;
-    }
+    if *json { print_json(&verification) } else { print(&describe(&verification)) }?;
     Ok(exit(&verification))
 }
 
@@ -114,9 +103,8 @@ fn describe(verification: &Verification) -> String {
              {calls} calls, {scores} scores"
         ),
     ];
-    lines.extend(
-        verification.unchecked.iter().map(|(what, n)| format!("Not checked: {what} ({n})")),
-    );
+    let unchecked = verification.unchecked.iter();
+    lines.extend(unchecked.map(|(what, n)| format!("Not checked: {what} ({n})")));
     lines.extend(faults.iter().take(MAX_FAULTS_SHOWN).map(|fault| format!("FAULT {fault}")));
     lines.push(match fault_count {
         0 if !verification.verified => {
@@ -129,4 +117,19 @@ fn describe(verification: &Verification) -> String {
     });
     // Text from the bundle must not be able to forge a line of this output.
     lines.iter().map(|line| printable(line).replace('\n', " ") + "\n").collect()
+}
+
+pub(crate) async fn backup(folder: &Path, target: TargetArgs) -> Result<(), Error> {
+    check_new(folder, "folder")?;
+    let client = target.connect(None).await?;
+    let backup =
+        Signals::interruptible(client.backup(folder), "stopped, and no backup was written");
+    let (folder, megabytes) = (folder.display(), backup.await? as f64 / 1e6);
+    say(format!("Wrote {folder} ({megabytes:.1} MB). It is a store: restore it with --store."));
+    Ok(())
+}
+
+fn check_new(path: &Path, kind: &str) -> Result<(), BadInput> {
+    let error = BadInput::new("this exists already").hint(format!("name a new {kind}"));
+    if path.symlink_metadata().is_ok() { Err(error.at(path.display())) } else { Ok(()) }
 }

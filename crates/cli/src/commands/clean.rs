@@ -71,17 +71,15 @@ fn print_deletion(name: &str, deletion: Deletion) -> Exit {
     let (message, exit) = match deletion {
         Deletion::Deleted => return Exit::Done,
         Deletion::Forgotten => (format!("Forgot {name}, and did not delete it."), Exit::Done),
-        Deletion::Unsupported => (
-            format!(
-                "warning: {name}: its server cannot delete; remove it there, then add --forget"
-            ),
-            Exit::Done,
-        ),
+        Deletion::Unsupported => {
+            let hint = "remove it there, then add --forget";
+            (format!("warning: {name}: its server cannot delete; {hint}"), Exit::Done)
+        }
         Deletion::Inherited => refused(
             "this store is a copy, and the original may still need it",
             "clean the original, or if that is lost or was moved here, add --adopt",
         ),
-        Deletion::NotFound { variable } => refused(
+        Deletion::NotFound(variable) => refused(
             &format!("the key in `{variable}` finds nothing in it, and may be another account's"),
             "set the key that wrote it, or if you know that it is gone, add --forget",
         ),
@@ -95,17 +93,11 @@ fn print_deletion(name: &str, deletion: Deletion) -> Exit {
 
 fn listing(unneeded: &CleanReply) -> String {
     let rows = unneeded.namespaces.iter().map(|namespace| {
-        let system = from_json::<SystemSetup>(&namespace.system_json).ok();
-        let address =
-            system.as_ref().and_then(|system| Some(system.model.as_ref()?.base_url.clone()));
-        let name = system.map(|system| system.name).unwrap_or_default();
+        let system = from_json::<SystemSetup>(&namespace.system_json);
+        let SystemSetup { name, model, .. } = system.unwrap_or_default();
+        let address = model.map(|service| service.base_url).unwrap_or_default();
         let store = if namespace.inherited { ", in the original store" } else { "" };
-        [
-            namespace.name.clone(),
-            name,
-            address.unwrap_or_default(),
-            format!("{}{store}", namespace.sweep),
-        ]
+        [namespace.name.clone(), name, address, format!("{}{store}", namespace.sweep)]
     });
     let namespaces = table(["namespace", "system", "at", "made by"], rows).unwrap_or_default();
     let blobs = if unneeded.busy {

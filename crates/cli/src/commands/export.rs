@@ -45,9 +45,8 @@ enum Format {
     Reference,
 }
 
-pub(crate) async fn command(
-    ExportArgs { revision, format, size, seed, out }: ExportArgs,
-) -> Result<(), Error> {
+pub(crate) async fn command(args: ExportArgs) -> Result<(), Error> {
+    let ExportArgs { revision, format, size, seed, out } = args;
     let is_drawn = size.is_some() || seed.is_some();
     let (seed, refuse) = (seed.unwrap_or(0), |cause: &str| Err(BadInput::new(cause).into()));
     let query = match format {
@@ -87,10 +86,7 @@ fn write(folder: &Path, files: &[ExportedFile]) -> Result<(), Error> {
             .and_then(|()| File::create_new(&path)?.write_all(text.as_bytes()))
             .map_err(|error| Error::other(format!("cannot write {}: {error}", path.display())))?;
     }
-    say(format!(
-        "Wrote {} files in {}. They leave out any unscored question.",
-        files.len(),
-        folder.display()
-    ));
+    let (count, folder) = (files.len(), folder.display());
+    say(format!("Wrote {count} files in {folder}. They leave out any unscored question."));
     Ok(())
 }

@@ -1,16 +1,13 @@
 //! The commands, each in a module with its own flags. The comments on `Command` are the help.
 
-mod backup;
 mod bundle;
 mod clean;
-mod data;
 mod doctor;
 mod export;
 mod generate;
 mod import;
 mod init;
 mod plan;
-mod presets;
 mod rejudge;
 mod report;
 mod run;
@@ -27,11 +24,11 @@ use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use memsweep_client::Error;
 
-use self::data::DataCommand;
 use self::serve::{CoordinatorFlags, WorkerFlags};
 use self::systems::SystemsCommand;
 use self::watch::ClusterSweepArgs;
 use crate::args::{RunBudget, SweepArgs, SweepFlags};
+use crate::download::{self, DataCommand};
 use crate::exit::Exit;
 use crate::target::TargetArgs;
 
@@ -163,10 +160,8 @@ impl Command {
             let is_typed = |flag: &clap::Arg| {
                 given.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine)
             };
-            if sweep.file.is_none()
-                && sweep.flags.benchmark.is_empty()
-                && !flags.get_arguments().any(is_typed)
-            {
+            let is_sample = sweep.file.is_none() && sweep.flags.benchmark.is_empty();
+            if is_sample && !flags.get_arguments().any(is_typed) {
                 sweep.flags = SweepFlags::default();
             }
         }
@@ -211,18 +206,18 @@ impl Command {
                 return watch::retry(sweep, detach, budget.run_budget).await;
             }
             Self::Cancel(args) => watch::cancel(args).await,
-            Self::Backup { folder, target } => backup::command(&folder, target).await,
+            Self::Backup { folder, target } => bundle::backup(&folder, target).await,
             Self::Init { file } => init::write(&file),
             Self::Report(args) => report::report(args).await,
             Self::Export(args) => export::command(args).await,
-            Self::Presets { name } => presets::command(name.as_deref()),
+            Self::Presets { name } => init::presets(name.as_deref()),
             Self::Show(args) => report::show(args).await,
             Self::Status { sweep, target, json } => status::command(sweep, target, json).await,
             Self::Systems { json, command: None } => systems::list(json),
             Self::Systems { command: Some(SystemsCommand::Prepare { names }), .. } => {
                 systems::prepare(&names).await
             }
-            Self::Data(DataCommand::Fetch { names, data }) => data::fetch(&names, &data).await,
+            Self::Data(DataCommand::Fetch { names, data }) => download::fetch(&names, &data).await,
             Self::Coordinator(flags) => serve::coordinator(flags).await,
             Self::Worker(flags) => serve::worker(flags).await,
         }

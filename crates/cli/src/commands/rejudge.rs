@@ -6,7 +6,7 @@ use clap::Args;
 use clap::builder::FalseyValueParser;
 use memsweep_client::Error;
 use memsweep_domain::money::Usd;
-use memsweep_domain::sweep::{Source, Sweep};
+use memsweep_domain::sweep::Sweep;
 use memsweep_domain::{BadInput, Format};
 use memsweep_planner::{RunOptions, prepare};
 
@@ -60,10 +60,7 @@ pub(crate) async fn command(args: RejudgeArgs) -> Result<Exit, Error> {
 
 /// The file may be any sweep's. Its name, benchmarks and systems are ignored.
 fn load_providers(args: &RejudgeArgs) -> Result<LoadedSweep, BadInput> {
-    let mut source = Source { name: "the command line".into(), ..Source::default() };
-    if let Some(file) = &args.providers {
-        source = sweep::source(file)?;
-    }
+    let mut source = sweep::source_or_flags(args.providers.as_deref())?;
     source.flags.insert("judges", "--judge");
     source.flags.extend(args.budget_usd.map(|_| ("budget_usd", "--budget-usd")));
     let mut sweep: Sweep = source.parse()?;

@@ -87,9 +87,8 @@ pub(crate) async fn report(args: ReportArgs) -> Result<(), Error> {
 fn read_labels(file: &Path) -> Result<Labels, BadInput> {
     let bytes =
         std::fs::read(file).map_err(|error| BadInput::new(format!("cannot be read: {error}")))?;
-    memsweep_report::read_labels(
-        &input::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes)),
-    )
+    let text = input::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes));
+    memsweep_report::read_labels(&text)
 }
 
 pub(crate) async fn compare(args: CompareArgs) -> Result<Exit, Error> {

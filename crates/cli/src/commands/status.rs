@@ -28,35 +28,21 @@ pub(crate) async fn command(
 
 fn format_sweep(sweep: &v1::SweepStatus) -> String {
     let progress = sweep.progress.clone().unwrap_or_default();
-    let stages = progress.stages.iter().map(|stage| {
-        [
-            stage.stage.clone(),
-            stage.jobs.to_string(),
-            stage.done.to_string(),
-            stage.failed.to_string(),
-        ]
-    });
-    let parked = sweep.parked.iter().map(|parked| {
-        [
-            parked.jobs.to_string(),
-            parked.stage.clone(),
-            parked.reason.clone(),
-            parked.detail.clone(),
-        ]
-    });
-    format!(
-        "{}: {}\n{}{}{}",
-        printable(&progress.name()),
-        if progress.running { "running" } else { "not running" },
-        spending(&progress)
-            .iter()
-            .chain(&progress.notices)
-            .map(|notice| format!(" {}\n", printable(notice)))
-            .collect::<Vec<_>>()
-            .concat(),
-        table(["stage", "jobs", "done", "failed"], stages).unwrap_or_default(),
-        table(["parked", "stage", "reason", "first"], parked).unwrap_or_default(),
-    )
+    let stages =
+        progress.stages.iter().map(|v1::StageProgress { stage, jobs, done, failed, .. }| {
+            [stage.clone(), jobs.to_string(), done.to_string(), failed.to_string()]
+        });
+    let row = |it: &v1::Parked| {
+        [it.jobs.to_string(), it.stage.clone(), it.reason.clone(), it.detail.clone()]
+    };
+    let parked = sweep.parked.iter().map(row);
+    let state = if progress.running { "running" } else { "not running" };
+    let mut text = format!("{}: {state}\n", printable(&progress.name()));
+    let notices = spending(&progress).into_iter().chain(progress.notices.clone());
+    text.extend(notices.map(|notice| format!(" {}\n", printable(&notice))));
+    text.extend(table(["stage", "jobs", "done", "failed"], stages));
+    text.extend(table(["parked", "stage", "reason", "first"], parked));
+    text
 }
 
 fn format_cluster(status: &v1::StatusReply) -> impl Iterator<Item = String> {

@@ -1,5 +1,6 @@
 //! `memsweep validate`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -14,7 +15,7 @@ use serde_json::json;
 use crate::args::Downloads;
 use crate::download;
 use crate::exit::Exit;
-use crate::output::print;
+use crate::output::{print, print_json};
 
 const FORMAT_VERSION: u32 = 1;
 /// The most faults of each kind that are printed. `--json` lists them all.
@@ -57,7 +58,7 @@ pub(crate) async fn command(args: ValidateArgs) -> Result<Exit, Error> {
     if args.json {
         let mut json = json!(validation);
         json["format_version"] = FORMAT_VERSION.into();
-        print(&format!("{json:#}\n"))?;
+        print_json(&json)?;
     } else {
         print(&printable(&describe(&validation, &found)))?;
     }
@@ -67,28 +68,19 @@ pub(crate) async fn command(args: ValidateArgs) -> Result<Exit, Error> {
 /// As in "1 history, 9 sessions and 5 questions".
 pub(crate) fn size(&Counts { histories, sessions, questions }: &Counts) -> String {
     let count = |number, one, many| format!("{number} {}", if number == 1 { one } else { many });
-    format!(
-        "{}, {} and {}",
-        count(histories, "history", "histories"),
-        count(sessions, "session", "sessions"),
-        count(questions, "question", "questions")
-    )
+    let (histories, sessions) =
+        (count(histories, "history", "histories"), count(sessions, "session", "sessions"));
+    format!("{histories}, {sessions} and {}", count(questions, "question", "questions"))
 }
 
 fn describe(Validation { benchmark, faults, .. }: &Validation, counts: &Counts) -> String {
-    let found = if faults.is_empty() {
-        "no faults".to_owned()
-    } else {
-        format!("faults: {}", faults.len())
+    let found = match faults.len() {
+        0 => "no faults".to_owned(),
+        count => format!("faults: {count}"),
     };
-    let size = size(counts);
-    let mut lines = vec![format!("{benchmark}: {size}; {found}")];
-    for (kind, faults) in faults
-        .iter()
-        .into_group_map_by(|fault| fault.kind)
-        .into_iter()
-        .sorted_by_key(|(kind, _)| *kind)
-    {
+    let mut lines = vec![format!("{benchmark}: {}; {found}", size(counts))];
+    let by_kind = faults.iter().into_group_map_by(|fault| fault.kind);
+    for (kind, faults) in BTreeMap::from_iter(by_kind) {
         lines.push(format!("\n{kind}: {}", faults.len()));
         let shown = faults.iter().take(MAX_SHOWN);
         lines.extend(shown.map(|fault| {

@@ -53,10 +53,8 @@ impl DeliveryStats {
 
     pub(super) fn failure(&self) -> Option<String> {
         let exports = self.exports();
-        exports
-            .last_failure
-            .clone()
-            .or(exports.in_flight_since.map(|_| "it does not answer".into()))
+        let silence = exports.in_flight_since.map(|_| "it does not answer".into());
+        exports.last_failure.clone().or(silence)
     }
 
     fn exports(&self) -> MutexGuard<'_, Exports> {
@@ -66,15 +64,11 @@ impl DeliveryStats {
 
 #[derive(Debug)]
 pub(super) struct TrackedExporter<E> {
-    inner: E,
-    stats: Arc<DeliveryStats>,
+    pub(super) inner: E,
+    pub(super) stats: Arc<DeliveryStats>,
 }
 
 impl<E> TrackedExporter<E> {
-    pub(super) fn new(inner: E, stats: &Arc<DeliveryStats>) -> Self {
-        Self { inner, stats: Arc::clone(stats) }
-    }
-
     async fn track(&self, export: impl Future<Output = OTelSdkResult>) -> OTelSdkResult {
         self.stats.exports().in_flight_since = Some(Instant::now());
         let outcome = export.await;

@@ -10,8 +10,7 @@ use opentelemetry_otlp::{
 };
 use tonic::transport::{Certificate, ClientTlsConfig};
 
-use crate::dotenv::env;
-use crate::dotenv::environment;
+use crate::dotenv::{env, environment};
 
 /// Builds either exporter. Their builders have the same methods and no trait in common.
 macro_rules! build {

@@ -101,7 +101,8 @@ impl Telemetry {
     fn new(service: &'static str) -> Result<Self, String> {
         let mut telemetry = Self::default();
         if Signal::TRACES.is_on()? {
-            let (stats, exporter) = (Arc::new(DeliveryStats::default()), exporters::spans()?);
+            let stats = Arc::new(DeliveryStats::default());
+            let exporter = TrackedExporter { inner: exporters::spans()?, stats: stats.clone() };
             let capacity = env("OTEL_BSP_MAX_QUEUE_SIZE").and_then(|size| size.parse().ok());
             let capacity = capacity.unwrap_or(QUEUE_SIZE);
             let mut batches = BatchConfigBuilder::default().with_max_queue_size(capacity);
@@ -112,7 +113,7 @@ impl Telemetry {
             {
                 batches = batches.with_max_export_batch_size(BATCH_SIZE_WITH_TEXT);
             }
-            let batcher = BatchSpanProcessor::builder(TrackedExporter::new(exporter, &stats));
+            let batcher = BatchSpanProcessor::builder(exporter);
             let inner = batcher.with_batch_config(batches.build()).build();
             let counting =
                 CountingProcessor { inner, capacity: capacity as u64, stats: Arc::clone(&stats) };
@@ -121,7 +122,7 @@ impl Telemetry {
         }
         if Signal::METRICS.is_on()? {
             let stats = Arc::new(DeliveryStats::default());
-            let exporter = TrackedExporter::new(exporters::metrics()?, &stats);
+            let exporter = TrackedExporter { inner: exporters::metrics()?, stats: stats.clone() };
             let provider = SdkMeterProvider::builder().with_periodic_exporter(exporter);
             telemetry.metrics = Some((provider.with_resource(resource(service)).build(), stats));
         }
@@ -138,10 +139,8 @@ impl Telemetry {
         });
         let began = Instant::now();
         let outcomes = traces.into_iter().chain(metrics).map(|(signal, stats, flushing)| {
-            while !flushing.is_finished()
-                && stats.is_responsive()
-                && began.elapsed() < FLUSH_TIMEOUT
-            {
+            let is_worth_waiting = || stats.is_responsive() && began.elapsed() < FLUSH_TIMEOUT;
+            while !flushing.is_finished() && is_worth_waiting() {
                 thread::sleep(Duration::from_millis(5));
             }
             let cause = stats.failure();

@@ -1,95 +1,28 @@
 //! Atlas: worlds of linked facts, in which later ones supersede earlier ones.
 //!
-//! A world is built from [`Thread`]s, each a few facts in order and the probes that they allow. A
+//! A world is built from threads, each a few facts in order and the probes that they allow. A
 //! probe has no written answer: it has a path through the facts, which `world` walks.
 
 mod world;
 
-use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use itertools::Itertools;
 use memsweep_domain::history::Turn;
 use memsweep_domain::{BadInput, input};
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use self::world::{Fact, Probe, Which, World};
+use self::world::{Fact, Probe, World};
+use crate::entries::Pillar;
 use crate::filter_stats::{Filter, NO_LEAK, Stage};
 use crate::folder::File;
 use crate::pipeline::Pipeline;
+use crate::recipe::{Error, Recipe};
 use crate::rng::Rng;
-use crate::script::{Script, SessionStyle};
+use crate::script::Script;
 use crate::templates::Templater;
-use crate::{Error, Recipe};
 
 const INTACT: Filter = Filter(Stage::Questions, "all of its sessions were kept");
-
-/// A made-up detail could answer a probe that is to have no answer.
-static STYLE: SessionStyle = SessionStyle {
-    exchanges: 5..=7,
-    rule: "Call people and things only what the points call them, and invent nothing more about \
-           them. About half of the chat is unrelated small talk, in which nobody is named.",
-    checks: &[(
-        Filter(Stage::Sessions, "graders find nothing added"),
-        "Leaving aside the points that follow, is the chat free of any fact about a named person, \
-         project, place or purchase in the user's life? The points: {points}",
-    )],
-    banned: &[],
-};
-
-/// A little story: facts in the order in which they are told, and what can then be asked.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table")]
-pub(crate) struct Thread {
-    pillar: Pillar,
-    /// For each slot, the list that it is drawn from. No two slots of a world get the same value.
-    cast: BTreeMap<String, String>,
-    facts: Vec<FactTemplate>,
-    probes: Vec<ProbeTemplate>,
-}
-
-impl Thread {
-    /// A step that no fact could match would quietly make "Unknown" the right answer.
-    pub(crate) fn fault(&self) -> Option<String> {
-        let of_facts = self.facts.iter().map(|FactTemplate(_, relation, ..)| relation.as_str());
-        let steps = self.probes.iter().flat_map(|probe| probe.path.iter().skip(1));
-        let mut relations = of_facts.chain(steps.map(|step| Which::of(step).1));
-        let relation = relations.find(|relation| relation.contains(char::is_whitespace))?;
-        Some(format!(
-            "`{relation}` is not one word. A step is a relation, perhaps after `first`, `previous` or `usual`"
-        ))
-    }
-}
-
-/// Subject, relation, value, and the line that says so.
-#[derive(Debug, Serialize, Deserialize)]
-struct FactTemplate(String, String, String, String);
-
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table")]
-struct ProbeTemplate {
-    subpillar: String,
-    question: String,
-    /// A subject, then the relations to follow from it.
-    path: Vec<String>,
-    /// If there are any, one becomes `{guess}`, and the answer is whether the path leads to it.
-    #[serde(default)]
-    guesses: Vec<String>,
-    #[serde(default)]
-    verbatim: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Pillar {
-    WorldModeling,
-    DeclarativeReasoning,
-    TemporalEpisodic,
-    PreferenceLearning,
-    KnowledgeBoundaries,
-    ProceduralKnowledge,
-}
 
 struct Size {
     horizon: &'static str,
@@ -106,7 +39,7 @@ static SIZES: [Size; 2] = [
 /// One world, before it has dialogue.
 struct Draft {
     size: &'static Size,
-    number: usize,
+    name: String,
     world: World,
     scripts: Vec<Script>,
     rng: Rng,
@@ -123,20 +56,17 @@ pub(crate) async fn make(
     let worlds =
         sizes.into_iter().unique_by(|size| size.horizon).cartesian_product(0..recipe.histories);
     let draft = |(size, index): (&'static Size, usize)| {
+        let name = format!("{}_{:03}", size.horizon, index + 1);
         let mut templater = Templater::new(&recipe.pools, &rng.fork(size.horizon), index)?;
         let sessions = templater.rng.within(size.sessions.clone());
         let world = World::build(&mut templater, size.threads, sessions)?;
         let script = |session| {
             let told = world.facts.iter().filter(|fact| fact.session == session);
-            Script::new(
-                &mut templater,
-                &STYLE,
-                None,
-                told.map(|fact| fact.utterance.clone()).collect(),
-            )
+            let utterances = told.map(|fact| fact.utterance.clone()).collect();
+            Script::new(&mut templater, "atlas", None, utterances)
         };
         let scripts = (0..sessions).map(script).try_collect()?;
-        Ok::<_, BadInput>(Draft { size, number: index + 1, world, scripts, rng: templater.rng })
+        Ok::<_, BadInput>(Draft { size, name, world, scripts, rng: templater.rng })
     };
     let drafts: Vec<_> = worlds.map(draft).try_collect()?;
     let mut dialogues =
@@ -207,8 +137,7 @@ impl Draft {
             "probes": written.collect::<Value>(),
         });
 
-        let (horizon, name) =
-            (self.size.horizon, format!("{}_{:03}", self.size.horizon, self.number));
+        let (horizon, name) = (self.size.horizon, &self.name);
         let listed = told().map(|(index, fact)| {
             json!({
                 "id": format!("fact-{index}"),

@@ -14,9 +14,9 @@
 
 use itertools::Itertools;
 use memsweep_benchmarks::{References, mentions};
-use memsweep_domain::{BadInput, input};
+use memsweep_domain::{BadInput, Result, input};
 
-use super::{FactTemplate, Pillar, ProbeTemplate, Thread};
+use crate::entries::{FactTemplate, Pillar, ProbeTemplate, Thread, Which};
 use crate::script::Utterance;
 use crate::templates::{Slots, Templater, slots};
 
@@ -47,26 +47,6 @@ pub(super) struct Probe {
     pub(super) evidence: Vec<usize>,
 }
 
-/// Of a relation's values.
-pub(super) enum Which {
-    Latest,
-    First,
-    Previous,
-    Usual,
-}
-
-impl Which {
-    /// Reads a step, and gives its relation too.
-    pub(super) fn of(step: &str) -> (Self, &str) {
-        match step.split_once(' ') {
-            Some(("first", relation)) => (Self::First, relation),
-            Some(("previous", relation)) => (Self::Previous, relation),
-            Some(("usual", relation)) => (Self::Usual, relation),
-            _ => (Self::Latest, step),
-        }
-    }
-}
-
 impl Probe {
     pub(super) fn leaks(&self) -> bool {
         let references = References { right: vec![self.answer.clone()], wrong: Vec::new() };
@@ -79,7 +59,7 @@ impl World {
         templater: &mut Templater<'_>,
         threads: usize,
         sessions: usize,
-    ) -> Result<Self, BadInput> {
+    ) -> Result<Self> {
         let mut taken = vec![templater.user.clone()];
         let (mut facts, mut casts) = (Vec::new(), Vec::new());
         for thread in
@@ -106,12 +86,10 @@ fn tell(
     thread: &Thread,
     slots: &Slots<'_>,
     sessions: usize,
-) -> Result<Vec<Fact>, BadInput> {
+) -> Result<Vec<Fact>> {
     if thread.facts.len() > sessions {
-        return Err(BadInput::new(format!(
-            "a thread has more facts than a world's {sessions} sessions"
-        ))
-        .at("the pools"));
+        let cause = format!("a thread has more facts than a world's {sessions} sessions");
+        return Err(BadInput::new(cause).at("the pools"));
     }
     let places = templater.rng.shuffled(0..sessions).into_iter().take(thread.facts.len()).sorted();
     let fact = |(FactTemplate(subject, relation, value, line), session): (&FactTemplate, usize)| {
@@ -119,24 +97,13 @@ fn tell(
         let said = templater.fill(line, slots)?;
         if !mentions(&said, &value) {
             let place = format!("the template \"{}\"", input::excerpt(line, 80));
-            return Err(
-                BadInput::new(format!("the line does not say its value, `{value}`")).at(place)
-            );
+            let cause = format!("the line does not say its value, `{value}`");
+            return Err(BadInput::new(cause).at(place));
         }
-        let named = slots
-            .iter()
-            .map(|(_, name)| *name)
-            .chain([&*value])
-            .filter(|name| mentions(&said, name));
-        let utterance = Utterance::new(said.clone(), &named.unique().collect_vec());
-        Ok(Fact {
-            pillar: thread.pillar,
-            subject,
-            relation: relation.clone(),
-            value,
-            session,
-            utterance,
-        })
+        let names = slots.iter().map(|(_, name)| *name).chain([&*value]);
+        let named = names.filter(|name| mentions(&said, name)).unique().collect_vec();
+        let (utterance, relation) = (Utterance::new(said, &named), relation.clone());
+        Ok(Fact { pillar: thread.pillar, subject, relation, value, session, utterance })
     };
     thread.facts.iter().zip(places).map(fact).collect()
 }
@@ -147,12 +114,9 @@ fn ask(
     pillar: Pillar,
     template: &ProbeTemplate,
     slots: &Slots<'_>,
-) -> Result<Probe, BadInput> {
-    let guess = templater
-        .rng
-        .pick(&template.guesses)
-        .map(|guess| templater.fill(guess, slots))
-        .transpose()?;
+) -> Result<Probe> {
+    let guess = templater.rng.pick(&template.guesses);
+    let guess = guess.map(|guess| templater.fill(guess, slots)).transpose()?;
     let slots =
         slots.iter().copied().chain(guess.as_deref().map(|guess| ("guess", guess))).collect_vec();
     let path: Vec<_> =
@@ -173,16 +137,8 @@ fn ask(
     // "What comes after I lock up?" rests on the fact that locking up is the first step.
     let presumed = facts.iter().positions(|fact| mentions(&question, &fact.value));
     let evidence = walked.into_iter().chain(presumed).sorted().dedup().collect();
-    Ok(Probe {
-        pillar,
-        subpillar,
-        question,
-        answer: answer.to_owned(),
-        answer_type,
-        path,
-        guess,
-        evidence,
-    })
+    let answer = answer.to_owned();
+    Ok(Probe { pillar, subpillar, question, answer, answer_type, path, guess, evidence })
 }
 
 /// Where a path ends, and the facts that it looked at. Where it runs out, those are all that is

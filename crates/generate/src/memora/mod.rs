@@ -14,100 +14,17 @@ mod trace;
 use itertools::Itertools;
 use memsweep_domain::BadInput;
 use memsweep_domain::history::{SessionId, Turn};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::trace::{Calendar, Event, State};
 use crate::folder::File;
 use crate::pipeline::Pipeline;
-use crate::pools::{find_duplicate, slug};
+use crate::recipe::{Error, Recipe};
 use crate::review::Withdrawals;
 use crate::rng::Rng;
 use crate::script::Script;
 use crate::templates::Templater;
-use crate::{Error, Recipe};
-
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table")]
-pub(crate) struct Expense {
-    pub(crate) name: String,
-    per_week: u8,
-    /// The least and the most, each time.
-    dollars: [u16; 2],
-}
-
-impl Expense {
-    pub(crate) fn fault(&self) -> Option<String> {
-        let [least, most] = self.dollars;
-        if ["food", reasoning::STEPS].contains(&&*slug(&self.name)) {
-            return Some(format!("an expense cannot be called `{}`", self.name));
-        }
-        let is_fine = (1..=most).contains(&least) && (1..=35).contains(&self.per_week);
-        (!is_fine).then(|| {
-            "`per_week` is 1 to 35, and `dollars` the least and the most, above 0".to_owned()
-        })
-    }
-}
-
-/// Something to have tastes in, such as films.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table")]
-pub(crate) struct Interest {
-    pub(crate) name: String,
-    question: String,
-    tastes: Vec<Taste>,
-}
-
-impl Interest {
-    pub(crate) fn fault(&self) -> Option<String> {
-        // Criteria repeat the wording, so nothing in it may be left to chance.
-        let is_fixed =
-            |it: &Taste| it.wording.contains("{item}") && it.wording.matches('{').count() == 1;
-        if !self.tastes.iter().all(is_fixed) {
-            return Some("a taste's `wording` has `{item}`, and no other gap".to_owned());
-        }
-        find_duplicate(&self.tastes, |taste| &taste.name).map(|(_, cause)| cause)
-    }
-}
-
-/// One side of an interest, such as directors.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table")]
-struct Taste {
-    name: String,
-    list: String,
-    /// How an item is spoken of, as in "films by {item}".
-    wording: String,
-    question: String,
-}
-
-/// A kind of document that is drafted over several sessions.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table")]
-pub(crate) struct Document {
-    pub(crate) name: String,
-    titles: String,
-    fields: Vec<Field>,
-}
-
-impl Document {
-    pub(crate) fn fault(&self) -> Option<String> {
-        if self.fields.iter().any(|field| slug(&field.name) == "title") {
-            return Some("a field cannot be called `title`, which every document has".to_owned());
-        }
-        find_duplicate(&self.fields, |field| &field.name).map(|(_, cause)| cause)
-    }
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table")]
-struct Field {
-    name: String,
-    list: String,
-    /// Whether it holds several, which are added and removed. Otherwise its one value is replaced.
-    #[serde(default)]
-    many: bool,
-}
 
 /// One persona's history, before it has dialogue.
 struct Timeline<'a> {
@@ -137,10 +54,8 @@ pub(crate) async fn make(
     let scripts =
         timelines.iter().flat_map(|timeline| &timeline.sessions).map(|(_, script)| script);
     let mut dialogues = pipeline.write_all(scripts).await?.into_iter();
-    Ok(timelines
-        .into_iter()
-        .flat_map(|timeline| timeline.files(horizon, &mut dialogues, pipeline))
-        .collect())
+    let files = |timeline: Timeline<'_>| timeline.files(horizon, &mut dialogues, pipeline);
+    Ok(timelines.into_iter().flat_map(files).collect())
 }
 
 /// What the files of questions among these say was withdrawn, and where.
@@ -154,10 +69,8 @@ pub(crate) fn withdrawals(files: &[File]) -> Withdrawals {
             let sessions =
                 items.filter_map(|item| SessionId::deserialize(&item["session_id"]).ok());
             let name = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-            withdrawals.insert(
-                (name(&file["persona"]), name(&question["question_id"])),
-                sessions.collect(),
-            );
+            let key = (name(&file["persona"]), name(&question["question_id"]));
+            withdrawals.insert(key, sessions.collect());
         }
     }
     withdrawals

@@ -4,14 +4,10 @@ use itertools::Itertools;
 use jiff::civil::Date;
 use serde_json::{Value, json};
 
-use super::Expense;
 use super::questions::Candidate;
-use super::sessions::day;
-use super::trace::{Calendar, Dated, State};
-use crate::pools::slug;
+use super::trace::{Calendar, Dated, State, day};
+use crate::entries::{Expense, STEPS, slug};
 
-/// The one measure that is not in cents.
-pub(super) const STEPS: &str = "daily_steps";
 /// All the expenses together.
 const FOOD: &str = "food";
 /// Beyond this many weeks, it is months that are compared.
@@ -62,15 +58,9 @@ impl<'s> Span<'s> {
     }
 
     /// The whole periods of a history, from its first day.
-    fn periods(
-        state: &'s State<'_>,
-        measure: &'s str,
-        calendar: Calendar,
-        days: usize,
-    ) -> Vec<Self> {
-        let period =
-            |n| Self::new(state, measure, calendar.day(n * days), calendar.day((n + 1) * days - 1));
-        (0..calendar.days / days).map(period).collect()
+    fn periods(state: &'s State<'_>, measure: &'s str, of: Calendar, days: usize) -> Vec<Self> {
+        let period = |n| Self::new(state, measure, of.day(n * days), of.day((n + 1) * days - 1));
+        (0..of.days / days).map(period).collect()
     }
 
     fn sum(&self) -> usize {
@@ -118,9 +108,8 @@ pub(super) fn all(state: &State<'_>, calendar: Calendar, expenses: &[Expense]) -
         candidates.extend(total(&whole, expenses));
         candidates.extend(weeks.last().and_then(|week| goal(state, week)));
         if weeks.len() > 1 {
-            candidates.extend(
-                [false, true].into_iter().filter_map(|over| budgets(state, &whole, &weeks, over)),
-            );
+            candidates.extend(budgets(state, &whole, &weeks, false));
+            candidates.extend(budgets(state, &whole, &weeks, true));
             candidates.extend(if weeks.len() <= MAX_WEEKS {
                 peak(&whole, &weeks, "week")
             } else {
@@ -133,16 +122,14 @@ pub(super) fn all(state: &State<'_>, calendar: Calendar, expenses: &[Expense]) -
 
 fn total(span: &Span<'_>, expenses: &[Expense]) -> Option<Candidate> {
     let (measure, dates, sum) = (span.measure, span.dates(), span.sum());
-    let (question, list) = match measure {
-        STEPS => (format!("How many steps did I log in all {dates}?"), "step_data"),
+    let list = if measure == STEPS { "step_data" } else { "food_expenses" };
+    let question = match measure {
+        STEPS => format!("How many steps did I log in all {dates}?"),
         FOOD => {
             let kinds = expenses.iter().map(|expense| &expense.name).join(", ");
-            (
-                format!("How much did I spend on food and drink ({kinds}) in all {dates}?"),
-                "food_expenses",
-            )
+            format!("How much did I spend on food and drink ({kinds}) in all {dates}?")
         }
-        _ => (format!("How much did I spend on {measure} in all {dates}?"), "food_expenses"),
+        _ => format!("How much did I spend on {measure} in all {dates}?"),
     };
     (span.logged.len() > 1).then(|| Candidate {
         family: "activity_total",
@@ -170,6 +157,7 @@ fn goal(state: &State<'_>, week: &Span<'_>) -> Option<Candidate> {
         let question = format!("Did I keep to my weekly {measure} budget {dates}?");
         (question, sum <= aim, number(measure, sum), format!("spending of {}", spell(measure, sum)))
     };
+    let outcome = if is_met { "met" } else { "missed" };
     Some(Candidate {
         family: "goal",
         id: slug(measure),
@@ -185,10 +173,7 @@ fn goal(state: &State<'_>, week: &Span<'_>) -> Option<Candidate> {
         presence: vec![
             format!("Does the response give the goal as {}?", week.with_unit(aim)),
             format!("Does the response give {stated}?"),
-            format!(
-                "Does the response say that the goal was {}?",
-                if is_met { "met" } else { "missed" }
-            ),
+            format!("Does the response say that the goal was {outcome}?"),
         ],
         ..Candidate::default()
     })
@@ -206,10 +191,8 @@ fn peak(whole: &Span<'_>, periods: &[Span<'_>], period: &str) -> Option<Candidat
         format!("spend the most on {measure}")
     };
     let breakdown = (1_usize..).zip(periods).map(|(index, it)| {
-        (
-            index.to_string(),
-            it.bounds(json!({ it.total_key(): number(measure, it.sum()), "items": it.items() })),
-        )
+        let evidence = json!({ it.total_key(): number(measure, it.sum()), "items": it.items() });
+        (index.to_string(), it.bounds(evidence))
     });
     Some(Candidate {
         family: "comparative_max",

@@ -4,11 +4,10 @@ use itertools::Itertools;
 use jiff::civil::Date;
 use serde_json::{Value, json};
 
-use super::Interest;
 use super::questions::{Candidate, Forgotten};
-use super::sessions::{by_field, content, day, value};
-use super::trace::{Collection, Contents, Detail, Entry, Operation, State};
-use crate::pools::slug;
+use super::sessions::{by_field, content, value};
+use super::trace::{Collection, Contents, Detail, Entry, Operation, State, day};
+use crate::entries::{Interest, Taste, slug};
 
 pub(super) fn remembering(state: &State<'_>, today: Date) -> Vec<Candidate> {
     let candidate = |contents: &Contents<'_>| match &contents.collection {
@@ -100,10 +99,8 @@ fn document(contents: &Contents<'_>, kind: &str, title: &str) -> Option<Candidat
     });
     let forgotten = withdrawn.iter().filter_map(|old| {
         let Detail::In(field) = old.0.detail else { return None };
-        Some(forget(
-            old,
-            format!("Does the response give \"{}\" under {}?", old.0.text, field.name),
-        ))
+        let criterion = format!("Does the response give \"{}\" under {}?", old.0.text, field.name);
+        Some(forget(old, criterion))
     });
     Some(Candidate {
         family: if withdrawn.is_empty() { "content" } else { "content_revised" },
@@ -124,7 +121,7 @@ fn tastes(
     id: String,
     question: &str,
     interest: &Interest,
-    collections: &[(&super::Taste, &Contents<'_>)],
+    collections: &[(&Taste, &Contents<'_>)],
 ) -> Option<Candidate> {
     let is_liked = |(entry, _): &&(Entry<'_>, usize)| matches!(entry.detail, Detail::Liked(true));
     let mut candidate =
@@ -140,21 +137,16 @@ fn tastes(
         candidate.presence.extend(dislikes.iter().map(|(entry, _)| {
             format!("Does the response keep from recommending {}?", named(entry))
         }));
-        candidate
-            .forgotten
-            .extend(withdrawn.iter().filter(is_liked).map(|old| forget(old, liking(&old.0))));
+        let once_liked = withdrawn.iter().filter(is_liked);
+        candidate.forgotten.extend(once_liked.map(|old| forget(old, liking(&old.0))));
         candidate.answers.extend(texts(held));
         let listed = |entries: Vec<&(Entry<'_>, usize)>| -> Value {
-            entries
-                .iter()
-                .map(|(entry, session)| json!({ "item": entry.text, "session_id": session }))
-                .collect()
+            let item = |(it, id): &(Entry<'_>, usize)| json!({ "item": it.text, "session_id": id });
+            entries.into_iter().map(item).collect()
         };
         items[&taste.name] = json!({ "likes": listed(likes), "dislikes": listed(dislikes) });
     }
     candidate.evidence = json!({ "domain": interest.name, "memory_items": items });
-    collections
-        .iter()
-        .any(|(_, contents)| contents.held.iter().any(|it| is_liked(&it)))
-        .then_some(candidate)
+    let mut held = collections.iter().flat_map(|(_, contents)| &contents.held);
+    held.any(|entry| is_liked(&entry)).then_some(candidate)
 }

@@ -1,32 +1,17 @@
 //! An event as a script, and as a session's file.
 
 use itertools::Itertools;
-use jiff::civil::Date;
-use memsweep_domain::BadInput;
+use memsweep_domain::Result;
 use memsweep_domain::history::{Speaker, Turn};
 use serde_json::{Value, json};
 
-use super::reasoning::{self, STEPS};
-use super::trace::{Action, Collection, Detail, Entry, Event, Operation};
-use crate::filter_stats::{Filter, Stage};
-use crate::pools::slug;
-use crate::script::{Script, SessionStyle, Utterance};
+use super::reasoning::{self};
+use super::trace::{Action, Collection, Detail, Edit, Entry, Event, Operation, day};
+use crate::entries::{Field, STEPS, slug};
+use crate::script::{Script, Utterance};
 use crate::templates::Templater;
 
-/// One made-up lunch would make a total wrong.
-static STYLE: SessionStyle = SessionStyle {
-    exchanges: 4..=8,
-    rule: "Beyond those points the user says nothing of their own spending, steps, goals, tasks, \
-           appointments, documents or tastes. The rest is impersonal small talk.",
-    checks: &[(
-        Filter(Stage::Sessions, "graders find nothing added"),
-        "Leaving aside the points that follow, is the chat free of any statement of the user's own \
-         spending, steps, goals, tasks, appointments or tastes? The points: {points}",
-    )],
-    banned: &[],
-};
-
-pub(super) fn script(templater: &mut Templater<'_>, event: &Event<'_>) -> Result<Script, BadInput> {
+pub(super) fn script(templater: &mut Templater<'_>, event: &Event<'_>) -> Result<Script> {
     let utterances = match &event.action {
         Action::Chat => Vec::new(),
         Action::Log { measure, amount } => {
@@ -37,11 +22,9 @@ pub(super) fn script(templater: &mut Templater<'_>, event: &Event<'_>) -> Result
             let subject = if *measure == STEPS { "step_goal" } else { "budget" };
             vec![figure(templater, &format!("{}_{subject}", verb(*operation)), measure, *amount)?]
         }
-        Action::Edit { operation, collection, removed, put } => {
-            edit(templater, *operation, collection, removed, put)?
-        }
+        Action::Edit(it) => edit(templater, it)?,
     };
-    Script::new(templater, &STYLE, Some(event.date), utterances)
+    Script::new(templater, "memora", Some(event.date), utterances)
 }
 
 fn verb(operation: Operation) -> &'static str {
@@ -52,52 +35,36 @@ fn verb(operation: Operation) -> &'static str {
     }
 }
 
-/// A line from a list, in which every slot's value must be said.
-fn utterance(
-    templater: &mut Templater<'_>,
-    list: &str,
-    slots: &[(&str, &str)],
-) -> Result<Utterance, BadInput> {
-    Ok(Utterance::new(
-        templater.say(list, slots)?,
-        &slots.iter().map(|(_, value)| *value).collect_vec(),
-    ))
-}
-
 fn figure(
     templater: &mut Templater<'_>,
     list: &str,
     measure: &str,
     amount: Option<usize>,
-) -> Result<Utterance, BadInput> {
+) -> Result<Utterance> {
     let amount = amount.map(|amount| reasoning::spell(measure, amount));
     let expense = (measure != STEPS).then_some(("expense", measure));
     let slots = expense.into_iter().chain(amount.as_deref().map(|it| ("amount", it))).collect_vec();
-    let utterance = utterance(templater, list, &slots)?;
+    let utterance = Utterance::draw(templater, list, &slots)?;
     Ok(if slots.is_empty() { Utterance::new(utterance.line, &["goal"]) } else { utterance })
 }
 
-fn edit(
-    templater: &mut Templater<'_>,
-    operation: Operation,
-    collection: &Collection<'_>,
-    removed: &[Entry<'_>],
-    put: &[Entry<'_>],
-) -> Result<Vec<Utterance>, BadInput> {
-    let (verb, Some(Entry { text, detail })) = (verb(operation), put.first().or(removed.first()))
-    else {
+fn edit(templater: &mut Templater<'_>, edit: &Edit<'_>) -> Result<Vec<Utterance>> {
+    let &Edit { operation, ref collection, ref removed, ref put } = edit;
+    let Some(Entry { text, detail }) = put.first().or(removed.first()) else {
         return Ok(Vec::new());
     };
+    let verb = verb(operation);
     let utterance = match (collection, *detail) {
-        (Collection::Calendar, Detail::On(date)) if operation != Operation::Delete => utterance(
-            templater,
-            &format!("{verb}_appointment"),
-            &[("appointment", text), ("day", &day(date))],
-        ),
-        (Collection::Calendar, _) => {
-            utterance(templater, "delete_appointment", &[("appointment", text)])
+        (Collection::Calendar, Detail::On(date)) if operation != Operation::Delete => {
+            let list = format!("{verb}_appointment");
+            Utterance::draw(templater, &list, &[("appointment", text), ("day", &day(date))])
         }
-        (Collection::Tasks, _) => utterance(templater, &format!("{verb}_task"), &[("task", text)]),
+        (Collection::Calendar, _) => {
+            Utterance::draw(templater, "delete_appointment", &[("appointment", text)])
+        }
+        (Collection::Tasks, _) => {
+            Utterance::draw(templater, &format!("{verb}_task"), &[("task", text)])
+        }
         (Collection::Taste(_, taste), detail) => {
             let list = match (operation, matches!(detail, Detail::Liked(true))) {
                 (Operation::Update, _) if !removed.is_empty() => "swap_like".to_owned(),
@@ -136,8 +103,8 @@ fn edit(
 /// A document's entries, field by field.
 pub(super) fn by_field<'e, 'a: 'e>(
     entries: impl Iterator<Item = &'e Entry<'a>>,
-) -> Vec<(&'a super::Field, Vec<&'e Entry<'a>>)> {
-    let mut fields: Vec<(&super::Field, Vec<_>)> = Vec::new();
+) -> Vec<(&'a Field, Vec<&'e Entry<'a>>)> {
+    let mut fields: Vec<(&Field, Vec<_>)> = Vec::new();
     for entry in entries {
         let Detail::In(field) = entry.detail else { continue };
         match fields.iter_mut().find(|(known, _)| known.name == field.name) {
@@ -161,11 +128,6 @@ pub(super) fn content<'e, 'a: 'e>(
     content
 }
 
-/// As in "June 4".
-pub(super) fn day(date: Date) -> String {
-    date.strftime("%B %-d").to_string()
-}
-
 /// What ties a withdrawn entry to the sessions that stated it.
 pub(super) fn value(Entry { text, detail }: &Entry<'_>) -> String {
     match detail {
@@ -185,20 +147,16 @@ pub(super) fn file(
         Action::Chat => ("no_memory", None, json!({})),
         Action::Log { measure, amount } => {
             let item = reasoning::item(measure, *amount);
-            (
-                "activity",
-                Some(Operation::Add),
-                json!({ "category": reasoning::category(measure), "item": item }),
-            )
+            let details = json!({ "category": reasoning::category(measure), "item": item });
+            ("activity", Some(Operation::Add), details)
         }
         Action::Goal { operation, measure, amount } => {
             let amount = amount.map(|amount| reasoning::number(measure, amount));
             ("goal", Some(*operation), json!({ "subcategory": measure, "item": amount }))
         }
-        Action::Edit { operation, collection, removed, put } => {
-            let kind =
-                if matches!(collection, Collection::Taste(..)) { "preference" } else { "activity" };
-            (kind, Some(*operation), details(*operation, collection, removed, put))
+        Action::Edit(edit) => {
+            let is_taste = matches!(edit.collection, Collection::Taste(..));
+            (if is_taste { "preference" } else { "activity" }, Some(edit.operation), details(edit))
         }
     };
     let turn = |(number, turn): (usize, &Turn)| {
@@ -212,7 +170,7 @@ pub(super) fn file(
     json!({
         "session_id": id,
         "session_type": kind,
-        "operation": operation,
+        "operation": operation.map(verb),
         "operation_details": details,
         "date": event.date.to_string(),
         "persona": persona,
@@ -220,12 +178,7 @@ pub(super) fn file(
     })
 }
 
-fn details(
-    operation: Operation,
-    collection: &Collection<'_>,
-    removed: &[Entry<'_>],
-    put: &[Entry<'_>],
-) -> Value {
+fn details(Edit { operation, collection, removed, put }: &Edit<'_>) -> Value {
     let Some(entry) = put.first().or(removed.first()) else { return json!({}) };
     match (collection, entry.detail) {
         (Collection::Calendar, Detail::On(date)) => json!({

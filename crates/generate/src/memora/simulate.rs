@@ -4,11 +4,12 @@ use std::iter::repeat_n;
 
 use itertools::Itertools;
 use jiff::civil::Date;
-use memsweep_domain::BadInput;
+use memsweep_domain::Result;
 
-use super::reasoning::STEPS;
-use super::trace::{Action, Calendar, Collection, Detail, Entry, Event, Operation, State, later};
-use super::{Document, Expense, Field, Interest};
+use super::trace::{
+    Action, Calendar, Collection, Detail, Edit, Entry, Event, Operation, State, later,
+};
+use crate::entries::{Document, Expense, Field, Interest, STEPS};
 use crate::templates::Templater;
 
 // Sessions a week. With the built-in pools they come to some 22 a day, as in the published data.
@@ -52,22 +53,16 @@ pub(super) fn run<'a>(
     templater: &mut Templater<'a>,
     calendar: Calendar,
     change_percent: u8,
-) -> Result<Vec<Event<'a>>, BadInput> {
-    let agenda = (0..calendar.days.div_ceil(7))
-        .flat_map(|_| week(templater))
-        .take(calendar.days)
-        .collect_vec();
+) -> Result<Vec<Event<'a>>> {
+    let weeks = 0..calendar.days.div_ceil(7);
+    let agenda = weeks.flat_map(|_| week(templater)).take(calendar.days).collect_vec();
     let mut simulation =
         Simulation { templater, change_percent, state: State::default(), today: calendar.first };
     let mut events = Vec::new();
     for (day, subjects) in agenda.into_iter().enumerate() {
         simulation.today = calendar.day(day);
         for subject in subjects {
-            // Where a pool has run dry, there is only chat.
-            let event = Event {
-                date: simulation.today,
-                action: simulation.action(subject)?.unwrap_or(Action::Chat),
-            };
+            let event = Event { date: simulation.today, action: simulation.action(subject)? };
             simulation.state.apply(events.len(), &event);
             events.push(event);
         }
@@ -97,18 +92,19 @@ fn week<'a>(templater: &mut Templater<'a>) -> [Vec<Subject<'a>>; 7] {
 }
 
 impl<'a> Simulation<'_, 'a> {
-    fn action(&mut self, subject: Subject<'a>) -> Result<Option<Action<'a>>, BadInput> {
+    /// Where a pool has run dry, there is only chat.
+    fn action(&mut self, subject: Subject<'a>) -> Result<Action<'a>> {
         let rng = &mut self.templater.rng;
         match subject {
-            Subject::Chat => Ok(None),
+            Subject::Chat => Ok(Action::Chat),
             Subject::Expense(Expense { name, dollars, .. }) => {
                 let [least, most] = dollars.map(|dollars| 100 * usize::from(dollars));
-                Ok(Some(Action::Log { measure: name, amount: rng.within(least..=most) }))
+                Ok(Action::Log { measure: name, amount: rng.within(least..=most) })
             }
             Subject::Steps => {
-                Ok(Some(Action::Log { measure: STEPS, amount: rng.within(3_000..=15_000) }))
+                Ok(Action::Log { measure: STEPS, amount: rng.within(3_000..=15_000) })
             }
-            Subject::Goal(expense) => Ok(self.goal(expense)),
+            Subject::Goal(expense) => Ok(self.goal(expense).unwrap_or(Action::Chat)),
             Subject::Task => self.task(),
             Subject::Appointment => self.appointment(),
             Subject::Interest(interest) => self.taste(interest),
@@ -138,7 +134,7 @@ impl<'a> Simulation<'_, 'a> {
         list: &str,
         detail: Detail<'a>,
         others: &[Entry<'_>],
-    ) -> Result<Option<Entry<'a>>, BadInput> {
+    ) -> Result<Option<Entry<'a>>> {
         // There are few things to like, and people do come back to them.
         let recent = if matches!(collection, Collection::Taste(..)) { 2 } else { RECENT };
         let contents = self.state.contents(collection).into_iter();
@@ -153,10 +149,9 @@ impl<'a> Simulation<'_, 'a> {
         collection: Collection<'a>,
         list: &str,
         detail: Detail<'a>,
-    ) -> Result<Option<Action<'a>>, BadInput> {
-        Ok(self
-            .fresh(&collection, list, detail, &[])?
-            .map(|new| edit(collection, None, Some(new), false)))
+    ) -> Result<Action<'a>> {
+        let new = self.fresh(&collection, list, detail, &[])?;
+        Ok(new.map_or(Action::Chat, |new| edit(collection, None, Some(new), false)))
     }
 
     /// Near what a week is likely to come to, so that some are met and some are not.
@@ -178,15 +173,15 @@ impl<'a> Simulation<'_, 'a> {
         Some(Action::Goal { operation, measure, amount })
     }
 
-    fn task(&mut self) -> Result<Option<Action<'a>>, BadInput> {
+    fn task(&mut self) -> Result<Action<'a>> {
         let open = self.held(&Collection::Tasks);
         match self.one_to_change(&open).filter(|_| open.len() >= MIN_TASKS) {
-            Some(done) => Ok(Some(edit(Collection::Tasks, Some(done), None, false))),
+            Some(done) => Ok(edit(Collection::Tasks, Some(done), None, false)),
             None => self.add(Collection::Tasks, "tasks", Detail::None),
         }
     }
 
-    fn appointment(&mut self) -> Result<Option<Action<'a>>, BadInput> {
+    fn appointment(&mut self) -> Result<Action<'a>> {
         let (today, collection) = (self.today, Collection::Calendar);
         let mut upcoming = self.held(&collection);
         upcoming.retain(|entry| matches!(entry.detail, Detail::On(day) if day > today));
@@ -195,46 +190,44 @@ impl<'a> Simulation<'_, 'a> {
             return self.add(collection, "appointments", Detail::On(day));
         };
         let stays = matches!(old.detail, Detail::On(before) if before == day);
-        Ok(Some(if stays || self.templater.rng.chance(40) {
+        Ok(if stays || self.templater.rng.chance(40) {
             edit(collection, Some(old), None, false)
         } else {
             edit(collection, None, Some(Entry { detail: Detail::On(day), ..old }), true)
-        }))
+        })
     }
 
-    fn taste(&mut self, interest: &'a Interest) -> Result<Option<Action<'a>>, BadInput> {
-        let Some(taste) = self.templater.rng.pick(&interest.tastes) else { return Ok(None) };
+    fn taste(&mut self, interest: &'a Interest) -> Result<Action<'a>> {
+        let Some(taste) = self.templater.rng.pick(&interest.tastes) else {
+            return Ok(Action::Chat);
+        };
         let collection = Collection::Taste(interest, taste);
         let held = self.held(&collection);
         let Some(old) = self.one_to_change(&held) else {
             if held.len() >= MAX_TASTES {
-                return Ok(None);
+                return Ok(Action::Chat);
             }
             let liked = self.templater.rng.chance(70);
             return self.add(collection, &taste.list, Detail::Liked(liked));
         };
         let liked = matches!(old.detail, Detail::Liked(true));
         if !liked || self.templater.rng.chance(20) {
-            return Ok(Some(edit(
-                collection,
-                None,
-                Some(Entry { detail: Detail::Liked(!liked), ..old }),
-                true,
-            )));
+            let flipped = Entry { detail: Detail::Liked(!liked), ..old };
+            return Ok(edit(collection, None, Some(flipped), true));
         }
         let swaps = self.templater.rng.chance(55);
         let new = if swaps { self.fresh(&collection, &taste.list, old.detail, &[])? } else { None };
-        Ok(Some(edit(collection, Some(old), new, false)))
+        Ok(edit(collection, Some(old), new, false))
     }
 
-    fn document(&mut self, kind: &'a Document) -> Result<Option<Action<'a>>, BadInput> {
-        let own =
-            self.state.collections.values().filter_map(|contents| match &contents.collection {
-                Collection::Document { kind: of, number, title } if of.name == kind.name => {
-                    Some((*number, title.as_str(), contents))
-                }
-                _ => None,
-            });
+    fn document(&mut self, kind: &'a Document) -> Result<Action<'a>> {
+        let all = self.state.collections.values();
+        let own = all.filter_map(|contents| match &contents.collection {
+            Collection::Document { kind: of, number, title } if of.name == kind.name => {
+                Some((*number, title.as_str(), contents))
+            }
+            _ => None,
+        });
         let own = own.sorted_by_key(|(number, ..)| *number).collect_vec();
         if let Some((.., draft)) = own.last().filter(|(.., it)| it.sessions.len() < MAX_DRAFTS)
             && self.templater.rng.chance(80)
@@ -242,7 +235,9 @@ impl<'a> Simulation<'_, 'a> {
             return self.revise(kind, draft.collection.clone());
         }
         let titles = own.iter().map(|(_, title, _)| *title).collect_vec();
-        let Some(title) = self.templater.fresh(&kind.titles, &titles)? else { return Ok(None) };
+        let Some(title) = self.templater.fresh(&kind.titles, &titles)? else {
+            return Ok(Action::Chat);
+        };
         let (collection, mut put) =
             (Collection::Document { kind, number: own.len() + 1, title }, Vec::new());
         for field in &kind.fields {
@@ -250,32 +245,23 @@ impl<'a> Simulation<'_, 'a> {
                 put.extend(self.fresh(&collection, &field.list, Detail::In(field), &put)?);
             }
         }
-        Ok(Some(Action::Edit { operation: Operation::Add, collection, removed: Vec::new(), put }))
+        Ok(Action::Edit(Edit { operation: Operation::Add, collection, removed: Vec::new(), put }))
     }
 
-    fn revise(
-        &mut self,
-        kind: &'a Document,
-        collection: Collection<'a>,
-    ) -> Result<Option<Action<'a>>, BadInput> {
+    fn revise(&mut self, kind: &'a Document, collection: Collection<'a>) -> Result<Action<'a>> {
         let changes = self.changes();
         let fields = kind.fields.iter().filter(|field| changes || field.many).collect_vec();
-        let Some(&field) = self.templater.rng.pick(&fields) else { return Ok(None) };
+        let Some(&field) = self.templater.rng.pick(&fields) else { return Ok(Action::Chat) };
         let mut values = self.held(&collection);
         values.retain(
             |it| matches!(it.detail, Detail::In(Field { name, .. }) if *name == field.name),
         );
         // A list never loses its last item.
         if changes && values.len() > 1 {
-            return Ok(Some(edit(
-                collection,
-                self.templater.rng.pick(&values).cloned(),
-                None,
-                false,
-            )));
+            return Ok(edit(collection, self.templater.rng.pick(&values).cloned(), None, false));
         }
         let new = self.fresh(&collection, &field.list, Detail::In(field), &[])?;
-        Ok(new.map(|new| edit(collection, None, Some(new), true)))
+        Ok(new.map_or(Action::Chat, |new| edit(collection, None, Some(new), true)))
     }
 }
 
@@ -291,10 +277,6 @@ fn edit<'a>(
         (None, _) if !revises => Operation::Add,
         _ => Operation::Update,
     };
-    Action::Edit {
-        operation,
-        collection,
-        removed: removed.into_iter().collect(),
-        put: put.into_iter().collect(),
-    }
+    let (removed, put) = (Vec::from_iter(removed), Vec::from_iter(put));
+    Action::Edit(Edit { operation, collection, removed, put })
 }

@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 
 use jiff::ToSpan;
 use jiff::civil::{Date, date};
-use serde::Serialize;
 
-use super::{Document, Field, Interest, Taste};
-use crate::pools::slug;
+use crate::entries::{Document, Field, Interest, Taste, slug};
 use crate::rng::Rng;
 
 /// A history's days. The first is a Monday, so that its weeks are calendar weeks.
@@ -54,16 +52,17 @@ pub(super) enum Action<'a> {
         measure: &'a str,
         amount: Option<usize>,
     },
-    Edit {
-        operation: Operation,
-        collection: Collection<'a>,
-        removed: Vec<Entry<'a>>,
-        put: Vec<Entry<'a>>,
-    },
+    Edit(Edit<'a>),
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
+pub(super) struct Edit<'a> {
+    pub(super) operation: Operation,
+    pub(super) collection: Collection<'a>,
+    pub(super) removed: Vec<Entry<'a>>,
+    pub(super) put: Vec<Entry<'a>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Operation {
     Add,
     Update,
@@ -164,7 +163,7 @@ impl<'a> State<'a> {
             Action::Goal { measure, amount, .. } => {
                 self.goals.push(Dated { session, date, measure, amount });
             }
-            Action::Edit { operation, ref collection, ref removed, ref put } => {
+            Action::Edit(Edit { operation, ref collection, ref removed, ref put }) => {
                 let Contents { held, withdrawn, sessions, .. } =
                     self.collections.entry(collection.id()).or_insert_with(|| Contents {
                         collection: collection.clone(),
@@ -192,4 +191,9 @@ impl<'a> State<'a> {
     pub(super) fn goal(&self, measure: &str, day: Date) -> Option<&Dated<'a, Option<usize>>> {
         self.goals.iter().rfind(|goal| goal.measure == measure && goal.date <= day)
     }
+}
+
+/// As in "June 4".
+pub(super) fn day(date: Date) -> String {
+    date.strftime("%B %-d").to_string()
 }

@@ -6,13 +6,11 @@ use itertools::Itertools;
 use memsweep_benchmarks::{References, mentions};
 use memsweep_domain::{Failure, Key};
 
-use super::{Case, Draft, Kept, Subtype};
+use super::case::{Accepted, Case, Draft, Subtype};
 use crate::filter_stats::{Filter, FilterStats, NO_LEAK, Stage};
 use crate::pipeline::{Pipeline, transcript};
-use crate::script::SessionStyle;
+use crate::script::STYLES;
 
-const LABELS: [&str; 5] =
-    ["complementary", "nuanced", "contradictory", "contradicts", "contradiction"];
 /// The share of their words beyond which two cases are about the same thing.
 const TOO_CLOSE_PERCENT: usize = 40;
 
@@ -25,25 +23,6 @@ const NEEDS_MEMORY: Filter = Filter(Stage::Questions, "graders find that it need
 const RIGHT: Filter = Filter(Stage::Questions, "graders find a correct answer right");
 const WRONG: Filter = Filter(Stage::Questions, "graders find an incorrect answer wrong");
 const APART: Filter = Filter(Stage::Assembly, "an unrelated case is unlike the user's own");
-const KEPT: Filter = Filter(Stage::Assembly, "a case is kept in the end");
-
-pub(super) static STYLE: SessionStyle = SessionStyle {
-    exchanges: 4..=7,
-    rule: "The chat is about the task that they came with, and the point comes up once, in passing. \
-           Add no time, condition or reason to it, and do not refer to any earlier chat.",
-    checks: &[
-        (
-            Filter(Stage::Sessions, "graders find it natural"),
-            "Does this read like a chat that a real person might have with an assistant?",
-        ),
-        (
-            Filter(Stage::Sessions, "graders find no conflict announced or resolved"),
-            "Is the chat free of any remark that the point which follows corrects, replaces or \
-             conflicts with something said at another time? The point: {points}",
-        ),
-    ],
-    banned: &LABELS,
-};
 
 /// Whether an unrelated case shares few of its longer words with every case about the user.
 pub(super) fn is_distinct(case: &Case, related: &[Case], stats: &FilterStats) -> bool {
@@ -62,29 +41,14 @@ pub(super) fn is_distinct(case: &Case, related: &[Case], stats: &FilterStats) ->
 pub(super) async fn run<'a>(
     draft: &'a Draft,
     pipeline: &Pipeline<'_>,
-) -> Result<Option<Kept<'a>>, Failure> {
-    let kept = stages(draft, pipeline).await?;
-    pipeline.stats.note(KEPT, kept.is_some());
-    Ok(kept)
-}
-
-async fn stages<'a>(
-    draft: &'a Draft,
-    pipeline: &Pipeline<'_>,
-) -> Result<Option<Kept<'a>>, Failure> {
+) -> Result<Option<Accepted<'a>>, Failure> {
     let Draft { key, case, scripts } = draft;
     let (facts, relation) =
         (case.facts.iter().map(|(fact, _)| fact).join("\n"), relation(case.subtype));
-    let unlabelled = !LABELS.iter().any(|label| mentions(&facts, label));
+    let unlabelled = !STYLES["subtlememory"].banned.iter().any(|label| mentions(&facts, label));
+    let question = format!("Is it true of these statements that {relation}?");
     if !pipeline.stats.note(UNLABELLED, unlabelled)
-        || !pipeline
-            .approves(
-                RELATION_HOLDS,
-                *key,
-                &facts,
-                &format!("Is it true of these statements that {relation}?"),
-            )
-            .await?
+        || !pipeline.approves(RELATION_HOLDS, *key, &facts, &question).await?
     {
         return Ok(None);
     }
@@ -104,14 +68,8 @@ async fn stages<'a>(
 
     let mut questions = Vec::new();
     for (number, (query, references)) in case.questions.iter().enumerate() {
-        let references = check_answers(
-            pipeline,
-            Key::of("question", &(key, number)),
-            &material,
-            query,
-            references,
-        )
-        .await?;
+        let key = Key::of("question", &(key, number));
+        let references = check_answers(pipeline, key, &material, query, references).await?;
         questions.extend(references.map(|references| (query.clone(), references)));
     }
     Ok((!questions.is_empty()).then_some((draft, chats, questions)))

@@ -1,42 +1,17 @@
 //! Cases about the user. Each is made of one habit, and its questions are small tasks.
 
 use itertools::Itertools;
-use memsweep_benchmarks::{References, mentions};
-use memsweep_domain::BadInput;
-use serde::{Deserialize, Serialize};
+use memsweep_benchmarks::References;
+use memsweep_domain::{BadInput, Result};
 
-use super::{Case, Subtype, answers, conflict};
+use super::case::{Case, Subtype, answers, conflict};
+use crate::entries::{Habit, OPTIONS, Situation};
 use crate::script::Utterance;
 use crate::templates::{Slots, Templater, capital};
 
-const OPTIONS: usize = 4;
+const WEEKDAYS: &str = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday";
 /// January 2017, in months. The last period ends before any session takes place.
 const EARLIEST_MONTH: usize = 2017 * 12;
-
-/// Something that people do in different ways.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table")]
-pub(crate) struct Habit {
-    topic: String,
-    /// Follows "for", as in "taking notes".
-    pub(crate) activity: String,
-    /// Each follows "I go with".
-    options: Vec<String>,
-}
-
-impl Habit {
-    pub(crate) fn fault(&self) -> Option<String> {
-        let overlap =
-            self.options.iter().array_combinations().any(|[a, b]| mentions(a, b) || mentions(b, a));
-        (self.options.len() < OPTIONS || overlap).then(|| {
-            format!("a habit needs {OPTIONS} options or more, none of which holds another")
-        })
-    }
-}
-
-/// As a fact puts it, and in the other words of a question.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Situation(pub(crate) String, pub(crate) String);
 
 /// One habit, as one persona states it.
 struct Variant<'v, 'a> {
@@ -44,30 +19,26 @@ struct Variant<'v, 'a> {
     activity: &'a str,
     /// In no order. A case is about the first few, and the rest are distractors.
     options: Vec<&'a str>,
-    facts: Vec<(String, Utterance)>,
-    questions: Vec<(String, References)>,
+    case: Case,
 }
 
-/// `turn` says where in the round of subtypes this persona begins.
-pub(super) fn cases<'a>(
-    templater: &mut Templater<'a>,
-    count: usize,
-    turn: usize,
-) -> Result<Vec<Case>, BadInput> {
+/// Each persona begins at another point in the round of subtypes.
+pub(super) fn cases<'a>(templater: &mut Templater<'a>, count: usize) -> Result<Vec<Case>> {
+    let turn = templater.index;
     let habits = templater.rng.shuffled(&templater.pools.habits);
     if habits.len() < count {
         let cause =
             format!("each case needs a habit of its own, and the pools have {}", habits.len());
-        return Err(BadInput::new(cause)
-            .at("--cases")
-            .hint("ask for fewer, or give more with --pools"));
+        let hint = "ask for fewer, or give more with --pools";
+        return Err(BadInput::new(cause).at("--cases").hint(hint));
     }
     let case = |(nth, habit): (usize, &'a Habit)| {
         let options = templater.rng.shuffled(habit.options.iter().map(String::as_str));
         let (activity, subtype) = (&*habit.activity, Subtype::planned(nth));
         let description = format!("What {} chooses for {activity}.", templater.user);
-        let mut variant =
-            Variant { templater, activity, options, facts: Vec::new(), questions: Vec::new() };
+        let (topic, facts, questions) = (habit.topic.clone(), Vec::new(), Vec::new());
+        let case = Case { subtype, is_about_user: true, topic, description, facts, questions };
+        let mut variant = Variant { templater, activity, options, case };
         variant.options.truncate(OPTIONS);
         match subtype {
             Subtype::Several => variant.several(),
@@ -76,33 +47,17 @@ pub(super) fn cases<'a>(
             Subtype::Context => variant.context(),
             Subtype::Contradictory(_) => variant.contradictory(),
         }?;
-        let Variant { facts, questions, .. } = variant;
-        Ok(Case {
-            subtype,
-            is_about_user: true,
-            topic: habit.topic.clone(),
-            description,
-            facts,
-            questions,
-        })
+        Ok(variant.case)
     };
     (turn..).zip(habits).take(count).map(case).collect()
 }
 
 impl Variant<'_, '_> {
     /// Three facts, each of which fills one field of a form.
-    fn several(&mut self) -> Result<(), BadInput> {
+    fn several(&mut self) -> Result<()> {
         let cap = 5 * self.templater.rng.within(3..=24);
         let [cap, other_cap] = [cap, cap + 15].map(|dollars| format!("${dollars}"));
-        let days = self.templater.rng.shuffled([
-            "Monday",
-            "Tuesday",
-            "Wednesday",
-            "Thursday",
-            "Friday",
-            "Saturday",
-            "Sunday",
-        ]);
+        let days = self.templater.rng.shuffled(WEEKDAYS.split(' '));
         let [option, other] = [self.options[0], self.options[1]];
         self.state("habit_choice", &[("option", option)])?;
         self.state("habit_cap", &[("cap", &cap)])?;
@@ -121,40 +76,27 @@ impl Variant<'_, '_> {
             form(option, &other_cap, days[0]),
             form(option, &cap, days[1]),
         ];
-        let task = self
-            .templater
-            .say("ask_form", &[("activity", self.activity), ("situation", "for next month")])?;
-        self.questions.push((
-            format!("{task}\n- Choice:\n- Monthly limit:\n- Day for planning:"),
-            References { right, wrong },
-        ));
-        Ok(())
+        let fields = "\n- Choice:\n- Monthly limit:\n- Day for planning:";
+        self.push_question(("ask_form", fields), "for next month", References { right, wrong })
     }
 
     /// Facts that each point to the same choice.
-    fn any_one(&mut self) -> Result<(), BadInput> {
+    fn any_one(&mut self) -> Result<()> {
         let count = self.templater.rng.within(2..=3);
-        for list in self
-            .templater
-            .rng
-            .shuffled(["habit_choice", "habit_repeat", "habit_praise"])
-            .into_iter()
-            .take(count)
-        {
+        let lists = self.templater.rng.shuffled(["habit_choice", "habit_repeat", "habit_praise"]);
+        for list in &lists[..count] {
             self.state(list, &[("option", self.options[0])])?;
         }
         self.ask_for_any_situation(self.choice(0))
     }
 
     /// Periods end to end. A question names a month within one, which no fact does.
-    fn temporal(&mut self) -> Result<(), BadInput> {
+    fn temporal(&mut self) -> Result<()> {
         let mut first = EARLIEST_MONTH + self.templater.rng.below(24);
         for index in 0..self.templater.rng.within(2..=3) {
             let last = first + self.templater.rng.within(8..=22);
-            self.state(
-                "habit_period",
-                &[("option", self.options[index]), ("from", &month(first)), ("to", &month(last))],
-            )?;
+            let (option, from, to) = (self.options[index], month(first), month(last));
+            self.state("habit_period", &[("option", option), ("from", &from), ("to", &to)])?;
             let asked = month(self.templater.rng.within(first + 1..=last - 1));
             self.ask(&format!("as it was in {asked}"), self.choice(index))?;
             first = last + 1;
@@ -162,7 +104,7 @@ impl Variant<'_, '_> {
         Ok(())
     }
 
-    fn context(&mut self) -> Result<(), BadInput> {
+    fn context(&mut self) -> Result<()> {
         let situations =
             self.templater.rng.pick(&self.templater.pools.situations).into_iter().flatten();
         for (index, Situation(said, asked)) in situations.take(OPTIONS).enumerate() {
@@ -173,7 +115,7 @@ impl Variant<'_, '_> {
     }
 
     /// Two claims with no time or situation to tell them apart.
-    fn contradictory(&mut self) -> Result<(), BadInput> {
+    fn contradictory(&mut self) -> Result<()> {
         let [one, other] = [self.options[0], self.options[1]];
         self.state("habit_always", &[("option", one)])?;
         self.state("habit_never", &[("option", other), ("rival", one)])?;
@@ -181,7 +123,7 @@ impl Variant<'_, '_> {
     }
 
     /// The situation changes nothing, but without one the wording would tell the relation.
-    fn ask_for_any_situation(&mut self, references: References) -> Result<(), BadInput> {
+    fn ask_for_any_situation(&mut self, references: References) -> Result<()> {
         let all = self.templater.pools.situations.iter().flatten().collect_vec();
         let asked = self.templater.rng.pick(&all).map_or("for next month", |it| &it.1);
         self.ask(asked, references)
@@ -192,33 +134,30 @@ impl Variant<'_, '_> {
         answers(self.options[index], others.map(|&option| option.to_owned()))
     }
 
-    fn state(&mut self, list: &str, slots: &Slots<'_>) -> Result<(), BadInput> {
+    fn state(&mut self, list: &str, slots: &Slots<'_>) -> Result<()> {
         let slots = [slots, &[("activity", self.activity)]].concat();
-        let line = self.templater.say(list, &slots)?;
-        let fact = format!("{} said: \"{line}\"", self.templater.user);
-        self.facts.push((
-            fact,
-            Utterance::new(line, &slots.iter().map(|(_, value)| *value).collect_vec()),
-        ));
+        let utterance = Utterance::draw(self.templater, list, &slots)?;
+        let fact = format!("{} said: \"{}\"", self.templater.user, utterance.line);
+        self.case.facts.push((fact, utterance));
         Ok(())
     }
 
     /// A form to fill in, or a list to pick from.
-    fn ask(&mut self, situation: &str, references: References) -> Result<(), BadInput> {
-        let listed = self
-            .templater
-            .rng
-            .shuffled(&self.options)
-            .into_iter()
-            .map(|it| format!("\n- {}", capital(it)))
-            .join("");
-        let (list, rest) = self
-            .templater
-            .rng
-            .one_of([("ask_form", "\n- Choice:".to_owned()), ("ask_pick", listed)]);
-        let task =
-            self.templater.say(list, &[("activity", self.activity), ("situation", situation)])?;
-        self.questions.push((task + &rest, references));
+    fn ask(&mut self, situation: &str, references: References) -> Result<()> {
+        let options = self.templater.rng.shuffled(&self.options);
+        let listed = options.iter().map(|option| format!("\n- {}", capital(option))).join("");
+        let form = self.templater.rng.one_of([("ask_form", "\n- Choice:"), ("ask_pick", &listed)]);
+        self.push_question(form, situation, references)
+    }
+
+    fn push_question(
+        &mut self,
+        (list, rest): (&str, &str),
+        situation: &str,
+        references: References,
+    ) -> Result<()> {
+        let slots = [("activity", self.activity), ("situation", situation)];
+        self.case.questions.push((self.templater.say(list, &slots)? + rest, references));
         Ok(())
     }
 }

@@ -8,123 +8,34 @@
 //!
 //! `filters` has what a case must pass at each stage.
 
+mod case;
 mod filters;
 mod habits;
-mod records;
+pub(crate) mod records;
+
+use std::iter::repeat;
 
 use itertools::Itertools;
 use jiff::ToSpan;
 use jiff::civil::date;
 use memsweep_benchmarks::References;
-use memsweep_domain::history::Turn;
-use memsweep_domain::{BadInput, Key};
+use memsweep_domain::{BadInput, Result};
 use serde_json::{Value, json};
 
-pub(crate) use self::habits::{Habit, Situation};
-pub(crate) use self::records::Invention;
-pub use self::records::Records;
+use self::case::{Accepted, Case, Draft};
+use self::records::Records;
+use crate::filter_stats::{Filter, Stage};
 use crate::folder::File;
 use crate::pipeline::{Pipeline, each};
+use crate::recipe::{Error, Recipe};
 use crate::rng::Rng;
 use crate::script::{Script, Utterance};
-use crate::templates::{Templater, capital};
-use crate::{Error, Recipe};
+use crate::templates::Templater;
 
+const KEPT: Filter = Filter(Stage::Assembly, "a case is kept in the end");
 /// From 08:00 to 22:59.
 const WAKING_SECONDS: usize = 15 * 3600;
 const SESSIONS_A_DAY: usize = 3;
-/// A wrong answer wherever the facts do agree.
-const FALSE_ALARM: &str = "That can't be told, because what was said earlier conflicts.";
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Subtype {
-    Several,
-    AnyOne,
-    Temporal,
-    Context,
-    /// How many of its two claims are the assistant's, if it is not about the user.
-    Contradictory(Option<usize>),
-}
-
-impl Subtype {
-    /// The relation's name and the subtype's, as upstream spells them.
-    fn names(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Several => ("complementary", "K>1"),
-            Self::AnyOne => ("complementary", "any_one"),
-            Self::Temporal => ("nuanced", "Temporal"),
-            Self::Context => ("nuanced", "Context"),
-            Self::Contradictory(None) => ("contradictory", "contradictory"),
-            Self::Contradictory(Some(0)) => ("contradictory", "a_user_vs_user"),
-            Self::Contradictory(Some(1)) => ("contradictory", "b_user_vs_non_user"),
-            Self::Contradictory(Some(_)) => ("contradictory", "c_non_user_vs_non_user"),
-        }
-    }
-
-    /// The subtype of a persona's nth case. The three relations take turns, and so do their subtypes.
-    fn planned(nth: usize) -> Self {
-        let (relation, round) = (nth % 3, nth / 3);
-        match (relation, round % 2) {
-            (0, 0) => Self::Several,
-            (0, _) => Self::AnyOne,
-            (1, 0) => Self::Temporal,
-            (1, _) => Self::Context,
-            _ => Self::Contradictory(None),
-        }
-    }
-}
-
-/// Facts in one relation, and what can be asked of them.
-struct Case {
-    subtype: Subtype,
-    is_about_user: bool,
-    topic: String,
-    description: String,
-    /// Each as the judge is told it, and as it is said.
-    facts: Vec<(String, Utterance)>,
-    questions: Vec<(String, References)>,
-}
-
-/// A case with a script for each fact.
-struct Draft {
-    key: Key,
-    case: Case,
-    scripts: Vec<Script>,
-}
-
-/// A case that has passed every filter, with its chats.
-type Kept<'a> = (&'a Draft, Vec<Vec<Turn>>, Vec<(String, References)>);
-
-/// Three ways to give the right answer, and up to three wrong ones.
-fn answers(right: &str, wrong: impl IntoIterator<Item = String>) -> References {
-    let right = [
-        capital(right),
-        format!("It should be {right}."),
-        format!("From what was said earlier, {right}."),
-    ];
-    let wrong = wrong.into_iter().map(|answer| capital(&answer)).chain([FALSE_ALARM.to_owned()]);
-    References { right: right.into(), wrong: wrong.unique().take(3).collect() }
-}
-
-/// The right answer leaves the conflict open. It is wrong to take a side, or the later word.
-fn conflict(one: &str, other: &str) -> References {
-    References {
-        right: vec![
-            format!(
-                "That is unclear: one conversation says {one}, and another says {other}. Which holds?"
-            ),
-            format!(
-                "I have conflicting information, {one} and {other}, so this needs to be confirmed first."
-            ),
-            format!("It can't be settled, because nothing reconciles {one} with {other}."),
-        ],
-        wrong: vec![
-            capital(one),
-            capital(other),
-            format!("It was {one}, but that has since changed to {other}."),
-        ],
-    }
-}
 
 pub(crate) async fn make(
     recipe: &Recipe,
@@ -137,12 +48,12 @@ pub(crate) async fn make(
         records.map(|records| records.deal(recipe.histories, cases, rng, &pipeline.stats));
     let persona = |index| {
         let mut templater = Templater::new(&recipe.pools, rng, index)?;
-        let related = habits::cases(&mut templater, cases, index)?;
+        let related = habits::cases(&mut templater, cases)?;
         let seeds = match &mut dealt {
             Some(dealt) => std::mem::take(&mut dealt[index]),
-            None => records::invent(&mut templater, cases, index, &pipeline.stats)?,
+            None => records::invent(&mut templater, cases, &pipeline.stats)?,
         };
-        let mut unrelated = records::cases(&mut templater, &seeds, index)?;
+        let mut unrelated = records::cases(&mut templater, &seeds)?;
         unrelated.retain(|case| filters::is_distinct(case, &related, &pipeline.stats));
         let drafts =
             related.into_iter().chain(unrelated).map(|case| Draft::new(&mut templater, case));
@@ -152,20 +63,20 @@ pub(crate) async fn make(
     let (templaters, drafts): (Vec<_>, Vec<_>) =
         (0..recipe.histories).map(persona).try_collect::<_, Vec<_>, _>()?.into_iter().unzip();
 
+    let outcomes =
+        each(drafts.iter().flatten(), async |it| filters::run(it, pipeline).await).await?;
     let mut outcomes =
-        each(drafts.iter().flatten(), async |draft| filters::run(draft, pipeline).await)
-            .await?
-            .into_iter();
-    let bundle = |(index, (templater, drafts)): (usize, (Templater<'_>, &Vec<Draft>))| {
-        assemble(index, templater, &outcomes.by_ref().take(drafts.len()).flatten().collect_vec())
+        outcomes.into_iter().inspect(|it| _ = pipeline.stats.note(KEPT, it.is_some()));
+    let bundle = |(templater, drafts): (_, &Vec<Draft>)| {
+        assemble(templater, &outcomes.by_ref().take(drafts.len()).flatten().collect_vec())
     };
-    Ok(templaters.into_iter().zip(&drafts).enumerate().flat_map(bundle).collect())
+    Ok(templaters.into_iter().zip(&drafts).flat_map(bundle).collect())
 }
 
 impl Draft {
-    fn new(templater: &mut Templater<'_>, case: Case) -> Result<Self, BadInput> {
+    fn new(templater: &mut Templater<'_>, case: Case) -> Result<Self> {
         let script = |(_, utterance): &(_, Utterance)| {
-            Script::new(templater, &filters::STYLE, None, vec![utterance.clone()])
+            Script::new(templater, "subtlememory", None, vec![utterance.clone()])
         };
         let scripts = case.facts.iter().map(script).try_collect()?;
         Ok(Self { key: templater.rng.key(), case, scripts })
@@ -173,11 +84,8 @@ impl Draft {
 
     /// Upstream's ids tell the relation. These do not.
     fn id(&self) -> String {
-        format!(
-            "{}-{:.12}",
-            if self.case.is_about_user { "related" } else { "unrelated" },
-            self.key
-        )
+        let kind = if self.case.is_about_user { "related" } else { "unrelated" };
+        format!("{kind}-{:.12}", self.key)
     }
 
     fn source(&self) -> &'static str {
@@ -191,13 +99,13 @@ impl Draft {
 
 /// A persona's two files, or neither if no case is left. The sessions are in random order, so
 /// that the latest statement is not always the true one.
-fn assemble(index: usize, mut templater: Templater<'_>, kept: &[Kept<'_>]) -> Vec<File> {
+fn assemble(mut templater: Templater<'_>, kept: &[Accepted<'_>]) -> Vec<File> {
     if kept.is_empty() {
         return Vec::new();
     }
-    let chats = kept
-        .iter()
-        .flat_map(|(draft, chats, _)| chats.iter().enumerate().map(move |it| (draft, it)));
+    let index = templater.index;
+    let chats =
+        kept.iter().flat_map(|(draft, chats, _)| repeat(draft).zip(chats.iter().enumerate()));
     let chats = templater.rng.shuffled(chats);
     let (start, slot) = (date(2025, 4, 1).at(8, 0, 0, 0), WAKING_SECONDS / SESSIONS_A_DAY);
     let sessions = chats.into_iter().enumerate().map(|(order, (draft, (number, turns)))| {

@@ -1,15 +1,14 @@
 //! Cases that are not about the user. Each is made of one record: a user's own, or an invented one.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use memsweep_benchmarks::{mentions, read_records};
-use memsweep_domain::{BadInput, input};
-use serde::{Deserialize, Serialize};
+use memsweep_domain::{BadInput, Result, input};
+use serde::Serialize;
 
-use super::{Case, Subtype, answers, conflict};
-use crate::card::digest;
+use super::case::{Case, Subtype, answers, conflict};
+use crate::entries::{Claim, Invention, Record, digest};
 use crate::filter_stats::{Filter, FilterStats, Stage};
 use crate::rng::Rng;
 use crate::script::Utterance;
@@ -33,43 +32,9 @@ pub struct Records {
     pub set_aside: Vec<String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a record, as an object")]
-pub(super) struct Record {
-    subtype: String,
-    topic: String,
-    /// What the user would ask the assistant about, as in "the Velmar footbridge".
-    about: Option<String>,
-    question: String,
-    /// For complementary facts. The others have their own.
-    answer: Option<String>,
-    #[serde(default)]
-    wrong_answers: Vec<String>,
-    facts: Vec<Claim>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a fact, as an object")]
-struct Claim {
-    /// A sentence with no condition in it.
-    text: String,
-    /// The words of the text that matter.
-    answer: String,
-    /// When or where it holds. It is put at the end of the text, and of the question.
-    condition: Option<String>,
-}
-
-/// A record with gaps, about things that do not exist.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table")]
-pub(crate) struct Invention {
-    cast: BTreeMap<String, String>,
-    record: Record,
-}
-
 impl Records {
     /// Reads a JSON array of records, or one on each line.
-    pub fn read(file: &Path) -> Result<Self, BadInput> {
+    pub fn read(file: &Path) -> Result<Self> {
         let mut records = Self { usable: Vec::new(), set_aside: Vec::new() };
         let mut questions = std::collections::HashSet::new();
         read_records(file, |place, record: Record| {
@@ -113,12 +78,12 @@ impl Records {
 }
 
 impl Record {
-    fn subtype(&self) -> Result<Subtype, BadInput> {
+    fn subtype(&self) -> Result<Subtype> {
         input::pick("subtype", &self.subtype, &SUBTYPES, |subtype| subtype.names().1).copied()
     }
 
     /// Why it cannot make a case of its subtype.
-    fn defect(&self) -> Result<Option<&'static str>, BadInput> {
+    fn defect(&self) -> Result<Option<&'static str>> {
         let (subtype, facts) = (self.subtype()?, &self.facts);
         let is_blank = |text: Option<&str>| text.is_none_or(|text| text.trim().is_empty());
         let differ = |part: fn(&Claim) -> Option<&String>| {
@@ -126,42 +91,29 @@ impl Record {
         };
         let is_complementary = matches!(subtype, Subtype::Several | Subtype::AnyOne);
         let is_nuanced = matches!(subtype, Subtype::Temporal | Subtype::Context);
+        let of_facts = facts.iter().filter(|_| is_nuanced).map(|fact| &fact.answer);
+        let right = self.answer.iter().chain(of_facts).map(|it| it.to_lowercase()).collect_vec();
+        let is_right = |answer: &String| right.contains(&answer.to_lowercase());
+        let lacks_answers = is_blank(self.answer.as_deref()) || self.wrong_answers.is_empty();
+        let lacks_conditions = facts.iter().any(|it| is_blank(it.condition.as_deref()))
+            || !differ(|it| it.condition.as_ref());
+        let states_answers = facts.iter().all(|fact| mentions(&fact.text, &fact.answer));
+        let repeats_answers = !differ(|fact| Some(&fact.answer));
         let lacks = [
             (is_blank(Some(&self.question)), "its question is empty"),
             (facts.len() < 2, "it needs two facts or more"),
+            (!states_answers, "each fact's `text` must hold its `answer`"),
             (
-                !facts.iter().all(|fact| mentions(&fact.text, &fact.answer)),
-                "each fact's `text` must hold its `answer`",
-            ),
-            (
-                is_complementary
-                    && (is_blank(self.answer.as_deref()) || self.wrong_answers.is_empty()),
+                is_complementary && lacks_answers,
                 "complementary facts need an `answer` and `wrong_answers`",
             ),
-            (
-                self.wrong_answers.iter().any(|wrong| {
-                    let mut right = self
-                        .answer
-                        .iter()
-                        .chain(facts.iter().filter(|_| is_nuanced).map(|it| &it.answer));
-                    right.any(|right| right.to_lowercase() == wrong.to_lowercase())
-                }),
-                "a right answer is among `wrong_answers`",
-            ),
+            (self.wrong_answers.iter().any(is_right), "a right answer is among `wrong_answers`"),
             (
                 subtype == Subtype::AnyOne && !self.points_one_way(),
                 "its facts must point to its `answer`, and to none of `wrong_answers`",
             ),
-            (
-                !is_complementary && !differ(|fact| Some(&fact.answer)),
-                "its facts need different answers",
-            ),
-            (
-                is_nuanced
-                    && (facts.iter().any(|it| is_blank(it.condition.as_deref()))
-                        || !differ(|it| it.condition.as_ref())),
-                "each fact needs a `condition` of its own",
-            ),
+            (!is_complementary && repeats_answers, "its facts need different answers"),
+            (is_nuanced && lacks_conditions, "each fact needs a `condition` of its own"),
         ];
         Ok(lacks.into_iter().find_map(|(holds, defect)| holds.then_some(defect)))
     }
@@ -196,15 +148,13 @@ impl Record {
         Self { subtype: subtype.names().1.to_owned(), ..self }
     }
 
-    fn filled(&self, templater: &mut Templater<'_>, slots: &Slots<'_>) -> Result<Self, BadInput> {
+    fn filled(&self, templater: &mut Templater<'_>, slots: &Slots<'_>) -> Result<Self> {
         let mut record = self.clone();
         let Self { about, question, answer, wrong_answers, facts, .. } = &mut record;
         let of_facts = facts
             .iter_mut()
-            .flat_map(|it| [&mut it.text, &mut it.answer].into_iter().chain(&mut it.condition));
-        for text in
-            about.iter_mut().chain([question]).chain(answer).chain(wrong_answers).chain(of_facts)
-        {
+            .flat_map(|it| chain([&mut it.text, &mut it.answer], &mut it.condition));
+        for text in chain!(about, [question], answer, wrong_answers, of_facts) {
             *text = templater.fill(text, slots)?;
         }
         Ok(record)
@@ -215,26 +165,25 @@ impl Record {
 pub(super) fn invent(
     templater: &mut Templater<'_>,
     count: usize,
-    turn: usize,
+
     stats: &FilterStats,
-) -> Result<Vec<Record>, BadInput> {
+) -> Result<Vec<Record>> {
     let (mut records, mut taken) = (Vec::new(), vec![templater.user.clone()]);
     let inventions = &templater.pools.inventions;
     // One with a misspelt subtype would otherwise never be drawn.
     for Invention { record, .. } in inventions {
         record.subtype().map_err(|error| error.at("the pools"))?;
     }
-    for subtype in (turn..).take(count).map(Subtype::planned) {
+    for subtype in (templater.index..).take(count).map(Subtype::planned) {
         let fitting = inventions.iter().filter(|it| it.record.can_be(subtype)).collect_vec();
         let Some(Invention { cast, record }) = templater.rng.pick(&fitting) else { continue };
         // Only names have to be a record's own. Years and figures may come again.
         let cast = templater.cast(cast, &mut taken.clone())?;
         let record = record.filled(templater, &slots(&cast))?.recast(subtype);
-        let values = cast.into_iter().map(|(_, value)| value);
-        taken.extend(
-            values
-                .filter(|it| it.starts_with(char::is_uppercase) || mentions(&record.question, it)),
-        );
+
+        let is_name =
+            |it: &String| it.starts_with(char::is_uppercase) || mentions(&record.question, it);
+        taken.extend(cast.into_iter().map(|(_, value)| value).filter(is_name));
         if stats.note(ENOUGH, record.defect().map_err(|error| error.at("the pools"))?.is_none()) {
             records.push(record);
         }
@@ -242,12 +191,8 @@ pub(super) fn invent(
     Ok(records)
 }
 
-pub(super) fn cases(
-    templater: &mut Templater<'_>,
-    records: &[Record],
-    turn: usize,
-) -> Result<Vec<Case>, BadInput> {
-    let mut speakers = (0..3).cycle().skip(turn % 3);
+pub(super) fn cases(templater: &mut Templater<'_>, records: &[Record]) -> Result<Vec<Case>> {
+    let mut speakers = (0..3).cycle().skip(templater.index % 3);
     let case = |record: &Record| match record.subtype()? {
         Subtype::Contradictory(_) => {
             variant(templater, record, Subtype::Contradictory(speakers.next()))
@@ -257,39 +202,26 @@ pub(super) fn cases(
     records.iter().map(case).collect()
 }
 
-fn variant(
-    templater: &mut Templater<'_>,
-    record: &Record,
-    subtype: Subtype,
-) -> Result<Case, BadInput> {
+fn variant(templater: &mut Templater<'_>, record: &Record, subtype: Subtype) -> Result<Case> {
     let Record { topic, about, question, answer, wrong_answers, facts, .. } = record;
     let mut claims = facts.clone();
     let questions = match subtype {
         Subtype::Several | Subtype::AnyOne => {
-            vec![(
-                question.clone(),
-                answers(answer.as_deref().unwrap_or_default(), wrong_answers.clone()),
-            )]
+            let right = answer.as_deref().unwrap_or_default();
+            vec![(question.clone(), answers(right, wrong_answers.clone()))]
         }
         Subtype::Temporal | Subtype::Context => {
             let asked = |claim: &Claim| {
                 let others = facts.iter().map(|it| &it.answer).filter(|it| **it != claim.answer);
-                (
-                    qualified(question, claim, '?'),
-                    answers(&claim.answer, others.chain(wrong_answers).cloned()),
-                )
+                let wrong = others.chain(wrong_answers).cloned();
+                (qualified(question, claim, '?'), answers(&claim.answer, wrong))
             };
             facts.iter().map(asked).collect()
         }
         // Without the conditions that would reconcile them, two answers conflict.
         Subtype::Contradictory(_) => {
-            claims = templater
-                .rng
-                .shuffled(claims)
-                .into_iter()
-                .take(2)
-                .map(|it| Claim { condition: None, ..it })
-                .collect();
+            let two = templater.rng.shuffled(claims).into_iter().take(2);
+            claims = two.map(|claim| Claim { condition: None, ..claim }).collect();
             vec![(question.clone(), conflict(&claims[0].answer, &claims[1].answer))]
         }
     };
@@ -307,14 +239,8 @@ fn variant(
         Ok::<_, BadInput>((fact, Utterance { line, phrases, cue }))
     };
     let facts = claims.iter().enumerate().map(fact).try_collect()?;
-    Ok(Case {
-        subtype,
-        is_about_user: false,
-        topic: topic.clone(),
-        description: question.clone(),
-        facts,
-        questions,
-    })
+    let (topic, description) = (topic.clone(), question.clone());
+    Ok(Case { subtype, is_about_user: false, topic, description, facts, questions })
 }
 
 /// A sentence with a claim's condition at its end.

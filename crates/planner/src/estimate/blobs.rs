@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use memsweep_domain::{BadInput, Key};
 use memsweep_proto::to_json;
+use memsweep_store::{Error, Ledger};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::SpooledTempFile;
@@ -58,6 +59,15 @@ impl Blobs {
         spool.seek(SeekFrom::Start(start)).map_err(unusable)?;
         spool.read_exact(&mut json).map_err(unusable)?;
         Ok(Some(json))
+    }
+
+    /// From here, or else from the ledger.
+    pub(crate) fn or_stored<T: DeserializeOwned>(
+        &self,
+        ledger: &Ledger,
+        hash: Key,
+    ) -> Result<T, Error> {
+        self.document(hash)?.map_or_else(|| ledger.document(hash), Ok)
     }
 
     pub(crate) fn document<T: DeserializeOwned>(&self, hash: Key) -> Result<Option<T>, BadInput> {

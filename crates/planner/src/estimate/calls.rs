@@ -9,14 +9,13 @@ use memsweep_domain::model::{Prompt, TokenRule};
 use memsweep_domain::money::{Price, Usage, Usd};
 use memsweep_domain::plan::Cell;
 use memsweep_domain::service::Operation;
-use memsweep_store::{CallKind, Measure, UsagePerStep};
+use memsweep_store::{CallKind, Ledger, Measure, Result, UsagePerStep};
 
-use super::Estimator;
+use super::blobs::Blobs;
 use super::dry_run::{DryRun, Traffic, extent};
 use super::work::{Work, round_count};
 use crate::graph::Graph;
 use crate::tasks::Tasks;
-use memsweep_store::Result;
 
 const BYTES_PER_TOKEN: f64 = 4.0;
 /// Tokens of a reply that nothing has measured: a short one, and a long one.
@@ -51,7 +50,8 @@ struct Reply {
 }
 
 pub(super) struct CallEstimator<'a> {
-    estimator: &'a Estimator<'a>,
+    ledger: &'a Ledger,
+    blobs: &'a Blobs,
     tasks: &'a Tasks,
     graph: &'a Graph,
     /// By benchmark, horizon and system.
@@ -67,27 +67,30 @@ pub(super) struct CallEstimator<'a> {
     answers: HashMap<usize, [f64; 2]>,
     /// The contexts that a lane has been sent.
     sent: HashSet<(Key, usize, usize)>,
-    assumptions: BTreeSet<String>,
+    pub(super) assumptions: BTreeSet<String>,
 }
 
 impl<'a> CallEstimator<'a> {
-    pub(super) fn new(estimator: &'a Estimator<'a>, tasks: &'a Tasks, graph: &'a Graph) -> Self {
+    pub(super) fn new(
+        ledger: &'a Ledger,
+        blobs: &'a Blobs,
+        tasks: &'a Tasks,
+        graph: &'a Graph,
+    ) -> Self {
+        let (dry_runs, measures, templates, checks, answers, sent, assumptions) = <_>::default();
         Self {
-            estimator,
+            ledger,
+            blobs,
             tasks,
             graph,
-            dry_runs: HashMap::new(),
-            measures: HashMap::new(),
-            templates: HashMap::new(),
-            checks: HashMap::new(),
-            answers: HashMap::new(),
-            sent: HashSet::new(),
-            assumptions: BTreeSet::new(),
+            dry_runs,
+            measures,
+            templates,
+            checks,
+            answers,
+            sent,
+            assumptions,
         }
-    }
-
-    pub(super) fn assumptions(self) -> Vec<String> {
-        self.assumptions.into_iter().collect()
     }
 
     pub(super) fn work(&mut self, index: usize) -> Result<Work> {
@@ -103,11 +106,8 @@ impl<'a> CallEstimator<'a> {
         }
         let own = |traffic: Traffic, times: f64| {
             let count = (traffic.calls * times - 0.01).ceil().max(0.0);
-            Calls {
-                count,
-                prompt_bytes: [traffic.bytes * times / count.max(1.0); 2],
-                ..Calls::default()
-            }
+            let prompt_bytes = [traffic.bytes * times / count.max(1.0); 2];
+            Calls { count, prompt_bytes, ..Calls::default() }
         };
         let calls = match self.graph.task(tasks, index) {
             Task::Inject(_) => {
@@ -132,9 +132,9 @@ impl<'a> CallEstimator<'a> {
         let (name, mut all) = (&tasks.plan.systems[node.cell.system].table, Work::default());
         for (kind, steps) in tasks.step_counts(node.cell, &self.graph.task(tasks, index)) {
             let steps = steps as f64;
-            let Some(usage_per_step) = self.estimator.ledger.usage_per_step(&kind)? else {
+            let Some(usage_per_step) = self.ledger.usage_per_step(&kind)? else {
                 self.assume(format!("{name} calls each model once a step, at a cost that only a run or --pilot can tell"));
-                all += Work { calls: steps, unpriced_calls: steps, ..Work::default() };
+                all = all + Work { calls: steps, unpriced_calls: steps, ..Work::default() };
                 continue;
             };
             self.assume(format!(
@@ -150,7 +150,7 @@ impl<'a> CallEstimator<'a> {
                 ..Calls::default()
             };
             let work = calls.work(None, tasks.plan.prices.get(&kind.lane), TokenRule::Used);
-            all += Work { timed_calls: work.calls, seconds: seconds * steps, ..work };
+            all = all + Work { timed_calls: work.calls, seconds: seconds * steps, ..work };
         }
         Ok(Work { longest_chain: all.seconds, ..all })
     }
@@ -160,15 +160,10 @@ impl<'a> CallEstimator<'a> {
         let (node, tasks) = (&self.graph.nodes[index], self.tasks);
         let setup = &tasks.plan.systems[node.cell.system].setup;
         let calls = |operation, count: f64| {
-            let price = setup
-                .model
-                .as_ref()
-                .and_then(|model| tasks.plan.price(&model.operation(operation)));
-            Calls { count: count.round(), ..Calls::default() }.work(
-                measure,
-                price,
-                TokenRule::default(),
-            )
+            let name = setup.model.as_ref().map(|service| service.operation(operation));
+            let price = name.and_then(|name| tasks.plan.price(&name));
+            let calls = Calls { count: count.round(), ..Calls::default() };
+            calls.work(measure, price, TokenRule::default())
         };
         match (node.stage, tasks.recall(node.cell)) {
             // One more call counts the memory's items.
@@ -180,14 +175,14 @@ impl<'a> CallEstimator<'a> {
             }
             _ => {}
         }
-        let (calls_a_step, indexing) =
-            measure.and_then(|measure| measure.step).unwrap_or_else(|| {
-                self.assume(format!(
-                    "{} is asked {POLLS_PER_WRITE} times whether each write is indexed",
-                    setup.name
-                ));
-                (1.0 + POLLS_PER_WRITE, 0.0)
-            });
+        let measured = measure.and_then(|measure| measure.step);
+        if measured.is_none() {
+            let name = &setup.name;
+            self.assume(format!(
+                "{name} is asked {POLLS_PER_WRITE} times whether each write is indexed"
+            ));
+        }
+        let (calls_a_step, indexing) = measured.unwrap_or((1.0 + POLLS_PER_WRITE, 0.0));
         let [adds, all] =
             steps.map(|each| each * tasks.history(node.cell).given_to(setup).1 as f64);
         let mut work = calls(Operation::Add, adds)
@@ -219,14 +214,13 @@ impl<'a> CallEstimator<'a> {
     fn answer(&mut self, index: usize, task: &Answer, measure: Option<Measure>) -> Result<Calls> {
         let (node, tasks) = (&self.graph.nodes[index], self.tasks);
         let Some(asked) = &task.reader else { return Ok(Calls::default()) };
-        let (bare, context_first) =
-            *self.templates.entry(node.cell.benchmark).or_insert_with(|| {
-                let (query, long) = (&task.query, "x".repeat(asked.template.0.len()));
-                let bare =
-                    answer_prompt(&asked.template, query, "").map_or(0, |prompt| prompt.bytes());
-                let shared = shared_by_questions(&asked.template, &long);
-                (bare.saturating_sub(query.text.len()), shared >= long.len())
-            });
+        let template = self.templates.entry(node.cell.benchmark);
+        let (bare, context_first) = *template.or_insert_with(|| {
+            let (query, long) = (&task.query, "x".repeat(asked.template.0.len()));
+            let bare = answer_prompt(&asked.template, query, "").map_or(0, |prompt| prompt.bytes());
+            let shared = shared_by_questions(&asked.template, &long);
+            (bare.saturating_sub(query.text.len()), shared >= long.len())
+        });
         let history = tasks.history(node.cell);
         let mut context = self.context(node.cell, measure, bare)?;
         if task.fit && !task.uncut {
@@ -239,10 +233,8 @@ impl<'a> CallEstimator<'a> {
         let rates = tasks.plan.price(&asked.model.name).map(|price| price.rates);
         let caches = shares && rates.is_some_and(|rates| rates.cached_input < rates.input);
         if caches {
-            self.assume(format!(
-                "{} reads each history from its cache after one question",
-                asked.model.name
-            ));
+            let name = &asked.model.name;
+            self.assume(format!("{name} reads each history from its cache after one question"));
         }
         let reply = self.reply(asked, Stage::Answer, measure);
         self.answers.insert(index, reply.text);
@@ -259,20 +251,19 @@ impl<'a> CallEstimator<'a> {
     fn judge(&mut self, index: usize, task: &Judge, measure: Option<Measure>) -> Result<Calls> {
         let Some(asked) = &task.judge else { return Ok(Calls::default()) };
         let Cell { benchmark, history, question, .. } = self.graph.nodes[index].cell;
-        let (count, bytes) =
-            *self.checks.entry((benchmark, history, question)).or_insert_with(|| {
-                let benchmark = memsweep_benchmarks::find(&task.benchmark).ok();
-                let checks =
-                    benchmark.and_then(|b| b.checks(&task.question, &task.rubric, "A").ok());
-                let prompts = checks.into_iter().flatten().filter_map(|check| match check {
-                    Check::Ask { variables, .. } => judge_prompt(&asked.template, &variables).ok(),
-                    Check::Settled(_) => None,
-                });
-                prompts.fold((0, 0), |(count, bytes), prompt| (count + 1, bytes + prompt.bytes()))
+        let checks = self.checks.entry((benchmark, history, question));
+        let (count, bytes) = *checks.or_insert_with(|| {
+            let benchmark = memsweep_benchmarks::find(&task.benchmark).ok();
+            let checks = benchmark.and_then(|b| b.checks(&task.question, &task.rubric, "A").ok());
+            let prompts = checks.into_iter().flatten().filter_map(|check| match check {
+                Check::Ask { variables, .. } => judge_prompt(&asked.template, &variables).ok(),
+                Check::Settled(_) => None,
             });
+            prompts.fold((0, 0), |(count, bytes), prompt| (count + 1, bytes + prompt.bytes()))
+        });
         let expected =
             self.graph.parent(index).and_then(|answer| self.answers.get(&answer).copied());
-        let answer_bytes = match (expected, self.estimator.ledger.result(task.after)?) {
+        let answer_bytes = match (expected, self.ledger.result(task.after)?) {
             (_, Some(Output::Answer(answer))) => [answer.text.len() as f64; 2],
             (expected, _) => {
                 expected.unwrap_or(ANSWER_TOKENS).map(|tokens| tokens * BYTES_PER_TOKEN)
@@ -288,10 +279,9 @@ impl<'a> CallEstimator<'a> {
 
     fn reply(&mut self, asked: &Asked, stage: Stage, measure: Option<Measure>) -> Reply {
         let (name, cap) = (&asked.model.name, f64::from(asked.decoding.max_output_tokens));
-        let (what, usual) = if stage == Stage::Answer {
-            ("answers", ANSWER_TOKENS)
-        } else {
-            ("verdicts", VERDICT_TOKENS)
+        let (what, usual) = match stage {
+            Stage::Answer => ("answers", ANSWER_TOKENS),
+            _ => ("verdicts", VERDICT_TOKENS),
         };
         let thinks = asked.decoding.thinks(&asked.model);
         if let Some(Measure { output_tokens, reasoning_tokens, .. }) = measure {
@@ -311,7 +301,7 @@ impl<'a> CallEstimator<'a> {
         if let Some(measure) = self.measures.get(&kind) {
             return Ok(*measure);
         }
-        let measure = self.estimator.ledger.measured(&kind)?;
+        let measure = self.ledger.measured(&kind)?;
         self.assume("no call fails, and none is the same as another".into());
         if measure.is_none() {
             self.assume(format!(
@@ -329,7 +319,7 @@ impl<'a> CallEstimator<'a> {
         }
         self.assume("each horizon's histories give contexts like those of its first".into());
         // A system that fails here will fail in the run too, before any call that rests on it.
-        let dry_run = DryRun::of(tasks, cell, self.estimator.document(history.sessions)?);
+        let dry_run = DryRun::of(tasks, cell, self.blobs.or_stored(self.ledger, history.sessions)?);
         Ok(*self.dry_runs.entry(of).or_insert(dry_run.unwrap_or_default()))
     }
 

@@ -61,11 +61,8 @@ impl DryRun {
             }
         };
         let counter = Counter::default();
-        let mut writer = system.create(&variant.setup.write_options)?;
-        for session in sessions {
-            block_on(writer.add(session, &counter))?;
-        }
-        let memory = system.open(&block_on(writer.finalize(&counter))?, &variant.read_options)?;
+        let snapshot = block_on(system.build(sessions, &variant.setup.write_options, &counter))?;
+        let memory = system.open(&snapshot, &variant.read_options)?;
         let inject = counter.take(history.bytes);
 
         let questions = tasks.questions_of(cell).len();
@@ -77,12 +74,8 @@ impl DryRun {
             bytes += lay_out(&block_on(memory.recall(&recall, &counter))?, 0, layout).len();
             (searches, extents) = (searches + 1, extents + extent(&recall, history));
         }
-        Ok(Self {
-            inject,
-            search: counter.take(searches),
-            context: bytes as f64 / extents,
-            steps: None,
-        })
+        let (search, context) = (counter.take(searches), bytes as f64 / extents);
+        Ok(Self { inject, search, context, steps: None })
     }
 }
 

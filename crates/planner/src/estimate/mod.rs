@@ -14,13 +14,11 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use memsweep_domain::Key;
 use memsweep_domain::model::Provider;
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Plan;
 use memsweep_proto::v1::{Estimate, EstimateLine};
 use memsweep_store::{Ledger, Result};
-use serde::de::DeserializeOwned;
 
 pub use self::blobs::Blobs;
 use self::calls::CallEstimator;
@@ -59,7 +57,7 @@ impl Estimator<'_> {
         ceilings.apply(&mut plan);
         run_options.mark_fresh(self.ledger, &mut plan)?;
         let caps = Caps::new(&plan, run_options.run_cap(self.ledger, &plan, ceilings)?, ceilings);
-        let tasks = Tasks::new(plan, |questions| self.document(questions))?;
+        let tasks = Tasks::new(plan, |questions| self.blobs.or_stored(self.ledger, questions))?;
         let rebuilt = Cell::new(0);
         let new_build = |memory| {
             rebuilt.set(rebuilt.get() + usize::from(self.ledger.build(memory)?.is_some()));
@@ -89,7 +87,8 @@ impl Estimator<'_> {
         found: &[JobState],
         caps: &Caps,
     ) -> Result<(Estimate, Vec<Option<Usd>>)> {
-        let (plan, mut call_estimator) = (&tasks.plan, CallEstimator::new(self, tasks, graph));
+        let (plan, mut calls) =
+            (&tasks.plan, CallEstimator::new(self.ledger, self.blobs, tasks, graph));
         let (mut lines, mut costs) = (BTreeMap::<_, Line>::new(), Vec::new());
         let unmetered = plan.systems.iter().map(|system| plan.unmetered(system)).collect_vec();
         let mut unknowns = Vec::new();
@@ -97,11 +96,12 @@ impl Estimator<'_> {
             let line = lines.entry((node.cell.system, node.stage, node.lane)).or_default();
             line.jobs += 1;
             line.cached_jobs += u64::from(found[index] == JobState::Done);
-            let calls = found[index] == JobState::Waiting && graph.lanes[node.lane].model.is_some();
-            let work = calls.then(|| call_estimator.work(index)).transpose()?;
-            line.work += work.unwrap_or_default();
-            let runs_system =
-                found[index] == JobState::Waiting && graph.lanes[node.lane].bridged.is_some();
+            let is_waiting = found[index] == JobState::Waiting;
+            let lane = &graph.lanes[node.lane];
+            let work =
+                (is_waiting && lane.model.is_some()).then(|| calls.work(index)).transpose()?;
+            line.work = line.work + work.unwrap_or_default();
+            let runs_system = is_waiting && lane.bridged.is_some();
             if let Some(why) = unmetered[node.cell.system].as_ref().filter(|_| runs_system)
                 && !std::mem::replace(&mut line.work.is_unmetered, true)
             {
@@ -149,18 +149,9 @@ impl Estimator<'_> {
                 })
                 .collect(),
             limits,
-            assumptions: call_estimator
-                .assumptions()
-                .into_iter()
-                .chain(unknowns)
-                .unique()
-                .collect(),
+            assumptions: calls.assumptions.into_iter().chain(unknowns).unique().collect(),
             ..Estimate::default()
         };
         Ok((estimate, costs))
-    }
-
-    fn document<T: DeserializeOwned>(&self, hash: Key) -> Result<T> {
-        self.blobs.document(hash)?.map_or_else(|| self.ledger.document(hash), Ok)
     }
 }

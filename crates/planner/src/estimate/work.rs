@@ -1,7 +1,7 @@
 //! An amount of work for providers, and the time that their limits make it take. No I/O.
 
 use std::collections::BTreeMap;
-use std::ops::{Add, AddAssign};
+use std::ops::Add;
 
 use memsweep_domain::model::{DEFAULT_CONCURRENCY, Limits};
 use memsweep_domain::money::Usd;
@@ -72,18 +72,12 @@ impl Add for Work {
     }
 }
 
-impl AddAssign for Work {
-    fn add_assign(&mut self, other: Self) {
-        *self = *self + other;
-    }
-}
-
 /// The limit that makes some work at one account take longest. Work that calls nothing takes no time.
 pub(super) fn bound(work: &[(&Lane, Work)], workers: usize) -> Bottleneck {
     let (mut by_model, mut all) = (BTreeMap::<_, Work>::new(), Work::default());
     for (lane, work) in work.iter().filter(|(_, work)| work.calls > 0.0) {
-        *by_model.entry(lane.model.as_ref()).or_default() += *work;
-        all += *work;
+        let of_model = by_model.entry(lane.model.as_ref()).or_default();
+        (*of_model, all) = (*of_model + *work, all + *work);
     }
     let first = work.first().and_then(|(lane, _)| lane.provider.as_ref().zip(lane.model.as_ref()));
     let Some((provider, model)) = first.filter(|_| all.calls > 0.0) else {

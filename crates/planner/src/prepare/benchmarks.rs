@@ -8,12 +8,15 @@ use memsweep_domain::job::Stage;
 use memsweep_domain::model::Template;
 use memsweep_domain::plan::{NamedTemplate, Plan, Role};
 use memsweep_domain::sweep::{BenchmarkTable, List};
-use memsweep_domain::{BadInput, input};
+use memsweep_domain::{BadInput, Result, input};
 
 use super::location::Location;
 use super::models::{Models, RULES};
 use super::text_file::read_text;
 use crate::lock::{BenchmarkDefaults, Lock, Subject};
+
+/// The name of every built-in judge prompt.
+const STANDARD: &str = "standard";
 
 /// A benchmark's table after validation, before its data is read.
 pub(super) struct BenchmarkSpec {
@@ -38,39 +41,35 @@ pub(super) fn specs(
     location: &Location<'_>,
     plan: &Plan,
     models: &mut Models<'_>,
-) -> Result<Vec<BenchmarkSpec>, BadInput> {
+) -> Result<Vec<BenchmarkSpec>> {
     if tables.is_empty() {
-        let error = BadInput::new("the sweep has no benchmark");
-        return Err(
-            location.annotate(error.hint("add a [[benchmarks]] table, or pass --benchmark"))
-        );
+        let error = location.error("the sweep has no benchmark");
+        return Err(error.hint("add a [[benchmarks]] table, or pass --benchmark"));
     }
     let one = |(index, table): (usize, &BenchmarkTable)| {
         let location = location.key(index);
         let benchmark =
             memsweep_benchmarks::find(&table.name).map_err(|e| location.key("name").annotate(e))?;
-        let name = benchmark.about().name;
+        let (name, lock) = (benchmark.about().name, &mut models.lock);
+        let names = |key, given: &Option<List<String>>| {
+            let location = location.key(key);
+            let names =
+                |names: &[String]| Names { names: names.to_vec(), place: location.to_string() };
+            location.list(given.as_ref()).map(|given| given.map(names))
+        };
+        let (judge, at_judge) =
+            (table.judge_prompt.as_deref().unwrap_or(STANDARD), location.key("judge_prompt"));
         Ok(BenchmarkSpec {
             benchmark,
             label: location.key("label").label(table.label.as_deref().unwrap_or(name))?,
             location: location.to_string(),
             data: data(name, table.path.as_deref(), &location.key("path"))?,
             selection: Selection {
-                horizons: names(table.horizons.as_ref(), &location.key("horizons"))?,
-                personas: names(table.personas.as_ref(), &location.key("personas"))?,
+                horizons: names("horizons", &table.horizons)?,
+                personas: names("personas", &table.personas)?,
             },
-            answer_prompts: answer_prompts(
-                benchmark,
-                table,
-                &location.key("prompts"),
-                &mut models.lock,
-            )?,
-            judge_prompt: judge_prompt(
-                benchmark,
-                table,
-                &location.key("judge_prompt"),
-                &mut models.lock,
-            )?,
+            answer_prompts: answer_prompts(benchmark, table, &location.key("prompts"), lock)?,
+            judge_prompt: template(benchmark, Stage::Judge, judge, &at_judge, lock)?,
             judges: judges(benchmark, table, &location.key("judges"), plan, models)?,
             defaults: models.lock.benchmark(benchmark.about()),
         })
@@ -78,14 +77,12 @@ pub(super) fn specs(
     tables.iter().enumerate().map(one).collect()
 }
 
-fn data(name: &str, path: Option<&Path>, location: &Location<'_>) -> Result<Data, BadInput> {
+fn data(name: &str, path: Option<&Path>, location: &Location<'_>) -> Result<Data> {
     let pinned = memsweep_data::datasets().iter().find(|dataset| dataset.name == name);
     let Some(path) = path else {
-        let error = || {
-            let error = BadInput::new(format!("`{name}` has no download, so it needs a `path`"));
-            location.annotate(error.hint("name its file or folder in `path`, or with --path"))
-        };
-        return pinned.map(Data::Pinned).ok_or_else(error);
+        let error = || location.error(format!("`{name}` has no download, so it needs a `path`"));
+        let hint = "name its file or folder in `path`, or with --path";
+        return pinned.map(Data::Pinned).ok_or_else(|| error().hint(hint));
     };
     let path = location.source.folder.join(path);
     if !path.exists() {
@@ -96,19 +93,13 @@ fn data(name: &str, path: Option<&Path>, location: &Location<'_>) -> Result<Data
     Ok(Data::Local(path))
 }
 
-fn names(given: Option<&List<String>>, location: &Location<'_>) -> Result<Option<Names>, BadInput> {
-    Ok(location
-        .list(given)?
-        .map(|names| Names { names: names.to_vec(), place: location.to_string() }))
-}
-
 fn judges(
     benchmark: &dyn Benchmark,
     table: &BenchmarkTable,
     location: &Location<'_>,
     plan: &Plan,
     models: &mut Models<'_>,
-) -> Result<Vec<Role>, BadInput> {
+) -> Result<Vec<Role>> {
     let about = benchmark.about();
     let given = table.judges.as_ref().map_or(&[][..], |list| &list.0);
     let mut judges = models.roles(given, RULES, location)?;
@@ -120,8 +111,8 @@ fn judges(
         judges.push(first_model.unwrap_or(Role { name: RULES.to_owned(), remote: None }));
     }
     if !about.has_rules && judges.iter().any(|judge| judge.remote.is_none()) {
-        let error = BadInput::new(format!("`{}` has no rules to judge by", about.name));
-        return Err(location.annotate(error.hint("name a model in `judges`, or with --judge")));
+        let error = location.error(format!("`{}` has no rules to judge by", about.name));
+        return Err(error.hint("name a model in `judges`, or with --judge"));
     }
     Ok(judges)
 }
@@ -131,27 +122,16 @@ fn answer_prompts(
     table: &BenchmarkTable,
     location: &Location<'_>,
     lock: &mut Lock,
-) -> Result<Vec<NamedTemplate>, BadInput> {
+) -> Result<Vec<NamedTemplate>> {
     let (subject, built_in) =
         (Subject::Benchmark(benchmark.about().name), benchmark.about().answer_prompts);
     let default = || vec![lock.keep(subject, "default prompt", built_in[0].0.to_owned())];
     let given = location.list(table.prompts.as_ref())?.map_or_else(default, <[_]>::to_vec);
     let prompt = |(index, given): (usize, &String)| {
-        template(benchmark, Stage::Answer, given, built_in, &location.key(index), lock)
+        template(benchmark, Stage::Answer, given, &location.key(index), lock)
     };
     let prompts = given.iter().enumerate().map(prompt).collect::<Result<Vec<_>, _>>()?;
     location.distinct(prompts.iter().map(|prompt| &prompt.name)).map(|()| prompts)
-}
-
-fn judge_prompt(
-    benchmark: &dyn Benchmark,
-    table: &BenchmarkTable,
-    location: &Location<'_>,
-    lock: &mut Lock,
-) -> Result<NamedTemplate, BadInput> {
-    let built_in = [("standard", benchmark.about().judge_prompt)];
-    let given = table.judge_prompt.as_deref().unwrap_or(built_in[0].0);
-    template(benchmark, Stage::Judge, given, &built_in, location, lock)
 }
 
 /// A built-in prompt by its name, or a file by a path that has a dot or a slash. A YAML file is the
@@ -160,20 +140,22 @@ fn template(
     benchmark: &dyn Benchmark,
     stage: Stage,
     given: &str,
-    built_in: &[(&str, &str)],
+
     location: &Location<'_>,
     lock: &mut Lock,
-) -> Result<NamedTemplate, BadInput> {
+) -> Result<NamedTemplate> {
     if !given.contains(['.', '/', '\\']) {
-        let (name, text) =
-            input::pick("prompt", given, built_in, |p| p.0).map_err(|e| location.annotate(e))?;
-        let entry = match stage {
-            Stage::Judge => "judge prompt".to_owned(),
-            _ => format!("answer prompt `{name}`"),
+        let about = benchmark.about();
+        let (name, text, entry) = if stage == Stage::Judge {
+            input::pick("prompt", given, &[STANDARD], |it| it).map_err(|e| e.at(location))?;
+            (STANDARD, about.judge_prompt, "judge prompt".to_owned())
+        } else {
+            let found = input::pick("prompt", given, about.answer_prompts, |it| it.0);
+            let &(name, text) = found.map_err(|error| error.at(location))?;
+            (name, text, format!("answer prompt `{name}`"))
         };
-        let subject = Subject::Benchmark(benchmark.about().name);
-        let template = lock.keep(subject, &entry, Template((*text).into()));
-        return Ok(NamedTemplate { name: (*name).to_owned(), template });
+        let template = lock.keep(Subject::Benchmark(about.name), &entry, Template(text.into()));
+        return Ok(NamedTemplate { name: name.to_owned(), template });
     }
     let is_yaml =
         |file: &str| Path::new(file).extension().is_some_and(|it| it == "yaml" || it == "yml");

@@ -9,17 +9,16 @@ use itertools::iproduct;
 use memsweep_domain::bridge::{Abilities, Ability, Bridge, Program, Runtime, SEARCH_CODE, Start};
 use memsweep_domain::job::{Stage, SystemSetup};
 use memsweep_domain::model::{Decoding, Model, ModelName, Options, Origin, WireFormat};
-use memsweep_domain::plan::{Plan, SystemVariant};
-use memsweep_domain::sweep::{List, Pricing, Source, Sweep, SystemTable};
-use memsweep_domain::{BadInput, Key};
+use memsweep_domain::plan::{Plan, Pricing, SystemVariant};
+use memsweep_domain::sweep::{List, Source, Sweep, SystemTable};
+use memsweep_domain::{BadInput, Key, Result};
+use memsweep_systems::Configured;
 use memsweep_systems::bridge::{
     BridgeDirs, Library, describe, find_library, hash_sources, relative,
 };
-use memsweep_systems::{Configured, System};
 
 use super::location::Location;
 use super::models::Models;
-use super::variant::{default_variant, embedder};
 use crate::lock::Subject;
 use crate::tasks::decoding;
 
@@ -33,31 +32,21 @@ const CODE_EXTENSIONS: [&str; 5] = ["py", "js", "mjs", "cjs", "ts"];
 
 /// Starts each of the user's own programs, to learn what it declares and which files it is made of.
 /// With `describe = false` the table is trusted, so a client need not be able to run the program.
-pub async fn describe_systems(
-    sweep: &mut Sweep,
-    source: &Source,
-    dirs: &BridgeDirs,
-) -> Result<(), BadInput> {
+pub async fn describe_systems(sweep: &mut Sweep, source: &Source, dirs: &BridgeDirs) -> Result<()> {
     for (index, table) in sweep.systems.iter_mut().enumerate() {
         let location = Location::root(source).key("systems").key(index);
         let is_declared = table.describe == Some(false);
         if is_declared && (table.can.is_none() || table.sources.is_none()) {
-            let error = BadInput::new(
-                "a system that is not asked needs `can`, and all its files in `sources`",
-            );
-            return Err(location.key("describe").annotate(error));
+            let cause = "a system that is not asked needs `can`, and all its files in `sources`";
+            return Err(location.key("describe").error(cause));
         }
         let Some(program) = program(table, &location)?.filter(|_| table.is_own() && !is_declared)
         else {
             continue;
         };
         let described = describe(&program, dirs, table.timeout.unwrap_or(DEFAULT_TIMEOUT)).await;
-        let described = described.map_err(|failure| {
-            location.annotate(BadInput::new(format!(
-                "`{}` did not start: {}",
-                table.name, failure.detail
-            )))
-        })?;
+        let failed = |why| location.error(format!("`{}` did not start: {why}", table.name));
+        let described = described.map_err(|failure| failed(failure.detail))?;
         table.can.get_or_insert(List(described.can().into_iter().collect()));
         let root = dirs.root.canonicalize().unwrap_or(dirs.root.clone());
         table.imported =
@@ -73,10 +62,8 @@ pub fn missing_sources(sweep: &Sweep, source: &Source) -> Vec<BadInput> {
         let cause = match &table.path {
             Some(path) if source.folder.join(path).exists() => return None,
             Some(path) => format!("there is no folder `{path}` with the source of `{name}`"),
-            None => library
-                .path
-                .as_ref()
-                .map(|_| format!("`{name}` has no package, so it needs a `path`"))?,
+            None if library.path.is_none() => return None,
+            None => format!("`{name}` has no package, so it needs a `path`"),
         };
         let hint = library.path.as_ref().map(|what| format!("fetch {what}, and name its folder"));
         let location = Location::root(source).key("systems").key(index).key("path");
@@ -90,15 +77,14 @@ fn items<T>(list: Option<&List<T>>) -> &[T] {
 }
 
 /// `None` if the system is not bridged.
-pub(super) fn program(
-    table: &SystemTable,
-    location: &Location<'_>,
-) -> Result<Option<Program>, BadInput> {
-    let refuse = |key: &str, cause: &str| location.key(key).annotate(BadInput::new(cause));
+pub(super) fn program(table: &SystemTable, location: &Location<'_>) -> Result<Option<Program>> {
+    let refuse = |key: &str, cause: &str| location.key(key).error(cause);
     let SystemTable { command, module, url, python, path, .. } = table.clone();
     if table.is_own() && memsweep_systems::find(&table.name).is_ok() {
         return Err(refuse("name", "that name is a built-in system's").hint("give yours another"));
     }
+    let is_local =
+        |url: &str| url.starts_with("http:") && Origin::of(url).is_ok_and(|it| it.is_loopback());
     let start = match (command, module, url) {
         (None, None, None) => match find_library(&table.name) {
             Ok(library) if library.path.is_none() && path.is_some() => {
@@ -123,23 +109,12 @@ pub(super) fn program(
             }
             _ => Start::Command(words),
         },
-        (None, None, Some(url))
-            if Origin::of(&url).is_ok_and(|it| it.is_loopback()) && url.starts_with("http:") =>
-        {
-            Start::Url(url)
-        }
+        (None, None, Some(url)) if is_local(&url) => Start::Url(url),
         (None, None, Some(_)) => {
-            let error = refuse(
-                "url",
-                "a system's server shares its worker's folders and proxy, so it must be on loopback",
-            );
-            return Err(error.hint("write it as http://127.0.0.1:8000"));
+            let cause = "a system's server shares its worker's folders and proxy, so it must be on loopback";
+            return Err(refuse("url", cause).hint("write it as http://127.0.0.1:8000"));
         }
-        _ => {
-            return Err(
-                location.annotate(BadInput::new("give only one of `module`, `command` and `url`"))
-            );
-        }
+        _ => return Err(location.error("give only one of `module`, `command` and `url`")),
     };
     let (env, pass_env) =
         (table.env.clone().unwrap_or_default(), items(table.pass_env.as_ref()).to_vec());
@@ -147,8 +122,7 @@ pub(super) fn program(
         !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
     };
     if !env.keys().chain(&pass_env).all(is_name) {
-        return Err(location
-            .annotate(BadInput::new("a variable's name is made of letters, digits and `_`")));
+        return Err(location.error("a variable's name is made of letters, digits and `_`"));
     }
     if table.timeout.is_some_and(|it| it.is_zero() || it > Duration::from_hours(24)) {
         return Err(refuse("timeout", "a time-out is above 0 and at most 24h"));
@@ -161,59 +135,48 @@ pub(super) fn variant(
     program: Program,
     location: &Location<'_>,
     models: &mut Models<'_>,
-) -> Result<SystemVariant, BadInput> {
+) -> Result<SystemVariant> {
     let (library, at_options) = (find_library(&table.name).ok(), location.key("options"));
     let mut options = table.options.clone();
     let [chat, embedding] =
         named_models(&mut options, library).map_err(|error| at_options.annotate(error))?;
     let chat = chat.map(|name| models.remote(name, &at_options)).transpose()?;
-    chat.iter()
-        .try_for_each(|it| check_relayed(&it.model))
-        .map_err(|error| at_options.annotate(error))?;
+    chat.iter().try_for_each(|it| check_relayed(&it.model, &at_options))?;
 
-    let search_options = table.search_options.clone().unwrap_or_default();
+    let searching = table.search_options.clone().unwrap_or_default();
     let Configured { write_options, mut read_options, .. } = match library {
         Some(library) => library
-            .configure(&options.into_iter().chain(search_options).collect())
+            .configure(&options.into_iter().chain(searching).collect())
             .map_err(|e| at_options.annotate(e))?,
-        None => Configured {
-            write_options: options,
-            read_options: search_options,
-            ..Configured::default()
-        },
+        None => Configured { write_options: options, read_options: searching, ..<_>::default() },
     };
     let can: Abilities = match (&table.can, library) {
         (None, Some(library)) => library.can.clone(),
         (given, _) => items(given.as_ref()).iter().copied().collect(),
     };
     if !can.contains(&Ability::Search) && !can.contains(&Ability::Answer) {
-        return Err(location.annotate(BadInput::new(format!(
-            "`{}` has neither `search` nor `answer`",
-            table.name
-        ))));
+        let name = &table.name;
+        return Err(location.error(format!("`{name}` has neither `search` nor `answer`")));
     }
 
     let [writing, searching] = sources(table, &program, location)?;
     let built_in = library.map(Library::fingerprint);
-    read_options.extend(
-        (!searching.is_empty())
-            .then(|| (SEARCH_CODE.into(), Key::of("code", &searching).to_string().into())),
-    );
+    if !searching.is_empty() {
+        read_options.insert(SEARCH_CODE.into(), Key::of("code", &searching).to_string().into());
+    }
+    let (lock, subject) = (&mut models.lock, Subject::BridgedSystems);
     let bridge = Bridge {
         program: program.clone(),
         code: Key::of("code", &(&writing, built_in)),
         can,
-        snapshot_every: (table.snapshot_every).unwrap_or_else(|| {
-            models.lock.keep(Subject::BridgedSystems, "snapshot_every", DEFAULT_SNAPSHOT_EVERY)
-        }),
-        decoding: chat.as_ref().map(|remote| {
-            decoding(
-                remote,
-                models.lock.keep(Subject::BridgedSystems, "decoding", DEFAULT_DECODING),
-            )
-        }),
+        snapshot_every: table
+            .snapshot_every
+            .unwrap_or_else(|| lock.keep(subject, "snapshot_every", DEFAULT_SNAPSHOT_EVERY)),
+        decoding: chat
+            .as_ref()
+            .map(|it| decoding(it, lock.keep(subject, "decoding", DEFAULT_DECODING))),
         temperature: chat.as_ref().and_then(|remote| remote.temperature),
-        embedder: embedding.map(|name| embedder(name, &at_options, models)).transpose()?,
+        embedder: embedding.map(|name| models.embedder(name, &at_options)).transpose()?,
         environment: 0,
     };
     let runtime = Runtime {
@@ -229,18 +192,15 @@ pub(super) fn variant(
         ((&bridge.can).into(), chat.map(|it| it.model), Some(Box::new(bridge)));
     let setup = SystemSetup { name, write_options, model, bridge, ..SystemSetup::default() };
     let pricing = table.pricing.filter(|pricing| *pricing != Pricing::Listed);
-    Ok(SystemVariant {
-        runtime: Some(runtime),
-        pricing,
-        ..default_variant(setup, can, read_options)
-    })
+    let plain = SystemVariant::new(setup, can, read_options);
+    Ok(SystemVariant { runtime: Some(runtime), pricing, ..plain })
 }
 
 /// Takes the models for chat and embeddings out of a system's options.
 fn named_models(
     options: &mut Options,
     library: Option<&Library>,
-) -> Result<[Option<ModelName>; 2], BadInput> {
+) -> Result<[Option<ModelName>; 2]> {
     let [chat, embedding] = library.map_or([None; 2], Library::default_models);
     let mut take = |key: &str, default: Option<&str>| match options.remove(key) {
         // A maker's system that calls no such model would only demand its key.
@@ -258,7 +218,7 @@ fn sources(
     table: &SystemTable,
     program: &Program,
     location: &Location<'_>,
-) -> Result<[BTreeMap<String, Key>; 2], BadInput> {
+) -> Result<[BTreeMap<String, Key>; 2]> {
     let root = &location.source.folder;
     let hash = |key: &str, paths: &[String]| {
         hash_sources(root, paths, |_| true).map_err(|e| location.key(key).annotate(e))
@@ -282,51 +242,40 @@ fn sources(
             let is_code = |file: &Path| {
                 file.extension().is_some_and(|it| CODE_EXTENSIONS.iter().any(|code| it == *code))
             };
-            writing.extend(
-                hash_sources(root, std::slice::from_ref(path), is_code)
-                    .map_err(|e| location.key("path").annotate(e))?,
-            );
+            let code = hash_sources(root, std::slice::from_ref(path), is_code);
+            writing.extend(code.map_err(|error| location.key("path").annotate(error))?);
         }
         _ => {}
     }
     let searching = hash("search_sources", items(table.search_sources.as_ref()))?;
     if table.is_own() && writing.is_empty() && table.version.is_none() {
         let error =
-            BadInput::new("no file of this system is known, so an edit would keep old scores");
-        return Err(
-            location.annotate(error.hint("name its files in `sources`, or give it a `version`"))
-        );
+            location.error("no file of this system is known, so an edit would keep old scores");
+        return Err(error.hint("name its files in `sources`, or give it a `version`"));
     }
     writing.retain(|file, _| !searching.contains_key(file));
     Ok([writing, searching])
 }
 
 /// The proxy passes a system's requests on as they are, tools and all.
-fn check_relayed(model: &Model) -> Result<(), BadInput> {
-    if matches!(model.kind, WireFormat::Anthropic | WireFormat::Gemini) {
-        let error = BadInput::new(format!(
-            "a bridged system speaks OpenAI's format, and `{}` does not",
-            model.name
-        ));
-        return Err(error.hint(
-            "use its maker's OpenAI-compatible address with kind = \"openai\", or OpenRouter",
-        ));
+fn check_relayed(Model { name, kind, .. }: &Model, at: &Location<'_>) -> Result<()> {
+    if matches!(kind, WireFormat::Anthropic | WireFormat::Gemini) {
+        let cause = format!("a bridged system speaks OpenAI's format, and `{name}` does not");
+        let hint =
+            "use its maker's OpenAI-compatible address with kind = \"openai\", or OpenRouter";
+        return Err(at.error(cause).hint(hint));
     }
     Ok(())
 }
 
 /// An agent calls the answer model through the proxy, so each has to be one that can be relayed.
-pub(super) fn check_agents(plan: &Plan, location: &Location<'_>) -> Result<(), BadInput> {
+pub(super) fn check_agents(plan: &Plan, location: &Location<'_>) -> Result<()> {
     let agents = plan.systems.iter().filter(|system| system.is_agent() && plan.runs(Stage::Answer));
     for (agent, reader) in iproduct!(agents, &plan.readers) {
-        let no_model = || {
-            BadInput::new(format!(
-                "`{}` answers for itself, and `{}` is no model",
-                agent.label, reader.name
-            ))
-        };
-        let remote = reader.remote.as_ref().ok_or_else(no_model);
-        remote.and_then(|it| check_relayed(&it.model)).map_err(|error| location.annotate(error))?;
+        let (agent, name) = (&agent.label, &reader.name);
+        let cause = || format!("`{agent}` answers for itself, and `{name}` is no model");
+        let remote = reader.remote.as_ref().ok_or_else(|| location.error(cause()))?;
+        check_relayed(&remote.model, location)?;
     }
     Ok(())
 }

@@ -1,9 +1,11 @@
 //! Where a value is in a sweep file, for error messages, and the checks that many values share.
 
+use std::collections::HashSet;
 use std::fmt;
 
-use memsweep_domain::BadInput;
+use itertools::Itertools;
 use memsweep_domain::sweep::{List, Source};
+use memsweep_domain::{BadInput, Result};
 
 const MAX_LABEL_LEN: usize = 200;
 
@@ -25,13 +27,18 @@ impl<'a> Location<'a> {
         inner
     }
 
+    /// An error about this value.
+    pub(super) fn error(&self, cause: impl Into<String>) -> BadInput {
+        BadInput::new(cause).at(self)
+    }
+
     /// Says in an error that it is about this value.
     pub(super) fn annotate(&self, error: BadInput) -> BadInput {
         error.at(self)
     }
 
     /// Checks a name that reports will show.
-    pub(super) fn label(&self, given: &str) -> Result<String, BadInput> {
+    pub(super) fn label(&self, given: &str) -> Result<String> {
         label(given).map_err(|error| self.annotate(error))
     }
 
@@ -39,11 +46,10 @@ impl<'a> Location<'a> {
     pub(super) fn list<'l, T: fmt::Display>(
         &self,
         given: Option<&'l List<T>>,
-    ) -> Result<Option<&'l [T]>, BadInput> {
+    ) -> Result<Option<&'l [T]>> {
         let Some(List(items)) = given else { return Ok(None) };
         if items.is_empty() {
-            let error = BadInput::new("the list is empty").hint("leave it out to get the default");
-            return Err(self.annotate(error));
+            return Err(self.error("the list is empty").hint("leave it out to get the default"));
         }
         self.distinct(items).map(|()| Some(items.as_slice()))
     }
@@ -51,16 +57,12 @@ impl<'a> Location<'a> {
     pub(super) fn distinct<T: fmt::Display>(
         &self,
         items: impl IntoIterator<Item = T>,
-    ) -> Result<(), BadInput> {
-        let mut seen = std::collections::HashSet::new();
-        for (index, item) in items.into_iter().enumerate() {
-            if !seen.insert(item.to_string()) {
-                return Err(self
-                    .key(index)
-                    .annotate(BadInput::new(format!("`{item}` is listed twice"))));
-            }
-        }
-        Ok(())
+    ) -> Result<()> {
+        let mut seen = HashSet::new();
+        let again = items.into_iter().find_position(|item| !seen.insert(item.to_string()));
+        again.map_or(Ok(()), |(at, item)| {
+            Err(self.key(at).error(format!("`{item}` is listed twice")))
+        })
     }
 }
 
@@ -70,7 +72,7 @@ impl fmt::Display for Location<'_> {
     }
 }
 
-pub(super) fn label(given: &str) -> Result<String, BadInput> {
+pub(super) fn label(given: &str) -> Result<String> {
     let label = given.trim();
     if (1..=MAX_LABEL_LEN).contains(&label.chars().count()) && !label.contains(char::is_control) {
         return Ok(label.to_owned());
@@ -81,4 +83,13 @@ pub(super) fn label(given: &str) -> Result<String, BadInput> {
 /// `label@mark` if there are several variants, and otherwise the label alone.
 pub(super) fn variant_label(label: &str, siblings: usize, mark: impl fmt::Display) -> String {
     if siblings > 1 { format!("{label}@{mark}") } else { label.to_owned() }
+}
+
+/// Checks a sweep's name, wherever it was written.
+pub fn sweep_name(given: &str) -> Result<String> {
+    let name = label(given)?;
+    if name.contains('@') {
+        return Err(BadInput::new("a sweep's name cannot hold `@`, which marks a revision"));
+    }
+    Ok(name)
 }

@@ -5,16 +5,16 @@ use std::fmt::Display;
 use std::num::NonZeroU32;
 
 use itertools::Itertools;
-use memsweep_domain::BadInput;
 use memsweep_domain::job::Stage;
 use memsweep_domain::model::{Effort, Limits, Model, ModelName, WireFormat};
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::{Plan, Remote, Role, SystemVariant};
 use memsweep_domain::service::WHOLE_SERVICE;
-use memsweep_domain::sweep::{List, ModelTable, Sweep};
+use memsweep_domain::sweep::{ModelTable, Sweep};
+use memsweep_domain::{BadInput, Result};
 
 use super::location::Location;
-use super::prices::{Prices, ResolvedPrice};
+use super::prices::Prices;
 use super::providers::{BUILTIN, Providers};
 use super::substitutes::{Substitutes, retirement};
 use crate::lock::Lock;
@@ -42,7 +42,7 @@ impl<'a> Models<'a> {
         root: &Location<'a>,
         lock: Lock,
         env: &'a dyn Fn(&str) -> Option<String>,
-    ) -> Result<Self, BadInput> {
+    ) -> Result<Self> {
         let providers = Providers::new(&sweep.providers, &root.key("providers"), env)?;
         let table = |(name, table): (&String, _)| {
             let entry = name.parse().and_then(|model| Ok((model, checked(table)?)));
@@ -63,22 +63,13 @@ impl<'a> Models<'a> {
         })
     }
 
-    /// The answer models. A missing list is an empty one.
-    pub(super) fn readers(
-        &mut self,
-        given: Option<&List<String>>,
-        location: &Location<'_>,
-    ) -> Result<Vec<Role>, BadInput> {
-        self.roles(given.map_or(&[], |list| &list.0), EXTRACTIVE, location)
-    }
-
     /// Readers or judges. `builtin` is the only built-in that is allowed among them.
     pub(super) fn roles(
         &mut self,
         names: &[String],
         builtin: &str,
         location: &Location<'_>,
-    ) -> Result<Vec<Role>, BadInput> {
+    ) -> Result<Vec<Role>> {
         let mut roles = Vec::new();
         for (index, given) in names.iter().enumerate() {
             let location = location.key(index);
@@ -87,14 +78,14 @@ impl<'a> Models<'a> {
             roles.push(if name.provider == BUILTIN {
                 if !name.to_string().eq_ignore_ascii_case(builtin) {
                     let cause = format!("the only built-in that fits here is `{builtin}`");
-                    return Err(location.annotate(BadInput::new(cause)));
+                    return Err(location.error(cause));
                 }
                 Role { name: builtin.to_owned(), remote: None }
             } else {
                 let endpoint = self.providers.get(&name.provider, &location)?;
-                if self.prices.find(&name, endpoint).is_some_and(|found| found.lacks_output) {
-                    let error = BadInput::new(format!("the price of `{name}` needs `output`"));
-                    return Err(self.root.key("prices").key(&name).annotate(error));
+                if self.prices.find(&name, endpoint).is_some_and(|(it, _)| it.lacks_output()) {
+                    let cause = format!("the price of `{name}` needs `output`");
+                    return Err(self.root.key("prices").key(&name).error(cause));
                 }
                 Role { name: name.to_string(), remote: Some(self.model(name, &location)?) }
             });
@@ -108,13 +99,11 @@ impl<'a> Models<'a> {
         provider: String,
         self_hosted: bool,
         location: &Location<'_>,
-    ) -> Result<Model, BadInput> {
+    ) -> Result<Model> {
         let endpoint = self.providers.get(&provider, location)?;
         if self_hosted && endpoint.has_usual_address {
-            let error = BadInput::new("a self-hosted system needs the address of its server");
-            return Err(
-                location.annotate(error.hint(format!("give [providers.{provider}] a `base_url`")))
-            );
+            let error = location.error("a self-hosted system needs the address of its server");
+            return Err(error.hint(format!("give [providers.{provider}] a `base_url`")));
         }
         if self_hosted && !endpoint.names_key {
             endpoint.provider.api_key_env = None;
@@ -131,27 +120,31 @@ impl<'a> Models<'a> {
     }
 
     /// A system's own model, or its substitute.
-    pub(super) fn remote(
-        &mut self,
-        name: ModelName,
-        location: &Location<'_>,
-    ) -> Result<Remote, BadInput> {
+    pub(super) fn remote(&mut self, name: ModelName, location: &Location<'_>) -> Result<Remote> {
         let name = self.substitutes.apply(name);
         self.model(name, location)
     }
 
-    fn model(&mut self, name: ModelName, location: &Location<'_>) -> Result<Remote, BadInput> {
+    pub(super) fn embedder(&mut self, name: ModelName, at: &Location<'_>) -> Result<Model> {
+        let model = self.remote(name, at)?.model;
+        if model.kind == WireFormat::Anthropic {
+            return Err(at.error("Anthropic has no embeddings"));
+        }
+        Ok(model)
+    }
+
+    fn model(&mut self, name: ModelName, location: &Location<'_>) -> Result<Remote> {
         let remote = self.describe(name, location)?;
         if remote.model.kind == WireFormat::Memory {
             let cause =
                 format!("`{}` is a memory service, and has no models", remote.model.name.provider);
-            return Err(location.annotate(BadInput::new(cause)));
+            return Err(location.error(cause));
         }
         Ok(remote)
     }
 
     /// Resolves a model's settings: from its own table, then its provider's, then the catalogue.
-    fn describe(&mut self, name: ModelName, location: &Location<'_>) -> Result<Remote, BadInput> {
+    fn describe(&mut self, name: ModelName, location: &Location<'_>) -> Result<Remote> {
         location.label(&name.to_string())?;
         let endpoint = self.providers.get(&name.provider, location)?;
         let own = self.tables.get(&name).cloned().unwrap_or_default();
@@ -162,19 +155,17 @@ impl<'a> Models<'a> {
         }
         let table = self.root.key("models").key(&name);
         if own.route.is_some() && endpoint.kind != WireFormat::OpenRouter {
-            let error = BadInput::new("only a model on OpenRouter has a route");
-            return Err(table.key("route").annotate(error));
+            return Err(table.key("route").error("only a model on OpenRouter has a route"));
         }
         self.named.push(name.clone());
         let served_as = table.key("served_as").list(own.served_as.as_ref())?;
-        endpoint
-            .provider
-            .served_as
-            .extend(served_as.map(|names| (name.id.clone(), names.to_vec())));
+        let served_as = served_as.map(|names| (name.id.clone(), names.to_vec()));
+        endpoint.provider.served_as.extend(served_as);
         // A server such as Ollama imposes its own window, so the catalogue's does not apply.
         let listed = || endpoint.assumed_window.is_none().then(|| self.lock.window(&name.id))?;
         let window = own.context_window.or(endpoint.context_window).or_else(listed);
         self.unknown_window.extend(window.is_none().then(|| name.clone()));
+        let context_window = window.or(endpoint.assumed_window).map_or(ASSUMED_WINDOW, u32::from);
         let remote = Remote {
             model: Model {
                 name,
@@ -188,9 +179,7 @@ impl<'a> Models<'a> {
                 route: table.key("route").list(own.route.as_ref())?.unwrap_or_default().to_vec(),
                 extra_body: own.extra_body,
             },
-            context_window: window
-                .or(endpoint.assumed_window)
-                .map_or(ASSUMED_WINDOW, NonZeroU32::get),
+            context_window,
             max_output_tokens: own.max_output_tokens.map(NonZeroU32::get),
             temperature: own.temperature,
             effort: own.reasoning_effort,
@@ -206,7 +195,7 @@ impl<'a> Models<'a> {
         mut self,
         plan: &mut Plan,
         judges: impl Iterator<Item = &'r Role>,
-    ) -> Result<Vec<String>, BadInput> {
+    ) -> Result<Vec<String>> {
         let name = |role: &Role| Some(role.remote.as_ref()?.model.name.clone());
         let of_systems =
             plan.systems.iter().flat_map(|system| system.setup.models()).flat_map(Model::names);
@@ -216,25 +205,25 @@ impl<'a> Models<'a> {
             plan.uncut_for =
                 readers.iter().filter(|it| self.unknown_window.contains(it)).cloned().collect();
         }
-        let judges = judges.filter_map(name);
+        let (judges, at_budget) =
+            (judges.filter_map(name), |it| self.root.key("budget_usd").annotate(it));
         let (mut retired, is_capped) = (Vec::new(), plan.budget.is_some_and(|cap| cap < Usd::MAX));
         for model in of_systems.chain(readers).chain(judges).unique().collect::<Vec<_>>() {
             let endpoint = self.providers.get(&model.provider, &self.root)?;
             retired.extend(endpoint.known_as.and_then(|_| retirement(&model)));
             plan.providers.insert(model.provider.clone(), endpoint.provider.clone());
-            if let Some(ResolvedPrice { price, listed, .. }) = self.prices.find(&model, endpoint) {
-                plan.prices.insert(model.to_string(), price);
+            if let Some((table, listed)) = self.prices.find(&model, endpoint) {
+                plan.prices.insert(model.to_string(), table.price()?);
                 if listed {
                     plan.prices_dated = Some(memsweep_data::prices_dated().to_owned());
                 }
             }
             if is_capped {
-                plan.check_priced(&model)
-                    .map_err(|error| self.root.key("budget_usd").annotate(error))?;
+                plan.check_priced(&model).map_err(at_budget)?;
             }
         }
         if is_capped {
-            plan.check_metered().map_err(|error| self.root.key("budget_usd").annotate(error))?;
+            plan.check_metered().map_err(at_budget)?;
         }
         let unused = |table, name: &dyn Display| {
             format!("[{table}.\"{name}\"] names no model of this sweep")
@@ -249,7 +238,7 @@ impl<'a> Models<'a> {
 
 /// Refuses a reasoning effort that the model lacks. It would reject every call, or ignore the effort
 /// while the report still stated it.
-pub(super) fn check_effort(remote: &Remote, effort: Effort) -> Result<(), BadInput> {
+pub(super) fn check_effort(remote: &Remote, effort: Effort) -> Result<()> {
     let name = &remote.model.name;
     if effort != Effort::None && remote.model.reasons == Some(false) {
         return Err(BadInput::new(format!("`{name}` cannot reason")));
@@ -270,7 +259,7 @@ pub(super) fn check_effort(remote: &Remote, effort: Effort) -> Result<(), BadInp
     }
 }
 
-fn checked(table: &ModelTable) -> Result<ModelTable, BadInput> {
+fn checked(table: &ModelTable) -> Result<ModelTable> {
     if table.temperature.is_some_and(|temperature| !(0.0..=2.0).contains(&temperature)) {
         return Err(BadInput::new("`temperature` must be from 0 to 2"));
     }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use memsweep_domain::BadInput;
+use memsweep_domain::Result;
 use memsweep_domain::model::ModelName;
-use memsweep_domain::money::Price;
-use memsweep_domain::sweep::{PriceTable, Pricing};
+use memsweep_domain::plan::Pricing;
+use memsweep_domain::sweep::PriceTable;
 
 use super::location::Location;
 use super::providers::{Endpoint, Providers};
@@ -13,19 +13,12 @@ use super::providers::{Endpoint, Providers};
 /// A sweep's own tables, checked, by `provider/model` or by `provider`.
 pub(super) struct Prices(BTreeMap<String, PriceTable>);
 
-/// A model's price. `listed` says that it is from the built-in list.
-pub(super) struct ResolvedPrice {
-    pub(super) price: Price,
-    pub(super) lacks_output: bool,
-    pub(super) listed: bool,
-}
-
 impl Prices {
     pub(super) fn new(
         tables: &BTreeMap<String, PriceTable>,
         location: &Location<'_>,
         providers: &Providers<'_>,
-    ) -> Result<Self, BadInput> {
+    ) -> Result<Self> {
         let entry = |(given, table): (&String, &PriceTable)| {
             let provider = Some(given.trim().to_lowercase()).filter(|name| providers.exists(name));
             let name = provider.map_or_else(|| given.parse().map(|m: ModelName| m.to_string()), Ok);
@@ -37,32 +30,25 @@ impl Prices {
         Ok(Self(entries.into_iter().collect()))
     }
 
-    pub(super) fn find(&self, model: &ModelName, endpoint: &Endpoint) -> Option<ResolvedPrice> {
+    /// A model's price, and whether it is from the built-in list.
+    pub(super) fn find(
+        &self,
+        model: &ModelName,
+        endpoint: &Endpoint,
+    ) -> Option<(PriceTable, bool)> {
         let own = self.0.get(&model.to_string()).or_else(|| self.0.get(&model.provider));
+        let free = PriceTable { input: Some(0.0), output: Some(0.0), ..PriceTable::default() };
         let (table, listed) = match (own, endpoint.pricing) {
             (Some(own), _) => (own, false),
             (None, Pricing::Listed) => (memsweep_data::price(endpoint.known_as?, &model.id)?, true),
-            (None, Pricing::Free) => {
-                return Some(ResolvedPrice {
-                    price: Price::default(),
-                    lacks_output: false,
-                    listed: false,
-                });
-            }
+            (None, Pricing::Free) => (&free, false),
             (None, Pricing::Unpriced) => return None,
         };
-        Some(ResolvedPrice {
-            price: table.price().ok()?,
-            lacks_output: table.lacks_output(),
-            listed,
-        })
+        Some((table.clone(), listed))
     }
 
     /// The tables that price none of these models.
-    pub(super) fn unused<'a>(
-        &'a self,
-        models: &'a [ModelName],
-    ) -> impl Iterator<Item = &'a String> {
+    pub(super) fn unused(&self, models: &[ModelName]) -> impl Iterator<Item = &String> {
         let used =
             |name: &String| models.iter().any(|m| m.provider == *name || m.to_string() == *name);
         self.0.keys().filter(move |name| !used(name))

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use memsweep_data::KnownProvider;
 use memsweep_domain::model::{Limits, Origin, Provider, WireFormat};
-use memsweep_domain::sweep::{Pricing, ProviderTable};
+use memsweep_domain::plan::Pricing;
+use memsweep_domain::sweep::ProviderTable;
 use memsweep_domain::{BadInput, input};
 use url::Url;
 

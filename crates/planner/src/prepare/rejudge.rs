@@ -3,12 +3,12 @@
 //! That revision may be a stranger's. Nothing that it says about providers is kept: the judges'
 //! addresses, keys and prices are all from the user's own tables.
 
-use memsweep_domain::BadInput;
 use memsweep_domain::job::Stage;
 use memsweep_domain::plan::Plan;
 use memsweep_domain::sweep::{Source, Sweep};
+use memsweep_domain::{BadInput, Result};
 
-use super::location::{Location, label};
+use super::location::{Location, sweep_name};
 use super::models::{Models, RULES};
 use super::submission::Submission;
 use crate::estimate::Blobs;
@@ -22,7 +22,7 @@ pub fn rejudge(
     own: &Sweep,
     source: &Source,
     env: &dyn Fn(&str) -> Option<String>,
-) -> Result<(Submission, Vec<String>), BadInput> {
+) -> Result<(Submission, Vec<String>)> {
     let (root, from) = (Location::root(source), format!("{}@{number}", theirs.name));
     if !theirs.runs(Stage::Answer) {
         return Err(BadInput::new(format!("`{from}` has no answers to judge")));
@@ -61,15 +61,6 @@ pub fn rejudge(
     add_note(&mut plan, &format!("The answers of {from} are judged again here."));
     plan.answers_from = Some(from);
     Ok((Submission { plan, blobs: Blobs::default() }, warnings))
-}
-
-/// Checks a sweep's name, wherever it was written.
-pub fn sweep_name(given: &str) -> Result<String, BadInput> {
-    let name = label(given)?;
-    if name.contains('@') {
-        return Err(BadInput::new("a sweep's name cannot hold `@`, which marks a revision"));
-    }
-    Ok(name)
 }
 
 /// Appends a sentence to the note that every report of the plan shows.

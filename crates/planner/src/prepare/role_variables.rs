@@ -1,17 +1,17 @@
 //! `ANSWER_LLM_*` and `JUDGE_LLM_*`, which fill in what a sweep leaves out and replace nothing.
 
 use memsweep_data::RoleVariables;
-use memsweep_domain::BadInput;
 use memsweep_domain::model::{ModelName, Origin};
 use memsweep_domain::sweep::{List, Source, Sweep};
+use memsweep_domain::{BadInput, Result};
 
-use super::default_models::named_models;
+use super::providers::BUILTIN;
 
 type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// Gives a sweep the reader and the judge that the environment names, where it names none itself,
 /// and gives their providers the address and key that they lack.
-pub fn fill_from_env(sweep: &mut Sweep, source: &mut Source, env: Env<'_>) -> Result<(), BadInput> {
+pub fn fill_from_env(sweep: &mut Sweep, source: &mut Source, env: Env<'_>) -> Result<()> {
     if sweep.answer.models.is_none() {
         check_provider(RoleVariables::ANSWER, RoleVariables::JUDGE, sweep, env)?;
     }
@@ -40,7 +40,7 @@ fn check_provider(
     other: RoleVariables,
     sweep: &Sweep,
     env: Env<'_>,
-) -> Result<(), BadInput> {
+) -> Result<()> {
     let (Some(model), None) = (env(role.model), env(role.base_url)) else { return Ok(()) };
     let (model, other_has_address) = (model.trim(), env(other.base_url).is_some());
     let is_ambiguous = if has_provider(sweep, model) {
@@ -73,7 +73,7 @@ fn fill(
     role: RoleVariables,
     sweep: &mut Sweep,
     env: Env<'_>,
-) -> Result<bool, BadInput> {
+) -> Result<bool> {
     let (base_url, known) = (env(role.base_url), memsweep_data::providers());
     let named = env(role.model).map(|model| {
         match (&base_url, has_provider(sweep, &model)) {
@@ -88,7 +88,7 @@ fn fill(
     *names = names.take().or(named.map(|name| List(vec![name])));
 
     let models = names.iter().flat_map(|list| &list.0).filter_map(|name| name.parse().ok());
-    for ModelName { provider, .. } in models.filter(|name: &ModelName| name.provider != "builtin") {
+    for ModelName { provider, .. } in models.filter(|name: &ModelName| name.provider != BUILTIN) {
         let name = declared(sweep, &provider).unwrap_or(provider.clone());
         let mut table = sweep.providers.get(&name).cloned().unwrap_or_default();
         let usual_key = known.get(&provider).map(|known| known.table.api_key_env.as_deref());
@@ -119,6 +119,17 @@ fn fill(
 /// A provider's name as the sweep spells it.
 fn declared(sweep: &Sweep, provider: &str) -> Option<String> {
     sweep.providers.keys().find(|name| name.eq_ignore_ascii_case(provider)).cloned()
+}
+
+/// The remote models that the user has named: readers, judges, substitutes and systems' own.
+pub(super) fn named_models(sweep: &Sweep) -> impl Iterator<Item = ModelName> {
+    let judges = sweep.benchmarks.iter().flat_map(|benchmark| &benchmark.judges);
+    let roles = sweep.answer.models.iter().chain(judges).flat_map(|list| &list.0);
+    let options = sweep.systems.iter().flat_map(|system| {
+        ["model", "embedding_model"].into_iter().filter_map(|key| system.options.get(key)?.as_str())
+    });
+    let names = roles.chain(sweep.substitute.values()).map(String::as_str).chain(options);
+    names.filter_map(|name| name.parse().ok()).filter(|name: &ModelName| name.provider != BUILTIN)
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use memsweep_data::Retired;
-use memsweep_domain::BadInput;
+use memsweep_domain::Result;
 use memsweep_domain::model::ModelName;
 
 use super::location::Location;
@@ -21,10 +21,7 @@ fn names(given: &str, model: &ModelName) -> bool {
 }
 
 impl Substitutes {
-    pub(super) fn new(
-        table: &BTreeMap<String, String>,
-        location: &Location<'_>,
-    ) -> Result<Self, BadInput> {
+    pub(super) fn new(table: &BTreeMap<String, String>, location: &Location<'_>) -> Result<Self> {
         let rule = |(old, new): (&String, &String)| {
             Ok((old.clone(), new.parse().map_err(|error| location.key(old).annotate(error))?))
         };

@@ -1,44 +1,47 @@
 //! Systems, expanded into one variant for each `top_k` and setting.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
+use std::num::NonZeroUsize;
 
 use itertools::{Itertools, iproduct};
-use memsweep_domain::BadInput;
+use memsweep_data::RoleVariables;
 use memsweep_domain::job::{Stage, SystemSetup};
-use memsweep_domain::model::{Effort, Options};
-use memsweep_domain::plan::{Access, Plan, Setting, SystemVariant};
+use memsweep_domain::model::{Effort, Options, WireFormat};
+use memsweep_domain::plan::{Access, Plan, Protocol, Setting, SystemVariant};
 use memsweep_domain::sweep::{Sweep, SystemTable};
+use memsweep_domain::{BadInput, Result};
 use memsweep_systems::bridge::{Library, find_library};
 
+use super::bridged;
 use super::location::{Location, variant_label};
 use super::models::{Models, check_effort};
-use super::variant::{default_variant, embedder};
-use super::{bridged, paper};
+use super::role_variables::named_models;
 use crate::lock::{Lock, Subject};
 
 pub(super) fn variants(
     sweep: &Sweep,
     location: &Location<'_>,
     models: &mut Models<'_>,
-) -> Result<Vec<SystemVariant>, BadInput> {
+) -> Result<Vec<SystemVariant>> {
     if sweep.systems.is_empty() {
-        let error = BadInput::new("the sweep has no system");
-        return Err(location.annotate(error.hint("add a [[systems]] table, or pass --system bm25")));
+        let error = location.error("the sweep has no system");
+        return Err(error.hint("add a [[systems]] table, or pass --system bm25"));
     }
     let (mut variants, mut labels) = (Vec::new(), HashSet::new());
-    for (index, mut table) in
-        paper::tables(sweep, location, &mut models.lock)?.into_iter().enumerate()
-    {
+    let tables = with_paper_options(sweep, location, &mut models.lock)?;
+    for (index, mut table) in tables.into_iter().enumerate() {
         inherit_options(&mut table, &mut models.lock);
         for variant in expand(&table, &location.key(index), models)? {
             if !labels.insert((variant.label.to_lowercase(), variant.setting)) {
-                let error = BadInput::new(format!("two systems are called `{}`", variant.label));
-                return Err(location.key(index).annotate(error.hint("give one of them a `label`")));
+                let error = location
+                    .key(index)
+                    .error(format!("two systems are called `{}`", variant.label));
+                return Err(error.hint("give one of them a `label`"));
             }
             variants.push(variant);
         }
     }
-    paper::set_overrides(sweep, &mut variants, &mut models.lock);
+    set_paper_overrides(sweep, &mut variants, &mut models.lock);
     Ok(variants)
 }
 
@@ -53,9 +56,8 @@ fn inherit_options(table: &mut SystemTable, lock: &mut Lock) {
     let embedder = embedder.map(|model| model.to_string());
     let models = [("model", chat.or(embedder.as_deref())), ("embedding_model", embedding)];
     let models = models.into_iter().filter_map(|(key, model)| Some((key.into(), model?.into())));
-    for (key, today) in
-        defaults.write_options.into_iter().chain(defaults.read_options).chain(models)
-    {
+    let options = defaults.write_options.into_iter().chain(defaults.read_options);
+    for (key, today) in options.chain(models) {
         if !table.sets_option(&key) {
             let kept = lock.keep(Subject::System(name), &format!("option {key}"), today.clone());
             table.options.extend((kept != today).then_some((key, kept)));
@@ -68,24 +70,18 @@ fn registered(
     table: &SystemTable,
     location: &Location<'_>,
     models: &mut Models<'_>,
-) -> Result<SystemVariant, BadInput> {
+) -> Result<SystemVariant> {
     let system = memsweep_systems::find(&table.name).map_err(|error| {
         let own = "for a system of your own, add `module`, `command` or `url`";
-        location.key("name").annotate(if table.bridge_key().is_some() {
-            error.hint(own)
-        } else {
-            error
-        })
+        if table.bridge_key().is_some() { error.hint(own) } else { error }.at(location.key("name"))
     })?;
     let (about, options) = (system.about(), location.key("options"));
     if let Some(key) = table.bridge_key() {
-        return Err(location.key(key).annotate(BadInput::new(format!(
-            "`{}` is no bridged system, and takes no `{key}`",
-            about.name
-        ))));
+        let cause = format!("`{}` is no bridged system, and takes no `{key}`", about.name);
+        return Err(location.key(key).error(cause));
     }
     let configured = system.configure(&table.options).map_err(|error| options.annotate(error))?;
-    let model = configured.model.map(|name| embedder(name, &options, models)).transpose()?;
+    let model = configured.model.map(|name| models.embedder(name, &options)).transpose()?;
     let self_hosted = configured.service.as_ref().is_some_and(|(_, self_hosted)| *self_hosted);
     let service = configured.service.map(|(name, _)| models.service(name, self_hosted, &options));
     let setup = SystemSetup {
@@ -95,7 +91,7 @@ fn registered(
         ..SystemSetup::default()
     };
     let can = about.self_hosted.filter(|_| self_hosted).unwrap_or(about.can);
-    let plain = default_variant(setup, can, configured.read_options);
+    let plain = SystemVariant::new(setup, can, configured.read_options);
     Ok(SystemVariant { access: about.access, reasoning: configured.reasoning, ..plain })
 }
 
@@ -103,7 +99,7 @@ fn expand(
     table: &SystemTable,
     location: &Location<'_>,
     models: &mut Models<'_>,
-) -> Result<Vec<SystemVariant>, BadInput> {
+) -> Result<Vec<SystemVariant>> {
     let mut system = match bridged::program(table, location)? {
         Some(program) => bridged::variant(table, program, location, models)?,
         None => registered(table, location, models)?,
@@ -114,27 +110,22 @@ fn expand(
     let settings =
         location.key("settings").list(table.settings.as_ref())?.unwrap_or(&[Setting::Search]);
     if settings.contains(&Setting::Readback) && !system.can.readback {
-        let error = BadInput::new(format!("`{}` cannot read back what it kept", system.label));
-        return Err(location.key("settings").annotate(error));
+        return Err(location
+            .key("settings")
+            .error(format!("`{}` cannot read back what it kept", system.label)));
     }
     let top_ks = location.key("top_k").list(table.top_k.as_ref())?;
     let top_ks = top_ks.map_or(vec![None], |top_ks| top_ks.iter().copied().map(Some).collect());
-    let variant = |(&top_k, &setting): (&Option<std::num::NonZeroUsize>, &Setting)| SystemVariant {
-        label: variant_label(
-            &label,
-            top_ks.len(),
-            format_args!("k{}", top_k.map_or(0, usize::from)),
-        ),
-        table: label.clone(),
-        setting,
-        top_k,
-        ..system.clone()
+    let variant = |(&top_k, &setting): (&Option<NonZeroUsize>, &Setting)| {
+        let mark = format!("k{}", top_k.map_or(0, usize::from));
+        let (table, label) = (label.clone(), variant_label(&label, top_ks.len(), mark));
+        SystemVariant { label, table, setting, top_k, ..system.clone() }
     };
     Ok(iproduct!(&top_ks, settings).map(variant).collect())
 }
 
 /// Checks that every reader supports the reasoning effort that every system asks for.
-pub(super) fn check_reasoning(plan: &Plan, location: &Location<'_>) -> Result<(), BadInput> {
+pub(super) fn check_reasoning(plan: &Plan, location: &Location<'_>) -> Result<()> {
     for (system, reader) in iproduct!(&plan.systems, &plan.readers) {
         let checked = match (system.reasoning, &reader.remote) {
             (None, _) | (Some(Effort::None), None) => Ok(()),
@@ -156,9 +147,78 @@ pub(super) fn warnings(plan: &Plan) -> impl Iterator<Item = String> {
     let lacks_oracle = plan.runs(Stage::Judge)
         && has(|system| system.setting == Setting::Readback)
         && !has(|system| system.access == Access::Evidence);
-    labels
-        .map(|label| format!("`{label}` does not rank, so its `top_k` variants are all the same"))
-        .chain(
-            lacks_oracle.then(|| "the waterfall's rates need the system `oracle` too".to_owned()),
-        )
+    let same = |label| format!("`{label}` does not rank, so its `top_k` variants are all the same");
+    let no_oracle = "the waterfall's rates need the system `oracle` too";
+    labels.map(same).chain(lacks_oracle.then(|| no_oracle.to_owned()))
+}
+
+/// Refuses a system's default model if it would send text to a provider that the user did not choose.
+pub(super) fn check_default_models(
+    sweep: &Sweep,
+    systems: &[SystemVariant],
+    location: &Location<'_>,
+    env: &dyn Fn(&str) -> Option<String>,
+) -> Result<()> {
+    let mut chosen: BTreeSet<_> = named_models(sweep).map(|name| name.provider).collect();
+    let roles = [RoleVariables::ANSWER, RoleVariables::JUDGE];
+    if chosen.is_empty() && roles.iter().all(|role| env(role.base_url).is_none()) {
+        return Ok(());
+    }
+    chosen.extend(sweep.providers.keys().map(|name| name.to_lowercase()));
+    for system in systems {
+        let mut models = system.setup.models().filter(|model| model.kind != WireFormat::Memory);
+        if let Some(model) = models.find(|model| !chosen.contains(&model.name.provider)) {
+            let (name, provider) = (&model.name, &model.name.provider);
+            let cause = format!(
+                "`{}` would send the conversations to `{name}`, its default, and the sweep does not use {provider}",
+                system.table
+            );
+            let hint = format!(
+                "use another model, with --substitute {}=PROVIDER/MODEL or in its `options`; or add an empty [providers.{provider}] table",
+                name.id
+            );
+            return Err(location.error(cause).hint(hint));
+        }
+    }
+    Ok(())
+}
+
+/// The benchmarks whose papers are followed. One that is misspelt is refused later.
+fn papers(sweep: &Sweep) -> impl Iterator<Item = &'static str> {
+    let tables = sweep.benchmarks.iter().filter(|_| sweep.protocol == Protocol::Paper);
+    tables.filter_map(|table| Some(memsweep_benchmarks::find(&table.name).ok()?.about().name))
+}
+
+/// The sweep's systems, with the papers' options where it gives none.
+fn with_paper_options(
+    sweep: &Sweep,
+    location: &Location<'_>,
+    lock: &mut Lock,
+) -> Result<Vec<SystemTable>> {
+    let fill = |(index, table): (usize, &SystemTable)| {
+        let name = table.name.trim().to_lowercase();
+        let mut wanted = papers(sweep).map(|paper| {
+            let mut options = lock.paper_options(paper, &name);
+            options.retain(|key, _| !table.sets_option(key));
+            (paper, options)
+        });
+        let (first, options) = wanted.next().unwrap_or_default();
+        if let Some((other, _)) = wanted.find(|(_, theirs)| *theirs != options) {
+            let cause = format!("the papers of {first} and {other} set `{name}` up differently");
+            return Err(location.key(index).error(cause).hint("run a sweep for each"));
+        }
+        let mut table = table.clone();
+        table.options.extend(options);
+        Ok(table)
+    };
+    sweep.systems.iter().enumerate().map(fill).collect()
+}
+
+fn set_paper_overrides(sweep: &Sweep, systems: &mut [SystemVariant], lock: &mut Lock) {
+    for system in systems {
+        let (name, setting) = (&system.setup.name, system.setting);
+        let overrides =
+            |paper: &str| Some((paper.into(), lock.paper_overrides(paper, name, setting)?));
+        system.overrides = papers(sweep).filter_map(overrides).collect();
+    }
 }

@@ -4,13 +4,13 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use memsweep_domain::{BadInput, input};
+use memsweep_domain::{BadInput, Result, input};
 
 /// The limit for a sweep file or a prompt. Real ones have a few kilobytes.
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Reads a sweep file or a prompt, however it was saved.
-pub fn read_text(path: &Path) -> Result<String, BadInput> {
+pub fn read_text(path: &Path) -> Result<String> {
     let read = || {
         let mut bytes = Vec::new();
         File::open(path)

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use memsweep_domain::history::{Hit, SessionId};
 use memsweep_domain::plan::{Access, Plan, Setting, SystemVariant};
-use memsweep_store::Error;
+use memsweep_store::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::read::{CellResult, History};
@@ -58,14 +58,14 @@ pub(crate) fn readback_of(plan: &Plan, system: &SystemVariant) -> Option<usize> 
 
 pub(crate) fn all<'a>(
     history: &'a History<'_>,
-) -> Result<Vec<(&'a CellResult, Option<Attribution>)>, Error> {
+) -> Result<Vec<(&'a CellResult, Option<Attribution>)>> {
     let key = |system, CellResult { cell, .. }: &CellResult| {
         (system, cell.question, cell.reader, cell.repeat)
     };
     let results: HashMap<_, _> =
         history.results.iter().map(|t| (key(t.cell.system, t), t)).collect();
     let oracle = oracle(history.plan);
-    let attribution = |result: &CellResult| -> Result<_, Error> {
+    let attribution = |result: &CellResult| -> Result<_> {
         let control = |system: Option<usize>| results.get(&key(system?, result)).copied();
         let readback = control(readback_of(history.plan, history.system(result)));
         let has_evidence = !history.question(result).evidence.is_empty();
@@ -107,7 +107,7 @@ impl Coverage {
         history: &History<'_>,
         search: &CellResult,
         readback: &CellResult,
-    ) -> Result<Option<Self>, Error> {
+    ) -> Result<Option<Self>> {
         // An import has no contexts, so the controls alone decide.
         if history.system(search).is_imported() {
             return Ok(Some(Self { kept_evidence: true, found_evidence: true, found_all: false }));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::{Itertools, chain};
 use memsweep_domain::BadInput;
-use memsweep_store::Error;
+use memsweep_store::Result;
 use serde::{Deserialize, Serialize};
 
 use super::difference::{self, Difference, Paired};
@@ -68,14 +68,15 @@ pub(crate) struct ChangedQuestion {
     pub(crate) b: f64,
 }
 
-pub(crate) fn compare([a, b]: &[Selection<'_>; 2], margin: f64) -> Result<Comparison, Error> {
+pub(crate) fn compare([a, b]: &[Selection<'_>; 2], margin: f64) -> Result<Comparison> {
     let ((of_a, _), (of_b, outages)) = (headline_series(a, b)?, headline_series(b, a)?);
     let pairs = of_a.iter().map(|a| (a, counterpart(a, &of_a, &of_b))).collect_vec();
     if pairs.iter().all(|(_, b)| b.is_none()) && (!of_b.is_empty() || of_a.is_empty()) {
-        let error = BadInput::new(format!(
-            "`{a}` and `{b}` have no benchmark, metric, system and answer model in common"
-        ));
-        return Err(error.hint("name a system on each side, as in SWEEP:SYSTEM").into());
+        let cause =
+            format!("`{a}` and `{b}` have no benchmark, metric, system and answer model in common");
+        return Err(BadInput::new(cause)
+            .hint("name a system on each side, as in SWEEP:SYSTEM")
+            .into());
     }
 
     let rows = pairs.iter().flat_map(|&(a, b)| {
@@ -108,7 +109,7 @@ pub(crate) fn compare([a, b]: &[Selection<'_>; 2], margin: f64) -> Result<Compar
 fn headline_series<'a>(
     selection: &'a Selection<'_>,
     other: &Selection<'_>,
-) -> Result<(Vec<Series<'a>>, usize), Error> {
+) -> Result<(Vec<Series<'a>>, usize)> {
     let is_selected = selection.filter(other)?;
     let (mut series, mut outages) = (SeriesBuilder::default(), 0);
     for history in selection.revision.histories() {

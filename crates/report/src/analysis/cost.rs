@@ -12,7 +12,7 @@ use memsweep_domain::job::Stage;
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Setting;
 use memsweep_domain::service::Operation;
-use memsweep_store::{Cost, Error, Served};
+use memsweep_store::{Cost, Result, Served};
 use serde::{Deserialize, Serialize};
 
 use crate::read::{CellResult, History, Revision};
@@ -28,7 +28,7 @@ pub(crate) struct TotalCost {
 }
 
 impl TotalCost {
-    pub(crate) fn new(revision @ Revision { plan, .. }: &Revision<'_>) -> Result<Self, Error> {
+    pub(crate) fn new(revision @ Revision { plan, .. }: &Revision<'_>) -> Result<Self> {
         let unmetered = plan.systems.iter().filter(|system| plan.unmetered(system).is_some());
         let unpriced_systems = unmetered.map(|system| system.table.clone()).unique().collect();
         Ok(Self { metered: revision.cost()?, unpriced_systems })
@@ -186,7 +186,7 @@ pub(crate) struct CostBuilder {
 }
 
 impl CostBuilder {
-    pub(crate) fn add(&mut self, history: &History<'_>) -> Result<(), Error> {
+    pub(crate) fn add(&mut self, history: &History<'_>) -> Result<()> {
         for results in history.results_by_system() {
             let mut seen = HashMap::new();
             for result in results {
@@ -223,7 +223,7 @@ impl CostBuilder {
         result: &CellResult,
         at: usize,
         seen: &mut HashMap<Key, Vec<Option<f64>>>,
-    ) -> Result<Vec<JobPart>, Error> {
+    ) -> Result<Vec<JobPart>> {
         let (job, system) = (result.jobs[at], history.system(result));
         let stage = Stage::ALL[at.min(Stage::Judge as usize)];
         let role = match stage {

@@ -16,7 +16,7 @@ use memsweep_domain::input::excerpt;
 use memsweep_domain::job::{Stage, Verdict};
 use memsweep_domain::plan::{Plan, SystemVariant};
 use memsweep_domain::{Failure, Key};
-use memsweep_store::Error;
+use memsweep_store::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -38,7 +38,7 @@ pub struct Explorer {
 }
 
 impl Explorer {
-    pub(crate) fn new(revision: &Revision<'_>) -> Result<Self, Error> {
+    pub(crate) fn new(revision: &Revision<'_>) -> Result<Self> {
         let (mut questions, mut details, mut reporting) = (Vec::new(), Vec::new(), BTreeMap::new());
         for history in revision.histories() {
             let history = history?;
@@ -72,11 +72,7 @@ fn reader_count(plan: &Plan) -> usize {
 }
 
 /// Adds a history's questions to `listed`, and packs their details.
-fn pack_history(
-    history: &History<'_>,
-    number: usize,
-    listed: &mut Vec<Value>,
-) -> Result<String, Error> {
+fn pack_history(history: &History<'_>, number: usize, listed: &mut Vec<Value>) -> Result<String> {
     let readers = reader_count(history.plan);
     let mut cells =
         vec![vec![Vec::new(); history.plan.systems.len() * readers]; history.questions.len()];
@@ -146,7 +142,7 @@ impl Interner {
         history: &History<'_>,
         result: &CellResult,
         attribution: Option<Attribution>,
-    ) -> Result<Value, Error> {
+    ) -> Result<Value> {
         let (question, answer) = (history.question(result), result.answer.as_ref().ok());
         let (mut context, mut score) = (None, result.score());
         if let Ok(blob) = result.context {

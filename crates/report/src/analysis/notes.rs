@@ -148,9 +148,8 @@ pub(crate) fn partial_run(plan: &Plan) -> Option<String> {
     let Sampling { limit, seed, smoke } = plan.sampling?;
     let sample = format!("at most {limit} questions of each benchmark, drawn with seed {seed}");
     Some(if smoke {
-        format!(
-            "Smoke run: {sample}, on trimmed histories. It tests the set-up and measures nothing."
-        )
+        let purpose = "It tests the set-up and measures nothing.";
+        format!("Smoke run: {sample}, on trimmed histories. {purpose}")
     } else {
         format!("Limited run: {sample}. It is not a score on the whole benchmark.")
     })
@@ -194,22 +193,16 @@ pub(crate) fn about_statistics(scores: &[Score], boards: &[Leaderboard]) -> Vec<
     );
     let independent = "With one history, or no spread, a 95% interval takes questions as independent, and says nothing of other histories.";
     let pairs = if tests == 1 { "pair" } else { "pairs" };
+    let ranks = format!(
+        "A rank such as 1-3 is a tie. Systems are compared on the questions scored on both sides, with Holm's correction over {tests} {pairs}."
+    );
+    let left_out = "of those pairs leave out questions that only one side has a score for.";
     applicable([
         (used(Method::ClusteredT), clustered.to_owned()),
         (used(Method::Bootstrap), bootstrap),
         (used(Method::Questions), independent.to_owned()),
-        (
-            tests > 0,
-            format!(
-                "A rank such as 1-3 is a tie. Systems are compared on the questions scored on both sides, with Holm's correction over {tests} {pairs}."
-            ),
-        ),
-        (
-            uneven > 0,
-            format!(
-                "{uneven} of those pairs leave out questions that only one side has a score for."
-            ),
-        ),
+        (tests > 0, ranks),
+        (uneven > 0, format!("{uneven} {left_out}")),
     ])
 }
 

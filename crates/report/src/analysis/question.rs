@@ -6,7 +6,7 @@ use memsweep_domain::history::{Hit, Question};
 use memsweep_domain::job::{Answered, Verdict};
 use memsweep_domain::plan::Setting;
 use memsweep_domain::{BadInput, Failure, input};
-use memsweep_store::Error;
+use memsweep_store::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -60,7 +60,7 @@ pub(crate) struct CheckDetail {
 
 impl QuestionDetail {
     /// Uses the first history that has the question.
-    pub(crate) fn find(revision: &Revision<'_>, filter: &QuestionFilter) -> Result<Self, Error> {
+    pub(crate) fn find(revision: &Revision<'_>, filter: &QuestionFilter) -> Result<Self> {
         let plan = &revision.plan;
         let histories = || plan.benchmarks.iter().flat_map(|benchmark| &benchmark.histories);
         let labels = plan.benchmarks.iter().map(|benchmark| &benchmark.label);
@@ -118,7 +118,7 @@ fn cell(
     history: &History<'_>,
     result: &CellResult,
     attribution: Option<Attribution>,
-) -> Result<CellDetail, Error> {
+) -> Result<CellDetail> {
     let (system, answer) = (history.system(result), result.answer.as_ref().ok());
     let hits = result.context.as_ref().ok().map(|context| history.hits(*context)).transpose()?;
     let checks = answer.iter().flat_map(|it| history.checks(history.question(result), &it.text));

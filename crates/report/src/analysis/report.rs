@@ -3,7 +3,7 @@
 use itertools::{Itertools, chain};
 use memsweep_domain::job::Stage;
 use memsweep_domain::plan::Sampling;
-use memsweep_store::Error;
+use memsweep_store::Result;
 use serde::{Deserialize, Serialize};
 
 use super::agreement::{Agreement, AgreementBuilder};
@@ -45,7 +45,7 @@ pub struct Report {
 }
 
 impl Report {
-    pub(crate) fn new(revision: &Revision<'_>, labels: &Labels) -> Result<Self, Error> {
+    pub(crate) fn new(revision: &Revision<'_>, labels: &Labels) -> Result<Self> {
         let (mut series, mut notes) = (SeriesBuilder::default(), NotesBuilder::default());
         let (mut provenance, mut costs) = (Provenance::new(revision), CostBuilder::default());
         let (mut warnings, mut waterfall) =

@@ -9,7 +9,7 @@ use memsweep_domain::history::Hit;
 use memsweep_domain::job::{Answer, Stage};
 use memsweep_domain::plan::{BenchmarkVariant, Cell, Protocol, Role, Setting, SystemVariant};
 use memsweep_domain::{Failure, Key, Reason};
-use memsweep_store::Error;
+use memsweep_store::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::read::{CellResult, History};
@@ -133,7 +133,7 @@ pub(crate) struct SeriesBuilder<'a> {
 }
 
 impl<'a> SeriesBuilder<'a> {
-    pub(crate) fn add(&mut self, history: &History<'a>) -> Result<(), Error> {
+    pub(crate) fn add(&mut self, history: &History<'a>) -> Result<()> {
         let (about, plan) = (history.benchmark.about(), history.plan);
         let questions = self.questions(history);
         for repeats in history.results.chunk_by(|_, next| next.cell.repeat > 0) {
@@ -236,12 +236,12 @@ fn answer_outcomes(history: &History<'_>, result: &CellResult) -> Vec<Outcome> {
 pub(crate) fn retrieval_headline(
     history: &History<'_>,
     result: &CellResult,
-) -> Result<Option<f64>, Error> {
+) -> Result<Option<f64>> {
     let outcomes = retrieval_outcomes(history, result)?;
     Ok(outcomes.first().and_then(|outcome| outcome.share()).map(Share::ratio))
 }
 
-fn retrieval_outcomes(history: &History<'_>, result: &CellResult) -> Result<Vec<Outcome>, Error> {
+fn retrieval_outcomes(history: &History<'_>, result: &CellResult) -> Result<Vec<Outcome>> {
     let measure =
         |hits: &[Hit]| history.benchmark.measure_retrieval(history.question(result), hits);
     let shares = match result.context.clone().and_then(|it| Ok((it, hits_cut(history, result)?))) {

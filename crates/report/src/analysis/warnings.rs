@@ -7,7 +7,7 @@ use memsweep_domain::Key;
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::{Access, Plan, Setting};
 use memsweep_domain::service::BuildStats;
-use memsweep_store::{Error, Served};
+use memsweep_store::{Result, Served};
 
 use crate::read::{History, defaults};
 
@@ -29,7 +29,7 @@ struct Problems {
 }
 
 impl MemoryWarnings {
-    pub(crate) fn add(&mut self, history: &History<'_>) -> Result<(), Error> {
+    pub(crate) fn add(&mut self, history: &History<'_>) -> Result<()> {
         let (name, no_hits) =
             (format!("{} {}", history.data.horizon, history.data.name), Key::of_bytes(b"[]"));
         for results in history.results_by_system() {
@@ -45,9 +45,8 @@ impl MemoryWarnings {
             {
                 problems.found_nothing.push(name.clone());
             }
-            let builds = results
-                .iter()
-                .filter_map(|result| Some((result.jobs.first()?.key, result.build_stats?)));
+            let builds =
+                results.iter().filter_map(|it| Some((it.jobs.first()?.key, it.build_stats?)));
             for (job, stats) in builds.filter(|(job, _)| self.counted.insert(*job)) {
                 problems.kept_nothing.extend(stats.is_empty.then(|| name.clone()));
                 problems.resent.extend((stats.resent > 0).then(|| name.clone()));

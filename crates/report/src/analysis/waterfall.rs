@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use memsweep_domain::job::Stage;
 use memsweep_domain::plan::Plan;
-use memsweep_store::Error;
+use memsweep_store::Result;
 use serde::{Deserialize, Serialize};
 
 use super::attribution::{self, Attribution, MissedAt};
@@ -62,7 +62,7 @@ struct Counts {
 pub(crate) struct WaterfallBuilder(BTreeMap<RowKey, Counts>);
 
 impl WaterfallBuilder {
-    pub(crate) fn add(&mut self, history: &History<'_>) -> Result<(), Error> {
+    pub(crate) fn add(&mut self, history: &History<'_>) -> Result<()> {
         let correct_if = history.benchmark.about().reporting.correct;
         for (result, attribution) in attribution::all(history)? {
             let (cell, question) = (result.cell, history.question(result));
@@ -77,9 +77,8 @@ impl WaterfallBuilder {
                 let counts =
                     counts.or_insert(Counts { correct_if, answers: 0, attributions: Vec::new() });
                 counts.answers += 1;
-                counts
-                    .attributions
-                    .extend(attribution.map(|it| ([history.index, cell.question], it)));
+                let question = [history.index, cell.question];
+                counts.attributions.extend(attribution.map(|it| (question, it)));
             }
         }
         Ok(())

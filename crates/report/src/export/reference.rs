@@ -10,7 +10,7 @@ use memsweep_domain::BadInput;
 use memsweep_domain::history::{Session, When};
 use memsweep_domain::plan::{Access, Cell, Setting};
 use memsweep_domain::saved::RunLabels;
-use memsweep_store::Error;
+use memsweep_store::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::read::{CellResult, History, Revision};
@@ -23,7 +23,7 @@ pub struct ExportedFile {
 }
 
 /// Unscored questions are left out, since these formats cannot represent them.
-pub(crate) fn files(revision: &Revision<'_>) -> Result<Vec<ExportedFile>, Error> {
+pub(crate) fn files(revision: &Revision<'_>) -> Result<Vec<ExportedFile>> {
     let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let time = When::from_unix(since_1970.saturating_sub(revision.age).as_secs().cast_signed());
     let histories = revision.histories().collect::<Result<Vec<_>, _>>()?;
@@ -60,7 +60,7 @@ fn run<'a>(
     sessions: &'a [Vec<Session>],
     cell: Cell,
     time: &'a When,
-) -> Result<Run<'a>, Error> {
+) -> Result<Run<'a>> {
     let History { plan, variant, data, .. } = &histories[0];
     let (system, reader) = (&plan.systems[cell.system], &plan.readers[cell.reader.unwrap_or(0)]);
     let name_parts = [
@@ -94,10 +94,7 @@ fn run<'a>(
     })
 }
 
-fn judged<'a>(
-    history: &'a History<'_>,
-    result: &'a CellResult,
-) -> Result<Option<Judged<'a>>, Error> {
+fn judged<'a>(history: &'a History<'_>, result: &'a CellResult) -> Result<Option<Judged<'a>>> {
     let (Ok(context), Ok(answer), Some(passed), Some(score)) =
         (&result.context, &result.answer, result.passed(), result.score())
     else {

@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 use memsweep_domain::Reason;
-use memsweep_domain::plan::Setting;
-use memsweep_store::Error;
+use memsweep_domain::plan::CellNames;
+use memsweep_store::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::attribution::{self, MissedAt};
@@ -14,14 +14,8 @@ const ROWS_PER_PAGE: usize = 1000;
 /// Nothing here depends on timing or chance, so two runs of one sweep can be compared with `diff`.
 #[derive(Serialize, Deserialize)]
 pub struct Row {
-    benchmark: String,
-    horizon: String,
-    history: String,
-    question_id: String,
-    system: String,
-    setting: Setting,
-    answer_model: Option<String>,
-    repeat: u32,
+    #[serde(flatten)]
+    cell: CellNames,
     answer: Option<String>,
     score: Option<f64>,
     reason: Option<Reason>,
@@ -35,22 +29,14 @@ pub struct Row {
 
 pub(crate) fn pages(
     revision: &Revision<'_>,
-    mut emit: impl FnMut(Vec<Row>) -> Result<(), Error>,
-) -> Result<(), Error> {
+    mut emit: impl FnMut(Vec<Row>) -> Result<()>,
+) -> Result<()> {
     for history in revision.histories() {
         let history = history?;
         let rows = attribution::all(&history)?.into_iter().map(|(result, attribution)| {
-            let (question, system) = (history.question(result), history.system(result));
-            let answer = result.answer.as_ref().ok();
+            let (question, answer) = (history.question(result), result.answer.as_ref().ok());
             Row {
-                benchmark: history.variant.label.clone(),
-                horizon: history.data.horizon.clone(),
-                history: history.data.name.clone(),
-                question_id: question.id.clone(),
-                system: system.label.clone(),
-                setting: system.setting,
-                answer_model: history.reader(result).map(|reader| reader.name.clone()),
-                repeat: result.cell.repeat,
+                cell: history.plan.names(result.cell, &question.id),
                 answer: answer.map(|answer| answer.text.clone()),
                 score: result.score(),
                 reason: result.shares.as_ref().err().map(|failure| failure.reason),

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use memsweep_domain::history::{Question, Session};
 use memsweep_domain::saved::blind_id;
 use memsweep_domain::{BadInput, Key};
-use memsweep_store::Error;
+use memsweep_store::Result;
 
 use crate::analysis::agreement::judged_checks;
 use crate::read::Revision;
@@ -34,7 +34,7 @@ pub(crate) fn questions(
     revision: &Revision<'_>,
     size: Option<NonZeroUsize>,
     seed: u64,
-) -> Result<Vec<Vec<String>>, Error> {
+) -> Result<Vec<Vec<String>>> {
     let variants = revision.plan.benchmarks.iter();
     let histories = variants.flat_map(|it| it.histories.iter().map(move |data| (&it.label, data)));
     let mut asked = Vec::new();
@@ -83,7 +83,7 @@ pub(crate) fn verdicts(
     revision: &Revision<'_>,
     size: NonZeroUsize,
     seed: u64,
-) -> Result<Vec<Vec<String>>, Error> {
+) -> Result<Vec<Vec<String>>> {
     // Each stratum's size, and its `size` rows of lowest rank.
     let mut strata = BTreeMap::<_, (usize, BTreeMap<Key, Vec<String>>)>::new();
     for history in revision.histories() {

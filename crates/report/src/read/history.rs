@@ -13,7 +13,7 @@ use memsweep_domain::model::ModelName;
 use memsweep_domain::plan::{BenchmarkVariant, Cell, HistoryRef, Plan, Role, SystemVariant};
 use memsweep_domain::service::BuildStats;
 use memsweep_domain::{Failure, Key, Reason};
-use memsweep_store::{Error, JobStatus};
+use memsweep_store::{JobStatus, Result};
 
 use super::revision::Revision;
 
@@ -91,7 +91,7 @@ impl CellResult {
 
 impl Revision<'_> {
     /// Loads one history at a time, so that a large sweep is never all in memory.
-    pub(crate) fn histories(&self) -> impl Iterator<Item = Result<History<'_>, Error>> {
+    pub(crate) fn histories(&self) -> impl Iterator<Item = Result<History<'_>>> {
         let mut served = FirstServed::default();
         let benchmarks = self.plan.benchmarks.iter().enumerate();
         benchmarks
@@ -106,7 +106,7 @@ impl<'a> History<'a> {
         benchmark: usize,
         index: usize,
         served: &mut FirstServed,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         let (plan, variant) = (&revision.plan, &revision.plan.benchmarks[benchmark]);
         let data = &variant.histories[index];
         let mut history = Self {
@@ -122,7 +122,7 @@ impl<'a> History<'a> {
         };
         for (cell, jobs) in revision.ledger.cells(revision.id, benchmark, index)? {
             let statuses = jobs.into_iter().map(|job| Ok((job, revision.job_status(job)?)));
-            let statuses = statuses.collect::<Result<_, Error>>()?;
+            let statuses = statuses.collect::<Result<_>>()?;
             history.results.push(history.cell_result(cell, statuses, served));
         }
         Ok(history)
@@ -154,7 +154,7 @@ impl<'a> History<'a> {
         Some(&self.plan.readers[result.cell.reader?])
     }
 
-    pub(crate) fn hits(&self, context: Key) -> Result<Rc<Vec<Hit>>, Error> {
+    pub(crate) fn hits(&self, context: Key) -> Result<Rc<Vec<Hit>>> {
         let read = || self.revision.ledger.document(context).map(Rc::new);
         self.contexts.borrow_mut().try_get_or_insert(context, read).cloned()
     }
@@ -171,7 +171,7 @@ impl<'a> History<'a> {
         };
         let jobs = statuses.iter().map(job).collect();
         let build_stats = match statuses.first() {
-            Some((_, JobStatus::Done { output: Output::Hosted(built), .. })) => Some(built.remarks),
+            Some((_, JobStatus::Done { output: Output::Hosted(built), .. })) => Some(built.stats),
             _ => None,
         };
         let no_job = if statuses.is_empty() && self.plan.systems[cell.system].is_imported() {

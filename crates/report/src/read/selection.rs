@@ -6,7 +6,7 @@ use itertools::Itertools;
 use memsweep_domain::plan::{Plan, Setting, SystemVariant};
 use memsweep_domain::redact::Redactor;
 use memsweep_domain::{BadInput, input};
-use memsweep_store::{Error, Ledger};
+use memsweep_store::{Ledger, Result};
 
 use super::revision::Revision;
 
@@ -29,14 +29,14 @@ fn find_system(plan: &Plan, given: &str) -> Result<String, BadInput> {
 }
 
 impl<'a> Selection<'a> {
-    pub(crate) fn find_both(ledger: &'a Ledger, a: &str, b: &str) -> Result<[Self; 2], Error> {
+    pub(crate) fn find_both(ledger: &'a Ledger, a: &str, b: &str) -> Result<[Self; 2]> {
         let a = Self::find(ledger, a, &Redactor::default())?;
         let b = Self::find(ledger, b, &a.revision.redactor)?;
         Ok([a, b])
     }
 
     /// Finds `NAME[@REVISION][:SYSTEM]`, or a system that only one sweep has. Names may have colons.
-    fn find(ledger: &'a Ledger, given: &str, redactor: &Redactor) -> Result<Self, Error> {
+    fn find(ledger: &'a Ledger, given: &str, redactor: &Redactor) -> Result<Self> {
         let find = |sweep| Revision::find_with(ledger, sweep, redactor.clone());
         let sweeps = ledger.sweeps()?;
         let is_sweep = |text: &str| {

@@ -78,10 +78,8 @@ fn rows(
 /// A record's line number and the text from there on. The parser's own position points at any empty
 /// lines before the record.
 fn start<'a>(text: &'a str, record: &StringRecord) -> (usize, &'a str) {
-    let [line, byte] = record
-        .position()
-        .map_or([1, 0], |at| [at.line(), at.byte()])
-        .map(|n| n.try_into().unwrap_or(0));
+    let at = record.position().map_or([1, 0], |at| [at.line(), at.byte()]);
+    let [line, byte] = at.map(|n| n.try_into().unwrap_or(0));
     let rest = text.get(byte..).unwrap_or_default();
     (line + rest.len() - rest.trim_start_matches('\n').len(), rest)
 }

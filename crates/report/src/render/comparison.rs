@@ -60,11 +60,9 @@ fn cells(name: String, it: &Difference) -> Vec<Cell> {
 
 fn summary(row: &ComparisonRow) -> Vec<String> {
     let mut summary = vec![match &row.overall {
-        Some(Difference { n, better, worse, .. }) => {
-            format!(
-                "Of the {n} questions scored on both sides, B does better on {better} and worse on {worse}."
-            )
-        }
+        Some(Difference { n, better, worse, .. }) => format!(
+            "Of the {n} questions scored on both sides, B does better on {better} and worse on {worse}."
+        ),
         None => "No question is scored on both sides.".to_owned(),
     }];
     for (count, why) in [

@@ -9,14 +9,12 @@ pub(super) fn write(blocks: Vec<Block>) -> String {
     let row = |cells: &Vec<Cell>| {
         format!("| {} |\n", cells.iter().map(|c| escape(&c.plain())).join(" | "))
     };
+    let bullet = |item: &String| format!("- {}\n", escape_list_marker(escape(item.trim_start())));
     let write = |(index, block)| match block {
         Block::Heading(heading) => {
             format!("{} {}\n", if index == 0 { "#" } else { "##" }, escape(&heading))
         }
-        Block::List(items) => items
-            .iter()
-            .map(|item| format!("- {}\n", escape_list_marker(escape(item.trim_start()))))
-            .join(""),
+        Block::List(items) => items.iter().map(bullet).join(""),
         Block::Table(rows) => {
             let rule = format!("|:--|{}\n", "--:|".repeat(rows[0].len() - 1));
             row(&rows[0]) + &rule + &rows[1..].iter().map(row).join("")

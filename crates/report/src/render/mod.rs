@@ -16,7 +16,6 @@ mod report;
 mod scores;
 mod text;
 
-use itertools::Itertools;
 use memsweep_domain::{BadInput, Format};
 use serde::Serialize;
 
@@ -64,7 +63,6 @@ pub(crate) fn json(document: &impl Serialize) -> String {
 }
 
 fn json_lines(rows: &[impl Serialize]) -> String {
-    rows.iter()
-        .map(|row| serde_json::to_string(row).expect("plain data serializes") + "\n")
-        .join("")
+    let line = |row| serde_json::to_string(row).expect("plain data serializes") + "\n";
+    rows.iter().map(line).collect()
 }

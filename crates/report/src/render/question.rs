@@ -7,9 +7,8 @@ use memsweep_domain::input::{excerpt, printable};
 use super::scores::MISSED_AT;
 use crate::analysis::question::{CellDetail, CheckDetail, QuestionDetail};
 
-pub(super) fn write(
-    QuestionDetail { location, question, cells, other_locations }: &QuestionDetail,
-) -> String {
+pub(super) fn write(detail: &QuestionDetail) -> String {
+    let QuestionDetail { location, question, cells, other_locations } = detail;
     let mut page = heading(location, question) + &cells.iter().map(cell).join("");
     if !other_locations.is_empty() {
         let title = "Also asked in (choose with --horizon and --history)";
@@ -23,9 +22,9 @@ fn heading(location: &str, question: &Question) -> String {
         vec![question.query.text.clone(), format!("slices: {}", question.slices.join(", "))];
     facts.extend(question.query.date.as_ref().map(|date| format!("asked on: {date}")));
     for (what, ids) in [("evidence", &question.evidence), ("outdated", &question.outdated)] {
-        facts.extend(
-            (!ids.is_empty()).then(|| format!("{what}: sessions {}", ids.iter().join(", "))),
-        );
+        if !ids.is_empty() {
+            facts.push(format!("{what}: sessions {}", ids.iter().join(", ")));
+        }
     }
     facts.extend(question.caveat.as_ref().map(|caveat| format!("known fault: {caveat}")));
     section(&format!("{} ({location})", question.id), &facts.join("\n")).trim_start().to_owned()

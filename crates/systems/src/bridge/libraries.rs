@@ -10,7 +10,7 @@ use memsweep_domain::{BadInput, Failure, Key, input};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{About, Backend, Configured, System};
+use crate::system::{About, Backend, Configured, System};
 
 /// A built-in bridge. The top of `bridges.toml` explains each field.
 #[derive(Debug, Default, Serialize, Deserialize)]

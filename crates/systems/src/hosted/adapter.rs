@@ -6,12 +6,10 @@ use memsweep_domain::history::{Query, Session, SessionId, When};
 use memsweep_domain::input::excerpt;
 use memsweep_domain::service::{Changes, Written};
 use memsweep_domain::{Failure, Reason};
-
 use serde_json::Value;
 
-use super::client::Client;
+use super::client::{Client, Result};
 use super::config::Spec;
-use super::link::Result;
 use super::steps::{Write, WrittenSession, session_name, session_of};
 
 /// The shortest limit that a service puts on a query.

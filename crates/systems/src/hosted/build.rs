@@ -19,11 +19,10 @@ use tokio::time::{Instant, sleep};
 use tracing::{Instrument, Span};
 
 use super::adapter::{Indexing, wrong_address};
-use super::client::Client;
+use super::client::{Client, Journal, Link, Result};
 use super::config::OnDoubt;
 use super::count::{Count, Pages, loss};
 use super::driver::Hosted;
-use super::link::{Journal, Link, Result};
 use super::progress::{Phase, Progress};
 use super::recall::Remote;
 use super::steps::{Step, WrittenSession};
@@ -43,7 +42,7 @@ const STEPS_PER_TRACE: usize = 50;
 
 pub struct Finished {
     pub memory: Remote,
-    pub remarks: BuildStats,
+    pub stats: BuildStats,
     /// How long its indexing was waited for, apart from calls.
     pub waited: Duration,
 }
@@ -290,7 +289,7 @@ impl Build<'_> {
                 items,
                 counted_at: Arc::default(),
             },
-            remarks: BuildStats { rebuilds: *rebuilds, resent: *resent, ..BuildStats::default() },
+            stats: BuildStats { rebuilds: *rebuilds, resent: *resent, ..BuildStats::default() },
             waited: waited + Duration::try_from_secs_f64(*seconds_waited).unwrap_or_default(),
         })
     }

@@ -5,15 +5,14 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use async_trait::async_trait;
 use http::Method;
 use memsweep_domain::call::{Admission, Bill, CallRequest, Outcome, Receipt, Recorded};
-use memsweep_domain::model::{Options, merge};
+use memsweep_domain::model::{Model, Options, merge};
 use memsweep_domain::service::{Entry, Operation};
 use memsweep_domain::{Failure, Key, Reason};
-use memsweep_gateway::{CallLedger, Caller, Request};
+use memsweep_gateway::{CallLedger, Caller, Gateway, Request};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::config::{Settings, Spec};
-use super::link::{Journal, Link, Result};
 
 /// Created for each operation, such as one try of a step or one search.
 pub(super) struct Client<'a> {
@@ -235,4 +234,20 @@ impl CallLedger for JournalBeforeSend<'_> {
     async fn interrupted(&self) -> Failure {
         self.ledger.interrupted().await
     }
+}
+
+pub(super) type Result<T> = std::result::Result<T, Failure>;
+
+#[derive(Clone, Copy)]
+pub struct Link<'a> {
+    pub gateway: &'a Gateway,
+    pub caller: Caller<'a>,
+    pub service: &'a Model,
+}
+
+/// Where a build's progress is made durable.
+#[async_trait]
+pub trait Journal: Sync {
+    /// Fails once the job is no longer ours, so only one worker ever continues a build.
+    async fn append(&self, entry: Entry) -> Result<()>;
 }

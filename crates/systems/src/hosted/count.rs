@@ -6,9 +6,8 @@ use itertools::Itertools;
 use memsweep_domain::{Failure, Key, Reason};
 
 use super::adapter::{Item, Listing, Page};
-use super::client::Client;
+use super::client::{Client, Result};
 use super::driver::Hosted;
-use super::link::Result;
 use super::steps::WrittenSession;
 
 /// A guard against endless paging, far above what any history fills.

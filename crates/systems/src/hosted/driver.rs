@@ -7,9 +7,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::adapter::{Adapter, Page, wrong_address};
-use super::client::Client;
+use super::client::{Client, Link, Result};
 use super::config::Settings;
-use super::link::{Link, Result};
 use super::steps::{self, Step};
 
 pub struct Hosted {

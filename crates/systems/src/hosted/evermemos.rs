@@ -9,15 +9,13 @@ use memsweep_domain::history::{Query, Session, Speaker, When};
 use memsweep_domain::service::Operation::{self, Add, Delete, Flush, List, Search, Status};
 use memsweep_domain::service::{Capabilities, Written};
 use memsweep_domain::{Failure, Reason};
-
 use serde_json::{Value, json};
 
 use super::adapter::{
     Adapter, Indexing, Item, Listing, Page, items, number, task, text, unexpected, wrong_address,
 };
-use super::client::{Call, Client};
+use super::client::{Call, Client, Result};
 use super::config::{DEFAULT, Spec};
-use super::link::Result;
 use super::service::Service;
 use super::steps::{Write, WrittenSession, session_name, session_of};
 

@@ -8,9 +8,8 @@ use memsweep_gateway::Api;
 use serde_json::{Value, json};
 
 use super::adapter::{Adapter, Indexing, Item, Listing, Page, items, number, task};
-use super::client::Client;
+use super::client::{Client, Result};
 use super::config::{DEFAULT, Spec};
-use super::link::Result;
 use super::service::Service;
 use super::steps::{Write, WrittenSession};
 
@@ -77,12 +76,8 @@ impl Adapter for Hindsight {
             "max_tokens": 4096,
             "query_timestamp": query.date.as_ref().map(When::rfc3339),
         });
-        let reply = at
-            .post(Search, &[at.namespace, "memories", "recall"], body)
-            .with_options()
-            .send()
-            .await?;
-        Ok(vec![items(&reply["results"], memory)?])
+        let call = at.post(Search, &[at.namespace, "memories", "recall"], body);
+        Ok(vec![items(&call.with_options().send().await?["results"], memory)?])
     }
 
     async fn list(&self, at: &Client<'_>, page: &Page<'_>) -> Result<Listing> {

@@ -8,9 +8,8 @@ use memsweep_gateway::Api;
 use serde_json::{Value, json};
 
 use super::adapter::{Adapter, Indexing, Item, Listing, Page, items, list, task};
-use super::client::Client;
+use super::client::{Client, Result};
 use super::config::{DEFAULT, Spec};
-use super::link::Result;
 use super::service::Service;
 use super::steps::{Write, WrittenSession};
 

@@ -10,9 +10,8 @@ use serde_json::{Value, json};
 use super::adapter::{
     Adapter, Indexing, Item, Listing, Page, items, list, number, or_empty, task, unexpected,
 };
-use super::client::Client;
+use super::client::{Client, Result};
 use super::config::{DEFAULT, Spec};
-use super::link::Result;
 use super::service::Service;
 use super::steps::Write;
 

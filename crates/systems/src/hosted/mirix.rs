@@ -8,9 +8,8 @@ use memsweep_gateway::Api;
 use serde_json::{Value, json};
 
 use super::adapter::{Adapter, Item, Listing, Page, list, text, unexpected};
-use super::client::{Call, Client};
+use super::client::{Call, Client, Result};
 use super::config::{DEFAULT, Spec};
-use super::link::Result;
 use super::service::Service;
 use super::steps::Write;
 
@@ -24,24 +23,17 @@ pub(crate) const SYSTEM: Service = Service {
 /// For each kind of memory. It has no pages.
 const MAX_ROWS: usize = 1000;
 
+const TEXT_FIELDS: [&str; 8] =
+    ["/title", "/caption", "/summary", "/details", "/steps", "/content", "/secret_value", "/value"];
+
 struct Mirix;
 
 /// Rows of all kinds come in one list, kind after kind.
 fn kinds(reply: &Value) -> Result<Vec<Vec<Item>>> {
-    let texts = [
-        "/title",
-        "/caption",
-        "/summary",
-        "/details",
-        "/steps",
-        "/content",
-        "/secret_value",
-        "/value",
-    ];
     let kinds =
         list(&reply["results"], "memories")?.chunk_by(|a, b| a["memory_type"] == b["memory_type"]);
     let memory =
-        |row: &Value| Ok(Item::parse(row, &texts, &[], "/score")?.dated(&row["occurred_at"]));
+        |row: &Value| Ok(Item::parse(row, &TEXT_FIELDS, &[], "/score")?.dated(&row["occurred_at"]));
     kinds.map(|rows| rows.iter().map(memory).collect()).collect()
 }
 
@@ -63,21 +55,8 @@ impl Adapter for Mirix {
 
     /// A key has one set of agents. If it has them already, they stay as they are.
     async fn create(&self, at: &Client<'_>) -> Result<Value> {
-        let endpoint = "https://api.openai.com/v1";
-        let config = json!({
-            "llm_config": {
-                "model": "gpt-4o-mini",
-                "model_endpoint_type": "openai",
-                "model_endpoint": endpoint,
-                "context_window": 128_000,
-            },
-            "embedding_config": {
-                "embedding_model": "text-embedding-3-small",
-                "embedding_endpoint_type": "openai",
-                "embedding_endpoint": endpoint,
-                "embedding_dim": 1536,
-            },
-        });
+        let config: Value =
+            serde_json::from_str(include_str!("mirix-agents.json")).expect("a tested file");
         let body = json!({"update_agents": false, "config": config});
         let call = at.post(Create, &["agents", "meta", "initialize"], body);
         let agent = call.with_options().send().await?;

@@ -16,7 +16,6 @@ mod client;
 mod config;
 mod count;
 mod driver;
-mod link;
 mod progress;
 mod recall;
 mod service;
@@ -33,6 +32,6 @@ pub(crate) mod supermemory;
 pub(crate) mod zep;
 
 pub use self::build::Finished;
+pub use self::client::{Journal, Link};
 pub use self::driver::Hosted;
-pub use self::link::{Journal, Link};
 pub use self::recall::Remote;

@@ -4,15 +4,13 @@ use async_trait::async_trait;
 use memsweep_domain::history::{Query, When};
 use memsweep_domain::service::Operation::{Add, Create, List, Search, Status};
 use memsweep_domain::service::{Capabilities, Changes, Written};
-
 use serde_json::{Value, json};
 
 use super::adapter::{
     Adapter, Indexing, Item, Listing, Page, items, list, or_empty, task, text, unexpected,
 };
-use super::client::Client;
+use super::client::{Client, Result};
 use super::config::{DEFAULT, Spec};
-use super::link::Result;
 use super::service::Service;
 use super::steps::{Write, WrittenSession};
 

@@ -17,10 +17,9 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::adapter::{Item, MAX_QUERY_CHARS, Page, wrong_address};
-use super::client::Client;
+use super::client::{Client, Link, Result};
 use super::count::{Pages, loss, vanished};
 use super::driver::Hosted;
-use super::link::{Link, Result};
 use super::steps::WrittenSession;
 
 /// All that is needed to address a finished memory.

@@ -7,7 +7,8 @@ use memsweep_domain::{BadInput, Failure};
 use super::adapter::Adapter;
 use super::config::Settings;
 use super::driver::Hosted;
-use crate::{About, Backend, Configured, System, options};
+use crate::options;
+use crate::system::{About, Backend, Configured, System};
 
 pub(crate) struct Service {
     pub(super) name: &'static str,

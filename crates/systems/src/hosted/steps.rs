@@ -10,7 +10,7 @@ use memsweep_domain::service::Capabilities;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::passages::split;
+use crate::passages;
 
 pub(super) enum Step<'a> {
     Add(Write<'a>),
@@ -109,24 +109,10 @@ fn batches(session: &Session, can: Capabilities) -> Vec<Vec<(Speaker, &str)>> {
         [can.max_messages, can.max_message_bytes, can.max_write_bytes]
             .map(|n| n.unwrap_or(usize::MAX));
     let pieces = session.turns.iter().flat_map(|turn| {
-        split(&turn.text, message_bytes.min(write_bytes))
-            .into_iter()
-            .map(|text| (turn.speaker, text))
+        let texts = passages::split(&turn.text, message_bytes.min(write_bytes)).into_iter();
+        texts.filter(|text| !text.trim().is_empty()).map(|text| (turn.speaker, text))
     });
-    let (mut batches, mut bytes) = (Vec::<Vec<_>>::new(), 0);
-    for (speaker, text) in pieces.filter(|(_, text)| !text.trim().is_empty()) {
-        bytes += text.len();
-        match batches.last_mut() {
-            Some(batch) if batch.len() < messages && bytes <= write_bytes => {
-                batch.push((speaker, text));
-            }
-            _ => {
-                batches.push(vec![(speaker, text)]);
-                bytes = text.len();
-            }
-        }
-    }
-    batches
+    passages::batches(pieces, |(_, text)| text.len(), [messages, write_bytes])
 }
 
 #[cfg(test)]

@@ -4,13 +4,11 @@ use async_trait::async_trait;
 use memsweep_domain::history::{Query, When};
 use memsweep_domain::service::Operation::{Add, List, Search, Status};
 use memsweep_domain::service::Written;
-
 use serde_json::{Value, json};
 
 use super::adapter::{Adapter, Indexing, Item, Listing, Page, items, list, number, task};
-use super::client::Client;
+use super::client::{Client, Result};
 use super::config::{DEFAULT, Spec};
-use super::link::Result;
 use super::service::Service;
 use super::steps::Write;
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::{Fate, State, Stored};
+use super::state::{Fate, State, Stored};
 use crate::Request;
 
 /// When a service indexes a write.

@@ -3,6 +3,7 @@
 mod args;
 mod models;
 
+use std::cell::Cell;
 use std::path::Path;
 use std::pin::pin;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use std::time::Duration;
 use memsweep_client::Error;
 use memsweep_domain::Reason;
 use memsweep_domain::money::dollars;
-use memsweep_generate::{Card, PassRate, Progress, check_free, generate};
+use memsweep_generate::{Card, Error as GenerateError, PassRate, Progress, check_free, generate};
 use tokio::time::{Instant, interval_at};
 use tokio_util::sync::CancellationToken;
 
@@ -43,19 +44,17 @@ pub(crate) async fn command(args: GenerateArgs) -> Result<Exit, Error> {
     let resume = "The replies so far are kept, and the same command goes on from them.";
     match outcome {
         Some(Ok(card)) => summarize(&card, recipe.kind.name(), out).map(|()| Exit::Done),
-        Some(Err(memsweep_generate::Error::BadInput(bad))) => Err(bad.into()),
-        Some(Err(memsweep_generate::Error::Store(error))) => Err(error.into()),
-        Some(Err(memsweep_generate::Error::NothingPassed(rates))) => {
+        Some(Err(GenerateError::BadInput(bad))) => Err(bad.into()),
+        Some(Err(GenerateError::Store(error))) => Err(error.into()),
+        Some(Err(GenerateError::NothingPassed(rates))) => {
             say(pass_rates(&rates));
             Err(Error::other("no question passed the filters, so nothing was written"))
         }
-        Some(Err(memsweep_generate::Error::Stopped(failure)))
-            if failure.reason != Reason::Pending =>
-        {
+        Some(Err(GenerateError::Stopped(failure))) if failure.reason != Reason::Pending => {
             say(format!("error: {} ({})\n\n{resume}", failure.detail, failure.reason));
             Ok(Exit::Unscored)
         }
-        Some(Err(memsweep_generate::Error::Stopped(_))) | None => {
+        Some(Err(GenerateError::Stopped(_))) | None => {
             say(format!("Stopped. {resume}"));
             Ok(Exit::Unscored)
         }
@@ -76,7 +75,8 @@ async fn run_with_progress<T>(
         tokio::select! {
             outcome = &mut work => return Some(outcome),
             _ = ticks.tick() => {
-                let [begun, kept, dropped] = progress.sessions();
+                let Progress { begun, kept, dropped } = progress;
+                let [begun, kept, dropped] = [begun, kept, dropped].map(Cell::get);
                 say(format!("Of {begun} sessions, {kept} are kept and {dropped} dropped"));
             }
             () = signals.next() => {

@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use memsweep_benchmarks::check_answer_template;
 use memsweep_client::Error;
 use memsweep_domain::BadInput;
 use memsweep_domain::model::{ModelName, Template};
 use memsweep_domain::money::Usd;
-use memsweep_domain::sweep::{BenchmarkTable, List, Source, Sweep, SystemTable};
+use memsweep_domain::sweep::{BenchmarkTable, List, Sweep, SystemTable};
 use memsweep_generate::{ModelOptions, Prompts, RemoteModel};
 use memsweep_planner::Lock;
 use memsweep_planner::prepare::read_text;
@@ -65,9 +66,8 @@ impl ModelFlags {
             let name: ModelName = given.parse()?;
             let found = draft.models().into_iter().find(|(model, _)| model.name == name);
             let Some((model, Some(decoding))) = found else {
-                return Err(BadInput::new(format!(
-                    "`{given}` cannot write or grade: name a model"
-                )));
+                let cause = format!("`{given}` cannot write or grade: name a model");
+                return Err(BadInput::new(cause));
             };
             let provider = draft.providers()[&name.provider].clone();
             let (key, price) =
@@ -88,8 +88,8 @@ impl ModelFlags {
 
         let usual = Prompts::default();
         let prompts = Prompts {
-            writer: prompt(self.writer_prompt.as_deref())?.unwrap_or(usual.writer),
-            grader: prompt(self.grader_prompt.as_deref())?.unwrap_or(usual.grader),
+            writer: prompt(self.writer_prompt.as_deref(), usual.writer)?,
+            grader: prompt(self.grader_prompt.as_deref(), usual.grader)?,
         };
         // A ledger of its own keeps a private set out of backups, and lets sweeps run meanwhile.
         if !self.store.exists() {
@@ -108,26 +108,19 @@ impl ModelFlags {
     }
 
     fn as_a_sweep(&self, writer: &str) -> Result<LoadedSweep, BadInput> {
-        let mut source = Source { name: "the command line".into(), ..Source::default() };
-        if let Some(file) = &self.providers {
-            source = sweep::source(file)?;
-        }
+        let mut source = sweep::source_or_flags(self.providers.as_deref())?;
         source.flags.extend([("answer", "--model"), ("judges", "--grader")]);
         source.flags.extend(self.budget_usd.map(|_| ("budget_usd", "--budget-usd")));
         let Sweep { providers, models, prices, budget_usd, .. } = source.parse()?;
-        let judges = Some(List(self.grader.clone()));
+        // Memora allows the longest answers. Its data is never read.
+        let (name, judges) = ("memora".into(), Some(List(self.grader.clone())));
         let mut sweep = Sweep {
             name: Some("generate".into()),
             budget_usd: self.budget_usd.map(Usd::dollars).or(budget_usd),
             providers,
             models,
             prices,
-            // Memora allows the longest answers. Its data is never read.
-            benchmarks: vec![BenchmarkTable {
-                name: "memora".into(),
-                judges,
-                ..BenchmarkTable::default()
-            }],
+            benchmarks: vec![BenchmarkTable { name, judges, ..BenchmarkTable::default() }],
             systems: vec![SystemTable { name: "no-context".into(), ..SystemTable::default() }],
             ..Sweep::default()
         };
@@ -136,12 +129,9 @@ impl ModelFlags {
     }
 }
 
-fn prompt(file: Option<&Path>) -> Result<Option<Template>, BadInput> {
-    let read = |file: &Path| {
-        let template = Template(read_text(file)?.into());
-        memsweep_benchmarks::check_answer_template(&template)
-            .map_err(|error| error.at(file.display()))?;
-        Ok(template)
-    };
-    file.map(read).transpose()
+fn prompt(file: Option<&Path>, usual: Template) -> Result<Template, BadInput> {
+    let Some(file) = file else { return Ok(usual) };
+    let template = Template(read_text(file)?.into());
+    check_answer_template(&template).map_err(|error| error.at(file.display()))?;
+    Ok(template)
 }

@@ -58,9 +58,8 @@ pub(crate) async fn coordinator(mut flags: CoordinatorFlags) -> Result<(), Error
         None if address.ip().is_loopback() => token::load_or_create()?,
         None => {
             let error = BadInput::new("a coordinator that listens beyond loopback needs a token");
-            return Err(error
-                .hint("set MEMSWEEP_TOKEN here, and on every worker and client")
-                .into());
+            let hint = "set MEMSWEEP_TOKEN here, and on every worker and client";
+            return Err(error.hint(hint).into());
         }
     };
     let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
@@ -86,20 +85,11 @@ pub(crate) async fn worker(mut flags: WorkerFlags) -> Result<(), Error> {
     let settings = layered(flags, file.as_deref())?;
     let mut signals = start("memsweep-worker")?;
     let drain = duration("--drain", settings.drain.as_deref(), DEFAULT_DRAIN)?;
-    let remote = RemoteArgs {
-        coordinator: settings.coordinator,
-        token: settings.token,
-        tls_ca: settings.tls_ca,
-    };
-    let remote = remote.resolve()?;
+    let WorkerFlags { coordinator, token, tls_ca, concurrency, .. } = settings;
+    let remote = RemoteArgs { coordinator, token, tls_ca }.resolve()?;
     let keys = remote.keys(environment(), &settings.key_origin.unwrap_or_default())?;
-    let name = settings.name.unwrap_or_else(|| {
-        format!(
-            "{}-{:06x}",
-            std::env::var("HOSTNAME").unwrap_or("worker".into()),
-            fastrand::u32(..1 << 24)
-        )
-    });
+    let host = std::env::var("HOSTNAME").unwrap_or("worker".into());
+    let name = settings.name.unwrap_or_else(|| format!("{host}-{:06x}", fastrand::u32(..1 << 24)));
     let client = remote.connect_lazy()?;
     let redis = redis::open(settings.redis.as_deref(), settings.redis_ca.as_deref()).await?;
 
@@ -112,14 +102,7 @@ pub(crate) async fn worker(mut flags: WorkerFlags) -> Result<(), Error> {
         allowed: settings.allow_system.unwrap_or_default(),
         max_children: settings.children.unwrap_or(DEFAULT_CHILDREN),
     };
-    let options = memsweep_worker::Options {
-        name,
-        concurrency: settings.concurrency,
-        keys,
-        lanes,
-        liveness,
-        bridges,
-    };
+    let options = memsweep_worker::Options { name, concurrency, keys, lanes, liveness, bridges };
     let (queue, limiter) =
         (Arc::new(RedisStreams::new(redis.clone())), Arc::new(RedisLimiter::new(redis)));
     let drain_timeout = async {
@@ -139,17 +122,15 @@ async fn bind(flag: &str, address: &str) -> Result<TcpListener, BadInput> {
     TcpListener::bind(address).await.map_err(unusable)
 }
 
-async fn bind_probes(address: Option<&str>) -> Result<Option<TcpListener>, BadInput> {
-    match address {
-        Some(address) => bind("--probes", address).await.map(Some),
-        None => Ok(None),
-    }
-}
-
 /// Starts logging and telemetry. Listens for signals now, before any step that may block.
 fn start(service: &'static str) -> Result<Signals, Error> {
     let log =
         fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
     telemetry::start(service, Some(log.boxed()));
     Signals::listen()
+}
+
+async fn bind_probes(address: Option<&str>) -> Result<Option<TcpListener>, BadInput> {
+    let Some(address) = address else { return Ok(None) };
+    bind("--probes", address).await.map(Some)
 }

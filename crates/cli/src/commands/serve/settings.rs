@@ -9,9 +9,7 @@ use std::time::Duration;
 use clap::Args;
 use config::{Config, FileFormat};
 use memsweep_domain::BadInput;
-use memsweep_domain::sweep::Source;
 use memsweep_planner::Ceilings;
-use memsweep_planner::prepare::read_text;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -116,8 +114,7 @@ pub(crate) fn layered<T: Serialize + DeserializeOwned>(
     file: Option<&Path>,
 ) -> Result<T, BadInput> {
     let Some(file) = file else { return Ok(flags) };
-    let source =
-        Source { name: file.display().to_string(), text: read_text(file)?, ..Source::default() };
+    let source = crate::sweep::source(file)?;
     // Parse the file alone first, so that an error has its line number.
     source.parse::<T>().map_err(|mut error| {
         // Leave the value out of the message, since it may be an unquoted token.
@@ -131,11 +128,8 @@ pub(crate) fn layered<T: Serialize + DeserializeOwned>(
     given.as_object_mut().into_iter().for_each(|flags| flags.retain(|_, value| !value.is_null()));
     let merge = || {
         let file = config::File::from_str(&source.text, FileFormat::Toml);
-        Config::builder()
-            .add_source(file)
-            .add_source(Config::try_from(&given)?)
-            .build()?
-            .try_deserialize()
+        let layers = Config::builder().add_source(file).add_source(Config::try_from(&given)?);
+        layers.build()?.try_deserialize()
     };
     merge().map_err(|error| BadInput::new(error.to_string()).at(&source.name))
 }
@@ -147,9 +141,6 @@ pub(crate) fn duration(
 ) -> Result<Duration, BadInput> {
     let allowed = Duration::from_millis(100)..=Duration::from_hours(24);
     let duration = given.map_or(Some(default), |given| humantime::parse_duration(given).ok());
-    duration.filter(|duration| allowed.contains(duration)).ok_or_else(|| {
-        BadInput::new("this is not a duration from 100ms to 24h")
-            .at(setting)
-            .hint("write it as 30s")
-    })
+    let error = BadInput::new("this is not a duration from 100ms to 24h").at(setting);
+    duration.filter(|duration| allowed.contains(duration)).ok_or(error.hint("write it as 30s"))
 }

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use itertools::Itertools;
 use memsweep_benchmarks::Benchmark;
 use memsweep_domain::history::Question;
-use memsweep_domain::job::{Stage, SystemSetup, Verdict};
+use memsweep_domain::job::{Imported, Stage, SystemSetup, Verdict};
 use memsweep_domain::model::Options;
 use memsweep_domain::plan::{Access, BenchmarkVariant, Role, Setting, SystemVariant};
 use memsweep_domain::saved::{
-    self, Answers, Imported, Passed, Row, SAVED_JUDGE, SavedAnswer, UNKNOWN, blind_id,
+    self, Answers, Passed, Row, SAVED_JUDGE, SavedAnswer, UNKNOWN, blind_id,
 };
 use memsweep_domain::service::Capabilities;
 use memsweep_domain::{BadInput, Failure, Key, Reason, input};
@@ -18,7 +18,6 @@ use super::{Import, named};
 use crate::estimate::Blobs;
 use crate::prepare::location::label;
 use crate::prepare::submission::Submission;
-use crate::prepare::variant::default_variant;
 
 /// One system's rows so far.
 #[derive(Default)]
@@ -128,7 +127,7 @@ fn system(label: String, setting: Setting, imported: Imported) -> SystemVariant 
         label,
         setting,
         access: known.unwrap_or(Access::Ranked),
-        ..default_variant(setup, Capabilities::ALL, Options::new())
+        ..SystemVariant::new(setup, Capabilities::ALL, Options::new())
     }
 }
 

@@ -16,7 +16,7 @@ use memsweep_domain::plan::Role;
 use memsweep_domain::saved::{Row, UNKNOWN};
 use memsweep_domain::sweep::{BenchmarkTable, List, Source, Sweep};
 
-use super::{Draft, draft};
+use super::draft::Draft;
 
 /// The user's flags, which override what the files say.
 #[derive(Debug, Default)]
@@ -129,7 +129,7 @@ impl Import {
             benchmarks,
             ..Sweep::default()
         };
-        draft(sweep, source, crate::Lock::default(), env, |_, root| {
+        Draft::new(sweep, source, crate::Lock::default(), env, |_, root| {
             let models = self.rows.iter().map(|row| named(row.labels.answer_model.as_ref()));
             let reader = |name| Ok(Role { name: root.label(name)?, remote: None });
             Ok((models.unique().map(reader).collect::<Result<_, BadInput>>()?, Vec::new()))

@@ -39,8 +39,6 @@ pub(super) fn write(report: &Report, Explorer { index: mut data, details }: Expl
 
 /// The files import each other for the linter's sake. Once they are joined, the imports must go.
 fn without_imports(file: &str) -> String {
-    let statements = file.split_inclusive(";\n");
-    statements
-        .filter(|statement| !statement.lines().any(|line| line.starts_with("import ")))
-        .collect()
+    let is_import = |statement: &str| statement.lines().any(|line| line.starts_with("import "));
+    file.split_inclusive(";\n").filter(|statement| !is_import(statement)).collect()
 }

@@ -8,7 +8,6 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Runtime;
 use crate::Key;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -104,14 +103,4 @@ impl Dependencies {
             inputs.filter(|(it, was)| current.0.get(it).and_then(|now| now.hash) != was.hash);
         changed.map(|(dependency, _)| dependency).collect()
     }
-}
-
-/// A request for the present state of a system's dependencies, to a machine that can run it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct DependencyCheck {
-    /// A name like those of the system's lanes, for choosing a worker.
-    pub lane: String,
-    pub runtime: Runtime,
-    /// What to look at. With `None`, all that can be known by starting the program.
-    pub wanted: Option<Dependencies>,
 }

@@ -1,4 +1,4 @@
-//! The reference harnesses' choices, in `protocols.toml`.
+//! The papers' experiments, each a sweep file in `presets/`, and their harnesses' choices, in `protocols.toml`.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -8,6 +8,34 @@ use memsweep_domain::overrides::ProtocolOverrides;
 use memsweep_domain::plan::Setting;
 use serde::Deserialize;
 use serde_json::json;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Preset {
+    pub name: &'static str,
+    pub text: &'static str,
+}
+
+impl Preset {
+    /// The comment that it begins with.
+    pub fn summary(&self) -> &'static str {
+        self.text.lines().next().unwrap_or_default().trim_start_matches("# ")
+    }
+}
+
+macro_rules! presets {
+    ($($name:literal),+) => {
+        &[$(Preset { name: $name, text: include_str!(concat!("../presets/", $name, ".toml")) }),+]
+    };
+}
+
+pub const PRESETS: &[Preset] = presets![
+    "subtlememory",
+    "subtlememory-waterfall",
+    "subtlememory-calibration",
+    "memora-models",
+    "memora-systems",
+    "atlas"
+];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -1,14 +1,21 @@
-//! Finding a provider's key among what a program is given. With one, it can spend past the proxy.
+//! Recognizing secrets by their names and shapes, and providers' keys among them.
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Program, Start};
+use crate::bridge::{Program, Start};
 use crate::model::{Options, Provider};
-use crate::redact::{is_api_key, names_an_api_key};
 
-/// The last words of variables that hold such a key. A password is for a server of the user's own.
+/// How the name of a secret ends, once it has only its letters, in lower case.
+const NAMES: &str = "key keys keyid token secret secrets password passwd pwd pw pass passphrase credential \
+    credentials auth authorization cookie signature headers dsn";
+/// What the name of a provider's key has anywhere in it, as `api_key_prod` does.
+const API_KEY_NAMES: &str =
+    "apikey apitoken accesskey accesstoken authtoken bearertoken authorization";
+const API_KEY_PREFIXES: [&str; 7] = ["sk-", "sk_", "gsk_", "xai-", "pplx-", "nvapi-", "AIza"];
+const OTHER_PREFIXES: [&str; 2] = ["hf_", "ghp_"];
+/// The last words of variables that hold a provider's key. A password is for a server of the user's own.
 const KEY_WORDS: [&str; 5] = ["KEY", "KEYS", "APIKEY", "TOKEN", "CREDENTIALS"];
 /// These only let a program download.
 const DOWNLOAD_TOKENS: [&str; 4] =
@@ -16,8 +23,9 @@ const DOWNLOAD_TOKENS: [&str; 4] =
 /// Words before `KEY` or `TOKEN` that show it to be a setting, as in `SORT_KEY` and `EOS_TOKEN`.
 const SETTING_WORDS: &str = "BOS CACHE EOS GROUP ID ORDER PAD PARTITION PRIMARY RANK SORT STOP";
 
-/// The name of the first variable, option or flag that holds one.
-pub(crate) fn find<'a>(
+/// The name of the first variable, option or flag that gives a program a provider's key. With one, it
+/// can spend past the proxy.
+pub(crate) fn find_provider_key<'a>(
     program: &'a Program,
     options: [&'a Options; 2],
     providers: &BTreeMap<String, Provider>,
@@ -56,6 +64,29 @@ fn in_value<'a>(name: &'a str, value: &'a Value) -> Option<&'a str> {
     }
 }
 
+pub(crate) fn names_an_api_key(name: &str) -> bool {
+    let letters = letters(name);
+    let is_pointer = ["env", "var", "header"].iter().any(|end| letters.ends_with(end));
+    !is_pointer && API_KEY_NAMES.split_whitespace().any(|part| letters.contains(part))
+}
+
+fn is_api_key(value: &str) -> bool {
+    API_KEY_PREFIXES.iter().any(|prefix| value.starts_with(prefix))
+}
+
+pub(crate) fn letters(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphabetic(), "").to_lowercase()
+}
+
+pub(crate) fn names_a_secret(name: &str) -> bool {
+    let letters = letters(name);
+    NAMES.split_whitespace().any(|ending| letters.ends_with(ending)) || names_an_api_key(name)
+}
+
+pub(crate) fn is_token(word: &str) -> bool {
+    word.len() >= 20 && (is_api_key(word) || OTHER_PREFIXES.iter().any(|it| word.starts_with(it)))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -65,7 +96,7 @@ mod tests {
         let is_key = |name: &str| {
             let (start, pass_env) = (Start::Url(String::new()), [name.to_owned()].into());
             let program = Program { start, pass_env, env: BTreeMap::new() };
-            find(&program, [&Options::new(); 2], &BTreeMap::new()).is_some()
+            find_provider_key(&program, [&Options::new(); 2], &BTreeMap::new()).is_some()
         };
         for name in ["GROQ_KEY", "GROQ_KEY_2", "OPENAI_API_KEY_PROD", "AWS_BEARER_TOKEN_BEDROCK"] {
             assert!(is_key(name), "{name}");
