@@ -1,4 +1,4 @@
-//! One try at downloading an archive.
+//! One try at a download.
 
 use std::error::Error;
 
@@ -8,6 +8,7 @@ use memsweep_domain::model::Origin;
 use reqwest::{Client, StatusCode};
 
 use crate::error::AttemptError::{self, Permanent, Transient};
+use crate::error::FetchError;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
@@ -18,6 +19,10 @@ pub(crate) struct Limits {
 }
 
 pub(crate) const LIMITS: Limits = Limits { bytes: 512 << 20, stall: Duration::from_mins(1) };
+
+pub async fn download(url: &str) -> Result<Vec<u8>, FetchError> {
+    get(url, LIMITS, drop).await.map_err(|error| error.at(url))
+}
 
 pub(crate) async fn get(
     url: &str,

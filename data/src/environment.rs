@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use memsweep_domain::BadInput;
 use memsweep_domain::model::Origin;
 
-use crate::known::{RoleVariables, providers};
+use crate::known::{KnownProvider, RoleVariables, providers};
 
 /// The shell's variables, then each `.env` file's. An earlier source wins.
 #[derive(Clone, Default)]
@@ -22,7 +22,7 @@ struct Source {
 struct Pair {
     key: &'static str,
     address: &'static str,
-    default_address: Option<&'static str>,
+    provider: Option<&'static KnownProvider>,
 }
 
 fn pairs() -> impl Iterator<Item = Pair> {
@@ -30,13 +30,13 @@ fn pairs() -> impl Iterator<Item = Pair> {
         Some(Pair {
             key: known.table.api_key_env.as_ref()?,
             address: known.base_url_env.as_ref()?,
-            default_address: known.table.base_url.as_deref(),
+            provider: Some(known),
         })
     });
     let of_roles = [RoleVariables::ANSWER, RoleVariables::JUDGE].map(|role| Pair {
         key: role.api_key,
         address: role.base_url,
-        default_address: None,
+        provider: None,
     });
     of_providers.chain(of_roles)
 }
@@ -50,7 +50,8 @@ impl Source {
     /// The address that this source pairs with a key: the one that it sets, or the provider's default.
     fn origin_of(&self, key: &str) -> Option<Origin> {
         let pair = pairs().find(|pair| pair.key.eq_ignore_ascii_case(key))?;
-        Origin::of(self.get(pair.address).or(pair.default_address)?).ok()
+        let get = |name: &str| self.get(name).map(str::to_owned);
+        Origin::of(&get(pair.address).or_else(|| pair.provider?.base_url(get))?).ok()
     }
 
     fn names(&self, origin: &Origin) -> bool {
@@ -62,6 +63,20 @@ impl Environment {
     /// Adds a source below the others. Errors call it `name`.
     pub fn add(&mut self, name: &str, variables: impl IntoIterator<Item = (String, String)>) {
         self.0.push(Source { name: name.to_owned(), variables: variables.into_iter().collect() });
+    }
+
+    /// Gives a provider's key variable, if no source sets it, the value of that key's other name.
+    pub fn fill_in_keys(&mut self) {
+        let names = providers()
+            .values()
+            .filter_map(|it| it.table.api_key_env.as_ref().zip(it.other_key_env.as_ref()));
+        for (name, other) in names {
+            if self.0.iter().all(|source| !source.variables.contains_key(name)) {
+                for Source { variables, .. } in &mut self.0 {
+                    variables.extend(variables.get(other).cloned().map(|key| (name.clone(), key)));
+                }
+            }
+        }
     }
 
     /// Whether some text has the name of a variable that holds a provider's address.

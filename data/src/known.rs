@@ -1,9 +1,10 @@
-//! Providers and models that a sweep may name without describing them.
+//! Providers that a sweep may name without describing them.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use memsweep_domain::sweep::{ModelTable, ProviderTable};
+use memsweep_domain::model::{Options, WireFormat};
+use memsweep_domain::sweep::ProviderTable;
 use serde::Deserialize;
 
 /// A provider that needs no table in the sweep file.
@@ -14,6 +15,44 @@ pub struct KnownProvider {
     pub table: ProviderTable,
     /// The variable that, when set, replaces the table's `base_url`.
     pub base_url_env: Option<String>,
+    /// Another variable for its key, which is read if the table's is not set.
+    pub(crate) other_key_env: Option<String>,
+    /// The variables that give the `{region}` in its address.
+    #[serde(default)]
+    pub region_env: Vec<String>,
+    /// What the public table of models calls it, if that has its models.
+    #[serde(default)]
+    pub(crate) listed_as: Vec<String>,
+    /// The makers whose models it sells at their prices, by the start of those models' ids.
+    #[serde(default)]
+    pub(crate) resells: BTreeMap<String, String>,
+    /// Whether people also give its name to their own servers, as with the makers of open models.
+    #[serde(default)]
+    pub has_common_name: bool,
+    /// Whether it knows no `max_completion_tokens`.
+    #[serde(default)]
+    pub needs_max_tokens: bool,
+    #[serde(default)]
+    pub states_daily_requests: bool,
+}
+
+impl KnownProvider {
+    /// Its usual address. `None` if it has none, or needs a region that is not set.
+    pub fn base_url(&self, env: impl Fn(&str) -> Option<String>) -> Option<String> {
+        let url = self.table.base_url.clone()?;
+        if self.region_env.is_empty() {
+            return Some(url);
+        }
+        let region = self.region_env.iter().find_map(|name| env(name))?;
+        let is_plain = region.trim().chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        is_plain.then(|| url.replace("{region}", region.trim()))
+    }
+
+    /// Whether an address is its usual one, in any region.
+    pub fn has_address(&self, url: &str) -> bool {
+        let region = |_: &str| url.split('.').nth(1).map(str::to_owned);
+        self.base_url(region).is_some_and(|usual| usual == url)
+    }
 }
 
 /// The variables that name a reader or a judge where a sweep does not.
@@ -43,22 +82,13 @@ impl RoleVariables {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Known {
+pub(crate) struct Known {
     providers: BTreeMap<String, KnownProvider>,
-    models: BTreeMap<String, ModelTable>,
-    retired: BTreeMap<String, Retired>,
+    pub(crate) families: BTreeMap<String, Options>,
+    pub(crate) corrections: BTreeMap<String, Options>,
 }
 
-/// A model that its maker no longer serves.
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Retired {
-    pub on: String,
-    /// The id of the nearest model that is served.
-    pub successor: String,
-}
-
-static KNOWN: LazyLock<Known> = LazyLock::new(|| {
+pub(crate) static KNOWN: LazyLock<Known> = LazyLock::new(|| {
     toml::from_str(include_str!("../providers.toml")).expect("providers.toml is valid")
 });
 
@@ -66,78 +96,24 @@ pub fn providers() -> &'static BTreeMap<String, KnownProvider> {
     &KNOWN.providers
 }
 
-/// What is known of a model or its family, by its own id. A vendor prefix and a date suffix are ignored.
-pub fn model(id: &str) -> Option<&'static ModelTable> {
-    find_model(&KNOWN.models, id)
-}
-
-/// Looks a model up in any catalogue whose keys are models' ids, or families that end in `*`.
-pub fn find_model<'a, T>(catalogue: &'a BTreeMap<String, T>, id: &str) -> Option<&'a T> {
-    let wanted = bare_name(id);
-    let closeness = |known: &str| match spelling(known).strip_suffix('*') {
-        Some(family) => wanted.starts_with(family).then_some(family.len()),
-        None => (spelling(known) == wanted).then_some(usize::MAX),
-    };
-    let matches = catalogue.iter().filter_map(|(known, table)| Some((closeness(known)?, table)));
-    matches.max_by_key(|(closeness, _)| *closeness).map(|(_, table)| table)
-}
-
-pub fn retired(id: &str) -> Option<&'static Retired> {
-    KNOWN.retired.iter().find(|(known, _)| spelling(known) == bare_name(id)).map(|(_, it)| it)
-}
-
-/// A model's name without its provider, vendor and date, in one spelling.
-pub fn bare_name(name: &str) -> String {
-    spelling(without_date(name.rsplit('/').next().unwrap_or(name)))
-}
-
-/// Anthropic's `claude-haiku-4-5` is OpenRouter's `claude-haiku-4.5`.
-pub(crate) fn spelling(id: &str) -> String {
-    id.to_lowercase().replace('.', "-")
-}
-
-pub(crate) fn without_date(id: &str) -> &str {
-    let before = |shape: &str| {
-        let (name, suffix) = id.split_at_checked(id.len().checked_sub(shape.len())?)?;
-        (suffix.replace(|c: char| c.is_ascii_digit(), "0") == shape).then_some(name)
-    };
-    before("-0000-00-00").or_else(|| before("-00000000")).unwrap_or(id)
+/// The well-known provider that has this address, or a wire format that only it speaks.
+pub fn provider_at(base_url: &str, kind: Option<WireFormat>) -> Option<&'static str> {
+    let shared = [WireFormat::OpenAi, WireFormat::Responses, WireFormat::Memory];
+    let kind = kind.filter(|kind| !shared.contains(kind));
+    let is_it =
+        |it: &KnownProvider| it.has_address(base_url) || (kind.is_some() && it.table.kind == kind);
+    providers().iter().find(|(_, it)| is_it(it)).map(|(name, _)| name.as_str())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn window(id: &str) -> Option<u32> {
-        Some(model(id)?.context_window?.get())
-    }
-
     #[test]
-    fn a_model_is_found_however_a_provider_spells_it() {
-        for id in ["gpt-4.1", "openai/gpt-4.1", "gpt-4.1-2025-04-14", "openai/GPT-4.1-2025-04-14"] {
-            assert_eq!(window(id), Some(1_047_576), "{id}");
-        }
-        for id in ["anthropic/claude-haiku-4.5", "claude-haiku-4-5-20251001"] {
-            assert_eq!(window(id), Some(200_000), "{id}");
-        }
-    }
-
-    #[test]
-    fn a_model_is_taken_for_its_nearest_family_and_no_other() {
-        assert_eq!(window("gpt-5.9-mini"), Some(272_000));
-        assert_eq!(window("gpt-5-chat-latest"), Some(128_000));
-        let refuses = |id| model(id).unwrap().refuses_temperature;
-        assert_eq!(["claude-opus-4-5", "claude-opus-4-7"].map(refuses), [None, Some(true)]);
-        for id in ["gpt-4", "gpt-4-turbo", "gpt-4.1/", "", "ééééééé"] {
-            assert!(model(id).is_none(), "{id}");
-        }
-    }
-
-    #[test]
-    fn reasoning_is_set_only_for_models_that_refuse_a_parameter() {
-        let reasons =
-            ["gpt-5.4", "gpt-4o-mini", "gpt-oss-120b"].map(|id| model(id).unwrap().reasons);
-        assert_eq!(reasons, [Some(true), Some(false), None]);
+    fn a_region_cannot_lead_to_another_host() {
+        let address = |region: &str| providers()["bedrock"].base_url(|_| Some(region.into()));
+        assert_eq!(provider_at(&address("eu-west-1").unwrap(), None), Some("bedrock"));
+        assert_eq!(address("x.example/"), None);
     }
 
     #[test]

@@ -1,13 +1,13 @@
 //! What one run may spend, and has spent.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
 use memsweep_domain::job::Stage;
 use memsweep_domain::model::{ModelName, WireFormat};
-use memsweep_domain::money::{Usage, Usd};
+use memsweep_domain::money::{Price, Usage, Usd};
 use memsweep_domain::plan::Plan;
-use memsweep_domain::{Failure, Key};
+use memsweep_domain::{Day, Failure, Key};
 use memsweep_gateway::Payer;
 use memsweep_planner::Ceilings;
 use memsweep_planner::budget::{Cap, Caps, Room};
@@ -32,6 +32,8 @@ pub(super) enum Reservation {
 pub(crate) struct Budget {
     pub(super) payer: Payer,
     caps: Caps,
+    /// By model: a price that takes over on a day still to come.
+    later_prices: BTreeMap<String, (Day, Price)>,
     /// The models whose calls count against the operator's ceiling.
     operator_priced: HashSet<ModelName>,
     /// Whether a reply is discarded when another model than before has served it.
@@ -49,6 +51,7 @@ impl Budget {
         Self {
             payer,
             caps,
+            later_prices: BTreeMap::new(),
             operator_priced: HashSet::new(),
             pins_models: false,
             served: ServedModels::default(),
@@ -72,7 +75,8 @@ impl Budget {
             .flat_map(|model| model.names().filter(|name| ceilings.price_of(model, name).is_some()))
             .collect();
         let caps = Caps::new(plan, run_cap, ceilings);
-        Self { operator_priced, pins_models: true, ..Self::new(payer, caps) }
+        let later_prices = plan.later_prices.clone();
+        Self { later_prices, operator_priced, pins_models: true, ..Self::new(payer, caps) }
     }
 
     pub(crate) fn exhausted(&self) -> Option<&Failure> {
@@ -122,6 +126,8 @@ impl Budget {
         if let Some(failure) = exhausted.or(self.served.stopped(&call.model)) {
             return Ok(Reservation::Refused(failure.clone()));
         }
+        let due = self.later_prices.extract_if(.., |_, (from, _)| *from <= Day::today());
+        self.payer.prices.extend(due.map(|(model, (_, price))| (model, price)));
         let markup = self.served.markup(ledger, &self.payer, &call.model)?;
         // Under a cap, one call finds out what the model really costs before others are reserved for.
         let is_alike =

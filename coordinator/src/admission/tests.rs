@@ -41,6 +41,7 @@ impl Fixture {
             limits: Limits { concurrency: NonZeroU32::new(concurrency), ..Limits::default() },
             model_limits: [].into(),
             served_as: [].into(),
+            model_options: [].into(),
             token_rule: TokenRule::default(),
             unpriced: false,
             timeout: SECOND,

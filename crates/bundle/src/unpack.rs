@@ -124,6 +124,7 @@ fn booked(call: Call) -> Booked {
         output_tokens: output,
         reasoning_tokens: reasoning,
         stated_cost: None,
+        tier: None,
     });
 
     let stored = call.reply.map(|reply| to_json(&reply).into_bytes()).unwrap_or_default();

@@ -96,7 +96,7 @@ pub(crate) struct SweepFlags {
     /// The panel of judges [default: the first answer model]
     #[arg(long, env = "MEMSWEEP_JUDGE", value_name = "MODEL", value_delimiter = ',')]
     pub(crate) judge: Vec<String>,
-    /// Use another model wherever the sweep names this one, as in gpt-4.1=openai/gpt-5.4
+    /// Use another model wherever the sweep names this one, as in gpt-4.1=openai/gpt-6.1-terra
     #[arg(long, env = "MEMSWEEP_SUBSTITUTE", value_name = "OLD=NEW", value_delimiter = ',', value_parser = parse_pair)]
     pub(crate) substitute: Vec<(String, String)>,
     /// Draw this many questions of each benchmark, across its slices and from few histories

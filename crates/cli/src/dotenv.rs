@@ -76,7 +76,8 @@ impl Loader {
         Ok(())
     }
 
-    pub(crate) fn finish(self) {
+    pub(crate) fn finish(mut self) {
+        self.0.fill_in_keys();
         ENVIRONMENT.get_or_init(|| self.0);
     }
 }

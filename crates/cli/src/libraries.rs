@@ -6,6 +6,7 @@ use memsweep_client::Error;
 use memsweep_domain::BadInput;
 use memsweep_domain::bridge::Start;
 use memsweep_domain::plan::SystemVariant;
+use memsweep_systems::System;
 use memsweep_systems::bridge::{BridgeDirs, Library, find_library};
 
 use crate::dotenv::env;

@@ -13,6 +13,7 @@
 
 pub mod bridge;
 pub mod call;
+mod day;
 mod dependencies;
 mod failure;
 mod format;
@@ -35,6 +36,7 @@ pub mod service;
 pub mod sweep;
 mod when;
 
+pub use day::Day;
 pub use failure::{Failure, Reason};
 pub use format::Format;
 pub use input::{BadInput, Result};

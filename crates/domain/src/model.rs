@@ -45,7 +45,7 @@ impl FromStr for ModelName {
                 Ok(Self { provider: provider.to_lowercase(), id: id.to_owned() })
             }
             _ => Err(BadInput::new(format!("`{name}` is not a model's full name"))
-                .hint("write provider/model, as in `openai/gpt-4o-mini`")),
+                .hint("write provider/model, as in `openai/gpt-6-luna`")),
         }
     }
 }
@@ -62,6 +62,8 @@ crate::words! {
     WireFormat as "kind" {
         /// OpenAI's chat completions and embeddings, which most servers speak.
         OpenAi = "openai",
+        /// OpenAI's Responses API, which is all that some of its models take.
+        Responses = "responses",
         /// OpenAI's format, addressed by deployment.
         Azure = "azure",
         /// OpenAI's format, with routes, hosts and a stated cost.
@@ -113,6 +115,9 @@ impl Model {
         "/systemInstruction",
         "/system_instruction",
         "/input",
+        "/previous_response_id",
+        "/conversation",
+        "/background",
         "/requests",
         "/stream",
         "/n",
@@ -165,6 +170,8 @@ pub struct Provider {
     /// For a model's id, patterns for the names that its replies may give without being another model.
     #[serde(default, skip_serializing_if = "is_default")]
     pub served_as: BTreeMap<String, Vec<String>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub model_options: BTreeMap<String, WireOptions>,
     /// What it counts against its limits on tokens.
     pub token_rule: TokenRule,
     /// Whether the sweep has said that its cost is unknown, and is to be left out of any budget.
@@ -179,7 +186,25 @@ pub struct Provider {
     pub attempts: NonZeroU32,
 }
 
+/// What differs in one model's requests and replies, and changes no whole reply.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WireOptions {
+    /// Set for a model that caches a prefix only at a breakpoint: whether its server takes those.
+    pub cache_breakpoints: Option<bool>,
+    /// Whether it reasons, and its server knows no `max_completion_tokens`.
+    pub needs_max_tokens: bool,
+    /// Whether the limit on requests in its headers is for a day, and not for a minute.
+    pub states_daily_requests: bool,
+    /// Its own words for a whole reply, beside the usual ones.
+    pub finish_reasons: Vec<String>,
+}
+
 impl Provider {
+    pub fn options(&self, model: &ModelName) -> WireOptions {
+        self.model_options.get(&model.id).cloned().unwrap_or_default()
+    }
+
     /// Names the account that limits belong to, however many sweeps or tables declare it.
     pub fn account(&self) -> String {
         self.with_key_name(self.origin.to_string())

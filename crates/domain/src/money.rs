@@ -6,7 +6,7 @@ use std::ops::{Add, Sub};
 
 use serde::{Deserialize, Serialize};
 
-use crate::BadInput;
+use crate::{BadInput, is_default};
 
 const PICO_PER_DOLLAR: f64 = 1e12;
 const TOKENS_PER_PRICE: u128 = 1_000_000;
@@ -90,6 +90,17 @@ pub struct Usage {
     pub output_tokens: u32,
     pub reasoning_tokens: u32,
     pub stated_cost: Option<Usd>,
+    /// `None` for the standard one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tier: Option<Tier>,
+}
+
+crate::words! {
+    Tier as "service tier" {
+        Flex = "flex",
+        Priority = "priority",
+        Ultrafast = "ultrafast",
+    }
 }
 
 impl Usage {
@@ -117,6 +128,12 @@ pub struct Price {
     pub long_context: Option<(u32, Rates)>,
     /// For the request itself.
     pub request: Usd,
+    /// What tokens cost in each [`Tier`], in percent of the rates, where that differs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tiers: [Option<u32>; 3],
+    /// Whether it is the catalogue's, found by the name that was asked for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_listed: bool,
 }
 
 impl Price {
@@ -126,19 +143,21 @@ impl Price {
         let cached = usage.cached_tokens.min(usage.input_tokens);
         let written = usage.cache_write_tokens.min(usage.input_tokens - cached);
         let reasoning = usage.reasoning_tokens.min(usage.output_tokens);
-        self.request
-            + total(&[
-                (usage.input_tokens - cached - written, rates.input),
-                (cached, rates.cached_input),
-                (written, rates.cache_write),
-                (usage.output_tokens - reasoning, rates.output),
-                (reasoning, rates.reasoning),
-            ])
+        let tokens = total(&[
+            (usage.input_tokens - cached - written, rates.input),
+            (cached, rates.cached_input),
+            (written, rates.cache_write),
+            (usage.output_tokens - reasoning, rates.output),
+            (reasoning, rates.reasoning),
+        ]);
+        let percent = usage.tier.and_then(|tier| self.tiers[tier as usize]).unwrap_or(100);
+        // A percentage, as a count of millionths.
+        self.request + total(&[(percent.saturating_mul(10_000), tokens)])
     }
 
-    /// How many times this price a call has cost, and at least 1.
+    /// How many times this price, in the standard tier, a call has cost, and at least 1.
     pub fn markup(&self, usage: Usage, cost: Usd) -> f64 {
-        match self.of(usage) {
+        match self.of(Usage { tier: None, ..usage }) {
             Usd(0) => 1.0,
             expected => (cost.0 as f64 / expected.0 as f64).max(1.0),
         }
@@ -183,8 +202,12 @@ mod tests {
 
     #[test]
     fn each_token_is_charged_once_at_the_rate_of_its_kind() {
-        let price =
-            Price { rates: rates([10, 1, 12, 50, 70]), long_context: None, request: Usd(3) };
+        let price = Price {
+            rates: rates([10, 1, 12, 50, 70]),
+            long_context: None,
+            request: Usd(3),
+            ..Price::default()
+        };
         let expected = 500 * 10 + 400 + 100 * 12 + 6 * 50 + 4 * 70 + 3;
         assert_eq!(price.of(usage([1000, 400, 100, 10, 4])), Usd(expected));
     }
@@ -192,9 +215,21 @@ mod tests {
     #[test]
     fn one_token_past_the_tier_reprices_the_whole_call() {
         let long_context = Some((100, rates([2; 5])));
-        let price = Price { rates: rates([1; 5]), long_context, request: Usd(0) };
+        let price =
+            Price { rates: rates([1; 5]), long_context, request: Usd(0), ..Price::default() };
         assert_eq!(price.of(usage([100, 0, 0, 10, 0])), Usd(110));
         assert_eq!(price.of(usage([101, 90, 0, 10, 0])), Usd(222));
+    }
+
+    #[test]
+    fn a_tier_scales_the_tokens_and_shows_as_a_markup() {
+        let price =
+            Price { rates: rates([10; 5]), tiers: [Some(50), Some(180), None], ..Price::default() };
+        let served = |tier| Usage { tier: Some(tier), ..usage([10, 0, 0, 0, 0]) };
+        let costs =
+            [Tier::Flex, Tier::Priority, Tier::Ultrafast].map(|tier| price.of(served(tier)));
+        assert_eq!(costs, [50, 180, 100].map(Usd));
+        assert!((price.markup(served(Tier::Priority), costs[1]) - 1.8).abs() < 1e-9);
     }
 
     #[test]
@@ -224,7 +259,7 @@ mod tests {
             spare in prop::array::uniform2(0..50u32),
         ) {
             let long_context = Some((100, rates(long)));
-            let price = Price { rates: rates(short), long_context, request: Usd(7) };
+            let price = Price { rates: rates(short), long_context, request: Usd(7), ..Price::default() };
             prop_assert!(price.of(usage(tokens)) <= price.most(tokens[0] + spare[0], tokens[3] + spare[1]));
         }
     }

@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 
 use crate::bridge::{Ability, Runtime};
+use crate::day::Day;
 use crate::job::{Stage, SystemSetup};
 use crate::model::{Effort, Model, ModelName, Options, Provider, Template};
 use crate::money::{Price, Usd};
@@ -38,8 +39,13 @@ pub struct Plan {
     pub pilot: bool,
     pub providers: BTreeMap<String, Provider>,
     pub prices: BTreeMap<String, Price>,
-    /// The date of the built-in price table, if any price is from there.
+    /// The prices that take over on a day still to come.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub later_prices: BTreeMap<String, (Day, Price)>,
+    /// The date of the catalogue's table, and its name, if any price is from there.
     pub prices_dated: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prices_source: Option<String>,
     /// Maps each substitute model to the paper's model that it replaces.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stands_for: BTreeMap<String, String>,
@@ -106,6 +112,12 @@ pub struct Remote {
     pub context_window: u32,
     /// The user's output cap, in place of the benchmark's.
     pub max_output_tokens: Option<u32>,
+    /// The longest reply that it can give, where that may be below a benchmark's cap.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub output_limit: Option<u32>,
+    /// Whether a reply for which it reasons may take half of the window, and not a quarter.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_room_to_think: bool,
     /// The user's temperature, in place of the benchmark's.
     pub temperature: Option<f64>,
     pub effort: Option<Effort>,

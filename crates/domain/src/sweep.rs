@@ -12,10 +12,11 @@ use serde::{Deserialize, Deserializer};
 use toml::de::{DeTable, DeValue};
 
 use crate::bridge::Ability;
+use crate::day::Day;
 use crate::input::{self, BadInput};
 use crate::job::Stage;
 use crate::model::{Effort, Limits, Options, TokenRule, WireFormat};
-use crate::money::{Price, Rates, Usd};
+use crate::money::{Price, Rates, Tier, Usd};
 use crate::plan::{Pricing, Protocol, Setting};
 
 #[derive(Debug, Default, Deserialize)]
@@ -98,12 +99,16 @@ impl ProviderTable {
 pub struct ModelTable {
     pub context_window: Option<NonZeroU32>,
     pub max_output_tokens: Option<NonZeroU32>,
+    pub output_limit: Option<NonZeroU32>,
     pub temperature: Option<f64>,
     pub reasoning_effort: Option<Effort>,
     pub reasons: Option<bool>,
     pub efforts: Option<List<Effort>>,
     pub effort_as_budget: Option<bool>,
     pub refuses_temperature: Option<bool>,
+    pub responses: Option<bool>,
+    pub cache_breakpoints: Option<bool>,
+    pub finish_reasons: Option<List<String>>,
     pub route: Option<List<String>>,
     pub served_as: Option<List<String>>,
     pub extra_body: Options,
@@ -133,16 +138,51 @@ pub struct PriceTable {
     pub long_context: Option<Box<PriceTable>>,
     /// In `long_context` alone.
     pub above: Option<u32>,
+    /// How many times these prices each service tier costs.
+    pub tiers: BTreeMap<Tier, f64>,
+    pub later: Option<Box<PriceTable>>,
+    /// In `later` alone.
+    pub from: Option<Day>,
 }
 
 impl PriceTable {
     /// Whether it omits the price of a chat model's output, probably by mistake.
     pub fn lacks_output(&self) -> bool {
         (self.input.is_some() && self.output.is_none())
-            || self.long_context.as_ref().is_some_and(|tier| tier.lacks_output())
+            || self.long_context.iter().chain(&self.later).any(|it| it.lacks_output())
     }
 
+    /// The table that holds on a day.
+    pub fn on(&self, day: Day) -> &Self {
+        self.later.as_deref().filter(|later| later.from <= Some(day)).unwrap_or(self)
+    }
+
+    pub fn price_on(&self, day: Day) -> Result<Price, BadInput> {
+        let price = self.price()?;
+        Ok(self.later_price()?.filter(|(from, _)| *from <= day).map_or(price, |(_, later)| later))
+    }
+
+    /// It has the same tiers, unless it gives its own.
+    pub fn later_price(&self) -> Result<Option<(Day, Price)>, BadInput> {
+        let Some(later) = self.later.as_deref() else { return Ok(None) };
+        let (Some(from), None) = (later.from, &later.later) else {
+            let error = BadInput::new("`later` takes `from` and one price");
+            return Err(error.hint("write it as { from = 2027-01-01, input = 4, output = 18 }"));
+        };
+        let tiers = self.tiers.clone().into_iter().chain(later.tiers.clone()).collect();
+        Ok(Some((from, Self { from: None, tiers, ..later.clone() }.price()?)))
+    }
+
+    /// Before any later one.
+    #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "range checked")]
     pub fn price(&self) -> Result<Price, BadInput> {
+        if self.from.is_some() {
+            return Err(BadInput::new("`from` belongs in `later`"));
+        }
+        if self.tiers.values().any(|times| !(0.01..=100.0).contains(times)) {
+            return Err(BadInput::new("a tier costs from 0.01 to 100 times the price"));
+        }
+        let percent = |at: usize| Some((self.tiers.get(&Tier::ALL[at])? * 100.0).round() as u32);
         if self.above.is_some() {
             return Err(BadInput::new("`above` belongs in `long_context`"));
         }
@@ -157,6 +197,8 @@ impl PriceTable {
             rates: self.rates()?,
             long_context: self.long_context.as_deref().map(tier).transpose()?,
             request: Usd::from_dollars(self.request.unwrap_or(0.0))?,
+            tiers: std::array::from_fn(percent),
+            is_listed: false,
         })
     }
 

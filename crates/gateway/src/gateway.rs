@@ -17,7 +17,7 @@ use memsweep_domain::call::{
     Admission, Bill, CallError, CallRequest, Charge, ErrorClass, Grant, Outcome, Receipt, Recorded,
 };
 use memsweep_domain::input::excerpt;
-use memsweep_domain::model::{ModelName, Provider};
+use memsweep_domain::model::{ModelName, Provider, WireOptions};
 use memsweep_domain::{Failure, Key, Reason};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep, timeout};
@@ -78,6 +78,7 @@ pub(crate) trait Exchange {
     fn read(
         &self,
         response: &Response,
+        options: &WireOptions,
         span: &CallSpan,
     ) -> Result<(Outcome, Result<Self::Value, Failure>), CallError>;
 }
@@ -197,9 +198,12 @@ impl Gateway {
         let timeout = provider.timeout.min(if is_probe { PROBE_TIMEOUT } else { Duration::MAX });
         let response = self.http.send(outgoing, timeout).await;
         let duration = sent.elapsed();
-        let advertised = response.as_ref().map(wire::advertised_limits).unwrap_or_default();
+        let options = provider.options(&request.model);
+        let mut advertised = response.as_ref().map(wire::advertised_limits).unwrap_or_default();
+        advertised.rpm = advertised.rpm.filter(|_| !options.states_daily_requests);
         let sanitize = |failure| sanitize(failure, &request.model, key);
-        let (mut outcome, value) = match response.and_then(|it| exchange.read(&it, &span)) {
+        let (mut outcome, value) = match response.and_then(|it| exchange.read(&it, &options, &span))
+        {
             Ok((outcome, value)) => (outcome, value.map_err(|why| request_error(sanitize(why)))),
             Err(mut error) => {
                 if error.bill == Bill::InDoubt && !repeatable {

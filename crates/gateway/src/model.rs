@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 use memsweep_domain::call::{CallError, CallRequest, Outcome};
-use memsweep_domain::model::{Decoding, Model, Prompt};
+use memsweep_domain::model::{Decoding, Model, Prompt, WireOptions};
 use memsweep_domain::{Failure, Key, Reason};
 use reqwest::Method;
 use serde_json::Value;
@@ -29,7 +29,9 @@ impl Gateway {
         decoding: Decoding,
         read: impl Fn(Completion) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let content = |served: &ServedReply| served.completion(decoding);
+        let content = |served: &ServedReply| {
+            served.check_prompt(prompt.texts()).and(served.completion(decoding))
+        };
         self.call(caller, ModelCall { model, asked: Input::Chat(prompt, decoding), content, read })
             .await
     }
@@ -103,7 +105,13 @@ fn prepare(model: &Model, input: Input<'_>, caller: Caller<'_>) -> Result<Prepar
         request.key = with_cap(request.key, decoding);
         let prefix = Prefix::of(model, prompt);
         (request.output_cap, request.prefix) = (decoding.max_output_tokens, prefix.map(|p| p.key));
-        format.finish(&mut body, model, request.output_cap, prefix);
+        format.finish(
+            &mut body,
+            model,
+            request.output_cap,
+            prefix,
+            &caller.provider.options(&model.name),
+        );
     }
     let body = Some(serde_json::to_vec(&body).map_err(Failure::internal)?);
     let outgoing =
@@ -156,9 +164,10 @@ where
     fn read(
         &self,
         response: &Response,
+        options: &WireOptions,
         span: &CallSpan,
     ) -> Result<(Outcome, Result<T, Failure>), CallError> {
-        let served = wire::read(wire::format(self.model), response)?;
+        let served = wire::read(wire::format(self.model), response, &options.finish_reasons)?;
         span.replied(&served);
         let content = (self.content)(&served);
         let bytes = content.as_ref().ok().map(StoredReply::to_bytes);

@@ -4,7 +4,7 @@
 
 use memsweep_domain::call::{CallError, CallRequest, Outcome};
 use memsweep_domain::job::SystemSetup;
-use memsweep_domain::model::{Decoding, Model, Options, Prompt, merge};
+use memsweep_domain::model::{Decoding, Model, Options, Prompt, WireOptions, merge};
 use memsweep_domain::{Failure, Key, Reason};
 use reqwest::Method;
 use serde_json::Value;
@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::gateway::{Exchange, Prepared};
 use crate::http::{HttpRequest, Response};
 use crate::span::CallSpan;
-use crate::wire::{self, ServedReply};
+use crate::wire::{self, Finish, ServedReply};
 use crate::{Caller, Gateway, captures_text, model};
 
 /// Fields that would choose another model or price, or make equal requests differ.
@@ -77,9 +77,10 @@ impl Relay<'_> {
 
     /// A reply may have tool calls in place of text, or be cut where the system asked for that.
     fn check(&self, served: &ServedReply) -> Result<(), Failure> {
+        let messages = self.request.get("messages").and_then(Value::as_array).into_iter().flatten();
+        served.check_prompt(messages.filter_map(|message| message["content"].as_str()))?;
         let Err(failure) = served.completion(Decoding::new(0.0, self.cap())) else { return Ok(()) };
-        let was_cut =
-            served.said.as_ref().is_some_and(|said| said.finish.eq_ignore_ascii_case("length"));
+        let was_cut = served.finish == Some(Finish::Capped);
         match failure.reason {
             Reason::CutOff if self.own_cap().is_some() => Ok(()),
             Reason::EmptyReply if !was_cut => Ok(()),
@@ -117,7 +118,10 @@ impl Exchange for Relay<'_> {
 
         let key =
             Key::of("relayed", &(&url, &model.version, &body, self.own_cap(), caller.variation));
-        format.finish(&mut body, model, self.cap(), None);
+        // We know no prefix of a system's prompts, so its caching is left to the provider.
+        let options =
+            WireOptions { cache_breakpoints: None, ..caller.provider.options(&model.name) };
+        format.finish(&mut body, model, self.cap(), None, &options);
         let fields = body.as_object().into_iter().flatten();
         let parameters: Vec<_> = fields.filter(|(field, _)| *field != "messages").collect();
         let parameters = Some(Key::of("parameters", &(&model.name, parameters)));
@@ -154,13 +158,14 @@ impl Exchange for Relay<'_> {
     fn read(
         &self,
         response: &Response,
+        options: &WireOptions,
         span: &CallSpan,
     ) -> Result<(Outcome, Result<Value, Failure>), CallError> {
-        let served = wire::read(wire::format(self.to.model), response)?;
+        let served = wire::read(wire::format(self.to.model), response, &options.finish_reasons)?;
         span.replied(&served);
         let checked = self.check(&served);
         let ServedReply { usage, served_by, host, body, .. } = served;
-        let reply = checked.is_ok().then(|| response.body.clone());
+        let reply = checked.is_ok().then(|| body.to_string().into_bytes());
         Ok((Outcome::Served { usage, served_by, host, reply }, checked.map(|()| body)))
     }
 }

@@ -4,7 +4,7 @@ use std::sync::PoisonError;
 
 use memsweep_domain::call::{Bill, CallError, CallRequest, ErrorClass, Outcome};
 use memsweep_domain::input::excerpt;
-use memsweep_domain::model::Model;
+use memsweep_domain::model::{Model, WireOptions};
 use memsweep_domain::money::Usage;
 use memsweep_domain::service::Operation;
 use memsweep_domain::{Failure, Reason};
@@ -139,6 +139,7 @@ impl Exchange for ServiceCall<'_> {
     fn read(
         &self,
         response: &Response,
+        _: &WireOptions,
         _: &CallSpan,
     ) -> Result<(Outcome, Result<Value, Failure>), CallError> {
         let parsed = serde_json::from_slice::<Value>(&response.body);
@@ -155,6 +156,10 @@ impl Exchange for ServiceCall<'_> {
                 ));
             }
             404 => (ErrorClass::Request, Reason::Vanished),
+            // Other errors may quote a conversation, or come after a write.
+            402 | 403 | 429 => errors::by_words(response, &body)
+                .filter(|(_, reason)| *reason == Reason::Quota)
+                .unwrap_or(errors::by_status(status)),
             _ => errors::by_status(status),
         };
         // A 503 says that the request was not taken up. Other server errors may come after a write.

@@ -134,6 +134,8 @@ impl CallSpan {
         for (name, tokens) in [
             ("gen_ai.usage.input_tokens", usage.input_tokens),
             ("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens),
+            ("gen_ai.usage.cache_write.input_tokens", usage.cache_write_tokens),
+            // Its older name, which is the only one that Phoenix reads.
             ("gen_ai.usage.cache_creation.input_tokens", usage.cache_write_tokens),
             ("gen_ai.usage.output_tokens", usage.output_tokens),
             ("gen_ai.usage.reasoning.output_tokens", usage.reasoning_tokens),

@@ -93,6 +93,7 @@ impl Ceilings {
             model.names().filter_map(|name| Some((name.to_string(), self.price_of(model, &name)?)))
         });
         let priced: Vec<_> = priced.collect();
+        plan.later_prices.retain(|model, _| priced.iter().all(|(name, _)| name != model));
         plan.prices.extend(priced);
     }
 

@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 
 use memsweep_benchmarks::About;
 use memsweep_domain::Key;
-use memsweep_domain::model::{Decoding, Options};
+use memsweep_domain::model::{Decoding, ModelName, Options};
 use memsweep_domain::overrides::ProtocolOverrides;
 use memsweep_domain::plan::{Defaults, Plan, Protocol, Setting};
 use memsweep_domain::sweep::{List, ModelTable};
@@ -22,16 +22,23 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 const WINDOW: &str = "context_window";
-const MODEL_FACTS: [&str; 5] =
-    ["reasons", "refuses_temperature", "effort_as_budget", "reasoning_effort", "efforts"];
+const ROOM_TO_THINK: &str = "room to think";
+const MODEL_FACTS: [&str; 7] = [
+    "reasons",
+    "refuses_temperature",
+    "effort_as_budget",
+    "reasoning_effort",
+    "efforts",
+    "responses",
+    "output_limit",
+];
 
 #[derive(Clone, Copy)]
 pub(crate) enum Subject<'a> {
     Benchmark(&'a str),
     System(&'a str),
     BridgedSystems,
-    /// By its id, without the provider.
-    Model(&'a str),
+    Model(&'a ModelName),
 }
 
 impl fmt::Display for Subject<'_> {
@@ -40,7 +47,15 @@ impl fmt::Display for Subject<'_> {
             Self::Benchmark(name) => write!(f, "benchmark {name}"),
             Self::System(name) => write!(f, "system {}", name.trim().to_lowercase()),
             Self::BridgedSystems => f.write_str("bridged systems"),
-            Self::Model(id) => write!(f, "model {id}"),
+            // An open model differs from host to host. Any other is the same at every provider.
+            Self::Model(name)
+                if memsweep_data::providers()
+                    .get(&name.provider)
+                    .is_some_and(|it| it.has_common_name) =>
+            {
+                write!(f, "model {name}")
+            }
+            Self::Model(name) => write!(f, "model {}", name.id),
         }
     }
 }
@@ -100,10 +115,14 @@ impl Lock {
     }
 
     /// Fills in the facts about a model that the user's own table leaves out, but for its window.
-    pub(crate) fn model(&mut self, id: &str, own: ModelTable) -> ModelTable {
-        let known = memsweep_data::model(id).cloned().unwrap_or_default();
-        let (subject, [reasons, refuses, as_budget, effort, efforts]) =
-            (Subject::Model(id), MODEL_FACTS);
+    pub(crate) fn model(
+        &mut self,
+        name: &ModelName,
+        own: ModelTable,
+        known: ModelTable,
+    ) -> ModelTable {
+        let (subject, [reasons, refuses, as_budget, effort, efforts, responses, limit]) =
+            (Subject::Model(name), MODEL_FACTS);
         ModelTable {
             reasons: own.reasons.or_else(|| self.keep(subject, reasons, known.reasons)),
             refuses_temperature: (own.refuses_temperature)
@@ -114,22 +133,33 @@ impl Lock {
                 .or_else(|| self.keep(subject, effort, known.reasoning_effort)),
             efforts: (own.efforts.clone())
                 .or_else(|| self.keep(subject, efforts, known.efforts.map(|it| it.0)).map(List)),
+            responses: own.responses.or_else(|| self.keep(subject, responses, known.responses)),
+            output_limit: own
+                .output_limit
+                .or_else(|| self.keep(subject, limit, known.output_limit)),
             ..own
         }
     }
 
+    pub(crate) fn has_room_to_think(&mut self, name: &ModelName) -> bool {
+        self.keep(Subject::Model(name), ROOM_TO_THINK, Some(true)).is_some()
+    }
+
     /// A model's window, from the catalogue. That it is unknown is never recorded, so no sweep goes
     /// on with a guess once it is known.
-    pub(crate) fn window(&mut self, id: &str) -> Option<NonZeroU32> {
-        let today = memsweep_data::model(id).and_then(|known| known.context_window);
+    pub(crate) fn window(
+        &mut self,
+        name: &ModelName,
+        today: Option<NonZeroU32>,
+    ) -> Option<NonZeroU32> {
         if let Some(today) = today {
-            return Some(self.keep(Subject::Model(id), WINDOW, today));
+            return Some(self.keep(Subject::Model(name), WINDOW, today));
         }
-        let entries = self.defaults.get_mut(&Subject::Model(id).to_string())?;
+        let entries = self.defaults.get_mut(&Subject::Model(name).to_string())?;
         if self.upgrade {
             entries.remove(WINDOW);
         }
-        entries.contains_key(WINDOW).then(|| self.keep(Subject::Model(id), WINDOW, None))?
+        entries.contains_key(WINDOW).then(|| self.keep(Subject::Model(name), WINDOW, None))?
     }
 
     /// The options that a benchmark's paper gives a system.
@@ -212,10 +242,15 @@ fn implied_by(plan: &Plan) -> Defaults {
             entries.insert(paper_overrides(&paper.name, system.setting), overrides);
         }
     }
-    for id in plan.models().map(|model| &model.name.id) {
-        let entries = entries(&mut all, Subject::Model(id));
-        entries.extend(MODEL_FACTS.map(|fact| (fact.to_owned(), Value::Null)));
-        let released = memsweep_data::find_model(&FIRST_RELEASE.models, id);
+    for name in plan.models().map(|model| &model.name) {
+        let entries = entries(&mut all, Subject::Model(name));
+        entries.extend(
+            MODEL_FACTS
+                .iter()
+                .chain([&ROOM_TO_THINK])
+                .map(|fact| ((*fact).to_owned(), Value::Null)),
+        );
+        let released = memsweep_data::find_model(&FIRST_RELEASE.models, &name.id);
         entries.extend(released.cloned().unwrap_or_default());
     }
     all

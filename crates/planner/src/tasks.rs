@@ -260,8 +260,16 @@ fn asked(remote: &Remote, template: &Template, standard: Decoding) -> Asked {
 pub(crate) fn decoding(remote: &Remote, standard: Decoding) -> Decoding {
     let standard = Decoding { reasoning: standard.reasoning.or(remote.effort), ..standard };
     let thinking = if standard.thinks(&remote.model) { THINKING_TOKENS } else { 0 };
-    let cap =
-        standard.max_output_tokens.saturating_add(thinking).min(remote.context_window.div_ceil(4));
+    let room = remote.context_window.div_ceil(if thinking > 0 && remote.has_room_to_think {
+        2
+    } else {
+        4
+    });
+    let cap = standard
+        .max_output_tokens
+        .saturating_add(thinking)
+        .min(room)
+        .min(remote.output_limit.unwrap_or(u32::MAX));
     Decoding {
         temperature: remote.temperature.unwrap_or(standard.temperature),
         max_output_tokens: remote.max_output_tokens.unwrap_or(cap),

@@ -22,6 +22,7 @@ pub(crate) fn usage(row: &Row<'_>, first: usize) -> rusqlite::Result<Option<Usag
         output_tokens: row.get(first + 3)?,
         reasoning_tokens: row.get(first + 4)?,
         stated_cost: None,
+        tier: None,
     }))
 }
 

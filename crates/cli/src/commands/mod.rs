@@ -7,6 +7,7 @@ mod export;
 mod generate;
 mod import;
 mod init;
+mod models;
 mod plan;
 mod rejudge;
 mod report;
@@ -125,6 +126,8 @@ pub(crate) enum Command {
         #[command(subcommand)]
         command: Option<SystemsCommand>,
     },
+    /// Show models' prices, windows and end dates, or download today's
+    Models(models::ModelsArgs),
     /// Manage the benchmarks' data
     #[command(subcommand)]
     Data(DataCommand),
@@ -188,6 +191,10 @@ impl Command {
     }
 
     pub(crate) async fn run(self) -> Result<Exit, Error> {
+        // An update replaces a file that cannot be read.
+        if !matches!(&self, Self::Models(args) if args.command.is_some()) {
+            models::load()?;
+        }
         match self {
             Self::Run(args) => return run::command(*args).await,
             Self::Import(args) => return import::command(*args).await,
@@ -205,6 +212,7 @@ impl Command {
             Self::Retry { sweep, detach, budget } => {
                 return watch::retry(sweep, detach, budget.run_budget).await;
             }
+            Self::Models(args) => models::command(args).await,
             Self::Cancel(args) => watch::cancel(args).await,
             Self::Backup { folder, target } => bundle::backup(&folder, target).await,
             Self::Init { file } => init::write(&file),

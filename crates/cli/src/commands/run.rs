@@ -20,7 +20,7 @@ const NEXT_STEPS: &str = "
 Next, try a real benchmark. With no key, this measures retrieval:
   memsweep run --benchmark memora --horizon weekly --system bm25
 With OPENAI_API_KEY set, this answers and judges five questions:
-  memsweep run --benchmark memora --system bm25 --model openai/gpt-4o-mini --limit 5
+  memsweep run --benchmark memora --system bm25 --model openai/gpt-6-luna --limit 5
 For anything larger, `memsweep init` writes a sweep file.";
 
 #[derive(Args)]

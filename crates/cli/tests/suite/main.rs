@@ -22,6 +22,7 @@ mod hosted;
 mod importing;
 mod labelling;
 mod local_store;
+mod models;
 mod money;
 mod outages;
 mod page;

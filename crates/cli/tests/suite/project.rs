@@ -83,7 +83,7 @@ impl Project {
         command.env("HOME", self.0.path());
         let addresses = memsweep_data::providers().values().flat_map(|known| &known.base_url_env);
         command.envs(addresses.map(|variable| (variable, NOWHERE)));
-        command.env("MEMSWEEP_DATA_MIRROR", NOWHERE);
+        command.env("MEMSWEEP_DATA_MIRROR", NOWHERE).env("MEMSWEEP_MODELS_URL", NOWHERE);
         command
     }
 

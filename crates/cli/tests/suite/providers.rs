@@ -67,7 +67,10 @@ fn a_well_known_provider_needs_only_its_key_and_has_its_list_price() {
             (number(&report["cost"]["usd"]) * 1e6 - 2.0 * micro_dollars).abs() < 1e-6,
             "{model}"
         );
-        assert_eq!(report["provenance"]["prices_dated"], memsweep_data::prices_dated());
+        assert_eq!(
+            report["provenance"]["prices_dated"],
+            memsweep_data::catalogue().dated.to_string()
+        );
     }
 }
 

@@ -247,6 +247,7 @@ mod tests {
             limits,
             model_limits: [].into(),
             served_as: [].into(),
+            model_options: [].into(),
             token_rule: TokenRule::default(),
             unpriced: false,
             timeout: SECOND,

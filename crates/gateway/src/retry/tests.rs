@@ -46,6 +46,7 @@ impl Lane {
             limits: Limits::default(),
             model_limits: [].into(),
             served_as: [].into(),
+            model_options: [].into(),
             token_rule: TokenRule::default(),
             unpriced: false,
             timeout: HOUR,

@@ -1,10 +1,10 @@
 //! Anthropic's messages.
 
-use memsweep_domain::model::{Decoding, Effort, Model, Prompt};
+use memsweep_domain::model::{Decoding, Effort, Model, Prompt, WireOptions};
 use memsweep_domain::money::Usage;
 use serde_json::{Value, json};
 
-use super::{ChatReply, Format, Prefix, count, text_of, thinking_budget};
+use super::{ChatReply, Format, Marker, Prefix, count, text_of, thinking_budget, tier};
 use crate::Secret;
 
 pub(super) struct Anthropic;
@@ -43,7 +43,14 @@ impl Format for Anthropic {
         (format!("{}/v1/messages", model.base_url.trim_end_matches("/v1")), body)
     }
 
-    fn finish(&self, body: &mut Value, _: &Model, cap: u32, prefix: Option<Prefix>) {
+    fn finish(
+        &self,
+        body: &mut Value,
+        _: &Model,
+        cap: u32,
+        prefix: Option<Prefix>,
+        _: &WireOptions,
+    ) {
         body["max_tokens"] = cap.into();
         let (Some(prefix), Some(fields)) = (prefix, body.as_object_mut()) else { return };
         let (mut system, mut user) = (None, None);
@@ -54,7 +61,7 @@ impl Format for Anthropic {
                 _ => {}
             }
         }
-        prefix.mark(system.into_iter().chain(user));
+        prefix.mark(system.into_iter().chain(user), Marker::Anthropic);
     }
 
     fn embed(&self, _: &Model, _: &[String]) -> Option<(String, Value)> {
@@ -87,6 +94,8 @@ impl Format for Anthropic {
             reasoning_tokens: count(&usage["output_tokens_details"]["thinking_tokens"])
                 .unwrap_or(0),
             stated_cost: None,
+            // Its `service_tier` says whose capacity was used. It is speed that costs more.
+            tier: tier(&usage["speed"]),
         })
     }
 }

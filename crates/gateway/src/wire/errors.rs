@@ -1,7 +1,7 @@
 //! Classifies error responses: whose fault they are, and whether they may be billed.
 //!
 //! The status alone does not say: a spent quota comes as 400, 402 or 429, and an error may sit
-//! inside a 200. So the error's text is read first. `retry` acts on the class.
+//! inside a 200. So the error's text is read first, by `phrases`. `retry` acts on the class.
 
 use memsweep_domain::call::{Bill, CallError, ErrorClass};
 use memsweep_domain::input::excerpt;
@@ -9,62 +9,15 @@ use memsweep_domain::money::Usage;
 use memsweep_domain::{Failure, Reason};
 use serde_json::{Value, json};
 
-use super::headers;
+use super::{headers, phrases};
 use crate::http::Response;
-
-/// Codes and phrases, in lower case, that say what an error is whatever its status.
-const MARKERS: &[((ErrorClass, Reason), &[&str])] = &[
-    (
-        (ErrorClass::Lane, Reason::Quota),
-        &[
-            "insufficient_quota",
-            "credit_balance_exhausted",
-            "credit balance is too low",
-            "spend_limit_exceeded",
-            "spend_limit_reached",
-            "usage_limit_exceeded",
-            "api usage limits",
-            "billing_error",
-            "insufficient balance",
-            "budget_exceeded",
-            "perday",
-            "per-day",
-        ],
-    ),
-    // Under 400, where they would otherwise pass for the fault of one prompt.
-    (
-        (ErrorClass::Lane, Reason::Rejected),
-        &["api_key_invalid", "model_not_found", "is not a valid model id"],
-    ),
-    ((ErrorClass::Parameter, Reason::Rejected), &["unsupported_parameter", "unsupported_value"]),
-    ((ErrorClass::Request, Reason::RequestTooLarge), &["request too large"]),
-    (
-        (ErrorClass::Request, Reason::ContextLength),
-        &[
-            "context_length_exceeded",
-            "exceed_context_size_error",
-            "prompt is too long",
-            "exceeds the maximum number of tokens allowed",
-            "maximum context length is",
-        ],
-    ),
-    (
-        (ErrorClass::Request, Reason::ContentFilter),
-        &[
-            "content_filter",
-            "content_policy_violation",
-            "invalid_prompt",
-            "\"refusal\"",
-            "\"reasons\"",
-        ],
-    ),
-];
 
 /// What a body holds of what was asked for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Content {
+pub(super) enum Content<'a> {
     Whole,
-    BrokenOff,
+    /// With this finish reason.
+    BrokenOff(&'a str),
     Missing,
 }
 
@@ -72,7 +25,7 @@ pub(super) enum Content {
 pub(super) fn classify(
     response: &Response,
     body: &Value,
-    content: Content,
+    content: Content<'_>,
     usage: Option<Usage>,
 ) -> Option<CallError> {
     // Gemini wraps its error in a list; OpenRouter may put it in the choice.
@@ -85,20 +38,26 @@ pub(super) fn classify(
 
     let words = error.map_or_else(|| raw().into_owned(), Value::to_string);
     let message = error.and_then(|error| error["message"].as_str().or(error.as_str()));
-    // Left long enough for the gateway to find a whole key in it; the gateway then shortens it.
-    let detail = format!("HTTP {}: {}", response.status, excerpt(message.unwrap_or(&words), 4000));
     let said = error.unwrap_or(&Value::Null);
-
-    // A reply that broke off holds the model's words, which are no markers.
-    let words = if succeeded && error.is_none() { String::new() } else { words.to_lowercase() };
-    let marker =
-        MARKERS.iter().find(|(_, markers)| markers.iter().any(|marker| words.contains(marker)));
+    let (marker, message) = match (content, error) {
+        // Its text is the model's, and says nothing of the error.
+        (Content::BrokenOff(finish), None) if succeeded => (
+            None,
+            format!(
+                "the reply ended with `{}`; if such a reply is whole, add that word to the model's `finish_reasons`",
+                excerpt(finish, 60)
+            ),
+        ),
+        // Left long enough for the gateway to find a whole key in it; the gateway then shortens it.
+        _ => (by_words(response, error.unwrap_or(body)), excerpt(message.unwrap_or(&words), 4000)),
+    };
+    let detail = format!("HTTP {}: {message}", response.status);
     let inner_status = error.and_then(|error| error["code"].as_u64()?.try_into().ok());
     let status = inner_status.filter(|_| succeeded).unwrap_or(response.status);
     let should_retry = headers::text(&response.headers, "x-should-retry");
     let names_wait = || headers::wait(&response.headers, said, ErrorClass::Lane).is_some();
     let (class, reason) = match (marker, status) {
-        (Some((known, _)), _) => *known,
+        (Some(known), _) => known,
         // With a wait, OpenRouter's 402 means that too much is in flight.
         (None, 402) if names_wait() => (ErrorClass::Throttled, Reason::Quota),
         (None, 402 | 429) => by_status(status),
@@ -106,16 +65,14 @@ pub(super) fn classify(
         (None, 408 | 409 | 500..) if should_retry == Some("false") => {
             (ErrorClass::Request, Reason::Unavailable)
         }
-        (None, ..300) if error.is_some() || content != Content::Missing => {
-            (ErrorClass::Transient, Reason::Unavailable)
-        }
+        (None, ..300) if error.is_some() => (ErrorClass::Transient, Reason::Unavailable),
         (None, _) => by_status(status),
     };
     let was_refused = !matches!(class, ErrorClass::Transient | ErrorClass::Request)
         || ((400..500).contains(&status) && status != 408);
     let unstated = match (succeeded, error.is_some() && content == Content::Missing) {
         (false, _) => bill_by_status(status),
-        (true, true) if was_refused => Bill::None,
+        (true, _) if was_refused && content == Content::Missing => Bill::None,
         (true, true) if !matches!(status, 504 | 524) => Bill::PromptInDoubt,
         (true, _) => Bill::InDoubt,
     };
@@ -123,6 +80,12 @@ pub(super) fn classify(
         (Failure::new(reason, detail.trim()), usage.map_or(unstated, Bill::Stated));
     let wait = headers::wait(&response.headers, said, class).unwrap_or_default();
     Some(CallError { class, failure, bill, wait })
+}
+
+/// What an error says that it is, if it does. `error` is null if the body is no JSON.
+pub(crate) fn by_words(response: &Response, error: &Value) -> Option<(ErrorClass, Reason)> {
+    let text = error.is_null().then(|| String::from_utf8_lossy(&response.body).into());
+    phrases::error(text.as_ref().unwrap_or(error), response.headers.contains_key("retry-after"))
 }
 
 /// What a response that cannot be used means by its status alone, from a model or a memory service.
@@ -157,7 +120,8 @@ mod tests {
         let headers =
             headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
         let response = Response { status, headers: headers.collect(), body: body.into() };
-        let Err(CallError { class, failure, bill, wait }) = read(&Dialect::Plain, &response) else {
+        let Err(CallError { class, failure, bill, wait }) = read(&Dialect::Plain, &response, &[])
+        else {
             return "served".into();
         };
         let class = match class {
@@ -194,7 +158,36 @@ mod tests {
             (400, r#"{"type":"exceed_context_size_error"}"#, "request context_length"),
             (400, r#"{"code":"content_filter"}"#, "request content_filter"),
             (403, r#"{"metadata":{"reasons":["violence"]}}"#, "request content_filter"),
-            (400, r#""unknown parameter""#, "request rejected"),
+            (400, r#""that is wrong""#, "request rejected"),
+            (400, r#""Unknown parameter: 'seed'""#, "parameter"),
+            (
+                400,
+                r#""the model is loaded with context length of only 4096 tokens""#,
+                "request context_length",
+            ),
+            (200, r#""Context size has been exceeded.""#, "request context_length"),
+            (
+                500,
+                r#"{"message":"input (700 tokens) is too large to process"}"#,
+                "request context_length",
+            ),
+            (
+                400,
+                r#"{"message":"This model's maximum prompt length is 131072"}"#,
+                "request context_length",
+            ),
+            (429, r#"{"message":"See #token-limit","code":"insufficient_quota"}"#, "throttled 0ns"),
+            (429, r#""Too many tokens, please wait before trying again.""#, "throttled 0ns"),
+            (429, r#""9 tokens per minute. Reduce the length of the prompt""#, "throttled 0ns"),
+            (403, r#""Rate limit reached""#, "throttled 0ns"),
+            (400, r#"{"type":"budget_exceeded"}"#, "lane quota"),
+            (400, r#"{"code":"Arrearage"}"#, "lane quota"),
+            (403, r#""Your team has used all available credits""#, "lane quota"),
+            (
+                422,
+                r#"{"detail":[{"msg":"wrong","input":"Is there a rate limit?"}]}"#,
+                "request rejected",
+            ),
             (429, r#"{"details":{"error_code":"enforced_spend_limit_reached"}}"#, "lane quota"),
             (429, r#"{"message":"Rate limit exceeded: free-models-per-day"}"#, "lane quota"),
             (400, r#"{"details":[{"reason":"API_KEY_INVALID"}]}"#, "lane rejected"),
@@ -233,7 +226,11 @@ mod tests {
         assert_eq!(class(200, &[], &choice("stop")), "served");
         assert_eq!(class(200, &[], &choice("stop").replacen('{', r#"{"error":"","#, 1)), "served");
         assert_eq!(class(200, &[], &choice("error")), "transient, in doubt");
-        assert_eq!(class(200, &[], &choice("abort")), "transient, in doubt");
+        for finish in ["abort", "network_error", "pause_turn", "unheard_of"] {
+            assert_eq!(class(200, &[], &choice(finish)), "transient, in doubt");
+        }
+        let spent = r#"{"base_resp":{"status_msg":"insufficient balance"}}"#;
+        assert_eq!(class(200, &[], spent), "lane quota");
         let served = r#"{"error":{"code":400},"usage":{"prompt_tokens":7}}"#;
         assert_eq!(class(200, &[], served), "request rejected, billed 7");
         assert_eq!(class(200, &[], "<html>Sign in</html>"), "transient, in doubt");
@@ -243,6 +240,11 @@ mod tests {
     fn headers_say_whether_and_when_to_retry() {
         let both = [("retry-after", "2"), ("retry-after-ms", "1500.0")];
         assert_eq!(class(429, &both, ""), "throttled 1.5s");
+        let daily = r#"{"error":"Rate limit reached on tokens per day (TPD)"}"#;
+        assert_eq!(
+            [class(429, &both, daily), class(429, &[], daily)],
+            ["throttled 1.5s", "lane quota"]
+        );
         assert_eq!(class(402, &both[..1], ""), "throttled 2s");
         assert_eq!(class(429, &[("retry-after", "-1")], ""), "throttled 0ns");
         assert_eq!(class(429, &[("retry-after", "1e400")], ""), "throttled 0ns");

@@ -1,10 +1,10 @@
 //! Gemini's `generateContent` and `batchEmbedContents`. It caches prompts without being asked.
 
-use memsweep_domain::model::{Decoding, Effort, Model, Prompt};
+use memsweep_domain::model::{Decoding, Effort, Model, Prompt, WireOptions};
 use memsweep_domain::money::Usage;
 use serde_json::{Value, json};
 
-use super::{ChatReply, Format, Prefix, count, path_step, text_of, thinking_budget};
+use super::{ChatReply, Format, Prefix, count, path_step, text_of, thinking_budget, tier};
 use crate::Secret;
 
 pub(super) struct Gemini;
@@ -48,7 +48,7 @@ impl Format for Gemini {
         (url(model, "generateContent"), body)
     }
 
-    fn finish(&self, body: &mut Value, _: &Model, cap: u32, _: Option<Prefix>) {
+    fn finish(&self, body: &mut Value, _: &Model, cap: u32, _: Option<Prefix>, _: &WireOptions) {
         body["generationConfig"]["maxOutputTokens"] = cap.into();
     }
 
@@ -88,6 +88,9 @@ impl Format for Gemini {
             cached_tokens: tokens("cachedContentTokenCount"),
             output_tokens: tokens("candidatesTokenCount").checked_add(reasoning_tokens)?,
             reasoning_tokens,
+            tier: ["serviceTier", "trafficType"]
+                .iter()
+                .find_map(|it| tier(&body["usageMetadata"][it])),
             ..Usage::default()
         })
     }

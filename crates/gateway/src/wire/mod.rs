@@ -8,13 +8,15 @@ pub(crate) mod errors;
 mod gemini;
 pub(crate) mod headers;
 mod openai;
+mod phrases;
+mod responses;
 #[cfg(test)]
 mod tests;
 
 use memsweep_domain::call::CallError;
-use memsweep_domain::input::excerpt;
-use memsweep_domain::model::{Decoding, Effort, Model, Prompt, WireFormat, merge};
-use memsweep_domain::money::Usage;
+use memsweep_domain::input::{excerpt, mend_surrogates};
+use memsweep_domain::model::{Decoding, Effort, Model, Prompt, WireFormat, WireOptions, merge};
+use memsweep_domain::money::{Tier, Usage};
 use memsweep_domain::{Failure, Key, Reason};
 use serde_json::{Value, json};
 
@@ -22,6 +24,10 @@ use crate::http::Response;
 use crate::{Completion, Secret};
 
 pub(crate) use headers::advertised_limits;
+pub(crate) use phrases::Finish;
+
+/// No server's window is smaller. A lower count leaves out a cached prefix, or is made up.
+const MIN_WINDOW: u32 = 256;
 
 pub(crate) trait Format: Sync {
     /// Its `gen_ai.provider.name`.
@@ -34,7 +40,14 @@ pub(crate) trait Format: Sync {
     fn chat(&self, model: &Model, prompt: &Prompt, decoding: Decoding) -> (String, Value);
 
     /// Adds what changes only a whole reply's cost: the output cap, and hints for a prompt cache.
-    fn finish(&self, body: &mut Value, model: &Model, cap: u32, prefix: Option<Prefix>);
+    fn finish(
+        &self,
+        body: &mut Value,
+        model: &Model,
+        cap: u32,
+        prefix: Option<Prefix>,
+        options: &WireOptions,
+    );
 
     /// `None` if it has no embeddings.
     fn embed(&self, model: &Model, texts: &[String]) -> Option<(String, Value)>;
@@ -57,6 +70,7 @@ pub(crate) fn format(model: &Model) -> &'static dyn Format {
     match model.kind {
         // A plan that asks a memory service to chat is refused by that service.
         WireFormat::OpenAi | WireFormat::Memory => &openai::Dialect::Plain,
+        WireFormat::Responses => &responses::Responses,
         WireFormat::Azure => &openai::Dialect::Azure,
         WireFormat::OpenRouter => &openai::Dialect::OpenRouter,
         WireFormat::Anthropic => &anthropic::Anthropic,
@@ -71,6 +85,14 @@ pub(crate) struct Prefix {
     bytes: usize,
 }
 
+/// How the end of a prefix is marked.
+#[derive(Clone, Copy)]
+enum Marker {
+    Anthropic,
+    Chat,
+    Responses,
+}
+
 impl Prefix {
     /// `None` if it is too short for any provider to cache.
     pub(crate) fn of(model: &Model, prompt: &Prompt) -> Option<Self> {
@@ -83,7 +105,14 @@ impl Prefix {
     }
 
     /// Splits the text in which the prefix ends into blocks, and marks the first for caching.
-    fn mark<'a>(self, texts: impl Iterator<Item = &'a mut Value>) {
+    fn mark<'a>(self, texts: impl Iterator<Item = &'a mut Value>, marker: Marker) {
+        let anthropic = || ("cache_control", json!({"type": "ephemeral"}));
+        let openai = || ("prompt_cache_breakpoint", json!({"mode": "explicit"}));
+        let (kind, (field, value)) = match marker {
+            Marker::Anthropic => ("text", anthropic()),
+            Marker::Chat => ("text", openai()),
+            Marker::Responses => ("input_text", openai()),
+        };
         let mut left = self.bytes;
         let mut texts: Vec<_> = texts.collect();
         for index in 0..texts.len() {
@@ -99,9 +128,8 @@ impl Prefix {
             }
             let (shared, own) = text.split_at(text.floor_char_boundary(left));
             let (shared, own) = if own.trim().is_empty() { (text, "") } else { (shared, own) };
-            let shared =
-                json!({"type": "text", "text": shared, "cache_control": {"type": "ephemeral"}});
-            let own = (!own.is_empty()).then(|| json!({"type": "text", "text": own}));
+            let shared = json!({"type": kind, "text": shared, field: value});
+            let own = (!own.is_empty()).then(|| json!({"type": kind, "text": own}));
             *texts[index] = [shared].into_iter().chain(own).collect();
             return;
         }
@@ -117,15 +145,6 @@ pub(crate) struct ChatReply {
     refusal: Option<String>,
 }
 
-impl ChatReply {
-    /// Whether the fault was the server's, so that another try may do better.
-    fn broke_off(&self) -> bool {
-        let words =
-            ["error", "abort", "insufficient_system_resource", "other", "malformed_response"];
-        words.contains(&self.finish.to_lowercase().as_str())
-    }
-}
-
 /// A reply that the provider will bill, whether or not it is of use.
 #[derive(Debug)]
 pub(crate) struct ServedReply {
@@ -133,15 +152,23 @@ pub(crate) struct ServedReply {
     pub(crate) served_by: Option<String>,
     pub(crate) host: Option<String>,
     pub(crate) said: Option<ChatReply>,
+    pub(crate) finish: Option<Finish>,
     pub(crate) body: Value,
 }
 
-/// Tells a served reply from an error.
-pub(crate) fn read(format: &dyn Format, response: &Response) -> Result<ServedReply, CallError> {
-    let body: Value = serde_json::from_slice(&response.body).unwrap_or_default();
+/// Tells a served reply from an error. `whole` has the model's own finish reasons.
+pub(crate) fn read(
+    format: &dyn Format,
+    response: &Response,
+    whole: &[String],
+) -> Result<ServedReply, CallError> {
+    let body: Value =
+        serde_json::from_str(&mend_surrogates(&String::from_utf8_lossy(&response.body)))
+            .unwrap_or_default();
     let (said, usage) = (format.chat_reply(&body), format.usage(&body));
+    let finish = said.as_ref().and_then(|said| phrases::finish(&said.finish, whole));
     let content = match &said {
-        Some(said) if said.broke_off() => errors::Content::BrokenOff,
+        Some(said) if finish.is_none() => errors::Content::BrokenOff(&said.finish),
         None if format.vectors(&body).is_none() => errors::Content::Missing,
         _ => errors::Content::Whole,
     };
@@ -150,7 +177,7 @@ pub(crate) fn read(format: &dyn Format, response: &Response) -> Result<ServedRep
     }
     let name = |field: &str| body[field].as_str().map(|name| excerpt(name, 200));
     let (served_by, host) = (name("model").or_else(|| name("modelVersion")), name("provider"));
-    Ok(ServedReply { usage, served_by, host, said, body })
+    Ok(ServedReply { usage, served_by, host, said, finish, body })
 }
 
 impl ServedReply {
@@ -164,16 +191,16 @@ impl ServedReply {
             return fail(Reason::ContentFilter, &excerpt(refusal, 200));
         }
         let empty = text.trim().is_empty();
-        // Servers invent words for a good end, such as `eos`, so only the known bad ones are refused.
-        match finish.to_lowercase().as_str() {
-            "content_filter" | "safety" | "recitation" | "language" | "blocklist"
-            | "prohibited_content" | "spii" | "refusal" => {
+        let is_at_cap =
+            finish.is_empty() && self.usage.is_some_and(|it| it.output_tokens == output_cap);
+        match if is_at_cap { Some(Finish::Capped) } else { self.finish } {
+            Some(Finish::Filtered) => {
                 fail(Reason::ContentFilter, &format!("a filter blocked the reply ({finish})"))
             }
-            "model_context_window_exceeded" => {
+            Some(Finish::OutOfWindow) => {
                 fail(Reason::CutOff, "the reply ran into the end of the model's window")
             }
-            "length" | "max_tokens" | "model_length" if empty || !keeps_cut => fail(
+            Some(Finish::Capped) if empty || !keeps_cut => fail(
                 if empty { Reason::EmptyReply } else { Reason::CutOff },
                 &format!(
                     "the reply stopped at {output_cap} tokens; raise the model's `max_output_tokens`"
@@ -182,6 +209,27 @@ impl ServedReply {
             _ if empty => fail(Reason::EmptyReply, "the reply has no text"),
             _ => Ok(Completion { text: text.clone(), served_by: self.served_by.clone() }),
         }
+    }
+
+    /// Fails if the server read far fewer tokens than these texts have, as when it cuts a prompt to
+    /// its window and says nothing.
+    pub(crate) fn check_prompt<'a>(
+        &self,
+        texts: impl Iterator<Item = &'a str>,
+    ) -> Result<(), Failure> {
+        let Some(read) = self.usage.map(|it| it.input_tokens).filter(|it| *it >= MIN_WINDOW) else {
+            return Ok(());
+        };
+        // A word is at least one token. So are three characters of a script that has no spaces.
+        let tokens = |word: &str| (word.chars().filter(|c| c.len_utf8() > 2).count() / 3).max(1);
+        let sent: usize = texts.flat_map(str::split_whitespace).map(tokens).sum();
+        if read as usize >= sent / 4 * 3 {
+            return Ok(());
+        }
+        let detail = format!(
+            "the server read {read} tokens of a prompt that has over {sent}; raise its context length, or give it as `context_window`"
+        );
+        Err(Failure::new(Reason::ContextLength, detail))
     }
 
     /// One vector for each text, in the order of the texts.
@@ -241,6 +289,14 @@ fn path_step(id: &str) -> String {
 
 fn count(value: &Value) -> Option<u32> {
     value.as_u64()?.try_into().ok()
+}
+
+/// A service tier by its name at any provider. `None` for the standard one.
+fn tier(name: &Value) -> Option<Tier> {
+    match name.as_str()?.to_lowercase().trim_start_matches("on_demand_") {
+        "fast" => Some(Tier::Priority),
+        name => name.parse().ok(),
+    }
 }
 
 /// The texts of the parts that `wanted` picks, end to end.

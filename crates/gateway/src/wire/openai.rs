@@ -1,14 +1,36 @@
 //! OpenAI's wire format, as OpenAI, Azure, OpenRouter and compatible servers speak it.
 
-use memsweep_domain::model::{Decoding, Effort, Model, Prompt};
+use memsweep_domain::model::{Decoding, Effort, Model, Prompt, WireOptions};
 use memsweep_domain::money::{Usage, Usd};
 use serde_json::{Value, json};
 
-use super::{ChatReply, Format, Prefix, count, path_step, text_of};
+use super::{ChatReply, Format, Marker, Prefix, count, path_step, text_of, tier};
 use crate::Secret;
 
 /// The stable `2024-10-21` does not take `reasoning_effort`.
 const AZURE_API_VERSION: &str = "2025-04-01-preview";
+
+/// Where in `usage` servers count the tokens that were read from a cache, written to one, and thought.
+const CACHED: &[&str] = &[
+    "/prompt_tokens_details/cached_tokens",
+    "/input_tokens_details/cached_tokens",
+    "/cached_tokens",
+    "/prompt_cache_hit_tokens",
+    "/cache_read_input_tokens",
+    "/num_cached_tokens",
+];
+const WRITTEN: &[&str] = &[
+    "/prompt_tokens_details/cache_write_tokens",
+    "/input_tokens_details/cache_write_tokens",
+    "/prompt_tokens_details/cache_creation_tokens",
+    "/prompt_tokens_details/cache_creation_input_tokens",
+    "/cache_creation_input_tokens",
+];
+const REASONING: &[&str] = &[
+    "/completion_tokens_details/reasoning_tokens",
+    "/output_tokens_details/reasoning_tokens",
+    "/reasoning_tokens",
+];
 
 #[derive(PartialEq, Eq)]
 pub(super) enum Dialect {
@@ -85,24 +107,28 @@ impl Format for Dialect {
         (self.url(model, "chat/completions"), body)
     }
 
-    fn finish(&self, body: &mut Value, model: &Model, cap: u32, prefix: Option<Prefix>) {
+    fn finish(
+        &self,
+        body: &mut Value,
+        model: &Model,
+        cap: u32,
+        prefix: Option<Prefix>,
+        options: &WireOptions,
+    ) {
         // OpenAI's reasoning models refuse `max_tokens`, and many other servers know nothing else.
         // An Azure deployment's name does not tell its model, but an effort does.
         let reasons = model.reasons == Some(true)
             || (*self == Self::Azure && body.get("reasoning_effort").is_some());
-        let renamed = reasons && *self != Self::OpenRouter;
+        let renamed = reasons && *self != Self::OpenRouter && !options.needs_max_tokens;
         body[if renamed { "max_completion_tokens" } else { "max_tokens" }] = cap.into();
 
-        // These keep calls on the machine that has their prefix. Other servers may refuse them.
+        if *self != Self::OpenRouter {
+            return add_cache_hints(body, model, prefix, options, ("messages", Marker::Chat));
+        }
         let Some(prefix) = prefix else { return };
-        if *self == Self::OpenRouter {
-            body["session_id"] = format!("{:.32}", prefix.key).into();
-            if model.name.id.starts_with("anthropic/") {
-                let messages = body["messages"].as_array_mut().into_iter().flatten();
-                prefix.mark(messages.map(|message| &mut message["content"]));
-            }
-        } else if model.base_url.starts_with("https://api.openai.com/") {
-            body["prompt_cache_key"] = format!("{:.32}", prefix.key).into();
+        body["session_id"] = format!("{:.32}", prefix.key).into();
+        if model.name.id.starts_with("anthropic/") {
+            prefix.mark(contents(&mut body["messages"]), Marker::Anthropic);
         }
     }
 
@@ -139,20 +165,45 @@ impl Format for Dialect {
 
     fn usage(&self, body: &Value) -> Option<Usage> {
         let usage = &body["usage"];
-        let input_tokens = count(&usage["prompt_tokens"]).filter(|tokens| *tokens > 0)?;
+        let any = |places: &[&str]| places.iter().filter_map(|at| count(usage.pointer(at)?)).max();
+        let input_tokens =
+            any(&["/prompt_tokens", "/input_tokens"]).filter(|tokens| *tokens > 0)?;
         // Some servers leave reasoning out of `completion_tokens`, but not out of the total.
         let rest = count(&usage["total_tokens"]).map(|total| total.saturating_sub(input_tokens));
-        let output_tokens = count(&usage["completion_tokens"]).max(rest);
-        let detail = |of: &str, name: &str| count(&usage[of][name]).unwrap_or(0);
+        let output_tokens = any(&["/completion_tokens", "/output_tokens"]).max(rest);
         Some(Usage {
             input_tokens,
-            cached_tokens: detail("prompt_tokens_details", "cached_tokens"),
-            cache_write_tokens: detail("prompt_tokens_details", "cache_write_tokens"),
-            output_tokens: output_tokens.or(body.get("choices").is_none().then_some(0))?,
-            reasoning_tokens: detail("completion_tokens_details", "reasoning_tokens"),
+            cached_tokens: any(CACHED).unwrap_or(0),
+            cache_write_tokens: any(WRITTEN).unwrap_or(0),
+            output_tokens: output_tokens.or(body.get("data").map(|_| 0))?,
+            reasoning_tokens: any(REASONING).unwrap_or(0),
             stated_cost: stated_cost(usage).filter(|_| *self == Self::OpenRouter),
+            tier: tier(&body["service_tier"]),
         })
     }
+}
+
+/// Tells OpenAI's prompt cache what to keep. `field` holds the messages.
+pub(super) fn add_cache_hints(
+    body: &mut Value,
+    model: &Model,
+    prefix: Option<Prefix>,
+    options: &WireOptions,
+    (field, marker): (&str, Marker),
+) {
+    if options.cache_breakpoints == Some(true) {
+        // Also with no prefix: by default the whole prompt is written to the cache, at a higher price.
+        body["prompt_cache_options"] = json!({"mode": "explicit"});
+        prefix.inspect(|prefix| prefix.mark(contents(&mut body[field]), marker));
+    }
+    // It keeps calls on the machine that has their prefix. Other servers may refuse it.
+    if let Some(prefix) = prefix.filter(|_| model.base_url.starts_with("https://api.openai.com/")) {
+        body["prompt_cache_key"] = format!("{:.32}", prefix.key).into();
+    }
+}
+
+fn contents(messages: &mut Value) -> impl Iterator<Item = &mut Value> {
+    messages.as_array_mut().into_iter().flatten().map(|message| &mut message["content"])
 }
 
 /// With the user's own key at the host, `cost` is only OpenRouter's fee, and the host bills the rest.

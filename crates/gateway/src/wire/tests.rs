@@ -17,7 +17,13 @@ fn request(model: &Model, prompt: &Prompt, reasoning: Option<Effort>) -> (String
     let decoding = Decoding { reasoning, ..Decoding::new(0.5, 9000) };
     let (url, mut body) = format(model).chat(model, prompt, decoding);
     add_extra_body(&mut body, model).unwrap();
-    format(model).finish(&mut body, model, 9000, Prefix::of(model, prompt));
+    format(model).finish(
+        &mut body,
+        model,
+        9000,
+        Prefix::of(model, prompt),
+        &WireOptions::default(),
+    );
     (url, body)
 }
 
@@ -35,7 +41,7 @@ fn parameters(kind: &str, more: Value, reasoning: Option<Effort>) -> Value {
 
 fn reply(kind: &str, body: &Value) -> ServedReply {
     let response = Response { status: 200, headers: <_>::default(), body: body.to_string().into() };
-    read(format(&model(kind, json!({}))), &response).unwrap()
+    read(format(&model(kind, json!({}))), &response, &[]).unwrap()
 }
 
 fn answer(kind: &str, body: &Value) -> Result<String, Reason> {
@@ -325,4 +331,93 @@ fn each_provider_states_its_limits_in_its_own_way() {
         {"quotaId": "GenerateContentInputTokensPerModelPerMinute", "quotaValue": "250000"}]);
     let gemini = json!({"error": {"details": [{"violations": violations}]}});
     assert_eq!(stated(&[], gemini), [15, 0, 250_000, 0]);
+}
+
+#[test]
+fn a_model_with_breakpoints_caches_the_shared_prefix_and_nothing_else() {
+    let options = WireOptions { cache_breakpoints: Some(true), ..WireOptions::default() };
+    let history = "h".repeat(5000);
+    for (kind, field, part) in
+        [("openai", "messages", "text"), ("responses", "input", "input_text")]
+    {
+        let (model, user) = (model(kind, json!({})), format!("{history}Why?"));
+        let sent = |shared| {
+            let prompt = Prompt { system: None, user: user.clone(), shared };
+            let (_, mut body) = format(&model).chat(&model, &prompt, Decoding::new(0.0, 9));
+            format(&model).finish(&mut body, &model, 9, Prefix::of(&model, &prompt), &options);
+            assert_eq!(body["prompt_cache_options"], json!({"mode": "explicit"}));
+            body[field][0]["content"].take()
+        };
+        let shared =
+            json!({"type": part, "text": history, "prompt_cache_breakpoint": {"mode": "explicit"}});
+        assert_eq!(sent(5000), json!([shared, {"type": part, "text": "Why?"}]));
+        assert_eq!(sent(0), json!(user));
+    }
+}
+
+#[test]
+fn the_responses_api_stores_nothing_and_gives_only_its_answer() {
+    let (url, body) = request(&model("responses", json!({})), &brief(), Some(Effort::High));
+    let input = json!([{"role": "system", "content": "s"}, {"role": "user", "content": "u"}]);
+    let expected = json!({"model": "m", "input": input, "store": false, "reasoning": {"effort": "high"}, "max_output_tokens": 9000});
+    assert_eq!((url.as_str(), body), ("https://host/responses", expected));
+
+    let said = |part: Value, reason: Value| {
+        let thought =
+            json!({"type": "reasoning", "content": [{"type": "reasoning_text", "text": "Go?"}]});
+        let status = if reason.is_null() { "completed" } else { "incomplete" };
+        let output = json!([thought, {"type": "message", "content": [part]}]);
+        answer(
+            "responses",
+            &json!({"output": output, "status": status, "error": null, "incomplete_details": {"reason": reason}}),
+        )
+    };
+    let rust = json!({"type": "output_text", "text": "Rust"});
+    assert_eq!(said(rust.clone(), Value::Null).unwrap(), "Rust");
+    assert_eq!(said(rust, "max_output_tokens".into()), Err(Reason::CutOff));
+    assert_eq!(
+        said(json!({"type": "refusal", "refusal": "No."}), Value::Null),
+        Err(Reason::ContentFilter)
+    );
+}
+
+#[test]
+fn cached_tokens_and_tiers_are_read_in_each_providers_spelling() {
+    for field in [
+        json!({"cached_tokens": 8}),
+        json!({"prompt_cache_hit_tokens": 8}),
+        json!({"num_cached_tokens": 8}),
+        json!({"cache_read_input_tokens": 8, "prompt_tokens_details": {"cached_tokens": 0}}),
+    ] {
+        let mut usage = json!({"prompt_tokens": 10, "completion_tokens": 1});
+        merge(&mut usage, field.as_object().unwrap());
+        let body = json!({"choices": choices(), "usage": usage});
+        assert_eq!(reply("openai", &body).usage.unwrap().cached_tokens, 8, "{field}");
+    }
+    let usage = json!({"input_tokens": 10, "output_tokens": 1, "speed": "fast"});
+    let gemini = json!({"promptTokenCount": 10, "trafficType": "ON_DEMAND_FLEX"});
+    for (kind, body, tier) in [
+        ("openai", json!({"choices": choices(), "usage": usage, "service_tier": "default"}), None),
+        (
+            "responses",
+            json!({"output": [], "usage": usage, "service_tier": "ultrafast"}),
+            Some(Tier::Ultrafast),
+        ),
+        ("anthropic", json!({"content": [], "usage": usage}), Some(Tier::Priority)),
+        ("gemini", json!({"candidates": [{}], "usageMetadata": gemini}), Some(Tier::Flex)),
+    ] {
+        assert_eq!(reply(kind, &body).usage.unwrap().tier, tier, "{kind}");
+    }
+}
+
+#[test]
+fn a_prompt_is_taken_for_cut_only_when_far_too_little_of_it_was_read() {
+    let is_cut = |tokens: u32, text: String| {
+        let body = json!({"choices": choices(), "usage": {"prompt_tokens": tokens, "completion_tokens": 1}});
+        reply("openai", &body).check_prompt([text.as_str()].into_iter()).is_err()
+    };
+    assert!(is_cut(2050, "The harbour froze again. ".repeat(900)));
+    assert!(is_cut(2050, "港口又结冰了。".repeat(3000)));
+    assert!(!is_cut(2050, "The harbour froze again. ".repeat(500)));
+    assert!(!is_cut(300, " ".repeat(30_000) + &"=".repeat(9000)), "both make long tokens");
 }

@@ -138,7 +138,7 @@ fn ask(
     let presumed = facts.iter().positions(|fact| mentions(&question, &fact.value));
     let evidence = walked.into_iter().chain(presumed).sorted().dedup().collect();
     let answer = answer.to_owned();
-    Ok(Probe { pillar, subpillar, question, answer, answer_type, path, guess, evidence })
+    Ok(Probe { pillar, subpillar, question, path, guess, answer, answer_type, evidence })
 }
 
 /// Where a path ends, and the facts that it looked at. Where it runs out, those are all that is

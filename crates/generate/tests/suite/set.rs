@@ -95,6 +95,7 @@ fn remote(url: &str, id: &str) -> RemoteModel {
         api_key_env: None,
         limits: Limits::default(),
         served_as: [].into(),
+        model_options: [].into(),
         model_limits: BTreeMap::new(),
         token_rule: TokenRule::default(),
         unpriced: true,

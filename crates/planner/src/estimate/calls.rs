@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use memsweep_benchmarks::{Check, answer_prompt, judge_prompt, shared_by_questions};
 use memsweep_domain::Key;
 use memsweep_domain::job::{Answer, Asked, Judge, Output, Recall, Stage, Task};
+use memsweep_domain::model::ModelName;
 use memsweep_domain::model::{Prompt, TokenRule};
 use memsweep_domain::money::{Price, Usage, Usd};
 use memsweep_domain::plan::Cell;
@@ -109,7 +110,7 @@ impl<'a> CallEstimator<'a> {
             let prompt_bytes = [traffic.bytes * times / count.max(1.0); 2];
             Calls { count, prompt_bytes, ..Calls::default() }
         };
-        let calls = match self.graph.task(tasks, index) {
+        let mut calls = match self.graph.task(tasks, index) {
             Task::Inject(_) => {
                 let history = tasks.history(node.cell);
                 let given = history.given_to(&tasks.plan.systems[node.cell.system].setup).1;
@@ -121,6 +122,10 @@ impl<'a> CallEstimator<'a> {
             Task::Answer(task) => self.answer(index, &task, measure)?,
             Task::Judge(task) => self.judge(index, &task, measure)?,
         };
+        let is_cached = calls.prompt_bytes[0] >= Prompt::MIN_CACHED_BYTES as f64;
+        if is_cached && lane.model.as_ref().is_some_and(|model| self.only_writes_cache(model)) {
+            calls.shared_bytes = calls.prompt_bytes[0];
+        }
         let price = lane.model.as_ref().and_then(|model| tasks.plan.price(model));
         let rule = lane.provider.as_ref().map(|provider| provider.token_rule).unwrap_or_default();
         Ok(calls.work(measure, price, rule))
@@ -231,7 +236,9 @@ impl<'a> CallEstimator<'a> {
         }
         let shares = task.fit && context_first && context >= Prompt::MIN_CACHED_BYTES as f64;
         let rates = tasks.plan.price(&asked.model.name).map(|price| price.rates);
-        let caches = shares && rates.is_some_and(|rates| rates.cached_input < rates.input);
+        let caches = shares
+            && !self.only_writes_cache(&asked.model.name)
+            && rates.is_some_and(|rates| rates.cached_input < rates.input);
         if caches {
             let name = &asked.model.name;
             self.assume(format!("{name} reads each history from its cache after one question"));
@@ -246,6 +253,14 @@ impl<'a> CallEstimator<'a> {
                 && !self.sent.insert((history.sessions, node.cell.benchmark, node.lane)),
             reply,
         })
+    }
+
+    /// A model that needs breakpoints and gets none writes each prompt to its cache, and reads none.
+    fn only_writes_cache(&self, model: &ModelName) -> bool {
+        self.tasks
+            .plan
+            .provider(model)
+            .is_some_and(|it| it.options(model).cache_breakpoints == Some(false))
     }
 
     fn judge(&mut self, index: usize, task: &Judge, measure: Option<Measure>) -> Result<Calls> {
@@ -345,6 +360,7 @@ impl Calls {
             output_tokens: tokens(output),
             reasoning_tokens: tokens(thinking[0]),
             stated_cost: None,
+            tier: None,
         };
         let for_all = |each: Usd| Usd(round_count(each.0 as f64 * self.count)).min(Usd::MAX);
         let high = |price: &Price| {

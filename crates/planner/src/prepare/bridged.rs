@@ -12,10 +12,10 @@ use memsweep_domain::model::{Decoding, Model, ModelName, Options, Origin, WireFo
 use memsweep_domain::plan::{Plan, Pricing, SystemVariant};
 use memsweep_domain::sweep::{List, Source, Sweep, SystemTable};
 use memsweep_domain::{BadInput, Key, Result};
-use memsweep_systems::Configured;
 use memsweep_systems::bridge::{
     BridgeDirs, Library, describe, find_library, hash_sources, relative,
 };
+use memsweep_systems::{Configured, System};
 
 use super::location::Location;
 use super::models::Models;
@@ -259,7 +259,7 @@ fn sources(
 
 /// The proxy passes a system's requests on as they are, tools and all.
 fn check_relayed(Model { name, kind, .. }: &Model, at: &Location<'_>) -> Result<()> {
-    if matches!(kind, WireFormat::Anthropic | WireFormat::Gemini) {
+    if matches!(kind, WireFormat::Anthropic | WireFormat::Gemini | WireFormat::Responses) {
         let cause = format!("a bridged system speaks OpenAI's format, and `{name}` does not");
         let hint =
             "use its maker's OpenAI-compatible address with kind = \"openai\", or OpenRouter";

@@ -13,6 +13,7 @@ mod models;
 mod prices;
 mod providers;
 mod rejudge;
+mod retirement;
 mod role_variables;
 mod submission;
 mod substitutes;

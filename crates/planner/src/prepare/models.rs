@@ -5,24 +5,28 @@ use std::fmt::Display;
 use std::num::NonZeroU32;
 
 use itertools::Itertools;
+use memsweep_data::catalogue;
 use memsweep_domain::job::Stage;
-use memsweep_domain::model::{Effort, Limits, Model, ModelName, WireFormat};
-use memsweep_domain::money::Usd;
+use memsweep_domain::model::{Effort, Limits, Model, ModelName, WireFormat, WireOptions};
+use memsweep_domain::money::{Price, Usd};
 use memsweep_domain::plan::{Plan, Remote, Role, SystemVariant};
 use memsweep_domain::service::WHOLE_SERVICE;
 use memsweep_domain::sweep::{ModelTable, Sweep};
-use memsweep_domain::{BadInput, Result};
+use memsweep_domain::{BadInput, Day, Result};
 
 use super::location::Location;
 use super::prices::Prices;
-use super::providers::{BUILTIN, Providers};
-use super::substitutes::{Substitutes, retirement};
+use super::providers::{BUILTIN, Endpoint, Providers};
+use super::retirement;
+use super::substitutes::Substitutes;
 use crate::lock::Lock;
 
 pub(super) const EXTRACTIVE: &str = "builtin/extractive";
 pub(super) const RULES: &str = "builtin/rules";
 /// The longest prompt that is sent to a model of which nothing is known.
 const ASSUMED_WINDOW: u32 = 128_000;
+/// The highest output cap that a benchmark gives a model, and one that reasons.
+const MAX_OUTPUT_CAPS: [u32; 2] = [16_384, 32_768];
 
 pub(super) struct Models<'a> {
     pub(super) lock: Lock,
@@ -149,7 +153,22 @@ impl<'a> Models<'a> {
         let endpoint = self.providers.get(&name.provider, location)?;
         let own = self.tables.get(&name).cloned().unwrap_or_default();
         let chosen_effort = own.reasoning_effort;
-        let own = self.lock.model(&name.id, own);
+        let mut known = catalogue().facts(endpoint.known_as, &name.id).unwrap_or_default();
+        let (max_cap, listed_window) =
+            (MAX_OUTPUT_CAPS[usize::from(known.reasons != Some(false))], known.context_window);
+        known.output_limit = known.output_limit.filter(|limit| limit.get() < max_cap);
+        // A proxy may offer such a model in the usual format, and no other.
+        known.responses =
+            known.responses.filter(|_| matches!(endpoint.known_as, Some("openai" | "azure")));
+        let options = wire_options(&name, endpoint, &own, &known);
+        let own = self.lock.model(&name, own, known);
+        let options = WireOptions {
+            needs_max_tokens: options.needs_max_tokens && own.reasons == Some(true),
+            ..options
+        };
+        if options != WireOptions::default() {
+            endpoint.provider.model_options.insert(name.id.clone(), options);
+        }
         if own.limits() != Limits::default() {
             endpoint.provider.model_limits.insert(name.id.clone(), own.limits());
         }
@@ -157,19 +176,32 @@ impl<'a> Models<'a> {
         if own.route.is_some() && endpoint.kind != WireFormat::OpenRouter {
             return Err(table.key("route").error("only a model on OpenRouter has a route"));
         }
+        let kind =
+            match endpoint.kind {
+                kind if own.responses != Some(true) => kind,
+                WireFormat::OpenAi | WireFormat::Responses => WireFormat::Responses,
+                WireFormat::Azure if endpoint.base_url.ends_with("/v1") => WireFormat::Responses,
+                _ => return Err(location.error(format!(
+                    "`{name}` needs the Responses API, which only an address in OpenAI's format has"
+                ))),
+            };
         self.named.push(name.clone());
         let served_as = table.key("served_as").list(own.served_as.as_ref())?;
         let served_as = served_as.map(|names| (name.id.clone(), names.to_vec()));
         endpoint.provider.served_as.extend(served_as);
         // A server such as Ollama imposes its own window, so the catalogue's does not apply.
-        let listed = || endpoint.assumed_window.is_none().then(|| self.lock.window(&name.id))?;
+        let listed =
+            || endpoint.assumed_window.is_none().then(|| self.lock.window(&name, listed_window))?;
         let window = own.context_window.or(endpoint.context_window).or_else(listed);
         self.unknown_window.extend(window.is_none().then(|| name.clone()));
         let context_window = window.or(endpoint.assumed_window).map_or(ASSUMED_WINDOW, u32::from);
+        let may_think = own.reasons == Some(true) || own.reasoning_effort.is_some();
+        let has_room_to_think =
+            may_think && context_window / 4 < max_cap && self.lock.has_room_to_think(&name);
         let remote = Remote {
             model: Model {
                 name,
-                kind: endpoint.kind,
+                kind,
                 base_url: endpoint.base_url.clone(),
                 version: endpoint.version.clone(),
                 reasons: own.reasons,
@@ -181,6 +213,8 @@ impl<'a> Models<'a> {
             },
             context_window,
             max_output_tokens: own.max_output_tokens.map(NonZeroU32::get),
+            output_limit: own.output_limit.map(NonZeroU32::get),
+            has_room_to_think,
             temperature: own.temperature,
             effort: own.reasoning_effort,
             efforts: own.efforts.map(|list| list.0),
@@ -207,15 +241,24 @@ impl<'a> Models<'a> {
         }
         let (judges, at_budget) =
             (judges.filter_map(name), |it| self.root.key("budget_usd").annotate(it));
+        let today = Day::today();
         let (mut retired, is_capped) = (Vec::new(), plan.budget.is_some_and(|cap| cap < Usd::MAX));
         for model in of_systems.chain(readers).chain(judges).unique().collect::<Vec<_>>() {
             let endpoint = self.providers.get(&model.provider, &self.root)?;
-            retired.extend(endpoint.known_as.and_then(|_| retirement(&model)));
+            retired.extend(
+                endpoint.known_as.and_then(|provider| retirement::warning(provider, &model, today)),
+            );
             plan.providers.insert(model.provider.clone(), endpoint.provider.clone());
-            if let Some((table, listed)) = self.prices.find(&model, endpoint) {
-                plan.prices.insert(model.to_string(), table.price()?);
-                if listed {
-                    plan.prices_dated = Some(memsweep_data::prices_dated().to_owned());
+            if let Some((table, is_listed)) = self.prices.find(&model, endpoint) {
+                plan.prices
+                    .insert(model.to_string(), Price { is_listed, ..table.price_on(today)? });
+                let later = table.later_price()?.filter(|(from, _)| *from > today);
+                plan.later_prices.extend(
+                    later.map(|(from, it)| (model.to_string(), (from, Price { is_listed, ..it }))),
+                );
+                if is_listed {
+                    plan.prices_dated = Some(catalogue().dated.to_string());
+                    plan.prices_source = Some(catalogue().source.clone());
                 }
             }
             if is_capped {
@@ -233,6 +276,27 @@ impl<'a> Models<'a> {
         let unused = models.map(|name| unused("models", name)).chain(prices);
         plan.stands_for = self.substitutes.stand_for();
         Ok(retired.into_iter().chain(unused).chain(self.substitutes.unused()).collect())
+    }
+}
+
+fn wire_options(
+    name: &ModelName,
+    endpoint: &Endpoint,
+    own: &ModelTable,
+    known: &ModelTable,
+) -> WireOptions {
+    let provider = endpoint.known_as.map(|name| &memsweep_data::providers()[name]);
+    let is_openais_format = matches!(endpoint.kind, WireFormat::OpenAi | WireFormat::Responses);
+    // Of an unknown server we know only that OpenAI's own models would refuse `max_tokens`.
+    let may_be_openais = own.reasons.is_some() || catalogue().is_openais(&name.id);
+    WireOptions {
+        cache_breakpoints: own
+            .cache_breakpoints
+            .or(known.cache_breakpoints.map(|it| it && is_openais_format)),
+        needs_max_tokens: endpoint.assumed_window.is_some()
+            || provider.map_or(!may_be_openais, |it| it.needs_max_tokens),
+        states_daily_requests: provider.is_some_and(|it| it.states_daily_requests),
+        finish_reasons: own.finish_reasons.clone().map(|list| list.0).unwrap_or_default(),
     }
 }
 

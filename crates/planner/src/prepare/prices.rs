@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use memsweep_domain::Result;
 use memsweep_domain::model::ModelName;
 use memsweep_domain::plan::Pricing;
 use memsweep_domain::sweep::PriceTable;
+use memsweep_domain::{Day, Result};
 
 use super::location::Location;
 use super::providers::{Endpoint, Providers};
@@ -22,7 +22,8 @@ impl Prices {
         let entry = |(given, table): (&String, &PriceTable)| {
             let provider = Some(given.trim().to_lowercase()).filter(|name| providers.exists(name));
             let name = provider.map_or_else(|| given.parse().map(|m: ModelName| m.to_string()), Ok);
-            let entry = name.and_then(|name| table.price().map(|_| (name, table.clone())));
+            let entry =
+                name.and_then(|name| table.price_on(Day::today()).map(|_| (name, table.clone())));
             entry.map_err(|error| location.key(given).annotate(error))
         };
         let entries: Vec<_> = tables.iter().map(entry).collect::<Result<_, _>>()?;
@@ -30,7 +31,7 @@ impl Prices {
         Ok(Self(entries.into_iter().collect()))
     }
 
-    /// A model's price, and whether it is from the built-in list.
+    /// A model's price, and whether it is the catalogue's.
     pub(super) fn find(
         &self,
         model: &ModelName,
@@ -40,7 +41,9 @@ impl Prices {
         let free = PriceTable { input: Some(0.0), output: Some(0.0), ..PriceTable::default() };
         let (table, listed) = match (own, endpoint.pricing) {
             (Some(own), _) => (own, false),
-            (None, Pricing::Listed) => (memsweep_data::price(endpoint.known_as?, &model.id)?, true),
+            (None, Pricing::Listed) => {
+                (memsweep_data::catalogue().price(endpoint.known_as?, &model.id)?, true)
+            }
             (None, Pricing::Free) => (&free, false),
             (None, Pricing::Unpriced) => return None,
         };

@@ -19,7 +19,7 @@ pub(super) const BUILTIN: &str = "builtin";
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(10);
 /// Many times what any maker says that one write takes.
 const DEFAULT_INDEX_TIMEOUT: Duration = Duration::from_mins(30);
-/// With the gateway's backoff, about half a minute of trying.
+/// With the gateway's backoff, about half a minute of trying one request.
 const DEFAULT_ATTEMPTS: NonZeroU32 = NonZeroU32::new(12).unwrap();
 
 /// A provider with its defaults filled in.
@@ -100,16 +100,19 @@ fn endpoint(
     location: &Location<'_>,
     env: &dyn Fn(&str) -> Option<String>,
 ) -> Result<Endpoint, BadInput> {
-    let known = memsweep_data::providers().get(name);
+    let by_name =
+        memsweep_data::providers().get_key_value(name).filter(|(_, it)| is_meant(it, own, env));
+    let known = by_name.map(|(_, known)| known);
     let usual = known.map(|known| known.table.clone()).unwrap_or_default();
     let from_env = known
         .and_then(|known| known.base_url_env.as_ref())
         .and_then(|variable| Some(base_url(&env(variable)?).map_err(|error| error.at(variable))));
     let url = (own.base_url.as_deref().map(base_url))
         .or(from_env)
-        .or_else(|| usual.base_url.as_deref().map(base_url))
+        .or_else(|| Some(base_url(&known?.base_url(env)?)))
         .unwrap_or_else(|| {
             let variable = known.and_then(|known| known.base_url_env.as_ref());
+            let variable = known.and_then(|known| known.region_env.first()).or(variable);
             let hint = variable
                 .map(|variable| format!("set {variable}, or give it in [providers.{name}]"));
             Err(BadInput { hint, ..BadInput::new(format!("provider `{name}` needs a `base_url`")) })
@@ -145,16 +148,11 @@ fn endpoint(
 
     // A well-known provider under another name is recognized by its address or its wire format. It
     // then gets that provider's settings and prices, but never its key.
-    let known = memsweep_data::providers().get_key_value(name).or_else(|| {
-        memsweep_data::providers().iter().find(|(_, KnownProvider { table, .. })| {
-            table.base_url.as_ref() == Some(&base_url)
-                || (own
-                    .kind
-                    .is_some_and(|kind| ![WireFormat::OpenAi, WireFormat::Memory].contains(&kind))
-                    && table.kind == own.kind)
-        })
-    });
-    let alike = known.map(|(_, known)| known.table.clone()).unwrap_or_default();
+    let known_as = by_name
+        .map(|(name, _)| name.as_str())
+        .or_else(|| memsweep_data::provider_at(&base_url, own.kind));
+    let alike =
+        known_as.map(|name| memsweep_data::providers()[name].table.clone()).unwrap_or_default();
     let pricing = own.pricing.or(alike.pricing).unwrap_or(Pricing::Listed);
     Ok(Endpoint {
         provider: Provider {
@@ -163,6 +161,7 @@ fn endpoint(
             limits,
             model_limits: BTreeMap::new(),
             served_as: BTreeMap::new(),
+            model_options: BTreeMap::new(),
             token_rule: own.token_rule.or(alike.token_rule).unwrap_or_default(),
             unpriced: pricing == Pricing::Unpriced,
             timeout: time_out("timeout", own.timeout, DEFAULT_TIMEOUT)?,
@@ -179,8 +178,22 @@ fn endpoint(
         context_window: own.context_window,
         assumed_window: usual.context_window.or_else(|| window_by_port(&url)),
         pricing,
-        known_as: known.map(|(name, _)| name.as_str()),
+        known_as,
     })
+}
+
+/// Whether a table that has a well-known provider's name means that provider. One called `mistral` may
+/// be a lab's own server, which must not get Mistral's key.
+fn is_meant(
+    known: &KnownProvider,
+    own: &ProviderTable,
+    env: &dyn Fn(&str) -> Option<String>,
+) -> bool {
+    let Some(url) = own.base_url.as_deref().filter(|_| known.has_common_name) else { return true };
+    let has_key =
+        own.api_key_env.is_none() && known.table.api_key_env.as_deref().and_then(env).is_some();
+    let is_local_proxy = has_key && Origin::of(url).is_ok_and(|it| it.is_loopback());
+    is_local_proxy || known.has_address(url.trim().trim_end_matches('/'))
 }
 
 /// A local server such as Ollama is known by its port, under any name and on any host.

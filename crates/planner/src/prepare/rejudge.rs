@@ -39,6 +39,7 @@ pub fn rejudge(
 
     let mut plan = Plan { name, budget, overridden_budget, last_stage: Stage::Judge, ..theirs };
     plan.providers.clear();
+    plan.later_prices.clear();
     plan.prices.retain(|model, _| judges.iter().all(|judge| judge.name != *model));
     // Set aside, so that only the judges are given providers.
     let set_aside = (std::mem::take(&mut plan.systems), std::mem::take(&mut plan.readers));

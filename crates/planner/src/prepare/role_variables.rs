@@ -47,7 +47,7 @@ fn check_provider(
         // `openai/gpt-4o` is also a model's id at a router, whose key both roles then have.
         other_has_address && env(role.api_key).is_some_and(|key| Some(key) == env(other.api_key))
     } else {
-        let is_openais = memsweep_data::price("openai", model).is_some();
+        let is_openais = memsweep_data::catalogue().find("openai", model).is_some();
         let rules_out = |provider: &str| {
             provider == "openai"
                 || (is_openais && memsweep_data::providers().contains_key(provider))

@@ -1,8 +1,7 @@
-//! Models that stand in for others, and those that need one because they are retired.
+//! Models that stand in for others.
 
 use std::collections::BTreeMap;
 
-use memsweep_data::Retired;
 use memsweep_domain::Result;
 use memsweep_domain::model::ModelName;
 
@@ -45,13 +44,4 @@ impl Substitutes {
         let unused = rules.filter(|old| !self.used.keys().any(|model| names(old, model)));
         unused.map(|old| format!("`{old}` has a substitute, but is no model of this sweep"))
     }
-}
-
-pub(super) fn retirement(model: &ModelName) -> Option<String> {
-    let Retired { on, successor } = memsweep_data::retired(&model.id)?;
-    let full = model.to_string();
-    let (path, id) = full.rsplit_once('/')?;
-    Some(format!(
-        "`{model}` was retired on {on}, and its calls may be refused. To use another, add --substitute {id}={path}/{successor}"
-    ))
 }

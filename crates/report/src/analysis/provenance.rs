@@ -25,6 +25,8 @@ pub(crate) struct Provenance {
     /// Keyed by the model's name in the sweep.
     pub(crate) models: BTreeMap<String, Model>,
     pub(crate) prices_dated: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) prices_source: Option<String>,
     /// The jobs that have a result.
     pub(crate) jobs: usize,
     /// Those that another revision or sweep ran.
@@ -96,6 +98,7 @@ impl Provenance {
             systems: plan.systems.iter().map(System::from).collect(),
             models: BTreeMap::new(),
             prices_dated: plan.prices_dated.clone(),
+            prices_source: plan.prices_source.clone(),
             jobs: 0,
             reused_jobs: 0,
             counted: HashSet::new(),

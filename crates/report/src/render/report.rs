@@ -35,7 +35,10 @@ pub(super) fn provenance_lines(provenance: &Provenance) -> Vec<String> {
         "memsweep {memsweep}, {protocol} protocol, {jobs} jobs ({reused_jobs} reused)"
     )];
     lines.extend((*repeats > 1).then(|| format!("{repeats} repeats from {repeat_from} on")));
-    lines.extend(provenance.prices_dated.iter().map(|date| format!("list prices of {date}")));
+    let source = provenance.prices_source.iter().map(|source| format!(", from {source}")).join("");
+    lines.extend(
+        provenance.prices_dated.iter().map(|date| format!("list prices of {date}{source}")),
+    );
     for it @ Benchmark { label, data_hash, histories, sessions, .. } in &provenance.benchmarks {
         let data = format!("data {data_hash:.12} (histories: {histories}, sessions: {sessions})");
         let judges = it.judges.iter().map(|judge| format!(", judge {judge}")).join("");

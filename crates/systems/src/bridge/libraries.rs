@@ -61,7 +61,7 @@ pub(super) fn file(path: &str) -> &'static str {
 impl Library {
     /// The models that it calls unless a sweep names others: for chat, and for embeddings.
     pub fn default_models(&self) -> [Option<&'static str>; 2] {
-        [("chat", "openai/gpt-4o-mini"), ("embedding", "openai/text-embedding-3-small")]
+        [("chat", "openai/gpt-6-luna"), ("embedding", "openai/text-embedding-3-small")]
             .map(|(kind, model)| self.models.iter().any(|it| it == kind).then_some(model))
     }
 

@@ -133,8 +133,8 @@ fn an_empty_memory_that_an_earlier_release_scored_is_unscored_and_written_again(
     let ledger = Ledger::write(&project.path(".memsweep")).unwrap();
     let (revision, no_hits) =
         (ledger.find("s").unwrap().id, ledger.put_blob(&Blob::pack(b"[]")).unwrap());
-    let remarks = BuildStats { is_empty: true, ..BuildStats::default() };
-    let outputs = [Output::Hosted(Built { snapshot: no_hits, remarks }), Output::Context(no_hits)];
+    let stats = BuildStats { is_empty: true, ..BuildStats::default() };
+    let outputs = [Output::Hosted(Built { snapshot: no_hits, stats }), Output::Context(no_hits)];
     for (_, jobs) in ledger.cells(revision, 0, 0).unwrap() {
         for (job, output) in jobs.into_iter().zip(&outputs) {
             ledger.put_result(revision, job, output, Duration::ZERO).unwrap();
