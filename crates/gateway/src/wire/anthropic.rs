@@ -4,7 +4,8 @@ use memsweep_domain::model::{Decoding, Effort, Model, Prompt, WireOptions};
 use memsweep_domain::money::Usage;
 use serde_json::{Value, json};
 
-use super::{ChatReply, Format, Marker, Prefix, count, text_of, thinking_budget, tier};
+use super::format::{ChatReply, Format, count, text_of, thinking_budget, tier};
+use super::prefix::{Marker, Prefix};
 use crate::Secret;
 
 pub(super) struct Anthropic;

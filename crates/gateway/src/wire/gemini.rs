@@ -4,7 +4,8 @@ use memsweep_domain::model::{Decoding, Effort, Model, Prompt, WireOptions};
 use memsweep_domain::money::Usage;
 use serde_json::{Value, json};
 
-use super::{ChatReply, Format, Prefix, count, path_step, text_of, thinking_budget, tier};
+use super::format::{ChatReply, Format, count, path_step, text_of, thinking_budget, tier};
+use super::prefix::Prefix;
 use crate::Secret;
 
 pub(super) struct Gemini;

@@ -4,7 +4,8 @@ use memsweep_domain::model::{Decoding, Effort, Model, Prompt, WireOptions};
 use memsweep_domain::money::{Usage, Usd};
 use serde_json::{Value, json};
 
-use super::{ChatReply, Format, Marker, Prefix, count, path_step, text_of, tier};
+use super::format::{ChatReply, Format, count, path_step, text_of, tier};
+use super::prefix::{Marker, Prefix};
 use crate::Secret;
 
 /// The stable `2024-10-21` does not take `reasoning_effort`.

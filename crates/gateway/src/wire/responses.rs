@@ -4,8 +4,9 @@ use memsweep_domain::model::{Decoding, Model, Prompt, WireOptions};
 use memsweep_domain::money::Usage;
 use serde_json::{Value, json};
 
+use super::format::{ChatReply, Format};
 use super::openai::{Dialect, add_cache_hints};
-use super::{ChatReply, Format, Marker, Prefix};
+use super::prefix::{Marker, Prefix};
 use crate::Secret;
 
 pub(super) struct Responses;

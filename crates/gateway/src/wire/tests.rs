@@ -1,10 +1,13 @@
 //! Each format's requests, replies and usage, worked through. Shapes follow the makers' SDKs.
 
-use memsweep_domain::model::Limits;
-use memsweep_domain::money::Usd;
+use memsweep_domain::Reason;
+use memsweep_domain::model::{Decoding, Effort, Limits, Prompt, WireOptions};
+use memsweep_domain::money::{Usage, Usd};
 use memsweep_domain::sweep::PriceTable;
+use serde_json::json;
 
 use super::*;
+use crate::http::Response;
 
 fn model(kind: &str, more: Value) -> Model {
     let mut model = json!({"name": "p/m", "kind": kind, "base_url": "https://host"});
