@@ -34,6 +34,8 @@ mod project;
 mod providers;
 mod real_data;
 mod released;
+mod replies;
+mod sdk_types;
 mod served;
 mod stand_in;
 mod telemetry;
