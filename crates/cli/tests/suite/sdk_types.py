@@ -4,7 +4,8 @@
 # requires-python = ">=3.10"
 # dependencies = [
 #   "anthropic==2.25.0", "fireworks-ai==1.2.49", "google-genai==3.12.0", "groq==1.7.0",
-#   "mistralai==3.14.0", "openai==3.76.1", "openrouter==1.3.277", "pydantic>=2.12", "together==3.7.0",
+#   "mistralai==3.14.0", "openai==3.76.1", "openrouter==1.3.277", "pydantic>=2.12",
+#   "together==3.7.0",
 # ]
 # ///
 

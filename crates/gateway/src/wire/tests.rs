@@ -2,7 +2,7 @@
 
 use memsweep_domain::Reason;
 use memsweep_domain::model::{Decoding, Effort, Limits, Prompt, WireOptions};
-use memsweep_domain::money::{Usage, Usd};
+use memsweep_domain::money::{Tier, Usage, Usd};
 use memsweep_domain::sweep::PriceTable;
 use serde_json::json;
 
