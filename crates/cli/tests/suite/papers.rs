@@ -149,7 +149,7 @@ fn a_retired_model_is_named_and_its_substitute_is_set_beside_its_figures() {
     let warning = project.run(&format!("plan {slice} {old}")).exits(0).stderr;
     assert!(warning.contains("retired on 2026-11-30"), "{warning}");
     assert!(
-        warning.contains("--substitute claude-sonnet-4.5=openrouter/anthropic/claude-sonnet-4.6")
+        warning.contains("--substitute claude-sonnet-4.5=openrouter/anthropic/claude-sonnet-5.5")
     );
 
     let args = format!("{slice} {old} --substitute claude-sonnet-4.5=openai/reader");

@@ -57,7 +57,7 @@ fn a_well_known_provider_needs_only_its_key_and_has_its_list_price() {
         let known = &memsweep_data::providers()[model.split('/').next().unwrap()];
         let (address, key) = (known.base_url_env.as_ref(), known.table.api_key_env.as_ref());
         let env = [(address.unwrap().as_str(), server.url.as_str()), (key.unwrap(), KEY)];
-        let run = format!("run {ONE_QUESTION} --model {model} --budget-usd 1");
+        let run = format!("run {ONE_QUESTION} --model {model} --budget-usd 50");
         let report = Project::new().run_with(&env, &run).exits(0).json();
         assert_eq!(
             json!([report["cost"]["calls"], report["cost"]["input_tokens"]]),

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from google.genai import types as google
 from pydantic import TypeAdapter
-from typing_extensions import TypedDict
+from typing_extensions import NotRequired, TypedDict
 
 CHAT = "types.chat.completion_create_params:CompletionCreateParams"
 # The others tell their users to take OpenAI's SDK.
@@ -42,6 +42,7 @@ BY_OPERATION = {
 # Google's SDK has types for the parts of a request, and builds the outer object by hand.
 class GenerateContent(TypedDict):
     contents: list[google.Content]
+    systemInstruction: NotRequired[google.Content]
     generationConfig: google.GenerationConfig
 
 
@@ -63,6 +64,9 @@ def adapter(name):
 def fault(provider, path, body):
     operation = path.replace(":", "/").rpartition("/")[2]
     kind = adapter(BY_PROVIDER.get(provider) or BY_OPERATION[operation])
+    if provider == "anthropic" and "-4-5" in body["model"]:
+        # The SDK speaks a later version of the API, which has dropped it.
+        body.pop("temperature", None)
     try:
         with warnings.catch_warnings():
             # Google's SDK only warns of a value that its enums lack.

@@ -69,6 +69,7 @@ pub(super) fn classify(
         (None, _) => by_status(status),
     };
     let was_refused = !matches!(class, ErrorClass::Transient | ErrorClass::Request)
+        || reason == Reason::ContextLength
         || ((400..500).contains(&status) && status != 408);
     let unstated = match (succeeded, error.is_some() && content == Content::Missing) {
         (false, _) => bill_by_status(status),

@@ -172,11 +172,12 @@ impl Format for Dialect {
         // Some servers leave reasoning out of `completion_tokens`, but not out of the total.
         let rest = count(&usage["total_tokens"]).map(|total| total.saturating_sub(input_tokens));
         let output_tokens = any(&["/completion_tokens", "/output_tokens"]).max(rest);
+        let has_no_output = body.get("choices").or(body.get("output")).is_none();
         Some(Usage {
             input_tokens,
             cached_tokens: any(CACHED).unwrap_or(0),
             cache_write_tokens: any(WRITTEN).unwrap_or(0),
-            output_tokens: output_tokens.or(body.get("data").map(|_| 0))?,
+            output_tokens: output_tokens.or(has_no_output.then_some(0))?,
             reasoning_tokens: any(REASONING).unwrap_or(0),
             stated_cost: stated_cost(usage).filter(|_| *self == Self::OpenRouter),
             tier: tier(&body["service_tier"]),
