@@ -43,7 +43,7 @@ pub fn start(
     options: Options,
     stop: impl Future<Output = ()>,
 ) -> Result<(Service, impl Future<Output = Result<(), Error>>), Error> {
-    server::backup::remove_leftovers(ledger.folder());
+    server::transfer::remove_unsent_backups(ledger.folder());
     let state = writer::State::recover(ledger, options)?;
     let jobs_ready = Arc::clone(&state.jobs_ready);
     let (store, status) = (state.ledger.folder().to_owned(), state.status.subscribe());

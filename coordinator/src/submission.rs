@@ -15,7 +15,7 @@ use memsweep_planner::graph::{Graph, JobState};
 use memsweep_planner::tasks::{Order, Tasks};
 use memsweep_planner::{Blobs, Ceilings, Estimator, RunOptions, rejudging};
 use memsweep_proto::v1::Estimate;
-use memsweep_store::{JobStatus, Ledger, Result, Revision, RevisionId};
+use memsweep_store::{Damage, JobStatus, Ledger, Result, Revision, RevisionId};
 
 pub(crate) struct Submission {
     pub(crate) source: Source,
@@ -44,6 +44,8 @@ pub(crate) struct Prepared {
     pub(crate) estimate: Estimate,
     /// A high estimate for each job that will call a provider. `None` if there is no cap.
     pub(crate) costs: Option<Vec<Option<Usd>>>,
+    /// It must be discarded before the run can start.
+    pub(crate) damage: Damage,
     /// For each memory that needs a new build: the one that it had, and the new one.
     builds: HashMap<Key, (Option<Key>, Key)>,
     /// The memories that were gone.
@@ -55,7 +57,8 @@ pub(crate) struct Prepared {
 impl Submission {
     pub(crate) fn prepare(&self, ledger: &Ledger, cluster: &Cluster) -> Result<Prepared> {
         let (plan, run_cap) = self.resolve(ledger, &cluster.ceilings)?;
-        Prepared::new(ledger, plan, run_cap, None, cluster)
+        let prepared = Prepared::new(ledger, plan, run_cap, None, cluster)?;
+        Ok(Prepared { damage: prepared.graph.damage(ledger, &prepared.states)?, ..prepared })
     }
 
     /// Starts the plan as its sweep's latest revision. `None` if it has to be prepared again.
@@ -65,6 +68,10 @@ impl Submission {
         prepared: &Prepared,
         ceilings: &Ceilings,
     ) -> Result<Option<Revision>> {
+        if !prepared.damage.is_empty() {
+            ledger.discard(&prepared.damage, &prepared.plan.blobs().collect())?;
+            return Ok(None);
+        }
         let (plan, run_cap) = self.resolve(ledger, ceilings)?;
         if plan != prepared.plan || prepared.memories_have_changed(ledger)? {
             return Ok(None);
@@ -128,6 +135,7 @@ impl Prepared {
         let (estimate, costs) = estimator.forecast(&tasks, &graph, &states, &caps)?;
         Ok(Self {
             costs: (!caps.is_empty()).then_some(costs),
+            damage: Damage::default(),
             builds: builds.into_inner(),
             gone: ledger.gone()?,
             failures: rejudging::failures(ledger, &tasks)?,
@@ -193,7 +201,8 @@ fn check(ledger: &Ledger, plan: &Plan, ceilings: &Ceilings) -> Result<()> {
     let needs_data = rejudging::source(ledger, plan)?.is_none();
     for blob in plan.blobs().filter(|_| needs_data) {
         if !ledger.has_blob(blob)? {
-            return Err(BadInput::new(format!("blob {blob} has not been put")).into());
+            let error = BadInput::new("the store lacks the sweep's data");
+            return Err(error.hint("run its file").into());
         }
     }
     Ok(())

@@ -1,10 +1,10 @@
 //! The gRPC client, with retries and blob transfers.
 
 use std::error::Error;
-use std::sync::Arc;
+use std::io::{Read, Write};
 use std::time::Duration;
 
-use futures::{Stream, TryStreamExt};
+use futures::Stream;
 use http::header::AUTHORIZATION;
 use http::{HeaderName, HeaderValue, Request, Response};
 use memsweep_domain::Key;
@@ -73,23 +73,34 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
         .map_or_else(|| root.to_string(), |status| status.message().to_owned())
 }
 
-pub fn chunks<C: AsRef<[u8]>>(content: C) -> impl Stream<Item = Chunk> {
-    futures::stream::iter((0..content.as_ref().len()).step_by(CHUNK_BYTES).map(move |start| {
-        let rest = &content.as_ref()[start..];
-        Chunk { data: rest[..rest.len().min(CHUNK_BYTES)].to_vec() }
+/// Reads as the chunks are taken. A read error ends them early, which a hash or a digest then shows.
+pub fn chunks(mut content: impl Read) -> impl Stream<Item = Chunk> {
+    futures::stream::iter(std::iter::from_fn(move || {
+        let mut data = Vec::with_capacity(CHUNK_BYTES);
+        let bytes = content.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut data).ok()?;
+        (bytes > 0).then_some(Chunk { data })
     }))
 }
 
-pub async fn put_blob(mut client: Client, content: Arc<[u8]>) -> Result<Key, Status> {
-    let hash = Key::of_bytes(&content);
+pub async fn put_blob(
+    mut client: Client,
+    hash: Key,
+    content: impl Read + Send + 'static,
+) -> Result<(), Status> {
     let stored = client.put_blob(chunks(content)).await?.into_inner();
-    check_hash(hash, crate::key(&stored.hash)?).map(|()| hash)
+    check_hash(hash, crate::key(&stored.hash)?)
 }
 
-pub async fn get_blob(mut client: Client, hash: Key) -> Result<Vec<u8>, Status> {
-    let chunks = client.get_blob(BlobRef { hash: hash.0.to_vec() }).await?.into_inner();
-    let content = chunks.map_ok(|chunk| chunk.data).try_concat().await?;
-    check_hash(hash, Key::of_bytes(&content)).map(|()| content)
+/// Gives `out` back with the blob's content written to it.
+pub async fn get_blob<W: Write>(mut client: Client, hash: Key, mut out: W) -> Result<W, Status> {
+    let mut chunks = client.get_blob(BlobRef { hash: hash.0.to_vec() }).await?.into_inner();
+    let mut hasher = blake3::Hasher::new();
+    while let Some(Chunk { data }) = chunks.message().await? {
+        hasher.update(&data);
+        out.write_all(&data)
+            .map_err(|why| Status::aborted(format!("cannot keep a blob: {why}")))?;
+    }
+    check_hash(hash, Key(hasher.finalize().into())).map(|()| out)
 }
 
 fn check_hash(sent: Key, received: Key) -> Result<(), Status> {

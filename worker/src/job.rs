@@ -1,9 +1,10 @@
 //! One job, from its claim to the end of its lease.
 
 use std::collections::HashMap;
+use std::io::Cursor;
 use std::panic::AssertUnwindSafe;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -93,8 +94,15 @@ pub(crate) async fn run(lane: &Lane, key: Key, claimed: v1::Job, traceparent: Op
         enclosed: to_enclose.into_inner(),
         traceparent: memsweep_proto::traceparent(&span),
     };
-    // If this is refused, the lease expires and the job is run again.
-    let _ = worker.link.jobs.complete(request).instrument(span).await;
+    if let Err(refusal) = worker.link.jobs.complete(request).instrument(span).await {
+        let why =
+            format!("the coordinator refused the result of job {key:.12}: {}", refusal.message());
+        tracing::warn!("{why}");
+        // Or the job would wait for its lease to expire, which in a local run is never.
+        let ending = Some(ending(Err(Failure::internal(why))));
+        let failed = v1::CompleteRequest { lease, ending, ..v1::CompleteRequest::default() };
+        let _ = worker.link.jobs.complete(failed).await;
+    }
     worker.leases().remove(&lease);
 }
 
@@ -160,7 +168,8 @@ impl Job<'_> {
     /// Has a blob stored by the time that the job's output is, and gives its hash.
     pub(crate) async fn output_blob(&self, content: Vec<u8>) -> Result<Key, Failure> {
         if content.len() > MAX_ENCLOSED_BYTES {
-            return self.worker.link.put_blob(content).await;
+            let content = Arc::<[u8]>::from(content);
+            return self.worker.link.put_blob(|| Ok(Cursor::new(Arc::clone(&content)))).await;
         }
         let hash = Key::of_bytes(&content);
         self.to_enclose.set(content).map_err(|_| Failure::internal("the job has two outputs"))?;

@@ -1,31 +1,58 @@
 //! The connection to the coordinator. Every request is idempotent, so it is retried through an outage.
 
-use std::sync::Arc;
+use std::fs::File;
+use std::io::{self, Read};
 
 use memsweep_domain::{Failure, Key};
 use memsweep_proto::{Client, Pipeline, get_blob, put_blob, retry_while_unreachable};
+use tokio::sync::Semaphore;
 use tonic::Status;
+
+/// Each takes a thread of the coordinator, and files there.
+const MAX_TRANSFERS: usize = 8;
 
 pub(crate) struct Link {
     /// For a caller that has its own way of waiting.
     pub(crate) client: Client,
     pub(crate) jobs: Pipeline,
+    transfers: Semaphore,
 }
 
 impl Link {
     pub(crate) fn new(client: Client) -> Self {
-        Self { jobs: Pipeline::new(client.clone()), client }
+        let transfers = Semaphore::new(MAX_TRANSFERS);
+        Self { jobs: Pipeline::new(client.clone()), client, transfers }
     }
 
     pub(crate) async fn blob(&self, hash: Key) -> Result<Vec<u8>, Failure> {
-        retry_while_unreachable(|| get_blob(self.client.clone(), hash)).await.map_err(failure)
+        self.transfer(|| Ok(Vec::new()), |client, out| get_blob(client, hash, out)).await
     }
 
-    pub(crate) async fn put_blob(&self, content: Vec<u8>) -> Result<Key, Failure> {
-        let content: Arc<[u8]> = content.into();
-        retry_while_unreachable(|| put_blob(self.client.clone(), Arc::clone(&content)))
-            .await
-            .map_err(failure)
+    /// The same in a nameless file, for a blob that may not fit in memory.
+    pub(crate) async fn blob_file(&self, hash: Key) -> Result<File, Failure> {
+        self.transfer(tempfile::tempfile, |client, out| get_blob(client, hash, out)).await
+    }
+
+    /// `open` gives the content from its start, each time.
+    pub(crate) async fn put_blob<R: Read + Send + 'static>(
+        &self,
+        open: impl Fn() -> io::Result<R>,
+    ) -> Result<Key, Failure> {
+        let content = open();
+        let hash = tokio::task::spawn_blocking(|| Key::of_reader(content?)).await;
+        let hash = hash.map_err(Failure::internal)?.map_err(Failure::internal)?;
+        self.transfer(open, |client, content| put_blob(client, hash, content)).await.map(|()| hash)
+    }
+
+    async fn transfer<End, T, F: Future<Output = Result<T, Status>>>(
+        &self,
+        open: impl Fn() -> io::Result<End>,
+        send: impl Fn(Client, End) -> F,
+    ) -> Result<T, Failure> {
+        let _permit = self.transfers.acquire().await;
+        let unusable = |why| Status::aborted(format!("a temporary file cannot be used: {why}"));
+        let attempt = || async { send(self.client.clone(), open().map_err(unusable)?).await };
+        retry_while_unreachable(attempt).await.map_err(failure)
     }
 }
 

@@ -18,10 +18,11 @@ pub(super) async fn submit(
     submission: Submission,
     checked: EnvironmentCheck,
 ) -> Result<Progress, Status> {
-    let shared = Arc::new((submission, checked));
+    let (mut notices, shared) = (checked.notes.clone(), Arc::new((submission, checked)));
     loop {
         let (cluster, it) = (writer.ask(|state| Ok(state.cluster())).await?, Arc::clone(&shared));
         let prepared = writer.read(move |ledger| it.0.prepare(ledger, &cluster)).await?;
+        notices.extend(prepared.damage.note());
         let it = Arc::clone(&shared);
         let started = writer.ask(move |state| {
             let (submission, checked) = &*it;
@@ -29,7 +30,7 @@ pub(super) async fn submit(
             state.submit(submission, prepared)
         });
         if let Some(mut progress) = started.await? {
-            progress.notices.extend_from_slice(&shared.1.notes);
+            progress.notices.extend(notices);
             return Ok(progress);
         }
     }

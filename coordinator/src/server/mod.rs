@@ -1,6 +1,5 @@
 //! Turns gRPC requests into commands for the writer, or reads the store beside it.
 
-pub(crate) mod backup;
 mod checks;
 mod commands;
 pub(crate) mod network;

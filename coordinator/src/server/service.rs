@@ -1,8 +1,10 @@
 //! The gRPC service: a request becomes a command to the writer, or reads the store beside it.
 
 use std::collections::HashSet;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use futures::executor::block_on_stream;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use memsweep_bundle as bundle;
@@ -11,8 +13,8 @@ use memsweep_domain::plan::Plan;
 use memsweep_planner::environments::{self, EnvironmentCheck};
 use memsweep_planner::{Blobs, Ceilings, Estimator, RunOptions};
 use memsweep_proto::v1::coordinator_server::{Coordinator, CoordinatorServer};
-use memsweep_proto::{chunks, from_json, key, money, refusal, to_json, v1};
-use memsweep_store::{Blob, Ledger};
+use memsweep_proto::{from_json, key, money, refusal, to_json, v1};
+use memsweep_store::{Ledger, Upload};
 use memsweep_systems::bridge::{BridgeDirs, check_dependencies};
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -20,13 +22,13 @@ use tonic::{Request, Response, Status, Streaming};
 
 use crate::clean::Cleanup;
 use crate::server::checks::Checks;
-use crate::server::{backup, commands, transfer, work};
+use crate::server::{commands, transfer, work};
 use crate::status::LiveStatus;
-
 use crate::submission::{Source, Submission};
-use crate::writer::{self, Handle};
+use crate::writer::{self, Handle, off_thread};
 
 type Reply<T> = Result<Response<T>, Status>;
+type Chunks = BoxStream<'static, Result<v1::Chunk, Status>>;
 
 #[derive(Clone)]
 pub struct Service {
@@ -123,46 +125,46 @@ impl Service {
         work: impl FnOnce(&Ledger) -> memsweep_store::Result<T> + Send + 'static,
     ) -> Result<T, Status> {
         let store = self.store.clone();
-        off_thread(move || work(&open(&store)?)).await?.map_err(writer::status)
+        off_thread(move || work(&open(&store)?)).await
+    }
+
+    /// Sends what is read in that way, as it is read.
+    fn stream(
+        &self,
+        read: impl FnOnce(&Ledger, &mut dyn Write) -> memsweep_store::Result<()> + Send + 'static,
+    ) -> Response<Chunks> {
+        let store = self.store.clone();
+        Response::new(transfer::send(move |out| read(&Ledger::read(&store)?, out)).boxed())
     }
 }
 
 #[tonic::async_trait]
 impl Coordinator for Service {
-    type BackupStream = BoxStream<'static, Result<v1::Chunk, Status>>;
-    type BundleStream = BoxStream<'static, Result<v1::Chunk, Status>>;
-    type GetBlobStream = BoxStream<'static, Result<v1::Chunk, Status>>;
-    type ReportStream = BoxStream<'static, Result<v1::Chunk, Status>>;
+    type BackupStream = Chunks;
+    type BundleStream = Chunks;
+    type GetBlobStream = Chunks;
+    type ReportStream = Chunks;
     type WatchStream = BoxStream<'static, Result<v1::Progress, Status>>;
     type WorkStream = BoxStream<'static, Result<v1::WorkReply, Status>>;
 
     async fn missing_blobs(&self, request: Request<v1::Hashes>) -> Reply<v1::Hashes> {
         let asked: Vec<_> =
             request.get_ref().hashes.iter().map(|h| key(h)).collect::<Result<_, _>>()?;
-        let hashes = self.read(move |ledger| {
-            let mut missing = Vec::new();
-            for hash in asked {
-                missing.extend((!ledger.has_blob(hash)?).then(|| hash.0.to_vec()));
-            }
-            Ok(missing)
-        });
-        Ok(Response::new(v1::Hashes { hashes: hashes.await? }))
+        let missing = self.read(move |ledger| ledger.damaged_blobs(asked)).await?;
+        Ok(Response::new(v1::Hashes { hashes: missing.iter().map(|it| it.0.to_vec()).collect() }))
     }
 
     async fn put_blob(&self, request: Request<Streaming<v1::Chunk>>) -> Reply<v1::BlobRef> {
-        let content = request.into_inner().map_ok(|chunk| chunk.data).try_concat().await?;
-        let blob = off_thread(move || Blob::pack(&content)).await?;
-        let hash = self.writer()?.ask(move |state| state.ledger.put_blob(&blob)).await?;
+        let chunks = request.into_inner().map_ok(|chunk| chunk.data).map_err(io::Error::other);
+        let (writer, store) = (self.writer()?, self.store.clone());
+        let upload = off_thread(move || Upload::pack(&store, block_on_stream(chunks))).await?;
+        let hash = writer.ask(move |state| state.ledger.put_upload(upload)).await?;
         Ok(Response::new(v1::BlobRef { hash: hash.0.to_vec() }))
     }
 
-    async fn get_blob(&self, request: Request<v1::BlobRef>) -> Reply<Self::GetBlobStream> {
+    async fn get_blob(&self, request: Request<v1::BlobRef>) -> Reply<Chunks> {
         let hash = key(&request.get_ref().hash)?;
-        let blob = self.writer()?.ask(move |state| state.ledger.blob(hash)).await?;
-        let blob =
-            blob.ok_or_else(|| Status::not_found(format!("the store has no blob {hash}")))?;
-        let content = off_thread(move || blob.unpack()).await?.map_err(writer::status)?;
-        Ok(Response::new(chunks(content).map(Ok).boxed()))
+        Ok(self.stream(move |ledger, out| ledger.read_blob(hash, out)))
     }
 
     async fn plan(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::Estimate> {
@@ -221,17 +223,14 @@ impl Coordinator for Service {
         self.read(move |ledger| live.status(ledger, &sweep)).await.map(Response::new)
     }
 
-    async fn report(&self, request: Request<v1::ReportRequest>) -> Reply<Self::ReportStream> {
+    async fn report(&self, request: Request<v1::ReportRequest>) -> Reply<Chunks> {
         let v1::ReportRequest { sweep, query_json } = request.into_inner();
-        let (query, store) = (from_json(&query_json)?, self.store.clone());
-        let chunks = transfer::send(move |out| {
+        let query = from_json(&query_json)?;
+        Ok(self.stream(move |ledger, out| {
             let mut send = |page| Ok(out.write_all((to_json(&page) + "\n").as_bytes())?);
-            let sent = Ledger::read(&store).and_then(|ledger| {
-                memsweep_report::query(&ledger, &sweep, &query, |page| send(Some(page)))
-            });
-            sent.and_then(|()| send(None)).map_err(writer::status)
-        });
-        Ok(Response::new(chunks.boxed()))
+            memsweep_report::query(ledger, &sweep, &query, |page| send(Some(page)))?;
+            send(None)
+        }))
     }
 
     async fn clean(&self, request: Request<v1::CleanRequest>) -> Reply<v1::CleanReply> {
@@ -250,8 +249,13 @@ impl Coordinator for Service {
         reply.map(Response::new)
     }
 
-    async fn backup(&self, _: Request<v1::Empty>) -> Reply<Self::BackupStream> {
-        Ok(Response::new(backup::stream(self.store.clone()).boxed()))
+    async fn check(&self, _: Request<v1::Empty>) -> Reply<v1::Empty> {
+        let check = |ledger: &Ledger| ledger.check_file().and_then(|()| ledger.check_blobs());
+        self.with_ledger(Ledger::read_or_empty, check).await.map(empty)
+    }
+
+    async fn backup(&self, _: Request<v1::Empty>) -> Reply<Chunks> {
+        Ok(self.stream(transfer::backup))
     }
 
     async fn get_plan(&self, request: Request<v1::SweepRef>) -> Reply<v1::StoredPlan> {
@@ -263,13 +267,9 @@ impl Coordinator for Service {
         }))
     }
 
-    async fn bundle(&self, request: Request<v1::SweepRef>) -> Reply<Self::BundleStream> {
-        let (store, sweep) = (self.store.clone(), request.into_inner().sweep);
-        let chunks = transfer::send(move |out| {
-            let packed = Ledger::read(&store).and_then(|ledger| bundle::pack(&ledger, &sweep, out));
-            packed.map_err(writer::status)
-        });
-        Ok(Response::new(chunks.boxed()))
+    async fn bundle(&self, request: Request<v1::SweepRef>) -> Reply<Chunks> {
+        let sweep = request.into_inner().sweep;
+        Ok(self.stream(move |ledger, out| bundle::pack(ledger, &sweep, out)))
     }
 
     async fn seed(&self, request: Request<Streaming<v1::SeedRequest>>) -> Reply<v1::SweepRef> {
@@ -304,10 +304,4 @@ impl Coordinator for Service {
 
 fn empty((): ()) -> Response<v1::Empty> {
     Response::new(v1::Empty {})
-}
-
-async fn off_thread<T: Send + 'static>(
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T, Status> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Status::aborted(error.to_string()))
 }

@@ -1,14 +1,20 @@
 //! Streams a file to or from a client, without holding it in memory.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use futures::Stream;
 use memsweep_proto::CHUNK_BYTES;
 use memsweep_proto::v1::{Chunk, SeedRequest};
+use memsweep_store::{Error, Ledger};
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
+
+use crate::writer::status;
+
+/// The store's subfolder that holds backups until they have been sent.
+const BACKUPS: &str = "unsent-backups";
 
 struct ChunkWriter(mpsc::Sender<Result<Chunk, Status>>);
 
@@ -26,16 +32,27 @@ impl Write for ChunkWriter {
 
 /// Runs `write` on a blocking thread, and streams what it writes. A slow client slows it down.
 pub(crate) fn send(
-    write: impl FnOnce(&mut dyn Write) -> Result<(), Status> + Send + 'static,
+    write: impl FnOnce(&mut dyn Write) -> Result<(), Error> + Send + 'static,
 ) -> impl Stream<Item = Result<Chunk, Status>> {
     let (sender, mut receiver) = mpsc::channel(2);
     tokio::task::spawn_blocking(move || {
         let mut out = BufWriter::with_capacity(CHUNK_BYTES, ChunkWriter(sender.clone()));
-        if let Err(status) = write(&mut out).and_then(|()| Ok(out.flush()?)) {
-            let _ = sender.blocking_send(Err(status));
+        if let Err(error) = write(&mut out).and_then(|()| Ok(out.flush()?)) {
+            let _ = sender.blocking_send(Err(status(error)));
         }
     });
     futures::stream::poll_fn(move |context| receiver.poll_recv(context))
+}
+
+pub(crate) fn backup(ledger: &Ledger, out: &mut dyn Write) -> Result<(), Error> {
+    let backups = ledger.folder().join(BACKUPS);
+    let folder = fs::create_dir_all(&backups).and_then(|()| tempfile::tempdir_in(backups))?;
+    Ok(io::copy(&mut File::open(ledger.copy(folder.path())?)?, out).map(drop)?)
+}
+
+/// Deletes those that a stopped coordinator left. Each is as large as the store.
+pub(crate) fn remove_unsent_backups(store: &Path) {
+    let _ = fs::remove_dir_all(store.join(BACKUPS));
 }
 
 /// Saves an uploaded bundle in a temporary file. Also returns the name requested for its sweep.

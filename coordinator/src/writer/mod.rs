@@ -113,8 +113,7 @@ impl Handle {
         read: impl FnOnce(&Ledger) -> Result<T> + Send + 'static,
     ) -> std::result::Result<T, Status> {
         let store = Arc::clone(&self.store);
-        let done = tokio::task::spawn_blocking(move || read(&Ledger::read(&store)?)).await;
-        done.map_err(|error| Status::aborted(error.to_string()))?.map_err(status)
+        off_thread(move || read(&Ledger::read(&store)?)).await
     }
 
     /// Runs a command that arranges its own answer.
@@ -128,6 +127,13 @@ impl Drop for StopOnDrop {
     fn drop(&mut self) {
         let _ = self.0.commands.send(Command::Stop);
     }
+}
+
+pub(crate) async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> std::result::Result<T, Status> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|error| Status::aborted(error.to_string()))?.map_err(status)
 }
 
 pub(crate) fn stopped() -> Status {

@@ -71,12 +71,13 @@ impl Unpacked {
         Ok(Self { scratch, seed, plan, header, digest })
     }
 
-    /// Puts the sweep in a store, whole or not at all, and gives it as `NAME@NUMBER`.
+    /// Puts the sweep in a store, whole or not at all, and gives it as `NAME@NUMBER`. If the store has
+    /// it already, this replaces any of its blobs that are damaged.
     pub fn seed(&self, ledger: &Ledger) -> Result<String, Error> {
         let Self { plan, header, digest, .. } = self;
         let seeded = format!("{}@{}", plan.name, header.revision);
         if ledger.seeded_from(&plan.name)? == Some(*digest) {
-            return Ok(seeded);
+            return ledger.atomically(|| ledger.copy_blobs(&self.scratch)).map(|()| seeded);
         }
         if ledger.sweeps()?.iter().any(|known| known.to_lowercase() == plan.name.to_lowercase()) {
             let cause = format!("the store has a sweep called `{}` already", plan.name);
@@ -84,6 +85,7 @@ impl Unpacked {
         }
         ledger.atomically(|| {
             let seed = ledger.seed(plan, header.revision, &header.ran_with, *digest)?;
+            ledger.copy_blobs(&self.scratch)?;
             ledger.copy_seed(seed, &self.scratch, self.seed).map(|()| seeded)
         })
     }

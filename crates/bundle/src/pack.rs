@@ -84,9 +84,9 @@ impl<W: Write> Packer<'_, W> {
         if !self.blobs.insert(hash) {
             return Ok(());
         }
-        let damaged = |what| Error::Damaged(format!("blob {hash} {what}"));
-        let content = self.ledger.blob(hash)?.ok_or_else(|| damaged("is missing"))?.unpack()?;
-        let text = String::from_utf8(content).map_err(|_| damaged("is not text"))?;
+        let mut content = Vec::new();
+        self.ledger.read_blob(hash, &mut content)?;
+        let text = String::from_utf8(content).map_err(|it| Error::Damaged(it.to_string()))?;
         self.put(&Line::Blob { hash, text })
     }
 

@@ -1,5 +1,6 @@
 //! The client, and its requests about sweeps.
 
+use std::io::Cursor;
 use std::path::PathBuf;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -150,14 +151,14 @@ async fn submit(
     Ok(retry_while_unreachable(send).await?.into_inner())
 }
 
-/// Uploads the blobs that the coordinator lacks. Each is read only when its turn comes.
+/// Uploads the blobs that the coordinator lacks or finds damaged. Each is read only when its turn comes.
 async fn upload(grpc: &GrpcClient, blobs: &Blobs) -> Result<(), Status> {
     let hashes = blobs.hashes().map(|hash| hash.0.to_vec()).collect();
     let missing = grpc.clone().missing_blobs(v1::Hashes { hashes }).await?.into_inner().hashes;
     let missing = missing.iter().filter_map(|hash| Key::try_from(&hash[..]).ok());
     let put = |hash| async move {
         match blobs.get(hash).map_err(|error| Status::data_loss(error.inline()))? {
-            Some(json) => put_blob(grpc.clone(), json.into()).await.map(drop),
+            Some(json) => put_blob(grpc.clone(), hash, Cursor::new(json)).await,
             None => Ok(()),
         }
     };

@@ -2,11 +2,12 @@
 //! request that fails or is dropped leaves nothing.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Seek, Write};
 use std::path::Path;
 
+use futures::StreamExt;
 use memsweep_bundle::Verification;
-use memsweep_proto::{CHUNK_BYTES, root_cause, v1};
+use memsweep_proto::{chunks, root_cause, v1};
 use memsweep_store::Ledger;
 use tonic::{Response, Streaming};
 
@@ -51,16 +52,18 @@ impl Client {
             .await;
         }
         file.rewind().map_err(Error::other)?;
-        // A read error ends the stream early, and the coordinator then refuses the bundle.
-        let parts = std::iter::from_fn(move || {
-            let mut data = Vec::new();
-            let bytes = (&file).take(CHUNK_BYTES as u64).read_to_end(&mut data).ok()?;
-            (bytes > 0).then(|| v1::SeedRequest { data, name: name.clone() })
-        });
-        Ok(self.grpc().seed(futures::stream::iter(parts)).await?.into_inner().sweep)
+        let parts =
+            chunks(file).map(move |it| v1::SeedRequest { data: it.data, name: name.clone() });
+        Ok(self.grpc().seed(parts).await?.into_inner().sweep)
     }
 
-    /// Copies the store into a new folder. Returns the copy's size in bytes.
+    /// Reads the whole store, and fails if any of it is damaged.
+    pub async fn check(&self) -> Result<()> {
+        Ok(self.grpc().check(v1::Empty {}).await.map(drop)?)
+    }
+
+    /// Copies the store into a new folder. Returns the copy's size in bytes. One with damaged blobs
+    /// gets another name, and is an error.
     pub async fn backup(&self, folder: &Path) -> Result<u64> {
         let unwritable = |error| cannot_write(folder, &error);
         // Absolute, since SQLite would take a name that begins with `file:` for a URI.
@@ -73,7 +76,7 @@ impl Client {
         // The service stages its copy in the store's folder, which here may be read-only or full.
         if let Target::Store(store) = self.target().clone() {
             let copy = copy.clone();
-            off_thread(move || Ledger::copy(&store, &copy)).await?;
+            off_thread(move || Ledger::read(&store)?.copy(&copy)).await?;
         } else {
             let failed = |cause| Error::Other(format!("no backup was written: {cause}"));
             let chunks = self.grpc().backup(v1::Empty {}).await;
@@ -81,13 +84,22 @@ impl Client {
             let file = File::create(&file).map_err(unwritable)?;
             download(chunks, &file).await.map_err(|error| failed(error.to_string()))?;
         }
-        off_thread(move || Ledger::read(&copy)?.check()).await?;
+        let checked = off_thread(move || {
+            let ledger = Ledger::read(&copy)?;
+            ledger.check_file().map(|()| ledger.check_blobs().err())
+        });
+        // When a disk is failing, a copy that has all but a few blobs is worth having.
+        let damage = checked.await?;
+        let kept = destination.with_added_extension(if damage.is_some() { "damaged" } else { "" });
         let keep = || {
             File::options().write(true).open(&file)?.sync_all()?;
             let bytes = file.metadata()?.len();
-            fs::rename(partial.path(), &destination).map(|()| bytes)
+            fs::rename(partial.path(), &kept).map(|()| bytes)
         };
-        keep().map_err(unwritable)
+        let bytes = keep().map_err(|error| cannot_write(&kept, &error))?;
+        let damaged =
+            |why| Error::Other(format!("the copy is kept as {}, since {why}", kept.display()));
+        damage.map(damaged).map_or(Ok(bytes), Err)
     }
 }
 

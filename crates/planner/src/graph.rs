@@ -18,7 +18,7 @@ use memsweep_domain::bridge::Runtime;
 use memsweep_domain::job::{Output, Stage, Task};
 use memsweep_domain::model::{ModelName, Provider};
 use memsweep_domain::plan::{Cell, Plan, SystemVariant};
-use memsweep_store::{CallKind, Ledger, Result, RevisionId};
+use memsweep_store::{CallKind, Damage, Ledger, Result, RevisionId};
 
 use crate::dag::{Dag, Lists, narrow};
 use crate::rejudging;
@@ -212,6 +212,12 @@ impl Graph {
         };
         let cells = tasks.cells(self.order).enumerate();
         cells.map(move |(number, cell)| (cell, self.cells.get(number).iter().map(key).collect()))
+    }
+
+    /// What is damaged of all that the finished jobs have stored.
+    pub fn damage(&self, ledger: &Ledger, states: &[JobState]) -> Result<Damage> {
+        let done = self.nodes.iter().zip(states).filter(|(_, state)| **state == JobState::Done);
+        ledger.find_damage(done.map(|(node, _)| node.key))
     }
 
     pub fn find(&self, job: Key) -> Option<usize> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use memsweep_domain::BadInput;
 use rusqlite::Connection;
 
-use crate::{Error, Ledger, Result};
+use crate::{Ledger, Result};
 
 /// Detaches a copy from the running original: drops its leases, and restarts its unfinished
 /// builds, whose namespaces the original still writes to.
@@ -19,21 +19,13 @@ const DETACH_COPY: &str = "
     COMMIT";
 
 impl Ledger {
-    /// Copies a store, as it is at one moment, into an empty folder. Gives the copy's one file.
-    pub fn copy(store: &Path, folder: &Path) -> Result<PathBuf> {
-        let (original, file) = (Self::read(store)?, Self::file(folder));
+    /// Copies a store that is open for reading into an empty folder. Gives the copy's one file.
+    pub fn copy(&self, folder: &Path) -> Result<PathBuf> {
+        let file = Self::file(folder);
         let unusable = || BadInput::new("this path is not valid text").at(folder.display());
-        original.commit()?;
-        original.execute("VACUUM INTO ?", [file.to_str().ok_or_else(unusable)?])?;
+        self.commit()?;
+        self.execute("VACUUM INTO ?", [file.to_str().ok_or_else(unusable)?])?;
         Connection::open(&file)?.execute_batch(DETACH_COPY)?;
         Ok(file)
-    }
-
-    /// Reads every page, and fails if any is corrupt.
-    pub fn check(&self) -> Result<()> {
-        match self.first("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
-            Some(finding) if finding != "ok" => Err(Error::Damaged(finding)),
-            _ => Ok(()),
-        }
     }
 }

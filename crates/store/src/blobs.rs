@@ -1,27 +1,34 @@
 //! Large values, compressed and stored once by the hash of their content.
 
 use std::cell::RefCell;
+use std::io::{self, Read, Seek, Write};
+use std::path::Path;
 
-use memsweep_domain::Key;
+use memsweep_domain::{BadInput, Key};
 use serde::de::DeserializeOwned;
-use zstd::bulk::{Compressor, Decompressor};
-use zstd::zstd_safe::get_frame_content_size;
+use tempfile::SpooledTempFile;
+use zstd::bulk::Compressor;
+use zstd::zstd_safe::{DCtx, InBuffer, OutBuffer, ResetDirective};
 
 use crate::sql::key;
 use crate::{Error, Ledger, Result};
 
+/// Twice the largest state of a bridged system.
+const MAX_BLOB_BYTES: u64 = 4 << 30;
 /// Keeps every row far below SQLite's limit on one value.
 const PART_BYTES: usize = 1 << 20;
 const ZSTD_LEVEL: i32 = 1;
+const PARTS: &str = "SELECT bytes FROM blobs WHERE hash = ? ORDER BY part";
+const ALTERED: &str = "does not have its hash";
 
 thread_local! {
     /// Reused, since creating a zstd context takes longer than compressing a small blob.
     static PACKER: RefCell<Compressor<'static>> =
         Compressor::new(ZSTD_LEVEL).expect("the level is a valid one").into();
-    static UNPACKER: RefCell<Decompressor<'static>> = RefCell::default();
+    static UNPACKER: RefCell<DCtx<'static>> = RefCell::default();
 }
 
-/// A value in its stored form. Packing and unpacking need no ledger, so they need not hold it up.
+/// A small value in its stored form. Packing and unpacking need no ledger, so they need not hold it up.
 #[derive(Debug)]
 pub struct Blob {
     hash: Key,
@@ -29,57 +36,120 @@ pub struct Blob {
 }
 
 impl Blob {
-    /// Hashes and compresses.
     pub fn pack(content: &[u8]) -> Self {
         let packed = PACKER.with_borrow_mut(|packer| packer.compress(content));
         Self { hash: Key::of_bytes(content), packed: packed.expect("memory is all it needs") }
     }
 
-    /// The content, checked against its hash.
-    pub fn unpack(&self) -> Result<Vec<u8>> {
-        // A damaged frame may state any size, so a large one is not allocated up front.
-        let streamed = || self.checked(zstd::decode_all(self.packed.as_slice()).ok()?);
-        (self.unpack_within(PART_BYTES).or_else(streamed))
-            .ok_or_else(|| Error::Damaged(format!("blob {} has been altered", self.hash)))
-    }
-
     /// The content, if it is whole and no larger than this.
-    pub fn unpack_within(&self, most_bytes: usize) -> Option<Vec<u8>> {
-        let stated = get_frame_content_size(&self.packed).ok()??;
-        let size = usize::try_from(stated).ok().filter(|size| *size <= most_bytes)?;
-        let content = UNPACKER.with_borrow_mut(|unpacker| unpacker.decompress(&self.packed, size));
-        self.checked(content.ok()?)
-    }
-
-    fn checked(&self, content: Vec<u8>) -> Option<Vec<u8>> {
+    pub fn unpack_within(&self, max_bytes: usize) -> Option<Vec<u8>> {
+        let mut content = Vec::with_capacity(max_bytes);
+        UNPACKER.with_borrow_mut(|zstd| zstd.decompress(&mut content, &self.packed)).ok()?;
         (Key::of_bytes(&content) == self.hash).then_some(content)
+    }
+}
+
+/// A value of any size in its stored form. A large one waits in a nameless file.
+pub struct Upload {
+    hash: Key,
+    packed: SpooledTempFile,
+}
+
+impl Upload {
+    pub fn pack(store: &Path, chunks: impl Iterator<Item = io::Result<Vec<u8>>>) -> Result<Self> {
+        let spool = tempfile::spooled_tempfile_in(PART_BYTES, store);
+        let (mut zstd, mut hasher) =
+            (zstd::Encoder::new(spool, ZSTD_LEVEL)?, blake3::Hasher::new());
+        for chunk in chunks {
+            let chunk = chunk?;
+            if hasher.update(&chunk).count() > MAX_BLOB_BYTES {
+                return Err(BadInput::new("a history or a memory is larger than 4 GB").into());
+            }
+            zstd.write_all(&chunk)?;
+        }
+        let mut packed = zstd.finish()?;
+        packed.rewind()?;
+        Ok(Self { hash: Key(hasher.finalize().into()), packed })
     }
 }
 
 impl Ledger {
     pub fn put_blob(&self, blob: &Blob) -> Result<Key> {
-        if !self.has_blob(blob.hash)? {
-            for (part, bytes) in blob.packed.chunks(PART_BYTES).enumerate() {
-                self.execute("INSERT INTO blobs VALUES (?, ?, ?)", (blob.hash.0, part, bytes))?;
-            }
+        self.put_parts(blob.hash, blob.packed.as_slice())
+    }
+
+    pub fn put_upload(&self, upload: Upload) -> Result<Key> {
+        self.put_parts(upload.hash, upload.packed)
+    }
+
+    /// Takes the blobs of a scratch ledger.
+    pub fn copy_blobs(&self, from: &Self) -> Result<()> {
+        from.blob_sizes()?.into_iter().try_for_each(|(hash, _)| {
+            let parts: Vec<Vec<u8>> = from.all(PARTS, [hash.0], |row| row.get(0))?;
+            self.put_parts(hash, parts.concat().as_slice()).map(drop)
+        })
+    }
+
+    /// Writes only the parts that differ from those stored, and so replaces a damaged blob.
+    fn put_parts(&self, hash: Key, mut packed: impl Read) -> Result<Key> {
+        let (mut part, mut bytes) = (0, Vec::new());
+        while packed.by_ref().take(PART_BYTES as u64).read_to_end(&mut bytes)? > 0 {
+            let sql = "INSERT INTO blobs VALUES (?1, ?2, ?3)
+                       ON CONFLICT DO UPDATE SET bytes = ?3 WHERE bytes != ?3";
+            self.execute(sql, (hash.0, part, &bytes))?;
+            bytes.clear();
+            part += 1;
         }
-        Ok(blob.hash)
+        self.execute("DELETE FROM blobs WHERE hash = ? AND part >= ?", (hash.0, part)).map(|_| hash)
     }
 
     pub fn has_blob(&self, hash: Key) -> Result<bool> {
         Ok(self.first("SELECT 1 FROM blobs WHERE hash = ?", [hash.0], |_| Ok(()))?.is_some())
     }
 
-    pub fn blob(&self, hash: Key) -> Result<Option<Blob>> {
-        let sql = "SELECT bytes FROM blobs WHERE hash = ? ORDER BY part";
-        let parts: Vec<Vec<u8>> = self.all(sql, [hash.0], |row| row.get(0))?;
-        Ok((!parts.is_empty()).then(|| Blob { hash, packed: parts.concat() }))
+    /// Writes out a blob's content, a piece at a time. Only at the end does it know if that was right.
+    pub fn read_blob(&self, hash: Key, out: &mut dyn Write) -> Result<()> {
+        let damaged = |how| {
+            Error::Damaged(format!(
+                "blob {hash:.12} {how}; to replace it, `run` the sweep's file or `seed` its bundle again"
+            ))
+        };
+        let mut statement = self.connection.prepare_cached(PARTS)?;
+        let (mut parts, mut hasher) = (statement.query([hash.0])?, blake3::Hasher::new());
+        let mut piece = Vec::with_capacity(DCtx::out_size());
+        UNPACKER.with_borrow_mut(|zstd| -> Result<()> {
+            let _ = zstd.reset(ResetDirective::SessionOnly);
+            while let Some(part) = parts.next()? {
+                let mut input = InBuffer::around(part.get_ref(0)?.as_blob().unwrap_or_default());
+                while input.pos < input.src.len() || piece.len() == piece.capacity() {
+                    piece.clear();
+                    zstd.decompress_stream(&mut OutBuffer::around(&mut piece), &mut input)
+                        .map_err(|_| damaged(ALTERED))?;
+                    hasher.update(&piece);
+                    out.write_all(&piece)?;
+                }
+            }
+            Ok(())
+        })?;
+        if hasher.finalize() == hash.0 {
+            return Ok(());
+        }
+        Err(damaged(if self.has_blob(hash)? { ALTERED } else { "is missing" }))
+    }
+
+    /// Those that are missing or altered.
+    pub fn damaged_blobs(&self, hashes: impl IntoIterator<Item = Key>) -> Result<Vec<Key>> {
+        let damaged = |hash| match self.read_blob(hash, &mut io::sink()) {
+            Err(Error::Damaged(_)) => Some(Ok(hash)),
+            outcome => outcome.err().map(Err),
+        };
+        hashes.into_iter().filter_map(damaged).collect()
     }
 
     /// A blob, if it is stored and takes less room than this.
-    pub fn small_blob(&self, hash: Key, most_bytes: usize) -> Result<Option<Blob>> {
-        let sql = "SELECT bytes FROM blobs WHERE hash = ? AND part = 0 AND length(bytes) < ?";
-        self.first(sql, (hash.0, most_bytes.min(PART_BYTES)), |row| {
+    pub fn small_blob(&self, hash: Key, max_bytes: usize) -> Result<Option<Blob>> {
+        let sql = "SELECT CAST(bytes AS BLOB) FROM blobs WHERE hash = ? AND part = 0 AND length(bytes) < ?";
+        self.first(sql, (hash.0, max_bytes.min(PART_BYTES)), |row| {
             Ok(Blob { hash, packed: row.get(0)? })
         })
     }
@@ -101,10 +171,10 @@ impl Ledger {
 
     /// Reads a blob of JSON that something else in the ledger names.
     pub fn document<T: DeserializeOwned>(&self, hash: Key) -> Result<T> {
-        let damaged = |what| Error::Damaged(format!("blob {hash} {what}"));
-        let blob = self.blob(hash)?.ok_or_else(|| damaged("is missing".to_owned()))?;
-        serde_json::from_slice(&blob.unpack()?)
-            .map_err(|error| damaged(format!("cannot be read: {error}")))
+        let mut json = Vec::new();
+        self.read_blob(hash, &mut json)?;
+        serde_json::from_slice(&json)
+            .map_err(|error| Error::Damaged(format!("blob {hash} cannot be read: {error}")))
     }
 }
 
@@ -113,19 +183,28 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_blob_of_many_parts_comes_back_whole_or_not_at_all() {
+    fn a_blob_of_many_parts_is_known_to_be_damaged_and_is_mended_by_an_upload() {
         let folder = tempfile::tempdir().unwrap();
         let ledger = Ledger::write(folder.path()).unwrap();
         let noise: Vec<u8> =
-            (0..80_000u32).flat_map(|n| Key::of_bytes(&n.to_le_bytes()).0).collect();
+            (0..81_920u32).flat_map(|n| Key::of_bytes(&n.to_le_bytes()).0).collect();
         let hash = ledger.put_blob(&Blob::pack(&noise)).unwrap();
-        ledger.put_blob(&Blob::pack(&noise)).unwrap();
-        assert_eq!(ledger.blob(hash).unwrap().unwrap().unpack().unwrap(), noise);
-
         assert!(ledger.small_blob(hash, usize::MAX).unwrap().is_none());
+        for damage in [
+            "DELETE FROM blobs WHERE part = 1",
+            "DELETE FROM blobs WHERE part = 2",
+            "UPDATE blobs SET bytes = zeroblob(length(bytes)) WHERE part = 1",
+            "UPDATE blobs SET part = 5 WHERE part = 0",
+        ] {
+            assert_eq!(ledger.execute(damage, []).unwrap(), 1);
+            assert_eq!(ledger.damaged_blobs([hash]).unwrap(), [hash], "{damage}");
 
-        assert_eq!(ledger.execute("DELETE FROM blobs WHERE part = 1", []).unwrap(), 1);
-        assert!(matches!(ledger.blob(hash).unwrap().unwrap().unpack(), Err(Error::Damaged(_))));
+            let chunks = noise.chunks(100_000).map(|chunk| Ok(chunk.to_vec()));
+            ledger.put_upload(Upload::pack(folder.path(), chunks).unwrap()).unwrap();
+            let mut content = Vec::new();
+            ledger.read_blob(hash, &mut content).unwrap();
+            assert!(content == noise, "{damage}");
+        }
     }
 
     #[test]

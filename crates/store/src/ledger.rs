@@ -28,9 +28,10 @@ impl Ledger {
     /// Opens a store as its only writer, creating it if need be.
     pub fn write(folder: &Path) -> Result<Self> {
         let lock = lock(folder).map_err(|error| error.at(folder.display()))?;
-        let connection = Connection::open(folder.join(LEDGER_FILE))?;
-        let is_new = check_format(&connection, folder)?;
-        hide_from_other_users(folder);
+        if !Self::file(folder).try_exists()? {
+            create(folder)?;
+        }
+        let connection = open(folder, OpenFlags::default())?;
         // FULL, because a commit that a power cut undid would be paid for again. A long log, because a page
         // that is written many times in it is copied to the file once.
         connection.execute_batch(
@@ -38,32 +39,18 @@ impl Ledger {
              PRAGMA synchronous = FULL; PRAGMA cache_size = -32000;
              PRAGMA wal_autocheckpoint = 8000",
         )?;
-        connection.set_prepared_statement_cache_capacity(64);
-        if is_new {
-            connection.execute_batch(&format!(
-                "BEGIN; {SCHEMA}; PRAGMA application_id = {APPLICATION_ID}; \
-                 PRAGMA user_version = {FORMAT_VERSION}; COMMIT"
-            ))?;
-        }
         Ok(Self { connection, folder: folder.to_owned(), _lock: Some(lock) })
     }
 
     /// Opens a store for reading, as it is at this moment, even while a sweep runs in it.
     pub fn read(folder: &Path) -> Result<Self> {
-        let no_store = || {
+        if !Self::file(folder).is_file() {
             let error = BadInput::new("there is no store here").at(folder.display());
-            Error::from(error.hint("run a sweep first, or name its store with --store"))
-        };
-        let file = folder.join(LEDGER_FILE);
-        if !file.is_file() {
-            return Err(no_store());
+            return Err(error.hint("run a sweep first, or name its store with --store").into());
         }
-        let connection = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        connection.execute_batch("BEGIN")?;
-        if check_format(&connection, folder)? {
-            return Err(no_store());
-        }
-        hide_from_other_users(folder);
+        let connection = open(folder, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        // A transaction takes its snapshot at its first read.
+        connection.execute_batch("BEGIN; PRAGMA schema_version")?;
         Ok(Self { connection, folder: folder.to_owned(), _lock: None })
     }
 
@@ -152,19 +139,44 @@ fn hide_from_other_users(folder: &Path) {
     }
 }
 
-/// Refuses a file that is not a ledger of our format. Returns true for one that is still empty.
-fn check_format(connection: &Connection, folder: &Path) -> Result<bool> {
-    let refused = |cause: String| BadInput::new(cause).at(folder.join(LEDGER_FILE).display());
+/// The file gets its name only once it has its tables, so an empty ledger is never a new one.
+fn create(folder: &Path) -> Result<()> {
+    let new = folder.join("new.sqlite");
+    // The log of a ledger that has been deleted would be taken for this one's.
+    for leftover in [&new, &folder.join(format!("{LEDGER_FILE}-wal"))] {
+        let _ = fs::remove_file(leftover);
+    }
+    Connection::open(&new)?.execute_batch(&format!(
+        "PRAGMA auto_vacuum = INCREMENTAL; BEGIN; {SCHEMA}; PRAGMA application_id = {APPLICATION_ID};
+         PRAGMA user_version = {FORMAT_VERSION}; COMMIT; PRAGMA journal_mode = WAL"
+    ))?;
+    Ok(fs::rename(new, Ledger::file(folder))?)
+}
+
+/// Refuses a file that is not a ledger of our format.
+fn open(folder: &Path, flags: OpenFlags) -> Result<Connection> {
+    let file = Ledger::file(folder);
+    let refused = |cause: String| BadInput::new(cause).at(file.display());
+    // Before SQLite sees it, since that would delete the log beside it.
+    if file.metadata()?.len() == 0 {
+        let error = refused("the ledger is empty, so all that the store held has been lost".into());
+        return Err(error
+            .hint("restore a backup, or delete this file to start a new store")
+            .into());
+    }
+    let connection = Connection::open_with_flags(&file, flags)?;
+    connection.set_prepared_statement_cache_capacity(64);
     let header = connection.query_row(
-        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
-         FROM pragma_application_id, pragma_user_version",
+        "SELECT application_id, user_version FROM pragma_application_id, pragma_user_version",
         [],
-        |row| <(i64, usize, usize)>::try_from(row),
+        |row| <(i64, usize)>::try_from(row),
     );
     match header {
-        Ok((0, 0, 0)) => Ok(true),
-        Ok((APPLICATION_ID, FORMAT_VERSION, _)) => Ok(false),
-        Ok((APPLICATION_ID, version, _)) if version > FORMAT_VERSION => {
+        Ok((APPLICATION_ID, FORMAT_VERSION)) => {
+            hide_from_other_users(folder);
+            Ok(connection)
+        }
+        Ok((APPLICATION_ID, version)) if version > FORMAT_VERSION => {
             let cause = format!(
                 "the store has format {version}; this memsweep reads up to {FORMAT_VERSION}"
             );

@@ -6,19 +6,20 @@
 mod backup;
 mod blobs;
 mod calls;
+mod damage;
 mod environments;
 mod jobs;
 mod ledger;
 mod measures;
 mod memories;
-mod payers;
 mod revisions;
 mod seeds;
 mod spending;
 mod sql;
 
-pub use blobs::Blob;
+pub use blobs::{Blob, Upload};
 pub use calls::{OpenCall, Settled};
+pub use damage::Damage;
 pub use jobs::{JobStatus, Lease, Parked};
 pub use ledger::Ledger;
 pub use measures::{CallKind, Measure, UsagePerStep};

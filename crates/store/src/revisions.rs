@@ -31,11 +31,17 @@ pub struct Revision {
 }
 
 impl Ledger {
+    /// Makes a name one that calls can be booked under. One that gets no revision belongs in a store
+    /// that holds no sweeps.
+    pub fn add_payer(&self, name: &str) -> Result<()> {
+        self.execute("INSERT OR IGNORE INTO sweeps (name) VALUES (?)", [name]).map(drop)
+    }
+
     /// Marks a plan as running: as its sweep's latest revision if that is the same, else the next.
     /// Its failures are forgotten, so that they are tried again.
     pub fn start(&self, plan: &Plan, run_cap: Option<Usd>) -> Result<Revision> {
         let version = env!("CARGO_PKG_VERSION");
-        self.execute("INSERT OR IGNORE INTO sweeps (name) VALUES (?)", [&plan.name])?;
+        self.add_payer(&plan.name)?;
         let earlier = self.revisions("name = ? ORDER BY number DESC", [&plan.name])?;
         let number = match earlier.iter().find(|revision| revision.plan.pilot == plan.pilot) {
             Some(latest) if latest.plan == *plan => latest.number,
@@ -173,6 +179,6 @@ impl Ledger {
     }
 }
 
-fn keys(end_to_end: &[u8]) -> Vec<Key> {
+pub(crate) fn keys(end_to_end: &[u8]) -> Vec<Key> {
     end_to_end.as_chunks().0.iter().copied().map(Key).collect()
 }

@@ -104,11 +104,8 @@ impl Ledger {
         Ok(Seed { revision, sweep, first_call })
     }
 
-    /// Fills it from a scratch ledger that holds nothing but the same sweep, seeded there as `staged`.
+    /// Fills it, blobs aside, from a scratch ledger that holds only the same sweep, seeded there as `staged`.
     pub fn copy_seed(&self, seed: Seed, scratch: &Self, staged: Seed) -> Result<()> {
-        for (hash, _) in scratch.blob_sizes()? {
-            scratch.blob(hash)?.map(|blob| self.put_blob(&blob)).transpose()?;
-        }
         let shift = seed.first_call.cast_signed() - staged.first_call.cast_signed();
         let renumber = |column: &str, value| match (column, value) {
             ("revision", _) => Value::Integer(seed.revision.cast_signed()),

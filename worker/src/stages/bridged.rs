@@ -7,6 +7,8 @@
 
 mod forgetting;
 
+use std::fs::File;
+use std::io::Seek;
 use std::time::Duration;
 
 use memsweep_benchmarks::{answer_prompt, clean_answer};
@@ -60,11 +62,11 @@ pub(super) async fn inject(
             Ok((items, child.close(mark, &runner.meter(&step)).await?))
         };
         let closed = closed.await;
-        let ((items, bytes), more) = runner.record_step(&mut child, &step, closed).await?;
+        let ((items, file), more) = runner.record_step(&mut child, &step, closed).await?;
         calls += more;
         job.append(Entry::Used(child.take_dependencies())).await?;
-        snapshot = (!is_last).then(|| bytes.clone());
-        let blob = job.worker.link.put_blob(bytes).await?;
+        let blob = job.worker.link.put_blob(|| (&file).rewind().and(file.try_clone())).await?;
+        snapshot = Some(file);
         if is_last {
             let rebuilds = runner.count_entries(&Entry::Started).try_into().unwrap_or(u32::MAX);
             let stats =
@@ -196,13 +198,13 @@ impl<'a> Runner<'a> {
         outcome.map(|value| (value, calls))
     }
 
-    /// The newest snapshot that still exists, with its counts of sessions and calls.
-    async fn last_checkpoint(&self) -> (Option<Vec<u8>>, usize, u32) {
+    /// The newest snapshot that is still whole, with its counts of sessions and calls.
+    async fn last_checkpoint(&self) -> (Option<File>, usize, u32) {
         for entry in self.past.iter().rev() {
             if let Entry::Checkpoint { snapshot, sessions, calls } = *entry
-                && let Ok(bytes) = self.job.worker.link.blob(snapshot).await
+                && let Ok(file) = self.job.worker.link.blob_file(snapshot).await
             {
-                return (Some(bytes), sessions, calls);
+                return (Some(file), sessions, calls);
             }
         }
         (None, 0, 0)
@@ -217,7 +219,7 @@ impl<'a> Runner<'a> {
 
     async fn open(
         &self,
-        snapshot: Option<Vec<u8>>,
+        snapshot: Option<File>,
         options: Options,
         after: usize,
         sessions: Option<Key>,
@@ -246,7 +248,7 @@ impl<'a> Runner<'a> {
     }
 
     async fn reopen(&self, memory: Memory<'_>) -> Result<Child, Failure> {
-        let snapshot = self.job.worker.link.blob(memory.snapshot).await?;
+        let snapshot = self.job.worker.link.blob_file(memory.snapshot).await?;
         self.open(Some(snapshot), self.options(memory), 0, None).await
     }
 

@@ -10,6 +10,7 @@ mod browser;
 mod bundles;
 mod cluster;
 mod comparing;
+mod damage;
 mod datasets;
 mod default_store;
 mod deploy;

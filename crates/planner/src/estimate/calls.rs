@@ -333,8 +333,9 @@ impl<'a> CallEstimator<'a> {
             return Ok(*dry_run);
         }
         self.assume("each horizon's histories give contexts like those of its first".into());
-        // A system that fails here will fail in the run too, before any call that rests on it.
-        let dry_run = DryRun::of(tasks, cell, self.blobs.or_stored(self.ledger, history.sessions)?);
+        // A system or a damaged history that fails here will fail its own jobs in the run.
+        let sessions = self.blobs.or_stored(self.ledger, history.sessions).ok();
+        let dry_run = sessions.and_then(|sessions| DryRun::of(tasks, cell, sessions).ok());
         Ok(*self.dry_runs.entry(of).or_insert(dry_run.unwrap_or_default()))
     }
 

@@ -67,8 +67,8 @@ impl Estimator<'_> {
         let graph = Graph::current(&tasks, Order::BySystem, self.ledger, new_build)?;
         let state = |done| if done { JobState::Done } else { JobState::Waiting };
         let found = graph.nodes.iter().map(|node| self.ledger.is_done(node.key).map(state));
-        let mut estimate =
-            self.forecast(&tasks, &graph, &found.collect::<Result<Vec<_>>>()?, &caps)?.0;
+        let found = found.collect::<Result<Vec<_>>>()?;
+        let mut estimate = self.forecast(&tasks, &graph, &found, &caps)?.0;
         let last = self.ledger.latest(&tasks.plan.name)?.filter(|last| !last.plan.pilot);
         if let Some(last) = last.filter(|_| estimate.cached_jobs < estimate.jobs) {
             estimate.changes = changes::since(&last.plan, &tasks.plan);
@@ -76,6 +76,7 @@ impl Estimator<'_> {
         if let count @ 1.. = rebuilt.get() {
             estimate.changes.push(format!("memories that were lost or cleaned: {count}"));
         }
+        estimate.changes.extend(graph.damage(self.ledger, &found)?.note());
         Ok(estimate)
     }
 

@@ -1,5 +1,6 @@
 //! One open memory in a program of its own, and the operations of the protocol.
 
+use std::fs::File;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
@@ -31,7 +32,7 @@ pub struct Opening<'a> {
     pub can: &'a Abilities,
     pub options: Options,
     /// `None` for an empty memory.
-    pub snapshot: Option<Vec<u8>>,
+    pub snapshot: Option<File>,
     /// The name for a new, empty memory.
     pub identity: Key,
     /// The blob of the sessions that an empty one is to be given.
@@ -111,7 +112,7 @@ impl Child {
         let (root, copy) = (dirs.root.clone(), runtime.clone());
         let (folder, about) = off_thread(move || {
             check_copy(&root, &copy).map_err(|error| failed(error.inline()))?;
-            restore(snapshot.as_deref(), format!("memsweep-{unique}"), origin)
+            restore(snapshot, format!("memsweep-{unique}"), origin)
         })
         .await
         .map_err(named)?;
@@ -268,11 +269,7 @@ impl Child {
     }
 
     /// Closes it, and gives its snapshot. With a `mark`, no other snapshot has the same bytes.
-    pub async fn close(
-        &mut self,
-        mark: Option<Key>,
-        meter: &Meter<'_>,
-    ) -> Result<Vec<u8>, Failure> {
+    pub async fn close(&mut self, mark: Option<Key>, meter: &Meter<'_>) -> Result<File, Failure> {
         self.step(json!({"op": "close"}), meter, |_: Value| Ok(())).await?;
         (self.id, self.about.mark) = (None, mark);
         self.link.hang_up().await;
@@ -375,7 +372,7 @@ impl Drop for Child {
 }
 
 fn restore(
-    snapshot: Option<&[u8]>,
+    snapshot: Option<File>,
     namespace: String,
     origin: Option<Origin>,
 ) -> Result<(TempDir, About), Failure> {

@@ -2,7 +2,7 @@
 //! snapshot can read or write anything outside its folder.
 
 use std::fs::{self, File};
-use std::io::{self, Error};
+use std::io::{self, BufReader, BufWriter, Error, Read, Seek};
 use std::path::{Component, Path};
 use std::time::{Duration, SystemTime};
 
@@ -16,9 +16,9 @@ const MAX_BYTES: u64 = 2 << 30;
 /// The clock that stamps files may move only this often.
 const CLOCK_TICK: Duration = Duration::from_millis(12);
 
-/// It keeps the times of files, by which some systems tell what they have indexed.
-pub(super) fn pack(folder: &Path) -> io::Result<Vec<u8>> {
-    let (mut archive, mut room) = (Builder::new(Vec::new()), MAX_BYTES);
+/// Gives a nameless file. It keeps the times of files, by which some systems tell what they have indexed.
+pub(super) fn pack(folder: &Path) -> io::Result<File> {
+    let (mut archive, mut room) = (Builder::new(BufWriter::new(tempfile::tempfile()?)), MAX_BYTES);
     for entry in WalkDir::new(folder).min_depth(1).follow_root_links(false).sort_by_file_name() {
         let entry = entry?;
         let (name, about) = (
@@ -40,16 +40,17 @@ pub(super) fn pack(folder: &Path) -> io::Result<Vec<u8>> {
             room = room
                 .checked_sub(about.len())
                 .ok_or_else(|| Error::other("it is larger than 2 GB"))?;
-            let content = fs::read(entry.path())?;
-            header.set_size(content.len() as u64);
-            archive.append_data(&mut header, name, &content[..])?;
+            // If the file changes meanwhile, the entry still has the size that its header states.
+            let content = File::open(entry.path())?.chain(io::repeat(0)).take(about.len());
+            archive.append_data(&mut header, name, content)?;
         }
     }
-    archive.into_inner()
+    Ok(archive.into_inner()?.into_inner()?)
 }
 
-pub(super) fn unpack(snapshot: &[u8], folder: &Path) -> io::Result<()> {
-    for entry in Archive::new(snapshot).entries()? {
+pub(super) fn unpack(mut snapshot: impl Read + Seek, folder: &Path) -> io::Result<()> {
+    snapshot.rewind()?;
+    for entry in Archive::new(BufReader::new(snapshot)).entries()? {
         let mut entry = entry?;
         let (name, kind) = (entry.path()?.into_owned(), entry.header().entry_type());
         let stays_inside = name.components().all(|part| matches!(part, Component::Normal(_)));
@@ -67,8 +68,8 @@ pub(super) fn unpack(snapshot: &[u8], folder: &Path) -> io::Result<()> {
         fs::create_dir_all(path.parent().unwrap_or(folder))?;
         let mut file = File::create_new(path)?;
         io::copy(&mut entry, &mut file)?;
-        let modified = std::time::UNIX_EPOCH
-            .checked_add(std::time::Duration::from_secs(entry.header().mtime()?));
+        let modified =
+            SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(entry.header().mtime()?));
         modified.map_or(Ok(()), |time| file.set_modified(time))?;
     }
     Ok(())
@@ -113,7 +114,7 @@ mod tests {
         fs::create_dir_all(from.path().join(&deep).parent().unwrap()).unwrap();
         fs::create_dir(from.path().join("empty")).unwrap();
         fs::write(from.path().join(&deep), [0, 255]).unwrap();
-        unpack(&pack(from.path()).unwrap(), to.path()).unwrap();
+        unpack(pack(from.path()).unwrap(), to.path()).unwrap();
         assert_eq!(fs::read(to.path().join(deep)).unwrap(), [0, 255]);
         assert!(to.path().join("empty").is_dir());
     }
@@ -138,7 +139,7 @@ mod tests {
             header.set_size(0);
             header.set_cksum();
             archive.append(&header, io::empty()).unwrap();
-            let error = unpack(&archive.into_inner().unwrap(), &inner).unwrap_err();
+            let error = unpack(io::Cursor::new(archive.into_inner().unwrap()), &inner).unwrap_err();
             assert!(
                 error.to_string().ends_with("is no file or folder inside it"),
                 "{name}: {error}"

@@ -1,5 +1,6 @@
 //! Tests a bridged system: stores a fact, copies the state, and looks for the fact in the copy.
 
+use std::fs::File;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -153,7 +154,7 @@ impl SystemTest<'_> {
         Ok(findings)
     }
 
-    async fn open(&self, snapshot: Option<Vec<u8>>, meter: &Meter<'_>) -> Result<Child, Failure> {
+    async fn open(&self, snapshot: Option<File>, meter: &Meter<'_>) -> Result<Child, Failure> {
         let SystemVariant { setup, runtime, read_options, .. } = self.system;
         let (bridge, runtime) = setup.bridge.as_ref().zip(runtime.as_ref()).expect("it is bridged");
         let mut options = setup.write_options.clone();
@@ -175,14 +176,15 @@ impl SystemTest<'_> {
         .await
     }
 
-    async fn build(&self, fact: &str) -> Result<(Vec<u8>, u32), Failure> {
+    async fn build(&self, fact: &str) -> Result<(File, u32), Failure> {
         let mut child = self.open(None, &self.meter).await?;
         child.add(&session(fact), &self.meter).await?;
         child.flush(&self.meter).await?;
         Ok((child.close(None, &self.meter).await?, child.spent.calls))
     }
 
-    async fn recall(&self, snapshot: &[u8], recall: &Recall) -> Result<Vec<Hit>, Failure> {
-        self.open(Some(snapshot.to_vec()), &self.meter).await?.recall(recall, &self.meter).await
+    async fn recall(&self, snapshot: &File, recall: &Recall) -> Result<Vec<Hit>, Failure> {
+        let snapshot = snapshot.try_clone().map_err(Failure::internal)?;
+        self.open(Some(snapshot), &self.meter).await?.recall(recall, &self.meter).await
     }
 }

@@ -10,11 +10,10 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use itertools::Itertools;
-use memsweep_client::{Error, Target};
+use memsweep_client::{Client, Error, Target};
 use memsweep_domain::BadInput;
 use memsweep_planner::Lock;
 use memsweep_planner::prepare::Draft;
-use memsweep_store::Ledger;
 use memsweep_systems::{Backend, backend};
 
 use self::checks::{CheckResult, Checks};
@@ -46,17 +45,15 @@ pub(crate) async fn command(args: DoctorArgs) -> Result<Exit, Error> {
         Err(_) => target.connect(None).await,
     };
     match client {
-        Ok(client) => match client.target() {
-            Target::Store(folder) => checks.record("store", store(folder))?,
-            Target::Coordinator(_) => {
+        Ok(client) => {
+            if !client.is_local() {
                 checks.record("coordinator", services::coordinator(&client).await)?;
             }
-        },
+            checks.record("store", store(&client).await)?;
+        }
         Err(error) => {
-            checks.record(
-                if on_cluster { "coordinator" } else { "store" },
-                Err(error.into_bad_input()),
-            )?;
+            let subject = if on_cluster { "coordinator" } else { "store" };
+            checks.record(subject, Err(error.into_bad_input()))?;
         }
     }
     if let Some(url) = args.redis.filter(|url| !url.is_empty()) {
@@ -125,15 +122,15 @@ async fn providers(
     Ok(())
 }
 
-fn store(folder: &Path) -> CheckResult {
-    let sweeps = Ledger::read_or_empty(folder).and_then(|ledger| ledger.sweeps());
-    let sweeps = sweeps.map_err(|error| Error::from(error).into_bad_input())?;
+async fn store(client: &Client) -> CheckResult {
+    client.check().await.map_err(Error::into_bad_input)?;
+    let Target::Store(folder) = client.target() else { return Ok("it has no damage".into()) };
     let nearest = folder.ancestors().find(|folder| folder.exists()).unwrap_or(Path::new("."));
     tempfile::tempfile_in(nearest).map_err(|error| {
         let error = BadInput::new(format!("cannot be written: {error}")).at(folder.display());
         error.hint("choose another folder with --store")
     })?;
-    Ok(format!("{} can be written, and has {} sweeps", folder.display(), sweeps.len()))
+    Ok(format!("{} can be written, and has no damage", folder.display()))
 }
 
 /// Downloads nothing.
