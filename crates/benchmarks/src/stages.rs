@@ -14,6 +14,9 @@ use crate::registry::find;
 use crate::reply::clean_answer;
 use crate::template::{answer_prompt, judge_prompt};
 
+/// For all the prompts about one answer, which are held at once.
+const MAX_JUDGE_BYTES: usize = 64 << 20;
+
 pub enum Step<'a, T> {
     Done(T),
     Ask(Request<'a, T>),
@@ -69,7 +72,11 @@ pub fn judge<'a>(
         let verdicts = benchmark.apply_rules(&task.rubric, answer)?;
         return Ok(verdicts.into_iter().map(Step::Done).map(Ok).collect());
     };
+    let mut bytes = 0;
     let step = |check| {
+        if bytes > MAX_JUDGE_BYTES {
+            return Err(Failure::new(Reason::Template, "the answer's prompts have over 64 MB"));
+        }
         let (variables, passes_on) = match check {
             Check::Settled(verdict) => return Ok(Step::Done(verdict)),
             Check::Ask { variables, passes_on } => (variables, passes_on),
@@ -81,9 +88,11 @@ pub fn judge<'a>(
             };
             Ok(Verdict { passed: said == passes_on, grounds: reply, served_by, flag: None })
         };
+        let prompt = judge_prompt(&judge.template, &variables)?;
+        bytes += prompt.bytes();
         Ok(Step::Ask(Request {
             asked: judge,
-            prompt: judge_prompt(&judge.template, &variables)?,
+            prompt,
             variation: json!(task.repeat),
             read: Box::new(read),
         }))

@@ -24,6 +24,7 @@ use memsweep_store::{Error, JobStatus, Ledger, Result, RevisionId};
 use serde::de::DeserializeOwned;
 
 use super::format::jobs_of;
+use super::limits;
 use super::unpack::Contents;
 use super::verification::Verification;
 
@@ -41,7 +42,9 @@ pub(super) fn check(
     let before = verification.fault_count;
     for benchmark in &plan.benchmarks {
         for history in &benchmark.histories {
-            if let Err(how) = document::<Vec<Question>>(ledger, contents, history.questions)? {
+            let questions = document::<Vec<Question>>(ledger, contents, history.questions)?;
+            questions.iter().flatten().try_for_each(limits::check_question)?;
+            if let Err(how) = questions {
                 let (label, horizon, name) = (&benchmark.label, &history.horizon, &history.name);
                 verification
                     .fault(format!("the list of questions of {label} {horizon} {name} {how}"));
@@ -114,14 +117,16 @@ impl CellChecker<'_> {
             return Ok(());
         }
         if let Some(at) = listed.iter().zip(&expected).position(|(a, b)| a != b) {
-            let what = format!("its {} job is not the one that the plan gives", steps[at].stage());
+            let stage = tasks.task(cell, steps[at]).stage();
+            let what = format!("its {stage} job is not the one that the plan gives");
             if !self.verification.skip_if_other_rules() {
                 self.verification.fault_in(tasks, cell, judge_at(at), &what);
             }
             self.is_whole = false;
         }
         let mut outputs: Vec<Option<Output>> = Vec::new();
-        for (at, (task, job)) in steps.iter().zip(listed).enumerate() {
+        for (at, (step, job)) in steps.into_iter().zip(listed).enumerate() {
+            let task = &tasks.task(cell, step);
             let output = match self.ledger.job_status(self.revision, job)? {
                 JobStatus::Done { output, .. } => Some(output),
                 JobStatus::Failed { partial, .. } => partial,
@@ -168,6 +173,7 @@ impl CellChecker<'_> {
                 }
             }
             (_, Task::Judge(task), Some(Output::Answer(answer)), Some(Output::Votes(votes))) => {
+                limits::check_judged(task, &answer.text)?;
                 self.votes(task, &answer.text, votes, &self.ledger.replies_to(job)?)
             }
             (_, _, _, None)

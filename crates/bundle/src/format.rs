@@ -12,16 +12,18 @@ use flate2::write::GzEncoder;
 use itertools::Itertools;
 use memsweep_benchmarks::{check_answer_template, check_judge_template};
 use memsweep_domain::input::excerpt;
-use memsweep_domain::job::{Output, RULES_VERSION, Stage, Task, first_rules};
+use memsweep_domain::job::{Output, RULES_VERSION, Stage, first_rules};
 use memsweep_domain::money::{Price, Usd};
 use memsweep_domain::plan::{self, Plan};
 use memsweep_domain::{BadInput, Key, Reason};
 use memsweep_gateway::Completion;
 use memsweep_planner::graph::chain;
 use memsweep_planner::prepare::{MAX_REPEATS, sweep_name};
-use memsweep_planner::tasks::Tasks;
+use memsweep_planner::tasks::{Step, Tasks};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use super::limits::{self, MAX_PLAN_VALUES, MAX_VALUES};
 
 const FORMAT: &str = "memsweep-bundle";
 const VERSION: u64 = 1;
@@ -84,11 +86,11 @@ pub(super) fn jobs_of(
     tasks: &Tasks,
     cell: plan::Cell,
     build: Option<Key>,
-) -> (Vec<Key>, Vec<Task>) {
+) -> (Vec<Key>, Vec<Step>) {
     let mut steps = Vec::new();
     let key_of = |step| {
-        steps.push(tasks.task(cell, step));
-        Key::of("bundled job", &steps[steps.len() - 1])
+        steps.push(step);
+        Key::of("bundled job", &tasks.task(cell, step))
     };
     (build.map(|build| chain(tasks, cell, build, key_of)).unwrap_or_default(), steps)
 }
@@ -264,6 +266,8 @@ impl<'a> Reader<'a> {
         if bytes > MAX_LINE_BYTES {
             return Err(self.line_error("it is longer than the limit of 64 MB"));
         }
+        let max_values = if self.number <= 2 { MAX_PLAN_VALUES } else { MAX_VALUES };
+        limits::check_values(&self.line, max_values).map_err(|what| self.line_error(&what))?;
         let too_large = || BadInput::new("this unpacks to far more than a bundle of its size can");
         self.bytes_left = self.bytes_left.checked_sub(bytes).ok_or_else(too_large)?;
         Ok(())
@@ -284,6 +288,7 @@ impl<'a> Reader<'a> {
 
 /// Refuses a plan that no sweep file can give, since reports assume these limits.
 fn check_plan(plan: &Plan) -> Result<(), BadInput> {
+    limits::check_names(plan)?;
     for benchmark in &plan.benchmarks {
         check_answer_template(&benchmark.answer_prompt.template)?;
         let known = memsweep_benchmarks::find(&benchmark.name)?;
@@ -297,7 +302,10 @@ fn check_plan(plan: &Plan) -> Result<(), BadInput> {
         && (1..=MAX_REPEATS).contains(&plan.repeats)
         && plan.systems.iter().map(|system| (&system.label, system.setting)).all_unique()
         && plan.readers.iter().map(|reader| &reader.name).all_unique()
-        && layouts.all(|layout| layout.entry.len() + layout.joiner.len() <= MAX_LAYOUT_LEN)
+        && layouts.all(|layout| {
+            layout.entry.len() + layout.joiner.len() <= MAX_LAYOUT_LEN
+                && layout.entry.matches("{text}").count() <= 1
+        })
         && histories.all(|history| {
             is_small(history.session_count) && history.opening.is_none_or(|(_, n)| is_small(n))
         });

@@ -1,6 +1,6 @@
 //! Bundles: one revision in one file, which anyone can check and take into a store of their own.
 //!
-//! - `format` is the file, line by line.
+//! - `format` is the file, line by line, and `limits` bounds the memory that reading one takes.
 //! - `pack` writes a revision out, less its secrets.
 //! - `unpack` reads a file into a ledger: a scratch one, to be verified or copied into a store.
 //! - `cells` follows each cell from the plan to its verdicts, `figures` recomputes the report, and
@@ -9,6 +9,7 @@
 mod cells;
 mod figures;
 mod format;
+mod limits;
 mod pack;
 mod unpack;
 mod verification;

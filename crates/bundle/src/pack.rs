@@ -100,8 +100,9 @@ impl<W: Write> Packer<'_, W> {
             if jobs.len() != stored.len() {
                 return Err(damaged());
             }
-            for ((task, stored), &bundled) in steps.iter().zip(stored).zip(&jobs) {
+            for ((step, stored), &bundled) in steps.into_iter().zip(stored).zip(&jobs) {
                 if seen.insert(bundled) {
+                    let task = &tasks.task(cell, step);
                     let served = self.ledger.served_to(stored, &self.revision.plan.name)?;
                     let calls = served.iter().rev().map(|call| call.number).collect();
                     let is_agent = matches!(task, Task::Answer(answer) if answer.agent.is_some());

@@ -10,6 +10,7 @@ use memsweep_proto::to_json;
 use memsweep_store::{Blob, Booked, Ledger, Result, Seed};
 
 use super::format::{Call, Figures, Job, Line, Reader, State, Tokens};
+use super::limits::{MAX_VALUES, check_values};
 use super::pack::NO_DETAIL;
 use super::verification::Verification;
 
@@ -43,6 +44,8 @@ pub(super) fn unpack(
         }
         match line {
             Line::Blob { hash, text } => {
+                check_values(text.as_bytes(), MAX_VALUES)
+                    .map_err(|what| reader.line_error(&what))?;
                 if ledger.put_blob(&Blob::pack(text.as_bytes()))? != hash {
                     contents.altered.insert(hash);
                 }

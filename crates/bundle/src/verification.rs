@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use memsweep_domain::input::excerpt;
 use memsweep_domain::job::RULES_VERSION;
 use memsweep_domain::plan::{Cell, CellNames, Plan};
 use memsweep_domain::{BadInput, Key};
@@ -13,6 +14,7 @@ use super::format::Header;
 
 /// One edit to the plan makes a fault of every cell.
 const MAX_FAULTS: usize = 1000;
+const MAX_FAULT_CHARS: usize = 2000;
 const OTHER_RULES: &str =
     "results that another version's rules decided, and this one's do not give";
 
@@ -88,7 +90,7 @@ impl Verification {
             cell: tasks.plan.names(cell, &tasks.question(cell).id),
             judge: judge.map(|judge| judges[judge].name.clone()),
         };
-        self.add(|| Fault { row: Some(row()), what: what.to_owned() });
+        self.add(|| Fault { row: Some(row()), what: excerpt(what, MAX_FAULT_CHARS) });
     }
 
     pub(super) fn skip(&mut self, what: &'static str) {

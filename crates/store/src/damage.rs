@@ -50,7 +50,8 @@ impl Ledger {
         if damaged.is_empty() {
             return Ok(());
         }
-        let sql = "SELECT name FROM revisions JOIN sweeps ON sweeps.id = sweep WHERE instr(plan, ?1)
+        let sql =
+            "SELECT name FROM revisions JOIN sweeps ON sweeps.id = sweep WHERE instr(plan, ?1)
                    OR revisions.id IN (SELECT revision FROM results WHERE instr(output, ?1))";
         let mut sweeps = BTreeSet::<String>::new();
         for hash in damaged.iter().take(MAX_TRACED_BLOBS) {

@@ -37,7 +37,8 @@ impl Context {
     ) -> Result<Self, Failure> {
         let shown = max_tokens.map_or(hits.len(), |max_tokens| {
             let joiner = layout.map_or(1, |layout| tokens(&layout.joiner));
-            let sizes = hits.rchunks(1).map(|hit| tokens(&lay_out(hit, 0, layout)) + joiner);
+            let size = |hit| tokens_up_to(&lay_out(hit, 0, layout), max_tokens) + joiner;
+            let sizes = hits.rchunks(1).map(size);
             sizes
                 .scan(max_tokens, |left, size| left.checked_sub(size).map(|rest| *left = rest))
                 .count()
@@ -70,7 +71,8 @@ pub(super) async fn check_length(prompt: &Prompt, window: u32) -> Result<(), Fai
         return Ok(());
     }
     let prompt = prompt.clone();
-    let size = off_thread(move || Ok(prompt_tokens(&prompt))).await?;
+    let count = move || Ok(prompt.texts().map(|text| tokens_up_to(text, window as usize)).sum());
+    let size: usize = off_thread(count).await?;
     if size <= window as usize {
         return Ok(());
     }
@@ -80,15 +82,24 @@ pub(super) async fn check_length(prompt: &Prompt, window: u32) -> Result<(), Fai
     Err(Failure::new(Reason::ContextLength, detail))
 }
 
-/// Never below a token for four characters, which is how some servers count.
 fn tokens(text: &str) -> usize {
+    tokens_up_to(text, usize::MAX)
+}
+
+/// Never below a token for four characters, which is how some servers count. Once the count has
+/// passed `limit`, the rest of the text is taken to be like what has been counted.
+fn tokens_up_to(text: &str, limit: usize) -> usize {
     let (tokenizer, mut rest, mut count) = (tiktoken_rs::cl100k_base_singleton(), text, 0);
+    let least = text.chars().count().div_ceil(4);
     while !rest.is_empty() {
         let piece;
         (piece, rest) = rest.split_at(rest.floor_char_boundary(MAX_PIECE_LEN));
         count += tokenizer.count_ordinary(piece);
+        if count.max(least) > limit {
+            return least.max(count * text.len() / (text.len() - rest.len()));
+        }
     }
-    count.max(text.chars().count().div_ceil(4))
+    count.max(least)
 }
 
 #[cfg(test)]
@@ -123,6 +134,12 @@ mod tests {
         fn what_is_shown_fits(texts in prop::collection::vec("[a-z é字\n]{1,60}", 1..40), max_tokens in 200..900usize) {
             let context = Context::new(&sessions(texts), Some(max_tokens), None).unwrap();
             prop_assert!(tokens(&context.text) <= max_tokens + OVERHEAD_TOKENS);
+        }
+
+        #[test]
+        fn stopping_early_gives_the_same_verdict(word in "[a-z é字]{1,9}", times in 1..2000usize, limit in 0..5000usize) {
+            let text = format!("{word} ").repeat(times);
+            prop_assert_eq!(tokens_up_to(&text, limit).min(limit + 1), tokens(&text).min(limit + 1));
         }
 
         #[test]

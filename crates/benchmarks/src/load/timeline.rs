@@ -11,6 +11,9 @@ use serde::Deserialize;
 
 use super::json::any_case;
 
+/// Two million tokens. Systems index a message whole, so a longer one stalls a worker.
+const MAX_TEXT_MEGABYTES: usize = 8;
+
 pub(crate) type Content = (Vec<Session>, Vec<Question>);
 
 #[derive(Clone, Copy, Deserialize)]
@@ -81,6 +84,7 @@ impl Timeline {
                 let cause = format!("session `{}` is also in {first}", excerpt(&id, 80));
                 return Err(BadInput::new(cause).at(place));
             }
+            turns.iter().try_for_each(|turn| check_length("a message", &turn.text, &place))?;
             let position = SessionId(sessions.len() + 1);
             ids.insert(id, (position, place));
             sessions.push(Session { id: position, date, turns });
@@ -111,6 +115,9 @@ impl Timeline {
         if questions.is_empty() {
             return Err(BadInput::new("the history has no questions").at(source));
         }
+        for (place, question) in &questions {
+            check_length("a question", &question.query.text, place)?;
+        }
         let mut ids = HashSet::new();
         if let Some((place, again)) = questions.iter().find(|(_, next)| !ids.insert(&next.id)) {
             let cause = format!("two questions have the id `{}`", excerpt(&again.id, 160));
@@ -118,6 +125,14 @@ impl Timeline {
         }
         Ok((self.sessions, questions.into_iter().map(|(_, question)| question).collect()))
     }
+}
+
+fn check_length(what: &str, text: &str, place: &str) -> Result<(), BadInput> {
+    if text.len() <= MAX_TEXT_MEGABYTES << 20 {
+        return Ok(());
+    }
+    let cause = format!("{what} is longer than the limit of {MAX_TEXT_MEGABYTES} MB");
+    Err(BadInput::new(cause).at(place).hint("split it, or leave it out"))
 }
 
 pub(crate) fn missing_evidence(id: &str) -> BadInput {

@@ -109,7 +109,7 @@ fn a_bad_template_is_refused_with_its_line() {
         ("{% block user %}\n{{ question | shout }}{% endblock %}", "line 3: unknown filter"),
         ("{% block user %}{{ question }}{% endblock %}", "the template's blocks do not"),
         ("{% block system %}{{ question }}{% endblock %}", "the template's blocks do not"),
-        ("{% for _ in range(99999) %}{{ question }}{% endfor %}", "line 2: engine ran out of fuel"),
+        ("{% for _ in range(99999) %}{{ question }}{% endfor %}", "line 2: the template takes too"),
     ] {
         let source = template(&format!("{{{{ context }}}}\n{tail}"));
         let error = check_answer_template(&source).unwrap_err().inline();
@@ -123,6 +123,10 @@ fn a_long_chain_in_a_template_does_not_overflow_the_stack() {
     let chain = |links| format!("{{{{ context }}}}{{{{ question{} }}}}", ".a".repeat(links));
     assert!(error(chain(490)).contains("undefined"));
     assert!(error(chain(100_000)).contains("does not close within 1000 bytes"));
+    let filters = format!("{{{{ context }}}}{{{{ question{} }}}}", "|d".repeat(490));
+    check_answer_template(&template(&filters)).unwrap();
+    let disguised = format!("{{{{ '}}}}' ~ question{} }}}}", ".a".repeat(100_000));
+    assert!(error(disguised).contains("does not close within 1000 bytes"));
     let branches = |n| format!("{{% if date %}}{}{{% endif %}}", "{% elif date %}".repeat(n));
     assert!(error(branches(298)).contains("never uses"));
     assert!(error(branches(100_000)).contains("more than 300 tags"));
@@ -142,4 +146,68 @@ fn a_template_that_fails_on_one_question_is_a_failure() {
     let source = template("{{ context }} {{ question }} {{ date[0] }}");
     check_answer_template(&source).unwrap();
     assert_eq!(answer_prompt(&source, &query, "a").unwrap_err().reason, Reason::Template);
+}
+
+#[test]
+fn no_template_can_make_a_value_that_it_has_not_paid_for() {
+    const TOO_MUCH: &str = "too many steps or makes too much text";
+    let forty = |step: &str| format!("{{% set a = {step} %}}").repeat(40) + "{{ a ~ '' }}";
+    let in_a_loop = |step: &str| {
+        let each = format!("{{% set ns.a = {step} %}}");
+        format!("{{% set ns = namespace(a=a) %}}{{% for _ in range(50000) %}}{each}{{% endfor %}}")
+    };
+    let mut cases = Vec::new();
+    for step in ["a + a", "a * 2", "2 * a", "[a, a]", "a, a", "{1: a, 2: a}", "a|chain(a)"] {
+        cases.push((forty(step), TOO_MUCH));
+    }
+    cases.extend([
+        (forty("dict(x=a, y=a)"), TOO_MUCH),
+        (forty("a ~ a"), TOO_MUCH),
+        ("{% for _ in a %}{{ loop.cycle() }}{% endfor %}".into(), "invalid operation"),
+        ("{{ [[0] * 99999999] * 99999999 ~ '' }}".into(), TOO_MUCH),
+        ("{{ [0] | batch(9999, 'x' * 999999) | string }}".into(), TOO_MUCH),
+        ("{% macro m(a) %}{{ m(a + a) }}{% endmacro %}{{ m(a) }}".into(), TOO_MUCH),
+        (in_a_loop("ns.a + ns.a"), TOO_MUCH),
+        (in_a_loop("ns.a[0:]"), TOO_MUCH),
+        (in_a_loop("[ns.a]"), "nest more than 32 deep"),
+        (in_a_loop("ns"), "only by its attributes"),
+        (in_a_loop("loop"), "only by its attributes"),
+        ("{% call dict(a=a) %}{% endcall %}".into(), "cannot use `call`"),
+    ]);
+    for (tail, expected) in cases {
+        let source = format!("{{{{ context }}}}{{{{ question }}}}{{% set a = [1] %}}{tail}");
+        let error = check_answer_template(&template(&source)).unwrap_err().cause;
+        assert!(error.contains(expected), "{tail}: {error}");
+    }
+}
+
+#[test]
+fn paying_for_values_does_not_change_what_a_template_gives() {
+    let query = Query { text: "é?".into(), date: None };
+    for source in [
+        "{{ 1 + 2 * 3 ** 2 // 4 * -(context|length) }} {{ ('-' * 3)[1:] ~ question * 2 }}",
+        "{% set a, b = context.0, context [-1] %}{{ (a, b) }}{{ {'k': [a] + [b] * 2}.k }}",
+        "{{ no is defined }} {{ no|default('é') }} {{ 1 is in [1] }} {{ not date and 0 < 1 < 2 }}",
+        "{% for w in context|split|reverse if w != 'b' %}{{ loop.index * 2 }}{{ w -}} {% endfor %}",
+        "{% set n = namespace(c=0) %}{% for _ in range(3) %}{% set n.c = n.c + 1 %}{% endfor %}{{ n.c }}",
+        "{% macro m(x, y=question) %}{{ x if x else y }}{% endmacro %}{{ m('') }}{{ m(x=context) }}",
+        "{% filter upper|trim %} {{ context }}{% endfilter %}{% set s|title %}a{% endset %}{{ s }}",
+        "{% with d = dict(a=1) %}{% for k, v in d|items %}{{ k }}{{ v }}{% endfor %}{% endwith %}",
+        "{% for x in [[1], 2] recursive %}{{ loop(x) if x is sequence else x }}{% endfor %}",
+        "{% raw %}{{ a * b }}{% endraw %}{# c * d #}{{ '}} e * f' }}{{ context|split|list }}",
+    ] {
+        let variables = minijinja::context! { context => "a b c", question => "é?", date => "" };
+        let expected = minijinja::Environment::new().render_str(source, variables).unwrap();
+        assert_eq!(answer_prompt(&template(source), &query, "a b c").unwrap().user, expected);
+    }
+}
+
+#[test]
+fn a_template_can_work_on_a_context_of_any_real_size() {
+    let query = Query { text: "Why?".into(), date: None };
+    for (body, megabytes) in [("context", 44), ("context|lines|reverse|join('\\n')|trim", 4)] {
+        let context = format!("{}\n", "a".repeat(99)).repeat(megabytes * 10_000);
+        let source = template(&format!("{{% block user %}}{{{{ {body} }}}}{{% endblock %}}"));
+        assert!(answer_prompt(&source, &query, &context).unwrap().user == context.trim());
+    }
 }

@@ -38,6 +38,7 @@ mod released;
 mod replies;
 mod sdk_types;
 mod served;
+mod size;
 mod stand_in;
 mod telemetry;
 mod upgrading;

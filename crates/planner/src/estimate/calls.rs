@@ -101,7 +101,7 @@ impl<'a> CallEstimator<'a> {
             return self.bridged_work(index);
         }
         if node.stage <= Stage::Search
-            && let Some(steps) = self.dry_run(node.cell)?.steps
+            && let Some(steps) = self.dry_run(node.cell).steps
         {
             return Ok(self.hosted_work(index, steps, measure));
         }
@@ -116,9 +116,9 @@ impl<'a> CallEstimator<'a> {
                 let given = history.given_to(&tasks.plan.systems[node.cell.system].setup).1;
                 let bytes =
                     history.bytes as f64 * given as f64 / history.session_count.max(1) as f64;
-                own(self.dry_run(node.cell)?.inject, bytes)
+                own(self.dry_run(node.cell).inject, bytes)
             }
-            Task::Search(_) => own(self.dry_run(node.cell)?.search, 1.0),
+            Task::Search(_) => own(self.dry_run(node.cell).search, 1.0),
             Task::Answer(task) => self.answer(index, &task, measure)?,
             Task::Judge(task) => self.judge(index, &task, measure)?,
         };
@@ -199,7 +199,7 @@ impl<'a> CallEstimator<'a> {
 
     /// The size of a cell's context in bytes, before any cut.
     fn context(&mut self, cell: Cell, measure: Option<Measure>, bare: usize) -> Result<f64> {
-        let (tasks, dry_run) = (self.tasks, self.dry_run(cell)?);
+        let (tasks, dry_run) = (self.tasks, self.dry_run(cell));
         let (recall, system) = (tasks.recall(cell), &tasks.plan.systems[cell.system]);
         if dry_run.steps.is_none() {
             return Ok(dry_run.context * extent(&recall, tasks.history(cell)));
@@ -326,17 +326,17 @@ impl<'a> CallEstimator<'a> {
         Ok(*self.measures.entry(kind).or_insert(measure))
     }
 
-    fn dry_run(&mut self, cell: Cell) -> Result<DryRun> {
+    fn dry_run(&mut self, cell: Cell) -> DryRun {
         let (tasks, history) = (self.tasks, self.tasks.history(cell));
         let of = (&*tasks.plan.benchmarks[cell.benchmark].name, &*history.horizon, cell.system);
         if let Some(dry_run) = self.dry_runs.get(&of) {
-            return Ok(*dry_run);
+            return *dry_run;
         }
         self.assume("each horizon's histories give contexts like those of its first".into());
         // A system or a damaged history that fails here will fail its own jobs in the run.
         let sessions = self.blobs.or_stored(self.ledger, history.sessions).ok();
         let dry_run = sessions.and_then(|sessions| DryRun::of(tasks, cell, sessions).ok());
-        Ok(*self.dry_runs.entry(of).or_insert(dry_run.unwrap_or_default()))
+        *self.dry_runs.entry(of).or_insert(dry_run.unwrap_or_default())
     }
 
     fn assume(&mut self, assumption: String) {

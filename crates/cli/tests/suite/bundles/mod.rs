@@ -1,5 +1,7 @@
 //! Bundles: what they hold, what verifying finds, and seeding and judging again elsewhere.
 
+#[cfg(target_os = "linux")]
+mod limits;
 mod rejudging;
 mod rules;
 mod seeding;

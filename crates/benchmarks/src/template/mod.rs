@@ -1,22 +1,25 @@
 //! Prompt templates: filling them in, and checking a user's before anything is paid for.
 
+mod fuel;
+
 use std::num::NonZeroUsize;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use lru::LruCache;
 use memsweep_domain::history::Query;
 use memsweep_domain::model::{Prompt, Template};
-use memsweep_domain::{BadInput, Failure, Key, Reason, input};
+use memsweep_domain::{BadInput, Failure, Reason, input};
+use minijinja::machinery::{Span, Token, tokenize};
 use minijinja::value::Serde;
-use minijinja::{AutoEscape, Captured, Environment, Error, ErrorKind, UndefinedBehavior};
+use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior};
 use serde_json::{Value, json};
 
 use crate::benchmark::{Benchmark, Check};
 
-/// Instructions that one rendering may run. The built-in prompts take a few hundred.
-const FUEL: u64 = 100_000;
+const NAME: &str = "prompt";
 // minijinja recurses for each link of `a.b.c` and each `elif`. These keep it within the stack.
-const MAX_TAG_LEN: usize = 1_000;
+const MAX_TAG_LEN: u32 = 1_000;
 const MAX_TAGS: usize = 300;
 const MAX_COMPILED: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 
@@ -26,7 +29,9 @@ static JINJA: LazyLock<Environment> = LazyLock::new(|| {
     jinja.set_syntax(syntax.expect("the delimiters are the default ones"));
     jinja.set_undefined_behavior(UndefinedBehavior::Strict);
     jinja.set_auto_escape_callback(|_| AutoEscape::None);
-    jinja.set_fuel(Some(FUEL));
+    jinja.add_filter("charge", fuel::charge);
+    // It prints every variable, and no fuel pays for that.
+    jinja.remove_global("debug");
     jinja
 });
 
@@ -71,49 +76,49 @@ fn answer_variables(context: &str, question: &str, date: &str) -> Value {
 }
 
 fn fill(template: &Template, variables: &Value) -> Result<Prompt, Failure> {
-    let render = |compiled: Arc<(String, Environment)>| {
-        let (name, jinja) = &*compiled;
-        messages(&mut jinja.get_template(name)?.render_captured(Serde(variables))?)
-    };
-    let prompt = compiled(template).and_then(render);
-    prompt.map_err(|error| Failure::new(Reason::Template, describe(&error)))
+    let prompt = compile(template).and_then(|jinja| render(jinja, variables).map_err(refuse));
+    prompt.map(|(prompt, _)| prompt).map_err(|error| Failure::new(Reason::Template, error.cause))
 }
 
-/// An environment with this template alone, and its name there. A sweep fills in the same few for
-/// every call.
-fn compiled(template: &Template) -> Result<Arc<(String, Environment<'static>)>, Error> {
-    type Kept = LruCache<Arc<str>, Arc<(String, Environment<'static>)>>;
-    static KEPT: LazyLock<Mutex<Kept>> = LazyLock::new(|| Mutex::new(LruCache::new(MAX_COMPILED)));
-    let compile = || {
-        // A template cannot hold its own hash, so under that name it cannot include itself.
-        let (name, mut jinja) = (Key::of_bytes(template.0.as_bytes()).to_string(), JINJA.clone());
-        jinja.add_template_owned(name.clone(), template.0.to_string())?;
-        Ok(Arc::new((name, jinja)))
-    };
-    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
-    kept.try_get_or_insert(Arc::clone(&template.0), compile).cloned()
-}
-
-/// The `system` and `user` blocks. Without a `user` block, the whole text is the user's message.
-fn messages(rendered: &mut Captured) -> Result<Prompt, Error> {
+/// Gives the `system` and `user` blocks, and the whole text. Without a `user` block, the whole text
+/// is the user's message.
+fn render(mut jinja: Environment, variables: &Value) -> Result<(Prompt, String), Error> {
+    jinja.set_fuel(Some(fuel::allowance(variables)));
+    let template = jinja.get_template(NAME)?;
+    // minijinja panics on some mistakes, such as `loop.cycle()`.
+    let rendered = catch_unwind(AssertUnwindSafe(|| template.render_captured(Serde(variables))));
+    let mut rendered = rendered.map_err(|_| Error::from(ErrorKind::InvalidOperation))??;
     let mut block = |name| match rendered.with_state_mut(|state| state.render_block(name)) {
         Err(error) if error.kind() == ErrorKind::UnknownBlock => Ok(None),
         text => text.map(|text| Some(text.trim().to_owned())),
     };
     let (system, user) = (block("system")?, block("user")?);
-    let user = user.unwrap_or_else(|| rendered.output().trim().to_owned());
-    Ok(Prompt { system: system.filter(|text| !text.is_empty()), user, shared: 0 })
+    let whole = rendered.into_output();
+    let user = user.unwrap_or_else(|| whole.trim().to_owned());
+    Ok((Prompt { system: system.filter(|text| !text.is_empty()), user, shared: 0 }, whole))
+}
+
+/// An environment with this template alone. A sweep fills in the same few for every call.
+fn compile(template: &Template) -> Result<Environment<'static>, BadInput> {
+    type Kept = LruCache<Arc<str>, Environment<'static>>;
+    static KEPT: LazyLock<Mutex<Kept>> = LazyLock::new(|| Mutex::new(LruCache::new(MAX_COMPILED)));
+    let compile = || {
+        check_size(&template.0)?;
+        let mut jinja = JINJA.clone();
+        let source = fuel::metered(&template.0, jinja.syntax().clone());
+        source.and_then(|source| jinja.add_template_owned(NAME, source)).map_err(refuse)?;
+        Ok(jinja)
+    };
+    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    kept.try_get_or_insert(Arc::clone(&template.0), compile).cloned()
 }
 
 fn check(template: &Template, example: &Value, required: &[&str]) -> Result<(), BadInput> {
-    check_size(&template.0)?;
-    let refuse = |error: Error| BadInput::new(describe(&error));
-    let compiled = JINJA.template_from_str(&template.0).map_err(refuse)?;
-
+    let jinja = compile(template)?;
     let known: Vec<_> = example.as_object().into_iter().flatten().map(|(key, _)| &**key).collect();
     let is_known =
         |name| known.contains(&name) || JINJA.globals().any(|(global, _)| global == name);
-    let used = compiled.undeclared_variables(false);
+    let used = jinja.get_template(NAME).map_err(refuse)?.undeclared_variables(false);
     let unknown = used.iter().map(String::as_str).filter(|name| !is_known(name));
     if let Some((line, name)) = unknown.map(|name| (line_using(&template.0, name), name)).min() {
         let error = input::unknown("variable", name, &known);
@@ -124,10 +129,9 @@ fn check(template: &Template, example: &Value, required: &[&str]) -> Result<(), 
             .hint(format!("write `{{{{ {name} }}}}` where it belongs")));
     }
 
-    let mut rendered = compiled.render_captured(Serde(example)).map_err(refuse)?;
-    let Prompt { system, user, .. } = messages(&mut rendered).map_err(refuse)?;
+    let (Prompt { system, user, .. }, whole) = render(jinja, example).map_err(refuse)?;
     let ink = |text: &str| text.split_whitespace().map(str::len).sum::<usize>();
-    if user.is_empty() || ink(rendered.output()) != ink(&user) + system.as_deref().map_or(0, ink) {
+    if user.is_empty() || ink(&whole) != ink(&user) + system.as_deref().map_or(0, ink) {
         return Err(BadInput::new("the template's blocks do not make a whole prompt").hint(
             "put all its text in `{% block system %}` and `{% block user %}`, or use neither",
         ));
@@ -136,36 +140,39 @@ fn check(template: &Template, example: &Value, required: &[&str]) -> Result<(), 
 }
 
 fn check_size(source: &str) -> Result<(), BadInput> {
-    for (index, (offset, tag)) in tags(source).enumerate() {
-        let cause = if index == MAX_TAGS {
+    let (mut tags, mut opening) = (0, Span::default());
+    for (token, span) in tokens(source) {
+        match token {
+            Token::TemplateData(_) => continue,
+            Token::VariableStart | Token::BlockStart => (tags, opening) = (tags + 1, span),
+            _ => {}
+        }
+        let cause = if tags > MAX_TAGS {
             format!("the template has more than {MAX_TAGS} tags")
-        } else if tag.len() > MAX_TAG_LEN {
+        } else if span.start_offset - opening.start_offset > MAX_TAG_LEN {
             format!("a tag does not close within {MAX_TAG_LEN} bytes")
         } else {
             continue;
         };
-        return Err(BadInput::new(format!("line {}: {cause}", input::position(source, offset).0)));
+        return Err(BadInput::new(format!("line {}: {cause}", opening.start_line)));
     }
     Ok(())
 }
 
 /// The first line with a tag that holds a name. minijinja lists names without their places.
-fn line_using(source: &str, name: &str) -> usize {
-    let is_break = |c: char| !c.is_alphanumeric() && c != '_';
-    let first = tags(source).find(|(_, tag)| tag.split(is_break).any(|word| word == name));
-    input::position(source, first.map_or(0, |(offset, _)| offset)).0
+fn line_using(source: &str, name: &str) -> u16 {
+    let first = tokens(source).find(|(token, _)| matches!(token, Token::Ident(it) if *it == name));
+    first.map_or(1, |(_, span)| span.start_line)
 }
 
-/// Each `{{ … }}` and `{% … %}`, with its offset. One that never closes runs to the end.
-fn tags(source: &str) -> impl Iterator<Item = (usize, &str)> {
-    let mut end = 0;
-    std::iter::from_fn(move || {
-        let mut braces = source[end..].match_indices('{').map(|(offset, _)| end + offset);
-        let start = braces.find(|brace| source[brace + 1..].starts_with(['{', '%']))?;
-        let closer = if source[start..].starts_with("{{") { "}}" } else { "%}" };
-        end = source[start..].find(closer).map_or(source.len(), |length| start + length);
-        Some((start, &source[start..end]))
-    })
+/// They end at a syntax error, which parsing then reports.
+fn tokens(source: &str) -> impl Iterator<Item = (Token<'_>, Span)> {
+    tokenize(source, false, JINJA.syntax().clone()).map_while(Result::ok)
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "it is given to `map_err`")]
+fn refuse(error: Error) -> BadInput {
+    BadInput::new(describe(&error))
 }
 
 fn describe(error: &Error) -> String {
@@ -174,6 +181,9 @@ fn describe(error: &Error) -> String {
         return describe(inner);
     }
     let line = error.line().map(|line| format!("line {line}: ")).unwrap_or_default();
+    if error.kind() == ErrorKind::OutOfFuel {
+        return format!("{line}the template takes too many steps or makes too much text");
+    }
     let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
     input::excerpt(&format!("{line}{}{detail}", error.kind()), 400)
 }
