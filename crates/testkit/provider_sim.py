@@ -160,6 +160,7 @@ class Provider:
     def stats(self) -> Json:
         names = "calls input_tokens output_tokens billed_again refused faults peak_in_flight probes"
         return {name: self.counts[name] for name in names.split()} | {
+            "billed_faults": self.counts["billed_faults"],
             "most_billed": max(self.billed.values(), default=0),
             "busy_seconds": self.last_at - self.first_at,
             "by_model": self.by_model,
@@ -203,6 +204,7 @@ class Provider:
     def fail(self, incident: Incident, model: str, prompt: str) -> Reply:
         self.counts["faults"] += 1
         if incident.billed:
+            self.counts["billed_faults"] += 1
             self.bill(model, prompt, tokens(self.text_for(model, prompt)))
         if not incident.status:
             raise ConnectionResetError

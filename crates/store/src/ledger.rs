@@ -90,7 +90,8 @@ impl Ledger {
     }
 
     pub fn begin(&self) -> Result<()> {
-        self.execute("BEGIN", []).map(drop)
+        // Takes the lock now, when it can be waited for. After a read, another program's write would fail it.
+        self.execute("BEGIN IMMEDIATE", []).map(drop)
     }
 
     pub fn commit(&self) -> Result<()> {

@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::{fs, thread};
 
+use itertools::Itertools;
 use memsweep_domain::Key;
 use memsweep_domain::job::Output;
 use memsweep_store::Ledger;
@@ -17,7 +18,7 @@ use crate::stand_in;
 const STORE: &str = ".memsweep";
 const RAG: &str = "[[systems]]\nname = 'naive-rag'\noptions = { model = 'p/embedder' }";
 const FINDING: &str = "blobs that do not have their hash: 1";
-const REMEDY: &str = "does not have its hash; to replace it, `run` the sweep's file";
+pub(crate) const REMEDY: &str = "does not have its hash; to replace it, `run` the sweep's file";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Blob {
@@ -27,11 +28,19 @@ pub(crate) enum Blob {
     Context,
 }
 
-/// Flips a bit in one blob of the first history of a sweep, in the project's default store. A
-/// coordinator may be running. A snapshot or a context is that of the first cell, and must be there.
-pub(crate) fn damage_blob(project: &Project, sweep: &str, blob: Blob) {
+impl Blob {
+    pub(crate) const ALL: [Self; 4] =
+        [Self::Sessions, Self::Questions, Self::Context, Self::Snapshot];
+}
+
+/// Flips a bit in the first blob of this kind that the sweep `s` has.
+fn damage_first(project: &Project, kind: Blob) {
+    damage(project, blobs(project, kind)[0]);
+}
+
+/// Flips a bit in a blob of the project's default store. A coordinator may be running.
+pub(crate) fn damage(project: &Project, hash: Key) {
     let read = || Ledger::read(&project.path(STORE)).unwrap();
-    let hash = find_blob(&read(), sweep, blob);
     let (sql, select) = (connect(project), "SELECT bytes FROM blobs WHERE hash = ? AND part = 0");
     let stored: Vec<u8> = sql.query_row(select, [hash.0], |row| row.get(0)).unwrap();
     // A few of a frame's bits make no difference to its content.
@@ -45,19 +54,26 @@ pub(crate) fn damage_blob(project: &Project, sweep: &str, blob: Blob) {
     assert!(took_effect);
 }
 
-fn find_blob(ledger: &Ledger, sweep: &str, blob: Blob) -> Key {
-    let revision = ledger.find(sweep).unwrap();
-    let history = &revision.plan.benchmarks[0].histories[0];
-    let output = |stage: usize| {
-        ledger.result(ledger.cells(revision.id, 0, 0).unwrap()[0].1[stage]).unwrap().unwrap()
-    };
-    match blob {
-        Blob::Sessions => history.sessions,
-        Blob::Questions => history.questions,
-        Blob::Snapshot => output(0).snapshot().unwrap(),
-        Blob::Context if let Output::Context(hits) = output(1) => hits,
-        Blob::Context => panic!("a search gives a context"),
+/// The blobs of one kind that are stored for the sweep `s`, history by history.
+pub(crate) fn blobs(project: &Project, kind: Blob) -> Vec<Key> {
+    let ledger = Ledger::read(&project.path(STORE)).unwrap();
+    let (revision, mut hashes) = (ledger.find("s").unwrap(), Vec::new());
+    for (b, benchmark) in revision.plan.benchmarks.iter().enumerate() {
+        for (h, history) in benchmark.histories.iter().enumerate() {
+            let jobs = ledger.cells(revision.id, b, h).unwrap().into_iter().flat_map(|it| it.1);
+            let outputs = jobs.filter_map(|job| ledger.result(job).unwrap());
+            match kind {
+                Blob::Sessions => hashes.push(history.sessions),
+                Blob::Questions => hashes.push(history.questions),
+                Blob::Snapshot => hashes.extend(outputs.filter_map(|output| output.snapshot())),
+                Blob::Context => hashes.extend(outputs.filter_map(|output| match output {
+                    Output::Context(hits) => Some(hits),
+                    _ => None,
+                })),
+            }
+        }
     }
+    hashes.into_iter().unique().filter(|hash| ledger.has_blob(*hash).unwrap()).collect()
 }
 
 fn connect(project: &Project) -> Connection {
@@ -90,8 +106,8 @@ fn a_run_mends_each_kind_of_damage_and_pays_nothing() {
     let project = Project::with_sweep(&server.url, &rest);
     project.run("run s.toml").exits(0);
     let (expected, calls) = (project.export("s"), server.requests().len());
-    for blob in [Blob::Sessions, Blob::Questions, Blob::Context, Blob::Snapshot] {
-        damage_blob(&project, "s", blob);
+    for blob in Blob::ALL {
+        damage_first(&project, blob);
         is_found_by_doctor_and_backup(&project);
         if matches!(blob, Blob::Questions | Blob::Context) {
             assert!(project.run("report s").exits(1).stderr.contains(REMEDY));
@@ -131,7 +147,7 @@ fn damage_under_a_running_sweep_spares_the_coordinator_and_its_neighbour() {
         let mut cluster = Cluster::with_workers(project, 0);
         cluster.run("run s.toml --detach").exits(0);
         cluster.run("run t.toml --detach").exits(0);
-        damage_blob(&cluster.project, "s", blob);
+        damage_first(&cluster.project, blob);
         cluster.start_coordinator("");
         cluster.add_worker("");
 
@@ -161,7 +177,7 @@ fn answers_do_not_outlive_a_context_that_comes_out_differently() {
                 def search(self, query, top_k): return [memsweep.Hit(os.urandom(9).hex())]";
     project.write("x.py", code);
     project.run("run s.toml").exits(0);
-    damage_blob(&project, "s", Blob::Context);
+    damage_first(&project, Blob::Context);
     project.run("run s.toml").exits(0);
     assert_eq!(stand_in::asked(&server, "reader").len(), 8 + 1);
     is_sound(&project);
@@ -173,7 +189,7 @@ fn seeding_a_bundle_again_mends_its_sweep() {
     project.run("run --store elsewhere").exits(0);
     project.run("bundle sample --store elsewhere --out s.gz").exits(0);
     project.run("seed s.gz --name s").exits(0);
-    damage_blob(&project, "s", Blob::Context);
+    damage_first(&project, Blob::Context);
     is_found_by_doctor_and_backup(&project);
     project.run("seed s.gz --name s").exits(0);
     is_sound(&project);

@@ -1,6 +1,6 @@
 //! Large histories, messages and states.
 
-use memsweep_testkit::{Process, needs};
+use memsweep_testkit::{Process, eventually, needs};
 use serde_json::json;
 
 use crate::cluster::harness::Cluster;
@@ -64,10 +64,21 @@ fn a_message_or_a_question_past_the_limit_is_refused() {
     }
 }
 
-fn peak_megabytes(process: &Process) -> usize {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", process.0.id())).unwrap();
-    let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() >> 10
+/// `None` once it has ended.
+fn peak_megabytes(process: &Process) -> Option<usize> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.0.id())).ok()?;
+    let line = status.lines().find(|line| line.starts_with("VmHWM"))?;
+    Some(line.split_whitespace().nth(1)?.parse::<usize>().ok()? >> 10)
+}
+
+/// Runs a command to its end.
+fn peak_of(project: &Project, args: &str) -> Option<usize> {
+    let (mut process, mut peak) = (project.start(args), None);
+    eventually("its end", || {
+        peak_megabytes(&process).map(|it| peak = Some(it)).is_none().then_some(())
+    });
+    assert!(process.wait().success(), "{}", project.read("log"));
+    peak
 }
 
 #[expect(clippy::print_stdout, reason = "it is a measurement too")]
@@ -76,15 +87,21 @@ fn a_state_is_streamed(megabytes: usize) {
     let system = format!("[[systems]]\nname = 'x'\nmodule = 'x:Hoarder'\npython = '{python}'");
     let project = project(&server.url, &["Hello.".into()], "Where?", &system);
     project.write("x.py", HOARDER.replace("MEGABYTES", &megabytes.to_string()));
+    let alone = peak_of(&project, "run s.toml --store alone");
+    std::fs::remove_dir_all(project.path("alone")).unwrap();
     let mut cluster = Cluster::new(project);
     cluster.start_coordinator("");
     cluster.add_worker("--allow-system *");
     cluster.run("run s.toml").exits(0);
-    assert!(prompt(&server.requests()[0]).contains("All of it came back."));
-    cluster.run("backup copy").exits(0);
+    let requests = server.requests();
+    assert_eq!(requests.iter().filter(|it| prompt(it).contains("All of it came back.")).count(), 2);
+    let backup =
+        peak_of(&cluster.project, &format!("backup copy --coordinator http://{}", cluster.address));
 
-    let peaks = [cluster.coordinator.as_ref().unwrap(), &cluster.workers[0]].map(peak_megabytes);
-    println!("the coordinator and the worker peaked at {peaks:?} MB");
+    let [coordinator, worker] =
+        [cluster.coordinator.as_ref().unwrap(), &cluster.workers[0]].map(peak_megabytes);
+    let peaks = [alone, coordinator, worker, backup].map(Option::unwrap);
+    println!("a local run, a coordinator, a worker and `backup` peaked at {peaks:?} MB");
     assert!(peaks.iter().all(|peak| *peak < 150));
 }
 

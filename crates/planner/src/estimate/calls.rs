@@ -198,11 +198,11 @@ impl<'a> CallEstimator<'a> {
     }
 
     /// The size of a cell's context in bytes, before any cut.
-    fn context(&mut self, cell: Cell, measure: Option<Measure>, bare: usize) -> Result<f64> {
+    fn context(&mut self, cell: Cell, measure: Option<Measure>, bare: usize) -> f64 {
         let (tasks, dry_run) = (self.tasks, self.dry_run(cell));
         let (recall, system) = (tasks.recall(cell), &tasks.plan.systems[cell.system]);
         if dry_run.steps.is_none() {
-            return Ok(dry_run.context * extent(&recall, tasks.history(cell)));
+            return dry_run.context * extent(&recall, tasks.history(cell));
         }
         let hits = match recall {
             Recall::Search { top_k, .. } => top_k.min(system.can.max_hits.unwrap_or(top_k)),
@@ -213,7 +213,7 @@ impl<'a> CallEstimator<'a> {
         self.assume(format!("{}'s hits have at least {HIT_BYTES} bytes each", system.setup.name));
         let measured =
             measure.and_then(|measure| measure.prompt_bytes).unwrap_or(0.0) - bare as f64;
-        Ok(measured.max(hits as f64 * HIT_BYTES))
+        measured.max(hits as f64 * HIT_BYTES)
     }
 
     fn answer(&mut self, index: usize, task: &Answer, measure: Option<Measure>) -> Result<Calls> {
@@ -227,7 +227,7 @@ impl<'a> CallEstimator<'a> {
             (bare.saturating_sub(query.text.len()), shared >= long.len())
         });
         let history = tasks.history(node.cell);
-        let mut context = self.context(node.cell, measure, bare)?;
+        let mut context = self.context(node.cell, measure, bare);
         if task.fit && !task.uncut {
             let room = Answer::usable(asked.window)
                 .saturating_sub(asked.decoding.max_output_tokens as usize);

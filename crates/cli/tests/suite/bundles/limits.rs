@@ -14,7 +14,10 @@ fn is_refused_in_little_memory(project: &Project, cause: &str) {
     for command in ["verify", "seed"] {
         let script = format!("ulimit -v 1536000 && exec \"$0\" {command} forged.gz");
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", &script, env!("CARGO_BIN_EXE_memsweep")]).current_dir(project.path(""));
+        shell
+            .args(["-c", &script])
+            .arg(project.command("").get_program())
+            .current_dir(project.path(""));
         let said = finish(shell.env_clear().env("HOME", project.path(""))).exits(2).stderr;
         assert!(said.contains(cause), "{said}");
     }
