@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use futures::{FutureExt, TryStreamExt};
 use memsweep_domain::{BadInput, Key};
 use memsweep_proto::v1::coordinator_server::CoordinatorServer;
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
+use tokio::time::sleep;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Identity, Server, ServerTlsConfig};
@@ -16,6 +18,8 @@ use super::service::Service;
 /// How often a quiet connection is pinged, and how long it has to answer. A dead worker's waiting
 /// calls leave their lines when its connection is closed.
 const KEEP_ALIVE: Option<Duration> = Some(Duration::from_secs(10));
+/// Accepting fails at once for as long as no file descriptor is free.
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// Serves until dropped. Every method but health demands the token.
 pub fn serve(
@@ -55,7 +59,9 @@ pub fn serve(
         ));
     Ok(async move {
         health.set_serving::<CoordinatorServer<Service>>().await;
-        router.serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))).await
+        let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+        let pause = |error| sleep(ACCEPT_RETRY).map(|()| Err::<_, std::io::Error>(error));
+        router.serve_with_incoming(incoming.or_else(pause)).await
     })
 }
 
