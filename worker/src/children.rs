@@ -2,6 +2,9 @@
 //!
 //! Opening a memory can take many seconds, so a child that has served one question waits for the
 //! next about the same memory, until another needs its permit.
+//!
+//! Children that hang must not keep other programs out until their time-outs. So a program that has
+//! a silent child leaves the last permit to others, and gives one up to a program that has none.
 
 mod audits;
 mod checks;
@@ -13,9 +16,10 @@ use std::time::Duration;
 use memsweep_domain::bridge::{Program, Runtime};
 use memsweep_domain::redact::Redactor;
 use memsweep_domain::{BadInput, Failure, Key};
-use memsweep_systems::bridge::{BridgeDirs, Child, check_copy};
+use memsweep_systems::bridge::{BridgeDirs, Child, Silence, check_copy};
 use tokio::sync::Notify;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::sync::CancellationToken;
 use wildmatch::WildMatch;
 
 use self::audits::Audits;
@@ -25,6 +29,11 @@ use crate::cache::Cache;
 /// How long a question waits for a child that has its memory and is busy, before it starts another.
 /// A light system has answered a dozen by then, and a heavy one has lost little.
 const BUSY_CHILD_WAIT: Duration = Duration::from_millis(400);
+/// How long a child has neither replied nor called a model, before the lanes that wait are told.
+const NOTICE_AFTER: Duration = Duration::from_secs(5);
+/// The same, before it has to make room. Its job goes on later, from its last snapshot.
+const PREEMPT_AFTER: Duration = Duration::from_secs(20);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone)]
 pub struct Bridges {
@@ -73,10 +82,25 @@ pub(crate) struct Children {
 /// A program is named by the hash of its runtime.
 #[derive(Default)]
 struct Pool {
-    /// Each with the memory that it reads, if another question may follow.
-    working: Vec<(Key, Option<Key>)>,
+    /// The newest last.
+    working: Vec<Working>,
     /// The longest idle first.
     idle: Vec<Idle>,
+}
+
+struct Working {
+    program: Key,
+    /// The memory that it reads, if another question may follow.
+    memory: Option<Key>,
+    holder: Holder,
+}
+
+/// The job that a child works for.
+#[derive(Clone, Default)]
+pub(crate) struct Holder {
+    pub(crate) silence: Silence,
+    /// Has it give its job back. `None` if it must not be asked to.
+    pub(crate) interrupt: Option<CancellationToken>,
 }
 
 struct Idle {
@@ -90,6 +114,7 @@ pub(crate) struct Permit<'a> {
     children: &'a Children,
     program: Key,
     memory: Option<Key>,
+    holder: Holder,
 }
 
 impl Children {
@@ -109,6 +134,7 @@ impl Children {
         &self,
         runtime: &Runtime,
         memory: Option<Key>,
+        holder: Holder,
     ) -> (Permit<'_>, Option<Child>) {
         let (program, deadline) = (Key::of("runtime", runtime), Instant::now() + BUSY_CHILD_WAIT);
         loop {
@@ -117,20 +143,49 @@ impl Children {
                 let _ = timeout_at(deadline, changed).await;
                 continue;
             }
-            if let Some(replaced) = self.try_acquire(program, runtime.processes.get(), memory) {
+            let working = Working { program, memory, holder: holder.clone() };
+            if let Some(replaced) = self.try_acquire(working, runtime.processes.get()) {
                 let wanted = replaced
                     .into_iter()
                     .find(|it| (it.program, Some(it.memory)) == (program, memory));
-                return (Permit { children: self, program, memory }, wanted.map(|idle| idle.child));
+                let permit = Permit { children: self, program, memory, holder };
+                return (permit, wanted.map(|idle| idle.child));
             }
-            changed.await;
+            self.pool().preempt_for(program);
+            let _ = timeout(POLL_INTERVAL, changed).await;
         }
     }
 
+    /// Why no job of a program can start, if silent children are the cause.
+    pub(crate) fn blockage(&self, runtime: &Runtime) -> Option<String> {
+        let (pool, capacity) = (self.pool(), self.capacity);
+        let own: Vec<_> = pool.working_for(Key::of("runtime", runtime)).collect();
+        if own.len() >= capacity.min(runtime.processes.get()) {
+            let (count, seconds) = (own.len(), PREEMPT_AFTER.as_secs());
+            let why = format!(
+                "its processes ({count}) have all been silent for over {seconds}s, and may be hung"
+            );
+            return own.iter().all(|it| it.is_silent_for(PREEMPT_AFTER)).then_some(why);
+        }
+        let is_shut_out = own.is_empty()
+            && pool.working.len() >= capacity
+            && pool.working.iter().any(|it| it.is_silent_for(NOTICE_AFTER));
+        is_shut_out.then(|| {
+            format!(
+                "other systems have all {capacity} of the worker's --children, and some may be hung"
+            )
+        })
+    }
+
     /// `None` if there is no room. Otherwise the idle child, if any, that had the permit.
-    fn try_acquire(&self, program: Key, max_own: usize, memory: Option<Key>) -> Option<Vec<Idle>> {
-        let mut pool = self.pool();
-        let working = pool.working.iter().map(|(program, _)| program);
+    fn try_acquire(&self, new: Working, max_own: usize) -> Option<Vec<Idle>> {
+        let (mut pool, program, memory) = (self.pool(), new.program, new.memory);
+        if pool.working.len() + 1 >= self.capacity
+            && pool.working_for(program).any(|it| it.is_silent_for(PREEMPT_AFTER))
+        {
+            return None;
+        }
+        let working = pool.working.iter().map(|it| &it.program);
         let all = working.chain(pool.idle.iter().map(|idle| &idle.program));
         let has_own_room = all.clone().filter(|it| **it == program).count() < max_own;
         let has_room = has_own_room && all.count() < self.capacity;
@@ -141,7 +196,7 @@ impl Children {
             }
             ready => ready,
         };
-        pool.working.push((program, memory));
+        pool.working.push(new);
         Some(replaced.map(|at| pool.idle.remove(at)).into_iter().collect())
     }
 
@@ -158,7 +213,36 @@ impl Children {
     }
 }
 
+impl Working {
+    fn is_silent_for(&self, time: Duration) -> bool {
+        *self.holder.silence.borrow() > time
+    }
+}
+
 impl Pool {
+    fn working_for(&self, program: Key) -> impl Iterator<Item = &Working> {
+        self.working.iter().filter(move |it| it.program == program)
+    }
+
+    /// Interrupts the newest silent child, if `program` has none at work. Every program keeps one,
+    /// so two that are only slow cannot interrupt each other for ever.
+    fn preempt_for(&self, program: Key) {
+        let mut interrupts = self.working.iter().filter_map(|it| it.holder.interrupt.as_ref());
+        if self.working_for(program).next().is_some()
+            || interrupts.any(CancellationToken::is_cancelled)
+        {
+            return;
+        }
+        let silent = self.working.iter().rev().filter(|it| it.is_silent_for(PREEMPT_AFTER));
+        let mut spare = silent.filter(|it| self.working_for(it.program).count() > 1);
+        if let Some(interrupt) = spare.find_map(|it| it.holder.interrupt.as_ref()) {
+            tracing::warn!(
+                "ending a silent child to make room for another system; its job goes on later"
+            );
+            interrupt.cancel();
+        }
+    }
+
     fn idle_with(&self, program: Key, memory: Option<Key>) -> Option<usize> {
         self.idle.iter().position(|it| (it.program, Some(it.memory)) == (program, memory))
     }
@@ -166,7 +250,7 @@ impl Pool {
     /// Whether a child has this memory, and none that has it is idle.
     fn is_busy_with(&self, program: Key, memory: Option<Key>) -> bool {
         memory.is_some()
-            && self.working.contains(&(program, memory))
+            && self.working_for(program).any(|it| it.memory == memory)
             && self.idle_with(program, memory).is_none()
     }
 }
@@ -182,10 +266,8 @@ impl Permit<'_> {
 
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
-        let mut pool = self.children.pool();
-        if let Some(at) = pool.working.iter().position(|it| *it == (self.program, self.memory)) {
-            pool.working.swap_remove(at);
-        }
+        let is_own = |it: &mut Working| it.holder.silence.same_channel(&self.holder.silence);
+        self.children.pool().working.extract_if(.., is_own).next();
         self.children.changed.notify_waiters();
     }
 }

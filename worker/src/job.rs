@@ -18,6 +18,7 @@ use memsweep_gateway::{CallLedger, Caller, record_failure};
 use memsweep_proto::v1::complete_request::Ending;
 use memsweep_proto::{MAX_ENCLOSED_BYTES, continue_trace, from_json, micros, to_json, v1};
 use memsweep_systems::Journal;
+use memsweep_systems::bridge::Silence;
 use serde::Serialize;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -41,8 +42,9 @@ pub(crate) struct Job<'a> {
     /// The blob that came with the job, and the one that is to go with its output.
     enclosed: Option<&'a [u8]>,
     to_enclose: &'a OnceLock<Vec<u8>>,
-    /// Cancelled when the lease is lost or the worker stops.
-    interrupt: CancellationToken,
+    /// Cancelled when the lease is lost, the worker stops, or its child has to make room.
+    pub(crate) interrupt: CancellationToken,
+    pub(crate) silence: Silence,
 }
 
 pub(crate) async fn run(lane: &Lane, key: Key, claimed: v1::Job, traceparent: Option<String>) {
@@ -74,6 +76,7 @@ pub(crate) async fn run(lane: &Lane, key: Key, claimed: v1::Job, traceparent: Op
             enclosed: claimed.enclosed.as_deref(),
             to_enclose: &to_enclose,
             interrupt,
+            silence: Silence::default(),
         };
         let _permit = lane.local_permit().await;
         if job.interrupt.is_cancelled() {

@@ -175,6 +175,7 @@ impl Lane {
             .clone()
             .filter(|(since, _)| since.elapsed() > 3 * POLL_TIMEOUT)
             .map(|(_, why)| why)
+            .or_else(|| self.worker.children.blockage(&self.bridged.as_ref()?.0))
     }
 
     fn queue_error(&self) -> MutexGuard<'_, Option<(Instant, String)>> {

@@ -85,7 +85,9 @@ pub async fn run(
         leases: Mutex::default(),
         stop,
     };
-    heartbeat::run(Arc::new(worker)).await
+    let ended = heartbeat::run(Arc::new(worker)).await;
+    memsweep_systems::bridge::finish_closing().await;
+    ended
 }
 
 struct Worker {

@@ -161,7 +161,8 @@ impl Overview<'_> {
     }
 
     fn lane_notices(&self, revision: RevisionId, lane: &str, run: &Run) -> Vec<String> {
-        let has_work = run.began.elapsed() > STARTUP_GRACE && run.count(lane, Ready) > 0;
+        let has_work = run.began.elapsed() > STARTUP_GRACE
+            && run.count(lane, Ready) + run.count(lane, Taken) > 0;
         let unserved = self.scheduler.workers.why_unserved(lane).filter(|_| has_work);
         let unserved = unserved.map(|why| format!("no worker serves the lane {lane}: {why}"));
         let blocked = self.queue_error.map(str::to_owned).or(unserved);

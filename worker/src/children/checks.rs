@@ -44,6 +44,6 @@ async fn check(worker: &Worker, json: &str) -> Result<Dependencies, String> {
     }
     let bridges = &worker.options.bridges;
     bridges.admit(&check.runtime).map_err(|error| error.inline())?;
-    let _permit = worker.children.acquire(&check.runtime, None).await;
+    let _permit = worker.children.acquire(&check.runtime, None, <_>::default()).await;
     check_dependencies(&check, &bridges.dirs).await.map_err(|failure| failure.detail)
 }

@@ -22,7 +22,7 @@ use memsweep_gateway::{CallLedger, Relayed};
 use memsweep_systems::Journal;
 use memsweep_systems::bridge::{Child, Effect, Meter, Opening, Spent};
 
-use crate::children::Permit;
+use crate::children::{Holder, Permit};
 use crate::job::Job;
 
 pub(super) async fn inject(
@@ -166,8 +166,14 @@ impl<'a> Runner<'a> {
         let embedder =
             system.embedder().map(|model| job.caller_of(model).map(|caller| (caller, model)));
         let (chat, embedder) = (chat.transpose()?, embedder.transpose()?);
-        let meter =
-            Meter { gateway: &job.worker.gateway, chat, embedder, job: Some(job), step: scope };
+        let meter = Meter {
+            gateway: &job.worker.gateway,
+            chat,
+            embedder,
+            job: Some(job),
+            silence: Some(&job.silence),
+            step: scope,
+        };
         Ok(Self { job, system, bridge, runtime, meter, past: job.past()? })
     }
 
@@ -211,8 +217,11 @@ impl<'a> Runner<'a> {
     }
 
     async fn permit(&self, memory: Option<Key>) -> Result<(Permit<'a>, Option<Child>), Failure> {
+        // An external memory has no snapshot, and would be built and paid for again from the start.
+        let interrupt = (!self.bridge.can(Ability::External)).then(|| self.job.interrupt.clone());
+        let holder = Holder { silence: self.job.silence.clone(), interrupt };
         tokio::select! {
-            permit = self.job.worker.children.acquire(self.runtime, memory) => Ok(permit),
+            permit = self.job.worker.children.acquire(self.runtime, memory, holder) => Ok(permit),
             failure = self.job.interrupted() => Err(failure),
         }
     }

@@ -127,6 +127,16 @@ impl Project {
     }
 }
 
+/// A command as the last arguments of another, such as `nohup`, which is looked for on our own `PATH`.
+pub(crate) fn wrapped(wrapper: &[&str], command: &Command) -> Command {
+    let mut outer = Command::new(wrapper[0]);
+    outer.args(&wrapper[1..]).arg(command.get_program()).args(command.get_args());
+    outer.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    outer.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    outer.current_dir(command.get_current_dir().unwrap());
+    outer
+}
+
 pub(crate) fn finish(command: &mut Command) -> Ran {
     let output = command.output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();

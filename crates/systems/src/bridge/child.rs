@@ -1,6 +1,7 @@
 //! One open memory in a program of its own, and the operations of the protocol.
 
 use std::fs::File;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
@@ -72,7 +73,7 @@ pub struct Child {
     // Dropped in this order.
     link: Link,
     proxy: Proxy,
-    folder: TempDir,
+    folder: Arc<TempDir>,
     name: String,
     /// Identifies the memory within its server. `None` once it is closed.
     id: Option<String>,
@@ -140,7 +141,7 @@ impl Child {
         let mut child = Self {
             link,
             proxy,
-            folder,
+            folder: Arc::new(folder),
             name: name.to_owned(),
             id: Some(secret()),
             about,
@@ -366,7 +367,7 @@ impl Child {
 impl Drop for Child {
     fn drop(&mut self) {
         if let Some(id) = &self.id {
-            self.link.abandon(json!({"op": "close", "memory": id}));
+            self.link.abandon(json!({"op": "close", "memory": id}), Arc::clone(&self.folder));
         }
     }
 }

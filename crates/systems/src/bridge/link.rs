@@ -1,6 +1,7 @@
 //! The connection to a program: lines on a socket that it connects to, or requests to its server.
 
 use std::path::Path;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use memsweep_domain::Failure;
@@ -10,9 +11,11 @@ use memsweep_domain::redact::Redactor;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use subtle::ConstantTimeEq;
+use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
+use tokio_util::task::TaskTracker;
 
 use super::launch::{launch, passed_variables};
 use super::listener::check_owner;
@@ -22,6 +25,8 @@ use super::{BridgeDirs, failed, off_thread, secret};
 const MAX_REPLY_BYTES: usize = 64 << 20;
 /// How long to wait for an exiting process and its last output.
 const EXIT_TIMEOUT: Duration = Duration::from_millis(100);
+
+static CLOSING: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
 
 pub(super) struct Link {
     transport: Transport,
@@ -166,17 +171,27 @@ impl Link {
     }
 
     /// Tells a server to let go of a memory, without waiting. A process is ended instead.
-    pub(super) fn abandon(&self, mut request: Value) {
+    ///
+    /// `folder` is kept until then, since a `close` that cannot save would not stop its helpers.
+    pub(super) fn abandon(&self, mut request: Value, folder: Arc<TempDir>) {
         if let (Transport::Http { client, url }, Ok(runtime)) =
             (&self.transport, tokio::runtime::Handle::try_current())
         {
             request["id"] = (self.requests + 1).into();
             let (client, url) = (client.clone(), url.clone());
-            runtime.spawn(async move {
-                timeout(100 * EXIT_TIMEOUT, post(&client, &url, &request)).await
-            });
+            let close = async move {
+                let _ = timeout(100 * EXIT_TIMEOUT, post(&client, &url, &request)).await;
+                drop(folder);
+            };
+            CLOSING.spawn_on(close, &runtime);
         }
     }
+}
+
+/// Waits until servers have closed the memories that were dropped, and so stopped their helpers.
+pub async fn finish_closing() {
+    CLOSING.close();
+    CLOSING.wait().await;
 }
 
 /// Accepts the first connection that sends the token. Any local process can connect.
@@ -199,10 +214,8 @@ async fn line(socket: &mut BufReader<TcpStream>) -> std::io::Result<Vec<u8>> {
 }
 
 async fn gone(process: &mut Process) -> Failure {
-    match timeout(10 * EXIT_TIMEOUT, process.ended()).await {
-        Ok(Some(status)) => failed(format!("it ended ({status})")),
-        _ => failed("it hung up"),
-    }
+    let outcome = timeout(10 * EXIT_TIMEOUT, process.ended()).await;
+    failed(outcome.unwrap_or_else(|_| "it hung up".into()))
 }
 
 async fn post(client: &reqwest::Client, url: &str, request: &Value) -> Result<Vec<u8>, Failure> {

@@ -22,6 +22,9 @@ use super::proxy::{Call, Kind};
 /// Ends a runaway loop of calls, which the time limit would not, since it excludes calls.
 const MAX_CALLS: u32 = 10_000;
 
+/// For how long a child has neither replied nor had a call in flight.
+pub type Silence = tokio::sync::watch::Sender<Duration>;
+
 #[derive(Clone, Copy)]
 pub struct Meter<'a> {
     pub gateway: &'a Gateway,
@@ -30,6 +33,7 @@ pub struct Meter<'a> {
     pub embedder: Option<(Caller<'a>, &'a Model)>,
     /// The job, if there is one to say when to stop.
     pub job: Option<&'a dyn CallLedger>,
+    pub silence: Option<&'a Silence>,
     /// Names the step, so that a repeat of it gets the same stored replies.
     pub step: Key,
 }
@@ -57,6 +61,7 @@ impl Meter<'_> {
         let (mut asked, before) = (Occurrences::default(), *spent);
         let mut stop =
             self.job.map_or_else(|| Box::pin(std::future::pending()) as _, CallLedger::interrupted);
+        let mut silence = Duration::ZERO;
         let mut outcome = loop {
             let (since, is_idle) = (Stopwatch::start(), in_flight.is_empty());
             let left = (limit + before.own_time).saturating_sub(spent.own_time);
@@ -77,6 +82,9 @@ impl Meter<'_> {
                 }
             };
             spent.own_time += if is_idle { since.elapsed() } else { Duration::ZERO };
+            let is_silent = is_idle && in_flight.is_empty() && ended.is_none();
+            silence = if is_silent { silence + since.elapsed() } else { Duration::ZERO };
+            self.silence.map(|it| it.send_replace(silence));
             if let Some(outcome) = ended {
                 break outcome;
             }

@@ -6,7 +6,7 @@
 //!
 //! - `child` is one open memory, and the operations on it; `link` carries them.
 //! - `describe` asks a program what it is.
-//! - `launch` says how a program is started, and `process` sees that it ends.
+//! - `launch` says how a program is started, `process` runs it, and `supervisor` sees that it ends.
 //! - `proxy` takes the child's model calls, and `meter` makes them, a step at a time.
 //! - `snapshot` copies its state, and `sources` names its code.
 //! - `dependencies` finds what else it uses, and `fingerprint` hashes that.
@@ -28,6 +28,8 @@ mod proxy;
 mod snapshot;
 mod sources;
 mod streaming;
+#[cfg(unix)]
+mod supervisor;
 
 use std::path::PathBuf;
 
@@ -37,8 +39,14 @@ pub use self::child::{Child, Effect, Opening, Origin};
 pub use self::dependencies::check_dependencies;
 pub use self::describe::{Described, describe};
 pub use self::libraries::{Library, find_library, libraries};
-pub use self::meter::{Meter, Spent};
+pub use self::link::finish_closing;
+pub use self::meter::{Meter, Silence, Spent};
 pub use self::sources::{check_copy, hash_sources, relative};
+#[cfg(unix)]
+pub use self::supervisor::supervise_if_asked;
+
+/// In a child's folder, how its program ended, for people to read.
+const EXIT_FILE: &str = "exit";
 
 /// Where things are on the machine that runs a bridged system.
 #[derive(Debug, Clone)]

@@ -1,42 +1,38 @@
 //! A child process that never outlives its worker, and the last of what it printed.
 
 use std::io::{self, Read};
-use std::path::Path;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use itertools::Itertools;
 use memsweep_domain::input::excerpt;
 
+use super::EXIT_FILE;
+
 const MAX_BYTES_KEPT: usize = 16 << 10;
 const MAX_LINES_SHOWN: usize = 12;
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(super) struct Process {
+    /// On Unix, the program's supervisor.
     child: Child,
-    /// A shell that kills the child's process group when its stdin closes, as it does when the worker ends.
-    watchdog: Option<Child>,
+    exit_file: PathBuf,
     printed: Arc<Mutex<Vec<u8>>>,
 }
 
 impl Process {
     /// Starts a process, and drains its output so that it never blocks. `folder` is deleted with it.
     pub(super) fn start(mut command: Command, folder: &Path) -> io::Result<Self> {
-        let (mut output, input) = io::pipe()?;
-        command.stdin(Stdio::null()).stdout(input.try_clone()?).stderr(input);
-        let child = apart(&mut command).spawn()?;
-        let mut process = Self { child, watchdog: None, printed: Arc::default() };
-        if cfg!(unix) {
-            let mut watchdog = Command::new("/bin/sh");
-            let script = r#"read _; kill -s KILL -- "-$1"; rm -rf "$2""#;
-            watchdog
-                .args(["-c", script, "memsweep-guardian", &process.child.id().to_string()])
-                .arg(folder);
-            watchdog.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-            watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-            process.watchdog = Some(apart(&mut watchdog).spawn()?);
+        #[cfg(unix)]
+        {
+            command = super::supervisor::command(&command, folder)?;
         }
+        let (mut output, input) = io::pipe()?;
+        let child =
+            command.stdin(Stdio::piped()).stdout(input.try_clone()?).stderr(input).spawn()?;
+        let process = Self { child, exit_file: folder.join(EXIT_FILE), printed: Arc::default() };
 
         let printed = Arc::clone(&process.printed);
         std::thread::Builder::new().spawn(move || {
@@ -54,11 +50,13 @@ impl Process {
         Ok(process)
     }
 
-    pub(super) async fn ended(&mut self) -> Option<ExitStatus> {
+    /// Waits for the program to end, and says how it did.
+    pub(super) async fn ended(&mut self) -> String {
         loop {
-            match self.child.try_wait() {
-                Ok(None) => tokio::time::sleep(POLL_INTERVAL).await,
-                ended => return ended.ok().flatten(),
+            match (std::fs::read_to_string(&self.exit_file), self.child.try_wait()) {
+                (Ok(outcome), _) if !outcome.is_empty() => return outcome,
+                (_, Ok(Some(status))) => return format!("it ended ({status})"),
+                _ => tokio::time::sleep(POLL_INTERVAL).await,
             }
         }
     }
@@ -70,20 +68,11 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
+        #[cfg(not(unix))]
         let _ = self.child.kill();
-        if let Some(mut watchdog) = self.watchdog.take() {
-            // Waiting closes its input. The child is reaped later, so its group's number is not reused.
-            let _ = watchdog.wait();
-        }
+        // Waiting closes the supervisor's stdin, which tells it to end the program.
         let _ = self.child.wait();
     }
-}
-
-/// In a group of its own, which Ctrl-C does not reach: the worker decides when it ends.
-fn apart(command: &mut Command) -> &mut Command {
-    #[cfg(unix)]
-    std::os::unix::process::CommandExt::process_group(command, 0);
-    command
 }
 
 pub(super) fn last_lines(printed: &[u8]) -> String {

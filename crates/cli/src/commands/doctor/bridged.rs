@@ -36,6 +36,7 @@ pub(super) async fn try_systems(
         }
         let findings =
             try_system(system, draft, loaded).await.unwrap_or_else(|fault| vec![Err(fault)]);
+        memsweep_systems::bridge::finish_closing().await;
         findings.into_iter().try_for_each(|finding| checks.record(&system.table, finding))?;
     }
     Ok(())
@@ -67,6 +68,7 @@ async fn try_system(
         chat: to_own.as_ref().map(DirectClient::caller).zip(own),
         embedder: to_embedder.as_ref().map(DirectClient::caller).zip(embedder),
         job: None,
+        silence: None,
         step: Key([0; 32]),
     };
     let answering = to_reader

@@ -1,5 +1,8 @@
 //! What a child is given, what its failures cost, and that it ends.
 
+use std::fs::DirEntry;
+use std::os::unix::fs::FileTypeExt;
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -7,9 +10,11 @@ use itertools::Itertools;
 use memsweep_testkit::{Server, eventually, needs};
 use serde_json::{Value, json};
 
-use super::{is_alive, noted, on_the_bakery, project, system};
+use super::{
+    is_alive, noted, on_the_bakery, project, python, searching, serve, started_by, system,
+};
 use crate::cluster::harness::{Cluster, lane};
-use crate::project::{SAMPLE, column, overall};
+use crate::project::{SAMPLE, column, overall, wrapped};
 use crate::stand_in::{self, asked};
 
 #[needs("python3")]
@@ -117,6 +122,92 @@ fn a_hung_child_and_its_own_children_end_with_a_killed_worker() {
     let is_left =
         || is_alive(&helper[0]) || is_alive(&helper[2]) || std::path::Path::new(&state).exists();
     eventually("all to be gone", || (!is_left()).then_some(()));
+}
+
+#[needs("python3")]
+#[test]
+fn helpers_that_leave_their_group_end_with_their_child_and_with_a_killed_worker() {
+    let project = project();
+    let are_gone = || noted(&project, "helper").iter().all(|line| !is_alive(&line[2]));
+    searching(&project, &system(&project, "Spawning", ""));
+    project.run("run s.toml").exits(0);
+    assert!(noted(&project, "helper").len() >= 6 && are_gone());
+
+    project.write("calls.jsonl", "");
+    searching(&project, &system(&project, "Spawning", "sleep = 600"));
+    let run = project.start("run s.toml");
+    eventually("the helpers", || noted(&project, "started").pop());
+    assert!(noted(&project, "helper").iter().all(|line| is_alive(&line[2])));
+    drop(run);
+    eventually("all to be gone", || are_gone().then_some(()));
+}
+
+#[cfg(target_os = "linux")]
+#[needs("python3", "redis-server")]
+#[test]
+fn a_worker_that_adopts_orphans_as_process_1_does_is_left_no_zombie_or_pipe() {
+    let project = project();
+    searching(&project, &system(&project, "Spawning", ""));
+    let mut cluster = Cluster::with_workers(project, 0);
+    // 36 is PR_SET_CHILD_SUBREAPER.
+    let adopt = "import ctypes, os, sys\nassert ctypes.CDLL(None).prctl(36, 1, 0, 0, 0) == 0\n\
+                 os.execv(sys.argv[1], sys.argv[1:])";
+    let worker = cluster.command("worker --allow-system *");
+    let worker = cluster.start(&mut wrapped(&[&python(), "-c", adopt], &worker));
+    let id = worker.0.id().to_string();
+    cluster.workers.push(worker);
+    let is_pipe = |file: &DirEntry| file.path().metadata().is_ok_and(|it| it.file_type().is_fifo());
+    let pipes =
+        || std::fs::read_dir(format!("/proc/{id}/fd")).unwrap().flatten().filter(is_pipe).count();
+    eventually("the worker", || cluster.project.read("log").contains("has joined").then_some(()));
+    let inherited = pipes();
+    cluster.run("run s.toml").exits(0);
+
+    let has_child = || Command::new("ps").args(["--ppid", &id]).output().unwrap().status.success();
+    eventually("nothing to be left", || (!has_child() && pipes() == inherited).then_some(()));
+    assert!(noted(&cluster.project, "helper").len() >= 6);
+}
+
+#[needs("python3")]
+#[test]
+fn a_server_has_closed_every_memory_when_a_run_ends() {
+    let project = project();
+    let (_server, url) = serve(&project, "systems:SlowToClose");
+    searching(&project, &started_by(&project, &format!("url = '{url}'"), ""));
+    project.run("run s.toml").exits(0);
+    assert_eq!(noted(&project, "close").len(), noted(&project, "open").len());
+}
+
+#[needs("python3", "redis-server")]
+#[test]
+fn hung_children_make_room_for_another_sweep_which_is_told_why_it_waits() {
+    let project = project();
+    project.write("hung.toml", format!("{SAMPLE}\n{}", system(&project, "Stuck", "")));
+    searching(&project, &system(&project, "Keeper", ""));
+    let mut cluster = Cluster::with_workers(project, 0);
+    cluster.add_worker("--allow-system * --children 3");
+    cluster.run("run hung.toml --detach").exits(0);
+    let stuck = || noted(&cluster.project, "stuck");
+    eventually("all to hang", || (stuck().len() == 3).then_some(()));
+
+    let healthy = cluster.run("run s.toml").exits(0).stderr;
+    assert!(healthy.contains("other systems have all 3 of the worker's --children"), "{healthy}");
+    assert_eq!(stuck().iter().filter(|line| is_alive(&line[0])).count(), 2);
+    cluster.project.write("mended", "");
+    cluster.run("watch hung").exits(0);
+}
+
+#[needs("python3")]
+#[test]
+fn a_run_says_when_all_of_a_systems_processes_are_silent() {
+    let project = project();
+    searching(&project, &(system(&project, "Stuck", "") + "processes = 1"));
+    let mut run = project.start("run s.toml");
+    let notice = "its processes (1) have all been silent for over 20s";
+    eventually("a notice", || project.read("log").contains(notice).then_some(()));
+    assert!(project.run("status").stdout.contains(notice));
+    project.write("mended", "");
+    assert_eq!(run.wait().code(), Some(0));
 }
 
 #[needs("python3", "redis-server")]

@@ -78,6 +78,42 @@ class Faulty(Keeper):
                 (self.state / "link").symlink_to("..")
 
 
+class Spawning(Keeper):
+    """Starts helpers that are hard to find, and never stops them."""
+
+    def open(self):
+        super().open()
+        self.note("helper", subprocess.Popen(["sleep", "600"], start_new_session=True).pid)
+        # A daemon: it has a session of its own, no variables and no parent, but a child.
+        script = "(/bin/sleep 600 & echo $!; exec /bin/sleep 600) & echo $!"
+        variables = {} if sys.platform == "linux" else None
+        shell = subprocess.Popen(
+            ["/bin/sh", "-c", script], env=variables, start_new_session=True, stdout=subprocess.PIPE
+        )
+        shell.wait()
+        for _ in range(2):
+            self.note("helper", int(shell.stdout.readline()))
+        self.note("started")
+        time.sleep(self.options.get("sleep", 0))
+
+
+class Stuck(Keeper):
+    """Does not return from `add` until the file `mended` exists."""
+
+    def add(self, session):
+        self.note("stuck")
+        while not Path(self.options["log"]).with_name("mended").exists():
+            time.sleep(0.1)
+        super().add(session)
+
+
+class SlowToClose(Keeper):
+    def close(self):
+        time.sleep(0.5)
+        super().close()
+        self.note("close")
+
+
 class Forgetful(Keeper):
     def close(self):
         pass
