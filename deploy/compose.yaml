@@ -23,7 +23,7 @@ services:
     <<: *memsweep
     build: { context: .., dockerfile: deploy/Dockerfile }
     command: [coordinator, --listen=0.0.0.0:7070, "--store=/var/lib/memsweep/${STORE:-store}"]
-    environment: *server
+    environment: { <<: *server, MEMSWEEP_NOTIFY: "${MEMSWEEP_NOTIFY:-}" }
     ports: [127.0.0.1:7070:7070]
     volumes: [store:/var/lib/memsweep]
     healthcheck: { test: [CMD, memsweep, status], interval: 10s, timeout: 30s }

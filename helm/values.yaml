@@ -16,6 +16,11 @@ coordinator:
   lease: 30s
   # The [ceilings] of the coordinator's settings, as TOML.
   ceilings: ""
+  notify:
+    # A Secret with the `url` of a webhook, which is told when any sweep ends or needs a person.
+    existingSecret: ""
+    # How long without progress is a stall.
+    stall: 30m
   # The store's folder on the volume. Another name switches to a restored backup.
   store: store
   # A block volume: SQLite needs its locks. It outlives the release.

@@ -38,6 +38,7 @@ fn stored(ledger: &Ledger, sweep: &str) -> Result<v1::StatusReply, Error> {
     let names = if sweep.is_empty() { ledger.sweeps()? } else { vec![sweep.to_owned()] };
     let status = |name: &String| {
         let Revision { id, number, plan, running, .. } = ledger.find(name)?;
+        let running = running && ledger.has_writer();
         let redactor = Redactor::of(&plan);
         let progress = v1::Progress {
             revision_id: id,

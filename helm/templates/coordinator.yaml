@@ -54,7 +54,14 @@ spec:
             - --tls-cert=/etc/memsweep/identity/tls.crt
             - --tls-key=/etc/memsweep/identity/tls.key
             {{- end }}
-          env: {{- include "memsweep.serverEnv" . | nindent 12 }}
+          env:
+            {{- include "memsweep.serverEnv" . | nindent 12 }}
+            {{- with ($own.notify).existingSecret }}
+            - name: MEMSWEEP_NOTIFY
+              valueFrom:
+                secretKeyRef: { name: {{ quote . }}, key: url }
+            - { name: MEMSWEEP_NOTIFY_STALL, value: "{{ $own.notify.stall }}" }
+            {{- end }}
           ports:
             - { name: grpc, containerPort: 7070 }
             - { name: probes, containerPort: 7071 }

@@ -90,6 +90,13 @@ impl Service {
         self.writer()?.ask(move |state| Ok(state.demand(&lanes) + checks)).await
     }
 
+    /// Shows `observe` the progress of every revision, at each tick and whenever one starts or ends.
+    pub async fn watch_all(mut self, observe: impl Fn(&v1::Progress)) {
+        while self.live.changed().await.is_ok() {
+            self.live.borrow().progress.values().for_each(|progress| observe(&progress.borrow()));
+        }
+    }
+
     /// Gives each of a plan's bridged systems the environment that it is in now.
     async fn choose_environments(&self, plan: Plan) -> Result<(Plan, EnvironmentCheck), Status> {
         let known = self.with_ledger(Ledger::read_or_empty, move |ledger| {

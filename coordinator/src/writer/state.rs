@@ -310,8 +310,10 @@ impl State {
         self.sweeps_added += 1;
         status::post_notices(&self.ledger, id, &[]);
         self.progress.entry(id).or_insert_with(|| watch::Sender::new(no_progress(revision)));
+        // Before the status lists it, or else it would seem to have ended.
+        let progress = self.publish_progress(id, running, None);
         self.publish_lanes();
-        Progress { estimate: Some(estimate), ..self.publish_progress(id, running, None) }
+        Progress { estimate: Some(estimate), ..progress }
     }
 
     /// `why` is set if it has not run to its end.

@@ -3,6 +3,7 @@
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::time::Duration;
 
 use clap::Args;
 use clap::builder::FalseyValueParser;
@@ -144,4 +145,15 @@ pub(crate) fn parse_budget(given: &str) -> Result<Usd, String> {
 fn parse_pair(given: &str) -> Result<(String, String), String> {
     let (old, new) = given.split_once('=').ok_or("write it as OLD=provider/model")?;
     Ok((old.to_owned(), new.to_owned()))
+}
+
+pub(crate) fn duration(
+    setting: &str,
+    given: Option<&str>,
+    default: Duration,
+) -> Result<Duration, BadInput> {
+    let allowed = Duration::from_millis(100)..=Duration::from_hours(24);
+    let duration = given.map_or(Some(default), |given| humantime::parse_duration(given).ok());
+    let error = BadInput::new("this is not a duration from 100ms to 24h").at(setting);
+    duration.filter(|duration| allowed.contains(duration)).ok_or(error.hint("write it as 30s"))
 }

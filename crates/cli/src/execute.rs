@@ -5,13 +5,14 @@ use memsweep_client::{Client, Error, Run};
 use memsweep_domain::{BadInput, Format};
 use memsweep_planner::RunOptions;
 use memsweep_planner::prepare::Submission;
+use memsweep_proto::v1::Progress;
 use memsweep_report::{Labels, Query, render};
 
 use crate::exit::Exit;
 use crate::output::{print, say};
-use crate::signals::Signals;
+use crate::signals::{Signals, was_interrupted};
 use crate::sweep::LoadedSweep;
-use crate::{libraries, progress, telemetry};
+use crate::{libraries, notify, progress, telemetry};
 
 #[derive(Clone, Copy)]
 pub(crate) struct RunOutput {
@@ -61,13 +62,18 @@ pub(crate) async fn run(
     }
     let mut signals = Signals::listen_if(client.is_local())?;
     let mut run = client.submit(submission, options, &loaded.dirs).await?;
-    let interrupted = tokio::select! {
-        ended = progress::show(&mut run) => ended.map(|()| false)?,
-        () = signals.next() => true,
+    let ended = tokio::select! {
+        ended = progress::show(&mut run, notify::observe) => ended,
+        () = signals.next() => {
+            say("Stopping once the calls in flight are kept. Press Ctrl-C again to drop them.");
+            Ok(())
+        }
     };
-    if interrupted {
-        say("Stopping once the calls in flight are kept. Press Ctrl-C again to drop them.");
+    if client.is_local() {
+        // After a signal or a failure of the store, no last progress comes.
+        notify::observe(&Progress { running: false, ..run.progress().clone() });
     }
+    ended?;
     let revision = run.progress().name();
     run.close(signals.next()).await.map(|()| revision)
 }
@@ -91,7 +97,7 @@ pub(crate) async fn attach(
     }
     let mut signals = Signals::listen()?;
     let finish = async {
-        progress::show(&mut run).await?;
+        progress::show(&mut run, notify::observe).await?;
         print_report(client, &revision, output.format).await
     };
     tokio::select! {
@@ -105,9 +111,11 @@ pub(crate) async fn attach(
 async fn print_report(client: &Client, revision: &str, format: Format) -> Result<Exit, Error> {
     let report = client.report(revision, &Query::report(format, Labels::new())).await?;
     let has_unscored = report.has_unscored();
-    print(&render(report, format, false)?)?;
-    if !has_unscored {
-        return Ok(Exit::Done);
+    match print(&render(report, format, false)?) {
+        printed if !has_unscored => return printed.map(|()| Exit::Done),
+        // The terminal is gone, or nobody reads the pipe.
+        Err(_) if was_interrupted() => {}
+        printed => printed?,
     }
     say("\nSome questions are unscored. Once the cause is mended, a new run retries those alone.");
     Ok(Exit::Unscored)

@@ -9,6 +9,7 @@ mod estimate;
 mod execute;
 mod exit;
 mod libraries;
+mod notify;
 mod output;
 mod progress;
 mod redis;
@@ -30,6 +31,10 @@ use crate::exit::Exit;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    #[cfg(unix)]
+    if let Some(exit) = memsweep_systems::bridge::supervise_if_asked() {
+        return exit;
+    }
     start().unwrap_or_else(|error| exit::print_error(&error)).into()
 }
 
@@ -58,7 +63,9 @@ fn start() -> Result<Exit, Error> {
     let runtime = tokio::runtime::Runtime::new().map_err(Error::other)?;
     let exit = runtime.block_on(async {
         signals::survive_file_size_limit();
-        command.run().await
+        let exit = command.run().await;
+        notify::finish().await;
+        exit
     });
     telemetry::finish();
     // Tasks that are still running were abandoned on purpose, and the store is already durable.

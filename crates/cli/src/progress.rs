@@ -39,11 +39,13 @@ pub(crate) fn spending(progress: &Progress) -> Option<String> {
     })
 }
 
-/// Shows a run's progress until it is no longer running.
-pub(crate) async fn show(run: &mut Run) -> Result<(), Error> {
+/// Shows a run's progress until it is no longer running, and passes each state on to `observe`.
+pub(crate) async fn show(run: &mut Run, observe: fn(&Progress)) -> Result<(), Error> {
     let mut display = Display::new(run.progress());
     run.progress().notices.iter().for_each(|notice| display.warn(notice));
+    observe(run.progress());
     while let Some(update) = run.next().await? {
+        observe(run.progress());
         match update {
             Update::Progress => display.update(run.progress()),
             Update::Unreachable(cause) => {

@@ -112,6 +112,6 @@ impl RemoteArgs {
     }
 }
 
-fn is_from_variable(variable: &str, value: impl AsRef<OsStr>) -> bool {
+pub(crate) fn is_from_variable(variable: &str, value: impl AsRef<OsStr>) -> bool {
     std::env::var_os(variable).is_some_and(|set| set == value.as_ref())
 }

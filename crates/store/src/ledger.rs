@@ -89,6 +89,14 @@ impl Ledger {
         &self.folder
     }
 
+    /// Whether any process is writing the store. One that was killed leaves its sweep marked as running.
+    pub fn has_writer(&self) -> bool {
+        File::open(self.folder.join(LOCK_FILE)).map_or_else(
+            |error| error.kind() != std::io::ErrorKind::NotFound,
+            |file| file.try_lock_shared().is_err(),
+        )
+    }
+
     pub fn begin(&self) -> Result<()> {
         // Takes the lock now, when it can be waited for. After a read, another program's write would fail it.
         self.execute("BEGIN IMMEDIATE", []).map(drop)
@@ -118,7 +126,12 @@ fn lock(folder: &Path) -> std::result::Result<File, BadInput> {
     Ledger::create_folder(folder).map_err(unusable)?;
     let file = File::options().append(true).create(true).open(folder.join(LOCK_FILE));
     let file = file.map_err(unusable)?;
-    match file.try_lock() {
+    // `has_writer` holds the lock for an instant.
+    let retry = |_| {
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        file.try_lock()
+    };
+    match file.try_lock().or_else(retry).or_else(retry) {
         Ok(()) => Ok(file),
         Err(TryLockError::Error(error)) => Err(unusable(error)),
         Err(TryLockError::WouldBlock) => Err(BadInput::new("the store is in use by another run")

@@ -18,6 +18,7 @@ mod systems;
 mod validate;
 mod watch;
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use clap::builder::FalseyValueParser;
@@ -31,6 +32,7 @@ use self::watch::ClusterSweepArgs;
 use crate::args::{RunBudget, SweepArgs, SweepFlags};
 use crate::download::{self, DataCommand};
 use crate::exit::Exit;
+use crate::notify::NotifyArgs;
 use crate::target::TargetArgs;
 
 /// Runs long-term-memory benchmarks against memory systems.
@@ -136,7 +138,12 @@ pub(crate) enum Command {
     /// Run one of a cluster's workers, which calls providers with the keys in its environment
     Worker(WorkerFlags),
     /// Follow a sweep on a cluster to its end, then print its report and exit as `run` does
-    Watch(ClusterSweepArgs),
+    Watch {
+        #[command(flatten)]
+        sweep: ClusterSweepArgs,
+        #[command(flatten)]
+        notify: NotifyArgs,
+    },
     /// Stop a sweep on a cluster. What it has paid for is kept
     Cancel(ClusterSweepArgs),
     /// Resume a sweep on a cluster and retry its parked jobs, with no need of its file or data
@@ -154,7 +161,7 @@ pub(crate) enum Command {
 impl Command {
     /// Exits by itself on `--help`, and with 2 on a flag that it cannot parse.
     pub(crate) fn parse() -> Self {
-        let matches = Cli::command().get_matches();
+        let matches = without_empty_variables(Cli::command()).get_matches();
         let mut command =
             Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
         // The sample never calls out, so it ignores variables that were set for other sweeps.
@@ -198,7 +205,7 @@ impl Command {
         match self {
             Self::Run(args) => return run::command(*args).await,
             Self::Import(args) => return import::command(*args).await,
-            Self::Watch(args) => return watch::watch(args).await,
+            Self::Watch { sweep, notify } => return watch::watch(sweep, notify).await,
             Self::Compare(args) => return report::compare(args).await,
             Self::Clean(args) => return clean::command(args).await,
             Self::Plan(args) => return plan::command(*args).await,
@@ -231,4 +238,12 @@ impl Command {
         }
         .map(|()| Exit::Done)
     }
+}
+
+/// A variable that is empty is not set, as in a `.env` made from a template.
+fn without_empty_variables(command: clap::Command) -> clap::Command {
+    let is_empty = |name: &OsStr| std::env::var(name).is_ok_and(|value| value.trim().is_empty());
+    command
+        .mut_args(|flag| if flag.get_env().is_some_and(is_empty) { flag.env(None) } else { flag })
+        .mut_subcommands(without_empty_variables)
 }

@@ -13,6 +13,7 @@ use crate::args::{RunFlags, SweepArgs, parse_name};
 use crate::download::load_data;
 use crate::execute::{RunOutput, run_and_report};
 use crate::exit::Exit;
+use crate::notify::NotifyArgs;
 use crate::output::{confirm, say};
 use crate::{estimate, sweep};
 
@@ -37,6 +38,8 @@ pub(crate) struct RunArgs {
     #[command(flatten)]
     flags: RunFlags,
     #[command(flatten)]
+    notify: NotifyArgs,
+    #[command(flatten)]
     pub(super) sweep: SweepArgs,
 }
 
@@ -47,6 +50,14 @@ pub(crate) async fn command(args: RunArgs) -> Result<Exit, Error> {
     let (client, draft) = loaded.connect_and_resolve(&target, args.flags.upgrade).await?;
     let options = args.flags.options(&draft)?;
     let output = RunOutput { detach: args.detach, format: args.format }.check(&client)?;
+    if args.detach && args.notify.is_typed() {
+        let error = BadInput::new("a detached run does not stay to post anything").at("--notify");
+        return Err(error.hint("give it to `memsweep watch`, or to the coordinator").into());
+    }
+    // The sample never calls out because of a variable.
+    if loaded.sample.is_none() || args.notify.is_typed() {
+        args.notify.start()?;
+    }
     // A preset's cost is shown even if its keys or sources are missing.
     let ready = loaded.check_sources().and_then(|()| loaded.check_keys(draft.providers(), &client));
     if !is_preset {

@@ -8,6 +8,7 @@ use memsweep_domain::money::Usd;
 use crate::dotenv::environment;
 use crate::execute::{RunOutput, attach};
 use crate::exit::Exit;
+use crate::notify::NotifyArgs;
 use crate::output::say;
 use crate::target::RemoteArgs;
 
@@ -26,7 +27,8 @@ impl ClusterSweepArgs {
     }
 }
 
-pub(crate) async fn watch(args: ClusterSweepArgs) -> Result<Exit, Error> {
+pub(crate) async fn watch(args: ClusterSweepArgs, notify: NotifyArgs) -> Result<Exit, Error> {
+    notify.start()?;
     let client = args.connect().await?;
     let run = client.watch(&args.sweep).await?;
     attach(&client, run, RunOutput { detach: false, format: Format::Text }).await

@@ -1,7 +1,10 @@
 //! A stand-in provider, for where a test must see the requests or choose the replies.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use memsweep_domain::Key;
-use memsweep_testkit::{Reply, Request, Server};
+use memsweep_testkit::{Reply, Request, Server, eventually};
 use serde_json::json;
 
 /// All the text of a request.
@@ -38,6 +41,16 @@ pub(crate) fn reply(request: &Request) -> Reply {
 
 pub(crate) fn start() -> Server {
     Server::start(reply)
+}
+
+/// A stand-in that holds back its replies for as long as the flag is set, as it is at first.
+pub(crate) fn holding() -> (Server, Arc<AtomicBool>) {
+    let hold = Arc::new(AtomicBool::new(true));
+    let held = Arc::clone(&hold);
+    let server = Server::start(move |request| {
+        eventually("leave to reply", || (!held.load(Ordering::Relaxed)).then(|| reply(request)))
+    });
+    (server, hold)
 }
 
 /// The requests that one model has had.

@@ -20,14 +20,16 @@ use tokio_util::sync::CancellationToken;
 use tonic::transport::Identity;
 use tracing_subscriber::{Layer, fmt};
 
+use self::settings::layered;
 pub(crate) use self::settings::{CoordinatorFlags, WorkerFlags};
-use self::settings::{duration, layered};
+use crate::args::duration;
 use crate::default_store::DEFAULT_STORE;
 use crate::dotenv::environment;
-use crate::output::print;
+use crate::notify::NotifyArgs;
+use crate::output::{Stderr, print};
 use crate::signals::Signals;
 use crate::target::RemoteArgs;
-use crate::{libraries, redis, telemetry};
+use crate::{libraries, notify, redis, telemetry};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:7070";
 const DEFAULT_LEASE: Duration = Duration::from_secs(30);
@@ -41,6 +43,7 @@ pub(crate) async fn coordinator(mut flags: CoordinatorFlags) -> Result<(), Error
     let settings = layered(flags, file.as_deref())?;
     let mut signals = start("memsweep-coordinator")?;
     let lease = duration("--lease", settings.lease.as_deref(), DEFAULT_LEASE)?;
+    NotifyArgs { notify: settings.notify, notify_stall: settings.notify_stall }.start()?;
     let token = token::parse(settings.token.as_deref())?;
     let tls = match (&settings.tls_cert, &settings.tls_key) {
         (Some(certificate), Some(key)) => {
@@ -71,6 +74,7 @@ pub(crate) async fn coordinator(mut flags: CoordinatorFlags) -> Result<(), Error
     let (service, work) =
         memsweep_coordinator::start(ledger, Arc::new(RedisStreams::new(redis)), options, stop)?;
     let serving = memsweep_coordinator::serve(service.clone(), listener, &token, tls)?;
+    tokio::spawn(service.clone().watch_all(notify::observe));
     probes::serve(probed, probes::coordinator_routes(service));
     print(&format!("{url}\n"))?;
     tokio::select! {
@@ -124,8 +128,7 @@ async fn bind(flag: &str, address: &str) -> Result<TcpListener, BadInput> {
 
 /// Starts logging and telemetry. Listens for signals now, before any step that may block.
 fn start(service: &'static str) -> Result<Signals, Error> {
-    let log =
-        fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let log = fmt::layer().with_writer(|| Stderr).with_target(false).log_internal_errors(false);
     telemetry::start(service, Some(log.boxed()));
     Signals::listen()
 }

@@ -4,7 +4,6 @@
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use clap::Args;
 use config::{Config, FileFormat};
@@ -47,6 +46,12 @@ pub(crate) struct CoordinatorFlags {
     /// Where to answer HTTP probes: /live, /ready and /demand [default: nowhere]
     #[arg(long, env = "MEMSWEEP_PROBES", value_name = "ADDR")]
     pub(crate) probes: Option<String>,
+    /// Post to this webhook when any sweep ends, runs out of money, has a lane stopped or stalls. Prefer the variable
+    #[arg(long, env = "MEMSWEEP_NOTIFY", value_name = "URL", hide_env_values = true)]
+    pub(crate) notify: Option<String>,
+    /// How long without progress is a stall [default: 30m]
+    #[arg(long, env = "MEMSWEEP_NOTIFY_STALL", value_name = "DURATION")]
+    pub(crate) notify_stall: Option<String>,
     #[arg(skip)]
     #[serde(skip_serializing)]
     pub(crate) ceilings: Ceilings,
@@ -132,15 +137,4 @@ pub(crate) fn layered<T: Serialize + DeserializeOwned>(
         layers.build()?.try_deserialize()
     };
     merge().map_err(|error| BadInput::new(error.to_string()).at(&source.name))
-}
-
-pub(crate) fn duration(
-    setting: &str,
-    given: Option<&str>,
-    default: Duration,
-) -> Result<Duration, BadInput> {
-    let allowed = Duration::from_millis(100)..=Duration::from_hours(24);
-    let duration = given.map_or(Some(default), |given| humantime::parse_duration(given).ok());
-    let error = BadInput::new("this is not a duration from 100ms to 24h").at(setting);
-    duration.filter(|duration| allowed.contains(duration)).ok_or(error.hint("write it as 30s"))
 }

@@ -64,12 +64,13 @@ fn the_default_release_passes_its_probes_and_its_own_test() {
 fn a_release_with_pools_tls_and_an_outside_redis_scales_from_zero_and_finishes_its_sweep() {
     let redis = Redis::start(&[]);
     let (provider, collector) = (stand_in::start(), Server::start(|_| Reply::new(200, "")));
+    let webhook = Server::start(|_| Reply::new(200, "ok"));
     let atlas = "[[benchmarks]]\nname = 'atlas'\njudges = 'builtin/rules'";
     let project =
         Project::with_sweep(&provider.url, &format!("api_key_env = 'KEY'\n{atlas}\n{BM25}"));
     let ceilings = format!("[[ceilings.providers]]\norigin = '{}'\nconcurrency = 4", provider.url);
     let values = json!({
-        "coordinator": {"ceilings": ceilings},
+        "coordinator": {"ceilings": ceilings, "notify": {"existingSecret": "webhook"}},
         "redis": {"existingSecret": "redis"},
         "tls": {"existingSecret": "tls"},
         "telemetry": {"endpoint": collector.url, "existingSecret": "otlp"},
@@ -94,6 +95,7 @@ fn a_release_with_pools_tls_and_an_outside_redis_scales_from_zero_and_finishes_i
     let secrets = vec![
         secret("redis", &[("url", &redis.url())]),
         secret("tls", &[("tls.crt", &certificate), ("ca.crt", &certificate), ("tls.key", &key)]),
+        secret("webhook", &[("url", &webhook.url)]),
         secret("otlp", &[("headers", "x-team=memory")]),
         secret("keys", &[("KEY", "the-providers-key")]),
     ];
@@ -116,4 +118,5 @@ fn a_release_with_pools_tls_and_an_outside_redis_scales_from_zero_and_finishes_i
     assert_eq!(release.demand(), 0);
     assert_eq!(provider.requests()[0].headers["authorization"], "Bearer the-providers-key");
     assert_eq!(eventually("spans", || collector.requests().pop()).headers["x-team"], "memory");
+    assert_eq!(eventually("a message", || webhook.requests().pop()).json["event"], "ended");
 }
