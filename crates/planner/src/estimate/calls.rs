@@ -119,7 +119,7 @@ impl<'a> CallEstimator<'a> {
                 own(self.dry_run(node.cell).inject, bytes)
             }
             Task::Search(_) => own(self.dry_run(node.cell).search, 1.0),
-            Task::Answer(task) => self.answer(index, &task, measure)?,
+            Task::Answer(task) => self.answer(index, &task, measure),
             Task::Judge(task) => self.judge(index, &task, measure)?,
         };
         let is_cached = calls.prompt_bytes[0] >= Prompt::MIN_CACHED_BYTES as f64;
@@ -216,9 +216,9 @@ impl<'a> CallEstimator<'a> {
         measured.max(hits as f64 * HIT_BYTES)
     }
 
-    fn answer(&mut self, index: usize, task: &Answer, measure: Option<Measure>) -> Result<Calls> {
+    fn answer(&mut self, index: usize, task: &Answer, measure: Option<Measure>) -> Calls {
         let (node, tasks) = (&self.graph.nodes[index], self.tasks);
-        let Some(asked) = &task.reader else { return Ok(Calls::default()) };
+        let Some(asked) = &task.reader else { return Calls::default() };
         let template = self.templates.entry(node.cell.benchmark);
         let (bare, context_first) = *template.or_insert_with(|| {
             let (query, long) = (&task.query, "x".repeat(asked.template.0.len()));
@@ -245,14 +245,14 @@ impl<'a> CallEstimator<'a> {
         }
         let reply = self.reply(asked, Stage::Answer, measure);
         self.answers.insert(index, reply.text);
-        Ok(Calls {
+        Calls {
             count: 1.0,
             prompt_bytes: [context + (bare + task.query.text.len()) as f64; 2],
             shared_bytes: if caches { context } else { 0.0 },
             is_cache_hit: caches
                 && !self.sent.insert((history.sessions, node.cell.benchmark, node.lane)),
             reply,
-        })
+        }
     }
 
     /// A model that needs breakpoints and gets none writes each prompt to its cache, and reads none.
