@@ -7,7 +7,6 @@
 //! a silent child leaves the last permit to others, and gives one up to a program that has none.
 
 mod audits;
-mod checks;
 
 use std::num::NonZeroUsize;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -23,7 +22,6 @@ use tokio_util::sync::CancellationToken;
 use wildmatch::WildMatch;
 
 use self::audits::Audits;
-pub(crate) use self::checks::Checks;
 use crate::cache::Cache;
 
 /// How long a question waits for a child that has its memory and is busy, before it starts another.

@@ -10,9 +10,10 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::DropGuard;
 use tonic::Status;
 
-use crate::Worker;
-use crate::children::Checks;
+use crate::checks::Checks;
+use crate::intake;
 use crate::lane::Lane;
+use crate::state::Worker;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -107,9 +108,9 @@ impl Lanes {
 
     fn start(&mut self, worker: &Arc<Worker>, lane: &v1::Lane) -> Served {
         let served = Lane::new(worker, lane).map_err(|error| error.inline())?;
-        let intake = worker.stop.child_token();
-        self.tasks.spawn(Arc::clone(&served).serve(intake.clone()));
-        Ok((served, intake.drop_guard()))
+        let stop = worker.stop.child_token();
+        self.tasks.spawn(intake::serve(Arc::clone(&served), stop.clone()));
+        Ok((served, stop.drop_guard()))
     }
 
     /// For each lane, nothing if it is served, or else why it is not.

@@ -1,32 +1,29 @@
-//! One job, from its claim to the end of its lease.
+//! A job as its stage sees it: its calls, its journal, its blobs and its time.
 
 use std::collections::HashMap;
 use std::io::Cursor;
-use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::FutureExt;
+use memsweep_benchmarks::stages::Request;
 use memsweep_domain::call::{Admission, CallRequest, Receipt, Recorded};
-use memsweep_domain::job::{Output, Stage, Task};
+use memsweep_domain::job::Asked;
 use memsweep_domain::model::{Model, Origin, Provider};
 use memsweep_domain::service::Entry;
 use memsweep_domain::{Failure, Key, Reason};
-use memsweep_gateway::{CallLedger, Caller, record_failure};
-use memsweep_proto::v1::complete_request::Ending;
-use memsweep_proto::{MAX_ENCLOSED_BYTES, continue_trace, from_json, micros, to_json, v1};
+use memsweep_gateway::{CallLedger, Caller, Completion};
+use memsweep_proto::{MAX_ENCLOSED_BYTES, from_json, micros, to_json, v1};
 use memsweep_systems::Journal;
 use memsweep_systems::bridge::Silence;
 use serde::Serialize;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use tracing::{Instrument, Span};
 
 use crate::lane::{Lane, Route};
 use crate::link::failure;
-use crate::{Worker, stages};
+use crate::state::Worker;
 
 pub(crate) struct Job<'a> {
     pub(crate) worker: &'a Worker,
@@ -47,117 +44,36 @@ pub(crate) struct Job<'a> {
     pub(crate) silence: Silence,
 }
 
-pub(crate) async fn run(lane: &Lane, key: Key, claimed: v1::Job, traceparent: Option<String>) {
-    let (worker, lease) = (&*lane.worker, claimed.lease);
-    let interrupt = worker.stop.child_token();
-    worker.leases().insert(lease, interrupt.clone());
-    let task = from_json::<Task>(&claimed.task_json).map_err(failure);
-    let span = task.as_ref().map_or(Span::none(), |task| span(worker, key, task, traceparent));
-    let (own_micros, to_enclose) = (AtomicU64::new(0), OnceLock::new());
-    let work = async {
-        let task = task?;
-        check(lane, key, &task)?;
-        let input = claimed.input_json.as_deref().map(from_json).transpose().map_err(failure)?;
-
+impl<'a> Job<'a> {
+    pub(crate) fn new(
+        lane: &'a Lane,
+        key: Key,
+        claimed: &'a v1::Job,
+        interrupt: CancellationToken,
+        own_micros: &'a AtomicU64,
+        to_enclose: &'a OnceLock<Vec<u8>>,
+    ) -> Result<Self, Failure> {
         let providers =
             claimed.providers_json.iter().map(|(name, json)| Ok((&**name, from_json(json)?)));
         let providers = providers.collect::<Result<_, _>>().map_err(failure)?;
 
-        let job = Job {
-            worker,
+        Ok(Self {
+            worker: &lane.worker,
             key,
             providers,
             lane,
-            lease,
+            lease: claimed.lease,
             journal: &claimed.journal_json,
             calls_opened: 0.into(),
             entries_made: 0.into(),
-            own_micros: &own_micros,
+            own_micros,
             enclosed: claimed.enclosed.as_deref(),
-            to_enclose: &to_enclose,
+            to_enclose,
             interrupt,
             silence: Silence::default(),
-        };
-        let _permit = lane.local_permit().await;
-        if job.interrupt.is_cancelled() {
-            return Err(job.interrupted().await);
-        }
-        Box::pin(stages::run(&job, task, input)).await
-    };
-    // A bug in one job must not keep its lease alive for ever, or take other jobs with it.
-    let outcome = AssertUnwindSafe(work).catch_unwind().instrument(span.clone()).await;
-    let outcome = outcome.unwrap_or_else(|_| Err(Failure::internal("the job panicked")));
-    if let Some(failure) = outcome.as_ref().map_or_else(Some, |output| output.shortfalls().next()) {
-        record_failure(&span, failure);
+        })
     }
-    let request = v1::CompleteRequest {
-        lease,
-        own_micros: own_micros.into_inner(),
-        ending: Some(ending(outcome)),
-        enclosed: to_enclose.into_inner(),
-        traceparent: memsweep_proto::traceparent(&span),
-    };
-    if let Err(refusal) = worker.link.jobs.complete(request).instrument(span).await {
-        let why =
-            format!("the coordinator refused the result of job {key:.12}: {}", refusal.message());
-        tracing::warn!("{why}");
-        // Or the job would wait for its lease to expire, which in a local run is never.
-        let ending = Some(ending(Err(Failure::internal(why))));
-        let failed = v1::CompleteRequest { lease, ending, ..v1::CompleteRequest::default() };
-        let _ = worker.link.jobs.complete(failed).await;
-    }
-    worker.leases().remove(&lease);
-}
 
-fn span(worker: &Worker, key: Key, task: &Task, traceparent: Option<String>) -> Span {
-    let span = tracing::info_span!(
-        parent: None,
-        "job",
-        otel.name = task.stage().as_str(),
-        otel.kind = "consumer",
-        openinference.span.kind = match task.stage() {
-            Stage::Search => "RETRIEVER",
-            Stage::Judge => "EVALUATOR",
-            Stage::Inject | Stage::Answer => "CHAIN",
-        },
-        memsweep.job = %key,
-        memsweep.worker = worker.identity.name,
-    );
-    traceparent.inspect(|parent| continue_trace(&span, parent));
-    span
-}
-
-/// Refuses a task that is not what its ticket and its lane say.
-fn check(lane: &Lane, key: Key, task: &Task) -> Result<(), Failure> {
-    // A setting that this version does not know has been dropped, and the result would be wrong.
-    if task.key() != key {
-        let v1::Worker { name, version, .. } = &lane.worker.identity;
-        return Err(Failure::internal(format!(
-            "worker {name} is memsweep {version}, too old for this job"
-        )));
-    }
-    // The lane's key is bound to the lane's origin, whatever address a plan gives a model.
-    let origins = || lane.routes().iter().filter_map(|route| route.origin.as_ref());
-    if !task.models().all(|model| origins().any(|origin| origin.has(&model.base_url))) {
-        return Err(Failure::internal("the job calls another origin than its lane's"));
-    }
-    // And the lane's program is the one that the operator has allowed.
-    if task.bridge().map(|it| &it.program) != lane.bridged.as_ref().map(|(it, _)| &it.program) {
-        return Err(Failure::internal("the job runs another program than its lane's"));
-    }
-    Ok(())
-}
-
-fn ending(outcome: Result<Output, Failure>) -> Ending {
-    let interrupted = |failure: &Failure| failure.reason == Reason::Pending;
-    match outcome {
-        Ok(output) if !output.shortfalls().any(interrupted) => Ending::OutputJson(to_json(&output)),
-        Err(failure) if !interrupted(&failure) => Ending::Failure(failure.into()),
-        _ => Ending::Released(v1::Empty {}),
-    }
-}
-
-impl Job<'_> {
     /// What earlier holders of the job have journaled.
     pub(crate) fn past(&self) -> Result<Vec<Entry>, Failure> {
         self.journal.iter().map(|entry| from_json(entry).map_err(failure)).collect()
@@ -196,6 +112,13 @@ impl Job<'_> {
         .await
     }
 
+    /// Sends a request through the gateway, and reads the reply.
+    pub(crate) async fn ask<T>(&self, request: Request<'_, T>) -> Result<T, Failure> {
+        let Request { asked: Asked { model, decoding, .. }, prompt, variation, read } = request;
+        let read = |Completion { text, served_by }| read(text, served_by);
+        self.worker.gateway.chat(self.caller(&variation)?, model, &prompt, *decoding, read).await
+    }
+
     /// The job as the gateway sees it. Equal requests with an equal `variation` are one call.
     pub(crate) fn caller(&self, variation: &impl Serialize) -> Result<Caller<'_>, Failure> {
         let provider = self.providers.values().next().filter(|_| self.lane.bridged.is_none());
@@ -217,12 +140,12 @@ impl Job<'_> {
         found.ok_or_else(|| Failure::internal(format!("the job has no route to {}", model.name)))
     }
 
-    fn caller_on<'a>(
-        &'a self,
-        route: &'a Route,
-        provider: &'a Provider,
+    fn caller_on<'b>(
+        &'b self,
+        route: &'b Route,
+        provider: &'b Provider,
         variation: Key,
-    ) -> Caller<'a> {
+    ) -> Caller<'b> {
         let Route { key, model_slots, slots, .. } = route;
         Caller { ledger: self, provider, key: key.as_ref(), model_slots, slots, variation }
     }

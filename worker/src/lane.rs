@@ -2,7 +2,6 @@
 //!
 //! Each lane has its own jobs and its own loop, so a slow provider or model holds back no other.
 
-use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -13,12 +12,11 @@ use memsweep_domain::model::{DEFAULT_CONCURRENCY, Origin};
 use memsweep_gateway::Secret;
 use memsweep_proto::{from_json, v1};
 use memsweep_queue::Offer;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::task::{JoinSet, yield_now};
 use tokio::time::sleep;
-use tokio_util::sync::CancellationToken;
 
-use crate::{Worker, job};
+use crate::state::Worker;
 
 /// A job that calls nothing spends most of its life waiting for two commits, so many are held at once.
 const LOCAL_JOBS: usize = 256;
@@ -28,9 +26,6 @@ const LOCAL_RUNNING: usize = 16;
 const MAX_CALLS: usize = 1 << 20;
 const POLL_TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
-
-/// For each origin, key variable and concurrency, the slots that its lanes share.
-pub(crate) type Slots = HashMap<(Option<Origin>, Option<String>, usize), Arc<Semaphore>>;
 
 pub(crate) struct Lane {
     pub(crate) worker: Arc<Worker>,
@@ -132,21 +127,8 @@ impl Lane {
         self.bridged.as_ref().map_or(std::slice::from_ref(&self.route), |(_, routes)| routes)
     }
 
-    /// Takes jobs until `intake` is cancelled, then waits for those that it took.
-    pub(crate) async fn serve(self: Arc<Self>, intake: CancellationToken) {
-        let mut jobs = JoinSet::new();
-        while let Some(offers) = intake.run_until_cancelled(self.take(&mut jobs)).await {
-            for offer in offers {
-                let slot = Arc::clone(&self.route.slots).try_acquire_owned().ok();
-                jobs.spawn(Arc::clone(&self).claim(offer, slot));
-            }
-        }
-        jobs.join_all().await;
-        self.bridged.iter().for_each(|(runtime, _)| self.worker.children.stop_idle(runtime));
-    }
-
     /// One job may make dozens of calls, so there is room only when no call is waiting for a slot.
-    async fn take(&self, jobs: &mut JoinSet<()>) -> Vec<Offer> {
+    pub(crate) async fn take(&self, jobs: &mut JoinSet<()>) -> Vec<Offer> {
         while jobs.try_join_next().is_some() {}
         if jobs.len() >= self.route.concurrency {
             jobs.join_next().await;
@@ -180,21 +162,5 @@ impl Lane {
 
     fn queue_error(&self) -> MutexGuard<'_, Option<(Instant, String)>> {
         self.queue_error.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// `slot` is held for the job's first call, until the job can take one itself.
-    async fn claim(self: Arc<Self>, offer: Offer, slot: Option<OwnedSemaphorePermit>) {
-        let Offer { ticket, traceparent } = offer;
-        let request = v1::ClaimRequest {
-            worker: Some(self.worker.identity.clone()),
-            revision_id: ticket.revision,
-            job: ticket.job.0.to_vec(),
-        };
-        let claimed = self.worker.link.jobs.claim(request).await;
-        drop(slot);
-        // If the claim was rejected, the next heartbeat will be too, and reports why.
-        if let Ok(v1::ClaimReply { job: Some(job) }) = claimed {
-            job::run(&self, ticket.job, job, traceparent).await;
-        }
     }
 }

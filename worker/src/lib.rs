@@ -1,67 +1,40 @@
 //! Pulls jobs from lanes and runs their stages. A worker keeps nothing that it could not fetch again.
 //!
 //! - `heartbeat` renews leases, and starts and stops one `lane` for each that the coordinator names.
-//! - `lane` takes tickets when there is room, and claims their jobs; `keys` says whether it may.
-//! - `job` is one job under its lease; `stages` is the work itself.
+//! - `lane` takes tickets when there is room, and `intake` claims their jobs; `keys` says whether it may.
+//! - `execute` runs one job under its lease; `stages` is the work itself, and `job` what they work with.
 //! - `children` are the processes of bridged systems: which may run, and how many.
 //! - `link` reaches the coordinator, and retries while that is down.
+//! - `state` is what all of these share.
 
+mod blocking;
 mod cache;
+mod checks;
 mod children;
+mod execute;
 mod heartbeat;
+mod intake;
 mod job;
 mod keys;
 mod lane;
 mod link;
+mod options;
 mod stages;
+mod state;
+mod window;
 
-use std::collections::HashMap;
-use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 
-use memsweep_domain::LaneFilter;
 use memsweep_gateway::{Gateway, Limiter};
 use memsweep_proto::{Client, v1};
 use memsweep_queue::Queue;
-use tokio::sync::watch;
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
-pub use children::Bridges;
-pub use keys::{Binding, Keys};
-
-#[derive(Clone)]
-pub struct Options {
-    /// What the coordinator calls it. No two live workers should share a name.
-    pub name: String,
-    /// Its most calls in flight to each provider. The default is what the sweep declares for the
-    /// provider, or else 32. Limits that hold for all workers together come on top.
-    pub concurrency: Option<NonZeroUsize>,
-    /// Where the keys in its environment may be sent.
-    pub keys: Keys,
-    pub lanes: LaneFilter,
-    /// Where it says whether its coordinator is answering.
-    pub liveness: Liveness,
-    pub bridges: Bridges,
-}
-
-/// Until when a worker's leases are sure to be its own. Clones share it.
-#[derive(Debug, Clone)]
-pub struct Liveness(watch::Sender<Instant>);
-
-impl Default for Liveness {
-    fn default() -> Self {
-        Self(watch::Sender::new(Instant::now()))
-    }
-}
-
-impl Liveness {
-    /// Whether the coordinator has answered within the term of a lease.
-    pub fn is_connected(&self) -> bool {
-        *self.0.borrow() > Instant::now()
-    }
-}
+pub use self::children::Bridges;
+pub use self::keys::{Binding, Keys};
+pub use self::options::{Liveness, Options};
+use self::state::{Caches, Worker};
 
 /// Works until `stop` is cancelled. Then it sends nothing new, records the replies that are on
 /// their way, gives its unfinished jobs back, and returns. Fails only if it is rejected.
@@ -80,7 +53,7 @@ pub async fn run(
         link: link::Link::new(client),
         queue,
         gateway: Gateway::new(limiter),
-        caches: stages::Caches::default(),
+        caches: Caches::default(),
         slots: Mutex::default(),
         leases: Mutex::default(),
         stop,
@@ -88,26 +61,4 @@ pub async fn run(
     let ended = heartbeat::run(Arc::new(worker)).await;
     memsweep_systems::bridge::finish_closing().await;
     ended
-}
-
-struct Worker {
-    identity: v1::Worker,
-    options: Options,
-    link: link::Link,
-    queue: Arc<dyn Queue>,
-    gateway: Gateway,
-    caches: stages::Caches,
-    children: children::Children,
-    slots: Mutex<lane::Slots>,
-    /// The leases that it holds. Cancelling one's token interrupts that job.
-    leases: Mutex<HashMap<u64, CancellationToken>>,
-    /// Until when those leases are sure to be ours.
-    renewed_until: watch::Sender<Instant>,
-    stop: CancellationToken,
-}
-
-impl Worker {
-    fn leases(&self) -> std::sync::MutexGuard<'_, HashMap<u64, CancellationToken>> {
-        self.leases.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-    }
 }

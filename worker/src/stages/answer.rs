@@ -10,9 +10,10 @@ use memsweep_domain::job::{Answer, Answered, Asked};
 use memsweep_domain::model::Prompt;
 use memsweep_domain::{Failure, Key};
 
-use super::window::{self, Context};
-use super::{ask, extractive, off_thread, parse};
+use super::extractive;
+use crate::blocking::{off_thread, parse};
 use crate::job::Job;
+use crate::window::{self, Context};
 
 pub(super) async fn answer(job: &Job<'_>, task: Answer, hits: Key) -> Result<Answered, Failure> {
     let Some(reader) = &task.reader else {
@@ -51,7 +52,7 @@ pub(super) async fn answer(job: &Job<'_>, task: Answer, hits: Key) -> Result<Ans
     if task.fit && request.prompt.bytes() >= Prompt::MIN_CACHED_BYTES {
         request.prompt.shared = shared_by_questions(template, text);
     }
-    ask(job, request).await
+    job.ask(request).await
 }
 
 async fn load_context(

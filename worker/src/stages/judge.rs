@@ -6,8 +6,8 @@ use memsweep_domain::Failure;
 use memsweep_domain::job::{Judge, Verdict, Vote};
 use memsweep_domain::model::Prompt;
 
-use super::{ask, window};
 use crate::job::Job;
+use crate::window;
 
 pub(super) async fn judge(job: &Job<'_>, task: Judge, answer: &str) -> Result<Vec<Vote>, Failure> {
     let steps = match task.judge {
@@ -23,7 +23,7 @@ pub(super) async fn judge(job: &Job<'_>, task: Judge, answer: &str) -> Result<Ve
             Step::Ask(mut request) => {
                 request.prompt.shared = shared;
                 window::check_length(&request.prompt, request.asked.window).await?;
-                ask(job, request).await
+                job.ask(request).await
             }
         }
     });

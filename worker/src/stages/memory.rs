@@ -10,7 +10,8 @@ use memsweep_domain::{Failure, Key};
 use memsweep_systems::{Backend, Embedder, Finished, Link, Local, Remote};
 use serde::Serialize;
 
-use super::{bridged, off_thread, parse};
+use super::bridged;
+use crate::blocking::{off_thread, parse};
 use crate::job::Job;
 
 pub(super) async fn inject(job: &Job<'_>, task: Inject) -> Result<Output, Failure> {

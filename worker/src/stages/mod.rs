@@ -6,28 +6,12 @@ mod extractive;
 mod judge;
 mod memory;
 mod saved;
-mod window;
 
-use std::sync::Arc;
-
-use memsweep_benchmarks::stages::Request;
 use memsweep_domain::Failure;
-use memsweep_domain::job::{Answer, Asked, Inject, Judge, Output, SystemSetup, Task};
-use memsweep_domain::saved::Answers;
+use memsweep_domain::job::{Answer, Inject, Judge, Output, SystemSetup, Task};
 use memsweep_domain::service::Built;
-use memsweep_gateway::Completion;
-use memsweep_systems::{Memory, Remote};
 
-use crate::cache::Cache;
 use crate::job::Job;
-
-#[derive(Default)]
-pub(crate) struct Caches {
-    memories: Cache<Arc<Memory>>,
-    remotes: Cache<Arc<Remote>>,
-    contexts: Cache<Arc<window::Context>>,
-    saved: Cache<Arc<Answers>>,
-}
 
 /// `input` is the output of the job that [`Task::input`] names.
 pub(crate) async fn run(
@@ -65,22 +49,4 @@ pub(crate) async fn run(
         }
         (task, _) => Err(Failure::internal(format!("a {} job got the wrong input", task.stage()))),
     }
-}
-
-/// Sends a request through the gateway, and reads the reply.
-async fn ask<T>(job: &Job<'_>, request: Request<'_, T>) -> Result<T, Failure> {
-    let Request { asked: Asked { model, decoding, .. }, prompt, variation, read } = request;
-    let read = |Completion { text, served_by }| read(text, served_by);
-    job.worker.gateway.chat(job.caller(&variation)?, model, &prompt, *decoding, read).await
-}
-
-/// Runs CPU-bound work on a blocking thread, so that heartbeats and replies do not wait for it.
-async fn off_thread<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
-) -> Result<T, Failure> {
-    tokio::task::spawn_blocking(work).await.map_err(Failure::internal)?
-}
-
-fn parse<T: serde::de::DeserializeOwned>(blob: &[u8]) -> Result<T, Failure> {
-    serde_json::from_slice(blob).map_err(Failure::internal)
 }

@@ -6,7 +6,7 @@ use memsweep_domain::job::{Answered, SavedAnswerRef, Vote};
 use memsweep_domain::saved::{Answers, SavedAnswer};
 use memsweep_domain::{Failure, Reason};
 
-use super::{off_thread, parse};
+use crate::blocking::{off_thread, parse};
 use crate::job::Job;
 
 pub(super) async fn answer(job: &Job<'_>, at: SavedAnswerRef) -> Result<Answered, Failure> {

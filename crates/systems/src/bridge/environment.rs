@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use memsweep_domain::{Failure, Key};
 
-use super::launch::write_package;
+use super::package::write_package;
 use super::process::last_lines;
 use super::{BridgeDirs, Library, failed};
 

@@ -4,14 +4,14 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs, io};
+use std::{env, fs};
 
 use memsweep_domain::Failure;
 use memsweep_domain::bridge::{Program, Start};
 use tempfile::TempDir;
 
 use super::environment::python_in;
-use super::libraries::file;
+use super::package::{file, write_package};
 use super::{BridgeDirs, failed, find_library};
 
 /// What programs need in order to start at all.
@@ -145,17 +145,6 @@ pub(super) fn launch(
         env::join_paths(python_path).map_err(|error| failed(error.to_string()))?,
     );
     Ok(command)
-}
-
-pub(super) fn write_package(folder: &Path) -> io::Result<()> {
-    for (name, text) in
-        memsweep_python::FILES.iter().filter(|(name, _)| name.starts_with("memsweep/"))
-    {
-        let file = folder.join(name);
-        fs::create_dir_all(file.parent().unwrap_or(folder))?;
-        fs::write(file, text)?;
-    }
-    Ok(())
 }
 
 /// A private folder for one child.

@@ -10,6 +10,7 @@ use memsweep_domain::{BadInput, Failure, Key, input};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::package::file;
 use crate::system::{About, Backend, Configured, System};
 
 /// A built-in bridge. The top of `bridges.toml` explains each field.
@@ -51,11 +52,6 @@ pub fn libraries() -> impl Iterator<Item = &'static Library> {
 
 pub fn find_library(name: &str) -> Result<&'static Library, BadInput> {
     input::pick("library", name, &libraries().collect::<Vec<_>>(), |library| &library.name).copied()
-}
-
-pub(super) fn file(path: &str) -> &'static str {
-    let found = memsweep_python::FILES.iter().find(|(name, _)| *name == path);
-    found.unwrap_or_else(|| panic!("bridges.toml names {path}, which a test would have missed")).1
 }
 
 impl Library {

@@ -11,6 +11,7 @@
 //! - `snapshot` copies its state, and `sources` names its code.
 //! - `dependencies` finds what else it uses, and `fingerprint` hashes that.
 //! - `listener` checks whose server a `url` leads to.
+//! - `package` is the Python package that a child imports.
 //! - `libraries` are the bridges that come with memsweep, and `environment` installs what they need.
 
 mod child;
@@ -23,6 +24,7 @@ mod libraries;
 mod link;
 mod listener;
 mod meter;
+mod package;
 mod process;
 mod proxy;
 mod snapshot;

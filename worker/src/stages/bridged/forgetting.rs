@@ -10,8 +10,8 @@ use memsweep_domain::job::Recall;
 use memsweep_domain::{Failure, Key, Reason};
 use memsweep_systems::bridge::{Child, Meter};
 
-use super::{Memory, Runner};
-use crate::stages::parse;
+use super::runner::{Memory, Runner};
+use crate::blocking::parse;
 
 const MAX_SESSIONS: usize = 10;
 const MAX_QUERY_CHARS: usize = 500;

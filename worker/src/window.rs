@@ -7,7 +7,7 @@ use memsweep_domain::model::Prompt;
 use memsweep_domain::overrides::Layout;
 use memsweep_domain::{Failure, Reason};
 
-use super::off_thread;
+use crate::blocking::off_thread;
 
 /// A context's token budget is rounded down to a multiple of this. Nearly all of a history's
 /// questions then get the same context, which providers can serve from their prompt caches.
@@ -18,19 +18,19 @@ const OVERHEAD_TOKENS: usize = 48;
 const MAX_PIECE_LEN: usize = 4096;
 
 /// Hits as a prompt shows them.
-pub(super) struct Context {
-    pub(super) text: String,
+pub(crate) struct Context {
+    pub(crate) text: String,
     /// Includes a joiner after the last hit, as the count of tokens does.
-    pub(super) bytes: usize,
+    pub(crate) bytes: usize,
     /// The number of hits before any was cut.
-    pub(super) hits: usize,
-    pub(super) hits_cut: usize,
+    pub(crate) hits: usize,
+    pub(crate) hits_cut: usize,
 }
 
 impl Context {
     /// With `max_tokens`, keeps as many of the newest hits as fit. Skipping a long
     /// session for shorter, older ones could show a fact without the news that it has changed.
-    pub(super) fn new(
+    pub(crate) fn new(
         hits: &[Hit],
         max_tokens: Option<usize>,
         layout: Option<&Layout>,
@@ -55,18 +55,18 @@ impl Context {
 }
 
 /// The tokens left for a context beside the reply and the rest of the prompt.
-pub(super) fn context_budget(window: u32, output_cap: u32, rest: usize) -> usize {
+pub(crate) fn context_budget(window: u32, output_cap: u32, rest: usize) -> usize {
     Answer::usable(window).saturating_sub(output_cap as usize + rest + OVERHEAD_TOKENS)
         / BUDGET_STEP
         * BUDGET_STEP
 }
 
-pub(super) fn prompt_tokens(prompt: &Prompt) -> usize {
+pub(crate) fn prompt_tokens(prompt: &Prompt) -> usize {
     prompt.texts().map(tokens).sum()
 }
 
 /// Some servers, such as Ollama, silently cut a prompt that is too long, and answer what is left.
-pub(super) async fn check_length(prompt: &Prompt, window: u32) -> Result<(), Failure> {
+pub(crate) async fn check_length(prompt: &Prompt, window: u32) -> Result<(), Failure> {
     if prompt.bytes() <= window as usize {
         return Ok(());
     }

@@ -8,7 +8,7 @@ use memsweep_proto::{from_json, to_json};
 use memsweep_systems::bridge::check_dependencies;
 use tokio::task::JoinSet;
 
-use crate::Worker;
+use crate::state::Worker;
 
 #[derive(Default)]
 pub(crate) struct Checks {
