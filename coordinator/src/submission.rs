@@ -12,6 +12,7 @@ use memsweep_domain::plan::Plan;
 use memsweep_domain::{BadInput, Failure, Key};
 use memsweep_planner::budget::{self, Caps};
 use memsweep_planner::graph::{Graph, JobState};
+use memsweep_planner::rereading::{self, Correction};
 use memsweep_planner::tasks::{Order, Tasks};
 use memsweep_planner::{Blobs, Ceilings, Estimator, RunOptions, rejudging};
 use memsweep_proto::v1::Estimate;
@@ -52,6 +53,7 @@ pub(crate) struct Prepared {
     gone: HashSet<Key>,
     /// Why the answers that a rejudging lacks have failed.
     failures: Vec<(Key, Stage, Failure)>,
+    corrections: Vec<Correction>,
 }
 
 impl Submission {
@@ -130,7 +132,8 @@ impl Prepared {
             Ok(build)
         })?;
         let states = graph.nodes.iter().map(|node| stored_state(ledger, resumed, node.key));
-        let states: Vec<_> = states.collect::<Result<_>>()?;
+        let mut states: Vec<_> = states.collect::<Result<_>>()?;
+        let corrections = rereading::corrections(ledger, &tasks, &graph, &mut states)?;
         let estimator = Estimator { ledger, blobs: &Blobs::default(), workers: *workers };
         let (estimate, costs) = estimator.forecast(&tasks, &graph, &states, &caps)?;
         Ok(Self {
@@ -139,6 +142,7 @@ impl Prepared {
             builds: builds.into_inner(),
             gone: ledger.gone()?,
             failures: rejudging::failures(ledger, &tasks)?,
+            corrections,
             plan,
             tasks,
             graph,
@@ -168,7 +172,7 @@ impl Prepared {
         for (job, stage, failure) in &self.failures {
             ledger.park(revision, *job, *stage, failure, None)?;
         }
-        Ok(())
+        rereading::store(ledger, revision, &self.corrections)
     }
 }
 

@@ -13,7 +13,7 @@ use crate::fault::References;
 use crate::harness::Harness;
 use crate::load::{Layout, Selection};
 use crate::metric::{self, Metric, Scores};
-use crate::reply;
+use crate::verdict::VerdictForm;
 
 /// A dataset, with its way of judging and scoring answers. It calls no model itself.
 pub trait Benchmark: Sync {
@@ -47,11 +47,6 @@ pub trait Benchmark: Sync {
         Ok(References::default())
     }
 
-    /// Whether a judge said yes, or `None` if its reply holds no clear verdict.
-    fn read_verdict(&self, reply: &str) -> Option<bool> {
-        reply::leading_verdict(reply)
-    }
-
     /// Decides each check without a model. Fails unless [`About::has_rules`].
     fn apply_rules(&self, _rubric: &Value, _answer: &str) -> Result<Vec<Verdict>, Failure> {
         Err(Failure::internal(format!("{} has no rules to judge by", self.about().name)))
@@ -76,6 +71,7 @@ pub struct About {
     pub judge_prompt: &'static str,
     pub answer_decoding: Decoding,
     pub judge_decoding: Decoding,
+    pub verdict_form: VerdictForm,
     /// Whether answers can be judged without a model.
     pub has_rules: bool,
     /// What answers are scored by. The first is the headline.

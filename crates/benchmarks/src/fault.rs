@@ -6,8 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::reply::bare_word;
-use crate::text::mentions;
+use crate::text::{mentions, words};
 
 #[derive(Debug, Serialize)]
 pub struct Fault {
@@ -61,7 +60,8 @@ impl References {
             sentences.any(|sentence| mentions(sentence, answer) && lists(sentence))
         };
         let is_leaked = |answer: &&String| {
-            mentions(question, answer) && bare_word(answer).is_none() && !offers(answer)
+            let is_yes_or_no = matches!(words(answer).trim(), "yes" | "no");
+            mentions(question, answer) && !is_yes_or_no && !offers(answer)
         };
         let names_a_wrong_one = self.wrong.iter().any(|answer| mentions(question, answer));
         self.right.iter().find(is_leaked).filter(|_| !names_a_wrong_one)

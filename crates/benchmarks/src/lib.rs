@@ -4,7 +4,8 @@
 //!
 //! - [`find`] gives a [`Benchmark`], which loads histories; [`sample`] draws a few questions.
 //! - [`lay_out`] and [`answer_prompt`] turn hits into a prompt; [`clean_answer`] reads the reply.
-//! - [`Benchmark::checks`] and [`judge_prompt`] ask the judges, and [`decide`] counts their votes.
+//! - [`Benchmark::checks`] and [`judge_prompt`] ask the judges, [`VerdictForm::read`] reads their
+//!   votes, and [`decide`] counts them.
 //! - [`stages`] joins those steps, for workers and for `verify` alike.
 //! - [`Benchmark::score`] gives the question's [`Share`]s, which each [`Metric`] pools.
 //!
@@ -32,6 +33,7 @@ mod subtlememory;
 mod template;
 mod text;
 mod validate;
+mod verdict;
 
 pub use benchmark::{About, Benchmark, Check, OverHorizons, Reporting};
 pub use context::lay_out;
@@ -40,10 +42,11 @@ pub use load::records::each as read_records;
 pub use load::{Names, Selection};
 pub use metric::{Metric, Share, decide};
 pub use registry::{all, find};
-pub use reply::{clean_answer, leading_verdict};
+pub use reply::clean_answer;
 pub use sample::sample;
 pub use template::{
     answer_prompt, check_answer_template, check_judge_template, judge_prompt, shared_by_questions,
 };
 pub use text::mentions;
 pub use validate::{Validation, recognize, validate};
+pub use verdict::VerdictForm;

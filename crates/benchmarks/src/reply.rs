@@ -1,25 +1,74 @@
-//! Reading what models reply. A verdict is never guessed from a substring: "cannot" holds a "no".
+//! Taking a model's reasoning and chat-format tokens out of its reply.
 
-use serde::Deserialize;
-use serde_json::Value;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// Tags that hold reasoning, as in `<think>`, `<seed:think>`, `[THINK]` and `◁think▷`.
+const TAG: &str =
+    r"(?:[a-z]+:)?(?:think|thinking|thoughts?|reasoning|reflection|analysis|scratchpad)";
+
+/// How other formats open and close their reasoning.
+const MARKS: [[&str; 2]; 7] = [
+    // OpenAI's Harmony, with its tokens and as servers that drop them leave it.
+    [
+        r"(?:<\|start\|>assistant)?<\|channel\|>(?:analysis|commentary)",
+        r"<\|channel\|>final(?: ?<\|constrain\|>[a-z]+)?<\|message\|>",
+    ],
+    [r"^(?-i:(?:assistant)?analysis[A-Z])", "assistantfinal"],
+    // Gemma
+    [r"<\|channel>thought", r"<channel\|>"],
+    ["<unused94>", "<unused95>"],
+    // Command
+    [r"<\|start_thinking\|>", r"<\|end_thinking\|>"],
+    // OpenThinker
+    [r"<\|begin_of_thought\|>", r"<\|end_of_thought\|>"],
+    // Granite
+    ["^here is my thought process:", "(?m-i:^Here is my response:)"],
+];
+
+static OPENING: LazyLock<Regex> = LazyLock::new(|| marks("", 0));
+static CLOSING: LazyLock<Regex> = LazyLock::new(|| marks("/", 1));
+
+fn marks(slash: &str, side: usize) -> Regex {
+    let others = MARKS.map(|pair| pair[side]).join("|");
+    pattern(&format!(r"(?i)[<◁]{slash}{TAG}[>▷]|\[{slash}think\]|{others}"))
+}
+
+pub(crate) fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("a tested pattern")
+}
 
 /// An answer without its reasoning and chat-format tokens. Empty if it held nothing else.
 pub fn clean_answer(reply: &str) -> String {
-    let text = after_last(without_thoughts(reply), "<|channel|>final<|message|>");
-    let text = text.split_once("<|end|>").map_or(text, |(message, _)| message);
-    after_last(&without_tokens(text), "FINAL ANSWER:").trim().to_owned()
+    after_last(&without_reasoning(reply), "FINAL ANSWER:").trim().to_owned()
 }
 
-/// Trims a reply and drops a leading `<think>` block. One that never closes leaves nothing, and one
-/// may lack its opening, which some chat templates put in the prompt.
-pub(crate) fn without_thoughts(reply: &str) -> &str {
-    let reply = reply.trim();
-    let opened = reply.starts_with("<think>");
-    match reply.split_once("</think>") {
-        Some((thoughts, said)) if opened || !thoughts.contains("<think>") => said.trim(),
-        None if opened => "",
-        _ => reply,
+/// What a reply says to its reader, be it an answer or a verdict.
+pub(crate) fn without_reasoning(reply: &str) -> String {
+    let mut text = reply.trim().to_owned();
+    while let Some(Range { start, end }) = reasoning(&text) {
+        text = [&text[..start], &text[end..]].concat().trim().to_owned();
     }
+    let message = text.split_once("<|end|>").map_or(&*text, |(message, _)| message);
+    without_tokens(message).trim().to_owned()
+}
+
+/// The first block of reasoning. Marks within a sentence or a quotation are ordinary text.
+fn reasoning(text: &str) -> Option<Range<usize>> {
+    let line_before = |at: usize| after_last(&text[..at], "\n");
+    // Some chat templates put the opening mark in the prompt.
+    let unopened = &text[..OPENING.find(text).map_or(text.len(), |mark| mark.start())];
+    let is_unquoted = |at| line_before(at).matches(['"', '“', '”', '`']).count().is_multiple_of(2);
+    if let Some(closing) = CLOSING.find_iter(unopened).find(|mark| is_unquoted(mark.start())) {
+        return Some(0..closing.end());
+    }
+    OPENING.find_iter(text).find_map(|opening| {
+        let end = CLOSING.find_at(text, opening.end()).map(|closing| closing.end());
+        let is_block = line_before(opening.start()).trim().is_empty() || end == Some(text.len());
+        is_block.then(|| opening.start()..end.unwrap_or(text.len()))
+    })
 }
 
 fn after_last<'a>(text: &'a str, mark: &str) -> &'a str {
@@ -47,56 +96,4 @@ fn without_role(text: &str) -> &str {
         head.eq_ignore_ascii_case(role).then_some(rest)
     };
     ["assistant", "user", "system", "developer"].into_iter().find_map(after).unwrap_or(text)
-}
-
-/// Reads YES or NO alone on the first line, or `{"answer": "yes"}`.
-pub fn leading_verdict(reply: &str) -> Option<bool> {
-    let reply = without_thoughts(reply);
-    answer_object(reply).or_else(|| {
-        // An explanation may follow, but not the opposite verdict.
-        let mut lines = reply.lines().map(bare_word);
-        let verdict = lines.next()??;
-        lines.flatten().all(|later| later == verdict).then_some(verdict)
-    })
-}
-
-/// Reads a text that is just "yes" or "no", give or take punctuation and emphasis.
-pub(crate) fn bare_word(text: &str) -> Option<bool> {
-    yes_or_no(text.trim_matches(|c: char| c.is_whitespace() || "*_`\"'.,:;!".contains(c)))
-}
-
-/// Reads `{"answer": "yes"}`, as the whole reply or in a leading code fence.
-pub(crate) fn answer_object(reply: &str) -> Option<bool> {
-    #[derive(Deserialize)]
-    struct Object {
-        answer: String,
-        #[serde(default = "zero")]
-        confidence: Value,
-    }
-    fn zero() -> Value {
-        0.into()
-    }
-
-    let fenced = reply.strip_prefix("```");
-    let body = fenced.map_or(reply, |tagged| tagged.trim_start_matches(char::is_alphabetic));
-    let (Object { answer, confidence }, rest) = leading_object(body.trim_start())?;
-    let ends = rest.is_empty() || (fenced.is_some() && rest.trim_start().starts_with("```"));
-    // Memora's reference throws out a vote whose confidence is no number.
-    let numeric = confidence.is_number()
-        || confidence.as_str().is_some_and(|text| text.trim().parse::<f64>().is_ok());
-    yes_or_no(answer.trim()).filter(|_| ends && numeric)
-}
-
-/// The JSON object with which a text starts, and what follows it.
-pub(crate) fn leading_object<'a, T: Deserialize<'a>>(text: &'a str) -> Option<(T, &'a str)> {
-    // Serde would also take an array for a struct.
-    text.strip_prefix('{')?;
-    let mut values = serde_json::Deserializer::from_str(text).into_iter();
-    let object = values.next()?.ok()?;
-    Some((object, &text[values.byte_offset()..]))
-}
-
-fn yes_or_no(word: &str) -> Option<bool> {
-    let yes = word.eq_ignore_ascii_case("yes");
-    (yes || word.eq_ignore_ascii_case("no")).then_some(yes)
 }

@@ -4,7 +4,7 @@
 //! can give another result, raise [`RULES_VERSION`](memsweep_domain::job::RULES_VERSION).
 
 use memsweep_domain::input::excerpt;
-use memsweep_domain::job::{Answer, Answered, Asked, Judge, Verdict};
+use memsweep_domain::job::{Answer, Answered, Asked, Judge, Verdict, Vote};
 use memsweep_domain::model::Prompt;
 use memsweep_domain::{Failure, Reason};
 use serde_json::{Value, json};
@@ -81,8 +81,9 @@ pub fn judge<'a>(
             Check::Settled(verdict) => return Ok(Step::Done(verdict)),
             Check::Ask { variables, passes_on } => (variables, passes_on),
         };
+        let answer = answer.to_owned();
         let read = move |reply: String, served_by| {
-            let Some(said) = benchmark.read_verdict(&reply) else {
+            let Some(said) = benchmark.about().verdict_form.read(&reply, &answer) else {
                 let detail = format!("no verdict in {:?}", excerpt(&reply, 300));
                 return Err(Failure::new(Reason::UnreadableVerdict, detail));
             };
@@ -98,4 +99,16 @@ pub fn judge<'a>(
         }))
     };
     Ok(benchmark.checks(&task.question, &task.rubric, answer)?.into_iter().map(step).collect())
+}
+
+/// What today's rules make of stored votes, each of which quotes its judge's reply.
+pub fn reread(task: &Judge, answer: &str, votes: &[Vote]) -> Option<Vec<Vote>> {
+    let steps = judge(task, answer).ok().filter(|steps| steps.len() == votes.len())?;
+    let read = |pair: (_, &Vote)| match pair {
+        (Ok(Step::Ask(request)), Ok(Verdict { grounds, served_by, .. })) => {
+            (request.read)(grounds.clone(), served_by.clone())
+        }
+        (_, vote) => vote.clone(),
+    };
+    Some(steps.into_iter().zip(votes).map(read).collect())
 }

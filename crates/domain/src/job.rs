@@ -25,8 +25,9 @@ crate::words! {
 }
 
 /// The version of the rules that build prompts, read replies and compute scores. Raise it when they
-/// would give another result, so that `verify` does not take an older bundle for a forgery.
-pub const RULES_VERSION: u32 = 1;
+/// would give another result, so that stored replies are read again, and `verify` does not take an
+/// older bundle for a forgery.
+pub const RULES_VERSION: u32 = 2;
 
 /// The rules of a plan or a bundle that names none.
 pub fn first_rules() -> u32 {

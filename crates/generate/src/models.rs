@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use itertools::{Itertools, chain};
-use memsweep_benchmarks::{answer_prompt, clean_answer, leading_verdict};
+use memsweep_benchmarks::{VerdictForm, answer_prompt, clean_answer};
 use memsweep_domain::history::Query;
 use memsweep_domain::input::excerpt;
 use memsweep_domain::model::{DEFAULT_CONCURRENCY, Decoding, Model, Provider, Template};
@@ -169,7 +169,7 @@ impl ModelClient {
         let (query, prompt) = (&query, &self.options.prompts.grader);
         let grade = async |(grader, unreadable): (&RemoteModel, &Cell<Option<u8>>)| {
             let reply = self.ask(grader, prompt, key, query, material).await?;
-            let verdict = verdict(&reply);
+            let verdict = VerdictForm::YesOrNo.read(&reply, material);
             let count = unreadable.get().filter(|_| verdict.is_none());
             unreadable.set(count.map(|count| count.saturating_add(1)));
             if unreadable.get() >= Some(MAX_UNREADABLE) {
@@ -214,9 +214,4 @@ impl ModelClient {
             Err(failure) => Err(self.ledger.halt(failure)),
         }
     }
-}
-
-/// A judge's form of verdict, or else "Yes, the user does."
-fn verdict(reply: &str) -> Option<bool> {
-    leading_verdict(reply).or_else(|| leading_verdict(reply.split_once([',', '.'])?.0))
 }

@@ -36,7 +36,6 @@ fn inputs(plan: &Plan) -> Vec<Input> {
     add("the sweep", "protocol", json!(plan.protocol));
     add("the sweep", "stages", json!(plan.last_stage));
     add("the sweep", "repeats", json!((plan.repeats, plan.repeat_from)));
-    add("the sweep", "memsweep's rules", json!(plan.rules));
     for reader in &plan.readers {
         add("the sweep", "answer models", json!(reader.name));
     }

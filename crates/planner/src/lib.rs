@@ -19,6 +19,7 @@ pub mod graph;
 mod lock;
 pub mod prepare;
 pub mod rejudging;
+pub mod rereading;
 mod run_options;
 pub mod tasks;
 

@@ -1,10 +1,12 @@
 //! Jobs: who holds them, what they gave, and why they failed.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use memsweep_domain::job::{Output, Stage};
 use memsweep_domain::{Failure, Key};
 
+use crate::revisions::keys;
 use crate::sql::{Json, json, key, least_number};
 use crate::{Ledger, Result, RevisionId};
 
@@ -78,7 +80,30 @@ impl Ledger {
         Ok(failed.unwrap_or(JobStatus::Pending))
     }
 
-    /// Keeps a result. The first one under a key stays for good.
+    /// The jobs whose results were made under an earlier version of the rules.
+    pub fn results_of_rules_before(&self, rules: u32) -> Result<Vec<Key>> {
+        let sql = "SELECT job FROM results WHERE revision IN
+                   (SELECT id FROM revisions WHERE coalesce(plan ->> 'rules', 1) < ?)";
+        self.all(sql, [rules], |row| key(row, 0))
+    }
+
+    /// Deletes these jobs' results and, for an answer, every sweep's verdicts on it. Their calls stay.
+    pub fn forget_results(&self, jobs: &HashSet<Key>) -> Result<()> {
+        if jobs.is_empty() {
+            return Ok(());
+        }
+        let verdicts = self.all("SELECT jobs FROM cells", [], |row| {
+            let mut cell = keys(&row.get::<_, Vec<u8>>(0)?).into_iter();
+            let is_stale = cell.nth(Stage::Answer as usize).is_some_and(|it| jobs.contains(&it));
+            Ok(if is_stale { cell.collect() } else { Vec::new() })
+        })?;
+        for job in verdicts.iter().flatten().chain(jobs) {
+            self.execute("DELETE FROM results WHERE job = ?", [job.0])?;
+        }
+        Ok(())
+    }
+
+    /// Keeps a result, unless its key has one.
     pub fn put_result(
         &self,
         revision: RevisionId,

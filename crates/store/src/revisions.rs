@@ -43,14 +43,16 @@ impl Ledger {
         let version = env!("CARGO_PKG_VERSION");
         self.add_payer(&plan.name)?;
         let earlier = self.revisions("name = ? ORDER BY number DESC", [&plan.name])?;
+        // New rules correct a revision's results in place, and so make no new one.
+        let is_same = |last: &Plan| Plan { rules: plan.rules, ..last.clone() } == *plan;
         let number = match earlier.iter().find(|revision| revision.plan.pilot == plan.pilot) {
-            Some(latest) if latest.plan == *plan => latest.number,
+            Some(latest) if is_same(&latest.plan) => latest.number,
             _ => earlier.first().map_or(1, |highest| highest.number + 1),
         };
         self.execute(
             "INSERT INTO revisions (sweep, number, plan, version, running, run_cap)
              SELECT id, ?2, ?3, ?4, true, ?5 FROM sweeps WHERE name = ?1
-             ON CONFLICT DO UPDATE SET version = ?4, running = true, run_cap = ?5,
+             ON CONFLICT DO UPDATE SET plan = ?3, version = ?4, running = true, run_cap = ?5,
                  last_run_at = unixepoch()",
             (&plan.name, number, Json(plan), version, run_cap.map(|cap| cap.0)),
         )?;

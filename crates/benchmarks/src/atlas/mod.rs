@@ -20,6 +20,7 @@ use crate::fault::References;
 use crate::harness::Harness;
 use crate::load::{Catalog, Layout};
 use crate::metric::{self, Scores};
+use crate::verdict::VerdictForm;
 
 pub(crate) struct Atlas;
 
@@ -31,6 +32,7 @@ static ABOUT: About = About {
     answer_decoding: greedy(1024),
     // One word is wanted, but a reasoning judge needs room to get to it.
     judge_decoding: greedy(1024),
+    verdict_form: VerdictForm::YesOrNo,
     has_rules: true,
     metrics: &[metric::ACCURACY],
     retrieval_metrics: &[metric::GOLD_IN_CONTEXT, metric::EVIDENCE_RECALL],

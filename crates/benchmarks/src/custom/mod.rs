@@ -17,6 +17,7 @@ use crate::fault::References;
 use crate::load::Layout;
 use crate::metric::{self, Scores, Share};
 use crate::text::{abstains, token_f1, words};
+use crate::verdict::VerdictForm;
 
 pub(crate) struct Custom;
 
@@ -27,6 +28,7 @@ static ABOUT: About = About {
     judge_prompt: include_str!("../../prompts/custom/judge.jinja"),
     answer_decoding: greedy(1024),
     judge_decoding: greedy(1024),
+    verdict_form: VerdictForm::Any,
     has_rules: true,
     metrics: &[metric::ACCURACY, metric::F1],
     // Systems are ranked by the first, which works even if the data names no evidence.

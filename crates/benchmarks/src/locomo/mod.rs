@@ -19,6 +19,7 @@ use crate::benchmark::{
 use crate::fault::References;
 use crate::load::Layout;
 use crate::metric::{self, Metric, Scores, Share};
+use crate::verdict::VerdictForm;
 
 pub(crate) struct Locomo;
 
@@ -29,6 +30,7 @@ static ABOUT: About = About {
     judge_prompt: include_str!("../../prompts/locomo/judge.jinja"),
     answer_decoding: greedy(1024),
     judge_decoding: greedy(1024),
+    verdict_form: VerdictForm::Any,
     has_rules: true,
     metrics: &[metric::ACCURACY, Metric::pooled("answerable_accuracy"), metric::F1],
     retrieval_metrics: &[metric::EVIDENCE_RECALL, Metric::pooled("evidence_in_context")],

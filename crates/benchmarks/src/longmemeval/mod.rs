@@ -16,6 +16,7 @@ use crate::benchmark::{
 use crate::fault::References;
 use crate::load::Layout;
 use crate::metric::{self, Metric, Scores, Share};
+use crate::verdict::VerdictForm;
 
 pub(crate) struct LongMemEval;
 
@@ -26,6 +27,7 @@ static ABOUT: About = About {
     judge_prompt: include_str!("../../prompts/longmemeval/judge.jinja"),
     answer_decoding: greedy(1024),
     judge_decoding: greedy(1024),
+    verdict_form: VerdictForm::Any,
     has_rules: false,
     metrics: &[
         metric::ACCURACY,

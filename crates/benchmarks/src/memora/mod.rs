@@ -21,7 +21,7 @@ use crate::benchmark::{
 use crate::harness::Harness;
 use crate::load::{Catalog, Layout};
 use crate::metric::{self, Metric, Scores, Share};
-use crate::reply;
+use crate::verdict::VerdictForm;
 
 pub(crate) struct Memora;
 
@@ -36,6 +36,7 @@ static ABOUT: About = About {
     // Some questions ask for a whole document.
     answer_decoding: greedy(4096),
     judge_decoding: greedy(1024),
+    verdict_form: VerdictForm::Criterion,
     has_rules: false,
     metrics: &[
         Metric::by_history("fama"),
@@ -87,13 +88,6 @@ impl Benchmark for Memora {
     fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {
         let Rubric { criteria } = from_rubric_json(rubric)?;
         Ok(criteria.into_iter().map(|criterion| criterion.text).collect())
-    }
-
-    fn read_verdict(&self, reply: &str) -> Option<bool> {
-        let reply = reply::without_thoughts(reply);
-        // The reference rejects JSON that is not an object, such as a word in quotes.
-        let unquoted = !reply.starts_with('"');
-        reply::answer_object(reply).or_else(|| reply::bare_word(reply).filter(|_| unquoted))
     }
 
     fn score(&self, question: &Question, _: &str, passed: &[bool]) -> Scores {

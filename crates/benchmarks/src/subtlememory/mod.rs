@@ -22,7 +22,7 @@ use crate::fault::References;
 use crate::harness::Harness;
 use crate::load::{Catalog, Layout};
 use crate::metric::{self, Scores};
-use crate::reply;
+use crate::verdict::VerdictForm;
 
 pub(crate) struct SubtleMemory;
 
@@ -36,6 +36,7 @@ static ABOUT: About = About {
     judge_prompt: prompts::JUDGE,
     answer_decoding: greedy(2048),
     judge_decoding: greedy(1024),
+    verdict_form: VerdictForm::Any,
     has_rules: false,
     metrics: &[metric::ACCURACY],
     retrieval_metrics: &[metric::EVIDENCE_RECALL],
@@ -96,33 +97,7 @@ impl Benchmark for SubtleMemory {
         Ok(References { right: correct_answers, wrong: incorrect_answers })
     }
 
-    fn read_verdict(&self, reply: &str) -> Option<bool> {
-        let mut labels = labels(reply::without_thoughts(reply)).into_iter();
-        let verdict = labels.next()??;
-        labels.all(|other| other == Some(verdict)).then_some(verdict)
-    }
-
     fn measure_retrieval(&self, question: &Question, hits: &[Hit]) -> Scores {
         Ok(vec![metric::recall(&question.evidence, hits)])
     }
-}
-
-/// What each JSON object with a `label` says, wherever in the reply it stands.
-fn labels(mut reply: &str) -> Vec<Option<bool>> {
-    let mut labels = Vec::new();
-    while let Some(start) = reply.find('{') {
-        let object = reply::leading_object::<Value>(&reply[start..]);
-        reply = &reply[start + 1..];
-        if let Some((object, rest)) = object
-            && let Some(label) = object.get("label")
-        {
-            labels.push(match label.as_str().map(normalize).as_deref() {
-                Some("correct") => Some(true),
-                Some("wrong") => Some(false),
-                _ => None,
-            });
-            reply = rest;
-        }
-    }
-    labels
 }

@@ -94,7 +94,7 @@ fn memora_judge_parse() {
             !["yes", "NO."].contains(&reply)
         };
         let real = ["yes", "no"].contains(&theirs) && !sniffed;
-        let verdict = benchmark("memora").read_verdict(reply);
+        let verdict = benchmark("memora").about().verdict_form.read(reply, "");
         let passed = verdict.map(|yes| yes == (input["expected_answer"] == "yes"));
         assert_eq!(passed, expected["is_correct"].as_bool().filter(|_| real), "{reply}");
         matched += usize::from(real);
@@ -179,7 +179,7 @@ fn atlas_judge_parse() {
         let reply = input["reply"].as_str().unwrap_or_default();
         let guessed = ["I cannot say", "NO, not YES", "Eyes only", "YES and NO"].contains(&reply);
         let real = expected["fell_back"] == false && !guessed;
-        let verdict = benchmark("atlas").read_verdict(reply);
+        let verdict = benchmark("atlas").about().verdict_form.read(reply, "");
         assert_eq!(verdict, real.then_some(expected["score"] == 1), "{reply}");
         matched += usize::from(real);
     }

@@ -1,54 +1,10 @@
-//! Checks, verdicts, panels and scores.
+//! Checks, panels and scores.
 
-use memsweep_benchmarks::{Check, all, clean_answer, decide};
+use memsweep_benchmarks::{Check, decide};
 use proptest::prelude::*;
 use serde_json::json;
 
-use crate::fixtures::{Data, QUESTIONS, benchmark, hit, memora_question, ratios, seeded};
-
-#[test]
-fn only_clear_verdicts_are_read() {
-    let (yes, no) = (Some(true), Some(false));
-    for (name, reply, verdict) in [
-        ("memora", "<think>no</think>\n{\"answer\": \"yes\"}", yes),
-        ("memora", "<think>{\"answer\": \"yes\"}", None),
-        ("memora", "```JSON\n{\"answer\": \"no\", \"explanation\": \"has ```\"}\n```", no),
-        ("memora", r#"{"answer": "yes", "answer": "no"}"#, None),
-        ("memora", r#"["yes"]"#, None),
-        ("memora", "No idea.", None),
-        ("atlas", "<think>NO?</think> **Yes.**", yes),
-        ("atlas", "NO\nIt does not say yes.", no),
-        ("atlas", "YES\nNO", None),
-        ("atlas", "Yes?", None),
-        ("subtlememory", r#"{"reason": "a {b}", "label": " correct "}"#, yes),
-        ("subtlememory", "So {maybe}:\n```json\n{\"label\": \"WRONG\"}\n```", no),
-        ("subtlememory", r#"{"result": {"label": "WRONG"}} {"label": "WRONG"}"#, no),
-        ("subtlememory", r#"<think>{"label": "WRONG"}</think>{"label": "CORRECT"}"#, yes),
-        ("subtlememory", r#"{"label": "CORRECT"} or {"label": "WRONG"}"#, None),
-        ("subtlememory", r#"{"label": "INCORRECT"}"#, None),
-        ("subtlememory", r#"{"label": true}"#, None),
-        ("subtlememory", r#"{"label": "CORRECT""#, None),
-        ("subtlememory", "CORRECT", None),
-    ] {
-        assert_eq!(benchmark(name).read_verdict(reply), verdict, "{name}: {reply}");
-    }
-}
-
-#[test]
-fn answers_lose_their_reasoning_and_tokens() {
-    for (reply, answer) in [
-        (" <think>Hm.</think> Oslo\n", "Oslo"),
-        ("<think>Hm, and so", ""),
-        ("Paris? No.</think>\n\nOslo", "Oslo"),
-        ("Write <think>x</think>.", "Write <think>x</think>."),
-        ("a<|channel|>final<|message|>b<|channel|>final<|message|>Oslo<|end|>c", "Oslo"),
-        ("<|start|>Assistant<|message|>Oslo<|return|>", "Oslo"),
-        ("FINAL ANSWER: Bergen. FINAL ANSWER: Oslo", "Oslo"),
-        ("Use <think> or f <| x |> g", "Use <think> or f <| x |> g"),
-    ] {
-        assert_eq!(clean_answer(reply), answer);
-    }
-}
+use crate::fixtures::{Data, QUESTIONS, hit, memora_question, ratios, seeded};
 
 #[test]
 fn an_answer_equal_to_a_reference_needs_no_judge() {
@@ -139,15 +95,5 @@ proptest! {
         prop_assert!(Some(0.0) <= before[0] && before[0] <= before[1]);
         *improved.get_mut(&mut passed) = true;
         prop_assert!(score(&passed)[0] >= before[0]);
-    }
-
-    #[test]
-    fn no_reply_causes_a_panic(
-        reply in r#"(<\||\|>|start|usé|</?think>|```|[{}":é\n ]|label|answer|yes){0,24}"#,
-    ) {
-        prop_assert!(clean_answer(&reply).len() <= reply.len());
-        for benchmark in all() {
-            prop_assert_ne!(benchmark.read_verdict(&reply), Some(false));
-        }
     }
 }

@@ -13,4 +13,5 @@ mod longmemeval;
 mod prompts;
 mod real_data;
 mod records;
+mod replies;
 mod sampling;

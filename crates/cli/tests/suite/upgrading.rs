@@ -176,6 +176,51 @@ fn what_the_user_removes_is_not_inherited_even_from_a_plan_that_records_no_defau
     }
 }
 
+/// A finished sweep of the first rules, whose first stored result of a stage is changed.
+fn misread(server: &Server, stage: &str, pointer: &str, text: &str) -> Project {
+    let project = project(server, BM25);
+    project.run("run s.toml").exits(0);
+    edit_stored_plan(&project, |plan| plan["rules"] = 1.into());
+    let ledger = rusqlite::Connection::open(project.path(".memsweep/ledger.sqlite")).unwrap();
+    let sql = "UPDATE results SET output = json_set(output, ?2, ?3) WHERE job =
+               (SELECT job FROM results WHERE output -> ?1 IS NOT NULL LIMIT 1)";
+    assert_eq!(ledger.execute(sql, [stage, pointer, text]).unwrap(), 1);
+    project
+}
+
+#[test]
+fn a_verdict_that_was_misread_is_read_again_with_no_call() {
+    for (reply, code, unscored) in [("Verdict: NO", 0, 0), ("YES\nWait.\nVerdict: NO", 3, 1)] {
+        let server = Server::start(|_| stand_in::chat("YES"));
+        let project = misread(&server, "votes", "$.votes[0].Ok.grounds", reply);
+        let calls = server.requests().len();
+        let plan = project.run("plan s.toml --json").exits(0).json();
+        assert_eq!(plan["calls"], 0);
+        assert_eq!(plan["changes"], json!(["stored results that are now read otherwise: 1"]));
+
+        let report = project.run("run s.toml --format json").exits(code).json();
+        assert_eq!((server.requests().len(), &report["revision"]), (calls, &json!(1)));
+        let rows = project.export("s");
+        let count = |field, value: Value| rows.iter().filter(|row| row[field] == value).count();
+        assert_eq!(count("score", json!(1.0)), 23);
+        assert_eq!(count("reason", json!("unreadable_verdict")), unscored);
+        project.run("run s.toml").exits(0);
+    }
+}
+
+#[test]
+fn a_stored_answer_loses_its_reasoning_and_is_judged_again() {
+    let server = stand_in::start();
+    let project = misread(&server, "answer", "$.answer.text", "<reasoning>Hm.</reasoning>Oslo");
+    let calls = server.requests().len();
+    for _ in 0..2 {
+        project.run("run s.toml").exits(0);
+        let [again] = &server.requests().split_off(calls)[..] else { panic!("one call") };
+        assert!(again.json["model"] == "judge" && prompt(again).contains("<answer>\nOslo\n"));
+    }
+    assert_eq!(project.export("s").iter().filter(|row| row["answer"] == "Oslo").count(), 1);
+}
+
 #[needs("xz")]
 #[test]
 fn a_released_sweep_needs_no_call_but_those_of_a_system_that_is_added() {

@@ -27,6 +27,7 @@ use crate::budget::{self, Caps};
 use crate::ceilings::Ceilings;
 use crate::changes;
 use crate::graph::{Graph, JobState};
+use crate::rereading;
 use crate::run_options::RunOptions;
 use crate::tasks::{Order, Tasks};
 
@@ -67,7 +68,8 @@ impl Estimator<'_> {
         let graph = Graph::current(&tasks, Order::BySystem, self.ledger, new_build)?;
         let state = |done| if done { JobState::Done } else { JobState::Waiting };
         let found = graph.nodes.iter().map(|node| self.ledger.is_done(node.key).map(state));
-        let found = found.collect::<Result<Vec<_>>>()?;
+        let mut found = found.collect::<Result<Vec<_>>>()?;
+        let misread = rereading::corrections(self.ledger, &tasks, &graph, &mut found)?.len();
         let mut estimate = self.forecast(&tasks, &graph, &found, &caps)?.0;
         let last = self.ledger.latest(&tasks.plan.name)?.filter(|last| !last.plan.pilot);
         if let Some(last) = last.filter(|_| estimate.cached_jobs < estimate.jobs) {
@@ -77,6 +79,9 @@ impl Estimator<'_> {
             estimate.changes.push(format!("memories that were lost or cleaned: {count}"));
         }
         estimate.changes.extend(graph.damage(self.ledger, &found)?.note());
+        if misread > 0 {
+            estimate.changes.push(format!("stored results that are now read otherwise: {misread}"));
+        }
         Ok(estimate)
     }
 
