@@ -118,6 +118,28 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, BadInput> {
     })
 }
 
+/// Replaces each half of a surrogate pair that JSON escapes alone, as where an app has cut an emoji
+/// in two, with U+FFFD. Nothing moves, and a pair that the text's end cuts off is left as it is.
+pub fn mend_surrogates(json: &str) -> Cow<'_, str> {
+    let unit = |at: usize| u16::from_str_radix(json.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
+    let (mut mended, mut next) = (Cow::Borrowed(json), 0);
+    for (at, _) in json.match_indices('\\') {
+        if at < next {
+            continue;
+        }
+        let is_cut_off = || json.len() < at + 12 && !json[at..].contains('"');
+        next = at + 2;
+        match (unit(at), unit(at + 6)) {
+            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => next = at + 12,
+            (Some(0xd800..=0xdfff), _) if !is_cut_off() => {
+                mended.to_mut().replace_range(at..at + 6, "\\ufffd");
+            }
+            _ => {}
+        }
+    }
+    mended
+}
+
 /// The line and column, both from 1, of a byte offset.
 pub fn position(text: &str, offset: usize) -> (usize, usize) {
     let before = &text[..text.floor_char_boundary(offset)];
@@ -196,6 +218,13 @@ mod tests {
         assert_eq!(decode(b"\xef\xbb\xbfhi").unwrap(), "hi");
         assert_eq!(decode(b"\xff\xfeh\0i\0").unwrap(), "hi");
         assert_eq!(decode(b"a\ncaf\xe9").unwrap_err().cause, "line 2 is not valid UTF-8");
+    }
+
+    #[test]
+    fn only_half_an_emoji_is_replaced() {
+        let mended = mend_surrogates(r#""\ud83d\uD83D\ude00 \ude00 \\ud83d \ud83d""#);
+        assert_eq!(mended, r#""\ufffd\uD83D\ude00 \ufffd \\ud83d \ufffd""#);
+        assert_eq!(mend_surrogates(r#""\ud83d\ude"#), r#""\ud83d\ude"#);
     }
 
     #[test]

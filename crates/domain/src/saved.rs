@@ -22,12 +22,18 @@ pub const UNKNOWN: &str = "unknown";
 pub struct Row {
     pub place: String,
     pub labels: RunLabels,
-    /// The benchmark's own id for the question, or its [`blind_id`].
+    /// The benchmark's own id for the question, or its [`blind_id`]. Empty if it has only its text.
     pub question_id: String,
+    pub question: Option<String>,
+    pub gold: Option<String>,
+    /// Its history's place in the data, from 0, for files that do not name it.
+    pub history_index: Option<usize>,
     pub horizon: Option<String>,
     pub history: Option<String>,
     /// Empty if there is none.
     pub answer: String,
+    /// A column that was not understood, if `answer` came from one that may hold the gold answer.
+    pub unknown_column: Option<String>,
     pub passed: Option<Passed>,
     pub grounds: String,
     /// Why memsweep would have left it unscored, though it has a verdict.

@@ -34,6 +34,7 @@ struct World {
 struct Probe {
     #[serde(rename = "probe_id")]
     id: String,
+    question: Option<String>,
     predicted_answer: Option<String>,
     /// A whole number from the judge, and a float from the rules.
     score: Number,
@@ -102,6 +103,7 @@ impl Probe {
         Ok(Row {
             place,
             question_id: self.id.clone(),
+            question: self.question.clone(),
             answer: self.predicted_answer.clone().unwrap_or_default(),
             passed: Some(Passed::All(passed == 1)),
             grounds: self.match_type.clone(),

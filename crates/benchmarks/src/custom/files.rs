@@ -10,10 +10,11 @@ use memsweep_domain::{BadInput, input};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::message::Message;
 use super::rubric::Rubric;
 use crate::benchmark::to_rubric_json;
 use crate::load::json::{Scalar, non_blank};
-use crate::load::{self, Content, Conversation, Folder, Message, Sink, Timeline, records};
+use crate::load::{self, Content, Conversation, Folder, Sink, Timeline, records};
 
 const SESSIONS: &str = "sessions.jsonl";
 const QUESTIONS: &str = "questions.jsonl";
@@ -29,6 +30,15 @@ struct Chat {
     messages: Vec<Message>,
     #[serde(rename = "meta")]
     _meta: Option<IgnoredAny>,
+    // What a logged request or a fine-tuning file has beside its messages.
+    #[serde(rename = "model")]
+    _model: Option<IgnoredAny>,
+    #[serde(rename = "system")]
+    _system: Option<IgnoredAny>,
+    #[serde(rename = "title")]
+    _title: Option<IgnoredAny>,
+    #[serde(rename = "tools")]
+    _tools: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -71,7 +81,7 @@ pub(super) fn read(root: &Path, sink: Sink<'_>) -> Result<(), BadInput> {
             place: place.to_owned(),
             id: id_or_number(chat.id, own.len()),
             date: chat.date,
-            turns: chat.messages.into_iter().map(|turn| turn.role.says(turn.content)).collect(),
+            turns: chat.messages.into_iter().filter_map(|message| message.0).collect(),
         });
         Ok(())
     })?;

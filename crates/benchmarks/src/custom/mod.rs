@@ -1,6 +1,7 @@
 //! A user's own conversations and questions, each question with one gold answer or none.
 
 mod files;
+mod message;
 mod rubric;
 
 use memsweep_domain::Failure;

@@ -18,6 +18,7 @@ const MAX_DEPTH: usize = 64;
 pub(crate) fn read<T: DeserializeOwned>(file: &Path) -> Result<T, BadInput> {
     let bytes = read_bytes(file).map_err(|error| unreadable(file, &error))?;
     let text = input::decode(&bytes).map_err(|error| error.at(file.display()))?;
+    let text = input::mend_surrogates(&text);
     let at = |(line, column)| format!("{}:{line}:{column}", file.display());
     check_depth(&text).map_err(|(position, error)| error.at(at(position)))?;
     serde_json::from_str(&text)
@@ -47,7 +48,8 @@ pub(crate) fn non_blank<'de, D: Deserializer<'de>>(deserializer: D) -> Result<St
     if text.trim().is_empty() { Err(de::Error::custom("the text is empty")) } else { Ok(text) }
 }
 
-/// Non-blank text, or a number as text: files give years, counts and ids both ways.
+/// Non-blank text, or a number as text: files give years, counts and ids both ways. A list of
+/// just one is read as that one.
 pub(crate) struct Scalar(pub(crate) String);
 
 impl<'de> Deserialize<'de> for Scalar {
@@ -56,6 +58,9 @@ impl<'de> Deserialize<'de> for Scalar {
             Value::Number(number) => Ok(Self(number.to_string())),
             Value::String(text) => {
                 non_blank(text.into_deserializer()).map(|text| Self(text.trim().to_owned()))
+            }
+            Value::Array(mut list) if list.len() == 1 => {
+                Self::deserialize(list.remove(0)).map_err(de::Error::custom)
             }
             _ => Err(de::Error::custom("expected text or a number")),
         }

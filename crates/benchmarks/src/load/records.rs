@@ -2,12 +2,13 @@
 //!
 //! They may be one JSON array, or follow one another as in JSON Lines.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
 use encoding_rs::{Decoder, DecoderResult, UTF_8};
-use memsweep_domain::BadInput;
+use memsweep_domain::{BadInput, input};
 use serde::de::DeserializeOwned;
 
 use super::json::{self, MAX_MEGABYTES, unreadable};
@@ -112,7 +113,11 @@ impl<'a> Buffer<'a> {
                 Some(Err(error)) => error,
                 None => return Err(BadInput::new("the JSON is cut off").at(self.place((1, 1)))),
             };
-            if !error.is_eof() || !self.grow()? {
+            if error.is_syntax()
+                && let Cow::Owned(mended) = input::mend_surrogates(self.rest())
+            {
+                (self.text, self.start) = (mended, 0);
+            } else if !error.is_eof() || !self.grow()? {
                 let place = self.place((error.line(), error.column().max(1)));
                 return Err(json::explain::<T>(self.rest(), &error).at(place));
             }

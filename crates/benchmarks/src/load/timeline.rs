@@ -35,7 +35,6 @@ impl Role {
     }
 }
 
-/// Other keys are allowed here, since both of its own are required and chat logs have many.
 #[derive(Deserialize)]
 #[serde(expecting = "a message, as an object")]
 pub(crate) struct Message {

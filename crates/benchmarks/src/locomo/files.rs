@@ -10,6 +10,7 @@ use memsweep_domain::history::{Query, Question, When};
 use memsweep_domain::input::excerpt;
 use serde::de::{self, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 use super::rubric::{Category, Rubric};
 use crate::benchmark::to_rubric_json;
@@ -49,7 +50,8 @@ struct Line {
 struct RawQuestion {
     #[serde(deserialize_with = "non_blank")]
     question: String,
-    answer: Option<Scalar>,
+    #[serde(default, deserialize_with = "one_or_more")]
+    answer: Vec<String>,
     adversarial_answer: Option<Scalar>,
     evidence: Vec<String>,
     #[serde(deserialize_with = "by_number")]
@@ -60,6 +62,17 @@ pub(super) fn read(root: &Path, sink: Sink<'_>) -> Result<(), BadInput> {
     records::each(&load::data_file(root, "locomo", "locomo10.json")?, |place, sample: Sample| {
         sink(place.to_owned(), &sample.id, sample.resolve(place)?)
     })
+}
+
+/// LoCoMo-Refined lists the answers that it accepts.
+fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let golds = match Value::deserialize(deserializer)? {
+        Value::Null => Vec::new(),
+        Value::Array(golds) => golds,
+        gold => vec![gold],
+    };
+    let text = |gold| Scalar::deserialize(gold).map(|it| it.0).map_err(de::Error::custom);
+    golds.into_iter().map(text).collect()
 }
 
 /// The data's numbers do not follow the order of the paper's list.
@@ -120,7 +133,7 @@ impl RawQuestion {
         timeline: &Timeline,
         said: &BTreeMap<(usize, usize), &str>,
     ) -> Result<Question, BadInput> {
-        if self.answer.is_none() && self.category != Category::Adversarial {
+        if self.answer.is_empty() && self.category != Category::Adversarial {
             return Err(BadInput::new("the question has no answer"));
         }
         // A few entries hold several ids, as in `D8:6; D9:17`.
@@ -130,7 +143,7 @@ impl RawQuestion {
         let turns = named.iter().flatten().filter_map(|id| said.get(id));
         let turns: Vec<_> = turns.map(ToString::to_string).collect();
 
-        let text = |given: &Option<Scalar>| given.as_ref().map(|it| it.0.clone());
+        let mut golds = self.answer.iter().cloned();
         Ok(Question {
             id,
             query: Query { text: self.question.trim().to_owned(), date: None },
@@ -140,8 +153,9 @@ impl RawQuestion {
             caveat: (turns.len() < named.len()).then(|| STRAY_EVIDENCE.to_owned()),
             rubric: to_rubric_json(&Rubric {
                 category: self.category,
-                gold: text(&self.answer).unwrap_or_default(),
-                trap: text(&self.adversarial_answer).unwrap_or_default(),
+                gold: golds.next().unwrap_or_default(),
+ alternatives: golds.collect(),
+                trap: self.adversarial_answer.as_ref().map(|it| it.0.clone()).unwrap_or_default(),
                 turns,
             }),
         })

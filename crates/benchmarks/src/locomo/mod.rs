@@ -37,8 +37,8 @@ static ABOUT: About = About {
     reporting: Reporting::DEFAULT,
     layout: Layout::Shared(files::read),
     example_rubric: || {
-        let (gold, trap) = ("Oslo".into(), String::new());
-        to_rubric_json(&Rubric { category: Category::SingleHop, gold, trap, turns: Vec::new() })
+        let (gold, (alternatives, trap, turns)) = ("Oslo".into(), <_>::default());
+        to_rubric_json(&Rubric { category: Category::SingleHop, gold, alternatives, trap, turns })
     },
 };
 
@@ -48,22 +48,23 @@ impl Benchmark for Locomo {
     }
 
     fn checks(&self, question: &str, rubric: &Value, answer: &str) -> Result<Vec<Check>, Failure> {
-        let Rubric { category, gold, trap, .. } = from_rubric_json(rubric)?;
-        let fields = json!({"gold": gold, "trap": trap, "category": category});
+        let it: Rubric = from_rubric_json(rubric)?;
+        let fields = json!({"gold": it.reference(), "trap": it.trap, "category": it.category});
         Ok(vec![Check::ask(question, answer, &fields)])
     }
 
     fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {
-        let Rubric { category, gold, .. } = from_rubric_json(rubric)?;
-        Ok(vec![if category == Category::Adversarial {
+        let rubric: Rubric = from_rubric_json(rubric)?;
+        Ok(vec![if rubric.category == Category::Adversarial {
             "Does the answer say that it cannot tell, or reject what the question assumes?".into()
         } else {
-            format!("Does the answer agree with this one? {gold}")
+            format!("Does the answer agree with this one? {}", rubric.reference())
         }])
     }
 
     fn references(&self, rubric: &Value) -> Result<References, Failure> {
-        Ok(References::gold(Some(from_rubric_json::<Rubric>(rubric)?.gold)))
+        let right = from_rubric_json::<Rubric>(rubric)?.golds().cloned().collect();
+        Ok(References { right, wrong: Vec::new() })
     }
 
     fn apply_rules(&self, rubric: &Value, answer: &str) -> Result<Vec<Verdict>, Failure> {

@@ -9,6 +9,9 @@ pub(super) struct Rubric {
     pub(super) category: Category,
     /// Empty on nearly all adversarial questions.
     pub(super) gold: String,
+    /// Other answers that are as right.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) alternatives: Vec<String>,
     /// The wrong answer that an adversarial question invites.
     pub(super) trap: String,
     /// What was said in each turn of the evidence.
@@ -26,21 +29,34 @@ pub(super) enum Category {
 }
 
 impl Rubric {
-    /// The reference's score, from 0 to 1.
+    pub(super) fn golds(&self) -> impl Iterator<Item = &String> {
+        [&self.gold].into_iter().chain(&self.alternatives)
+    }
+
+    /// The gold answers as a judge is shown them.
+    pub(super) fn reference(&self) -> String {
+        itertools::join(self.golds(), "\nOr, just as right: ")
+    }
+
+    /// The reference's score, from 0 to 1, against the gold answer that gives the highest.
     pub(super) fn official_score(&self, answer: &str) -> f64 {
-        match self.category {
-            Category::MultiHop => {
+        self.golds().map(|gold| self.category.score(answer, gold)).fold(0.0, f64::max)
+    }
+}
+
+impl Category {
+    fn score(self, answer: &str, gold: &str) -> f64 {
+        match self {
+            Self::MultiHop => {
                 let best =
                     |gold| answer.split(',').map(|part| token_f1(part, gold)).fold(0.0, f64::max);
-                let parts = self.gold.split(',');
+                let parts = gold.split(',');
                 parts.clone().map(best).sum::<f64>() / parts.count() as f64
             }
             // What follows a semicolon is the reason for the answer.
-            Category::OpenDomain => {
-                token_f1(answer, self.gold.split_once(';').map_or(&self.gold, |(gold, _)| gold))
-            }
-            Category::Temporal | Category::SingleHop => token_f1(answer, &self.gold),
-            Category::Adversarial => abstains(answer).into(),
+            Self::OpenDomain => token_f1(answer, gold.split_once(';').map_or(gold, |(gold, _)| gold)),
+            Self::Temporal | Self::SingleHop => token_f1(answer, gold),
+            Self::Adversarial => abstains(answer).into(),
         }
     }
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, de};
 use super::rubric::{Kind, Rubric};
 use crate::benchmark::to_rubric_json;
 use crate::load::json::{self, Scalar, any_case, non_blank};
-use crate::load::{self, Content, Conversation, Role, Sink, Timeline, records};
+use crate::load::{self, Content, Conversation, Message, Sink, Timeline, records};
 
 /// Questions whose gold answer is still disputed in upstream's issues.
 const CONTESTED: [&str; 5] = ["370a8ff4", "gpt4_88806d6e", "eac54add", "9aaed6a3", "gpt4_f420262d"];
@@ -32,14 +32,6 @@ struct Instance {
     haystack_session_ids: Vec<String>,
     haystack_dates: Vec<Timestamp>,
     haystack_sessions: Vec<Vec<Message>>,
-}
-
-#[derive(Deserialize)]
-#[serde(expecting = "a turn, as an object")]
-struct Message {
-    #[serde(deserialize_with = "any_case")]
-    role: Role,
-    content: String,
 }
 
 struct Timestamp(When);

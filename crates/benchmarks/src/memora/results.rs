@@ -48,6 +48,7 @@ struct Metadata {
 #[serde(expecting = "a result, as an object")]
 struct Answer {
     question_id: String,
+    question: Option<String>,
     model_response: Option<String>,
     #[serde(default)]
     evaluation_questions: Vec<Checked>,
@@ -156,6 +157,7 @@ impl Answer {
         let unread = !said.clone().all(SavedVerdict::stands);
         Row {
             question_id: self.question_id,
+            question: self.question,
             answer: self.model_response.filter(|it| !it.starts_with("ERROR: ")).unwrap_or_default(),
             passed: Some(if passed.is_empty() { Passed::All(false) } else { Passed::Each(passed) }),
             flag: unread.then(|| "a criterion was decided by failed or guessed votes".into()),

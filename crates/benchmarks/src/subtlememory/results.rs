@@ -25,6 +25,7 @@ const UNREAD: [&str; 3] = ["Judge failed after", "Judge returned an empty", "Jud
 #[serde(expecting = "a result, as an object")]
 struct Line {
     question_id: String,
+    question: Option<String>,
     predicted_answer: Option<String>,
     final_score: Option<bool>,
     judge_label: Option<String>,
@@ -109,6 +110,7 @@ impl Line {
         };
         Row {
             question_id: self.question_id,
+            question: self.question,
             answer: self
                 .predicted_answer
                 .filter(|it| !search_failed && !it.starts_with("Error: "))

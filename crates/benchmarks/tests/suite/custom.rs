@@ -40,6 +40,33 @@ fn nearly_every_key_may_be_left_out_or_null() {
 }
 
 #[test]
+fn a_chat_log_gives_what_was_said_however_its_app_wrote_it() {
+    let transcript = |messages: &str| {
+        let data = Data::empty("custom");
+        data.write(SESSIONS, format!(r#"{{"model": "m", "messages": [{messages}]}}"#));
+        data.write(QUESTIONS, r#"{"question": "Where?", "answer": ["Oslo"]}"#);
+        data.histories()[0].sessions[0].transcript()
+    };
+    for messages in [
+        r#"{"role": "system", "content": "Be kind"}, {"role": "user", "content": "Hi", "name": null},
+           {"role": "assistant", "content": null, "tool_calls": [{}]}, {"role": "tool", "content": {}},
+           {"role": "assistant", "content": [{"type": "output_text", "text": "Yo"}]}"#,
+        r#"{"role": "user", "content": [{"type": "image", "source": {}}, {"type": "text", "text": "Hi"}]},
+           {"role": "user", "content": [{"type": "tool_result", "content": "7"}]},
+           {"role": "assistant", "content": [{"type": "reasoning", "text": "Hm"}, "Yo"]}"#,
+        r#"{"role": "user", "parts": [{"text": "Hi"}, {"inlineData": {}}]},
+           {"role": "model", "parts": [{"text": "Hm", "thought": true}, {"text": "Yo"}]}"#,
+        r#"{"from": "human", "value": "Hi"}, {"type": "ai", "content": "Yo"}"#,
+        r#"{"author": {"role": "user"}, "content": {"content_type": "text", "parts": ["Hi"]}},
+           {"sender": "Assistant", "text": "Yo"}"#,
+    ] {
+        assert_eq!(transcript(messages), "User: Hi\nAssistant: Yo", "{messages}");
+    }
+    let named = r#"{"role": "user", "name": "Per", "content": ["Cut \ud83d", "\ud83d\ude00"]}"#;
+    assert_eq!(transcript(named), "User: Per: Cut \u{fffd}\n😀");
+}
+
+#[test]
 fn sessions_go_by_date_and_an_undated_one_never_upsets_that() {
     let data = example();
     data.replace(SESSIONS, "2025-03-01", "2025-12-01");
@@ -72,13 +99,15 @@ fn faults_are_refused_with_their_line() {
     for (file, old, new, line, cause) in [
         (SESSIONS, "\"move\"", "\"intro\"", 2, "`intro` is also in sessions.jsonl:1:1"),
         (SESSIONS, "2025-06-01", "01/06/2025", 2, "date: `01/06/2025` is not a date"),
-        (SESSIONS, "assistant", "system", 2, "messages[1].role: unknown value `system`"),
+        (SESSIONS, "assistant", "asistant", 2, "messages[1]: unknown role `asistant`; did you"),
+        (SESSIONS, "content", "contnet", 1, "messages[0]: missing key `content`"),
+        (SESSIONS, "\"Welcome!\"", "[{\"type\": \"text\"}]", 2, "has no `text`"),
         (SESSIONS, "\"ada\", \"id\": \"intro\"", "\"bo\"", 1, "no question is about history `bo`"),
         (QUESTIONS, "evidence", "evidance", 1, "did you mean `evidence`?"),
         (QUESTIONS, "\"move\"", "\"moved\"", 1, "names session `moved`, which is missing"),
         (QUESTIONS, "\"ada\"", "\"adda\"", 1, "unknown history `adda`; did you mean `ada`?"),
         (QUESTIONS, "\"history\": \"ada\", ", "", 1, "missing key `history`"),
-        (QUESTIONS, "\"Oslo\"", "[\"Oslo\"]", 1, "answer: expected text or a number"),
+        (QUESTIONS, "\"Oslo\"", "[\"Oslo\", \"Bergen\"]", 1, "answer: expected text or a number"),
         (QUESTIONS, "\"Oslo\"", "\" \"", 1, "answer: the text is empty"),
         (QUESTIONS, "update", "All", 1, "`all` is what reports call"),
         (QUESTIONS, "true", "false", 2, "the question has no `answer`"),

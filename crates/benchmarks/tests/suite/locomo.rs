@@ -112,6 +112,14 @@ fn each_category_has_its_official_score() {
 }
 
 #[test]
+fn any_one_of_a_list_of_gold_answers_is_right() {
+    assert_eq!(asking(2, json!([2021]), &[]).question(0), asking(2, 2021, &[]).question(0));
+    let data = asking(4, json!(["Oslo", "the capital"]), &[]);
+    assert!(data.rules_pass(0, "Oslo") && data.rules_pass(0, "Capital"));
+    assert!(data.told(0).contains("Oslo\nOr, just as right: the capital"));
+}
+
+#[test]
 fn an_adversarial_answer_is_the_trap_and_counts_apart() {
     let (trapped, plain) = (asking(5, "sailing", &[]), asking(2, 2022, &[]));
     assert_eq!(trapped.scores(0, "Bo never said", true), [Some(1.0), None, Some(0.0)]);

@@ -3,7 +3,7 @@
 use memsweep_testkit::{Reply, Server, needs, shared};
 use serde_json::{Value, json};
 
-use crate::project::{BM25, Project, SAMPLE, column, number, overall, real_slice};
+use crate::project::{BM25, Project, Ran, SAMPLE, column, number, overall, real_slice};
 use crate::stand_in::{self, asked};
 
 #[needs("shared")]
@@ -211,4 +211,77 @@ fn answers_keep_to_their_questions_and_their_system_or_are_refused() {
     assert!(import("").exits(2).stderr.contains("a.csv:3: the row has no `system`"));
     project.write("d/questions.jsonl", [asked[1], asked[0]].join("\n"));
     assert!(import("ana").exits(2).stderr.contains("has no such question"));
+}
+
+#[needs("shared")]
+#[test]
+fn evermemos_results_give_the_accuracy_of_their_verdicts() {
+    let (project, data) = (Project::new(), shared().join("datasets"));
+    let runs = ["4.1-mini-cot", "4.1-mini-memos", "4o-mini-cot", "4o-mini-memos"]
+        .map(|run| format!("{}/locomo-audit/full-context_gpt-{run}.json", data.display()));
+    let import = format!("import {} --benchmark locomo --path {}/locomo", runs.join(" "), data.display());
+    let report = project.run(&format!("{import} --format json")).exits(0).json();
+    assert_eq!(column(overall(&report, "accuracy"), "n"), json!([1540; 4].to_vec()));
+    for (score, run) in overall(&report, "accuracy").into_iter().zip(runs) {
+        let stated = number(&project.read(&run).parse::<Value>().unwrap()["correct"]);
+        assert!((number(&score["value"]) - stated / 15.4).abs() < 1e-9, "{score}");
+    }
+}
+
+#[needs("shared")]
+#[test]
+fn longmemevals_real_records_load_and_its_hypotheses_import() {
+    let (project, data) = (Project::new(), shared().join("datasets/longmemeval-excerpt"));
+    for (file, questions) in [("first_release_s_5", 5), ("cleaned_s_1", 1), ("oracle_1", 1)] {
+        let data = format!("--benchmark longmemeval --path {}/{file}.json", data.display());
+        project.run(&format!("run {data} --system bm25 --name {file}")).exits(0);
+        let row = |it: &Value| {
+            let label = json!({"model": "m", "label": true});
+            json!({"question_id": it["question_id"], "hypothesis": "So", "autoeval_label": label}).to_string()
+        };
+        project.write("a.jsonl", project.export(file).iter().map(row).collect::<Vec<_>>().join("\n"));
+        project.run(&format!("import a.jsonl {data} --name i")).exits(0);
+        assert_eq!(column(&project.export("i"), "score"), json!(vec![1.0; questions]));
+    }
+}
+
+/// Imports rows about two questions, of which the first is asked twice.
+fn import_rows(rows: &Value) -> (Project, Ran) {
+    let project = Project::new();
+    let (pet, town) =
+        (r#"{"question": "Pet?", "answer": "Rex"}"#, r#"{"question": "Town?", "answer": "Oslo"}"#);
+    project.write("d/sessions.jsonl", r#"{"messages": [{"role": "user", "content": "Hi"}]}"#);
+    project.write("d/questions.jsonl", [pet, town, pet].join("\n"));
+    project.write("results_a.json", format!("{rows:#}"));
+    let ran = project.run("import results_a.json --benchmark custom --path d --name s");
+    (project, ran)
+}
+
+#[test]
+fn zeps_rows_find_their_questions_by_their_text() {
+    let row = |question, answer, gold| {
+        json!({"question": question, "answer": answer, "golden_answer": gold, "grade": answer == gold})
+    };
+    let rows = [row("town ?", "Oslo", "Oslo"), row("Pet?", "Tom", "Rex"), row("Pet?", "Rex", "Rex")];
+    let (project, ran) = import_rows(&json!({"experiment_user_0": rows}));
+    ran.exits(0);
+    let rows = project.export("s");
+    assert_eq!(column(&rows, "answer"), json!(["Tom", "Oslo", "Rex"]));
+    assert_eq!(column(&rows, "score"), json!([0.0, 1.0, 1.0]));
+}
+
+#[test]
+fn no_score_comes_of_the_gold_column_another_question_or_a_blank() {
+    for (row, cause) in [
+        (json!({"qid": 1, "answer": "Rex", "gpt": "Tom"}), "every `answer` is the gold answer"),
+        (json!({"qid": 1, "question": "Town?", "answer": "Oslo"}), r#"asks "Town?", but `1` is "Pet?""#),
+        (json!({"question": "Age?", "answer": "7"}), "has no such question: `Age?`"),
+    ] {
+        let refused = import_rows(&json!([row])).1.exits(2).stderr;
+        assert!(refused.contains(cause), "{refused}");
+    }
+    let blank = |id, score| json!({"question_id": id, "answer": " ", "score": score});
+    let (project, ran) = import_rows(&json!([blank(1, 1), blank(2, 0)]));
+    ran.exits(3);
+    assert_eq!(column(&project.export("s"), "score"), json!([null, 0.0]));
 }

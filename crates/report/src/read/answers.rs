@@ -1,98 +1,154 @@
-//! Parses answers that are to be imported.
+//! Parses answers that are to be imported, under memsweep's column names or another harness's.
 
+use itertools::Itertools;
+use memsweep_benchmarks::decide;
 use memsweep_domain::BadInput;
 use memsweep_domain::input::excerpt;
 use memsweep_domain::saved::{Passed, Row, RunLabels};
 use serde_json::Value;
 
-use super::spreadsheet;
+use super::records::{self, Record};
 
-const REQUIRED_COLUMNS: [&str; 2] = ["question_id", "answer"];
+/// What says which question a row is about.
+const KEYS: [&str; 5] = ["question_id", "qa_id", "qid", "question", "id"];
+/// Where a file has one of the later names, `answer` is its gold answer.
+const ANSWERS: [&str; 16] = [
+    "answer", "hypothesis", "generated_answer", "predicted_answer", "model_answer", "system_answer",
+    "llm_answer", "prediction", "pred", "response", "model_response", "llm_response", "reply",
+    "output", "model_output", "completion",
+];
+const GOLDS: [&str; 8] = [
+    "gold", "gold_answer", "golden_answer", "ground_truth", "reference", "reference_answer",
+    "expected_answer", "correct_answer",
+];
+const VERDICTS: [&str; 7] =
+    ["score", "autoeval_label", "grade", "llm_judgments", "llm_score", "is_correct", "correct"];
+/// The other columns of text that memsweep writes, or that a person adds to its sheet.
+const OWN: [&str; 18] = [
+    "benchmark", "horizon", "history", "system", "setting", "answer_model", "reason", "slices",
+    "missed_at", "passed", "flag", "date", "conversations", "continued", "note", "notes", "comment",
+    "comments",
+];
 
-/// Parses JSON lines or CSV with at least `question_id` and `answer`. Errors name the `file`.
+/// Parses JSON or CSV whose rows each have a question and an answer. Errors name the `file`.
 pub fn read_answers(file: &str, text: &str) -> Result<Vec<Row>, BadInput> {
-    let text = text.trim_start_matches('\u{feff}');
-    let at = |line: usize| format!("{file}:{line}");
-    if !text.trim_start().starts_with('{') {
-        let has_json = text.lines().any(|line| line.trim_start().starts_with(['{', '[']));
-        let rows = spreadsheet::read(text, &REQUIRED_COLUMNS).map_err(|error| match error.hint {
-            None if has_json => error.hint("as JSON, write one object a line, and nothing else"),
-            _ => error,
-        });
-        let rows = rows.map_err(|error| error.at(file))?;
-        return rows.iter().map(|it| row(at(it.line), |name| it.get(name).to_owned())).collect();
-    }
-    let line = |(number, line): (usize, &str)| {
-        let fail = |cause: String| BadInput::new(cause).at(at(number));
-        let object: serde_json::Map<String, Value> = serde_json::from_str(line)
-            .map_err(|error| fail(format!("this line is no JSON object ({error})")))?;
-        if let Some(name) = REQUIRED_COLUMNS.iter().find(|name| !object.contains_key(**name)) {
-            return Err(fail(format!("the row has no `{name}`")));
-        }
-        if object["answer"].is_object() {
-            return Err(fail("its `answer` is an object, not text".into()));
-        }
-        row(at(number), |name| match object.get(name) {
-            None | Some(Value::Null) => String::new(),
-            Some(Value::String(text)) => text.clone(),
-            Some(other) => other.to_string(),
-        })
-    };
-    (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()).map(line).collect()
+    let records = records::read(file, text, &KEYS, &ANSWERS)?;
+    let column = answer_column(&records).map_err(|error| error.at(file))?;
+    records.iter().map(|it| row(it, column).map_err(|error| error.at(&it.place))).collect()
 }
 
-fn row(place: String, get: impl Fn(&str) -> String) -> Result<Row, BadInput> {
-    let given = |name: &str| Some(get(name).trim().to_owned()).filter(|text| !text.is_empty());
-    let invalid = |name: &str, hint: &str| {
-        BadInput::new(format!("`{}` is no `{name}`", excerpt(&get(name), 40))).hint(hint).at(&place)
-    };
-    let passed = match (given("passed"), given("score")) {
-        (Some(list), score) => {
-            let each = serde_json::from_str::<Vec<bool>>(&list.to_lowercase()).ok();
-            let each = each.or_else(|| verdict(&list).map(|one| vec![one])).ok_or_else(|| {
-                invalid("passed", "write it as [true, false], one for each check")
-            })?;
-            // With several checks, only the benchmark knows the score that they add up to.
-            if let ([one], Some(scored)) = (&each[..], score.as_deref().and_then(verdict))
-                && *one != scored
-            {
-                return Err(BadInput::new("its `score` and `passed` disagree").at(&place));
-            }
-            Some(Passed::Each(each))
+/// One column serves the whole file, so that a row with no reply never falls back on its gold answer.
+fn answer_column(records: &[Record]) -> Result<&'static str, BadInput> {
+    let has = |column: &&str| records.iter().any(|it| it.cells.contains_key(*column));
+    let repeats_gold = |it: &Record| GOLDS.iter().any(|gold| it.text(gold) == it.text(ANSWERS[0]));
+    let is_gold = ANSWERS[1..].iter().any(has)
+        && (!GOLDS.iter().any(has) || records.iter().all(repeats_gold));
+    let mut columns = ANSWERS.into_iter().skip(is_gold.into()).filter(has);
+    let first = columns.next().unwrap_or(ANSWERS[0]);
+    match columns.find(|other| records.iter().any(|it| it.text(other) != it.text(first))) {
+        Some(other) => Err(BadInput::new(format!("both `{first}` and `{other}` may hold the answers"))
+            .hint("remove or rename one of them")),
+        None => Ok(first),
+    }
+}
+
+fn row(record: &Record, column: &str) -> Result<Row, BadInput> {
+    match record.cells.get(column) {
+        None => return Err(BadInput::new(format!("the row has no `{column}`"))),
+        Some(Value::Object(_)) => {
+            return Err(BadInput::new(format!("its `{column}` is an object, not text")));
         }
-        (None, Some(score)) => Some(Passed::Score(verdict(&score).ok_or_else(|| {
-            invalid("score", "write 1 or 0; for a part of the marks, give `passed` for each check")
-        })?)),
-        (None, None) => None,
+        Some(_) => {}
+    }
+    let given = |name: &str| record.text(name);
+    let question = given("question");
+    // Beside a question's text, a plain `id` may be only the row's number.
+    let id = KEYS[..3].iter().find_map(|it| given(it)).or(given("id").filter(|_| question.is_none()));
+    if id.is_none() && question.is_none() {
+        return Err(BadInput::new("the row has no `question_id`"));
+    }
+    let gold = GOLDS.iter().chain(ANSWERS[..1].iter().filter(|it| **it != column));
+    let gold = { gold }.find_map(|name| given(name));
+    let is_unknown = |name: &&String| {
+        ![&KEYS[..], &ANSWERS, &VERDICTS, &OWN].iter().any(|known| known.contains(&name.as_str()))
+            && given(name).is_some_and(|text| text.contains(char::is_alphabetic))
     };
-    let repeat =
-        given("repeat").map(|it| it.parse().map_err(|_| invalid("repeat", "count from 0")));
-    let setting = given("setting").map(|it| it.parse().map_err(|error: BadInput| error.at(&place)));
+    let may_be_gold = column == ANSWERS[0] && gold.is_none();
+    let repeat = given("repeat")
+        .map(|it| it.parse().map_err(|_| invalid(record, "repeat").hint("count from 0")));
     Ok(Row {
+        place: record.place.clone(),
         labels: RunLabels {
             benchmark: given("benchmark"),
             system: given("system"),
-            setting: setting.transpose()?,
+            setting: given("setting").map(|it| it.parse()).transpose()?,
             answer_model: given("answer_model"),
             repeat: repeat.transpose()?.unwrap_or(0),
         },
-        question_id: given("question_id")
-            .ok_or_else(|| BadInput::new("the row has no `question_id`").at(&place))?,
+        question_id: id.unwrap_or_default(),
+        question,
+        gold,
         horizon: given("horizon"),
         history: given("history"),
-        answer: given("answer").unwrap_or_default(),
-        passed,
+        // As in `locomo_experiment_user_0`.
+        history_index: record.group.rsplit_once("_user_").and_then(|(_, index)| index.parse().ok()),
+        answer: given(column).unwrap_or_default(),
+        unknown_column: record.cells.keys().filter(|_| may_be_gold).find(is_unknown).cloned(),
+        passed: passed(record)?,
         grounds: String::new(),
         flag: given("flag"),
         reason: given("reason").and_then(|reason| reason.parse().ok()),
-        place,
     })
 }
 
+fn invalid(record: &Record, column: &str) -> BadInput {
+    let cell = record.text(column).unwrap_or_default();
+    BadInput::new(format!("`{}` is no `{column}`", excerpt(&cell, 40)))
+}
+
+fn passed(record: &Record) -> Result<Option<Passed>, BadInput> {
+    let Some(list) = record.text("passed") else { return Ok(score(record)?.map(Passed::Score)) };
+    let each = serde_json::from_str::<Vec<bool>>(&list.to_lowercase()).ok();
+    let each = each.or_else(|| verdict(&list).map(|one| vec![one])).ok_or_else(|| {
+        invalid(record, "passed").hint("write it as [true, false], one for each check")
+    })?;
+    // With several checks, only the benchmark knows the score that they add up to.
+    if let ([one], Ok(Some(scored))) = (&each[..], score(record))
+        && *one != scored
+    {
+        return Err(BadInput::new("its `score` and `passed` disagree"));
+    }
+    Ok(Some(Passed::Each(each)))
+}
+
+/// What the row's columns of verdicts say. Several votes in one are counted as a panel's are.
+fn score(record: &Record) -> Result<Option<bool>, BadInput> {
+    let mut scores = Vec::new();
+    for column in VERDICTS.into_iter().filter(|column| record.text(column).is_some()) {
+        let vote = |cell: &Value| match cell {
+            Value::Null => Ok(None),
+            cell => verdict(cell.as_str().unwrap_or(&cell.to_string())).map(Some).ok_or_else(|| {
+                let hint = "write 1 or 0; for a part of the marks, give `passed` for each check";
+                invalid(record, column).hint(hint)
+            }),
+        };
+        let cell = &record.cells[column];
+        let votes: Vec<_> = match cell.get("label").unwrap_or(cell) {
+            Value::Object(votes) => votes.values().map(vote).try_collect()?,
+            one => vec![vote(one)?],
+        };
+        scores.extend(decide(&votes).map(|score| (column, score)));
+    }
+    match scores.iter().tuple_windows().find(|(a, b)| a.1 != b.1) {
+        Some(((a, _), (b, _))) => Err(BadInput::new(format!("its `{a}` and `{b}` disagree"))),
+        None => Ok(scores.first().map(|(_, score)| *score)),
+    }
+}
+
 fn verdict(score: &str) -> Option<bool> {
-    match score.to_lowercase().replace(',', ".").as_str() {
+    match score.trim().to_lowercase().replace(',', ".").as_str() {
         "true" | "yes" | "correct" => Some(true),
-        "false" | "no" | "wrong" => Some(false),
+        "false" | "no" | "wrong" | "incorrect" => Some(false),
         number => {
             let number = number.parse::<f64>().ok()?;
             [0.0, 1.0].iter().position(|it| number.total_cmp(it).is_eq()).map(|at| at == 1)
@@ -117,10 +173,23 @@ mod tests {
     }
 
     #[test]
+    fn other_harnesses_rows_give_the_reply_and_never_the_gold() {
+        let expected = Ok(vec![("q".into(), "Seven\u{fffd}".into(), Some(Passed::Score(false)))]);
+        for text in [
+            r#"{"question_id": "q", "answer": 3, "hypothesis": "Seven\ud83d", "autoeval_label": {"model": "m", "label": false}}"#,
+            r#"[{"question_id": "q", "gold_answer": 3, "hypothesis": "Seven\ud83d", "grade": false}]"#,
+            r#"{"correct": 0, "detailed_results": {"u": [{"question_id": "q", "golden_answer": "3", "generated_answer": "Seven\ud83d", "llm_judgments": {"a": true, "b": false, "c": false}}]}}"#,
+            "Question ID,Answer,Model response,Correct\nq,3,Seven\u{fffd},FALSE",
+        ] {
+            assert_eq!(read(text), expected, "{text}");
+        }
+    }
+
+    #[test]
     fn what_cannot_be_read_is_refused_with_its_line() {
         for (text, error) in [
             ("{\"question_id\": 1}", "f:1: the row has no `answer`"),
-            ("{\"question_id\": 1, \"answer\": 2}\n[", "f:2: this line is no JSON object"),
+            ("{\"question_id\": 1, \"answer\": 2}\n[", "f:2: not valid JSON"),
             ("question_id,answer,score\na,b,0.5", "f:2: `0.5` is no `score`"),
             ("question_id,answer,repeat\na,b,-1", "f:2: `-1` is no `repeat`"),
             (
@@ -128,6 +197,11 @@ mod tests {
                 "f:2: its `score` and `passed` disagree",
             ),
             ("{\"question_id\": 1, \"answer\": {}}", "f:1: its `answer` is an object"),
+            ("[{\"qid\": 1, \"answer\": 2}, {\"answer\": 2}]", "f:1 at [1]: the row has no `question_id`"),
+            ("{\"qid\": 1, \"answer\": 2, \"pred\": 3}\n{\"qid\": 2, \"answer\": 2}", "f:2: the row has no `pred`"),
+            ("qid,response,output\na,b,c", "f: both `response` and `output` may hold"),
+            ("qid,gold,answer,output\na,b,c,d", "f: both `answer` and `output` may hold"),
+            ("qid,answer,score,grade\na,b,1,no", "f:2: its `score` and `grade` disagree"),
             ("question_id,answer\n,b", "f:2: the row has no `question_id`"),
         ] {
             assert!(read(text).unwrap_err().starts_with(error), "{text}: {:?}", read(text));

@@ -13,7 +13,7 @@ pub type Labels = BTreeMap<String, bool>;
 /// Parses CSV with the columns `id` and `label`. Rows with no label are skipped.
 pub fn read_labels(text: &str) -> Result<Labels, BadInput> {
     let mut labels = Labels::new();
-    for row in spreadsheet::read(text, &["id", "label"])? {
+    for row in spreadsheet::read(text, &[&["id"], &["label"]])? {
         let fail = |cause: String| BadInput::new(format!("line {}: {cause}", row.line));
         let (id, label) = (row.get("id").trim().to_lowercase(), row.get("label").trim());
         let is_yes = match label.to_lowercase().as_str() {

@@ -6,6 +6,7 @@ mod answers;
 pub(crate) mod defaults;
 mod history;
 mod labels;
+mod records;
 mod revision;
 mod selection;
 mod spreadsheet;

@@ -11,7 +11,7 @@ const MAX_ROWS_BEFORE_HEADER: usize = 20;
 
 pub(super) struct Row {
     pub(super) line: usize,
-    cells: HashMap<String, String>,
+    pub(super) cells: HashMap<String, String>,
 }
 
 impl Row {
@@ -21,8 +21,8 @@ impl Row {
     }
 }
 
-/// Finds the first row that names all the `needed` columns, and gives the non-blank rows below.
-pub(super) fn read(text: &str, needed: &[&str]) -> Result<Vec<Row>, BadInput> {
+/// Finds the first row that has one name of each `needed` column, and gives the non-blank rows below.
+pub(super) fn read(text: &str, needed: &[&[&str]]) -> Result<Vec<Row>, BadInput> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     for delimiter in *b",;\t|" {
         let mut reader = ReaderBuilder::new();
@@ -31,16 +31,16 @@ pub(super) fn read(text: &str, needed: &[&str]) -> Result<Vec<Row>, BadInput> {
         let names = |record: StringRecord| record.iter().map(column_name).collect_vec();
         let mut above = records.by_ref().take(MAX_ROWS_BEFORE_HEADER).map(names);
         if let Some(header) =
-            above.find(|names| needed.iter().all(|it| names.iter().any(|name| name == it)))
+            above.find(|names| needed.iter().all(|it| names.iter().any(|name| it.contains(&&**name))))
         {
             return rows(&text, &header, records);
         }
     }
-    let error = BadInput::new(format!("no row names the columns `{}`", needed.join("` and `")));
+    let error = BadInput::new(format!("no row names the columns `{}`", needed.iter().map(|names| names[0]).join("` and `")));
     Err(if text.starts_with("PK") { error.hint("save the workbook as CSV") } else { error })
 }
 
-fn column_name(cell: &str) -> String {
+pub(super) fn column_name(cell: &str) -> String {
     cell.trim().trim_matches('"').to_lowercase().split_whitespace().join("_").replace('-', "_")
 }
 
@@ -68,7 +68,8 @@ fn rows(
             return fail("opens a quote that is never closed", hint);
         }
         if !record.iter().map(column_name).eq(header.iter().cloned()) {
-            let cells = header.iter().cloned().zip(record.iter().map(str::to_owned)).collect();
+            let cells = record.iter().pad_using(header.len(), |_| "").map(str::to_owned);
+            let cells = header.iter().cloned().zip(cells).collect();
             rows.push(Row { line, cells });
         }
     }
@@ -87,7 +88,7 @@ fn start<'a>(text: &'a str, record: &StringRecord) -> (usize, &'a str) {
 #[cfg(test)]
 mod tests {
     fn read(text: &str) -> Result<Vec<String>, String> {
-        let rows = super::read(text, &["row_id", "b"]).map_err(|error| error.cause)?;
+        let rows = super::read(text, &[&["row_id"], &["b"]]).map_err(|error| error.cause)?;
         Ok(rows.iter().map(|row| format!("{}={}", row.get("row_id"), row.get("b"))).collect())
     }
 

@@ -27,7 +27,9 @@ pub(super) fn find(path: &Path, benchmark: Option<&str>) -> Result<Vec<File>, Ba
         let is_json = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json"));
         let named = benchmark.and_then(|name| memsweep_benchmarks::find(name).ok());
         let renamed = named.filter(|it| is_json && it.harness().is_some());
-        return Ok(vec![File { path: path.into(), of: saved_by(path).or(renamed) }]);
+        // Other tools' files have such names too.
+        let by_name = saved_by(path).filter(|_| named.is_none_or(|it| it.harness().is_some()));
+        return Ok(vec![File { path: path.into(), of: by_name.or(renamed) }]);
     }
     let mut files = Vec::new();
     for entry in WalkDir::new(path).sort_by_file_name() {

@@ -1,4 +1,4 @@
-//! Finding each imported row's question, and making systems of the rows.
+//! Making systems of the imported rows.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -9,11 +9,12 @@ use memsweep_domain::job::{Imported, Stage, SystemSetup, Verdict};
 use memsweep_domain::model::Options;
 use memsweep_domain::plan::{Access, BenchmarkVariant, Role, Setting, SystemVariant};
 use memsweep_domain::saved::{
-    self, Answers, Passed, Row, SAVED_JUDGE, SavedAnswer, UNKNOWN, blind_id,
+    self, Answers, Passed, Row, SAVED_JUDGE, SavedAnswer, UNKNOWN,
 };
 use memsweep_domain::service::Capabilities;
-use memsweep_domain::{BadInput, Failure, Key, Reason, input};
+use memsweep_domain::{BadInput, Failure, Key, Reason};
 
+use super::index::{Index, Position};
 use super::{Import, named};
 use crate::estimate::Blobs;
 use crate::prepare::location::label;
@@ -71,12 +72,11 @@ impl Import {
         let benchmark = memsweep_benchmarks::find(&variant.name)?;
         let read = variant.histories.iter().map(|it| blobs.document::<Vec<Question>>(it.questions));
         let questions: Vec<_> = read.map_ok(Option::unwrap_or_default).try_collect()?;
-        let (index, mut asked) = (Index::new(variant, &questions), HashSet::new());
+        let (index, mut matched) = (Index::new(benchmark, variant, &questions), Vec::new());
         let is_own =
             |row: &&Row| named(row.labels.benchmark.as_ref()).eq_ignore_ascii_case(&variant.label);
         for row in self.rows.iter().filter(is_own) {
-            let (at, number) = index.find(row).map_err(|error| error.at(&row.place))?;
-            let (history, question) = (&variant.histories[at], &questions[at][number]);
+            let found = index.find(row).map_err(|error| error.at(&row.place))?;
             let [name, reader] =
                 [&row.labels.system, &row.labels.answer_model].map(|it| named(it.as_ref()).trim());
             let setting = row.labels.setting.unwrap_or(Setting::Search);
@@ -84,11 +84,18 @@ impl Import {
             let system = systems.entry((name.to_lowercase(), setting));
             let system = system.or_insert_with(|| SystemRows { label, ..SystemRows::default() });
 
-            let names = [&variant.label, &history.horizon, &history.name, &question.id, reader];
-            let place = saved::place(names, row.labels.repeat);
+            let place = |(at, number): Position| {
+                let (history, id) = (&variant.histories[at], &questions[at][number].id);
+                let names = [&variant.label, &history.horizon, &history.name, id, reader];
+                saved::place(names, row.labels.repeat)
+            };
+            let is_open = |it: &&Position| !system.places.contains_key(&place(**it));
+            let (at, number) = *found.iter().find(is_open).unwrap_or(&found[0]);
+            let (history, question) = (&variant.histories[at], &questions[at][number]);
+            let place = place((at, number));
             if let Some(earlier) = system.places.insert(place, &row.place) {
                 let cause =
-                    format!("`{name}` has answered `{}` already, in {earlier}", row.question_id);
+                    format!("`{name}` has answered `{}` already, in {earlier}", question.id);
                 let hint = "import one of them, or tell them apart by `system` or `repeat`";
                 return Err(BadInput::new(cause).hint(hint).at(&row.place));
             }
@@ -96,8 +103,10 @@ impl Import {
                 .answers
                 .insert(place, save(row, benchmark, question).map_err(|it| it.at(&row.place))?);
             system.covers.insert([&variant.label, &history.horizon, reader].map(str::to_owned));
-            asked.insert((at, number));
+            matched.push((row, (at, number)));
         }
+        check_not_gold(&index, &matched)?;
+        let asked: HashSet<_> = matched.into_iter().map(|(_, question)| question).collect();
 
         let (total, mut kept) = (questions.iter().map(Vec::len).sum::<usize>(), Vec::new());
         for (at, (mut history, all)) in variant.histories.drain(..).zip(&questions).enumerate() {
@@ -131,50 +140,23 @@ fn system(label: String, setting: Setting, imported: Imported) -> SystemVariant 
     }
 }
 
-/// By id in lower case, the history and the number of each question that has it.
-struct Index<'a> {
-    variant: &'a BenchmarkVariant,
-    by_id: HashMap<String, Vec<(usize, usize)>>,
-}
-
-impl<'a> Index<'a> {
-    fn new(variant: &'a BenchmarkVariant, questions: &[Vec<Question>]) -> Self {
-        let mut by_id = HashMap::<_, Vec<_>>::new();
-        for (at, (history, questions)) in variant.histories.iter().zip(questions).enumerate() {
-            for (number, question) in questions.iter().enumerate() {
-                let blind = blind_id(&history.horizon, &history.name, question);
-                for id in [question.id.to_lowercase(), blind] {
-                    by_id.entry(id).or_default().push((at, number));
-                }
-            }
-        }
-        Self { variant, by_id }
-    }
-
-    fn find(&self, row: &Row) -> Result<(usize, usize), BadInput> {
-        let (id, label) = (input::excerpt(&row.question_id, 200), &self.variant.label);
-        let agrees = |given: &Option<String>, known: &str| {
-            given.as_ref().is_none_or(|given| given.to_lowercase() == known.to_lowercase())
-        };
-        let all = self.by_id.get(&row.question_id.to_lowercase()).into_iter().flatten();
-        let found = all.copied().filter(|(at, _)| {
-            let history = &self.variant.histories[*at];
-            agrees(&row.horizon, &history.horizon) && agrees(&row.history, &history.name)
-        });
-        match found.collect_vec()[..] {
-            [one] => Ok(one),
-            [] => Err(BadInput::new(format!("the data of {label} has no such question: `{id}`"))
-                .hint("--path names the data that the answers are about, as it was when they were given")),
-            ref many => Err(BadInput::new(format!(
-                "{} questions of {label} have the id `{id}`",
-                many.len()
-            ))
-            .hint("say which with `horizon` and `history`")),
+/// Refuses a system whose every answer is the gold one, if its file may hold the replies elsewhere.
+fn check_not_gold(index: &Index<'_>, matched: &[(&Row, Position)]) -> Result<(), BadInput> {
+    for rows in matched.iter().into_group_map_by(|(row, _)| &row.labels.system).values() {
+        let answered = || rows.iter().filter(|(row, _)| !row.answer.is_empty());
+        let unknown = answered().find_map(|(row, _)| Some((row.unknown_column.as_ref()?, &row.place)));
+        if let Some((column, place)) = unknown
+            && answered().all(|(row, question)| index.is_gold(*question, &row.answer))
+        {
+            let cause = format!("every `answer` is the gold answer, and `{column}` is not read");
+            let hint = "name the column that holds the replies `hypothesis`";
+            return Err(BadInput::new(cause).hint(hint).at(place));
         }
     }
+    Ok(())
 }
 
-/// A verdict on an empty answer is kept, and flagged.
+/// A verdict that fails an empty answer is kept, and flagged. One that passes it is no verdict.
 fn save(
     row: &Row,
     benchmark: &dyn Benchmark,
@@ -212,6 +194,10 @@ fn save(
         }
         Passed::All(all) | Passed::Score(all) => vec![all; checks],
     };
+    if answer.is_empty() && row.flag.is_none() && !passed.contains(&false) {
+        let failure = Failure::new(Reason::EmptyReply, "the file passes an empty answer");
+        return Ok(SavedAnswer { answer: Err(failure.clone()), verdicts: Err(failure) });
+    }
     let failed = answer.is_empty().then(|| "the answer is empty, or an error".to_owned());
     let (grounds, flag) = (&row.grounds, row.flag.clone().or(failed));
     let verdict =

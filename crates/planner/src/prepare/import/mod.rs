@@ -1,8 +1,10 @@
 //! Answers from elsewhere, made into a sweep.
 //!
-//! `files` reads them as rows, which say what data is needed; `matching` finds each row's question.
+//! `files` reads them as rows, which say what data is needed; `index` finds each row's question, and
+//! `matching` makes systems of them.
 
 mod files;
+mod index;
 mod matching;
 
 use std::collections::BTreeMap;
