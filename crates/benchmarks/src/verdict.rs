@@ -111,7 +111,8 @@ impl VerdictForm {
             "no" => Some(false),
             _ if self == Self::Criterion => None,
             "correct" | "true" => Some(true),
-            "incorrect" | "not correct" | "wrong" | "false" | "does not match" | "doesn't match" => Some(false),
+            "incorrect" | "not correct" | "wrong" | "false" | "does not match"
+            | "doesn't match" => Some(false),
             _ => None,
         }
     }

@@ -25,7 +25,8 @@ impl TryFrom<Map<String, Value>> for Message {
     type Error = String;
 
     fn try_from(fields: Map<String, Value>) -> Result<Self, String> {
-        let first = |keys: &[&str]| keys.iter().find_map(|key| fields.get(*key).filter(|it| !it.is_null()));
+        let first =
+            |keys: &[&str]| keys.iter().find_map(|key| fields.get(*key).filter(|it| !it.is_null()));
         let role = first(&ROLE_KEYS).ok_or("missing key `role`")?;
         let name = fields.get("name").or(role.get("name")).and_then(Value::as_str);
         let role = role.get("role").unwrap_or(role).as_str().ok_or("its `role` is not text")?;
@@ -38,7 +39,8 @@ impl TryFrom<Map<String, Value>> for Message {
                 return Err(input::unknown("role", role, &known).inline());
             }
         };
-        let may_be_silent = CONTENT_KEYS.iter().chain(&CALL_KEYS).any(|key| fields.contains_key(*key));
+        let may_be_silent =
+            CONTENT_KEYS.iter().chain(&CALL_KEYS).any(|key| fields.contains_key(*key));
         let texts = match first(&CONTENT_KEYS).or(first(&["refusal"])) {
             Some(content) => texts(content)?,
             None if may_be_silent => Vec::new(),

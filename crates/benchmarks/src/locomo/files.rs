@@ -154,7 +154,7 @@ impl RawQuestion {
             rubric: to_rubric_json(&Rubric {
                 category: self.category,
                 gold: golds.next().unwrap_or_default(),
- alternatives: golds.collect(),
+                alternatives: golds.collect(),
                 trap: self.adversarial_answer.as_ref().map(|it| it.0.clone()).unwrap_or_default(),
                 turns,
             }),

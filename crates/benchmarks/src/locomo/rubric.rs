@@ -54,7 +54,9 @@ impl Category {
                 parts.clone().map(best).sum::<f64>() / parts.count() as f64
             }
             // What follows a semicolon is the reason for the answer.
-            Self::OpenDomain => token_f1(answer, gold.split_once(';').map_or(gold, |(gold, _)| gold)),
+            Self::OpenDomain => {
+                token_f1(answer, gold.split_once(';').map_or(gold, |(gold, _)| gold))
+            }
             Self::Temporal | Self::SingleHop => token_f1(answer, gold),
             Self::Adversarial => abstains(answer).into(),
         }

@@ -219,7 +219,8 @@ fn evermemos_results_give_the_accuracy_of_their_verdicts() {
     let (project, data) = (Project::new(), shared().join("datasets"));
     let runs = ["4.1-mini-cot", "4.1-mini-memos", "4o-mini-cot", "4o-mini-memos"]
         .map(|run| format!("{}/locomo-audit/full-context_gpt-{run}.json", data.display()));
-    let import = format!("import {} --benchmark locomo --path {}/locomo", runs.join(" "), data.display());
+    let import =
+        format!("import {} --benchmark locomo --path {}/locomo", runs.join(" "), data.display());
     let report = project.run(&format!("{import} --format json")).exits(0).json();
     assert_eq!(column(overall(&report, "accuracy"), "n"), json!([1540; 4].to_vec()));
     for (score, run) in overall(&report, "accuracy").into_iter().zip(runs) {
@@ -237,9 +238,11 @@ fn longmemevals_real_records_load_and_its_hypotheses_import() {
         project.run(&format!("run {data} --system bm25 --name {file}")).exits(0);
         let row = |it: &Value| {
             let label = json!({"model": "m", "label": true});
-            json!({"question_id": it["question_id"], "hypothesis": "So", "autoeval_label": label}).to_string()
+            json!({"question_id": it["question_id"], "hypothesis": "So", "autoeval_label": label})
+                .to_string()
         };
-        project.write("a.jsonl", project.export(file).iter().map(row).collect::<Vec<_>>().join("\n"));
+        project
+            .write("a.jsonl", project.export(file).iter().map(row).collect::<Vec<_>>().join("\n"));
         project.run(&format!("import a.jsonl {data} --name i")).exits(0);
         assert_eq!(column(&project.export("i"), "score"), json!(vec![1.0; questions]));
     }
@@ -259,10 +262,9 @@ fn import_rows(rows: &Value) -> (Project, Ran) {
 
 #[test]
 fn zeps_rows_find_their_questions_by_their_text() {
-    let row = |question, answer, gold| {
-        json!({"question": question, "answer": answer, "golden_answer": gold, "grade": answer == gold})
-    };
-    let rows = [row("town ?", "Oslo", "Oslo"), row("Pet?", "Tom", "Rex"), row("Pet?", "Rex", "Rex")];
+    let row = |question, answer, gold| json!({"question": question, "answer": answer, "golden_answer": gold, "grade": answer == gold});
+    let rows =
+        [row("town ?", "Oslo", "Oslo"), row("Pet?", "Tom", "Rex"), row("Pet?", "Rex", "Rex")];
     let (project, ran) = import_rows(&json!({"experiment_user_0": rows}));
     ran.exits(0);
     let rows = project.export("s");
@@ -274,7 +276,10 @@ fn zeps_rows_find_their_questions_by_their_text() {
 fn no_score_comes_of_the_gold_column_another_question_or_a_blank() {
     for (row, cause) in [
         (json!({"qid": 1, "answer": "Rex", "gpt": "Tom"}), "every `answer` is the gold answer"),
-        (json!({"qid": 1, "question": "Town?", "answer": "Oslo"}), r#"asks "Town?", but `1` is "Pet?""#),
+        (
+            json!({"qid": 1, "question": "Town?", "answer": "Oslo"}),
+            r#"asks "Town?", but `1` is "Pet?""#,
+        ),
         (json!({"question": "Age?", "answer": "7"}), "has no such question: `Age?`"),
     ] {
         let refused = import_rows(&json!([row])).1.exits(2).stderr;

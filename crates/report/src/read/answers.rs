@@ -13,20 +13,54 @@ use super::records::{self, Record};
 const KEYS: [&str; 5] = ["question_id", "qa_id", "qid", "question", "id"];
 /// Where a file has one of the later names, `answer` is its gold answer.
 const ANSWERS: [&str; 16] = [
-    "answer", "hypothesis", "generated_answer", "predicted_answer", "model_answer", "system_answer",
-    "llm_answer", "prediction", "pred", "response", "model_response", "llm_response", "reply",
-    "output", "model_output", "completion",
+    "answer",
+    "hypothesis",
+    "generated_answer",
+    "predicted_answer",
+    "model_answer",
+    "system_answer",
+    "llm_answer",
+    "prediction",
+    "pred",
+    "response",
+    "model_response",
+    "llm_response",
+    "reply",
+    "output",
+    "model_output",
+    "completion",
 ];
 const GOLDS: [&str; 8] = [
-    "gold", "gold_answer", "golden_answer", "ground_truth", "reference", "reference_answer",
-    "expected_answer", "correct_answer",
+    "gold",
+    "gold_answer",
+    "golden_answer",
+    "ground_truth",
+    "reference",
+    "reference_answer",
+    "expected_answer",
+    "correct_answer",
 ];
 const VERDICTS: [&str; 7] =
     ["score", "autoeval_label", "grade", "llm_judgments", "llm_score", "is_correct", "correct"];
 /// The other columns of text that memsweep writes, or that a person adds to its sheet.
 const OWN: [&str; 18] = [
-    "benchmark", "horizon", "history", "system", "setting", "answer_model", "reason", "slices",
-    "missed_at", "passed", "flag", "date", "conversations", "continued", "note", "notes", "comment",
+    "benchmark",
+    "horizon",
+    "history",
+    "system",
+    "setting",
+    "answer_model",
+    "reason",
+    "slices",
+    "missed_at",
+    "passed",
+    "flag",
+    "date",
+    "conversations",
+    "continued",
+    "note",
+    "notes",
+    "comment",
     "comments",
 ];
 
@@ -46,8 +80,10 @@ fn answer_column(records: &[Record]) -> Result<&'static str, BadInput> {
     let mut columns = ANSWERS.into_iter().skip(is_gold.into()).filter(has);
     let first = columns.next().unwrap_or(ANSWERS[0]);
     match columns.find(|other| records.iter().any(|it| it.text(other) != it.text(first))) {
-        Some(other) => Err(BadInput::new(format!("both `{first}` and `{other}` may hold the answers"))
-            .hint("remove or rename one of them")),
+        Some(other) => {
+            Err(BadInput::new(format!("both `{first}` and `{other}` may hold the answers"))
+                .hint("remove or rename one of them"))
+        }
         None => Ok(first),
     }
 }
@@ -63,7 +99,8 @@ fn row(record: &Record, column: &str) -> Result<Row, BadInput> {
     let given = |name: &str| record.text(name);
     let question = given("question");
     // Beside a question's text, a plain `id` may be only the row's number.
-    let id = KEYS[..3].iter().find_map(|it| given(it)).or(given("id").filter(|_| question.is_none()));
+    let id =
+        KEYS[..3].iter().find_map(|it| given(it)).or(given("id").filter(|_| question.is_none()));
     if id.is_none() && question.is_none() {
         return Err(BadInput::new("the row has no `question_id`"));
     }
@@ -127,10 +164,13 @@ fn score(record: &Record) -> Result<Option<bool>, BadInput> {
     for column in VERDICTS.into_iter().filter(|column| record.text(column).is_some()) {
         let vote = |cell: &Value| match cell {
             Value::Null => Ok(None),
-            cell => verdict(cell.as_str().unwrap_or(&cell.to_string())).map(Some).ok_or_else(|| {
-                let hint = "write 1 or 0; for a part of the marks, give `passed` for each check";
-                invalid(record, column).hint(hint)
-            }),
+            cell => {
+                verdict(cell.as_str().unwrap_or(&cell.to_string())).map(Some).ok_or_else(|| {
+                    let hint =
+                        "write 1 or 0; for a part of the marks, give `passed` for each check";
+                    invalid(record, column).hint(hint)
+                })
+            }
         };
         let cell = &record.cells[column];
         let votes: Vec<_> = match cell.get("label").unwrap_or(cell) {
@@ -197,8 +237,14 @@ mod tests {
                 "f:2: its `score` and `passed` disagree",
             ),
             ("{\"question_id\": 1, \"answer\": {}}", "f:1: its `answer` is an object"),
-            ("[{\"qid\": 1, \"answer\": 2}, {\"answer\": 2}]", "f:1 at [1]: the row has no `question_id`"),
-            ("{\"qid\": 1, \"answer\": 2, \"pred\": 3}\n{\"qid\": 2, \"answer\": 2}", "f:2: the row has no `pred`"),
+            (
+                "[{\"qid\": 1, \"answer\": 2}, {\"answer\": 2}]",
+                "f:1 at [1]: the row has no `question_id`",
+            ),
+            (
+                "{\"qid\": 1, \"answer\": 2, \"pred\": 3}\n{\"qid\": 2, \"answer\": 2}",
+                "f:2: the row has no `pred`",
+            ),
             ("qid,response,output\na,b,c", "f: both `response` and `output` may hold"),
             ("qid,gold,answer,output\na,b,c,d", "f: both `answer` and `output` may hold"),
             ("qid,answer,score,grade\na,b,1,no", "f:2: its `score` and `grade` disagree"),

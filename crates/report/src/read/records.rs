@@ -89,7 +89,13 @@ impl Finder<'_> {
     }
 
     /// Passes over whatever holds no rows, such as a summary, but over nothing in a list of rows.
-    fn search(&mut self, value: Value, line: &str, path: &str, group: &str) -> Result<(), BadInput> {
+    fn search(
+        &mut self,
+        value: Value,
+        line: &str,
+        path: &str,
+        group: &str,
+    ) -> Result<(), BadInput> {
         let place = |path: &str| match path.trim_start_matches('.') {
             "" => line.to_owned(),
             path => format!("{line} at {}", excerpt(path, 200)),

@@ -30,13 +30,16 @@ pub(super) fn read(text: &str, needed: &[&[&str]]) -> Result<Vec<Row>, BadInput>
         let mut records = reader.from_reader(text.as_bytes()).into_records().map_while(Result::ok);
         let names = |record: StringRecord| record.iter().map(column_name).collect_vec();
         let mut above = records.by_ref().take(MAX_ROWS_BEFORE_HEADER).map(names);
-        if let Some(header) =
-            above.find(|names| needed.iter().all(|it| names.iter().any(|name| it.contains(&&**name))))
+        if let Some(header) = above
+            .find(|names| needed.iter().all(|it| names.iter().any(|name| it.contains(&&**name))))
         {
             return rows(&text, &header, records);
         }
     }
-    let error = BadInput::new(format!("no row names the columns `{}`", needed.iter().map(|names| names[0]).join("` and `")));
+    let error = BadInput::new(format!(
+        "no row names the columns `{}`",
+        needed.iter().map(|names| names[0]).join("` and `")
+    ));
     Err(if text.starts_with("PK") { error.hint("save the workbook as CSV") } else { error })
 }
 

@@ -144,6 +144,9 @@ pub(super) struct Item {
     /// The service's own date, shown if no session has one.
     pub(super) date: Option<When>,
     pub(super) score: Option<f32>,
+    /// The service's own id, where it is needed to tell whether the item is superseded.
+    pub(super) id: Option<String>,
+    pub(super) is_superseded: bool,
 }
 
 impl Item {

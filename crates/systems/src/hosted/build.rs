@@ -6,7 +6,7 @@
 //! After each session and at the end, the namespace must hold as many items as the service said that
 //! it kept: in its receipts, or else in its list of each session when that was new.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -271,11 +271,13 @@ impl Build<'_> {
             sessions[place[&step.session()]].made.extend_from_slice(made);
         }
         let (is_empty, mut items, mut waited) = (self.steps.is_empty(), 0, Duration::ZERO);
+        let mut superseded = BTreeSet::new();
         if !is_empty {
             let count;
             (count, waited) = self.settle().await?;
             items = self.check(count, Pages::All).await?;
             self.check_kept_something().await?;
+            superseded = self.system.superseded(&self.client("superseded")).await?;
         }
         let Progress { namespace, handle, rebuilds, resent, seconds_waited, .. } = &self.progress;
         let (namespace, handle) =
@@ -287,6 +289,7 @@ impl Build<'_> {
                 sessions,
                 is_empty,
                 items,
+                superseded,
                 counted_at: Arc::default(),
             },
             stats: BuildStats { rebuilds: *rebuilds, resent: *resent, ..BuildStats::default() },

@@ -23,7 +23,7 @@ pub(super) struct Client<'a> {
     pub(super) retries: u32,
     link: Link<'a>,
     spec: Spec,
-    settings: &'a Settings,
+    pub(super) settings: &'a Settings,
     search_options: Option<&'a Options>,
     journal: Option<&'a dyn Journal>,
     /// Names the operation. It is part of its calls' keys.

@@ -33,6 +33,10 @@ pub(super) struct Spec {
     pub(super) lists_summaries: bool,
     /// `Adapter::find` can succeed, so it is worth waiting for.
     pub(super) finds: bool,
+    /// It takes the option `session_in`.
+    pub(super) has_runs: bool,
+    /// Its list says which items are superseded, and its search does not.
+    pub(super) lists_superseded: bool,
     /// For a service that can seem done too soon: how long its count must stay unchanged.
     pub(super) quiet: Duration,
 }
@@ -47,6 +51,8 @@ pub(super) const DEFAULT: Spec = Spec {
     merges_silently: false,
     lists_summaries: false,
     finds: false,
+    has_runs: false,
+    lists_superseded: false,
     quiet: Duration::ZERO,
 };
 
@@ -61,6 +67,9 @@ pub(super) struct Settings {
     /// The most messages in one write, if lower than the service's own limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) max_messages: Option<NonZeroUsize>,
+    /// Among write options, `run_id` is left out, as it was when there was no other way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) session_in: Option<SessionIn>,
     /// Extra fields for each request of that kind.
     pub(super) create: Options,
     pub(super) add: Options,
@@ -70,6 +79,10 @@ pub(super) struct Settings {
 }
 
 impl Settings {
+    pub(super) fn sends_run_id(&self) -> bool {
+        self.session_in != Some(SessionIn::Metadata)
+    }
+
     pub(super) fn reserved_field(&self) -> Option<&str> {
         let extras = [&self.create, &self.add, &self.search].into_iter().flatten();
         // A session's name is written inside `metadata`, `info` or `fields`.
@@ -86,4 +99,13 @@ pub(super) enum OnDoubt {
     #[default]
     Rebuild,
     Resend,
+}
+
+/// Where a write names its session.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum SessionIn {
+    Metadata,
+    /// This hides earlier sessions from Mem0's extractor, and from its check for duplicates.
+    RunId,
 }

@@ -1,6 +1,6 @@
 //! Listing and counting what a namespace holds, which is how a loss is noticed.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
 use memsweep_domain::{Failure, Key, Reason};
@@ -56,6 +56,15 @@ impl Hosted {
         };
         let listed = self.list_until(at, Page::first(Some(session)), |_| false).await?;
         Ok(listed.found.iter().filter(is_its_own).count())
+    }
+
+    /// The ids of the superseded items, for a service whose searches do not say.
+    pub(super) async fn superseded(&self, at: &Client<'_>) -> Result<BTreeSet<String>> {
+        if !self.adapter.spec().lists_superseded || self.settings.sends_run_id() {
+            return Ok(BTreeSet::new());
+        }
+        let items = self.list_all(at, None).await?.into_iter();
+        Ok(items.filter(|item| item.is_superseded).filter_map(|item| item.id).collect())
     }
 
     /// Whether a count shows a loss. A service that merges silently may be short by up to half.

@@ -30,9 +30,7 @@ fn hits(rows: &Value, texts: &[&str]) -> Result<Vec<Item>> {
         if row["is_negated"] == true {
             hit.text = format!("Not so: {}", hit.text);
         }
-        if row["is_current"] == false {
-            hit.text += " (no longer current)";
-        }
+        hit.is_superseded = row["is_current"] == false;
         Ok(hit.dated(&row["t_start"]))
     })
 }

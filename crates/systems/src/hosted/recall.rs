@@ -3,7 +3,7 @@
 //! The memory's items are counted after each search. A stored search was therefore made on an
 //! intact memory, even if the service loses items later.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -34,6 +34,9 @@ pub struct Remote {
     /// How many items it held when it was finished, or 0 if that is not known.
     #[serde(default)]
     pub(super) items: usize,
+    /// The ids of the items that its list gave as superseded when it was finished.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) superseded: BTreeSet<String>,
     /// The start of the latest count that found nothing missing.
     #[serde(skip)]
     pub(super) counted_at: Arc<Mutex<Option<Instant>>>,
@@ -165,13 +168,20 @@ fn interleave(kinds: Vec<Vec<Item>>) -> impl Iterator<Item = Item> {
 
 impl Remote {
     /// A hit has the date of its latest session, as a local system's has. `None` if it is blank.
-    fn hit(&self, Item { text, session, from, date, score }: Item) -> Option<Hit> {
+    fn hit(&self, item: Item) -> Option<Hit> {
+        let Item { mut text, session, from, date, score, id, is_superseded } = item;
+        if text.trim().is_empty() {
+            return None;
+        }
+        if is_superseded || id.is_some_and(|id| self.superseded.contains(&id)) {
+            text += " (no longer current)";
+        }
         let is_source = |kept: &&WrittenSession| {
             Some(kept.id) == session || from.iter().any(|id| kept.made.contains(id))
         };
         let sources = self.sessions.iter().filter(is_source).collect_vec();
         let sessions = sources.iter().map(|kept| kept.id).collect();
         let date = sources.last().and_then(|kept| kept.date.clone()).or(date);
-        (!text.trim().is_empty()).then_some(Hit { text, sessions, date, score })
+        Some(Hit { text, sessions, date, score })
     }
 }

@@ -5,7 +5,7 @@ use memsweep_domain::plan::Access;
 use memsweep_domain::{BadInput, Failure};
 
 use super::adapter::Adapter;
-use super::config::Settings;
+use super::config::{SessionIn, Settings};
 use super::driver::Hosted;
 use crate::options;
 use crate::system::{About, Backend, Configured, System};
@@ -26,7 +26,14 @@ impl System for Service {
     }
 
     fn configure(&self, given: &Options) -> Result<Configured, BadInput> {
-        let settings: Settings = options::parse(given)?;
+        let mut settings: Settings = options::parse(given)?;
+        settings.session_in = match (self.adapter.spec().has_runs, settings.session_in) {
+            (false, Some(_)) => {
+                return Err(BadInput::new(format!("`{}` takes no `session_in`", self.name)));
+            }
+            (false, None) | (true, Some(SessionIn::RunId)) => None,
+            (true, _) => Some(SessionIn::Metadata),
+        };
         if settings.self_hosted && self.self_hosted.is_none() {
             let name = self.name;
             let error = BadInput::new(format!("`{name}` has no other API for self-hosting"));

@@ -16,7 +16,7 @@ use memsweep_domain::service::Entry;
 use memsweep_gateway::DirectClient;
 use memsweep_systems::{Backend, Hosted, Journal, Link, Remote, find};
 use memsweep_testkit::MemoryService;
-use serde_json::json;
+use serde_json::{Value, json};
 
 const NAMESPACE: &str = "run1-persona1";
 
@@ -29,8 +29,12 @@ struct Client {
 
 impl Client {
     fn new(name: &str, self_hosted: bool, url: &str, has_key: bool) -> Self {
-        let options = json!({"self_hosted": self_hosted});
-        let Ok(Backend::Hosted(system)) = find(name).unwrap().backend(options.as_object().unwrap())
+        Self::with(name, &json!({"self_hosted": self_hosted}), url, has_key)
+    }
+
+    fn with(name: &str, options: &Value, url: &str, has_key: bool) -> Self {
+        let configured = find(name).unwrap().configure(options.as_object().unwrap()).unwrap();
+        let Ok(Backend::Hosted(system)) = find(name).unwrap().backend(&configured.write_options)
         else {
             panic!("{name} is hosted")
         };

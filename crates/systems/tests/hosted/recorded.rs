@@ -114,7 +114,12 @@ impl Recording {
         let headers = &exchanges[0]["request"]["headers"];
         let has_key = headers.get("authorization").or(headers.get("x-api-key")).is_some();
         let self_hosted = file.ends_with("selfhosted") && system != "hindsight";
-        let client = Client::new(system, self_hosted, &server.url, has_key);
+        let mut options = json!({"self_hosted": self_hosted});
+        // As the recordings do. What is sent by default is tested in `replies`.
+        if system == "mem0" {
+            options["session_in"] = "run_id".into();
+        }
+        let client = Client::with(system, &options, &server.url, has_key);
         Self { exchanges, server, client }
     }
 

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use memsweep_domain::history::{Hit, Query, SessionId};
 use memsweep_domain::job::Recall;
 use memsweep_domain::{Failure, Reason};
+use memsweep_systems::find;
 use memsweep_testkit::{Reply, Request, Server};
 use serde_json::{Value, json};
 
@@ -121,4 +122,47 @@ async fn a_list_that_is_cut_at_the_servers_limit_is_no_loss_and_is_not_read_back
     client.recall(&memory, &search()).await.unwrap();
     let refused = client.recall(&memory, &Recall::Readback(vec![SessionId(1)])).await;
     assert!(refused.unwrap_err().detail.contains("more than it can list"));
+}
+
+#[tokio::test]
+async fn mem0_is_told_the_session_in_metadata_and_its_superseded_facts_are_marked() {
+    let server = serve(|request| {
+        let fact =
+            |id: &str| json!({"id": id, "memory": id, "metadata": {"session_id": "session-0001"}});
+        let (mut old, new) = (fact("Lisbon"), fact("Berlin"));
+        if request.path == "/v3/memories/" {
+            old["replaced_by"] = "Berlin".into();
+        }
+        match &*request.query {
+            "page=1&page_size=100" => json!({"results": [new], "next": "more", "count": 2}),
+            "page=2&page_size=100" => json!({"results": [old], "count": 2}),
+            _ => json!({"results": [new, old]}),
+        }
+    });
+    for asked in [search(), Recall::Readback(vec![SessionId(1)])] {
+        let hits = recall("mem0", &server, asked).await.unwrap();
+        assert!(hits.iter().map(|hit| &hit.text).eq(["Berlin", "Lisbon (no longer current)"]));
+        assert!(hits.iter().all(|hit| hit.sessions == [SessionId(1)]));
+    }
+    let own = Client::new("mem0", true, &server.url, false);
+    own.build(&[session(1, &["Hello."])]).await.unwrap();
+    for request in server.requests() {
+        assert!(!format!("{}{}", request.query, request.json).contains("run_id"));
+        if request.json["messages"].is_array() {
+            assert_eq!(request.json["metadata"]["session_id"], "session-0001");
+        }
+    }
+}
+
+#[test]
+fn a_mem0_memory_that_was_built_by_run_id_is_reused_only_by_that_option() {
+    let written = |system, options: Value| {
+        let configured = find(system).unwrap().configure(options.as_object().unwrap());
+        configured.map(|it| Value::Object(it.write_options))
+    };
+    let released = json!({"self_hosted": false, "on_doubt": "rebuild", "create": {}, "add": {}});
+    assert_eq!(written("mem0", json!({"session_in": "run_id"})).unwrap(), released);
+    assert_ne!(written("mem0", json!({})).unwrap(), released);
+    assert_eq!(written("zep", json!({})).unwrap(), released);
+    assert!(written("zep", json!({"session_in": "run_id"})).is_err());
 }

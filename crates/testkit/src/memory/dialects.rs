@@ -35,13 +35,18 @@ fn page(rows: &[Row], number: usize, size: usize) -> &[Row] {
 }
 
 fn mem0_rows(rows: &[Row]) -> Value {
-    each(rows, |text, session, _| json!({"memory": text, "run_id": session}))
+    each(rows, |text, session, _| json!({"memory": text, "metadata": {"session_id": session}}))
+}
+
+fn mem0_add(x: &mut Exchange<'_>, indexes: &Indexes) -> Option<String> {
+    let session = x.get("/run_id").map_or("/metadata/session_id", |_| "/run_id");
+    x.add(&x.get("/user_id")?, session, "/messages", None, indexes)
 }
 
 fn mem0(x: &mut Exchange<'_>) -> Option<Value> {
     Some(match x.route("")[..] {
         ["POST", "v3", "memories", "add", ""] => {
-            json!({"event_id": x.add(&x.get("/user_id")?, "/run_id", "/messages", None, &Indexes::Later)?})
+            json!({"event_id": mem0_add(x, &Indexes::Later)?})
         }
         ["GET", "v1", "event", id, ""] => {
             json!({"status": x.status(id, ["RUNNING", "SUCCEEDED", "FAILED"])?, "results": x.events(id)})
@@ -50,8 +55,9 @@ fn mem0(x: &mut Exchange<'_>) -> Option<Value> {
             json!({"results": mem0_rows(&x.search(&x.get("/filters/user_id")?))})
         }
         ["POST", "v3", "memories", ""] => {
-            let rows = x
-                .rows(&x.get("/filters/AND/0/user_id")?, x.get("/filters/AND/1/run_id").as_deref());
+            let session =
+                x.get("/filters/AND/1/metadata/session_id").or(x.get("/filters/AND/1/run_id"));
+            let rows = x.rows(&x.get("/filters/AND/0/user_id")?, session.as_deref());
             let (number, size) = (x.number("page"), x.number("page_size"));
             json!({"results": mem0_rows(page(&rows, number, size)), "count": rows.len(), "next": (number * size < rows.len()).then_some("more")})
         }
@@ -63,8 +69,7 @@ fn mem0(x: &mut Exchange<'_>) -> Option<Value> {
 fn mem0_server(x: &mut Exchange<'_>) -> Option<Value> {
     let rows = match x.route("")[..] {
         ["POST", "memories"] => {
-            let id =
-                x.add(&x.get("/user_id")?, "/run_id", "/messages", None, &Indexes::BeforeReplying)?;
+            let id = mem0_add(x, &Indexes::BeforeReplying)?;
             return Some(json!({"results": x.events(&id)}));
         }
         ["POST", "search"] => x.search(&x.get("/filters/user_id")?),

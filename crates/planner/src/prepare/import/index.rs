@@ -68,8 +68,10 @@ impl<'a> Index<'a> {
                 && agrees(&row.history, &history.name)
                 && by_text.and(row.history_index).is_none_or(|index| index == *at)
         };
-        let (given, mut found) =
-            (excerpt(given, 200), all.into_iter().flatten().copied().filter(in_history).collect_vec());
+        let (given, mut found) = (
+            excerpt(given, 200),
+            all.into_iter().flatten().copied().filter(in_history).collect_vec(),
+        );
         let Some(&first) = found.first() else {
             let cause = format!("the data of {label} has no such question: `{given}`");
             return Err(BadInput::new(cause).hint(OTHER_DATA));
@@ -77,7 +79,8 @@ impl<'a> Index<'a> {
         if let Some(text) = text {
             found.retain(|&it| letters(&self.question(it).query.text) == letters(text));
             if found.is_empty() {
-                let [ours, theirs] = [&self.question(first).query.text, text].map(|it| excerpt(it, 200));
+                let [ours, theirs] =
+                    [&self.question(first).query.text, text].map(|it| excerpt(it, 200));
                 let cause = format!("the row asks \"{theirs}\", but `{given}` is \"{ours}\"");
                 return Err(BadInput::new(cause).hint(OTHER_DATA));
             }
@@ -89,7 +92,9 @@ impl<'a> Index<'a> {
         }
         if !found.iter().map(|&it| (it.0, self.golds(it))).all_equal() {
             let cause = format!("{} questions of {label} have the {what} `{given}`", found.len());
-            return Err(BadInput::new(cause).hint("say which with `question_id`, `horizon` and `history`"));
+            return Err(
+                BadInput::new(cause).hint("say which with `question_id`, `horizon` and `history`")
+            );
         }
         Ok(found)
     }

@@ -144,7 +144,8 @@ fn system(label: String, setting: Setting, imported: Imported) -> SystemVariant 
 fn check_not_gold(index: &Index<'_>, matched: &[(&Row, Position)]) -> Result<(), BadInput> {
     for rows in matched.iter().into_group_map_by(|(row, _)| &row.labels.system).values() {
         let answered = || rows.iter().filter(|(row, _)| !row.answer.is_empty());
-        let unknown = answered().find_map(|(row, _)| Some((row.unknown_column.as_ref()?, &row.place)));
+        let unknown =
+            answered().find_map(|(row, _)| Some((row.unknown_column.as_ref()?, &row.place)));
         if let Some((column, place)) = unknown
             && answered().all(|(row, question)| index.is_gold(*question, &row.answer))
         {
