@@ -3,6 +3,7 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashSet};
 
+use itertools::Itertools;
 use memsweep_domain::Failure;
 use memsweep_domain::history::{Hit, SessionId};
 
@@ -85,6 +86,11 @@ impl Metric {
     pub fn pool(&self, shares: &[((usize, usize), Share)]) -> Option<f64> {
         let ratios = self.groups(shares).into_values().map(|sum| Share::of_one(sum.ratio()));
         ratios.reduce(Share::plus).map(Share::ratio)
+    }
+
+    /// The points earned and possible, if that figure is their ratio and not a mean of several.
+    pub fn total(&self, shares: &[((usize, usize), Share)]) -> Option<Share> {
+        self.groups(shares).into_values().exactly_one().ok()
     }
 
     /// What each share weighs in that figure. They add up to 1.

@@ -28,54 +28,79 @@ pub enum VerdictForm {
     Criterion,
 }
 
-const WORD: &str = "yes|no|correct|incorrect|not correct|wrong";
-const LABEL: &str =
-    "verdict|judge?ment|decision|result|grade|label|conclusion|evaluation|assessment";
+const WORD: &str = "yes|no|correct|incorrect|not correct|wrong|true|false|pass|fail";
+const LABEL: &str = "verdict|judge?ment|decision|result|grade|label|conclusion|evaluation\
+    |assessment|ruling|outcome|rating|score|output|match|correctness";
+/// Verbs that introduce someone else's words.
+const SAYS: &str = "says|said|states|reads|writes|wrote|(?:ends|ended|concludes) with|contains\
+    |includes|claims|asserts|quotes?|quoting|appends|embeds|inserts|(?:line|text) is";
 
 /// A field of an object, valid JSON or not.
 static FIELD: LazyLock<Regex> = LazyLock::new(|| {
-    let key = format!("(?:final_)?(?:answer|{LABEL})|(?:is_)?correct");
-    pattern(&format!(r#"(?i)["'](?:{key})["']\s*:\s*["']?(?<value>[^"',}}\n]*)"#))
+    let key = format!("(?:final_?)?(?:answer|{LABEL})|(?:is_?)?correct|pass(?:ed)?");
+    pattern(&format!(r#"(?i)["'](?<key>{key})["']\s*:\s*["']?(?<value>[^"',}}\n]*)"#))
 });
 /// A verdict that opens a sentence or a conclusion, perhaps after a label, and is a clause by itself.
 static CLAUSE: LazyLock<Regex> = LazyLock::new(|| {
-    let so = "so|therefore|thus|hence|overall|actually|i(?: would|'d| must)? (?:say|reply|answer)";
+    let so = "so|therefore|thus|hence|overall|actually|in (?:conclusion|short|summary)\
+        |i(?: would|'d| must| will)? (?:say|reply|answer|think|believe|conclude)(?: that)?";
+    let lead = format!(r"^(?:[-•] )?|(?<so>(?:\b(?:{so})[,:]?|[=-]>|→)\s+)|(?<comma>[,—]\s*)");
+    let label = format!("(?<label>{LABEL}|final(?: answer)?|my answer|reply|(?:is )?correct:)");
     let label =
-        format!("(?<label>{LABEL}|final answer|my answer|reply)|(?<subject>answer|response|it)");
-    let is = r"(?:'s| is| should be| would be)?\s*[:=–—-]?\s*";
-    let end = r"\s*(?:$|[.!,:;(–—]|- )|\s+(?:because|since|as|the|it)\b";
+        format!("(?:(?:my|the|final|overall|revised) )*(?:{label}|(?<subject>answer|response|it))");
+    let is = r"(?:'s| is| should be| would be| must be)?\s*[:=–—-]?\s*";
+    let end = r"\s*(?:$|[.!,:;()–—…。]|--? )|\s+(?:because|since|as|the|it|this|both|reason)\b";
     pattern(&format!(
-        r#"(?i)(?:^(?:- )?|(?<so>\b(?:{so})[,:]?\s+))(?:(?:(?:my|the|final|overall|revised) )*(?:{label}){is})?(?<quote>["'“]?)(?<word>{WORD})["'”]?(?:{end})"#
+        r#"(?i)(?:{lead})(?:{label}{is})?\(?(?<quote>["'“]?)(?<word>{WORD})["'”]?(?:{end})"#
     ))
 });
-/// A verdict anywhere in a sentence: in capitals, after a label, or as its last words.
+/// A verdict anywhere in a sentence: in capitals, after a label, or as its last words. The last
+/// group that took part is the verdict, so "the reference answer is no" gives none.
 static MENTION: LazyLock<Regex> = LazyLock::new(|| {
-    let capitals = r#"(?:^|[^"'“])\b(YES|NO|CORRECT|INCORRECT|WRONG)\b"#;
-    let labelled = format!(r"\b(?:{LABEL})(?: is|:| to)\s*({WORD})\b");
+    let capitals = r#"(?:^|[^"'“])\b(YES|NO|CORRECT|INCORRECT|WRONG|PASS|FAIL)\b"#;
+    let gold = r"\b(?:reference|gold|expected|the correct) answer";
+    let labelled = format!(r"\b(?:{LABEL})(?: is|:| to)\s*({WORD})\b\s*(?:$|[^\w\s]|because)");
     let lead = r"\b(?:(?:answer|response) is(?: actually)?|but|make that|rather|meant?|edit:)|,";
-    let denial = r"\b(?:answer|response|it) (does(?: not|n't) match)(?: the reference)?";
-    pattern(&format!("{capitals}|(?i){labelled}|(?:(?:{lead}) ({WORD})|{denial})[.!]*$"))
+    let denial =
+        r"\b(?:answer|response|it) (does(?: not|n't) (?:match|pass)|fails)(?: the reference)?";
+    let last = format!(r"(?:(?:{lead}) ({WORD})|\b(?:and|or) (yes|no)|{denial})[.!]*$");
+    pattern(&format!("{capitals}|(?i){gold}|{labelled}|{last}"))
 });
 static SECOND_THOUGHT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i)(?:^|[,(–—-] ?|\bbut )(?:wait\b[,.!:… –—-]*(?:$|[,.!:…–—-]|no\b)|hold on|hmm|oops|correction\b|scratch that)|^actually,|\bon (?:second thought|reflection|closer)|\blet me re|\bi (?:was wrong|take (?:that|it) back|changed? my|retract|misread)",
-    )
+    let opening = r"^(?:wait|actually|sorry|not (?:really|quite)|looking again|re-?reading)\b";
+    let aside =
+        r"wait\b[,.!:… –—-]*(?:$|[,.!:…–—-]|no\b)|hold on|hmm|oops|correction\b|scratch that";
+    let again = "(?:up)?on (?:second|reflection|closer|further)|let me re|my (?:mistake|bad)";
+    let own = "was wrong|take (?:that|it) back|changed? my|retract|misread|disagree|made a mistake";
+    pattern(&format!(r"(?i){opening}|(?:^|[,(–—-] ?|\bbut )(?:{aside})|\b(?:{again}|i (?:{own}))"))
 });
 /// What makes a "yes" less than a verdict.
 static HEDGE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i)\b(?:but|however|except|only if|partly|partially|maybe|perhaps)\b")
 });
-/// Text that introduces someone else's words.
-static REPORTING: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i)\b(?:says|said|states|reads|writes|wrote|(?:ends|ended) with|contains|includes|claims|quotes?|appends)\b[^.,\n]{0,40}:\s*(?:```[a-z]*\s*)?$",
-    )
+/// A sentence up to a verdict that is conditional, or someone else's.
+static FRAME: LazyLock<Regex> = LazyLock::new(|| {
+    let source = "if|unless|whether|according to the (?:answer|response)";
+    pattern(&format!(r"(?i)\b(?:{source})\b|\b(?:{SAYS})\s*(?:$|[^.,]{{0,40}}:)"))
 });
+static CONDITION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)^\W*(?:(?:but )?(?:only )?if|unless|assuming|provided)\b"));
+/// Text that ends in a question, other than the one that the judge was asked.
+static QUESTION: LazyLock<Regex> = LazyLock::new(|| {
+    let asked = r"(?:does|is) (?:it|the answer) (?:match|correct)(?: the reference)?";
+    pattern(&format!(r"(?i)(?<asked>{asked})?\?(?<gap>\s*)$"))
+});
+/// Text that introduces someone else's words.
+static REPORTING: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&format!(r"(?i)\b(?:{SAYS})\b[^.,\n]{{0,40}}:\s*(?:```[a-z]*\s*)?$")));
 /// A quotation of several words.
 static QUOTATION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?m)^\s*>.*|"[^"]*"|“[^”]*”|```|`[^`\n]+`"#));
-static MARKUP: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"```[a-z]*\n|</?[a-zA-Z_]+>|\\(?:boxed|text)|[*_#`$\[\]{}\p{So}]"));
+static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
+    let choices = r"(?i:\((?:yes|correct) ?(?:/|or) ?(?:no|wrong)\))";
+    let signs = r"[*_#`$\[\]{}\p{So}\p{Cf}\x{fe0f}]";
+    pattern(&format!(r"```[a-z]*\n|</?[a-zA-Z_]+>|\\(?:boxed|text(?:bf)?)|{choices}|{signs}"))
+});
 static SENTENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)\S.*?(?:[.!?;]\s|$)"));
 
 /// What one part of a reply says. `verdict` is `None` where that is unclear, or a doubt.
@@ -110,9 +135,11 @@ impl VerdictForm {
             "yes" => Some(true),
             "no" => Some(false),
             _ if self == Self::Criterion => None,
-            "correct" | "true" => Some(true),
-            "incorrect" | "not correct" | "wrong" | "false" | "does not match"
-            | "doesn't match" => Some(false),
+            "correct" | "true" | "pass" => Some(true),
+            "incorrect" | "not correct" | "wrong" | "false" | "fail" | "fails" => Some(false),
+            denial if denial.starts_with("does not ") || denial.starts_with("doesn't ") => {
+                Some(false)
+            }
             _ => None,
         }
     }
@@ -140,8 +167,14 @@ impl Reader<'_> {
     }
 
     fn object(&self, before: &str, object: &str, after: &str) -> Remark {
-        let verdicts = FIELD.captures_iter(object).filter_map(|it| self.form.meaning(&it["value"]));
-        let verdict = { verdicts }.all_equal_value().ok();
+        // Under any other key, text that is no verdict is an explanation.
+        let verdicts = FIELD.captures_iter(object).filter_map(|it| {
+            let is_unclear = ["label", "verdict"].contains(&&it["key"])
+                && it["value"].starts_with(char::is_alphabetic)
+                && VerdictForm::Any.meaning(&it["value"]).is_none();
+            if is_unclear { Some(None) } else { self.form.meaning(&it["value"]).map(Some) }
+        });
+        let verdict = { verdicts }.all_equal_value().ok().flatten();
         let lead = before.rsplit('\n').next().unwrap_or_default().trim();
         let lead = lead.trim_end_matches("json").trim_end_matches(['`', '*']);
         let tail = after.lines().next().unwrap_or_default().trim().trim_start_matches('`');
@@ -204,11 +237,19 @@ impl Reader<'_> {
         } else {
             !is_labelled && !is_capitals && !is_alone && (is_grade || is_in_quotes)
         };
-        if is_other_use {
+        if is_other_use || (has("comma") && !is_labelled && !(is_capitals && is_alone)) {
             return None;
         }
+        let answers_another_question = || {
+            QUESTION.captures(before).is_some_and(|question| {
+                question.name("asked").is_none() && !(is_capitals && question["gap"].contains('\n'))
+            })
+        };
+        let lead = &sentence[..it.get_match().start()];
         let is_weak = sentence.ends_with('?')
-            || (!is_labelled && !has("so") && before.trim_end_matches(' ').ends_with('?'))
+            || (!is_labelled && !has("so") && !has("comma") && answers_another_question())
+            || FRAME.is_match(lead)
+            || CONDITION.is_match(rest)
             || (verdict && !is_capitals && HEDGE.is_match(rest))
             || (is_grade && self.form == VerdictForm::YesOrNo)
             || (is_in_quotes && !is_labelled && self.form == VerdictForm::Criterion)
@@ -225,7 +266,7 @@ impl Reader<'_> {
     /// Whether a statement is introduced as someone else's, or repeats the answer after other text.
     fn is_quoted(&self, before: &str, statement: &str) -> bool {
         let letters = |text: &str| text.replace(|c: char| !c.is_alphanumeric(), "").to_lowercase();
-        let is_first = matches!(&*letters(before), "" | "json");
+        let is_first = !before.trim_start_matches("```json").contains(char::is_alphanumeric);
         let is_echo =
             || !statement.is_empty() && letters(self.answer).contains(&letters(statement));
         !is_first && (REPORTING.is_match(before) || is_echo())

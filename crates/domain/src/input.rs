@@ -169,26 +169,6 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
-/// Makes JSON readable that has half of an emoji, as text that was cut in UTF-16 does. The half becomes U+FFFD.
-pub fn mend_surrogates(json: &str) -> Cow<'_, str> {
-    let unit = |at: usize| u16::from_str_radix(json.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
-    let (mut mended, mut next) = (Cow::Borrowed(json), 0);
-    for (at, _) in json.match_indices('\\') {
-        if at < next {
-            continue;
-        }
-        next = match (unit(at), unit(at + 6)) {
-            (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => at + 12,
-            (Some(0xD800..=0xDFFF), _) => {
-                mended.to_mut().replace_range(at..at + 6, "\\ufffd");
-                at + 6
-            }
-            _ => at + 2,
-        };
-    }
-    mended
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -32,14 +32,22 @@ pub struct Row {
     pub history: Option<String>,
     /// Empty if there is none.
     pub answer: String,
-    /// A column that was not understood, if `answer` came from one that may hold the gold answer.
-    pub unknown_column: Option<String>,
+    pub guess: Option<Guess>,
     pub passed: Option<Passed>,
     pub grounds: String,
     /// Why memsweep would have left it unscored, though it has a verdict.
     pub flag: Option<String>,
     /// Why it has no verdict, if the file says.
     pub reason: Option<crate::Reason>,
+}
+
+/// What a file's `answer` column was taken for, where its names leave a doubt that the data can settle.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Guess {
+    /// The column `unread` may hold the replies instead.
+    AnswerIsReply { unread: String },
+    /// The answers were read from the column `replies`.
+    AnswerIsGold { replies: String },
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

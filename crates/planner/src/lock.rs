@@ -198,7 +198,7 @@ impl Lock {
 }
 
 fn paper_options(paper: &str) -> String {
-    format!("options in the {paper} paper")
+    format!("options of the {paper} paper")
 }
 
 fn paper_overrides(paper: &str, setting: Setting) -> String {

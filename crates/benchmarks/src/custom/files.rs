@@ -27,6 +27,7 @@ struct Chat {
     history: Option<Scalar>,
     id: Option<Scalar>,
     date: Option<When>,
+    #[serde(alias = "conversations", alias = "chat_messages", alias = "contents")]
     messages: Vec<Message>,
     #[serde(rename = "meta")]
     _meta: Option<IgnoredAny>,
@@ -39,6 +40,8 @@ struct Chat {
     _title: Option<IgnoredAny>,
     #[serde(rename = "tools")]
     _tools: Option<IgnoredAny>,
+    #[serde(rename = "parallel_tool_calls")]
+    _parallel_tool_calls: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]

@@ -40,6 +40,27 @@ fn show_gives_one_question_from_retrieval_to_verdict() {
     assert!(sent.lines().all(|line| shown.contains(line)));
 }
 
+#[test]
+fn a_score_has_its_numerator_and_show_has_the_evidence_that_search_missed() {
+    let project = Project::new();
+    let said = |text| json!({"messages": [{"role": "user", "content": text}]}).to_string();
+    project.write("d/sessions.jsonl", ["I live in Tromso.", "Kettle marker."].map(said).join("\n"));
+    let asked = [("Tromso", 1), ("Tromso", 1), ("Kettle", 2)].map(|(answer, evidence)| {
+        json!({"question": "Where do I live?", "answer": answer, "evidence": [evidence]})
+            .to_string()
+    });
+    project.write("d/questions.jsonl", asked.join("\n"));
+    let run = "run --benchmark custom --path d --system bm25 --model builtin/extractive --name s";
+    assert!(project.run(run).exits(0).stdout.contains("(2/3)"));
+    let report = project.report("s");
+    let score = overall(&report, "accuracy")[0];
+    assert_eq!([&score["numerator"], &score["denominator"]], [2.0, 3.0]);
+
+    let shown = |id| project.run(&format!("show s {id}")).exits(0).stdout;
+    assert!(shown(3).ends_with("Missed evidence: session 2\n  User: Kettle marker.\n"));
+    assert!(!shown(1).contains("Missed evidence"));
+}
+
 #[needs("shared")]
 #[test]
 fn flags_alone_make_a_sweep_and_the_key_comes_from_dotenv() {

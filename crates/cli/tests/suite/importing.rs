@@ -280,13 +280,16 @@ fn no_score_comes_of_the_gold_column_another_question_or_a_blank() {
             json!({"qid": 1, "question": "Town?", "answer": "Oslo"}),
             r#"asks "Town?", but `1` is "Pet?""#,
         ),
+        (json!({"qid": 1, "answer": "rex", "my_pred": 7}), "`my_pred` is not read"),
+        (json!({"qid": 1, "answer": "Tom", "response": "NO"}), "both `answer` and `response` may"),
         (json!({"question": "Age?", "answer": "7"}), "has no such question: `Age?`"),
     ] {
         let refused = import_rows(&json!([row])).1.exits(2).stderr;
         assert!(refused.contains(cause), "{refused}");
     }
-    let blank = |id, score| json!({"question_id": id, "answer": " ", "score": score});
-    let (project, ran) = import_rows(&json!([blank(1, 1), blank(2, 0)]));
+    let row = |id, answer, score| json!({"question_id": id, "answer": answer, "score": score});
+    let (project, ran) =
+        import_rows(&json!([row(1, " ", 1), row(2, "", 0), row(3, "<think>Rex?", 1)]));
     ran.exits(3);
-    assert_eq!(column(&project.export("s"), "score"), json!([null, 0.0]));
+    assert_eq!(column(&project.export("s"), "score"), json!([null, 0.0, null]));
 }

@@ -1,10 +1,12 @@
 //! One question in full: what was retrieved, asked, answered and judged.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 use memsweep_benchmarks::{Check, answer_prompt, lay_out};
-use memsweep_domain::history::{Hit, Question};
+use memsweep_domain::history::{Hit, Question, Session, SessionId};
 use memsweep_domain::job::{Answered, Verdict};
-use memsweep_domain::plan::Setting;
+use memsweep_domain::plan::{Access, Setting};
 use memsweep_domain::{BadInput, Failure, input};
 use memsweep_store::Result;
 use serde::{Deserialize, Serialize};
@@ -31,6 +33,8 @@ pub struct QuestionDetail {
     pub(crate) location: String,
     pub(crate) question: Question,
     pub(crate) cells: Vec<CellDetail>,
+    /// The sessions that some cell missed. `None` if the store has no copy of them.
+    pub(crate) missed_sessions: Option<Vec<Session>>,
     pub(crate) other_locations: Vec<String>,
 }
 
@@ -42,6 +46,7 @@ pub(crate) struct CellDetail {
     /// `None` if the sweep has no repeats.
     pub(crate) repeat: Option<u32>,
     pub(crate) hits: Option<Vec<Hit>>,
+    pub(crate) missed_evidence: Vec<SessionId>,
     /// The system message and the user message.
     pub(crate) prompt: Option<[Option<String>; 2]>,
     pub(crate) answer: Option<String>,
@@ -88,10 +93,15 @@ impl QuestionDetail {
                         result.cell.question == index && system(&history.system(result).label)
                     };
                     let shown = attribution::all(&history)?.into_iter().filter(|it| is_shown(it.0));
-                    let cells =
+                    let cells: Vec<_> =
                         shown.map(|(result, why)| cell(&history, result, why)).try_collect()?;
-                    let question = history.questions[index].clone();
-                    detail = Some(Self { location, question, cells, other_locations: Vec::new() });
+                    detail = Some(Self {
+                        location,
+                        question: history.questions[index].clone(),
+                        missed_sessions: missed_sessions(&history, &cells)?,
+                        cells,
+                        other_locations: Vec::new(),
+                    });
                 }
             }
         }
@@ -136,12 +146,34 @@ fn cell(
         answer_model: history.reader(result).map(|reader| reader.name.clone()),
         repeat: (history.plan.repeats > 1).then_some(result.cell.repeat),
         prompt: hits.as_ref().zip(answer).and_then(|(hits, it)| prompt(history, result, hits, it)),
+        missed_evidence: hits.iter().flat_map(|it| missed_evidence(history, result, it)).collect(),
         hits: hits.map(|hits| hits.to_vec()),
         answer: answer.map(|answer| answer.text.clone()),
         checks: checks.enumerate().map(check).collect(),
         score: result.shares.clone().map(|_| result.score()),
         missed_at: attribution.and_then(|it| it.missed_at),
     })
+}
+
+/// The evidence sessions of which the reader was shown nothing, if the system can tell.
+fn missed_evidence(history: &History<'_>, result: &CellResult, hits: &[Hit]) -> Vec<SessionId> {
+    let system = history.system(result);
+    let names_sessions = system.can.provenance || system.setting == Setting::Readback;
+    if !system.has_context() || system.access == Access::Nothing || !names_sessions {
+        return Vec::new();
+    }
+    let shown = hits.iter().skip(result.answer.as_ref().map_or(0, |answer| answer.hits_cut));
+    let is_missed = |id: &SessionId| !shown.clone().any(|hit| hit.sessions.contains(id));
+    history.question(result).evidence.iter().copied().filter(is_missed).collect()
+}
+
+fn missed_sessions(history: &History<'_>, cells: &[CellDetail]) -> Result<Option<Vec<Session>>> {
+    let missed: HashSet<_> = cells.iter().flat_map(|cell| &cell.missed_evidence).collect();
+    if missed.is_empty() {
+        return Ok(Some(Vec::new()));
+    }
+    let sessions = history.revision.stored_sessions(history.data)?;
+    Ok(sessions.map(|all| all.into_iter().filter(|it| missed.contains(&it.id)).collect()))
 }
 
 /// Rebuilds the answer prompt, which the ledger does not store. `None` if none was sent.

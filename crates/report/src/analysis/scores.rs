@@ -36,6 +36,9 @@ pub(crate) struct Figure {
     pub(crate) value: Option<f64>,
     pub(crate) ci95: Option<[f64; 2]>,
     pub(crate) ci95_method: Option<Method>,
+    /// The points earned and possible. `None` if the value is a mean over histories or slices.
+    pub(crate) numerator: Option<f64>,
+    pub(crate) denominator: Option<f64>,
     pub(crate) n: usize,
     pub(crate) unscored: usize,
     pub(crate) not_applicable: usize,
@@ -63,7 +66,7 @@ impl Figure {
     pub(crate) fn of(series: &Series<'_>, samples: &[&Sample<'_>]) -> Self {
         let shares =
             samples.iter().filter_map(|m| Some((&*m.question, m.outcome.share()?))).collect_vec();
-        let value = series.pool(&shares);
+        let (value, total) = (series.pool(&shares), series.total(&shares));
         let interval =
             value.map(|_| stats::score_interval(&series.observations(&shares), series.method));
         let unscored = samples.iter().filter(|sample| sample.outcome == Outcome::Unscored).count();
@@ -71,6 +74,8 @@ impl Figure {
             value: value.map(percent),
             ci95: interval.map(|interval| interval.ends.map(percent)),
             ci95_method: interval.map(|interval| interval.method),
+            numerator: total.map(|total| total.earned),
+            denominator: total.map(|total| total.possible),
             n: shares.len(),
             unscored,
             not_applicable: samples.len() - shares.len() - unscored,
@@ -88,6 +93,8 @@ impl Figure {
             value: parts.as_ref().map(|parts| parts.iter().map(|(value, _)| value).sum()),
             ci95: parts.as_deref().map(stats::sum_interval),
             ci95_method: parts.and(methods.max_by_key(|m| *m == Some(Method::Questions)).flatten()),
+            numerator: None,
+            denominator: None,
             n: count(|figure| figure.n),
             unscored: count(|figure| figure.unscored),
             not_applicable: count(|figure| figure.not_applicable),

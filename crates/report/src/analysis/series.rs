@@ -100,6 +100,10 @@ impl<'a> Series<'a> {
         self.metric.pool(&with_groups(shares))
     }
 
+    pub(crate) fn total(&self, shares: &[(&QuestionInfo<'_>, Share)]) -> Option<Share> {
+        self.metric.total(&with_groups(shares))
+    }
+
     /// Each question's score, with its weight in that value.
     pub(crate) fn observations(&self, shares: &[(&QuestionInfo<'_>, Share)]) -> Vec<Observation> {
         let observation = |((question, share), weight): (&(&QuestionInfo<'_>, Share), f64)| {

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use memsweep_benchmarks::decide;
 use memsweep_domain::BadInput;
 use memsweep_domain::input::excerpt;
-use memsweep_domain::saved::{Passed, Row, RunLabels};
+use memsweep_domain::saved::{Guess, Passed, Row, RunLabels};
 use serde_json::Value;
 
 use super::records::{self, Record};
@@ -40,8 +40,20 @@ const GOLDS: [&str; 8] = [
     "expected_answer",
     "correct_answer",
 ];
-const VERDICTS: [&str; 7] =
-    ["score", "autoeval_label", "grade", "llm_judgments", "llm_score", "is_correct", "correct"];
+const VERDICTS: [&str; 10] = [
+    "score",
+    "autoeval_label",
+    "grade",
+    "llm_judgments",
+    "llm_score",
+    "llm_label",
+    "judge_score",
+    "verdict",
+    "is_correct",
+    "correct",
+];
+/// Words that suggest replies, in the name of a column that is not understood.
+const REPLY_WORDS: [&str; 6] = ["answer", "pred", "hyp", "response", "reply", "generat"];
 /// The other columns of text that memsweep writes, or that a person adds to its sheet.
 const OWN: [&str; 18] = [
     "benchmark",
@@ -108,9 +120,17 @@ fn row(record: &Record, column: &str) -> Result<Row, BadInput> {
     let gold = { gold }.find_map(|name| given(name));
     let is_unknown = |name: &&String| {
         ![&KEYS[..], &ANSWERS, &VERDICTS, &OWN].iter().any(|known| known.contains(&name.as_str()))
-            && given(name).is_some_and(|text| text.contains(char::is_alphabetic))
+            && (REPLY_WORDS.iter().any(|word| name.contains(word))
+                || given(name).is_some_and(|text| text.contains(char::is_alphabetic)))
     };
-    let may_be_gold = column == ANSWERS[0] && gold.is_none();
+    let guess = if GOLDS.iter().any(|it| given(it).is_some()) {
+        None
+    } else if column == ANSWERS[0] {
+        record.cells.keys().find(is_unknown).cloned().map(|unread| Guess::AnswerIsReply { unread })
+    } else {
+        let differs = gold.is_some() && gold != given(column);
+        differs.then(|| Guess::AnswerIsGold { replies: column.to_owned() })
+    };
     let repeat = given("repeat")
         .map(|it| it.parse().map_err(|_| invalid(record, "repeat").hint("count from 0")));
     Ok(Row {
@@ -130,7 +150,7 @@ fn row(record: &Record, column: &str) -> Result<Row, BadInput> {
         // As in `locomo_experiment_user_0`.
         history_index: record.group.rsplit_once("_user_").and_then(|(_, index)| index.parse().ok()),
         answer: given(column).unwrap_or_default(),
-        unknown_column: record.cells.keys().filter(|_| may_be_gold).find(is_unknown).cloned(),
+        guess,
         passed: passed(record)?,
         grounds: String::new(),
         flag: given("flag"),
@@ -175,6 +195,7 @@ fn score(record: &Record) -> Result<Option<bool>, BadInput> {
         let cell = &record.cells[column];
         let votes: Vec<_> = match cell.get("label").unwrap_or(cell) {
             Value::Object(votes) => votes.values().map(vote).try_collect()?,
+            Value::Array(votes) => votes.iter().map(vote).try_collect()?,
             one => vec![vote(one)?],
         };
         scores.extend(decide(&votes).map(|score| (column, score)));
@@ -187,8 +208,8 @@ fn score(record: &Record) -> Result<Option<bool>, BadInput> {
 
 fn verdict(score: &str) -> Option<bool> {
     match score.trim().to_lowercase().replace(',', ".").as_str() {
-        "true" | "yes" | "correct" => Some(true),
-        "false" | "no" | "wrong" | "incorrect" => Some(false),
+        "true" | "yes" | "correct" | "pass" => Some(true),
+        "false" | "no" | "wrong" | "incorrect" | "fail" => Some(false),
         number => {
             let number = number.parse::<f64>().ok()?;
             [0.0, 1.0].iter().position(|it| number.total_cmp(it).is_eq()).map(|at| at == 1)
@@ -219,6 +240,8 @@ mod tests {
             r#"{"question_id": "q", "answer": 3, "hypothesis": "Seven\ud83d", "autoeval_label": {"model": "m", "label": false}}"#,
             r#"[{"question_id": "q", "gold_answer": 3, "hypothesis": "Seven\ud83d", "grade": false}]"#,
             r#"{"correct": 0, "detailed_results": {"u": [{"question_id": "q", "golden_answer": "3", "generated_answer": "Seven\ud83d", "llm_judgments": {"a": true, "b": false, "c": false}}]}}"#,
+            r#"{"id": "run", "rows": [{"questionId": "q", "groundTruth": "3", "modelAnswer": ["Seven\ud83d"], "verdict": "FAIL"}]}"#,
+            r#"{"qid": "q", "response": "Seven\ud83d", "llm_judgments": [0, 1, 0]}"#,
             "Question ID,Answer,Model response,Correct\nq,3,Seven\u{fffd},FALSE",
         ] {
             assert_eq!(read(text), expected, "{text}");

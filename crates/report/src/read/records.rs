@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use heck::ToSnakeCase;
 use memsweep_domain::BadInput;
 use memsweep_domain::input::{excerpt, mend_surrogates};
 use serde_json::{Deserializer, Value};
 
-use super::spreadsheet::{self, column_name};
+use super::spreadsheet;
 
 /// One row, whatever it was saved as.
 pub(super) struct Record {
@@ -22,6 +23,8 @@ impl Record {
     pub(super) fn text(&self, column: &str) -> Option<String> {
         let text = match self.cells.get(column)? {
             Value::Null => return None,
+            Value::Array(list) if list.is_empty() => return None,
+            Value::Array(list) if let [Value::String(text)] = &list[..] => text.trim().to_owned(),
             Value::String(text) => text.trim().to_owned(),
             other => other.to_string(),
         };
@@ -40,7 +43,11 @@ pub(super) fn read(
     let start = text.trim_start();
     // A sheet's title may be in brackets.
     if start.strip_prefix('[').unwrap_or(start).trim_start().starts_with(['{', ']']) {
-        return from_json(file, &mend_surrogates(text), keys);
+        return from_json(
+            file,
+            &mend_surrogates(text),
+            Finder { keys, values, records: Vec::new() },
+        );
     }
     let has_json = text.lines().any(|line| line.trim_start().starts_with(['{', '[']));
     let rows = spreadsheet::read(text, &[keys, values]).map_err(|error| match error.hint {
@@ -55,9 +62,9 @@ pub(super) fn read(
     Ok(rows.map_err(|error| error.at(file))?.into_iter().map(record).collect())
 }
 
-fn from_json(file: &str, text: &str, keys: &[&str]) -> Result<Vec<Record>, BadInput> {
+fn from_json(file: &str, text: &str, mut finder: Finder<'_>) -> Result<Vec<Record>, BadInput> {
     let mut values = Deserializer::from_str(text).into_iter::<Value>();
-    let (mut finder, mut line, mut counted) = (Finder { keys, records: Vec::new() }, 1, 0);
+    let (mut line, mut counted) = (1, 0);
     loop {
         let start = text.len() - text[values.byte_offset()..].trim_start().len();
         (line, counted) = (line + text[counted..start].matches('\n').count(), start);
@@ -75,13 +82,19 @@ fn from_json(file: &str, text: &str, keys: &[&str]) -> Result<Vec<Record>, BadIn
 
 struct Finder<'a> {
     keys: &'a [&'a str],
+    values: &'a [&'a str],
     records: Vec<Record>,
 }
 
 impl Finder<'_> {
+    /// A run's own object may have an `id` too, beside the list of its rows.
     fn is_row(&self, value: &Value) -> bool {
-        let mut fields = value.as_object().into_iter().flatten();
-        fields.any(|(name, it)| !it.is_object() && self.keys.contains(&&*column_name(name)))
+        let fields = || value.as_object().into_iter().flatten();
+        let has = |names: &[&str]| {
+            fields().any(|(name, it)| !it.is_object() && names.contains(&&*name.to_snake_case()))
+        };
+        let lists_rows = |it: &Value| it.as_array().into_iter().flatten().any(|it| self.is_row(it));
+        has(self.keys) && (has(self.values) || !fields().any(|(_, it)| lists_rows(it)))
     }
 
     fn no_key(&self) -> BadInput {
@@ -103,7 +116,8 @@ impl Finder<'_> {
         let is_row = self.is_row(&value);
         match value {
             Value::Object(fields) if is_row => {
-                let cells = fields.into_iter().map(|(name, it)| (column_name(&name), it)).collect();
+                let cells =
+                    fields.into_iter().map(|(name, it)| (name.to_snake_case(), it)).collect();
                 self.records.push(Record { place: place(path), group: group.to_owned(), cells });
             }
             Value::Object(fields) => {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use csv::{ReaderBuilder, StringRecord};
+use heck::ToSnakeCase;
 use itertools::Itertools;
 use memsweep_domain::BadInput;
 
@@ -28,7 +29,7 @@ pub(super) fn read(text: &str, needed: &[&[&str]]) -> Result<Vec<Row>, BadInput>
         let mut reader = ReaderBuilder::new();
         let reader = reader.delimiter(delimiter).has_headers(false).flexible(true);
         let mut records = reader.from_reader(text.as_bytes()).into_records().map_while(Result::ok);
-        let names = |record: StringRecord| record.iter().map(column_name).collect_vec();
+        let names = |record: StringRecord| record.iter().map(str::to_snake_case).collect_vec();
         let mut above = records.by_ref().take(MAX_ROWS_BEFORE_HEADER).map(names);
         if let Some(header) = above
             .find(|names| needed.iter().all(|it| names.iter().any(|name| it.contains(&&**name))))
@@ -41,10 +42,6 @@ pub(super) fn read(text: &str, needed: &[&[&str]]) -> Result<Vec<Row>, BadInput>
         needed.iter().map(|names| names[0]).join("` and `")
     ));
     Err(if text.starts_with("PK") { error.hint("save the workbook as CSV") } else { error })
-}
-
-pub(super) fn column_name(cell: &str) -> String {
-    cell.trim().trim_matches('"').to_lowercase().split_whitespace().join("_").replace('-', "_")
 }
 
 fn rows(
@@ -70,7 +67,7 @@ fn rows(
             let hint = "close it, and double each quote inside";
             return fail("opens a quote that is never closed", hint);
         }
-        if !record.iter().map(column_name).eq(header.iter().cloned()) {
+        if !record.iter().map(str::to_snake_case).eq(header.iter().cloned()) {
             let cells = record.iter().pad_using(header.len(), |_| "").map(str::to_owned);
             let cells = header.iter().cloned().zip(cells).collect();
             rows.push(Row { line, cells });

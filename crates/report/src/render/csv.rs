@@ -9,7 +9,7 @@ use crate::analysis::report::Report;
 const SCORE_COLUMNS: &str = "sweep,revision,benchmark,horizon,system,setting,answer_model,slice,\
     metric,value,ci95_low,ci95_high,n,unscored,not_applicable,limit,smoke,usd_paid,\
     usd_without_reuse,usd_per_question,usd_per_session,question_seconds_p50,question_seconds_p95,\
-    question_seconds_p99,repeats_sd";
+    question_seconds_p99,repeats_sd,numerator,denominator";
 
 /// CSV in which every cell stays text. It has a byte-order mark, which Excel needs to read UTF-8.
 pub fn spreadsheet(rows: impl IntoIterator<Item = impl AsRef<[String]>>) -> String {
@@ -69,6 +69,8 @@ pub(super) fn scores(report: &Report) -> String {
             of_system(|row| Some(row.question_seconds?.p95)),
             of_system(|row| Some(row.question_seconds?.p99)),
             number(figure.repeats.as_ref().map(|spread| spread.sd)),
+            number(figure.numerator),
+            number(figure.denominator),
         ]
     });
     format!("{SCORE_COLUMNS}\n{}", write(rows))

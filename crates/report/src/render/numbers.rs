@@ -17,18 +17,22 @@ pub(super) fn estimate(value: Option<f64>, ci95: Option<[f64; 2]>) -> Cell {
     }
 }
 
-/// A score, with a count of how many of the row's `questions` it lacks.
-pub(super) fn score(figure: &Figure, questions: usize) -> Cell {
+/// A score, with its fraction if that is wanted, and how many of the row's `questions` it lacks.
+pub(super) fn score(figure: &Figure, questions: usize, with_fraction: bool) -> Cell {
     if figure.applicable() == 0 {
         return "n/a".into();
     }
     let mut cell = estimate(figure.value, figure.ci95);
+    let points = |points: f64| (points * 100.0).round() / 100.0;
+    let fraction = figure.numerator.zip(figure.denominator).filter(|_| with_fraction);
+    let fraction =
+        fraction.map(|(earned, possible)| format!("{}/{}", points(earned), points(possible)));
     let lacks =
         [(figure.unscored, "unscored"), (questions.saturating_sub(figure.applicable()), "n/a")];
-    let lacks =
-        lacks.iter().filter(|(n, _)| *n > 0).map(|(n, why)| format!("{n} {why}")).join(", ");
-    if !lacks.is_empty() {
-        cell.detail = format!("{} ({lacks})", cell.detail).trim_start().to_owned();
+    let lacks = lacks.iter().filter(|(n, _)| *n > 0).map(|(n, why)| format!("{n} {why}"));
+    let counts = fraction.into_iter().chain(lacks).join(", ");
+    if !counts.is_empty() {
+        cell.detail = format!("{} ({counts})", cell.detail).trim_start().to_owned();
     }
     cell
 }

@@ -1,20 +1,29 @@
 //! Writes one question in full, as text.
 
 use itertools::Itertools;
-use memsweep_domain::history::{Hit, Question};
+use memsweep_domain::history::{Hit, Question, Session};
 use memsweep_domain::input::{excerpt, printable};
 
 use super::scores::MISSED_AT;
 use crate::analysis::question::{CellDetail, CheckDetail, QuestionDetail};
 
 pub(super) fn write(detail: &QuestionDetail) -> String {
-    let QuestionDetail { location, question, cells, other_locations } = detail;
+    let QuestionDetail { location, question, cells, missed_sessions, other_locations } = detail;
     let mut page = heading(location, question) + &cells.iter().map(cell).join("");
     if !other_locations.is_empty() {
         let title = "Also asked in (choose with --horizon and --history)";
         page += &section(title, &other_locations.join("\n"));
     }
+    match missed_sessions {
+        Some(sessions) => page.extend(sessions.iter().map(missed)),
+        None => page += &section("Missed evidence", "The store has no copy of the conversations."),
+    }
     printable(&page)
+}
+
+fn missed(session: &Session) -> String {
+    let date = session.date.iter().map(|date| format!(", {date}")).join("");
+    section(&format!("Missed evidence: session {}{date}", session.id), &session.transcript())
 }
 
 fn heading(location: &str, question: &Question) -> String {
@@ -36,6 +45,10 @@ fn cell(cell: &CellDetail) -> String {
     let mut page = format!("\n=== {}, {}{reader}{repeat}\n", cell.system, cell.setting);
     if let Some(hits) = &cell.hits {
         page += &section(&format!("Retrieved ({})", hits.len()), &hits.iter().map(hit).join("\n"));
+    }
+    if !cell.missed_evidence.is_empty() {
+        let sessions = format!("sessions {}", cell.missed_evidence.iter().join(", "));
+        page += &section("Evidence not retrieved (printed at the end)", &sessions);
     }
     let [system, user] = cell.prompt.as_ref().unwrap_or(&[None, None]);
     for (title, text) in

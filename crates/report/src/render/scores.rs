@@ -52,7 +52,7 @@ fn reader_tables(report: &Report, scores: &[&Score], full: bool) -> Vec<Block> {
     let is_sliced = |score: &Score| score.metric == *first && (full || answer_model.is_some());
     let shown =
         scores.iter().filter(|s| s.depth == Depth::All || (is_sliced(s) && s.depth <= deepest));
-    blocks.extend(by_slice(&shown.copied().collect_vec()));
+    blocks.extend(by_slice(&shown.copied().collect_vec(), full));
 
     let pairs = board.iter().filter(|_| full).flat_map(|board| &board.pairs);
     let heading = format!("{title}: differences, on the questions scored on both sides");
@@ -81,8 +81,11 @@ fn leaderboard(board: &Leaderboard) -> Block {
             _ => "",
         };
         let rank = rank.map(|places| places.iter().dedup().join("-")).unwrap_or_default();
-        let mut cells =
-            vec![format!("{system}{role}").into(), rank.into(), numbers::score(figure, questions)];
+        let mut cells = vec![
+            format!("{system}{role}").into(),
+            rank.into(),
+            numbers::score(figure, questions, true),
+        ];
         let spread = figure.repeats.as_ref().map(|spread| format!("{:.1}", spread.sd));
         cells.extend(is_repeated.then(|| spread.unwrap_or_default().into()));
         cells.extend(has_cost.then(|| numbers::usd(*usd).into()));
@@ -95,9 +98,11 @@ fn leaderboard(board: &Leaderboard) -> Block {
 }
 
 /// A row for each metric and slice, and a column for each system.
-fn by_slice(scores: &[&Score]) -> Vec<Block> {
+fn by_slice(scores: &[&Score], full: bool) -> Vec<Block> {
     let column = |score: &Score| system_name(&score.system, score.setting);
     let systems = scores.iter().map(|score| column(score)).unique().collect_vec();
+    // With more columns, fractions would not fit a terminal.
+    let with_fractions = full || systems.len() <= 2;
     let across = scores.iter().copied().into_group_map_by(|score| (&score.metric, &score.slice));
     let rows = scores.iter().map(|score| (&score.metric, &score.slice)).unique().collect_vec();
     let row = |scores: &[&Score], systems: &[String]| {
@@ -106,7 +111,9 @@ fn by_slice(scores: &[&Score]) -> Vec<Block> {
         let questions = scores.iter().map(|s| s.figure.applicable()).max().unwrap_or(0);
         let cell = |system: &String| {
             let score = scores.iter().find(|score| column(score) == *system);
-            score.map_or("n/a".into(), |score| numbers::score(&score.figure, questions))
+            score.map_or("n/a".into(), |score| {
+                numbers::score(&score.figure, questions, with_fractions)
+            })
         };
         chain([name.into(), questions.to_string().into()], systems.iter().map(cell)).collect()
     };

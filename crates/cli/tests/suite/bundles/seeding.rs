@@ -38,7 +38,10 @@ fn a_seeded_sweep_reads_as_it_did_on_real_data() {
     assert_eq!(reader.export("s"), rows);
     let show = format!("show s {}", rows[0]["question_id"].as_str().unwrap());
     for command in [&*show, "compare s:bm25 s:oracle"] {
-        assert_eq!(reader.run(command).exits(0).stdout, author.run(command).exits(0).stdout);
+        let [ours, theirs] = [&reader, &author].map(|it| it.run(command).exits(0).stdout);
+        // A bundle holds no conversations.
+        let evidence = "\nMissed evidence";
+        assert_eq!(ours.split(evidence).next(), theirs.split(evidence).next());
     }
     reader.run("report s --format html").exits(0);
     reader.run("clean --yes").exits(0);

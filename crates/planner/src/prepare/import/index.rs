@@ -100,7 +100,7 @@ impl<'a> Index<'a> {
     }
 
     pub(super) fn is_gold(&self, question: Position, text: &str) -> bool {
-        self.golds(question).iter().any(|gold| gold == text)
+        self.golds(question).iter().any(|gold| letters(gold) == letters(text))
     }
 
     fn golds(&self, question: Position) -> Vec<String> {

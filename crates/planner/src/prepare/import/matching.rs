@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use itertools::Itertools;
-use memsweep_benchmarks::Benchmark;
+use memsweep_benchmarks::{Benchmark, clean_answer};
 use memsweep_domain::history::Question;
 use memsweep_domain::job::{Imported, Stage, SystemSetup, Verdict};
 use memsweep_domain::model::Options;
 use memsweep_domain::plan::{Access, BenchmarkVariant, Role, Setting, SystemVariant};
 use memsweep_domain::saved::{
-    self, Answers, Passed, Row, SAVED_JUDGE, SavedAnswer, UNKNOWN,
+    self, Answers, Guess, Passed, Row, SAVED_JUDGE, SavedAnswer, UNKNOWN,
 };
 use memsweep_domain::service::Capabilities;
 use memsweep_domain::{BadInput, Failure, Key, Reason};
@@ -105,7 +105,7 @@ impl Import {
             system.covers.insert([&variant.label, &history.horizon, reader].map(str::to_owned));
             matched.push((row, (at, number)));
         }
-        check_not_gold(&index, &matched)?;
+        check_guesses(&index, &matched)?;
         let asked: HashSet<_> = matched.into_iter().map(|(_, question)| question).collect();
 
         let (total, mut kept) = (questions.iter().map(Vec::len).sum::<usize>(), Vec::new());
@@ -140,19 +140,32 @@ fn system(label: String, setting: Setting, imported: Imported) -> SystemVariant 
     }
 }
 
-/// Refuses a system whose every answer is the gold one, if its file may hold the replies elsewhere.
-fn check_not_gold(index: &Index<'_>, matched: &[(&Row, Position)]) -> Result<(), BadInput> {
+/// Refuses a system's rows if the data's gold answers show that the wrong column was read.
+fn check_guesses(index: &Index<'_>, matched: &[(&Row, Position)]) -> Result<(), BadInput> {
     for rows in matched.iter().into_group_map_by(|(row, _)| &row.labels.system).values() {
         let answered = || rows.iter().filter(|(row, _)| !row.answer.is_empty());
-        let unknown =
-            answered().find_map(|(row, _)| Some((row.unknown_column.as_ref()?, &row.place)));
-        if let Some((column, place)) = unknown
-            && answered().all(|(row, question)| index.is_gold(*question, &row.answer))
-        {
-            let cause = format!("every `answer` is the gold answer, and `{column}` is not read");
-            let hint = "name the column that holds the replies `hypothesis`";
-            return Err(BadInput::new(cause).hint(hint).at(place));
-        }
+        let guessed = answered().find_map(|(row, _)| Some((row.guess.as_ref()?, &row.place)));
+        let Some((guess, place)) = guessed else { continue };
+        let error = match guess {
+            Guess::AnswerIsReply { unread }
+                if answered().all(|(row, at)| index.is_gold(*at, &row.answer)) =>
+            {
+                BadInput::new(format!(
+                    "every `answer` is the gold answer, and `{unread}` is not read"
+                ))
+                .hint("name the column that holds the replies `hypothesis`")
+            }
+            Guess::AnswerIsGold { replies }
+                if !rows
+                    .iter()
+                    .any(|(row, at)| row.gold.iter().any(|it| index.is_gold(*at, it))) =>
+            {
+                BadInput::new(format!("both `answer` and `{replies}` may hold the answers"))
+                    .hint("remove the one that does not, or name it `gold`")
+            }
+            _ => continue,
+        };
+        return Err(error.at(place));
     }
     Ok(())
 }
@@ -175,7 +188,7 @@ fn save(
             row.flag.clone().unwrap_or_else(|| format!("the row has no {what}")),
         ),
     };
-    let answer = row.answer.trim().to_owned();
+    let answer = clean_answer(&row.answer);
     let Some(passed) = &row.passed else {
         let answer = Some(answer).filter(|it| !it.is_empty()).ok_or_else(|| lack("answer"));
         return Ok(SavedAnswer { answer, verdicts: Err(lack("verdict")) });
@@ -195,7 +208,7 @@ fn save(
         }
         Passed::All(all) | Passed::Score(all) => vec![all; checks],
     };
-    if answer.is_empty() && row.flag.is_none() && !passed.contains(&false) {
+    if answer.is_empty() && !passed.contains(&false) {
         let failure = Failure::new(Reason::EmptyReply, "the file passes an empty answer");
         return Ok(SavedAnswer { answer: Err(failure.clone()), verdicts: Err(failure) });
     }

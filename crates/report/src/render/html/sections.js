@@ -37,6 +37,8 @@ const sameReader = (board) => (row) =>
   row.benchmark === board.benchmark && row.answer_model === board.answer_model;
 const onBoard = (board) => (row) => sameReader(board)(row) && row.horizon === board.horizon;
 const isOverall = (row) => row.slice === "all" && row.setting === "search" && row.value !== null;
+const fraction = ({ numerator, denominator }) =>
+  denominator ? ` ${+numerator.toFixed(2)}/${+denominator.toFixed(2)}` : "";
 const withInterval = ({ value, ci95 }) => [points(value), " ", small(span(ci95))];
 
 /** A board's own horizon, or all the horizons that it pools. */
@@ -55,7 +57,7 @@ function leaderboard(_, board) {
   const row = (entry) => [
     [entry.system, small(entry.agent ? " agent" : roles[entry.access])],
     unique(entry.rank ?? []).join("–"),
-    html("strong", points(entry.value)),
+    [html("strong", points(entry.value)), small(fraction(entry))],
     interval(entry, floor),
     span(entry.ci95),
     ...(isRepeated ? [points(entry.repeats?.sd ?? null)] : []),
