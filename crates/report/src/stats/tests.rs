@@ -2,6 +2,7 @@ use itertools::{Itertools, izip};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::interval::Interval;
 use super::*;
 
 fn one(value: f64, history: usize) -> Observation {
