@@ -12,10 +12,10 @@ use memsweep_domain::model::{Decoding, Model, ModelName, Options, Origin, WireFo
 use memsweep_domain::plan::{Plan, Pricing, SystemVariant};
 use memsweep_domain::sweep::{List, Source, Sweep, SystemTable};
 use memsweep_domain::{BadInput, Key, Result};
-use memsweep_systems::Configured;
 use memsweep_systems::bridge::{
     BridgeDirs, Library, describe, find_library, hash_sources, relative,
 };
+use memsweep_systems::{Configured, System};
 
 use super::location::Location;
 use super::models::Models;
