@@ -1,7 +1,5 @@
 """`python -m memsweep MODULE[:CLASS] [--port N]` serves the system in a module or a file."""
 
-from __future__ import annotations
-
 import argparse
 import importlib
 import sys

@@ -1,7 +1,5 @@
 """The files that a system is made of: its own, and all that they import but installed packages."""
 
-from __future__ import annotations
-
 import ast
 import importlib.util
 import sys

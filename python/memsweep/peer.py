@@ -1,7 +1,5 @@
 """Whose process is at the other end of a connection on loopback."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 import sys

@@ -1,7 +1,5 @@
 """Version 1 of the bridge protocol, from the system's side: one reply to each request."""
 
-from __future__ import annotations
-
 import inspect
 import time
 import traceback

@@ -1,7 +1,5 @@
 """The metering proxy: an OpenAI-compatible server whose calls memsweep paces, keeps and prices."""
 
-from __future__ import annotations
-
 import json
 import time
 import urllib.error

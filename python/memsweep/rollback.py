@@ -5,8 +5,6 @@ question they are compared, and the system's own are put back. A library's objec
 native state or a thread, so a change to those is only reported.
 """
 
-from __future__ import annotations
-
 import io
 import os
 import sys

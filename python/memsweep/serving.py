@@ -1,7 +1,5 @@
 """The two ways that requests come: as lines on a socket, or over HTTP."""
 
-from __future__ import annotations
-
 import atexit
 import functools
 import json

@@ -1,7 +1,5 @@
 """What a system is given, and what it gives back."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
