@@ -6,7 +6,7 @@ use memsweep_domain::model::ModelName;
 use memsweep_domain::money::{Price, Usd};
 use rusqlite::params;
 
-use crate::sql::{Json, json, key, least_number};
+use crate::sql::{Json, least_number};
 use crate::{Ledger, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -160,17 +160,10 @@ impl Ledger {
                           prompt_bytes
                    FROM calls JOIN sweeps ON sweeps.id = sweep WHERE state = 'open'";
         self.all(sql, [], |row| {
-            let call = OpenCall {
-                sweep: row.get(1)?,
-                job: key(row, 2)?,
-                lease: row.get(3)?,
-                nonce: row.get(4)?,
-                key: key(row, 5)?,
-                account: row.get(6)?,
-                model: json(row, 7)?,
-                prompt_bytes: row.get(8)?,
-            };
-            Ok((row.get(0)?, call))
+            let (number, sweep, job, lease, nonce, key, account, Json(model), prompt_bytes) =
+                row.try_into()?;
+            let (job, key) = (Key(job), Key(key));
+            Ok((number, OpenCall { sweep, job, lease, nonce, key, account, model, prompt_bytes }))
         })
     }
 
@@ -182,10 +175,8 @@ impl Ledger {
 
     /// The same for all sweeps together, of the calls that had the operator's prices.
     pub fn charged_at_operators_prices(&self) -> Result<Usd> {
-        Ok(self
-            .all("SELECT charged_at_operators_prices FROM sweeps", [], |row| row.get(0).map(Usd))?
-            .into_iter()
-            .sum())
+        let sql = "SELECT charged_at_operators_prices FROM sweeps";
+        Ok(self.all(sql, [], |row| row.get(0).map(Usd))?.into_iter().sum())
     }
 
     /// The part of [`Self::charged`] that is reserved for open calls.

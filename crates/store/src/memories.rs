@@ -56,9 +56,8 @@ impl Ledger {
 
     /// A job's journal, in order and in JSON.
     pub fn journal_of(&self, job: Key) -> Result<Vec<String>> {
-        self.all("SELECT entry FROM journal WHERE job = ? ORDER BY lease, number", [job.0], |row| {
-            row.get(0)
-        })
+        let sql = "SELECT entry FROM journal WHERE job = ? ORDER BY lease, number";
+        self.all(sql, [job.0], |row| row.get(0))
     }
 
     /// The snapshots that a job's journal names, oldest first. Only the last is kept.

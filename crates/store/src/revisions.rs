@@ -7,7 +7,7 @@ use memsweep_domain::plan::{Cell, Plan};
 use memsweep_domain::{BadInput, Key, input};
 use rusqlite::{Params, params};
 
-use crate::sql::{Json, json, key};
+use crate::sql::{Json, key};
 use crate::{Error, Ledger, Result};
 
 /// Names a revision among those of all sweeps.
@@ -106,15 +106,9 @@ impl Ledger {
              FROM revisions JOIN sweeps ON sweeps.id = sweep WHERE {condition}"
         );
         self.all(&sql, params, |row| {
-            Ok(Revision {
-                id: row.get(0)?,
-                number: row.get(1)?,
-                plan: json(row, 2)?,
-                version: row.get(3)?,
-                running: row.get(4)?,
-                run_cap: row.get::<_, Option<u64>>(5)?.map(Usd),
-                age: Duration::from_secs(row.get(6)?),
-            })
+            let (id, number, Json(plan), version, running, cap, seconds) = row.try_into()?;
+            let (run_cap, age) = (Option::map(cap, Usd), Duration::from_secs(seconds));
+            Ok(Revision { id, number, plan, version, running, run_cap, age })
         })
     }
 

@@ -6,7 +6,7 @@ use memsweep_domain::money::{Price, Usage, Usd};
 use rusqlite::Row;
 use serde::{Deserialize, Serialize};
 
-use crate::sql::{json, key};
+use crate::sql::{Json, key};
 use crate::{Ledger, Result, RevisionId};
 
 /// Whether the sweep that the first parameter names paid for a call.
@@ -116,12 +116,8 @@ impl Ledger {
                    WHERE served_by != ? AND substr(model, instr(model, '/') + 1) = ? AND reply IS NOT NULL
                    GROUP BY served_by, model, coalesce(revision, job)";
         self.all(sql, (except, id), |row| {
-            Ok(ServedName {
-                name: row.get(0)?,
-                called: json(row, 1)?,
-                job: key(row, 2)?,
-                finished_by: row.get(3)?,
-            })
+            let (name, Json(called), job, finished_by) = row.try_into()?;
+            Ok(ServedName { name, called, job: Key(job), finished_by })
         })
     }
 
