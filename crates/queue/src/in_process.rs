@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use crate::queue::{Offer, Queue, Ticket, Unavailable};
+use crate::queue::{Offer, Queue, Result, Ticket};
 
 #[derive(Debug, Default)]
 pub struct InProcess {
@@ -23,18 +23,13 @@ impl InProcess {
 
 #[async_trait]
 impl Queue for InProcess {
-    async fn publish(&self, lane: &str, offers: &[Offer]) -> Result<(), Unavailable> {
+    async fn publish(&self, lane: &str, offers: &[Offer]) -> Result<()> {
         self.with_lane(lane, |lane| lane.extend(offers.iter().cloned()));
         self.published.notify_waiters();
         Ok(())
     }
 
-    async fn take(
-        &self,
-        lane: &str,
-        most: usize,
-        timeout: Duration,
-    ) -> Result<Vec<Offer>, Unavailable> {
+    async fn take(&self, lane: &str, most: usize, timeout: Duration) -> Result<Vec<Offer>> {
         let deadline = Instant::now() + timeout;
         loop {
             // Made before looking, so that a ticket published in between still wakes us.
@@ -47,11 +42,11 @@ impl Queue for InProcess {
         }
     }
 
-    async fn waiting(&self, lane: &str) -> Result<Vec<Ticket>, Unavailable> {
+    async fn waiting(&self, lane: &str) -> Result<Vec<Ticket>> {
         Ok(self.with_lane(lane, |lane| lane.iter().map(|offer| offer.ticket).collect()))
     }
 
-    async fn remove(&self, lane: &str) -> Result<(), Unavailable> {
+    async fn remove(&self, lane: &str) -> Result<()> {
         self.with_lane(lane, VecDeque::clear);
         Ok(())
     }

@@ -24,22 +24,19 @@ pub struct Offer {
 #[error("{0}")]
 pub struct Unavailable(pub(crate) String);
 
+pub(crate) type Result<T> = std::result::Result<T, Unavailable>;
+
 /// Any number of lanes, each first in, first out.
 #[async_trait]
 pub trait Queue: Send + Sync {
-    async fn publish(&self, lane: &str, offers: &[Offer]) -> Result<(), Unavailable>;
+    async fn publish(&self, lane: &str, offers: &[Offer]) -> Result<()>;
 
     /// Removes up to `most` tickets from the front of a lane. Waits for the first, up to `timeout`.
-    async fn take(
-        &self,
-        lane: &str,
-        most: usize,
-        timeout: Duration,
-    ) -> Result<Vec<Offer>, Unavailable>;
+    async fn take(&self, lane: &str, most: usize, timeout: Duration) -> Result<Vec<Offer>>;
 
     /// The tickets in a lane that nobody has taken.
-    async fn waiting(&self, lane: &str) -> Result<Vec<Ticket>, Unavailable>;
+    async fn waiting(&self, lane: &str) -> Result<Vec<Ticket>>;
 
     /// Forgets a lane and its tickets. Publishing to it makes it anew.
-    async fn remove(&self, lane: &str) -> Result<(), Unavailable>;
+    async fn remove(&self, lane: &str) -> Result<()>;
 }

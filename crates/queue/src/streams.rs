@@ -13,7 +13,7 @@ use redis::aio::MultiplexedConnection;
 use redis::streams::{StreamReadOptions, StreamReadReply};
 use redis::{AsyncCommands, AsyncConnectionConfig, Client, RedisError, RedisResult, Script};
 
-use crate::queue::{Offer, Queue, Ticket, Unavailable};
+use crate::queue::{Offer, Queue, Result, Ticket, Unavailable};
 
 const GROUP: &str = "workers";
 const FIELD: &str = "ticket";
@@ -40,7 +40,7 @@ impl RedisStreams {
         &self,
         blocks_for: Duration,
         command: impl FnOnce(MultiplexedConnection) -> F,
-    ) -> Result<T, Unavailable>
+    ) -> Result<T>
     where
         F: Future<Output = RedisResult<T>>,
     {
@@ -71,21 +71,14 @@ impl RedisStreams {
 
 #[async_trait]
 impl Queue for RedisStreams {
-    async fn publish(&self, lane: &str, offers: &[Offer]) -> Result<(), Unavailable> {
+    async fn publish(&self, lane: &str, offers: &[Offer]) -> Result<()> {
         let mut script = PUBLISH.key(stream(lane));
         script.arg(GROUP).arg(FIELD).arg(offers.iter().map(write).collect::<Vec<_>>());
-        self.with_connection(Duration::ZERO, async |mut redis| {
-            script.invoke_async(&mut redis).await
-        })
-        .await
+        let invoke = async |mut redis| script.invoke_async(&mut redis).await;
+        self.with_connection(Duration::ZERO, invoke).await
     }
 
-    async fn take(
-        &self,
-        lane: &str,
-        most: usize,
-        timeout: Duration,
-    ) -> Result<Vec<Offer>, Unavailable> {
+    async fn take(&self, lane: &str, most: usize, timeout: Duration) -> Result<Vec<Offer>> {
         // To Redis, 0 means for ever.
         let milliseconds = timeout.as_millis().try_into().unwrap_or(usize::MAX).max(1);
         let options = StreamReadOptions::default()
@@ -101,7 +94,7 @@ impl Queue for RedisStreams {
         Ok(entries.filter_map(|entry| parse(&entry.get::<String>(FIELD)?)).collect())
     }
 
-    async fn waiting(&self, lane: &str) -> Result<Vec<Ticket>, Unavailable> {
+    async fn waiting(&self, lane: &str) -> Result<Vec<Ticket>> {
         let mut script = WAITING.key(stream(lane));
         script.arg(GROUP);
         let invoke = async |mut redis| script.invoke_async(&mut redis).await;
@@ -109,7 +102,7 @@ impl Queue for RedisStreams {
         Ok(tickets.iter().filter_map(|entry| Some(parse(entry)?.ticket)).collect())
     }
 
-    async fn remove(&self, lane: &str) -> Result<(), Unavailable> {
+    async fn remove(&self, lane: &str) -> Result<()> {
         self.with_connection(Duration::ZERO, async |mut redis| redis.del(stream(lane)).await).await
     }
 }
