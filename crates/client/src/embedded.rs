@@ -16,7 +16,7 @@ use memsweep_store::Ledger;
 use memsweep_systems::bridge::BridgeDirs;
 use memsweep_worker::{Bridges, Keys};
 use tokio::task::JoinHandle;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::Status;
 
 use crate::error::{Error, Result};
@@ -35,7 +35,7 @@ pub(crate) struct Embedded {
     queue: Arc<InProcess>,
     coordinator: Shared<BoxFuture<'static, Result<()>>>,
     worker: Option<JoinHandle<Result<(), Status>>>,
-    stop_all: CancellationToken,
+    stop_all: DropGuard,
     stop_worker: CancellationToken,
 }
 
@@ -54,7 +54,7 @@ impl Embedded {
             coordinator: coordinator.boxed().shared(),
             worker: None,
             stop_worker: stop_all.child_token(),
-            stop_all,
+            stop_all: stop_all.drop_guard(),
         })
     }
 
@@ -110,13 +110,7 @@ impl Embedded {
     }
 
     async fn stop_coordinator(&self) -> Result<()> {
-        self.stop_all.cancel();
+        self.stop_all.token().cancel();
         self.coordinator.clone().await
-    }
-}
-
-impl Drop for Embedded {
-    fn drop(&mut self) {
-        self.stop_all.cancel();
     }
 }
