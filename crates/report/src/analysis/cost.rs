@@ -117,32 +117,8 @@ impl UsdSum {
         self.unknown |= part.is_none();
     }
 
-    fn value(self) -> Option<Usd> {
-        (!self.unknown).then_some(self.known)
-    }
-
     fn divided_by(self, count: usize) -> Option<f64> {
-        self.value().filter(|_| count > 0).map(|sum| sum.dollars() / count as f64)
-    }
-}
-
-/// The time and cost of one question or one injection, in the stages that a row covers.
-#[derive(Default)]
-struct Work {
-    seconds: f64,
-    cost: UsdSum,
-    is_new: bool,
-    /// Unfinished work is left out, since it would lower the averages.
-    is_unfinished: bool,
-}
-
-impl Work {
-    fn add(&mut self, part: &JobPart) {
-        self.seconds += part.seconds.unwrap_or_default();
-        part.calls.iter().for_each(|call| self.cost.add(call.cost));
-        self.cost.unknown |= part.is_unmetered;
-        self.is_new |= part.first;
-        self.is_unfinished |= part.seconds.is_none();
+        (!self.unknown && count > 0).then(|| self.known.dollars() / count as f64)
     }
 }
 
@@ -175,6 +151,12 @@ struct JobPart {
     paid: Vec<Option<Usd>>,
     /// The calls whose replies the result uses.
     calls: Vec<Served>,
+}
+
+impl JobPart {
+    fn cost(&self) -> Option<Usd> {
+        if self.is_unmetered { None } else { self.calls.iter().map(|call| call.cost).sum() }
+    }
 }
 
 #[derive(Default)]
@@ -295,25 +277,28 @@ impl CostBuilder {
         result: &CellResult,
         parts: &[JobPart],
     ) {
-        // Keyed by row, and by whether the stage is injection.
-        let mut works: BTreeMap<(RowKey, bool), Work> = BTreeMap::new();
+        // The parts of one question or one injection, by row and by whether it is an injection.
+        let mut works: BTreeMap<(RowKey, bool), Vec<&JobPart>> = BTreeMap::new();
         for part in parts {
             if let Some((key, totals)) = self.row_of(grouping, history, result, part) {
                 totals.add_calls(part);
-                works.entry((key, part.stage == Stage::Inject)).or_default().add(part);
+                works.entry((key, part.stage == Stage::Inject)).or_default().push(part);
             }
         }
-        works.retain(|_, work| work.is_new && !work.is_unfinished);
-        for ((key, is_injection), work) in works {
+        works.retain(|_, parts| parts.iter().any(|part| part.first));
+        for ((key, is_injection), parts) in works {
+            // Unfinished work is left out, since it would lower the averages.
+            let Some::<f64>(seconds) = parts.iter().map(|it| it.seconds).sum() else { continue };
+            let cost = parts.iter().map(|part| part.cost()).sum();
             let totals = self.rows.entry(key).or_default();
             if is_injection {
                 let sessions = history.data.given_to(&history.system(result).setup).1;
-                totals.inject_cost.add(work.cost.value());
+                totals.inject_cost.add(cost);
                 totals.row.sessions += sessions;
-                totals.sessions.extend((sessions > 0).then(|| work.seconds / sessions as f64));
+                totals.sessions.extend((sessions > 0).then(|| seconds / sessions as f64));
             } else {
-                totals.questions.push(work.seconds);
-                totals.question_cost.add(work.cost.value());
+                totals.questions.push(seconds);
+                totals.question_cost.add(cost);
             }
         }
     }
@@ -366,7 +351,7 @@ impl RowTotals {
         self.row.paid_calls += part.paid.len() as u64;
         part.paid.iter().for_each(|cost| self.paid.add(*cost));
         self.paid.unknown |= part.is_unmetered;
-        self.without_reuse.unknown |= part.is_unmetered;
+        self.without_reuse.add(part.cost());
         for call in &part.calls {
             let (row, usage) = (&mut self.row, call.usage.unwrap_or_default());
             row.calls += 1;
@@ -375,7 +360,6 @@ impl RowTotals {
             row.cache_write_tokens += u64::from(usage.cache_write_tokens);
             row.output_tokens += u64::from(usage.output_tokens);
             row.reasoning_tokens += u64::from(usage.reasoning_tokens);
-            self.without_reuse.add(call.cost);
             self.at_provider.push(call.seconds);
             self.waiting.push(call.waited);
         }
