@@ -40,10 +40,19 @@ pub struct Session {
 }
 
 impl Session {
-    /// Its turns, one a line.
     pub fn transcript(&self) -> String {
-        self.turns.iter().map(Turn::line).collect::<Vec<_>>().join("\n")
+        transcript(&self.turns)
     }
+
+    /// A part of it, or all, as a hit.
+    pub fn hit(&self, text: String) -> Hit {
+        Hit { text, sessions: vec![self.id], date: self.date.clone(), score: None }
+    }
+}
+
+/// Turns, one a line.
+pub fn transcript(turns: &[Turn]) -> String {
+    turns.iter().map(Turn::line).collect::<Vec<_>>().join("\n")
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use futures::{StreamExt, stream};
-use memsweep_domain::history::Turn;
+use memsweep_domain::history::{Turn, transcript};
 use memsweep_domain::{Failure, Key};
 use tracing::Instrument;
 
@@ -103,10 +103,6 @@ impl Pipeline<'_> {
         }
         Ok(None)
     }
-}
-
-pub(crate) fn transcript(turns: &[Turn]) -> String {
-    turns.iter().map(Turn::line).collect::<Vec<_>>().join("\n")
 }
 
 /// Does many things at once, and gives their results in order. None is dropped when another fails,

@@ -1,6 +1,6 @@
 //! Sessions cut into the passages that the built-in systems keep.
 
-use memsweep_domain::history::{Hit, Session, Turn};
+use memsweep_domain::history::{Hit, Session};
 use serde::{Deserialize, Serialize};
 
 /// How much of a session makes one passage.
@@ -13,13 +13,10 @@ pub(crate) enum Unit {
 }
 
 pub(crate) fn of(session: &Session, unit: Unit) -> Vec<Hit> {
-    let texts: Vec<String> = match unit {
-        Unit::Turn => session.turns.iter().map(Turn::line).collect(),
-        Unit::Session => vec![session.transcript()],
-    };
-    let passage =
-        |text| Hit { text, sessions: vec![session.id], date: session.date.clone(), score: None };
-    texts.into_iter().map(passage).collect()
+    match unit {
+        Unit::Turn => session.turns.iter().map(|turn| session.hit(turn.line())).collect(),
+        Unit::Session => vec![session.hit(session.transcript())],
+    }
 }
 
 /// Cuts a text into pieces of at most `most` bytes, at spaces where it can, and loses nothing.

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use memsweep_benchmarks::{References, mentions};
+use memsweep_domain::history::transcript;
 use memsweep_domain::{Failure, Key};
 
 use super::case::{Accepted, Case, Draft, Subtype};
 use crate::filter_stats::{Filter, FilterStats, NO_LEAK, Stage};
-use crate::pipeline::{Pipeline, transcript};
+use crate::pipeline::Pipeline;
 use crate::script::STYLES;
 
 /// The share of their words beyond which two cases are about the same thing.

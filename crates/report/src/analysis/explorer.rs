@@ -11,7 +11,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use itertools::{Itertools, iproduct};
 use memsweep_benchmarks::Check;
-use memsweep_domain::history::{Hit, Question, Session, SessionId};
+use memsweep_domain::history::{Hit, Question};
 use memsweep_domain::input::excerpt;
 use memsweep_domain::job::{Stage, Verdict};
 use memsweep_domain::plan::{Plan, SystemVariant};
@@ -93,9 +93,11 @@ fn pack_history(history: &History<'_>, number: usize, listed: &mut Vec<Value>) -
             "id": question.id, "text": question.query.text, "slices": question.slices, "at": [number, index],
             "cells": shown.iter().map(|repeats| summary(repeats)).collect_vec(),
         }));
+        let evidence = sessions.iter().filter(|session| question.evidence.contains(&session.id));
+        let evidence = evidence.map(|session| session.hit(session.transcript())).collect_vec();
         details.push(json!({
             "date": question.query.date, "caveat": question.caveat, "checks": checks(history, question),
-            "evidence": interner.context(&transcripts(&sessions, &question.evidence), 0),
+            "evidence": interner.context(&evidence, 0),
             "evidence_ids": question.evidence, "outdated_ids": question.outdated, "cells": shown,
         }));
     }
@@ -117,16 +119,6 @@ fn checks(history: &History<'_>, question: &Question) -> Vec<Value> {
     let texts = history.benchmark.describe(&question.rubric).unwrap_or_default();
     let check = |(text, check)| json!({"text": text, "passes_on_no": matches!(check, Check::Ask { passes_on: false, .. })});
     texts.into_iter().zip(history.checks(question, "")).map(check).collect()
-}
-
-fn transcripts(sessions: &[Session], wanted: &[SessionId]) -> Vec<Hit> {
-    let hit = |session: &Session| Hit {
-        text: session.transcript(),
-        sessions: vec![session.id],
-        date: session.date.clone(),
-        score: None,
-    };
-    sessions.iter().filter(|session| wanted.contains(&session.id)).map(hit).collect()
 }
 
 #[derive(Default)]
