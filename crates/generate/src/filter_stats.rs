@@ -31,25 +31,22 @@ pub struct PassRate {
 }
 
 #[derive(Default)]
-pub(crate) struct FilterStats(RefCell<BTreeMap<Filter, (u64, u64)>>);
+pub(crate) struct FilterStats(RefCell<BTreeMap<Filter, PassRate>>);
 
 impl FilterStats {
     /// Counts a verdict, and hands it back.
     pub(crate) fn note(&self, filter: Filter, passes: bool) -> bool {
-        let mut counts = self.0.borrow_mut();
-        let (tried, passed) = counts.entry(filter).or_default();
-        *tried += 1;
-        *passed += u64::from(passes);
+        let mut rates = self.0.borrow_mut();
+        let rate = rates.entry(filter).or_insert_with(|| {
+            let stage = format!("{:?}", filter.0).to_lowercase();
+            PassRate { stage, filter: filter.1, tried: 0, passed: 0 }
+        });
+        rate.tried += 1;
+        rate.passed += u64::from(passes);
         passes
     }
 
     pub(crate) fn rates(self) -> Vec<PassRate> {
-        let rate = |(Filter(stage, filter), (tried, passed))| PassRate {
-            stage: format!("{stage:?}").to_lowercase(),
-            filter,
-            tried,
-            passed,
-        };
-        self.0.into_inner().into_iter().map(rate).collect()
+        self.0.into_inner().into_values().collect()
     }
 }

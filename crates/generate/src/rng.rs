@@ -53,11 +53,6 @@ impl Rng {
         items.get(self.below(items.len()))
     }
 
-    /// For choices that are written in the code, and so never empty.
-    pub(crate) fn one_of<T, const N: usize>(&mut self, items: [T; N]) -> T {
-        items.into_iter().nth(self.below(N)).expect("there is a choice")
-    }
-
     pub(crate) fn shuffled<T>(&mut self, items: impl IntoIterator<Item = T>) -> Vec<T> {
         let mut items: Vec<_> = items.into_iter().collect();
         for last in (1..items.len()).rev() {

@@ -138,7 +138,7 @@ fn ask(
     let presumed = facts.iter().positions(|fact| mentions(&question, &fact.value));
     let evidence = walked.into_iter().chain(presumed).sorted().dedup().collect();
     let answer = answer.to_owned();
-    Ok(Probe { pillar, subpillar, question, answer, answer_type, path, guess, evidence })
+    Ok(Probe { pillar, subpillar, question, path, guess, answer, answer_type, evidence })
 }
 
 /// Where a path ends, and the facts that it looked at. Where it runs out, those are all that is
@@ -156,10 +156,8 @@ fn walk<'a>(facts: &'a [Fact], path: &'a [String]) -> (Option<&'a str>, Vec<usiz
             Which::First => values.next(),
             Which::Previous => values.nth_back(1),
             Which::Usual => {
-                match values.sorted().dedup_with_count().max_set_by_key(|(times, _)| *times)[..] {
-                    [(_, value)] => Some(value),
-                    _ => None,
-                }
+                let commonest = values.counts().into_iter().max_set_by_key(|(_, times)| *times);
+                commonest.into_iter().exactly_one().ok().map(|(value, _)| value)
             }
         };
         evidence.extend(if at.is_some() { told } else { known.collect() });

@@ -5,7 +5,7 @@ use memsweep_domain::Result;
 use memsweep_domain::history::{Speaker, Turn};
 use serde_json::{Value, json};
 
-use super::reasoning::{self};
+use super::reasoning;
 use super::trace::{Action, Collection, Detail, Edit, Entry, Event, Operation, day};
 use crate::entries::{Field, STEPS, slug};
 use crate::script::{Script, Utterance};

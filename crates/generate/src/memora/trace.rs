@@ -40,18 +40,13 @@ pub(super) struct Event<'a> {
 }
 
 pub(super) enum Action<'a> {
+    /// Small talk, which changes nothing.
     Chat,
     /// Cents on an expense, or a day's steps.
-    Log {
-        measure: &'a str,
-        amount: usize,
-    },
+    Log { measure: &'a str, amount: usize },
     /// A week's cents or a day's steps to aim for from now on, or `None` for no aim any more.
-    Goal {
-        operation: Operation,
-        measure: &'a str,
-        amount: Option<usize>,
-    },
+    Goal { operation: Operation, measure: &'a str, amount: Option<usize> },
+    /// A change to a collection's entries.
     Edit(Edit<'a>),
 }
 

@@ -38,14 +38,8 @@ impl Subtype {
 
     /// The subtype of a persona's nth case. The three relations take turns, and so do their subtypes.
     pub(super) fn planned(nth: usize) -> Self {
-        let (relation, round) = (nth % 3, nth / 3);
-        match (relation, round % 2) {
-            (0, 0) => Self::Several,
-            (0, _) => Self::AnyOne,
-            (1, 0) => Self::Temporal,
-            (1, _) => Self::Context,
-            _ => Self::Contradictory(None),
-        }
+        let conflict = Self::Contradictory(None);
+        [Self::Several, Self::Temporal, conflict, Self::AnyOne, Self::Context, conflict][nth % 6]
     }
 }
 

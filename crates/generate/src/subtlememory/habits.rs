@@ -146,7 +146,8 @@ impl Variant<'_, '_> {
     fn ask(&mut self, situation: &str, references: References) -> Result<()> {
         let options = self.templater.rng.shuffled(&self.options);
         let listed = options.iter().map(|option| format!("\n- {}", capital(option))).join("");
-        let form = self.templater.rng.one_of([("ask_form", "\n- Choice:"), ("ask_pick", &listed)]);
+        let forms = [("ask_form", "\n- Choice:"), ("ask_pick", &listed)];
+        let form = forms[self.templater.rng.below(forms.len())];
         self.push_question(form, situation, references)
     }
 

@@ -165,7 +165,6 @@ impl Record {
 pub(super) fn invent(
     templater: &mut Templater<'_>,
     count: usize,
-
     stats: &FilterStats,
 ) -> Result<Vec<Record>> {
     let (mut records, mut taken) = (Vec::new(), vec![templater.user.clone()]);
