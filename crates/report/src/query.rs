@@ -17,28 +17,17 @@ use crate::read::{Labels, Revision, Selection};
 #[serde(rename_all = "snake_case")]
 pub enum Query {
     /// Scores and cost. Judges are checked against any `labels`. HTML needs the `explorer` too.
-    Report {
-        labels: Labels,
-        explorer: bool,
-    },
+    Report { labels: Labels, explorer: bool },
     /// How `other` (`NAME[@REVISION][:SYSTEM]`) differs. A drop of over `margin` points is a regression.
-    Comparison {
-        other: String,
-        margin: f64,
-    },
+    Comparison { other: String, margin: f64 },
+    /// One question, with each system's context, answer and verdicts.
     Question(QuestionFilter),
     /// One row for each question, system, answer model and repeat.
     Rows,
     /// A seeded sample of judged checks, for people to label.
-    Verdicts {
-        size: NonZeroUsize,
-        seed: u64,
-    },
+    Verdicts { size: NonZeroUsize, seed: u64 },
     /// All questions, or a seeded sample, for people to answer.
-    Questions {
-        size: Option<NonZeroUsize>,
-        seed: u64,
-    },
+    Questions { size: Option<NonZeroUsize>, seed: u64 },
     /// The result files that each benchmark's reference harness would have saved.
     Reference,
 }

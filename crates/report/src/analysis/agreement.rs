@@ -54,7 +54,6 @@ pub(crate) struct Agreement {
     pub(crate) between: [String; 2],
     /// Checks on which both have a vote.
     pub(crate) n: usize,
-
     #[serde(rename = "agreement")]
     pub(crate) percent: f64,
     pub(crate) kappa: Option<f64>,
