@@ -156,10 +156,8 @@ fn walk<'a>(facts: &'a [Fact], path: &'a [String]) -> (Option<&'a str>, Vec<usiz
             Which::First => values.next(),
             Which::Previous => values.nth_back(1),
             Which::Usual => {
-                match values.sorted().dedup_with_count().max_set_by_key(|(times, _)| *times)[..] {
-                    [(_, value)] => Some(value),
-                    _ => None,
-                }
+                let commonest = values.counts().into_iter().max_set_by_key(|(_, times)| *times);
+                commonest.into_iter().exactly_one().ok().map(|(value, _)| value)
             }
         };
         evidence.extend(if at.is_some() { told } else { known.collect() });
