@@ -17,3 +17,8 @@ pub fn write(folder: &Path) -> io::Result<()> {
     fs::create_dir_all(&split)?;
     WORLDS.iter().try_for_each(|(name, json)| fs::write(split.join(name), json))
 }
+
+/// Whether a history of this name is one of the sample's.
+pub fn has_world(name: &str) -> bool {
+    WORLDS.iter().any(|(file, _)| file.strip_suffix(".json") == Some(name))
+}

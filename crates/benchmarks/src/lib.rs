@@ -36,7 +36,7 @@ mod validate;
 mod verdict;
 
 pub use benchmark::{About, Benchmark, Check, OverHorizons, Reporting};
-pub use context::lay_out;
+pub use context::{BYTES_PER_TOKEN, context_tokens, cut_to_budget, lay_out, without_headers};
 pub use fault::{Fault, References};
 pub use load::records::each as read_records;
 pub use load::{Names, Selection};

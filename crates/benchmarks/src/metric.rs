@@ -12,6 +12,7 @@ use crate::text::words;
 pub(crate) const ACCURACY: Metric = Metric::pooled("accuracy");
 pub(crate) const F1: Metric = Metric::pooled("f1");
 pub(crate) const EVIDENCE_RECALL: Metric = Metric::of_sessions("evidence_recall");
+pub(crate) const EVIDENCE_PRECISION: Metric = Metric::of_sessions("evidence_precision");
 pub(crate) const GOLD_IN_CONTEXT: Metric = Metric::pooled("gold_in_context");
 
 /// One question's share in each of a list of metrics, or `None` where one does not apply.
@@ -136,6 +137,13 @@ pub(crate) fn recall(wanted: &[SessionId], hits: &[Hit]) -> Option<Share> {
     let found: HashSet<_> = hits.iter().flat_map(|hit| &hit.sessions).collect();
     let share = Share::count(wanted.iter().map(|session| found.contains(session)))?;
     Some(Share::of_one(share.ratio()))
+}
+
+/// The fraction of the sessions that hits came from which are `wanted`. With no such sessions it is 0.
+pub(crate) fn precision(wanted: &[SessionId], hits: &[Hit]) -> Option<Share> {
+    let found: HashSet<_> = hits.iter().flat_map(|hit| &hit.sessions).collect();
+    let share = Share::count(found.into_iter().map(|session| wanted.contains(session)));
+    (!wanted.is_empty()).then(|| Share::of_one(share.map_or(0.0, Share::ratio)))
 }
 
 /// The fraction of `texts` that some hit quotes word for word, or `None` if none has any words.

@@ -1,7 +1,7 @@
-//! Drawing a small, representative sample of a benchmark's questions.
+//! Drawing a sample of a benchmark's questions.
 //!
-//! Injection is the expensive stage, so a sample uses as few histories as it can. Its order depends
-//! only on the seed and the names, so it is stable, and a larger limit contains a smaller one.
+//! The order of a draw depends only on the seed and the names, so it is stable, and a larger limit
+//! contains a smaller one.
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
@@ -27,8 +27,13 @@ pub fn sample(
 ) -> Result<(), BadInput> {
     let mut outlines = Vec::new();
     load(selection, &mut |history| outlines.push(History { sessions: Vec::new(), ..history }))?;
-    let places: Vec<_> = draw(&outlines, sampling.seed).take(sampling.limit.get()).collect();
-    let id = |of: &History, question: &Question| key(sampling.seed, of, Some(&question.id));
+    let Sampling { limit, seed, uniform, .. } = sampling;
+    let places = if uniform {
+        at_random(&outlines, seed, limit.get())
+    } else {
+        across_slices(&outlines, seed).take(limit.get()).collect()
+    };
+    let id = |of: &History, question: &Question| key(seed, of, Some(&question.id));
     let drawn: HashSet<_> =
         places.iter().map(|&(h, q)| id(&outlines[h], &outlines[h].questions[q])).collect();
 
@@ -47,22 +52,28 @@ pub fn sample(
     })
 }
 
+/// A simple random sample, whose plain mean is unbiased.
+fn at_random(histories: &[History], seed: u64, limit: usize) -> Vec<(usize, usize)> {
+    let all = histories.iter().enumerate().flat_map(|(index, history)| pool(index, history, seed));
+    all.k_smallest_by_key(limit, |it| it.order).map(|it| it.place).collect()
+}
+
 struct Candidate<'a> {
     /// The indexes of its history and of itself.
     place: (usize, usize),
     main_slice: Option<&'a String>,
-    tie_break: Key,
+    order: Key,
 }
 
-/// Every question's place, in the order of drawing: horizons take turns, each uses up one history
+/// The cheapest way to try every kind of question: horizons take turns, each uses up one history
 /// before it opens the next, and a history gives a question of the slice drawn least so far.
-fn draw(histories: &[History], seed: u64) -> impl Iterator<Item = (usize, usize)> {
+fn across_slices(histories: &[History], seed: u64) -> impl Iterator<Item = (usize, usize)> {
     let mut horizons = pools_by_horizon(histories, seed);
     let mut drawn = HashMap::new();
     std::iter::from_fn(move || {
         let mut pools = horizons.pop_front()?;
         let pool = pools.last_mut()?;
-        let rank = |next: &Candidate| (drawn.get(&next.main_slice).copied(), next.tie_break);
+        let rank = |next: &Candidate| (drawn.get(&next.main_slice).copied(), next.order);
         let next = pool.swap_remove((0..pool.len()).min_by_key(|&index| rank(&pool[index]))?);
         *drawn.entry(next.main_slice).or_insert(0_usize) += 1;
         pools.pop_if(|pool| pool.is_empty());
@@ -91,7 +102,7 @@ fn pool(index: usize, history: &History, seed: u64) -> Vec<Candidate<'_>> {
     let candidates = history.questions.iter().enumerate().map(|(position, question)| Candidate {
         place: (index, position),
         main_slice: question.slices.first(),
-        tie_break: key(seed, history, Some(&question.id)),
+        order: key(seed, history, Some(&question.id)),
     });
     candidates.collect()
 }

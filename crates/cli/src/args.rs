@@ -88,6 +88,9 @@ pub(crate) struct SweepFlags {
     /// Hits for each question [default: the benchmark's]
     #[arg(long, env = "MEMSWEEP_TOP_K", value_name = "N", value_delimiter = ',')]
     pub(crate) top_k: Vec<NonZeroUsize>,
+    /// Cut every system's context to this many tokens [default: no cut]
+    #[arg(long, env = "MEMSWEEP_CONTEXT_TOKENS", value_name = "N", value_delimiter = ',')]
+    pub(crate) context_tokens: Vec<NonZeroUsize>,
     /// Where contexts come from: search, or also readback for the waterfall [default: search]
     #[arg(long, env = "MEMSWEEP_SETTING", value_delimiter = ',', value_parser = parse_name::<Setting>)]
     pub(crate) setting: Vec<Setting>,
@@ -100,7 +103,7 @@ pub(crate) struct SweepFlags {
     /// Use another model wherever the sweep names this one, as in gpt-4.1=openai/gpt-6.1-terra
     #[arg(long, env = "MEMSWEEP_SUBSTITUTE", value_name = "OLD=NEW", value_delimiter = ',', value_parser = parse_pair)]
     pub(crate) substitute: Vec<(String, String)>,
-    /// Draw this many questions of each benchmark, across its slices and from few histories
+    /// Draw this many questions of each benchmark, at random
     #[arg(long, env = "MEMSWEEP_LIMIT", value_name = "N")]
     pub(crate) limit: Option<NonZeroUsize>,
     /// Draw a few questions and trim their histories too, to test a set-up

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use memsweep_domain::input::printable;
+use memsweep_domain::job::Stage;
 use memsweep_domain::money::dollars;
 use memsweep_proto::v1::{Bottleneck, Estimate, EstimateLine};
 
@@ -25,8 +26,9 @@ pub(crate) fn page(estimate: &Estimate) -> String {
         if lines.is_empty() { String::new() } else { format!("\n{heading}\n{}", lines.concat()) }
     };
     printable(&format!(
-        "{sweep}: {jobs} jobs, {cached_jobs} of them done already\n\n{rows}\n{}\n{}{}{}{}",
+        "{sweep}: {jobs} jobs, {cached_jobs} of them done already\n\n{rows}\n{}\n{}{}{}{}{}",
         summary(estimate),
+        section("Sample", sample(estimate).into_iter().collect()),
         section("Changed since the last revision", estimate.changes.clone()),
         section("Kept from an earlier version; --upgrade would change", estimate.upgrades.clone()),
         section("Limits", estimate.limits.iter().map(limit).collect()),
@@ -53,6 +55,17 @@ pub(crate) fn summary(estimate: &Estimate) -> String {
     let short = usd_left.filter(|left| *left < usd_priced);
     let short = short.map(|left| format!("\nThe budget leaves {}. {order}", dollars(left)));
     format!("Estimate: {calls} calls, {cost}{time}.{}", short.unwrap_or_default())
+}
+
+/// Each history is injected whole, however few of its questions were drawn.
+fn sample(estimate: &Estimate) -> Option<String> {
+    let (histories, sessions) = estimate.sampled_histories.zip(estimate.sampled_sessions)?;
+    let injections = estimate.lines.iter().filter(|line| line.stage == Stage::Inject.as_str());
+    let cost =
+        injections.map(|line| line.usd).sum::<Option<f64>>().map_or("unknown".into(), dollars);
+    Some(format!(
+        "histories opened: {histories}, with {sessions} sessions; left to pay for injecting them: {cost}"
+    ))
 }
 
 fn row(line: &EstimateLine) -> [String; 10] {

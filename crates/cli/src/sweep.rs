@@ -173,6 +173,7 @@ fn apply(flags: SweepFlags, sweep: &mut Sweep, source: &mut Source) -> Result<()
         ("judges", "--judge", !flags.judge.is_empty()),
         ("systems", "--system", !flags.system.is_empty()),
         ("top_k", "--top-k", !flags.top_k.is_empty()),
+        ("context_tokens", "--context-tokens", !flags.context_tokens.is_empty()),
         ("settings", "--setting", !flags.setting.is_empty()),
         ("answer", "--model", !flags.model.is_empty()),
         ("substitute", "--substitute", !flags.substitute.is_empty()),
@@ -206,6 +207,7 @@ fn apply(flags: SweepFlags, sweep: &mut Sweep, source: &mut Source) -> Result<()
         }
     }
     replace(&mut sweep.answer.models, &flags.model);
+    replace(&mut sweep.context_tokens, &flags.context_tokens);
     replace(&mut sweep.stages, &flags.stages);
     sweep.substitute.extend(flags.substitute);
     sweep.name = flags.name.or(sweep.name.take());

@@ -50,6 +50,11 @@ crate::words! {
 }
 
 impl Reason {
+    /// Whether the sweep stopped short of the question, so that nothing failed at it.
+    pub fn was_not_asked(self) -> bool {
+        matches!(self, Self::Budget | Self::Pending)
+    }
+
     /// Whether the question itself may be the cause, so that a rerun would fail again.
     pub fn may_last(self) -> bool {
         matches!(

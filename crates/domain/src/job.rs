@@ -4,6 +4,7 @@
 //! the hash of its task. So no setting can be forgotten in a key, and no limit can get into one.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
 
 use serde::{Deserialize, Serialize};
 
@@ -170,6 +171,9 @@ pub struct Search {
     pub system: SystemSetup,
     pub read_options: Options,
     pub recall: Recall,
+    /// What the hits are cut down to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub context_tokens: Option<NonZeroUsize>,
     /// Which repeat this is, or 0 where the stage is not repeated.
     pub repeat: u32,
 }

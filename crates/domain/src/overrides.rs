@@ -1,4 +1,4 @@
-//! Where a paper's protocol differs from the standard one, for one system and benchmark.
+//! Where a paper's protocol or a sweep departs from the standard protocol, for one system and benchmark.
 
 use std::num::NonZeroUsize;
 

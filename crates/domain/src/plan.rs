@@ -55,7 +55,7 @@ pub struct Plan {
     pub uncut_for: BTreeSet<ModelName>,
     /// One for each benchmark and answer prompt.
     pub benchmarks: Vec<BenchmarkVariant>,
-    /// One for each system, `top_k` and setting.
+    /// One for each system, `top_k`, context budget and setting.
     pub systems: Vec<SystemVariant>,
     /// The revision, as `NAME@NUMBER`, whose answers it judges. It then runs nothing else.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -88,6 +88,9 @@ pub struct Sampling {
     pub seed: u64,
     /// Whether histories are trimmed too, to their evidence and a few more sessions.
     pub smoke: bool,
+    /// Whether every question had the same chance. Otherwise few histories gave questions of every slice.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub uniform: bool,
 }
 
 /// A reader or a judge.
@@ -168,7 +171,7 @@ impl HistoryRef {
     }
 }
 
-/// A system, with one `top_k` and one setting.
+/// A system, with one `top_k`, one context budget and one setting.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SystemVariant {
     pub label: String,
@@ -180,6 +183,9 @@ pub struct SystemVariant {
     pub can: Capabilities,
     /// `None` is each benchmark's default.
     pub top_k: Option<NonZeroUsize>,
+    /// What its contexts are cut down to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub context_tokens: Option<NonZeroUsize>,
     /// What decides its memory. Variants with equal setups share one.
     pub setup: SystemSetup,
     pub read_options: Options,
@@ -190,7 +196,7 @@ pub struct SystemVariant {
     /// What the sweep declares of the calls that a bridged system makes past the proxy.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pricing: Option<Pricing>,
-    /// Under the paper protocol, how each benchmark of this name treats it.
+    /// How each benchmark of this name treats it, if not in the standard way.
     #[serde(rename = "manners", default, skip_serializing_if = "is_default")]
     pub overrides: BTreeMap<String, ProtocolOverrides>,
 }
@@ -205,6 +211,7 @@ impl SystemVariant {
             access: Access::Ranked,
             can,
             top_k: None,
+            context_tokens: None,
             setup,
             read_options,
             reasoning: None,
@@ -222,6 +229,12 @@ impl SystemVariant {
     /// Whether its context is a whole history, which may be cut to fit the reader's window.
     pub fn is_fitted(&self) -> bool {
         (self.setting, self.access) == (Setting::Search, Access::Everything)
+    }
+
+    /// Whether it chooses its own context, as the oracle, a readback and the floor do not.
+    pub fn chooses_context(&self) -> bool {
+        self.setting == Setting::Search
+            && matches!(self.access, Access::Ranked | Access::Everything)
     }
 
     /// Whether it gives a context. An agent need not, and an imported system does not.

@@ -35,6 +35,7 @@ pub struct Sweep {
     pub limit: Option<NonZeroUsize>,
     pub smoke: bool,
     pub seed: u64,
+    pub context_tokens: Option<List<NonZeroUsize>>,
     pub providers: BTreeMap<String, ProviderTable>,
     pub models: BTreeMap<String, ModelTable>,
     pub prices: BTreeMap<String, PriceTable>,
@@ -244,6 +245,7 @@ impl PriceTable {
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct AnswerTable {
     pub models: Option<List<String>>,
+    pub headers: Option<bool>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]

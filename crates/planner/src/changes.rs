@@ -78,6 +78,7 @@ fn inputs(plan: &Plan) -> Vec<Input> {
         add(subject, "options", json!((&setup.write_options, system.reasoning)));
         add(subject, "search options", json!(system.read_options));
         add(subject, "top_k", json!(system.top_k));
+        add(subject, "context_tokens", json!(system.context_tokens));
         add(subject, "settings", json!(system.setting));
         add(subject, "models", json!(setup.models().collect_vec()));
         add(subject, "decoding", json!(bridge.map(|it| (it.decoding, it.temperature))));
@@ -89,7 +90,7 @@ fn inputs(plan: &Plan) -> Vec<Input> {
         add(subject, "whether histories are cut to fit", json!(uncut));
         add(subject, "--fresh", json!(setup.fresh));
         for overrides in &system.overrides {
-            add(subject, "the paper's choices", json!(overrides));
+            add(subject, "headers, or the paper's choices", json!(overrides));
         }
     }
     all

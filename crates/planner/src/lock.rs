@@ -15,7 +15,7 @@ use memsweep_benchmarks::About;
 use memsweep_domain::Key;
 use memsweep_domain::model::{Decoding, ModelName, Options};
 use memsweep_domain::overrides::ProtocolOverrides;
-use memsweep_domain::plan::{Defaults, Plan, Protocol, Setting};
+use memsweep_domain::plan::{Defaults, Plan, Protocol, Sampling, Setting};
 use memsweep_domain::sweep::{List, ModelTable};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -73,6 +73,7 @@ pub(crate) struct BenchmarkDefaults {
 pub struct Lock {
     defaults: Defaults,
     upgrade: bool,
+    sampling: Option<Sampling>,
     /// Set if the last plan recorded no defaults: the ones that it implies.
     implied: Option<Defaults>,
     /// By subject, the entries that were kept although today's differ.
@@ -84,7 +85,7 @@ impl Lock {
     pub fn of(last: &Plan, upgrade: bool) -> Self {
         let implied = last.defaults.is_empty().then(|| implied_by(last));
         let defaults = implied.clone().unwrap_or_else(|| last.defaults.clone());
-        Self { defaults, upgrade, implied, outdated: BTreeMap::new() }
+        Self { defaults, upgrade, sampling: last.sampling, implied, outdated: BTreeMap::new() }
     }
 
     /// The value that the sweep has for a default. If it has none, it gets `today`.
@@ -103,6 +104,17 @@ impl Lock {
         }
         entries.insert(name.to_owned(), current);
         today
+    }
+
+    /// A sweep keeps the questions that it has drawn, while its limit and seed stay the same.
+    pub(crate) fn sampling(&mut self, today: Sampling) -> Sampling {
+        let is_same_draw = |last: &Sampling| Sampling { uniform: today.uniform, ..*last } == today;
+        let kept =
+            self.sampling.filter(|last| !self.upgrade && is_same_draw(last)).unwrap_or(today);
+        if kept != today {
+            self.outdated.entry("sample".into()).or_default().insert("its questions".into());
+        }
+        kept
     }
 
     pub(crate) fn benchmark(&mut self, about: &About) -> BenchmarkDefaults {
@@ -254,4 +266,21 @@ fn implied_by(plan: &Plan) -> Defaults {
         entries.extend(released.cloned().unwrap_or_default());
     }
     all
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sweep_keeps_its_questions_until_it_asks_for_others() {
+        let today =
+            Sampling { limit: 50.try_into().unwrap(), seed: 0, smoke: false, uniform: true };
+        let stored: Sampling =
+            serde_json::from_str(r#"{"limit":50,"seed":0,"smoke":false}"#).unwrap();
+        let lock = |upgrade| Lock { sampling: Some(stored), upgrade, ..Lock::default() };
+        assert!(!lock(false).sampling(today).uniform);
+        assert!(lock(true).sampling(today).uniform);
+        assert!(lock(false).sampling(Sampling { seed: 1, ..today }).uniform);
+    }
 }

@@ -164,6 +164,7 @@ impl Tasks {
                 system: system.setup.clone(),
                 read_options: system.read_options.clone(),
                 recall: self.recall(cell),
+                context_tokens: system.context_tokens,
                 repeat: repeat(Stage::Search),
             }),
             Step::Answer { after, reader, memory } => {

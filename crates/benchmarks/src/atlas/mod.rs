@@ -35,7 +35,11 @@ static ABOUT: About = About {
     verdict_form: VerdictForm::YesOrNo,
     has_rules: true,
     metrics: &[metric::ACCURACY],
-    retrieval_metrics: &[metric::GOLD_IN_CONTEXT, metric::EVIDENCE_RECALL],
+    retrieval_metrics: &[
+        metric::GOLD_IN_CONTEXT,
+        metric::EVIDENCE_RECALL,
+        metric::EVIDENCE_PRECISION,
+    ],
     reporting: Reporting::DEFAULT,
     layout: Layout::Folders(Catalog {
         horizons: &["simple", "complex"],
@@ -82,6 +86,10 @@ impl Benchmark for Atlas {
     fn measure_retrieval(&self, question: &Question, hits: &[Hit]) -> Scores {
         let Rubric { gold, answer_type } = from_rubric_json(&question.rubric)?;
         let quoted = answer_type.is_quotable().then(|| metric::quoted(&[gold], hits)).flatten();
-        Ok(vec![quoted, metric::recall(&question.evidence, hits)])
+        Ok(vec![
+            quoted,
+            metric::recall(&question.evidence, hits),
+            metric::precision(&question.evidence, hits),
+        ])
     }
 }

@@ -33,7 +33,11 @@ static ABOUT: About = About {
     has_rules: true,
     metrics: &[metric::ACCURACY, metric::F1],
     // Systems are ranked by the first, which works even if the data names no evidence.
-    retrieval_metrics: &[metric::GOLD_IN_CONTEXT, metric::EVIDENCE_RECALL],
+    retrieval_metrics: &[
+        metric::GOLD_IN_CONTEXT,
+        metric::EVIDENCE_RECALL,
+        metric::EVIDENCE_PRECISION,
+    ],
     reporting: Reporting::DEFAULT,
     layout: Layout::Shared(files::read),
     example_rubric: || to_rubric_json(&Rubric::Answer("Oslo".into())),
@@ -89,6 +93,10 @@ impl Benchmark for Custom {
 
     fn measure_retrieval(&self, question: &Question, hits: &[Hit]) -> Scores {
         let quoted = metric::quoted(gold(&question.rubric)?.as_slice(), hits);
-        Ok(vec![quoted, metric::recall(&question.evidence, hits)])
+        Ok(vec![
+            quoted,
+            metric::recall(&question.evidence, hits),
+            metric::precision(&question.evidence, hits),
+        ])
     }
 }

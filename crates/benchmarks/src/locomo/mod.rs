@@ -33,7 +33,11 @@ static ABOUT: About = About {
     verdict_form: VerdictForm::Any,
     has_rules: true,
     metrics: &[metric::ACCURACY, Metric::pooled("answerable_accuracy"), metric::F1],
-    retrieval_metrics: &[metric::EVIDENCE_RECALL, Metric::pooled("evidence_in_context")],
+    retrieval_metrics: &[
+        Metric::pooled("evidence_in_context"),
+        metric::EVIDENCE_RECALL,
+        metric::EVIDENCE_PRECISION,
+    ],
     reporting: Reporting::DEFAULT,
     layout: Layout::Shared(files::read),
     example_rubric: || {
@@ -81,6 +85,10 @@ impl Benchmark for Locomo {
 
     fn measure_retrieval(&self, question: &Question, hits: &[Hit]) -> Scores {
         let Rubric { turns, .. } = from_rubric_json(&question.rubric)?;
-        Ok(vec![metric::recall(&question.evidence, hits), metric::quoted(&turns, hits)])
+        Ok(vec![
+            metric::quoted(&turns, hits),
+            metric::recall(&question.evidence, hits),
+            metric::precision(&question.evidence, hits),
+        ])
     }
 }

@@ -40,6 +40,7 @@ static ABOUT: About = About {
         Metric::of_sessions("ndcg_any@5"),
         Metric::of_sessions("recall_all@10"),
         Metric::of_sessions("ndcg_any@10"),
+        metric::EVIDENCE_PRECISION,
     ],
     reporting: Reporting::DEFAULT,
     layout: Layout::Shared(files::read),
@@ -86,7 +87,9 @@ impl Benchmark for LongMemEval {
         }
         let ranked = [5, 10].into_iter().flat_map(|depth| at_depth(evidence, hits, depth));
         let ranked = ranked.map(|score| Some(Share::of_one(score)));
-        Ok([metric::recall(evidence, hits)].into_iter().chain(ranked).collect())
+        let (recall, precision) =
+            (metric::recall(evidence, hits), metric::precision(evidence, hits));
+        Ok(itertools::chain!([recall], ranked, [precision]).collect())
     }
 }
 

@@ -47,7 +47,11 @@ static ABOUT: About = About {
         Metric::pooled("errors_not_recalled"),
         Metric::pooled("errors_not_forgotten"),
     ],
-    retrieval_metrics: &[metric::EVIDENCE_RECALL, Metric::of_sessions("outdated_retrieved")],
+    retrieval_metrics: &[
+        metric::EVIDENCE_RECALL,
+        metric::EVIDENCE_PRECISION,
+        Metric::of_sessions("outdated_retrieved"),
+    ],
     reporting: Reporting {
         correct: "it passes every criterion, so that its FAMA is 1",
         over_horizons: OverHorizons::Summed,
@@ -109,7 +113,11 @@ impl Benchmark for Memora {
     }
 
     fn measure_retrieval(&self, question: &Question, hits: &[Hit]) -> Scores {
-        Ok(vec![metric::recall(&question.evidence, hits), metric::recall(&question.outdated, hits)])
+        Ok(vec![
+            metric::recall(&question.evidence, hits),
+            metric::precision(&question.evidence, hits),
+            metric::recall(&question.outdated, hits),
+        ])
     }
 }
 

@@ -39,7 +39,7 @@ static ABOUT: About = About {
     verdict_form: VerdictForm::Any,
     has_rules: false,
     metrics: &[metric::ACCURACY],
-    retrieval_metrics: &[metric::EVIDENCE_RECALL],
+    retrieval_metrics: &[metric::EVIDENCE_RECALL, metric::EVIDENCE_PRECISION],
     reporting: Reporting { bootstraps: true, ..Reporting::DEFAULT },
     layout: Layout::Folders(Catalog {
         horizons: &["full"],
@@ -98,6 +98,9 @@ impl Benchmark for SubtleMemory {
     }
 
     fn measure_retrieval(&self, question: &Question, hits: &[Hit]) -> Scores {
-        Ok(vec![metric::recall(&question.evidence, hits)])
+        Ok(vec![
+            metric::recall(&question.evidence, hits),
+            metric::precision(&question.evidence, hits),
+        ])
     }
 }

@@ -39,6 +39,14 @@ fn histories() -> Vec<History> {
 }
 
 fn draw(limit: usize, seed: u64, smoke: bool) -> Vec<History> {
+    draw_by(Sampling { limit: limit.try_into().unwrap(), seed, smoke, uniform: false })
+}
+
+fn draw_uniformly(limit: usize, seed: u64) -> Vec<History> {
+    draw_by(Sampling { limit: limit.try_into().unwrap(), seed, smoke: false, uniform: true })
+}
+
+fn draw_by(sampling: Sampling) -> Vec<History> {
     let load = |selection: &Selection, each: &mut dyn FnMut(History)| {
         let is_wanted = |history: &History| {
             selection.personas.as_ref().is_none_or(|wanted| wanted.names.contains(&history.name))
@@ -46,8 +54,7 @@ fn draw(limit: usize, seed: u64, smoke: bool) -> Vec<History> {
         histories().into_iter().filter(is_wanted).for_each(each);
         Ok(())
     };
-    let (sampling, mut drawn) =
-        (Sampling { limit: limit.try_into().unwrap(), seed, smoke }, Vec::new());
+    let mut drawn = Vec::new();
     sample(load, &Selection::default(), sampling, &mut |history| drawn.push(history)).unwrap();
     drawn
 }
@@ -62,6 +69,7 @@ fn names(histories: &[History]) -> Vec<String> {
 #[test]
 fn the_draw_never_changes() {
     assert_eq!(names(&draw(3, 0, false)), ["short/a/3", "short/a/5", "long/a/1"]);
+    assert_eq!(names(&draw_uniformly(3, 0)), ["PIN"]);
     assert_ne!(names(&draw(3, 1, false)), names(&draw(3, 0, false)));
 }
 
@@ -79,8 +87,9 @@ proptest! {
     #![proptest_config(seeded())]
 
     #[test]
-    fn a_larger_limit_contains_a_smaller_in_the_datas_order(limit in 1..40_usize, seed: u64) {
-        let [smaller, mut larger] = [limit, limit + 1].map(|n| names(&draw(n, seed, false)));
+    fn a_larger_limit_contains_a_smaller_in_the_datas_order(limit in 1..40_usize, seed: u64, uniform: bool) {
+        let draw = |n| if uniform { draw_uniformly(n, seed) } else { draw(n, seed, false) };
+        let [smaller, mut larger] = [limit, limit + 1].map(|n| names(&draw(n)));
         prop_assert_eq!(smaller.len(), limit.min(36));
         larger.retain(|name| smaller.contains(name));
         prop_assert_eq!(&larger, &smaller);
@@ -90,7 +99,7 @@ proptest! {
     }
 
     #[test]
-    fn a_draw_spans_horizons_and_slices_in_few_histories(limit in 1..=36_usize, seed: u64) {
+    fn a_smoke_runs_draw_spans_horizons_and_slices_in_few_histories(limit in 1..=36_usize, seed: u64) {
         let drawn = draw(limit, seed, false);
         for (horizon, due) in [("short", limit.div_ceil(2)), ("long", limit / 2)] {
             let own = || drawn.iter().filter(|history| history.horizon == horizon);

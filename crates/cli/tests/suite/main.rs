@@ -43,6 +43,7 @@ mod served;
 mod size;
 mod stand_in;
 mod telemetry;
+mod tricks;
 mod upgrading;
 mod validating;
 mod windows;

@@ -18,7 +18,7 @@ use super::work::{Work, round_count};
 use crate::graph::Graph;
 use crate::tasks::Tasks;
 
-const BYTES_PER_TOKEN: f64 = 4.0;
+const BYTES_PER_TOKEN: f64 = memsweep_benchmarks::BYTES_PER_TOKEN as f64;
 /// Tokens of a reply that nothing has measured: a short one, and a long one.
 const ANSWER_TOKENS: [f64; 2] = [32.0, 500.0];
 const VERDICT_TOKENS: [f64; 2] = [32.0, 150.0];
@@ -227,7 +227,9 @@ impl<'a> CallEstimator<'a> {
             (bare.saturating_sub(query.text.len()), shared >= long.len())
         });
         let history = tasks.history(node.cell);
-        let mut context = self.context(node.cell, measure, bare);
+        let budget = tasks.plan.systems[node.cell.system].context_tokens;
+        let budget = budget.map_or(f64::MAX, |tokens| tokens.get() as f64 * BYTES_PER_TOKEN);
+        let mut context = self.context(node.cell, measure, bare).min(budget);
         if task.fit && !task.uncut {
             let room = Answer::usable(asked.window)
                 .saturating_sub(asked.decoding.max_output_tokens as usize);

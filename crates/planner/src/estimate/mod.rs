@@ -126,7 +126,11 @@ impl Estimator<'_> {
         let longest = limits.iter().try_fold(0.0, |most: f64, b| Some(most.max(b.seconds?)));
 
         let all = lines.values().fold(Work::default(), |all, line| all + line.work);
+        let histories = plan.benchmarks.iter().flat_map(|benchmark| &benchmark.histories);
+        let sessions = histories.unique_by(|it| it.sessions).map(|it| it.session_count as u64);
         let estimate = Estimate {
+            sampled_histories: plan.sampling.map(|_| sessions.clone().count() as u64),
+            sampled_sessions: plan.sampling.map(|_| sessions.sum()),
             sweep: plan.name.clone(),
             jobs: graph.nodes.len() as u64,
             cached_jobs: lines.values().map(|line| line.cached_jobs).sum(),

@@ -74,6 +74,8 @@ impl Draft {
         let stages = root.key("stages").list(sweep.stages.as_ref())?;
         let last_stage = stages.into_iter().flatten().max().map_or(Stage::Judge, |last| *last);
         let limit = sweep.limit.or(sweep.smoke.then_some(SMOKE_LIMIT));
+        let (seed, smoke) = (sweep.seed, sweep.smoke);
+        let sampling = limit.map(|limit| Sampling { limit, seed, smoke, uniform: !smoke });
 
         let mut models = Models::new(sweep, &root, lock, env)?;
         let (readers, systems) = readers_and_systems(&mut models, &root)?;
@@ -86,7 +88,7 @@ impl Draft {
             last_stage,
             repeats,
             repeat_from: sweep.repeat_from.unwrap_or(Stage::Answer),
-            sampling: limit.map(|limit| Sampling { limit, seed: sweep.seed, smoke: sweep.smoke }),
+            sampling: sampling.map(|today| models.lock.sampling(today)),
             pilot: false,
             providers: [].into(),
             prices: [].into(),

@@ -1,4 +1,4 @@
-//! Systems, expanded into one variant for each `top_k` and setting.
+//! Systems, expanded into one variant for each `top_k`, context budget and setting.
 
 use std::collections::{BTreeSet, HashSet};
 use std::num::NonZeroUsize;
@@ -28,10 +28,13 @@ pub(super) fn variants(
         return Err(error.hint("add a [[systems]] table, or pass --system bm25"));
     }
     let (mut variants, mut labels) = (Vec::new(), HashSet::new());
+    let budgets = Location::root(location.source)
+        .key("context_tokens")
+        .list(sweep.context_tokens.as_ref())?;
     let tables = with_paper_options(sweep, location, &mut models.lock)?;
     for (index, mut table) in tables.into_iter().enumerate() {
         inherit_options(&mut table, &mut models.lock);
-        for variant in expand(&table, &location.key(index), models)? {
+        for variant in expand(&table, budgets, &location.key(index), models)? {
             if !labels.insert((variant.label.to_lowercase(), variant.setting)) {
                 let error = location
                     .key(index)
@@ -42,6 +45,12 @@ pub(super) fn variants(
         }
     }
     set_paper_overrides(sweep, &mut variants, &mut models.lock);
+    if sweep.answer.headers == Some(false) {
+        for (system, benchmark) in iproduct!(0..variants.len(), benchmarks(sweep).collect_vec()) {
+            let overrides = variants[system].overrides.entry(benchmark.into()).or_default();
+            overrides.layout = Some(memsweep_benchmarks::without_headers());
+        }
+    }
     Ok(variants)
 }
 
@@ -97,6 +106,7 @@ fn registered(
 
 fn expand(
     table: &SystemTable,
+    budgets: Option<&[NonZeroUsize]>,
     location: &Location<'_>,
     models: &mut Models<'_>,
 ) -> Result<Vec<SystemVariant>> {
@@ -115,13 +125,23 @@ fn expand(
             .error(format!("`{}` cannot read back what it kept", system.label)));
     }
     let top_ks = location.key("top_k").list(table.top_k.as_ref())?;
-    let top_ks = top_ks.map_or(vec![None], |top_ks| top_ks.iter().copied().map(Some).collect());
-    let variant = |(&top_k, &setting): (&Option<NonZeroUsize>, &Setting)| {
-        let mark = format!("k{}", top_k.map_or(0, usize::from));
-        let (table, label) = (label.clone(), variant_label(&label, top_ks.len(), mark));
-        SystemVariant { label, table, setting, top_k, ..system.clone() }
-    };
-    Ok(iproduct!(&top_ks, settings).map(variant).collect())
+    let budgets = budgets.filter(|_| system.chooses_context() && !system.is_agent());
+    let [top_ks, budgets] = [top_ks, budgets]
+        .map(|given| given.map_or(vec![None], |all| all.iter().copied().map(Some).collect()));
+    let variants = iproduct!(&top_ks, &budgets, settings).map(|(&top_k, &budget, &setting)| {
+        let [k, t] = [top_k, budget].map(|size| size.map_or(0, usize::from));
+        let marked = variant_label(&label, top_ks.len(), format!("k{k}"));
+        SystemVariant {
+            label: variant_label(&marked, budgets.len(), format!("t{t}")),
+            table: label.clone(),
+            setting,
+            top_k,
+            // A readback shows what was kept, so it is never cut.
+            context_tokens: budget.filter(|_| setting == Setting::Search),
+            ..system.clone()
+        }
+    });
+    Ok(variants.collect())
 }
 
 /// Checks that every reader supports the reasoning effort that every system asks for.
@@ -141,8 +161,8 @@ pub(super) fn check_reasoning(plan: &Plan, location: &Location<'_>) -> Result<()
 }
 
 pub(super) fn warnings(plan: &Plan) -> impl Iterator<Item = String> {
-    let unranked = plan.systems.iter().filter(|s| s.access != Access::Ranked && s.label != s.table);
-    let labels = unranked.map(|system| &system.table).dedup();
+    let unranked = plan.systems.iter().filter(|it| it.access != Access::Ranked);
+    let labels = unranked.map(|it| (&it.table, it.top_k)).unique().map(|it| it.0).duplicates();
     let has = |wanted: fn(&SystemVariant) -> bool| plan.systems.iter().any(wanted);
     let lacks_oracle = plan.runs(Stage::Judge)
         && has(|system| system.setting == Setting::Readback)
@@ -183,10 +203,17 @@ pub(super) fn check_default_models(
     Ok(())
 }
 
-/// The benchmarks whose papers are followed. One that is misspelt is refused later.
+/// One that is misspelt is refused later.
+fn benchmarks(sweep: &Sweep) -> impl Iterator<Item = &'static str> {
+    sweep
+        .benchmarks
+        .iter()
+        .filter_map(|it| Some(memsweep_benchmarks::find(&it.name).ok()?.about().name))
+}
+
+/// The benchmarks whose papers are followed.
 fn papers(sweep: &Sweep) -> impl Iterator<Item = &'static str> {
-    let tables = sweep.benchmarks.iter().filter(|_| sweep.protocol == Protocol::Paper);
-    tables.filter_map(|table| Some(memsweep_benchmarks::find(&table.name).ok()?.about().name))
+    benchmarks(sweep).filter(|_| sweep.protocol == Protocol::Paper)
 }
 
 /// The sweep's systems, with the papers' options where it gives none.

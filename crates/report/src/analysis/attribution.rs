@@ -10,6 +10,7 @@ use memsweep_domain::plan::{Access, Plan, Setting, SystemVariant};
 use memsweep_store::Result;
 use serde::{Deserialize, Serialize};
 
+use super::outcome::counted_hits;
 use crate::read::{CellResult, History};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,11 +50,9 @@ pub(crate) fn oracle(plan: &Plan) -> Option<usize> {
 
 /// The index of the `readback` variant of a system in the `search` setting.
 pub(crate) fn readback_of(plan: &Plan, system: &SystemVariant) -> Option<usize> {
-    let searches = matches!(system.access, Access::Ranked | Access::Everything)
-        && system.setting == Setting::Search;
     let is_readback =
         |other: &SystemVariant| other.label == system.label && other.setting == Setting::Readback;
-    plan.systems.iter().position(is_readback).filter(|_| searches)
+    plan.systems.iter().position(is_readback).filter(|_| system.chooses_context())
 }
 
 pub(crate) fn all<'a>(
@@ -131,7 +130,7 @@ impl Coverage {
         let cannot_say = !system.has_context() || (!system.can.provenance && !found.is_empty());
         Ok(Some(Self {
             kept_evidence: covers_evidence(&kept) || kept.iter().any(|hit| hit.sessions.is_empty()),
-            found_evidence: cannot_say || covers_evidence(found),
+            found_evidence: cannot_say || covers_evidence(&counted_hits(history, search, found)),
             found_all: kept.iter().all(was_found),
         }))
     }

@@ -7,10 +7,11 @@ use memsweep_domain::BadInput;
 use memsweep_store::Result;
 use serde::{Deserialize, Serialize};
 
-use super::difference::{self, Difference, Paired};
+use super::difference::{self, Difference, Matched, Paired};
+use super::outcome::Outcome;
 use super::report::FORMAT_VERSION;
-use super::series::{self, Outcome, Sample, Series, SeriesBuilder, system_name};
-use super::{notes, setup};
+use super::series::{self, Sample, Series, SeriesBuilder, system_name};
+use super::{context, notes, setup};
 use crate::read::{CellResult, Selection};
 
 /// How B differs from the baseline A.
@@ -22,7 +23,7 @@ pub struct Comparison {
     pub(crate) margin: f64,
     /// Some score dropped by more than the margin.
     pub(crate) regressed: bool,
-    /// B lacks a score that A has or had an outage, or nothing could be compared.
+    /// B lacks a score that A has or had an outage, A's failures explain a drop, or nothing could be compared.
     pub(crate) incomplete: bool,
     /// B's rows that an outage or a stop left unscored, whether or not A has them.
     pub(crate) outages: usize,
@@ -43,6 +44,8 @@ pub(crate) struct ComparisonRow {
     /// B minus A, on the questions that both have scored.
     pub(crate) overall: Option<Difference>,
     pub(crate) slices: BTreeMap<String, Difference>,
+    /// What A and B show the reader, as means for a question.
+    context_tokens: [Option<f64>; 2],
     /// Scored in A, and failed or pending in B.
     pub(crate) became_unscored: usize,
     /// Scored in A, but in B not asked, no longer applicable, or changed in wording or answer key.
@@ -86,8 +89,8 @@ pub(crate) fn compare([a, b]: &[Selection<'_>; 2], margin: f64) -> Result<Compar
     let note = |name, it: &Selection<'_>| {
         notes::partial_run(&it.revision.plan).map(|it| format!("{name}: {it}"))
     };
-    difference::correct_p_values(rows.iter_mut().filter_map(|row| row.overall.as_mut()));
-    difference::correct_p_values(rows.iter_mut().flat_map(|row| row.slices.values_mut()));
+    difference::conclude(rows.iter_mut().filter_map(|row| row.overall.as_mut()));
+    difference::conclude(rows.iter_mut().flat_map(|row| row.slices.values_mut()));
     Ok(Comparison {
         format_version: FORMAT_VERSION,
         a: a.to_string(),
@@ -95,11 +98,17 @@ pub(crate) fn compare([a, b]: &[Selection<'_>; 2], margin: f64) -> Result<Compar
         margin,
         regressed: rows.iter().any(|row| row.drops_beyond(margin)),
         incomplete: rows.iter().any(|row| row.became_unscored + row.missing > 0)
+            || rows.iter().any(|row| row.is_lower(margin) && !row.drops_beyond(margin))
             || outages > 0
             || of_b.iter().any(has_no_score)
             || rows.iter().all(|row| row.overall.is_none()),
         outages,
-        notes: chain(note("A", a), note("B", b)).collect(),
+        notes: chain!(
+            note("A", a),
+            note("B", b),
+            rows.iter().find_map(ComparisonRow::size_warning)
+        )
+        .collect(),
         differences: setup::differences([&a.revision, &b.revision], &pairs),
         rows,
     })
@@ -144,7 +153,7 @@ fn counterpart<'a>(
 }
 
 fn has_no_score(Series { samples, .. }: &Series<'_>) -> bool {
-    samples.iter().any(|sample| sample.outcome == Outcome::Unscored)
+    samples.iter().any(|sample| sample.outcome.is_unscored())
         && samples.iter().all(|sample| sample.outcome.share().is_none())
 }
 
@@ -154,13 +163,13 @@ impl ComparisonRow {
         let matched = difference::join(&a.at(Some(horizon)), &of_b);
         let pairs = difference::paired(&matched);
         let scored_in_a = || matched.iter().filter(|(a, _)| a.outcome.share().is_some());
-        let is_unscored = |b: &Sample<'_>| b.outcome == Outcome::Unscored;
+        let is_unscored = |b: &Sample<'_>| b.outcome.is_unscored();
         // A different system may be unable to serve a question, but the same one has lost it.
         let is_same = b.is_some_and(|b| Candidate::from(b) == a.into());
         let is_lost = |b: &Sample<'_>| is_same && b.outcome == Outcome::NotApplicable;
 
-        let of_main = |pair: &Paired<'_>| pair.question.slices.first().cloned();
-        let slices = pairs.iter().filter_map(|pair| Some((of_main(pair)?, *pair))).into_group_map();
+        let of_main = |it: &Matched<'_>| it.0.question.slices.first().cloned();
+        let slices = matched.iter().filter_map(|it| Some((of_main(it)?, *it))).into_group_map();
         let slices =
             slices.into_iter().filter_map(|(name, it)| Some((name, Difference::of(a, &it)?)));
         let flipped = pairs.iter().filter(|pair| pair.change() != 0.0);
@@ -178,8 +187,9 @@ impl ComparisonRow {
             metric: a.metric.name.to_owned(),
             a: a.into(),
             b: b.map(Candidate::from),
-            overall: Difference::of(a, &pairs),
+            overall: Difference::of(a, &matched),
             slices: slices.collect(),
+            context_tokens: [&a.at(Some(horizon)), &of_b].map(|it| context::mean_tokens(it)),
             became_unscored: scored_in_a().filter(|(_, b)| b.is_some_and(is_unscored)).count(),
             missing: scored_in_a().filter(|(_, b)| b.is_none_or(is_lost)).count(),
             only_in_b: of_b.iter().filter_map(|it| it.outcome.share()).count() - pairs.len(),
@@ -187,9 +197,23 @@ impl ComparisonRow {
         }
     }
 
-    /// A drop of exactly the margin is allowed, whatever the rounding error.
+    /// Whether B is lower on the questions that both have scored. A drop of exactly the margin is
+    /// allowed, whatever the rounding error.
+    fn is_lower(&self, margin: f64) -> bool {
+        self.overall.as_ref().is_some_and(|it| -it.observed.difference > margin + 1e-9)
+    }
+
+    /// A baseline that fails its hard questions leads on the rest, so the drop must also remain with
+    /// failures counted against their side.
     pub(crate) fn drops_beyond(&self, margin: f64) -> bool {
-        self.overall.as_ref().is_some_and(|overall| -overall.difference > margin + 1e-9)
+        self.is_lower(margin)
+            && self.overall.iter().all(|it| -it.between_low_bounds > margin + 1e-9)
+    }
+
+    fn size_warning(&self) -> Option<String> {
+        let sizes = ["A", "B"].into_iter().zip(self.context_tokens);
+        let place = format!("{} {}", self.benchmark, self.horizon);
+        context::size_warning(&place, sizes.filter_map(|(name, tokens)| Some((name, tokens?))))
     }
 }
 

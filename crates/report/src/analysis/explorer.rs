@@ -21,7 +21,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::attribution::{self, Attribution};
-use super::series::{retrieval_headline, system_name};
+use super::outcome::retrieval_headline;
+use super::series::system_name;
 use crate::read::{CellResult, History, Revision};
 
 /// Without a limit, full-context systems would make the page too large to share.

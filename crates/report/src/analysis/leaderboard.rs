@@ -6,6 +6,7 @@ use memsweep_domain::job::Stage;
 use memsweep_domain::plan::{Access, Plan, Setting};
 use serde::{Deserialize, Serialize};
 
+use super::context;
 use super::cost::{CostRow, GroupBy};
 use super::difference::{self, Difference};
 use super::scores::Figure;
@@ -18,7 +19,7 @@ pub(crate) struct Leaderboard {
     pub(crate) horizon: String,
     pub(crate) answer_model: Option<String>,
     pub(crate) metric: String,
-    /// The highest score first.
+    /// By the low bound of their scores, so that failing earns no place.
     pub(crate) systems: Vec<Entry>,
     /// Each system against each below it.
     pub(crate) pairs: Vec<Pair>,
@@ -35,6 +36,10 @@ pub(crate) struct Entry {
     pub(crate) rank: Option<[usize; 2]>,
     /// The cost of one repeat without reuse. Judging is left out, as a cost of the benchmark.
     pub(crate) usd: Option<f64>,
+    /// What the reader is shown, as a mean for a question.
+    pub(crate) context_tokens: Option<f64>,
+    /// Whether its hits come with their sessions or dates. `None` if it has none.
+    pub(crate) has_headers: Option<bool>,
     /// The median search plus the median answer.
     seconds: Option<f64>,
     on_usd_frontier: bool,
@@ -65,26 +70,26 @@ pub(crate) fn all(plan: &Plan, series: &[Series<'_>], costs: &[CostRow]) -> Vec<
         }
     }
     let pairs = boards.iter_mut().flat_map(|board| &mut board.pairs);
-    difference::correct_p_values(pairs.map(|pair| &mut pair.difference));
+    difference::conclude(pairs.map(|pair| &mut pair.difference));
     boards.iter_mut().for_each(Leaderboard::rank);
     boards
 }
 
 impl Leaderboard {
     fn new(plan: &Plan, ranked: &[&Series<'_>], horizon: Option<&str>, costs: &[CostRow]) -> Self {
-        let score = |entry: &Entry| entry.figure.value.unwrap_or(-1.0);
+        let low = |entry: &Entry| {
+            entry.figure.value.and(entry.figure.bounds).map_or(-1.0, |[low, _]| low)
+        };
         let entries =
             ranked.iter().map(|series| (*series, Entry::new(plan, series, horizon, costs)));
-        let entries =
-            entries.sorted_by(|(_, a), (_, b)| score(b).total_cmp(&score(a))).collect_vec();
+        let entries = entries.sorted_by(|(_, a), (_, b)| low(b).total_cmp(&low(a))).collect_vec();
         let mut pairs = Vec::new();
         for [(above, entry), (below, baseline)] in entries.iter().array_combinations() {
-            let both =
-                difference::paired(&difference::join(&below.at(horizon), &above.at(horizon)));
-            pairs.extend(Difference::of(below, &both).map(|difference| Pair {
+            let matched = difference::join(&below.at(horizon), &above.at(horizon));
+            pairs.extend(Difference::of(below, &matched).map(|difference| Pair {
                 system: entry.system.clone(),
                 baseline: baseline.system.clone(),
-                left_out: entry.figure.n + baseline.figure.n - 2 * both.len(),
+                left_out: entry.figure.n + baseline.figure.n - 2 * difference.n,
                 difference,
             }));
         }
@@ -107,7 +112,11 @@ impl Leaderboard {
     fn rank(&mut self) {
         let decided = self.pairs.iter().filter(|pair| pair.difference.significant);
         let decided = decided.map(|Pair { system, baseline, difference, .. }| {
-            if difference.difference > 0.0 { (system, baseline) } else { (baseline, system) }
+            if difference.observed.difference > 0.0 {
+                (system, baseline)
+            } else {
+                (baseline, system)
+            }
         });
         let (winners, losers): (Vec<_>, Vec<_>) = decided.unzip();
         let places = self.systems.iter().filter(|entry| entry.figure.value.is_some()).count();
@@ -138,13 +147,16 @@ impl Entry {
             let times = if row.stage >= Some(plan.repeat_from) { plan.repeats } else { 1 };
             Some(row.usd_without_reuse? / f64::from(times))
         };
-        let figure = Figure::of(series, &series.at(horizon));
+        let samples = series.at(horizon);
+        let figure = Figure::of(series, &samples);
         Self {
             system: system.label.clone(),
             access: system.access,
             agent: system.is_agent(),
             rank: None,
             usd: figure.value.filter(|_| !system.is_imported()).and(own.iter().map(once).sum()),
+            context_tokens: context::mean_tokens(&samples),
+            has_headers: context::has_headers(&samples),
             // Medians cannot be pooled.
             seconds: horizon.and(figure.value).and(medians.reduce(|a, b| a + b)),
             on_usd_frontier: false,

@@ -1,16 +1,18 @@
 //! Computes every figure. Start at `report`, or at `compare`.
 //!
-//! `series` holds each question's score on each metric. `scores` averages those, and `difference`
+//! `series` holds each question's `outcome` on each metric. `scores` averages those, and `difference`
 //! pairs them for `leaderboard` and `compare`. The other modules each make one part of the report.
 
 pub(crate) mod agreement;
 pub(crate) mod attribution;
 pub(crate) mod compare;
+pub(crate) mod context;
 pub(crate) mod cost;
 pub(crate) mod difference;
 pub(crate) mod explorer;
 pub(crate) mod leaderboard;
 pub(crate) mod notes;
+mod outcome;
 pub(crate) mod provenance;
 pub(crate) mod published;
 pub(crate) mod question;

@@ -8,14 +8,20 @@ use memsweep_domain::plan::{Access, Plan, Protocol, Role, Sampling};
 use memsweep_domain::{Failure, Reason};
 use serde::{Deserialize, Serialize};
 
-use super::leaderboard::Leaderboard;
+use super::difference::Conclusion;
+use super::leaderboard::{Leaderboard, Pair};
 use super::provenance::Provenance;
 use super::scores::Score;
 use super::series::Depth;
 use super::waterfall::WaterfallRow;
-use super::{attribution, published};
+use super::{attribution, context, published};
 use crate::read::History;
 use crate::stats::{Method, RESAMPLES, SEED};
+
+/// A sample from fewer histories says little of any others.
+const FEW_HISTORIES: usize = 5;
+/// Undecided pairs that a note names. `--full` lists them all.
+const MAX_PAIRS: usize = 3;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Unscored {
@@ -145,14 +151,74 @@ pub(crate) fn partial_run(plan: &Plan) -> Option<String> {
     if plan.pilot {
         return Some("Pilot: a few questions, run to measure cost. It is not a score.".into());
     }
-    let Sampling { limit, seed, smoke } = plan.sampling?;
+    let Sampling { limit, seed, smoke, uniform } = plan.sampling?;
     let sample = format!("at most {limit} questions of each benchmark, drawn with seed {seed}");
-    Some(if smoke {
+    if smoke {
         let purpose = "It tests the set-up and measures nothing.";
-        format!("Smoke run: {sample}, on trimmed histories. {purpose}")
+        return Some(format!("Smoke run: {sample}, on trimmed histories. {purpose}"));
+    }
+    let whole = if uniform {
+        "It estimates the score on the whole benchmark."
     } else {
-        format!("Limited run: {sample}. It is not a score on the whole benchmark.")
-    })
+        "Small slices were drawn as often as large ones, so it does not estimate the whole benchmark; `--upgrade` draws anew."
+    };
+    let few = plan.benchmarks.iter().filter(|it| it.histories.len() < FEW_HISTORIES).map(|it| {
+        format!(
+            " It has few histories of {} ({}), and speaks for those alone.",
+            it.label,
+            it.histories.len()
+        )
+    });
+    Some(format!("Limited run: {sample}. {whole}{}", few.format("")))
+}
+
+/// What the systems of a leaderboard are not equal in: how much they show the reader, and its headers.
+pub(crate) fn about_contexts(boards: &[Leaderboard]) -> Vec<String> {
+    let mut notes = BTreeMap::new();
+    for board in boards {
+        let systems = || board.systems.iter().filter(|it| it.access != Access::Evidence);
+        let sizes = systems().filter_map(|it| Some((&*it.system, it.context_tokens?)));
+        let size = context::size_warning(&format!("{} {}", board.benchmark, board.horizon), sizes);
+        let [with, without] = [true, false].map(|has| {
+            systems()
+                .filter(|it| it.has_headers == Some(has))
+                .map(|it| &it.system)
+                .sorted()
+                .join(", ")
+        });
+        let headers = (board.answer_model.is_some() && !with.is_empty() && !without.is_empty()).then(|| format!(
+            "The reader sees sessions or dates above the hits of {with}, and not of {without}. `headers = false` in [answer] hides them for all."
+        ));
+        // One of each kind for a benchmark.
+        for (kind, note) in [size, headers].into_iter().enumerate() {
+            if let Some(note) = note {
+                notes.entry((&board.benchmark, kind)).or_insert(note);
+            }
+        }
+    }
+    notes.into_values().unique().collect()
+}
+
+/// The pairs that share ranks, and are no tie.
+fn undecided(boards: &[Leaderboard]) -> Option<String> {
+    let pairs = boards.iter().flat_map(|board| board.pairs.iter().map(move |pair| (board, pair)));
+    let is_undecided = |pair: &Pair| {
+        !matches!(pair.difference.conclusion, Conclusion::Significant | Conclusion::Tie)
+    };
+    let mut pairs = pairs.filter(|(_, pair)| is_undecided(pair));
+    let named =
+        pairs.by_ref().take(MAX_PAIRS).map(|(board, Pair { system, baseline, difference, .. })| {
+            format!(
+                "{system} and {baseline} on {} {} ({})",
+                board.benchmark,
+                board.horizon,
+                difference.conclusion_in_words()
+            )
+        });
+    let named = Some(named.collect_vec().join("; ")).filter(|named| !named.is_empty())?;
+    let more =
+        Some(pairs.count()).filter(|more| *more > 0).map(|more| format!("; and {more} more pairs"));
+    Some(format!("Undecided: {named}{}.", more.unwrap_or_default()))
 }
 
 fn about_judging(plan: &Plan) -> Vec<String> {
@@ -193,8 +259,11 @@ pub(crate) fn about_statistics(scores: &[Score], boards: &[Leaderboard]) -> Vec<
     );
     let independent = "With one history, or no spread, a 95% interval takes questions as independent, and says nothing of other histories.";
     let pairs = if tests == 1 { "pair" } else { "pairs" };
+    let undecided = undecided(boards);
+    let shared = if undecided.is_some() { "one that the evidence leaves open" } else { "a tie" };
+    let bounds = "Bounds are a score if every failed question had scored 0, and 1. Systems are listed by the low one, and a lead counts only if it holds in the worst case.";
     let ranks = format!(
-        "A rank such as 1-3 is a tie. Systems are compared on the questions scored on both sides, with Holm's correction over {tests} {pairs}."
+        "A rank such as 1-3 is {shared}. Systems are compared on the questions scored on both sides, with Holm's correction over {tests} {pairs}."
     );
     let left_out = "of those pairs leave out questions that only one side has a score for.";
     applicable([
@@ -202,6 +271,8 @@ pub(crate) fn about_statistics(scores: &[Score], boards: &[Leaderboard]) -> Vec<
         (used(Method::Bootstrap), bootstrap),
         (used(Method::Questions), independent.to_owned()),
         (tests > 0, ranks),
+        (undecided.is_some(), undecided.unwrap_or_default()),
+        (overall.clone().any(|score| score.figure.open_bounds().is_some()), bounds.to_owned()),
         (uneven > 0, format!("{uneven} {left_out}")),
     ])
 }

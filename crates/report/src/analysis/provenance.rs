@@ -61,6 +61,7 @@ struct System {
     setting: Setting,
     /// Null for each benchmark's default.
     top_k: Option<NonZeroUsize>,
+    context_tokens: Option<NonZeroUsize>,
     options: Options,
     model: Option<String>,
     reasoning: Option<Effort>,
@@ -159,6 +160,7 @@ impl From<&SystemVariant> for System {
             name: setup.name,
             setting: variant.setting,
             top_k: variant.top_k,
+            context_tokens: variant.context_tokens,
             options: setup.write_options.into_iter().chain(read_options).collect(),
             model: setup.model.map(|model| model.name.to_string()),
             reasoning: variant.reasoning,

@@ -1,6 +1,6 @@
 //! Published scores next to ours, with the known reasons why they may differ.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use memsweep_data::bare_name;
@@ -11,7 +11,7 @@ use memsweep_domain::plan::{BenchmarkVariant, Plan, Protocol, Setting, SystemVar
 use memsweep_domain::saved::{SAVED_JUDGE, UNKNOWN};
 use serde::{Deserialize, Serialize};
 
-use super::scores::Score;
+use super::scores::{Figure, Score};
 use super::series::Depth;
 use super::waterfall::WaterfallRow;
 use crate::read::defaults;
@@ -22,6 +22,18 @@ pub(crate) struct PublishedScores {
     pub(crate) source: String,
     pub(crate) figures: Vec<PublishedScore>,
     pub(crate) reasons: Vec<String>,
+    /// All that the paper gives for our horizons, whichever systems we ran.
+    pub(crate) reference: Vec<ReferenceRow>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct ReferenceRow {
+    pub(crate) horizon: String,
+    pub(crate) system: String,
+    pub(crate) answer_model: String,
+    pub(crate) metric: String,
+    /// By slice: `all`, or the main slices where the paper has no overall figure.
+    pub(crate) values: BTreeMap<String, f64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -31,7 +43,9 @@ pub(crate) struct PublishedScore {
     pub(crate) published: f64,
     /// The answer model that it was published for.
     published_for: String,
-    /// Whether it is inside our confidence interval.
+    /// The questions that it was published for, where that is known.
+    pub(crate) published_n: Option<usize>,
+    /// Whether it is inside our confidence interval. `None` if ours lacks some of the questions.
     pub(crate) within: Option<bool>,
 }
 
@@ -45,6 +59,8 @@ pub(crate) struct OurScore {
     pub(crate) metric: String,
     pub(crate) value: Option<f64>,
     pub(crate) ci95: Option<[f64; 2]>,
+    pub(crate) n: usize,
+    pub(crate) unscored: usize,
     #[serde(default, skip_serializing_if = "memsweep_domain::is_default")]
     pub(crate) depth: Depth,
 }
@@ -61,22 +77,67 @@ pub(crate) fn all(
         let waterfall = waterfall.iter().filter(|row| row.benchmark == benchmark.label);
         let ours = scores.iter().filter_map(|score| from_score(score));
         let ours = ours.chain(waterfall.flat_map(from_waterfall));
-        let figures = ours.filter_map(|ours| pair(plan, published, ours)).collect_vec();
-        (!figures.is_empty()).then(|| PublishedScores {
+        let asked = asked(&scores);
+        let figures = ours.filter_map(|ours| pair(plan, published, &asked, ours)).collect_vec();
+        // The sample only has the benchmark's layout.
+        let is_sample =
+            benchmark.histories.iter().all(|it| memsweep_data::sample::has_world(&it.name));
+        let reference = if is_sample { Vec::new() } else { reference(published, &scores) };
+        (!figures.is_empty() || !reference.is_empty()).then(|| PublishedScores {
             benchmark: benchmark.label.clone(),
             source: published.source.clone(),
-            reasons: reasons(plan, benchmark, published, &figures, &scores),
+            reasons: reasons(plan, benchmark, published, &figures, &asked),
             figures,
+            reference,
         })
     };
     plan.benchmarks.iter().filter_map(for_benchmark).collect()
 }
 
+/// How many questions we have of each horizon, scored or not.
+fn asked<'a>(scores: &[&'a Score]) -> BTreeMap<&'a str, usize> {
+    let overall = scores.iter().filter(|it| it.depth == Depth::All && it.answer_model.is_some());
+    overall.map(|it| (&*it.horizon, it.figure.applicable() + it.figure.not_applicable)).collect()
+}
+
+fn reference(published: &Published, scores: &[&Score]) -> Vec<ReferenceRow> {
+    let is_ours = |table: &&Table| {
+        table.setting == Setting::Search
+            && scores.iter().any(|it| (&it.horizon, &it.metric) == (&table.horizon, &table.metric))
+    };
+    let mut rows = Vec::new();
+    for Table { horizon, answer_model, metric, slices, systems, .. } in
+        published.tables.iter().filter(is_ours)
+    {
+        let has_all = slices.iter().any(|slice| slice == "all");
+        for (system, values) in systems {
+            let values = slices.iter().cloned().zip(values.iter().copied());
+            let values = values.filter(|(slice, _)| !has_all || slice == "all").collect();
+            let [horizon, system, answer_model, metric] =
+                [horizon, system, answer_model, metric].map(String::clone);
+            rows.push(ReferenceRow { horizon, system, answer_model, metric, values });
+        }
+    }
+    rows
+}
+
 fn from_score(score: &Score) -> Option<OurScore> {
     let Score { horizon, system, setting, answer_model, slice, metric, figure, depth, .. } =
         score.clone();
-    let (answer_model, value, ci95) = (answer_model?, figure.value, figure.ci95);
-    Some(OurScore { horizon, system, setting, answer_model, slice, metric, value, ci95, depth })
+    let (answer_model, Figure { value, ci95, n, unscored, .. }) = (answer_model?, figure);
+    Some(OurScore {
+        horizon,
+        system,
+        setting,
+        answer_model,
+        slice,
+        metric,
+        value,
+        ci95,
+        n,
+        unscored,
+        depth,
+    })
 }
 
 fn from_waterfall(row: &WaterfallRow) -> [OurScore; 2] {
@@ -90,6 +151,8 @@ fn from_waterfall(row: &WaterfallRow) -> [OurScore; 2] {
             metric: metric.to_owned(),
             value: rate.value,
             ci95: rate.ci95,
+            n: rate.of,
+            unscored: row.left_out,
             depth: row.depth,
         }
     })
@@ -106,7 +169,12 @@ fn published_name(system: &SystemVariant) -> String {
 
 /// Finds the published score for the same answer model, or for the one that ours stands in for. An
 /// import or a paper-protocol run also matches a score that was published for one model only.
-fn pair(plan: &Plan, published: &'static Published, ours: OurScore) -> Option<PublishedScore> {
+fn pair(
+    plan: &Plan,
+    published: &'static Published,
+    asked: &BTreeMap<&str, usize>,
+    ours: OurScore,
+) -> Option<PublishedScore> {
     let system = system(plan, &ours).filter(|_| ours.value.is_some())?;
     let figure = |table: &'static Table| {
         let slice = table.slices.iter().position(|slice| *slice == ours.slice)?;
@@ -115,15 +183,28 @@ fn pair(plan: &Plan, published: &'static Published, ours: OurScore) -> Option<Pu
         let value = table.systems.get(&published_name(system)).filter(|_| matches)?.get(slice)?;
         Some((&*table.answer_model, *value))
     };
+    let questions = published.questions.get(&ours.horizon).copied();
     let figures = published.tables.iter().filter_map(figure).collect_vec();
     let model = bare_name(plan.stands_for.get(&ours.answer_model).unwrap_or(&ours.answer_model));
     let follows_paper = plan.protocol == Protocol::Paper || system.is_imported();
     let only = figures.iter().exactly_one().ok().filter(|_| follows_paper);
     let &(published_for, published) =
         figures.iter().find(|it| bare_name(it.0) == model).or(only)?;
+    let is_whole = ours.unscored == 0 && asked.get(&*ours.horizon).copied() >= questions;
     // Published figures are rounded to two places.
-    let within = ours.ci95.map(|[low, high]| (low - 0.005..=high + 0.005).contains(&published));
-    Some(PublishedScore { ours, published, published_for: published_for.to_owned(), within })
+    let within = ours
+        .ci95
+        .filter(|_| is_whole)
+        .map(|[low, high]| (low - 0.005..=high + 0.005).contains(&published));
+    let published_n =
+        questions.filter(|_| ours.depth == Depth::All && !ours.metric.starts_with("p_"));
+    Some(PublishedScore {
+        ours,
+        published,
+        published_for: published_for.to_owned(),
+        published_n,
+        within,
+    })
 }
 
 fn reasons(
@@ -131,17 +212,14 @@ fn reasons(
     benchmark: &BenchmarkVariant,
     published: &Published,
     figures: &[PublishedScore],
-    scores: &[&Score],
+    asked: &BTreeMap<&str, usize>,
 ) -> Vec<String> {
     let mut reasons = Vec::new();
-    let horizons: BTreeSet<_> = figures.iter().map(|pair| &pair.ours.horizon).collect();
-    for horizon in horizons {
-        let overall = scores.iter().filter(|it| it.horizon == *horizon && it.depth == Depth::All);
-        let asked = overall.map(|it| it.figure.applicable() + it.figure.not_applicable);
-        if let (Some(ours), Some(&theirs)) = (asked.max(), published.questions.get(horizon)) {
-            let differs =
-                format!("Ours are of {ours} questions of {horizon}, and theirs of {theirs}.");
-            reasons.extend((ours != theirs).then_some(differs));
+    for (horizon, ours) in asked {
+        if let Some(theirs) = published.questions.get(*horizon).filter(|theirs| *theirs != ours) {
+            reasons.push(format!(
+                "Ours are of {ours} questions of {horizon}, and theirs of {theirs}."
+            ));
         }
     }
     let judges = benchmark.judges.iter().map(|judge| &judge.name).collect_vec();

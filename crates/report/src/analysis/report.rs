@@ -79,6 +79,7 @@ impl Report {
             warnings.finish(plan),
             unused_labels,
             notes::about_waterfall(plan, &waterfall),
+            notes::about_contexts(&leaderboards),
             notes::about_statistics(&scores, &leaderboards),
         );
         Ok(Self {

@@ -8,7 +8,7 @@ use memsweep_domain::plan::Setting;
 use serde::{Deserialize, Serialize};
 use statrs::statistics::Statistics;
 
-use super::series::{self, Depth, Outcome, Sample, Series};
+use super::series::{self, Depth, Sample, Series};
 use crate::stats::{self, Method};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -34,6 +34,8 @@ pub(crate) struct Score {
 pub(crate) struct Figure {
     /// From 0 to 100. `None` if no question was scored.
     pub(crate) value: Option<f64>,
+    /// The value if every failed question had scored 0, and 1. `None` if no question was asked.
+    pub(crate) bounds: Option<[f64; 2]>,
     pub(crate) ci95: Option<[f64; 2]>,
     pub(crate) ci95_method: Option<Method>,
     /// The points earned and possible. `None` if the value is a mean over histories or slices.
@@ -63,15 +65,28 @@ impl Figure {
         self.n + self.unscored
     }
 
+    /// The bounds, if failures have moved them apart.
+    pub(crate) fn open_bounds(&self) -> Option<[f64; 2]> {
+        self.bounds.filter(|[low, high]| low < high)
+    }
+
     pub(crate) fn of(series: &Series<'_>, samples: &[&Sample<'_>]) -> Self {
         let shares =
             samples.iter().filter_map(|m| Some((&*m.question, m.outcome.share()?))).collect_vec();
         let (value, total) = (series.pool(&shares), series.total(&shares));
         let interval =
-            value.map(|_| stats::score_interval(&series.observations(&shares), series.method));
-        let unscored = samples.iter().filter(|sample| sample.outcome == Outcome::Unscored).count();
+            if series.is_sample { stats::sample_interval } else { stats::score_interval };
+        let interval = value.map(|_| interval(&series.observations(&shares), series.method));
+        let bound = |if_failed| {
+            let shares = samples
+                .iter()
+                .filter_map(|it| Some((&*it.question, it.outcome.share_or(if_failed)?)));
+            series.pool(&shares.collect_vec()).map(percent)
+        };
+        let unscored = samples.iter().filter(|sample| sample.outcome.is_unscored()).count();
         Self {
             value: value.map(percent),
+            bounds: bound(0.0).zip(bound(1.0)).map(Into::into),
             ci95: interval.map(|interval| interval.ends.map(percent)),
             ci95_method: interval.map(|interval| interval.method),
             numerator: total.map(|total| total.earned),
@@ -88,9 +103,12 @@ impl Figure {
     fn sum(figures: &[Self]) -> Self {
         let parts: Option<Vec<_>> = figures.iter().map(|f| f.value.zip(f.ci95)).collect();
         let count = |of: fn(&Self) -> usize| figures.iter().map(of).sum();
+        let bound =
+            |end: usize| figures.iter().map(|it| Some(it.bounds?[end])).sum::<Option<f64>>();
         let methods = figures.iter().map(|figure| figure.ci95_method);
         Self {
             value: parts.as_ref().map(|parts| parts.iter().map(|(value, _)| value).sum()),
+            bounds: bound(0).zip(bound(1)).map(Into::into),
             ci95: parts.as_deref().map(stats::sum_interval),
             ci95_method: parts.and(methods.max_by_key(|m| *m == Some(Method::Questions)).flatten()),
             numerator: None,

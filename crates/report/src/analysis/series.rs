@@ -5,13 +5,14 @@ use std::rc::Rc;
 
 use itertools::{Itertools, chain};
 use memsweep_benchmarks::{Metric, Reporting, Share};
-use memsweep_domain::history::Hit;
-use memsweep_domain::job::{Answer, Stage};
-use memsweep_domain::plan::{BenchmarkVariant, Cell, Protocol, Role, Setting, SystemVariant};
-use memsweep_domain::{Failure, Key, Reason};
+use memsweep_domain::Key;
+use memsweep_domain::job::Stage;
+use memsweep_domain::plan::{BenchmarkVariant, Protocol, Role, Setting, SystemVariant};
 use memsweep_store::Result;
 use serde::{Deserialize, Serialize};
 
+use super::context::{ContextShape, ContextShapes};
+use super::outcome::{Outcome, answer_outcomes, over_repeats, retrieval_outcomes};
 use crate::read::{CellResult, History};
 use crate::stats::{Method, Observation};
 
@@ -44,26 +45,14 @@ pub(crate) fn slices(own: &[String]) -> impl Iterator<Item = (Depth, &str)> {
     depths.zip(chain(["all"], own.iter().map(String::as_str)))
 }
 
-/// One question's result on one metric.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Outcome {
-    Scored(Share),
-    Unscored,
-    NotApplicable,
-}
-
 pub(crate) struct Sample<'a> {
     pub(crate) question: Rc<QuestionInfo<'a>>,
     /// The mean over its repeats.
     pub(crate) outcome: Outcome,
     /// Empty unless there are several repeats.
     pub(crate) repeats: Vec<Outcome>,
-}
-
-impl Outcome {
-    pub(crate) fn share(self) -> Option<Share> {
-        if let Self::Scored(share) = self { Some(share) } else { None }
-    }
+    /// Of its first repeat, on the headline metric.
+    pub(crate) context: Option<ContextShape>,
 }
 
 /// One metric of one system and reader, on all the questions of one benchmark.
@@ -76,6 +65,8 @@ pub(crate) struct Series<'a> {
     pub(crate) reporting: Reporting,
     pub(crate) is_headline: bool,
     pub(crate) method: Method,
+    /// Whether its questions were drawn from more.
+    pub(crate) is_sample: bool,
     pub(crate) samples: Vec<Sample<'a>>,
 }
 
@@ -134,6 +125,7 @@ pub(crate) struct SeriesBuilder<'a> {
     /// By benchmark, system, reader and metric. Retrieval metrics come after every reader's.
     series: BTreeMap<[usize; 4], Series<'a>>,
     strata: HashMap<Option<String>, usize>,
+    contexts: ContextShapes,
 }
 
 impl<'a> SeriesBuilder<'a> {
@@ -145,12 +137,12 @@ impl<'a> SeriesBuilder<'a> {
             let question = &questions[first.cell.question];
             if plan.runs(Stage::Judge) {
                 let outcomes = repeats.iter().map(|it| answer_outcomes(history, it)).collect_vec();
-                self.push(history, first, question, (first.cell.reader, about.metrics), &outcomes);
+                self.push(history, first, question, (first.cell.reader, about.metrics), &outcomes)?;
             }
             if plan.runs(Stage::Search) && first.cell.reader.unwrap_or(0) == 0 {
                 let outcomes = repeats.iter().map(|result| retrieval_outcomes(history, result));
                 let outcomes: Vec<_> = outcomes.collect::<Result<_, _>>()?;
-                self.push(history, first, question, (None, about.retrieval_metrics), &outcomes);
+                self.push(history, first, question, (None, about.retrieval_metrics), &outcomes)?;
             }
         }
         Ok(())
@@ -186,7 +178,7 @@ impl<'a> SeriesBuilder<'a> {
         question: &Rc<QuestionInfo<'a>>,
         (reader, metrics): (Option<usize>, &'static [Metric]),
         repeats: &[Vec<Outcome>],
-    ) {
+    ) -> Result<()> {
         let (plan, reporting) = (history.plan, history.benchmark.about().reporting);
         for (index, metric) in metrics.iter().enumerate() {
             let key =
@@ -202,109 +194,20 @@ impl<'a> SeriesBuilder<'a> {
                 reporting,
                 is_headline,
                 method: if bootstraps { Method::Bootstrap } else { Method::ClusteredT },
+                is_sample: plan.sampling.is_some(),
                 samples: Vec::new(),
             });
             let outcomes = repeats.iter().map(|outcomes| outcomes[index]);
             let each = if repeats.len() > 1 { outcomes.clone().collect() } else { Vec::new() };
             let (question, outcome) = (Rc::clone(question), over_repeats(outcomes));
-            series.samples.push(Sample { question, outcome, repeats: each });
+            let context = is_headline.then(|| self.contexts.shape(history, result)).transpose()?;
+            series.samples.push(Sample {
+                question,
+                outcome,
+                repeats: each,
+                context: context.flatten(),
+            });
         }
-    }
-}
-
-/// The mean of a question's repeats, or unscored if any of them is. A repeat to which the metric
-/// does not apply adds nothing.
-fn over_repeats(outcomes: impl ExactSizeIterator<Item = Outcome>) -> Outcome {
-    let (repeats, mut sum) = (outcomes.len() as f64, Share { earned: 0.0, possible: 0.0 });
-    for outcome in outcomes {
-        match outcome {
-            Outcome::Scored(share) => sum = sum.plus(share),
-            Outcome::Unscored => return outcome,
-            Outcome::NotApplicable => {}
-        }
-    }
-    let mean = Share { earned: sum.earned / repeats, possible: sum.possible / repeats };
-    if sum.possible > 0.0 { Outcome::Scored(mean) } else { Outcome::NotApplicable }
-}
-
-fn answer_outcomes(history: &History<'_>, result: &CellResult) -> Vec<Outcome> {
-    let (benchmark, question) = (history.benchmark, history.question(result));
-    let all_failed = || {
-        let checks = benchmark.checks(&question.query.text, &question.rubric, "")?;
-        benchmark.score(question, "", &vec![false; checks.len()])
-    };
-    to_outcomes(result.shares.clone(), benchmark.about().metrics.len(), all_failed)
-}
-
-/// A cell's first retrieval metric, from 0 to 1.
-pub(crate) fn retrieval_headline(
-    history: &History<'_>,
-    result: &CellResult,
-) -> Result<Option<f64>> {
-    let outcomes = retrieval_outcomes(history, result)?;
-    Ok(outcomes.first().and_then(|outcome| outcome.share()).map(Share::ratio))
-}
-
-fn retrieval_outcomes(history: &History<'_>, result: &CellResult) -> Result<Vec<Outcome>> {
-    let measure =
-        |hits: &[Hit]| history.benchmark.measure_retrieval(history.question(result), hits);
-    let shares = match result.context.clone().and_then(|it| Ok((it, hits_cut(history, result)?))) {
-        Ok((context, cut)) => measure(history.hits(context)?.get(cut..).unwrap_or_default()),
-        Err(failure) => Err(failure),
-    };
-    let (metrics, system) = (history.benchmark.about().retrieval_metrics, history.system(result));
-    if !system.has_context() {
-        return Ok(vec![Outcome::NotApplicable; metrics.len()]);
-    }
-    // Hits with no session ids would count as having missed all the evidence.
-    let lacks_session_ids = !system.can.provenance && system.setting == Setting::Search;
-    let mut outcomes = to_outcomes(shares, metrics.len(), || measure(&[]));
-    let unmeasurable = metrics.iter().positions(|it| lacks_session_ids && it.needs_provenance);
-    unmeasurable.for_each(|index| outcomes[index] = Outcome::NotApplicable);
-    Ok(outcomes)
-}
-
-/// The most hits that were cut to fit any reader's window. Until a reader has answered, this is
-/// known only if the history is too short to be cut.
-fn hits_cut(history: &History<'_>, result: &CellResult) -> Result<usize, Failure> {
-    let Cell { system, question, .. } = result.cell;
-    if !history.system(result).is_fitted() {
-        return Ok(0);
-    }
-    let key = |it: &CellResult| (it.cell.system, it.cell.question);
-    let first = history.results.partition_point(|it| key(it) < (system, question));
-    let mut readers =
-        history.results[first..].iter().take_while(|it| key(it) == (system, question));
-    readers.try_fold(0, |most, other| {
-        let reader = history.reader(other).and_then(|reader| reader.remote.as_ref());
-        let may_be_cut =
-            reader.is_some_and(|it| history.data.bytes > Answer::usable(it.context_window));
-        match &other.answer {
-            Ok(answer) => Ok(answer.hits_cut.max(most)),
-            Err(failure) if may_be_cut || failure.reason == Reason::ContextLength => {
-                Err(failure.clone())
-            }
-            Err(_) => Ok(most),
-        }
-    })
-}
-
-/// A failure leaves a question unscored only on the metrics that apply to it. `dry_run` scores an
-/// empty result to find out which those are.
-fn to_outcomes(
-    shares: Result<Vec<Option<Share>>, Failure>,
-    metrics: usize,
-    dry_run: impl FnOnce() -> Result<Vec<Option<Share>>, Failure>,
-) -> Vec<Outcome> {
-    let each = |shares: Vec<Option<Share>>, outcome: fn(Share) -> Outcome| {
-        shares.into_iter().map(|share| share.map_or(Outcome::NotApplicable, outcome)).collect()
-    };
-    match shares {
-        Ok(shares) => each(shares, Outcome::Scored),
-        Err(failure) if failure.reason == Reason::NotApplicable => {
-            vec![Outcome::NotApplicable; metrics]
-        }
-        Err(_) => dry_run()
-            .map_or(vec![Outcome::Unscored; metrics], |dry| each(dry, |_| Outcome::Unscored)),
+        Ok(())
     }
 }

@@ -67,6 +67,7 @@ fn facts(
     add(system, json!(SystemSetup { imported: None, ..own.setup.clone() }));
     let search = json!({
         "imported": own.is_imported(), "setting": own.setting, "top_k": own.top_k,
+        "context_tokens": own.context_tokens, "layout": own.overrides(variant).layout.as_ref().map(|it| &it.entry),
         "read_options": own.read_options, "reasoning": own.reasoning,
     });
     add(system, search);

@@ -94,8 +94,8 @@ impl MemoryWarnings {
             warnings.extend(plan.unmetered(system).map(|why| {
                 format!("Warning: {name} {why}, so its cost is unknown and in no total or budget.")
             }));
-            let asked = plan.benchmarks.iter().filter_map(|it| defaults::top_k(plan, it));
-            let asked = system.top_k.map(usize::from).or(asked.max());
+            let asked =
+                plan.benchmarks.iter().filter_map(|it| defaults::top_k(plan, it, system)).max();
             if let Some(most) = can.max_hits.filter(|most| Some(*most) < asked) {
                 warnings.push(format!(
                     "{name} gives at most {most} hits of a kind, which is fewer than `top_k`."

@@ -2,7 +2,7 @@
 
 use memsweep_benchmarks::Benchmark;
 use memsweep_domain::job::Stage;
-use memsweep_domain::plan::{BenchmarkVariant, Plan};
+use memsweep_domain::plan::{BenchmarkVariant, Plan, SystemVariant};
 use serde_json::Value;
 
 /// What the planner's lock recorded, by name. Plans of the first release have no record.
@@ -13,7 +13,15 @@ fn recorded<'a>(
     plan.defaults.get(&format!("benchmark {}", benchmark.name)).into_iter().flatten()
 }
 
-pub(crate) fn top_k(plan: &Plan, benchmark: &BenchmarkVariant) -> Option<usize> {
+/// How many hits a system is asked for.
+pub(crate) fn top_k(
+    plan: &Plan,
+    benchmark: &BenchmarkVariant,
+    system: &SystemVariant,
+) -> Option<usize> {
+    if let Some(top_k) = system.top_k.or(system.overrides(benchmark).top_k) {
+        return Some(top_k.get());
+    }
     match recorded(plan, benchmark).find(|(name, _)| *name == "top_k") {
         Some((_, top_k)) => top_k.as_u64()?.try_into().ok(),
         None => Some(memsweep_benchmarks::find(&benchmark.name).ok()?.about().top_k),

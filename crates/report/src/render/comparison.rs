@@ -40,7 +40,7 @@ pub(super) fn blocks(comparison: &Comparison) -> Vec<Block> {
     }
     outcome.extend(notes.iter().cloned());
     if comparison.incomplete {
-        outcome.push("B lacks scores, so it cannot be said to be no worse.".to_owned());
+        outcome.push("Scores are missing, so B cannot be said to be no worse.".to_owned());
     }
     blocks.extend(section("Outcome", Block::List(outcome)));
     blocks
@@ -48,13 +48,13 @@ pub(super) fn blocks(comparison: &Comparison) -> Vec<Block> {
 
 fn cells(name: String, it: &Difference) -> Vec<Cell> {
     let verdict = match it.significant {
-        true if it.difference > 0.0 => "B is better",
-        true => "B is worse",
-        false => it.tie_label(),
+        true if it.observed.difference > 0.0 => "B is better".into(),
+        true => "B is worse".into(),
+        false => it.conclusion_in_words(),
     };
     let [a, b] = [it.baseline_value, it.value].map(|value| format!("{value:.1}").into());
-    let detectable = it.detectable.map_or("none".to_owned(), |drop| format!("{drop:.1}"));
-    let (change, p) = (numbers::difference(it), numbers::p_value(it.p_holm));
+    let detectable = it.observed.detectable.map_or("none".to_owned(), |drop| format!("{drop:.1}"));
+    let (change, p) = (numbers::difference(it), numbers::p_value(it.observed.p_holm));
     vec![name.into(), it.n.to_string().into(), a, b, change, p, detectable.into(), verdict.into()]
 }
 

@@ -9,7 +9,7 @@ use crate::analysis::report::Report;
 const SCORE_COLUMNS: &str = "sweep,revision,benchmark,horizon,system,setting,answer_model,slice,\
     metric,value,ci95_low,ci95_high,n,unscored,not_applicable,limit,smoke,usd_paid,\
     usd_without_reuse,usd_per_question,usd_per_session,question_seconds_p50,question_seconds_p95,\
-    question_seconds_p99,repeats_sd,numerator,denominator";
+    question_seconds_p99,repeats_sd,numerator,denominator,bound_low,bound_high";
 
 /// CSV in which every cell stays text. It has a byte-order mark, which Excel needs to read UTF-8.
 pub fn spreadsheet(rows: impl IntoIterator<Item = impl AsRef<[String]>>) -> String {
@@ -71,6 +71,8 @@ pub(super) fn scores(report: &Report) -> String {
             number(figure.repeats.as_ref().map(|spread| spread.sd)),
             number(figure.numerator),
             number(figure.denominator),
+            number(figure.bounds.map(|[low, _]| low)),
+            number(figure.bounds.map(|[_, high]| high)),
         ]
     });
     format!("{SCORE_COLUMNS}\n{}", write(rows))

@@ -30,15 +30,19 @@ pub(super) fn score(figure: &Figure, questions: usize, with_fraction: bool) -> C
     let lacks =
         [(figure.unscored, "unscored"), (questions.saturating_sub(figure.applicable()), "n/a")];
     let lacks = lacks.iter().filter(|(n, _)| *n > 0).map(|(n, why)| format!("{n} {why}"));
-    let counts = fraction.into_iter().chain(lacks).join(", ");
+    let bounds = figure.open_bounds().map(|[low, high]| format!("bounds {low:.1} to {high:.1}"));
+    let counts = fraction.into_iter().chain(lacks).chain(bounds).join(", ");
     if !counts.is_empty() {
         cell.detail = format!("{} ({counts})", cell.detail).trim_start().to_owned();
     }
     cell
 }
 
-pub(super) fn difference(Difference { difference, ci95: [low, high], .. }: &Difference) -> Cell {
-    Cell { text: format!("{difference:+.1}"), detail: format!("[{low:+.1}, {high:+.1}]") }
+pub(super) fn difference(Difference { observed, worst_case, .. }: &Difference) -> Cell {
+    let [low, high] = observed.ci95;
+    let worst = worst_case.as_ref().map(|it| format!(" (at worst {:+.1})", it.difference));
+    let detail = format!("[{low:+.1}, {high:+.1}]{}", worst.unwrap_or_default());
+    Cell { text: format!("{:+.1}", observed.difference), detail }
 }
 
 pub(super) fn usd(amount: Option<f64>) -> String {

@@ -5,7 +5,7 @@ use itertools::{Itertools, chain};
 use super::blocks::{Block, Cell, section};
 use super::{cost, numbers, scores};
 use crate::analysis::provenance::{Benchmark, Provenance};
-use crate::analysis::published::{PublishedScore, PublishedScores};
+use crate::analysis::published::{PublishedScore, PublishedScores, ReferenceRow};
 use crate::analysis::report::Report;
 use crate::analysis::series::{Depth, system_name};
 
@@ -54,28 +54,53 @@ pub(super) fn provenance_lines(provenance: &Provenance) -> Vec<String> {
 
 /// Our scores next to the published ones. Without `full`, only the coarsest published slices.
 fn published(scores: &PublishedScores, full: bool) -> Vec<Block> {
-    let PublishedScores { benchmark, source, figures, reasons } = scores;
+    let PublishedScores { benchmark, source, figures, reasons, reference } = scores;
     let coarsest = figures.iter().map(|pair| pair.ours.depth).min().unwrap_or(Depth::All);
     let shown = figures.iter().filter(|pair| full || pair.ours.depth == coarsest);
     let mut blocks = Vec::new();
     for key in shown.clone().map(|it| (&it.ours.horizon, &it.ours.answer_model)).unique() {
         let heading = format!("{benchmark}, {}: answered by {}, beside {source}", key.0, key.1);
         let rows = shown.clone().filter(|it| (&it.ours.horizon, &it.ours.answer_model) == key);
-        let header = ["", "metric", "slice", "ours", "published", ""];
+        let header = ["", "metric", "slice", "scored", "ours", "published", ""];
         blocks.extend(section(&heading, Block::table(header, rows.map(published_row))));
+    }
+    for horizon in reference.iter().map(|row| &row.horizon).unique() {
+        let rows = reference.iter().filter(|row| row.horizon == *horizon);
+        let slices = rows.clone().flat_map(|row| row.values.keys()).unique().collect_vec();
+        let row = |row: &ReferenceRow| {
+            let value = |slice: &&String| {
+                row.values.get(*slice).map(|it| format!("{it:.2}")).unwrap_or_default()
+            };
+            let names = [&row.system, &row.answer_model, &row.metric].map(String::clone);
+            chain(names, slices.iter().map(value)).map(Cell::from).collect()
+        };
+        let header = chain(["", "answered by", "metric"], slices.iter().map(|it| it.as_str()));
+        blocks.extend(section(
+            &format!("{benchmark}, {horizon}: for reference, {source}"),
+            Block::table(header, rows.map(row)),
+        ));
     }
     let heading = format!("{benchmark}: why ours may differ");
     blocks.extend(section(&heading, Block::List(reasons.clone())));
     blocks
 }
 
-fn published_row(PublishedScore { ours, published, within, .. }: &PublishedScore) -> Vec<Cell> {
+fn published_row(
+    PublishedScore { ours, published, published_n, within, .. }: &PublishedScore,
+) -> Vec<Cell> {
+    let questions = published_n.unwrap_or(0).max(ours.n + ours.unscored);
+    let verdict = match within {
+        Some(true) => "",
+        Some(false) => "outside our interval",
+        None => "ours is partial",
+    };
     vec![
         system_name(&ours.system, ours.setting).into(),
         ours.metric.as_str().into(),
         ours.slice.as_str().into(),
+        format!("{} of {questions}", ours.n).into(),
         numbers::estimate(ours.value, ours.ci95),
         format!("{published:.2}").into(),
-        if *within == Some(false) { "outside our interval" } else { "" }.into(),
+        verdict.into(),
     ]
 }

@@ -74,7 +74,8 @@ fn leaderboard(board: &Leaderboard) -> Block {
     let questions = board.systems.iter().map(|e| e.figure.applicable()).max().unwrap_or(0);
     let is_repeated = board.systems.iter().any(|entry| entry.figure.repeats.is_some());
     let has_cost = board.systems.iter().any(|entry| entry.figure.n > 0 && entry.usd != Some(0.0));
-    let row = |Entry { system, access, agent, figure, rank, usd, .. }: &Entry| {
+    let has_contexts = board.systems.iter().any(|entry| entry.context_tokens.is_some());
+    let row = |Entry { system, access, agent, figure, rank, usd, context_tokens, .. }: &Entry| {
         let role = match (access, agent) {
             (Access::Nothing, _) => " (floor)",
             (_, true) => " (agent)",
@@ -88,11 +89,16 @@ fn leaderboard(board: &Leaderboard) -> Block {
         ];
         let spread = figure.repeats.as_ref().map(|spread| format!("{:.1}", spread.sd));
         cells.extend(is_repeated.then(|| spread.unwrap_or_default().into()));
+        let tokens = context_tokens.map_or("unknown".into(), |tokens| format!("{tokens:.0}"));
+        cells.extend(has_contexts.then(|| tokens.into()));
         cells.extend(has_cost.then(|| numbers::usd(*usd).into()));
         cells
     };
-    let optional =
-        chain(is_repeated.then_some("sd of repeats"), has_cost.then_some("cost, less judging"));
+    let optional = chain!(
+        is_repeated.then_some("sd of repeats"),
+        has_contexts.then_some("context tokens"),
+        has_cost.then_some("cost, less judging")
+    );
     let header = chain(["", "rank", &board.metric], optional);
     Block::table(header, board.systems.iter().map(row))
 }
@@ -131,8 +137,8 @@ fn pair_row(Pair { system, baseline, left_out, difference }: &Pair) -> Vec<Cell>
         difference.n.to_string().into(),
         left_out.to_string().into(),
         numbers::difference(difference),
-        numbers::p_value(difference.p_holm),
-        if difference.significant { "significant" } else { difference.tie_label() }.into(),
+        numbers::p_value(difference.observed.p_holm),
+        difference.conclusion_in_words().into(),
     ]
 }
 

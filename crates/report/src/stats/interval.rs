@@ -12,7 +12,9 @@ const Z: f64 = 1.959_963_984_540_054;
 /// The statistical power at the minimum detectable drop.
 const POWER: f64 = 0.8;
 /// The fewest changed questions that a sign test can find significant: 2 / 2⁶ is below 5%.
-const MIN_FLIPS: f64 = 6.0;
+pub(crate) const MIN_FLIPS: usize = 6;
+/// Needing more histories than this, a difference is as good as none.
+const MAX_HISTORIES: u16 = 1000;
 /// A smaller spread is rounding error.
 const EPSILON: f64 = 1e-12;
 
@@ -39,6 +41,29 @@ pub(crate) fn score_interval(scores: &[Observation], wanted: Method) -> Interval
     Interval { ends: ends.map(|end| end.clamp(0.0, 1.0)), method }
 }
 
+/// A few drawn questions can vary little by chance, so their interval is never narrower than Wilson's.
+pub(crate) fn sample_interval(scores: &[Observation], wanted: Method) -> Interval {
+    let Interval { ends: [low, high], method } = score_interval(scores, wanted);
+    let [least, most] = wilson(mean(scores), scores.len());
+    Interval { ends: [low.min(least).max(0.0), high.max(most).min(1.0)], method }
+}
+
+/// How many histories like these would show their mean difference, at the usual power.
+pub(crate) fn histories_needed(differences: &[Observation]) -> Option<u16> {
+    let error = StandardError::by_history(differences)?;
+    let (effect, histories) = (mean(differences).abs(), error.distribution.freedom() + 1.0);
+    let is_enough = |count: f64| {
+        let size = error.size * (histories / count).sqrt();
+        // The first test is the normal distribution's, which is quick and never stricter.
+        count > histories
+            && size * Z <= effect
+            && StudentsT::new(0.0, 1.0, count - 1.0).is_ok_and(|distribution| {
+                StandardError { size, distribution }.detectable() <= effect
+            })
+    };
+    (2..=MAX_HISTORIES).find(|count| is_enough(f64::from(*count)))
+}
+
 /// The interval for the mean of one or more differences from -1 to 1, and the minimum detectable
 /// drop.
 pub(crate) fn difference_interval(differences: &[Observation], wanted: Method) -> (Interval, f64) {
@@ -56,7 +81,7 @@ pub(crate) fn difference_interval(differences: &[Observation], wanted: Method) -
         StandardError::by_history(differences).filter(|_| method == Method::ClusteredT);
     let detectable = of_histories.or(of_questions).map_or(0.0, StandardError::detectable);
     let interval = Interval { ends: ends.map(|end| end.clamp(-1.0, 1.0)), method };
-    (interval, detectable.max(MIN_FLIPS / count as f64))
+    (interval, detectable.max(MIN_FLIPS as f64 / count as f64))
 }
 
 /// The interval for a sum of independent figures, whose errors add in quadrature.

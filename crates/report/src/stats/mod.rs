@@ -8,6 +8,9 @@ mod significance;
 mod tests;
 
 pub(crate) use agreement::ConfusionMatrix;
-pub(crate) use interval::{Method, difference_interval, score_interval, sum_interval};
+pub(crate) use interval::{
+    MIN_FLIPS, Method, difference_interval, histories_needed, sample_interval, score_interval,
+    sum_interval,
+};
 pub(crate) use observation::{ALPHA, Observation, RESAMPLES, SEED, mean};
 pub(crate) use significance::{holm, mcnemar, permutation};

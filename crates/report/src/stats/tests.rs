@@ -1,4 +1,7 @@
 use itertools::{Itertools, izip};
+use memsweep_benchmarks::Selection;
+use memsweep_domain::history::{History, Query, Question};
+use memsweep_domain::plan::Sampling;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -189,5 +192,72 @@ proptest! {
         let error = 4.0 * (exact / RESAMPLES as f64).sqrt();
         let least = if p < 9e-5 { exact } else { exact - error };
         prop_assert!((least..=exact + error + 2e-4).contains(&p));
+    }
+}
+
+/// The scores of the questions that `--limit` draws, of a benchmark whose scores are given by history.
+fn drawn(scores: &[Vec<bool>], limit: usize, seed: u64) -> Vec<Observation> {
+    let question = |(id, is_right): (usize, &bool)| Question {
+        id: id.to_string(),
+        query: Query { text: String::new(), date: None },
+        // The wrong ones are a category of their own.
+        slices: vec![is_right.to_string()],
+        evidence: Vec::new(),
+        outdated: Vec::new(),
+        rubric: (*is_right).into(),
+        caveat: None,
+    };
+    let load = |_: &Selection, each: &mut dyn FnMut(History)| {
+        for (name, scores) in scores.iter().enumerate() {
+            let questions = scores.iter().enumerate().map(question).collect();
+            each(History {
+                horizon: String::new(),
+                name: name.to_string(),
+                sessions: Vec::new(),
+                questions,
+            });
+        }
+        Ok(())
+    };
+    let (sampling, mut drawn) = (
+        Sampling { limit: limit.try_into().unwrap(), seed, smoke: false, uniform: true },
+        Vec::new(),
+    );
+    let mut keep = |History { name, questions, .. }| {
+        drawn.extend(
+            questions.iter().map(|it| one(f64::from(it.rubric == true), name.parse().unwrap())),
+        );
+    };
+    memsweep_benchmarks::sample(load, &Selection::default(), sampling, &mut keep).unwrap();
+    drawn
+}
+
+#[test]
+fn small_samples_average_the_whole() {
+    // Nine in ten are right, and the small histories have most of the wrong ones.
+    let history = |(right, wrong)| [vec![true; right], vec![false; wrong]].concat();
+    let scores = [(40, 1), (3, 2), (2, 2)].map(history);
+    let average = (0..500).map(|seed| mean(&drawn(&scores, 6, seed))).sum::<f64>() / 500.0;
+    assert!((average - 0.9).abs() < 0.015, "{average}");
+}
+
+#[test]
+fn a_samples_interval_covers_the_whole() {
+    let mut random = fastrand::Rng::with_seed(0);
+    for (histories, questions, centre, spread) in
+        [(10, 40, 0.5, 0.6), (10, 40, 0.92, 0.1), (80, 5, 0.7, 0.5)]
+    {
+        let mut history = |_| {
+            let chance = centre + spread * (random.f64() - 0.5);
+            (0..questions).map(|_| random.f64() < chance).collect_vec()
+        };
+        let scores = (0..histories).map(&mut history).collect_vec();
+        let whole = scores.iter().flatten().filter(|it| **it).count() as f64 / 400.0;
+        let covers = |seed: &u64| {
+            let [low, high] = sample_interval(&drawn(&scores, 50, *seed), Method::ClusteredT).ends;
+            (low..=high).contains(&whole)
+        };
+        let covered = (0..300).filter(covers).count();
+        assert!(covered >= 279, "{covered} of 300, with {histories} histories at {whole}");
     }
 }

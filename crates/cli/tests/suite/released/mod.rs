@@ -41,6 +41,24 @@ fn assert_holds(now: &Value, released: &Value, path: &str) {
     }
 }
 
+/// It may also add rows of scores, notes and papers' figures.
+#[track_caller]
+fn assert_same_report(mut now: Value, released: &Value) {
+    let subject = |row: &Value| {
+        ["benchmark", "horizon", "system", "setting", "answer_model", "slice", "metric"]
+            .map(|it| row[it].clone())
+    };
+    let had = |list: &str| released[list].as_array().unwrap();
+    now["scores"]
+        .as_array_mut()
+        .unwrap()
+        .retain(|row| had("scores").iter().any(|it| subject(it) == subject(row)));
+    for list in ["notes", "published"] {
+        now[list].as_array_mut().unwrap().retain(|item| had(list).contains(item));
+    }
+    assert_holds(&now, released, "");
+}
+
 #[track_caller]
 fn assert_same_export(project: &Project, sweep: &str) {
     let rows = |lines: &str| lines.lines().map(|it| it.parse::<Value>().unwrap()).collect();
@@ -58,7 +76,7 @@ fn its_store_opens_with_the_same_figures() {
     let project = unpacked();
     for sweep in ["done", "paused"] {
         let report = project.report(&format!("{sweep} --store store"));
-        assert_holds(&report, &expected_report(&project, sweep), sweep);
+        assert_same_report(report, &expected_report(&project, sweep));
         assert_same_export(&project, sweep);
     }
 }
@@ -69,8 +87,7 @@ fn its_bundle_verifies_and_seeds() {
     let project = unpacked();
     assert_eq!(project.run("verify done.bundle --json").exits(0).json()["fault_count"], 0);
     project.run("seed done.bundle").exits(0);
-    let scores = &expected_report(&project, "done")["scores"];
-    assert_holds(&project.report("done")["scores"], scores, "scores");
+    assert_eq!(project.report("done")["scores"], project.report("done --store store")["scores"]);
 }
 
 #[needs("xz")]
@@ -99,7 +116,7 @@ fn its_finished_sweep_makes_no_call_and_its_paused_one_resumes() {
         finish(command.env("PATH", std::env::var_os("PATH").unwrap())).exits(0).json()
     };
 
-    assert_holds(&run("done.toml --store store"), &expected_report(&project, "done"), "done");
+    assert_same_report(run("done.toml --store store"), &expected_report(&project, "done"));
     // Another window makes every answer and verdict a new job, which finds its reply by its key.
     project.edit("done.toml", "concurrency = 8", "concurrency = 8\ncontext_window = 100_000");
     assert_eq!(run("done.toml --store store")["revision"], 2);

@@ -1,6 +1,6 @@
 // Charts. Every point has a label, so that no chart depends on colour.
 
-import { html, points, small, span, sum, svg } from "./dom.js";
+import { bounds, html, points, small, span, sum, svg } from "./dom.js";
 
 const [WIDTH, HEIGHT] = [540, 340];
 const [LEFT, RIGHT, TOP, BOTTOM] = [46, WIDTH - 150, 12, HEIGHT - 44];
@@ -141,9 +141,10 @@ export function legend(names) {
 }
 
 /** A cell of a heat map. The shade is capped, so that its text stays legible. */
-export function shade({ value, ci95, unscored }, times) {
+export function shade(score, times) {
+  const { value, ci95, unscored } = score;
   const style = `background: color-mix(in srgb, var(--blue) ${((value ?? 0) * 0.55) / times}%, var(--card))`;
   const ends = ci95 && `${Math.floor(ci95[0])}–${Math.ceil(ci95[1])}`;
   const lacks = unscored > 0 && small(`${unscored} unscored`);
-  return html("div.shade", { style }, points(value), small(ends), lacks);
+  return html("div.shade", { style }, points(value), small(ends), lacks, bounds(score));
 }

@@ -73,3 +73,6 @@ export function duration(seconds) {
   if (seconds === null) return "–";
   return seconds >= 1 ? `${short(seconds)} s` : `${short(seconds * 1000)} ms`;
 }
+
+/** A score's bounds, if failures have moved them apart. */
+export const bounds = ({ bounds: ends }) => ends?.[0] < ends?.[1] && small(`bounds ${span(ends)}`);

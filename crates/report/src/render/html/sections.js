@@ -11,6 +11,7 @@ import {
   stack,
 } from "./charts.js";
 import {
+  bounds,
   bullets,
   choice,
   dollars,
@@ -39,6 +40,13 @@ const onBoard = (board) => (row) => sameReader(board)(row) && row.horizon === bo
 const isOverall = (row) => row.slice === "all" && row.setting === "search" && row.value !== null;
 const fraction = ({ numerator, denominator }) =>
   denominator ? ` ${+numerator.toFixed(2)}/${+denominator.toFixed(2)}` : "";
+const conclusion = (pair) =>
+  ({
+    depends_on_failures: "depends on the failed questions",
+    too_few_histories: `too few histories: about ${pair.histories_needed} would do`,
+    tie: "a tie",
+  })[pair.conclusion] ?? words(pair.conclusion);
+const tokens = (count) => (count === null ? "unknown" : Math.round(count).toLocaleString("en"));
 const withInterval = ({ value, ci95 }) => [points(value), " ", small(span(ci95))];
 
 /** A board's own horizon, or all the horizons that it pools. */
@@ -57,11 +65,12 @@ function leaderboard(_, board) {
   const row = (entry) => [
     [entry.system, small(entry.agent ? " agent" : roles[entry.access])],
     unique(entry.rank ?? []).join("–"),
-    [html("strong", points(entry.value)), small(fraction(entry))],
+    [html("strong", points(entry.value)), small(fraction(entry)), " ", bounds(entry)],
     interval(entry, floor),
     span(entry.ci95),
     ...(isRepeated ? [points(entry.repeats?.sd ?? null)] : []),
     [entry.n, entry.unscored > 0 && html("span.fail", ` + ${entry.unscored} unscored`)],
+    tokens(entry.context_tokens),
     dollars(entry.usd),
     duration(entry.seconds),
   ];
@@ -74,24 +83,28 @@ function leaderboard(_, board) {
     "95% interval",
     ...(isRepeated ? ["SD of repeats"] : []),
     "Questions",
+    "Context tokens",
     "Cost",
     "Latency",
   ];
   const pair = (it) => [
     `${it.system} less ${it.baseline}`,
-    signed(it.difference),
+    [
+      signed(it.difference),
+      it.worst_case && small(` at worst ${signed(it.worst_case.difference)}`),
+    ],
     it.ci95.map(signed).join(" to "),
     it.n,
     it.left_out,
     it.p_holm < 0.001 ? "< 0.001" : it.p_holm.toFixed(3),
-    it.significant ? "significant" : `a tie${it.p_holm < 0.05 ? ", across histories" : ""}`,
+    conclusion(it),
   ];
   const pairs = table(
     ["", "Difference", "95% interval", "Scored on both sides", "Left out", "p (Holm)", ""],
     board.pairs.map(pair),
   );
   const noFloor = noMemory ? "The floor has no score." : "The sweep has no floor.";
-  const about = `A rank such as 1–3 is a tie: the paired tests cannot say which of those places is right. ${floor === null ? noFloor : "The dashed line is what no memory at all scores."}`;
+  const about = `With a rank such as 1–3, the paired tests cannot say which of those places is right. ${floor === null ? noFloor : "The dashed line is what no memory at all scores."}`;
   return section("Leaderboard", about, [
     table(header, board.systems.map(row), "leaderboard"),
     board.pairs.length > 0 && fold("Every pair", pairs),
@@ -118,6 +131,25 @@ const price = (_, board) =>
   scoreAgainst(board, "usd", dollars, "cost", "injecting, searching and answering");
 const latency = (_, board) =>
   scoreAgainst(board, "seconds", duration, "latency", "median search + median answer");
+
+function contextSize(_, board) {
+  const known = board.systems.filter((it) => it.value !== null && it.context_tokens > 0);
+  if (known.length < 2) return null;
+  const marks = known.map((entry) => ({ ...entry, x: entry.context_tokens, filled: true }));
+  // A system's budgets are joined by a line.
+  const lines = Map.groupBy(
+    marks.toSorted((a, b) => a.x - b.x),
+    (it) => it.system.replace(/@t\d+$/, ""),
+  );
+  const series = [...lines].map(([name, marks]) => ({ name, marks }));
+  const xScale = priceScale(
+    marks.map((mark) => mark.x),
+    tokens,
+  );
+  const drawn = chart({ series, xScale, titles: ["tokens a question", words(board.metric)] });
+  const about = "A system that shows the reader more may score more for that alone.";
+  return section("Score against context", about, drawn, "half");
+}
 
 function overHorizons({ report }, board) {
   const isShown = (row) => isOverall(row) && row.metric === board.metric;
@@ -244,20 +276,33 @@ function published({ report }, board) {
   const figures = (beside?.figures ?? []).filter(
     (it) => it.horizon === board.horizon && it.answer_model === board.answer_model,
   );
-  if (!figures.length) return null;
+  const reference = (beside?.reference ?? []).filter((it) => it.horizon === board.horizon);
+  if (!figures.length && !reference.length) return null;
   const row = (it) => [
     systemName(it),
     words(it.metric),
     it.slice,
+    `${it.n} of ${Math.max(it.published_n ?? 0, it.n + it.unscored)}`,
     withInterval(it),
     it.published.toFixed(2),
-    it.within === false ? "outside our interval" : "",
+    { false: "outside our interval", null: "ours is partial" }[it.within],
   ];
-  const draw = (rows) => table(["", "Metric", "Slice", "Ours", "Published", ""], rows.map(row));
+  const draw = (rows) =>
+    table(["", "Metric", "Slice", "Scored", "Ours", "Published", ""], rows.map(row));
   const overall = figures.filter((it) => it.slice === "all");
+  const slices = unique(reference.flatMap((it) => Object.keys(it.values)));
+  const theirs = (it) => [
+    it.system,
+    it.answer_model,
+    ...slices.map((slice) => it.values[slice]?.toFixed(2)),
+  ];
   return section("Beside the published figures", `From ${beside.source}.`, [
-    draw(overall.length ? overall : figures),
+    figures.length > 0 && draw(overall.length ? overall : figures),
     overall.length > 0 && fold("Every slice", draw(figures)),
+    reference.length > 0 && [
+      html("h4", "For reference"),
+      table(["", "Answered by", ...slices], reference.map(theirs)),
+    ],
     beside.reasons.length > 0 && [html("h4", "Why ours may differ"), bullets(beside.reasons)],
   ]);
 }
@@ -266,6 +311,7 @@ export const SECTIONS = [
   leaderboard,
   price,
   latency,
+  contextSize,
   overHorizons,
   tradeOff,
   slices,
