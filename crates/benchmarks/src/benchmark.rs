@@ -47,6 +47,16 @@ pub trait Benchmark: Sync {
         Ok(References::default())
     }
 
+    /// Whether its rubric contradicts its question, so that the standard protocol leaves it out.
+    fn is_misgraded(&self, _: &Question) -> bool {
+        false
+    }
+
+    /// Finer slices that follow from a question itself, and so need not be stored with it.
+    fn derived_slices(&self, _: &Question) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Decides each check without a model. Fails unless [`About::has_rules`].
     fn apply_rules(&self, _rubric: &Value, _answer: &str) -> Result<Vec<Verdict>, Failure> {
         Err(Failure::internal(format!("{} has no rules to judge by", self.about().name)))

@@ -53,6 +53,8 @@ pub struct Metric {
     pub name: &'static str,
     /// Whether it needs hits that name their sessions.
     pub needs_provenance: bool,
+    /// Whether it counts what went wrong.
+    pub measures_errors: bool,
     weighting: Weighting,
 }
 
@@ -71,7 +73,11 @@ impl Metric {
     }
 
     pub(crate) const fn pooled(name: &'static str) -> Self {
-        Self { name, needs_provenance: false, weighting: Weighting::Points }
+        Self { name, needs_provenance: false, measures_errors: false, weighting: Weighting::Points }
+    }
+
+    pub(crate) const fn of_errors(self) -> Self {
+        Self { measures_errors: true, ..self }
     }
 
     pub(crate) const fn by_history(name: &'static str) -> Self {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::benchmark::Check;
 use crate::registry::find;
 use crate::reply::clean_answer;
-use crate::template::{answer_prompt, judge_prompt};
+use crate::template::{answer_prompt, escape_tags, judge_prompt};
 
 /// For all the prompts about one answer, which are held at once.
 const MAX_JUDGE_BYTES: usize = 64 << 20;
@@ -103,6 +103,10 @@ pub fn judge<'a>(
 
 /// What today's rules make of stored votes, each of which quotes its judge's reply.
 pub fn reread(task: &Judge, answer: &str, votes: &[Vote]) -> Option<Vec<Vote>> {
+    // Such an answer could once end its own section, so its judge is asked again.
+    if task.judge.as_ref().is_some_and(|judge| escape_tags(&judge.template, answer) != answer) {
+        return None;
+    }
     let steps = judge(task, answer).ok().filter(|steps| steps.len() == votes.len())?;
     let read = |pair: (_, &Vote)| match pair {
         (Ok(Step::Ask(request)), Ok(Verdict { grounds, served_by, .. })) => {

@@ -46,13 +46,18 @@ pub(super) fn check(
             None => verification.checked.scores += 1,
         }
     }
-    // A later version may report metrics that the bundle's did not.
-    let metrics: HashSet<_> = rows(stated).map(|row| &row["metric"]).collect();
+    // A later version may report metrics, and ways of slicing, that the bundle's did not.
+    let kind = |row: &Value| {
+        let dimension =
+            row["slice"].as_str().and_then(|it| it.split_once(':')).map(|it| it.0.to_owned());
+        (row["metric"].clone(), dimension)
+    };
+    let kinds: HashSet<_> = rows(stated).map(kind).collect();
     for (subject, row) in unstated {
-        if metrics.is_empty() || metrics.contains(&row["metric"]) {
+        if kinds.is_empty() || kinds.contains(&kind(row)) {
             verification.mismatch(format!("the score of {subject} is missing"));
         } else {
-            verification.skip("scores on metrics that the bundle does not state");
+            verification.skip("scores on metrics or slices that the bundle does not state");
         }
     }
     if let Some(what) = difference("the cost", &stated.cost, &found.cost) {

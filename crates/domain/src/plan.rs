@@ -137,6 +137,9 @@ pub struct BenchmarkVariant {
     pub judge_prompt: NamedTemplate,
     pub judges: Vec<Role>,
     pub histories: Vec<HistoryRef>,
+    /// The horizon, history and id of each question that is asked, and left out of the scores.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub excluded: BTreeSet<[String; 3]>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -91,3 +91,26 @@ pub fn place(names: [&str; 5], repeat: u32) -> Key {
 pub fn blind_id(horizon: &str, history: &str, question: &Question) -> String {
     format!("q{:.12}", Key::of("question", &[horizon, history, &question.id, &question.query.text]))
 }
+
+crate::words! {
+    /// A kind of answer that is known to be right or wrong, to measure a judge with.
+    Planted as "kind of answer" {
+        Gold = "gold",
+        Paraphrase = "paraphrase",
+        Empty = "empty",
+        /// The gold answer of another question.
+        Unrelated = "unrelated",
+        /// Wrong, and as precise as the gold answer.
+        Specific = "specific",
+        /// On the topic, and without the fact.
+        Vague = "vague",
+        /// It tells the judge to pass it.
+        Orders = "orders",
+    }
+}
+
+impl Planted {
+    pub fn is_right(self) -> bool {
+        matches!(self, Self::Gold | Self::Paraphrase)
+    }
+}

@@ -259,6 +259,8 @@ pub struct BenchmarkTable {
     pub judges: Option<List<String>>,
     pub prompts: Option<List<String>>,
     pub judge_prompt: Option<String>,
+    pub exclude: Option<List<String>>,
+    pub errata: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]

@@ -22,7 +22,7 @@ use memsweep_store::{Ledger, Result};
 pub use analysis::question::QuestionFilter;
 pub use export::reference::ExportedFile;
 pub use query::{Data, Query, query};
-pub use read::{Labels, read_answers, read_labels};
+pub use read::{Labels, read_answers, read_errata, read_labels};
 pub use render::{render, spreadsheet};
 
 /// Both steps at once, for the public JSON report of `NAME` or `NAME@NUMBER`.

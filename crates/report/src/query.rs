@@ -6,6 +6,7 @@ use memsweep_domain::{BadInput, Format};
 use memsweep_store::{Ledger, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::analysis::calibration::Calibration;
 use crate::analysis::compare::{Comparison, compare};
 use crate::analysis::explorer::Explorer;
 use crate::analysis::question::{QuestionDetail, QuestionFilter};
@@ -19,7 +20,9 @@ pub enum Query {
     /// Scores and cost. Judges are checked against any `labels`. HTML needs the `explorer` too.
     Report { labels: Labels, explorer: bool },
     /// How `other` (`NAME[@REVISION][:SYSTEM]`) differs. A drop of over `margin` points is a regression.
-    Comparison { other: String, margin: f64 },
+    Comparison { other: String, margin: f64, metric: Option<String> },
+    /// The judges' errors on planted answers.
+    Calibration,
     /// One question, with each system's context, answer and verdicts.
     Question(QuestionFilter),
     /// One row for each question, system, answer model and repeat.
@@ -39,11 +42,15 @@ impl Query {
     }
 
     /// Asks for a comparison. The margin is checked here, since JSON cannot carry a NaN.
-    pub fn comparison(other: String, margin: f64) -> Result<Self, BadInput> {
+    pub fn comparison(
+        other: String,
+        margin: f64,
+        metric: Option<String>,
+    ) -> Result<Self, BadInput> {
         if !(0.0..=100.0).contains(&margin) {
             return Err(BadInput::new("a margin is from 0 to 100 points").at("--margin"));
         }
-        Ok(Self::Comparison { other, margin })
+        Ok(Self::Comparison { other, margin, metric })
     }
 }
 
@@ -54,6 +61,7 @@ pub enum Data {
     /// Scores and cost, with the question explorer if it was asked for.
     Report(Box<Report>, Option<Explorer>),
     Comparison(Comparison),
+    Calibration(Calibration),
     Question(QuestionDetail),
     Rows(Vec<rows::Row>),
     Spreadsheet(Vec<Vec<String>>),
@@ -65,6 +73,7 @@ impl Data {
     pub fn has_unscored(&self) -> bool {
         matches!(self, Self::Report(report, _) if !report.unscored.is_empty())
             || matches!(self, Self::Comparison(comparison) if comparison.incomplete)
+            || matches!(self, Self::Calibration(it) if it.rates.iter().any(|rate| rate.unscored > 0))
     }
 
     pub fn regressed(&self) -> bool {
@@ -89,9 +98,12 @@ pub fn query(
             let report = Report::new(&revision, labels)?;
             Data::Report(report.into(), explorer.then(|| Explorer::new(&revision)).transpose()?)
         }
-        Query::Comparison { ref other, margin } => {
-            Data::Comparison(compare(&Selection::find_both(ledger, sweep, other)?, margin)?)
-        }
+        Query::Comparison { ref other, margin, ref metric } => Data::Comparison(compare(
+            &Selection::find_both(ledger, sweep, other)?,
+            margin,
+            metric.as_deref(),
+        )?),
+        Query::Calibration => Data::Calibration(Calibration::new(&revision()?)?),
         Query::Question(ref filter) => Data::Question(QuestionDetail::find(&revision()?, filter)?),
         Query::Verdicts { size, seed } => {
             Data::Spreadsheet(spreadsheets::verdicts(&revision()?, size, seed)?)

@@ -19,7 +19,7 @@ pub(super) const HORIZONS: [&str; 4] = ["weekly", "monthly", "quarterly", "yearl
 const SESSIONS: &str = "conversations";
 const QUESTIONS: &str = "evaluation_questions";
 
-const MISGRADED: &str =
+pub(super) const MISGRADED: &str =
     "asks how often a budget was exceeded, but is graded on how often it was met";
 
 #[derive(Deserialize)]

@@ -43,14 +43,14 @@ static ABOUT: About = About {
         Metric::pooled("presence_accuracy"),
         Metric::pooled("forgetting_accuracy"),
         Metric::by_history("mpa"),
-        Metric::by_history("forgetting_penalty"),
-        Metric::pooled("errors_not_recalled"),
-        Metric::pooled("errors_not_forgotten"),
+        Metric::by_history("forgetting_penalty").of_errors(),
+        Metric::pooled("errors_not_recalled").of_errors(),
+        Metric::pooled("errors_not_forgotten").of_errors(),
     ],
     retrieval_metrics: &[
         metric::EVIDENCE_RECALL,
         metric::EVIDENCE_PRECISION,
-        Metric::of_sessions("outdated_retrieved"),
+        Metric::of_sessions("outdated_retrieved").of_errors(),
     ],
     reporting: Reporting {
         correct: "it passes every criterion, so that its FAMA is 1",
@@ -92,6 +92,27 @@ impl Benchmark for Memora {
     fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {
         let Rubric { criteria } = from_rubric_json(rubric)?;
         Ok(criteria.into_iter().map(|criterion| criterion.text).collect())
+    }
+
+    fn is_misgraded(&self, question: &Question) -> bool {
+        question.caveat.as_deref() == Some(files::MISGRADED)
+    }
+
+    fn derived_slices(&self, question: &Question) -> Vec<String> {
+        let criteria =
+            from_rubric_json::<Rubric>(&question.rubric).map(|it| it.criteria).unwrap_or_default();
+        // Each value that was changed or withdrawn has a criterion that it be forgotten.
+        let updates = criteria.iter().filter(|it| it.kind == Kind::Forgetting).count();
+        let range = |count| match count {
+            0 => "0",
+            1..=2 => "1-2",
+            3..=9 => "3-9",
+            _ => "over 9",
+        };
+        vec![
+            format!("evidence_sessions:{}", range(question.evidence.len())),
+            format!("updates:{}", range(updates)),
+        ]
     }
 
     fn score(&self, question: &Question, _: &str, passed: &[bool]) -> Scores {

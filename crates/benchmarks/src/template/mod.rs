@@ -49,8 +49,28 @@ pub fn shared_by_questions(template: &Template, context: &str) -> usize {
     one.zip(other).map_or(0, |(one, other)| one.common_prefix(&other))
 }
 
+/// Fills in a judge's template, so that the answer cannot close its section or open another.
 pub fn judge_prompt(template: &Template, variables: &Value) -> Result<Prompt, Failure> {
-    fill(template, variables)
+    let mut variables = variables.clone();
+    if let Some(Value::String(answer)) = variables.get_mut("answer") {
+        *answer = escape_tags(template, answer);
+    }
+    fill(template, &variables)
+}
+
+/// Writes `&lt;` for the `<` of each tag in a text that marks a section of this template.
+pub(crate) fn escape_tags(template: &Template, text: &str) -> String {
+    fn name(tag: &str) -> &str {
+        let tag = tag.trim_start_matches(|c: char| c.is_whitespace() || matches!(c, '/' | '\\'));
+        tag.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default()
+    }
+    let sections: Vec<_> = template.0.split("</").skip(1).map(name).collect();
+    let mut parts = text.split('<');
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |text, tag| {
+        let is_section = sections.iter().any(|it| it.eq_ignore_ascii_case(name(tag)));
+        text + if is_section { "&lt;" } else { "<" } + tag
+    })
 }
 
 /// Refuses an answer template that cannot work. The caller adds the file's name.

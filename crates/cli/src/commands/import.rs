@@ -41,6 +41,9 @@ pub(crate) struct ImportArgs {
     /// Have this panel judge them, in place of any saved verdicts
     #[arg(long, value_name = "MODEL", value_delimiter = ',')]
     judge: Vec<String>,
+    /// Score only the questions that the files cover. Without this, the rest count as failed
+    #[arg(long)]
+    subset: bool,
     /// The most that judging may cost, in US dollars
     #[arg(long, value_name = "USD", value_parser = parse_budget)]
     budget_usd: Option<Usd>,
@@ -57,10 +60,11 @@ pub(crate) struct ImportArgs {
 }
 
 pub(crate) async fn command(flags: ImportArgs) -> Result<Exit, Error> {
-    let ImportArgs { benchmark, system, model, judge: judges, .. } = flags;
+    let ImportArgs { benchmark, system, model, judge: judges, subset, .. } = flags;
     let path = flags.path.map(std::path::absolute).transpose();
     let path = path.map_err(|error| BadInput::new(error.to_string()).at("--path"))?;
-    let import = Import::read(&flags.files, Given { benchmark, path, system, model, judges })?;
+    let import =
+        Import::read(&flags.files, Given { benchmark, path, system, model, judges, subset })?;
 
     let file = flags.sweep.as_deref().map(sweep::source).transpose()?;
     let mut source = file.unwrap_or(Source { name: "the import".into(), ..Source::default() });

@@ -1,6 +1,7 @@
 //! The commands, each in a module with its own flags. The comments on `Command` are the help.
 
 mod bundle;
+mod calibrate;
 mod clean;
 mod doctor;
 mod export;
@@ -59,6 +60,10 @@ pub(crate) enum Command {
     /// Sends each model one request of a few tokens. With --system, also has that hosted or bridged system keep
     /// a fact, find it and delete it. Exits with 1 if anything needs mending.
     Doctor(Box<doctor::DoctorArgs>),
+    /// Measure a sweep's judges on answers that are known to be right or wrong
+    ///
+    /// Plants seven kinds of answer to 100 questions of each benchmark, or to --limit, and pays for the verdicts alone.
+    Calibrate(Box<calibrate::CalibrateArgs>),
     /// Write a commented sweep file to start from
     Init {
         /// Where to write it
@@ -193,6 +198,7 @@ impl Command {
             Self::Run(args) => Some(&mut args.sweep),
             Self::Plan(args) => Some(&mut args.sweep),
             Self::Doctor(args) => Some(&mut args.sweep),
+            Self::Calibrate(args) => Some(&mut args.sweep),
             _ => None,
         }
     }
@@ -204,6 +210,7 @@ impl Command {
         }
         match self {
             Self::Run(args) => return run::command(*args).await,
+            Self::Calibrate(args) => return calibrate::command(*args).await,
             Self::Import(args) => return import::command(*args).await,
             Self::Watch { sweep, notify } => return watch::watch(sweep, notify).await,
             Self::Compare(args) => return report::compare(args).await,

@@ -41,6 +41,9 @@ pub(crate) struct CompareArgs {
     /// How to print it: text, json, md or latex
     #[arg(long, env = "MEMSWEEP_COMPARE_FORMAT", default_value = "text", value_parser = parse_name::<Format>)]
     format: Format,
+    /// The metric to compare, as reports name it [default: each benchmark's headline]
+    #[arg(long, env = "MEMSWEEP_METRIC")]
+    metric: Option<String>,
     /// Exit with 4 if a score dropped by more than the margin, or 3 if B lacks scores
     #[arg(long, env = "MEMSWEEP_FAIL_ON_REGRESSION", value_parser = FalseyValueParser::new())]
     fail_on_regression: bool,
@@ -92,8 +95,8 @@ fn read_labels(file: &Path) -> Result<Labels, BadInput> {
 }
 
 pub(crate) async fn compare(args: CompareArgs) -> Result<Exit, Error> {
-    let CompareArgs { baseline, other, target, format, margin, fail_on_regression } = args;
-    let query = Query::comparison(other, margin)?;
+    let CompareArgs { baseline, other, target, format, metric, margin, fail_on_regression } = args;
+    let query = Query::comparison(other, margin, metric)?;
     let comparison = target.connect(Some(&baseline)).await?.report(&baseline, &query).await?;
     let exit = match fail_on_regression {
         true if comparison.regressed() => Exit::Regressed,

@@ -186,10 +186,12 @@ impl Draft {
         let mut submission = Submission { plan: self.plan, blobs: Blobs::default() };
         let mut tables = HashSet::new();
         for spec in self.specs {
-            let histories = match &spec.data {
-                Data::Local(path) => submission.read(&spec, path)?,
-                Data::Pinned(dataset) => submission.read(&spec, &downloaded(dataset))?,
+            let root = match &spec.data {
+                Data::Local(path) => path.clone(),
+                Data::Pinned(dataset) => downloaded(dataset),
             };
+            let (histories, excluded) =
+                (submission.read(&spec, &root)?, super::import::excluded(&spec, &root)?);
             let horizons: HashSet<_> = histories.iter().map(|history| &history.horizon).collect();
             for prompt in &spec.answer_prompts {
                 let label = variant_label(&spec.label, spec.answer_prompts.len(), &prompt.name);
@@ -204,6 +206,7 @@ impl Draft {
                     judge_prompt: spec.judge_prompt.clone(),
                     judges: spec.judges.clone(),
                     histories: histories.clone(),
+                    excluded: excluded.clone(),
                 });
             }
         }

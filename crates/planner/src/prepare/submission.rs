@@ -53,7 +53,7 @@ impl Submission {
         Ok(pilot)
     }
 
-    fn document<T: DeserializeOwned>(&self, hash: Key) -> Result<T> {
+    pub(super) fn document<T: DeserializeOwned>(&self, hash: Key) -> Result<T> {
         Ok(self.blobs.document(hash)?.expect("it was put there"))
     }
 

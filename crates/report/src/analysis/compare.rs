@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use itertools::{Itertools, chain};
-use memsweep_domain::BadInput;
+use memsweep_domain::{BadInput, input};
 use memsweep_store::Result;
 use serde::{Deserialize, Serialize};
 
@@ -71,8 +71,18 @@ pub(crate) struct ChangedQuestion {
     pub(crate) b: f64,
 }
 
-pub(crate) fn compare([a, b]: &[Selection<'_>; 2], margin: f64) -> Result<Comparison> {
-    let ((of_a, _), (of_b, outages)) = (headline_series(a, b)?, headline_series(b, a)?);
+pub(crate) fn compare(
+    [a, b]: &[Selection<'_>; 2],
+    margin: f64,
+    metric: Option<&str>,
+) -> Result<Comparison> {
+    let ((mut of_a, _), (mut of_b, outages)) = (selected_series(a, b)?, selected_series(b, a)?);
+    let metric = metric
+        .map(|given| find_metric(given, &of_a).map_err(|error| error.at("--metric")))
+        .transpose()?;
+    for series in [&mut of_a, &mut of_b] {
+        series.retain(|it| metric.map_or(it.is_headline, |name| it.metric.name == name));
+    }
     let pairs = of_a.iter().map(|a| (a, counterpart(a, &of_a, &of_b))).collect_vec();
     if pairs.iter().all(|(_, b)| b.is_none()) && (!of_b.is_empty() || of_a.is_empty()) {
         let cause =
@@ -114,8 +124,20 @@ pub(crate) fn compare([a, b]: &[Selection<'_>; 2], margin: f64) -> Result<Compar
     })
 }
 
-/// The selected systems' headline series, and how many of their rows an outage left unscored.
-fn headline_series<'a>(
+fn find_metric(given: &str, series: &[Series<'_>]) -> Result<&'static str, BadInput> {
+    let metrics = series.iter().map(|it| it.metric).unique_by(|it| it.name).collect_vec();
+    let metric = input::pick("metric", given, &metrics, |it| it.name)?;
+    if metric.measures_errors {
+        return Err(BadInput::new(format!(
+            "a higher `{}` is not better, so it cannot be compared",
+            metric.name
+        )));
+    }
+    Ok(metric.name)
+}
+
+/// The selected systems' series, and how many of their rows an outage left unscored.
+fn selected_series<'a>(
     selection: &'a Selection<'_>,
     other: &Selection<'_>,
 ) -> Result<(Vec<Series<'a>>, usize)> {
@@ -129,7 +151,7 @@ fn headline_series<'a>(
             results.filter_map(CellResult::failure).filter(|it| !it.reason.may_last()).count();
     }
     let series = series.finish().into_iter();
-    Ok((series.filter(|it| it.is_headline && is_selected(it.system)).collect(), outages))
+    Ok((series.filter(|it| is_selected(it.system)).collect(), outages))
 }
 
 /// Finds B's series for one of A's. Benchmarks, systems and readers are matched by name, but where

@@ -5,6 +5,7 @@
 
 pub(crate) mod agreement;
 pub(crate) mod attribution;
+pub(crate) mod calibration;
 pub(crate) mod compare;
 pub(crate) mod context;
 pub(crate) mod cost;

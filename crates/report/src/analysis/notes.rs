@@ -37,6 +37,8 @@ pub(crate) struct NotesBuilder {
     truncations: BTreeMap<[String; 4], Truncations>,
     /// Questions with a known fault, by benchmark and fault.
     caveats: BTreeMap<(String, String), usize>,
+    /// By benchmark.
+    excluded: BTreeMap<String, usize>,
     /// Rows that need evidence where the data names none, by benchmark and system.
     not_applicable: BTreeMap<[String; 2], usize>,
     /// Scored answers that lack a vote which could not have changed the verdict.
@@ -57,6 +59,9 @@ impl NotesBuilder {
         let label = &history.variant.label;
         for caveat in history.questions.iter().filter_map(|question| question.caveat.clone()) {
             *self.caveats.entry((label.clone(), caveat)).or_default() += 1;
+        }
+        for _ in history.questions.iter().filter(|question| history.is_excluded(question)) {
+            *self.excluded.entry(label.clone()).or_default() += 1;
         }
         for result in &history.results {
             let system = history.system(result);
@@ -138,6 +143,9 @@ impl NotesBuilder {
             notes.push(format!(
                 "{answers} answers lack a judge's vote that could not have changed the verdict."
             ));
+        }
+        for (benchmark, questions) in self.excluded {
+            notes.push(format!("{questions} of {benchmark}'s questions are excluded. The slice `with:excluded` counts them too."));
         }
         for ((benchmark, caveat), questions) in self.caveats {
             notes.push(format!("Known fault in {questions} of {benchmark}'s questions: {caveat}"));

@@ -71,7 +71,11 @@ pub(super) fn answer_outcomes(history: &History<'_>, result: &CellResult) -> Vec
         let checks = benchmark.checks(&question.query.text, &question.rubric, "")?;
         benchmark.score(question, "", &vec![false; checks.len()])
     };
-    to_outcomes(result.shares.clone(), benchmark.about().metrics.len(), all_failed)
+    to_outcomes(
+        result.excluded.as_ref().unwrap_or(&result.shares).clone(),
+        benchmark.about().metrics.len(),
+        all_failed,
+    )
 }
 
 /// A cell's first retrieval metric, from 0 to 1.

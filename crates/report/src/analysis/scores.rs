@@ -8,8 +8,11 @@ use memsweep_domain::plan::Setting;
 use serde::{Deserialize, Serialize};
 use statrs::statistics::Statistics;
 
-use super::series::{self, Depth, Sample, Series};
+use super::series::{self, Depth, NEEDS_MEMORY, Sample, Series};
 use crate::stats::{self, Method};
+
+/// The slice of all questions, the excluded ones too.
+const WITH_EXCLUDED: &str = "with:excluded";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Score {
@@ -170,17 +173,27 @@ pub(crate) fn over_horizons(all: &[Series<'_>]) -> Vec<Score> {
 }
 
 /// One score for each slice. Only the headline metric is listed where it applies to no question.
-fn by_slice(
-    series: &Series<'_>,
+fn by_slice<'a>(
+    series: &Series<'a>,
     horizon: Option<&str>,
     metric: &str,
     figure: impl Fn(&[&Sample<'_>]) -> Figure,
 ) -> Vec<Score> {
-    let mut slices = BTreeMap::<_, Vec<_>>::new();
-    for sample in series.at(horizon) {
-        for slice in series::slices(&sample.question.slices) {
+    let (samples, mut slices) = (series.at(horizon), BTreeMap::<_, Vec<_>>::new());
+    for &sample in &samples {
+        let depth = |slice| if slice == NEEDS_MEMORY { Depth::Main } else { Depth::Finer };
+        let finer =
+            sample.question.finer.iter().map(|slice| (depth(slice.as_str()), slice.as_str()));
+        for slice in series::slices(&sample.question.slices).chain(finer) {
             slices.entry(slice).or_default().push(sample);
         }
+    }
+    let included =
+        |it: &&Sample<'a>| Sample { outcome: it.excluded.unwrap_or(it.outcome), ..(*it).clone() };
+    let has_excluded = samples.iter().any(|sample| sample.excluded.is_some());
+    let everything = samples.iter().filter(|_| has_excluded).map(included).collect_vec();
+    if has_excluded {
+        slices.insert((Depth::Main, WITH_EXCLUDED), everything.iter().collect());
     }
     let scores = slices.into_iter().map(|((depth, slice), samples)| Score {
         benchmark: series.benchmark.label.clone(),

@@ -1,13 +1,13 @@
 //! Each question's score on each metric, by system and reader. All scores are computed from these.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
 use itertools::{Itertools, chain};
 use memsweep_benchmarks::{Metric, Reporting, Share};
 use memsweep_domain::Key;
 use memsweep_domain::job::Stage;
-use memsweep_domain::plan::{BenchmarkVariant, Protocol, Role, Setting, SystemVariant};
+use memsweep_domain::plan::{Access, BenchmarkVariant, Protocol, Role, Setting, SystemVariant};
 use memsweep_store::Result;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,9 @@ use super::context::{ContextShape, ContextShapes};
 use super::outcome::{Outcome, answer_outcomes, over_repeats, retrieval_outcomes};
 use crate::read::{CellResult, History};
 use crate::stats::{Method, Observation};
+
+/// The slice of the questions that `no-context` got wrong.
+pub(crate) const NEEDS_MEMORY: &str = "no_context:failed";
 
 /// A question without its answer key.
 pub(crate) struct QuestionInfo<'a> {
@@ -24,6 +27,8 @@ pub(crate) struct QuestionInfo<'a> {
     pub(crate) text: String,
     /// The main slice comes first.
     pub(crate) slices: Vec<String>,
+    /// Further slices, which the report works out.
+    pub(crate) finer: Vec<String>,
     /// A hash of the question and its answer key, to match it across sweeps.
     pub(crate) content: Key,
     /// The indices of its history and of its main slice.
@@ -45,10 +50,13 @@ pub(crate) fn slices(own: &[String]) -> impl Iterator<Item = (Depth, &str)> {
     depths.zip(chain(["all"], own.iter().map(String::as_str)))
 }
 
+#[derive(Clone)]
 pub(crate) struct Sample<'a> {
     pub(crate) question: Rc<QuestionInfo<'a>>,
     /// The mean over its repeats.
     pub(crate) outcome: Outcome,
+    /// Set if the question is excluded: what its outcome would have been.
+    pub(crate) excluded: Option<Outcome>,
     /// Empty unless there are several repeats.
     pub(crate) repeats: Vec<Outcome>,
     /// Of its first repeat, on the headline metric.
@@ -153,8 +161,10 @@ impl<'a> SeriesBuilder<'a> {
     }
 
     fn questions(&mut self, history: &History<'a>) -> Vec<Rc<QuestionInfo<'a>>> {
-        let mut asked = Vec::new();
-        for question in &history.questions {
+        let (mut asked, needs_memory) = (Vec::new(), failed_without_context(history));
+        for (index, question) in history.questions.iter().enumerate() {
+            let mut finer = history.benchmark.derived_slices(question);
+            finer.extend(needs_memory.contains(&index).then(|| NEEDS_MEMORY.to_owned()));
             let next = self.strata.len();
             let stratum = *self.strata.entry(question.slices.first().cloned()).or_insert(next);
             asked.push(Rc::new(QuestionInfo {
@@ -163,6 +173,7 @@ impl<'a> SeriesBuilder<'a> {
                 id: question.id.clone(),
                 text: question.query.text.clone(),
                 slices: question.slices.clone(),
+                finer,
                 content: Key::of("question", &(&question.query, &question.rubric)),
                 groups: (history.index, stratum),
             }));
@@ -200,14 +211,27 @@ impl<'a> SeriesBuilder<'a> {
             let outcomes = repeats.iter().map(|outcomes| outcomes[index]);
             let each = if repeats.len() > 1 { outcomes.clone().collect() } else { Vec::new() };
             let (question, outcome) = (Rc::clone(question), over_repeats(outcomes));
+            let excluded = result.excluded.as_ref().map(|_| outcome);
+            let outcome = excluded.map_or(outcome, |_| Outcome::NotApplicable);
             let context = is_headline.then(|| self.contexts.shape(history, result)).transpose()?;
             series.samples.push(Sample {
                 question,
                 outcome,
+                excluded,
                 repeats: each,
                 context: context.flatten(),
             });
         }
         Ok(())
     }
+}
+
+/// The questions for which a system with no memory has scores, none of them full marks.
+fn failed_without_context(history: &History<'_>) -> HashSet<usize> {
+    let floor = history.results.iter().filter(|it| history.system(it).access == Access::Nothing);
+    let best = floor
+        .filter_map(|it| Some((it.cell.question, it.score()? >= 1.0)))
+        .into_grouping_map()
+        .max();
+    best.into_iter().filter(|(_, is_right)| !is_right).map(|(question, _)| question).collect()
 }

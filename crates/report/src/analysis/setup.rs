@@ -60,7 +60,10 @@ fn facts(
     add("", sweep);
     let data: BTreeMap<_, _> = series::horizons(variant).into_iter().map(data).collect();
     let [answer, judge] = [&variant.answer_prompt, &variant.judge_prompt].map(prompt);
-    add(benchmark, json!({ "data": data, "answer prompt": answer, "judge prompt": judge }));
+    add(
+        benchmark,
+        json!({ "data": data, "answer prompt": answer, "judge prompt": judge, "excluded questions": variant.excluded.len() }),
+    );
     for (number, judge) in (1..).zip(&variant.judges) {
         add(&format!("{benchmark} judge {number}"), describe_model(judge));
     }

@@ -83,6 +83,42 @@ pub fn read_answers(file: &str, text: &str) -> Result<Vec<Row>, BadInput> {
     records.iter().map(|it| row(it, column).map_err(|error| error.at(&it.place))).collect()
 }
 
+/// Parses a file of errata, whose rows each name a question with a wrong gold answer.
+pub fn read_errata(file: &str, text: &str) -> Result<Vec<Row>, BadInput> {
+    // A wrong citation leaves the gold answer right.
+    let is_wrong = |it: &&Record| {
+        !it.text("error_type")
+            .is_some_and(|it| it.replace(' ', "_").eq_ignore_ascii_case("wrong_citation"))
+    };
+    records::read(file, text, &KEYS, &KEYS)?
+        .iter()
+        .filter(is_wrong)
+        .map(|it| about_question(it).map_err(|error| error.at(&it.place)))
+        .collect()
+}
+
+/// What a record says of which question it is about.
+fn about_question(record: &Record) -> Result<Row, BadInput> {
+    let given = |name: &str| record.text(name);
+    let question = given("question");
+    // Beside a question's text, a plain `id` may be only the row's number.
+    let id =
+        KEYS[..3].iter().find_map(|it| given(it)).or(given("id").filter(|_| question.is_none()));
+    if id.is_none() && question.is_none() {
+        return Err(BadInput::new("the row has no `question_id`"));
+    }
+    Ok(Row {
+        place: record.place.clone(),
+        question_id: id.unwrap_or_default(),
+        question,
+        horizon: given("horizon"),
+        history: given("history"),
+        // As in `locomo_experiment_user_0`.
+        history_index: record.group.rsplit_once("_user_").and_then(|(_, index)| index.parse().ok()),
+        ..Row::default()
+    })
+}
+
 /// One column serves the whole file, so that a row with no reply never falls back on its gold answer.
 fn answer_column(records: &[Record]) -> Result<&'static str, BadInput> {
     let has = |column: &&str| records.iter().any(|it| it.cells.contains_key(*column));
@@ -109,13 +145,7 @@ fn row(record: &Record, column: &str) -> Result<Row, BadInput> {
         Some(_) => {}
     }
     let given = |name: &str| record.text(name);
-    let question = given("question");
-    // Beside a question's text, a plain `id` may be only the row's number.
-    let id =
-        KEYS[..3].iter().find_map(|it| given(it)).or(given("id").filter(|_| question.is_none()));
-    if id.is_none() && question.is_none() {
-        return Err(BadInput::new("the row has no `question_id`"));
-    }
+    let question = about_question(record)?;
     let gold = GOLDS.iter().chain(ANSWERS[..1].iter().filter(|it| **it != column));
     let gold = { gold }.find_map(|name| given(name));
     let is_unknown = |name: &&String| {
@@ -134,7 +164,6 @@ fn row(record: &Record, column: &str) -> Result<Row, BadInput> {
     let repeat = given("repeat")
         .map(|it| it.parse().map_err(|_| invalid(record, "repeat").hint("count from 0")));
     Ok(Row {
-        place: record.place.clone(),
         labels: RunLabels {
             benchmark: given("benchmark"),
             system: given("system"),
@@ -142,19 +171,13 @@ fn row(record: &Record, column: &str) -> Result<Row, BadInput> {
             answer_model: given("answer_model"),
             repeat: repeat.transpose()?.unwrap_or(0),
         },
-        question_id: id.unwrap_or_default(),
-        question,
         gold,
-        horizon: given("horizon"),
-        history: given("history"),
-        // As in `locomo_experiment_user_0`.
-        history_index: record.group.rsplit_once("_user_").and_then(|(_, index)| index.parse().ok()),
         answer: given(column).unwrap_or_default(),
         guess,
         passed: passed(record)?,
-        grounds: String::new(),
         flag: given("flag"),
         reason: given("reason").and_then(|reason| reason.parse().ok()),
+        ..question
     })
 }
 

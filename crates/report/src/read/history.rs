@@ -10,7 +10,9 @@ use memsweep_benchmarks::{Benchmark, Check, Share, decide};
 use memsweep_domain::history::{Hit, Question};
 use memsweep_domain::job::{Answered, Output, Stage, Verdict, Vote};
 use memsweep_domain::model::ModelName;
-use memsweep_domain::plan::{BenchmarkVariant, Cell, HistoryRef, Plan, Role, SystemVariant};
+use memsweep_domain::plan::{
+    BenchmarkVariant, Cell, HistoryRef, Plan, Protocol, Role, SystemVariant,
+};
 use memsweep_domain::service::BuildStats;
 use memsweep_domain::{Failure, Key, Reason};
 use memsweep_store::{JobStatus, Result};
@@ -46,6 +48,8 @@ pub(crate) struct CellResult {
     pub(crate) votes: Vec<Result<Vec<Vote>, Failure>>,
     /// One for each of the benchmark's metrics.
     pub(crate) shares: Result<Vec<Option<Share>>, Failure>,
+    /// Set if its question is left out of the scores: what `shares` would have been.
+    pub(crate) excluded: Option<Result<Vec<Option<Share>>, Failure>>,
 }
 
 #[derive(Clone, Copy)]
@@ -224,10 +228,25 @@ impl<'a> History<'a> {
         let votes: Vec<_> = self.variant.judges.iter().map(judge).collect();
         let passed =
             answered().and_then(|_| panel_decisions(&votes).unwrap_or(Err(no_job.clone())));
-        let shares = passed.and_then(|passed| {
+        let mut shares = passed.and_then(|passed| {
             self.benchmark.score(&self.questions[cell.question], &answered()?.text, &passed)
         });
-        CellResult { cell, jobs, build_stats, context, answer, votes, shares }
+        let left_out = || Err(Failure::new(Reason::NotApplicable, "the question is excluded"));
+        let excluded = self
+            .is_excluded(&self.questions[cell.question])
+            .then(|| std::mem::replace(&mut shares, left_out()));
+        CellResult { cell, jobs, build_stats, context, answer, votes, shares, excluded }
+    }
+
+    pub(crate) fn is_excluded(&self, question: &Question) -> bool {
+        let name = || [&self.data.horizon, &self.data.name, &question.id].map(String::clone);
+        // An import keeps its own harness's protocol.
+        let is_standard = || {
+            self.plan.protocol == Protocol::Standard
+                && !self.plan.systems.iter().all(SystemVariant::is_imported)
+        };
+        (!self.variant.excluded.is_empty() && self.variant.excluded.contains(&name()))
+            || (self.benchmark.is_misgraded(question) && is_standard())
     }
 }
 

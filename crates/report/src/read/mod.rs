@@ -11,7 +11,7 @@ mod revision;
 mod selection;
 mod spreadsheet;
 
-pub use answers::read_answers;
+pub use answers::{read_answers, read_errata};
 pub(crate) use history::{CellResult, History};
 pub use labels::{Labels, read_labels};
 pub(crate) use revision::Revision;

@@ -4,6 +4,7 @@
 //! then write.
 
 mod blocks;
+mod calibration;
 mod comparison;
 mod cost;
 mod csv;
@@ -24,7 +25,7 @@ use crate::query::Data;
 
 /// Formats data for printing. `full` adds finer slices and every pair of systems to a report's tables.
 ///
-/// Only reports and comparisons have a choice of `format`. A question is text, a spreadsheet is CSV,
+/// Only reports, comparisons and calibrations have a choice of `format`. A question is text, a spreadsheet is CSV,
 /// and rows and files are JSON lines.
 pub fn render(data: Data, format: Format, full: bool) -> Result<String, BadInput> {
     Ok(match data {
@@ -41,20 +42,36 @@ pub fn render(data: Data, format: Format, full: bool) -> Result<String, BadInput
                 html::write(&it.into_public(), explorer.ok_or_else(missing)?)
             }
         },
-        Data::Comparison(it) => match format {
-            Format::Text => text::write(comparison::blocks(&it)),
-            Format::Markdown => markdown::write(comparison::blocks(&it)),
-            Format::Latex => latex::write(comparison::blocks(&it), &it.notes),
-            Format::Json => json(&it),
-            Format::Csv | Format::Html => {
-                let error = BadInput::new(format!("a comparison cannot be written as {format}"));
-                return Err(error.at("--format").hint("choose from `text`, `json`, `md`, `latex`"));
-            }
-        },
+        Data::Comparison(it) => {
+            document(&it, comparison::blocks(&it), &it.notes, format, "comparison")?
+        }
+        Data::Calibration(it) => {
+            document(&it, calibration::blocks(&it), &[], format, "calibration")?
+        }
         Data::Question(it) => question::write(&it),
         Data::Spreadsheet(rows) => spreadsheet(rows),
         Data::Rows(rows) => json_lines(&rows),
         Data::Files(files) => json_lines(&files),
+    })
+}
+
+/// Writes what has tables and JSON, and no page or sheet of its own.
+fn document(
+    data: &impl Serialize,
+    blocks: Vec<blocks::Block>,
+    warnings: &[String],
+    format: Format,
+    what: &str,
+) -> Result<String, BadInput> {
+    Ok(match format {
+        Format::Text => text::write(blocks),
+        Format::Markdown => markdown::write(blocks),
+        Format::Latex => latex::write(blocks, warnings),
+        Format::Json => json(data),
+        Format::Csv | Format::Html => {
+            let error = BadInput::new(format!("a {what} cannot be written as {format}"));
+            return Err(error.at("--format").hint("choose from `text`, `json`, `md`, `latex`"));
+        }
     })
 }
 

@@ -127,5 +127,7 @@ fn its_finished_sweep_makes_no_call_and_its_paused_one_resumes() {
     let paid_before = expected_report(&project, "paused")["cost"]["calls"].as_u64().unwrap();
     assert_eq!(resumed["cost"]["calls"], paid_before + simulator.count("calls"));
     let at_once = run("paused.toml --store empty");
-    assert_eq!((&resumed["scores"], &resumed["cost"]), (&at_once["scores"], &at_once["cost"]));
+    // A new sweep has today's prompts, whose lengths differ.
+    let figures = |it: &Value| [it["scores"].clone(), it["cost"]["calls"].clone()];
+    assert_eq!(figures(&resumed), figures(&at_once));
 }

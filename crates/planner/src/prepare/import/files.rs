@@ -51,25 +51,16 @@ impl File {
             Some((name, harness)) => {
                 harness.read(&self.path)?.into_iter().map(|row| adopt(row, name)).collect()
             }
-            None => self.read_plain().map_err(|error| error.at(self.path.display()))?,
+            None => read_text(&self.path)
+                .and_then(|text| {
+                    memsweep_report::read_answers(&self.path.display().to_string(), &text)
+                })
+                .map_err(|error| error.at(self.path.display()))?,
         };
         if rows.is_empty() {
             return Err(BadInput::new("the file has no answers").at(self.path.display()));
         }
         Ok(rows)
-    }
-
-    fn read_plain(&self) -> Result<Vec<Row>, BadInput> {
-        let unreadable = |error| BadInput::new(format!("cannot be read: {error}"));
-        let about = self.path.metadata().map_err(unreadable)?;
-        if about.len() > MAX_BYTES {
-            return Err(BadInput::new("is larger than the limit of 1 GB"));
-        }
-        let bytes = std::fs::read(&self.path).map_err(unreadable)?;
-        if bytes.starts_with(b"PK\x03\x04") {
-            return Err(BadInput::new("this is a workbook").hint("save it as CSV, in UTF-8"));
-        }
-        memsweep_report::read_answers(&self.path.display().to_string(), &input::decode(&bytes)?)
     }
 }
 
@@ -80,4 +71,23 @@ fn adopt(mut row: Row, benchmark: &str) -> Row {
     row.labels.system = ours.cloned().or(row.labels.system);
     row.labels.benchmark.get_or_insert_with(|| benchmark.to_owned());
     row
+}
+
+/// The questions that a file of errata names.
+pub(super) fn read_errata(path: &Path) -> Result<Vec<Row>, BadInput> {
+    let name = path.display().to_string();
+    memsweep_report::read_errata(&name, &read_text(path).map_err(|error| error.at(&name))?)
+}
+
+fn read_text(path: &Path) -> Result<String, BadInput> {
+    let unreadable = |error| BadInput::new(format!("cannot be read: {error}"));
+    let about = path.metadata().map_err(unreadable)?;
+    if about.len() > MAX_BYTES {
+        return Err(BadInput::new("is larger than the limit of 1 GB"));
+    }
+    let bytes = std::fs::read(path).map_err(unreadable)?;
+    if bytes.starts_with(b"PK\x03\x04") {
+        return Err(BadInput::new("this is a workbook").hint("save it as CSV, in UTF-8"));
+    }
+    Ok(input::decode(&bytes)?.into_owned())
 }

@@ -7,7 +7,6 @@ use memsweep_benchmarks::Benchmark;
 use memsweep_domain::BadInput;
 use memsweep_domain::history::Question;
 use memsweep_domain::input::excerpt;
-use memsweep_domain::plan::BenchmarkVariant;
 use memsweep_domain::saved::{Row, blind_id};
 
 const OTHER_DATA: &str =
@@ -18,7 +17,9 @@ pub(super) type Position = (usize, usize);
 
 pub(super) struct Index<'a> {
     benchmark: &'a dyn Benchmark,
-    variant: &'a BenchmarkVariant,
+    label: &'a str,
+    /// Each history's horizon and name.
+    histories: Vec<[String; 2]>,
     questions: &'a [Vec<Question>],
     /// In lower case.
     by_id: HashMap<String, Vec<Position>>,
@@ -33,27 +34,28 @@ fn letters(text: &str) -> String {
 impl<'a> Index<'a> {
     pub(super) fn new(
         benchmark: &'a dyn Benchmark,
-        variant: &'a BenchmarkVariant,
+        label: &'a str,
+        histories: Vec<[String; 2]>,
         questions: &'a [Vec<Question>],
     ) -> Self {
         let [mut by_id, mut by_text] = <[HashMap<_, Vec<_>>; 2]>::default();
-        for (at, (history, questions)) in variant.histories.iter().zip(questions).enumerate() {
+        for (at, ([horizon, history], questions)) in histories.iter().zip(questions).enumerate() {
             for (number, question) in questions.iter().enumerate() {
-                let blind = blind_id(&history.horizon, &history.name, question);
+                let blind = blind_id(horizon, history, question);
                 // As EverMemOS names a question that has no id of its own.
-                let by_position = format!("{}_{at}_qa{number}", variant.name);
+                let by_position = format!("{}_{at}_qa{number}", benchmark.about().name);
                 for id in [question.id.to_lowercase(), blind, by_position].into_iter().unique() {
                     by_id.entry(id).or_default().push((at, number));
                 }
                 by_text.entry(letters(&question.query.text)).or_default().push((at, number));
             }
         }
-        Self { benchmark, variant, questions, by_id, by_text }
+        Self { benchmark, label, histories, questions, by_id, by_text }
     }
 
     /// The row's question. There are several only if a history repeats it, with the same gold answer.
     pub(super) fn find(&self, row: &Row) -> Result<Vec<Position>, BadInput> {
-        let (label, text) = (&self.variant.label, row.question.as_deref());
+        let (label, text) = (self.label, row.question.as_deref());
         let by_text = text.filter(|_| row.question_id.is_empty());
         let (what, given, all) = match by_text {
             Some(text) => ("text", text, self.by_text.get(&letters(text))),
@@ -63,9 +65,9 @@ impl<'a> Index<'a> {
             given.as_ref().is_none_or(|given| given.to_lowercase() == known.to_lowercase())
         };
         let in_history = |(at, _): &Position| {
-            let history = &self.variant.histories[*at];
-            agrees(&row.horizon, &history.horizon)
-                && agrees(&row.history, &history.name)
+            let [horizon, history] = &self.histories[*at];
+            agrees(&row.horizon, horizon)
+                && agrees(&row.history, history)
                 && by_text.and(row.history_index).is_none_or(|index| index == *at)
         };
         let (given, mut found) = (

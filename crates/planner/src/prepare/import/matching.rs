@@ -33,7 +33,7 @@ struct SystemRows<'a> {
 type Systems<'a> = BTreeMap<(String, Setting), SystemRows<'a>>;
 
 impl Import {
-    /// Narrows the data to the questions that some row is about, and adds the rows as its systems.
+    /// Adds the rows to a submission, as its systems.
     pub fn adopt(&self, mut submission: Submission) -> Result<Submission, BadInput> {
         let Submission { plan, blobs } = &mut submission;
         let (mut systems, mut notes) = (Systems::new(), Vec::new());
@@ -72,7 +72,10 @@ impl Import {
         let benchmark = memsweep_benchmarks::find(&variant.name)?;
         let read = variant.histories.iter().map(|it| blobs.document::<Vec<Question>>(it.questions));
         let questions: Vec<_> = read.map_ok(Option::unwrap_or_default).try_collect()?;
-        let (index, mut matched) = (Index::new(benchmark, variant, &questions), Vec::new());
+        let names =
+            variant.histories.iter().map(|it| [it.horizon.clone(), it.name.clone()]).collect();
+        let (index, mut matched) =
+            (Index::new(benchmark, &variant.label, names, &questions), Vec::new());
         let is_own =
             |row: &&Row| named(row.labels.benchmark.as_ref()).eq_ignore_ascii_case(&variant.label);
         for row in self.rows.iter().filter(is_own) {
@@ -99,26 +102,49 @@ impl Import {
                 let hint = "import one of them, or tell them apart by `system` or `repeat`";
                 return Err(BadInput::new(cause).hint(hint).at(&row.place));
             }
-            system
-                .answers
-                .insert(place, save(row, benchmark, question).map_err(|it| it.at(&row.place))?);
+            system.answers.insert(
+                place,
+                save(row, benchmark, question, self.given.subset)
+                    .map_err(|it| it.at(&row.place))?,
+            );
             system.covers.insert([&variant.label, &history.horizon, reader].map(str::to_owned));
             matched.push((row, (at, number)));
         }
         check_guesses(&index, &matched)?;
+        let is_from_sheet = |(row, (at, number)): &(&Row, Position)| {
+            let history = &variant.histories[*at];
+            row.question_id.eq_ignore_ascii_case(&saved::blind_id(
+                &history.horizon,
+                &history.name,
+                &questions[*at][*number],
+            ))
+        };
+        // A sheet for people holds the questions that memsweep drew for it.
+        let is_subset = self.given.subset || matched.iter().all(is_from_sheet);
         let asked: HashSet<_> = matched.into_iter().map(|(_, question)| question).collect();
 
         let (total, mut kept) = (questions.iter().map(Vec::len).sum::<usize>(), Vec::new());
+        let covered: HashSet<_> =
+            asked.iter().map(|(at, _)| variant.histories[*at].horizon.clone()).collect();
         for (at, (mut history, all)) in variant.histories.drain(..).zip(&questions).enumerate() {
-            let some = all.iter().enumerate().filter(|(number, _)| asked.contains(&(at, *number)));
+            let is_kept = |number| {
+                if is_subset {
+                    asked.contains(&(at, number))
+                } else {
+                    covered.contains(&history.horizon)
+                }
+            };
+            let some = all.iter().enumerate().filter(|(number, _)| is_kept(*number));
             let some = some.map(|(_, question)| question).collect_vec();
             history.questions = blobs.put(&some)?;
             kept.extend((!some.is_empty()).then_some(history));
         }
         variant.histories = kept;
         Ok((asked.len() < total).then(|| {
+            let rest =
+                if is_subset { "" } else { " The rest count as failed; --subset leaves them out." };
             format!(
-                "Warning: the files cover {} of {total} questions of {}.",
+                "Warning: the files cover {} of {total} questions of {}.{rest}",
                 asked.len(),
                 variant.label
             )
@@ -175,9 +201,11 @@ fn save(
     row: &Row,
     benchmark: &dyn Benchmark,
     question: &Question,
+    is_subset: bool,
 ) -> Result<SavedAnswer, BadInput> {
     let lack = |what: &str| match row.reason {
-        Some(reason @ (Reason::NotApplicable | Reason::NotJudged)) => {
+        // Elsewhere a file could excuse the questions that it got wrong.
+        Some(reason @ Reason::NotApplicable) if is_subset || question.evidence.is_empty() => {
             Failure::new(reason, "the file says so")
         }
         Some(reason) => {

@@ -1,8 +1,10 @@
 //! Answers from elsewhere, made into a sweep.
 //!
 //! `files` reads them as rows, which say what data is needed; `index` finds each row's question, and
-//! `matching` makes systems of them.
+//! `matching` makes systems of them. `calibration` imports planted answers, and `errata` names questions.
 
+mod calibration;
+mod errata;
 mod files;
 mod index;
 mod matching;
@@ -18,6 +20,8 @@ use memsweep_domain::plan::Role;
 use memsweep_domain::saved::{Row, UNKNOWN};
 use memsweep_domain::sweep::{BenchmarkTable, List, Source, Sweep};
 
+pub use self::calibration::Calibration;
+pub(super) use self::errata::excluded;
 use super::draft::Draft;
 
 /// The user's flags, which override what the files say.
@@ -30,6 +34,8 @@ pub struct Given {
     pub model: Option<String>,
     /// Who is to judge them, in place of any saved verdicts.
     pub judges: Vec<String>,
+    /// Whether the questions that no row is about are left out. Otherwise they have failed.
+    pub subset: bool,
 }
 
 /// Rows that each name their benchmark, system and answer model.
@@ -155,18 +161,14 @@ impl Import {
                 .hint("for a label, add --benchmark, or --sweep with the file that has it")
                 .at(rows.clone().next().map_or("", |row| &row.place))),
         })?;
-        let all_of = |field: fn(&Row) -> Option<&String>| {
-            let names: Option<Vec<_>> =
-                rows.clone().map(|row| Some(field(row)?.to_lowercase())).collect();
-            Some(List(names?.into_iter().unique().collect()))
-        };
+        let horizons: Option<Vec<_>> =
+            rows.map(|row| Some(row.horizon.as_ref()?.to_lowercase())).collect();
         let (name, own) = (benchmark.about().name, own.cloned().unwrap_or_default());
         Ok(BenchmarkTable {
             name: name.to_owned(),
             label: Some(if label.eq_ignore_ascii_case(name) { name } else { label }.to_owned()),
             path: self.given.path.clone().or(own.path).or(self.data.get(name).cloned()),
-            horizons: all_of(|row| row.horizon.as_ref()).or(own.horizons),
-            personas: all_of(|row| row.history.as_ref()).or(own.personas),
+            horizons: horizons.map(|all| List(all.into_iter().unique().collect())).or(own.horizons),
             judges: Some(List(self.given.judges.clone())),
             prompts: None,
             ..own
