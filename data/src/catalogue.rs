@@ -112,6 +112,7 @@ impl Catalogue {
     fn new(update: Option<CatalogueFile>) -> Result<Self, BadInput> {
         let mut file: CatalogueFile =
             serde_json::from_str(include_str!("../models.json")).expect("a tested file");
+        let built_in = file.models.clone();
         if let Some(mut other) = update {
             if other.dated >= file.dated {
                 std::mem::swap(&mut file, &mut other);
@@ -122,10 +123,12 @@ impl Catalogue {
         let CatalogueFile { source, dated, mut models } = file;
         for (name, correction) in &KNOWN.corrections {
             let mut row = Value::Object(models.remove(name).unwrap_or_default());
+            let listed = row["price"].clone();
             merge(&mut row, correction);
-            // A table from after a change of price has the new one, or a newer.
-            if Day::deserialize(&row["price"]["later"]["from"]).is_ok_and(|from| from <= dated) {
-                row["price"].as_object_mut().map(|price| price.remove("later"));
+            // A table that has a price of its own, or has seen a price change, knows better.
+            let before = built_in.get(name).and_then(|row| row.get("price"));
+            if !listed.is_null() && before.is_none_or(|before| before["input"] != listed["input"]) {
+                row["price"] = listed;
             }
             models.insert(name.clone(), row.as_object().cloned().unwrap_or_default());
         }

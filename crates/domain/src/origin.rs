@@ -1,4 +1,5 @@
 use std::fmt;
+use std::net::IpAddr;
 use std::str::FromStr;
 
 use url::{Host, Url};
@@ -26,11 +27,13 @@ impl Origin {
             || Self::of(address).is_ok_and(|origin| origin == *self)
     }
 
+    /// Whether it is this machine. A connection to `0.0.0.0`, which servers print as their address, is.
     pub fn is_loopback(&self) -> bool {
+        let is_here = |address: IpAddr| address.is_loopback() || address.is_unspecified();
         Url::parse(&self.0).is_ok_and(|url| match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
+            Some(Host::Ipv4(address)) => is_here(address.into()),
+            Some(Host::Ipv6(address)) => is_here(address.to_canonical()),
+            host => matches!(host, Some(Host::Domain("localhost" | "localhost."))),
         })
     }
 }
@@ -71,5 +74,15 @@ mod tests {
             assert_eq!(origin.has(&address), is_its, "{address}");
             assert_eq!(Origin::of(&address).unwrap() == origin, is_its, "{address}");
         }
+    }
+
+    #[test]
+    fn this_machine_is_known_however_it_is_spelt() {
+        let is_loopback = |host| Origin::of(&format!("http://{host}:1")).unwrap().is_loopback();
+        assert_eq!(
+            ["127.1", "0.0.0.0", "[::ffff:127.0.0.1]", "LOCALHOST."].map(is_loopback),
+            [true; 4]
+        );
+        assert_eq!(["localhost.example", "192.0.2.1"].map(is_loopback), [false; 2]);
     }
 }

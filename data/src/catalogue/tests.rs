@@ -101,3 +101,16 @@ fn the_newer_table_wins_and_ends_a_change_of_price_that_has_come() {
     };
     assert_eq!(["2020-01-01", "2090-01-01"].map(with), [(Some(0.75), true), (Some(9.0), false)]);
 }
+
+#[test]
+fn a_price_of_our_own_gives_way_only_to_a_table_that_has_another() {
+    let input = |name: &str, listed: f64| {
+        let row = json!({"price": {"input": listed, "output": 9.0}});
+        let file = json!({"source": "", "dated": "2999-01-01", "models": {name: row}});
+        let catalogue = Catalogue::new(Some(serde_json::from_value(file).unwrap())).unwrap();
+        catalogue.get(name).unwrap().price.as_ref().unwrap().on(catalogue.dated).input.unwrap()
+    };
+    let flash = "gemini/gemini-3.8-flash";
+    let inputs = [input(flash, 0.75), input(flash, 2.0), input("anthropic/claude-opus-5-6", 7.0)];
+    assert_eq!(json!(inputs), json!([1.5, 2.0, 7.0]));
+}

@@ -51,6 +51,8 @@ pub(super) struct CircuitBreaker {
     weight: u32,
     billed: u32,
     failed_probes: u32,
+    /// The latest of those that were refused in a row. An outage may end with a stray refusal.
+    refused_probes: u32,
     /// `None` while a probe is in flight.
     next_probe: Option<Instant>,
     stopped: Option<Failure>,
@@ -59,7 +61,16 @@ pub(super) struct CircuitBreaker {
 impl CircuitBreaker {
     pub(super) fn new(error: CallError, now: Instant) -> Self {
         let (since, next_probe) = ((now, SystemTime::now()), Some(now));
-        Self { error, since, weight: 0, billed: 0, failed_probes: 0, next_probe, stopped: None }
+        Self {
+            error,
+            since,
+            weight: 0,
+            billed: 0,
+            failed_probes: 0,
+            refused_probes: 0,
+            next_probe,
+            stopped: None,
+        }
     }
 
     pub(super) fn is_open(&self) -> bool {
@@ -113,6 +124,10 @@ impl CircuitBreaker {
         let is_billed = may_be_billed(error);
         self.billed = self.billed.saturating_add(is_billed.into());
         self.failed_probes = self.failed_probes.saturating_add(is_probe.into());
+        self.refused_probes = match error.class {
+            ErrorClass::Lane => self.refused_probes.saturating_add(is_probe.into()),
+            _ => 0,
+        };
         self.weight = THRESHOLD.min(
             self.weight
                 + match error.class {
@@ -129,7 +144,7 @@ impl CircuitBreaker {
             (ErrorClass::Transient, Some(timeout)) => is_probe && lasted > timeout,
             (ErrorClass::Transient, None) => self.failed_probes >= MAX_PROBES.min(limits.attempts),
             (_, None) if is_repeat => true,
-            _ => self.failed_probes >= MAX_PROBES,
+            _ => self.refused_probes >= MAX_PROBES,
         };
         if is_over && self.stopped.is_none() {
             // The calls that are refused from now on are never sent, so they are in no doubt.
@@ -156,7 +171,7 @@ impl CircuitBreaker {
 }
 
 pub(super) fn may_be_billed(error: &CallError) -> bool {
-    matches!(error.bill, Bill::InDoubt | Bill::Stated(_))
+    error.bill != Bill::None
 }
 
 /// An error's failure, with the wait that it asked for if that is why it ends here.

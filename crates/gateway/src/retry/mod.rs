@@ -16,7 +16,7 @@ mod tests;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant, SystemTime};
 
-use memsweep_domain::call::{CallError, CallRequest, ErrorClass, Outcome, Receipt};
+use memsweep_domain::call::{Bill, CallError, CallRequest, ErrorClass, Outcome, Receipt};
 use memsweep_domain::model::{ModelName, Provider};
 use memsweep_domain::{Failure, Key, Reason};
 
@@ -28,6 +28,8 @@ const DEFAULT_OUTAGE_TIMEOUT: Duration = Duration::from_hours(6);
 const MIN_SILENCE: Duration = Duration::from_secs(30);
 /// The most tries of a request that may each be billed, or that are each refused.
 const MAX_TRIES: u32 = 3;
+/// Paid replies of no use, with no good one between them and the provider up, after which such requests stop.
+const MAX_UNUSABLE: u32 = 12;
 /// A request that has failed this often may be at fault itself, and proves nothing as a probe.
 const SUSPECT_AFTER: u32 = 2;
 
@@ -235,6 +237,17 @@ impl RetryPolicy {
         // Neither is sent again by the gateway: a write in doubt is looked for, or its memory rebuilt.
         if error.class == ErrorClass::Request || error.failure.reason == Reason::InDoubt {
             return drop(self.tries.remove(&request.key));
+        }
+        let is_unusable = !is_outage
+            && error.class == ErrorClass::Transient
+            && matches!(error.bill, Bill::Stated(_));
+        if let Some(alike) = request.parameters.filter(|_| is_unusable) {
+            let tries = self.tries.entry(alike).or_default();
+            tries.billed += 1;
+            if tries.billed >= MAX_UNUSABLE {
+                tries.gave_up = Some(error.failure.clone());
+                self.refused_parameters.insert(circuit.lane.clone(), error.failure.clone());
+            }
         }
         let tries = self.tries.entry(parameters.unwrap_or(request.key)).or_default();
         tries.failures =

@@ -1,7 +1,7 @@
 use std::num::NonZeroU32;
 
-use memsweep_domain::call::Bill;
 use memsweep_domain::model::{Limits, TokenRule};
+use memsweep_domain::money::Usage;
 
 use super::*;
 
@@ -79,6 +79,7 @@ impl Lane {
         let sent = CallRequest {
             key: key.unwrap_or(Key::of("probe", &self.sent.len())),
             is_probe,
+            parameters: key.and(request.parameters),
             ..request.clone()
         };
         self.sent.push((self.now, key));
@@ -141,7 +142,8 @@ fn whatever_the_errors_no_request_is_billed_more_than_three_times() {
             billed += u32::from(key.is_some() && draw < 6);
             match draw {
                 0 => served(),
-                1..6 => error(ErrorClass::Transient, Bill::InDoubt),
+                1..4 => error(ErrorClass::Transient, Bill::InDoubt),
+                4..6 => error(ErrorClass::Transient, Bill::PromptInDoubt),
                 6 => error(ErrorClass::Lane, Bill::None),
                 7 => error(ErrorClass::Throttled, Bill::None),
                 _ => down(),
@@ -193,4 +195,25 @@ fn a_worker_that_is_refused_leaves_the_lane_to_others_until_a_probe_passes() {
     assert_eq!(bars(&lane), [false, false]);
     assert_eq!(lane.call(&request(1), |_, _| served()), Ok(()));
     assert!(lane.policy.notices("lane", &both, lane.now).is_empty());
+}
+
+#[test]
+fn a_stray_refusal_at_the_end_of_an_outage_is_not_believed() {
+    let mut lane = Lane::new(true);
+    let mut replies =
+        std::iter::repeat_with(down).take(12).chain([error(ErrorClass::Lane, Bill::None)]);
+    assert_eq!(lane.call(&request(0), |_, _| replies.next().unwrap_or_else(served)), Ok(()));
+}
+
+#[test]
+fn replies_that_are_all_paid_for_and_of_no_use_are_soon_asked_for_no_more() {
+    let mut lane = Lane::new(true);
+    let unusable = || error(ErrorClass::Transient, Bill::Stated(Usage::default()));
+    for number in 0..100 {
+        let alike = CallRequest { parameters: Some(Key([1; 32])), ..request(number) };
+        assert!(
+            lane.call(&alike, |_, key| if key.is_some() { unusable() } else { served() }).is_err()
+        );
+    }
+    assert!(lane.sent.iter().filter(|(_, key)| key.is_some()).count() <= 24);
 }

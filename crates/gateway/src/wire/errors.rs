@@ -86,7 +86,9 @@ pub(super) fn classify(
 /// What an error says that it is, if it does. `error` is null if the body is no JSON.
 pub(crate) fn by_words(response: &Response, error: &Value) -> Option<(ErrorClass, Reason)> {
     let text = error.is_null().then(|| String::from_utf8_lossy(&response.body).into());
-    phrases::error(text.as_ref().unwrap_or(error), response.headers.contains_key("retry-after"))
+    let has_retry_after =
+        ["retry-after", "retry-after-ms"].iter().any(|it| response.headers.contains_key(*it));
+    phrases::error(text.as_ref().unwrap_or(error), response.status, has_retry_after)
 }
 
 /// What a response that cannot be used means by its status alone, from a model or a memory service.
@@ -180,6 +182,16 @@ mod tests {
             (429, r#"{"message":"See #token-limit","code":"insufficient_quota"}"#, "throttled 0ns"),
             (429, r#""Too many tokens, please wait before trying again.""#, "throttled 0ns"),
             (429, r#""9 tokens per minute. Reduce the length of the prompt""#, "throttled 0ns"),
+            (429, r#""Too many tokens, wait before trying again.""#, "throttled 0ns"),
+            (400, r#""Too many tokens""#, "request context_length"),
+            (500, r#"{"code":"model_max_prompt_tokens_exceeded"}"#, "request context_length"),
+            (429, r#""Credit limit exceeded""#, "lane quota"),
+            (429, r#""You exceeded your current quota, please check your plan""#, "lane quota"),
+            (
+                429,
+                r#"{"message":"You exceeded your current quota","status":"RESOURCE_EXHAUSTED"}"#,
+                "throttled 0ns",
+            ),
             (403, r#""Rate limit reached""#, "throttled 0ns"),
             (400, r#"{"type":"budget_exceeded"}"#, "lane quota"),
             (400, r#"{"code":"Arrearage"}"#, "lane quota"),
@@ -245,6 +257,10 @@ mod tests {
         assert_eq!(
             [class(429, &both, daily), class(429, &[], daily)],
             ["throttled 1.5s", "lane quota"]
+        );
+        assert_eq!(
+            [class(429, &both[1..], daily), class(429, &both, "usage limit")],
+            ["throttled 1.5s"; 2]
         );
         assert_eq!(class(402, &both[..1], ""), "throttled 2s");
         assert_eq!(class(429, &[("retry-after", "-1")], ""), "throttled 0ns");

@@ -5,6 +5,7 @@ use memsweep_domain::money::{Usage, Usd};
 use serde_json::{Value, json};
 
 use super::format::{ChatReply, Format, count, path_step, text_of, tier};
+use super::phrases::{self, Finish};
 use super::prefix::{Marker, Prefix};
 use crate::Secret;
 
@@ -14,6 +15,7 @@ const AZURE_API_VERSION: &str = "2025-04-01-preview";
 /// Where in `usage` servers count the tokens that were read from a cache, written to one, and thought.
 const CACHED: &[&str] = &[
     "/prompt_tokens_details/cached_tokens",
+    "/prompt_token_details/cached_tokens",
     "/input_tokens_details/cached_tokens",
     "/cached_tokens",
     "/prompt_cache_hit_tokens",
@@ -145,16 +147,18 @@ impl Format for Dialect {
 
     fn chat_reply(&self, body: &Value) -> Option<ChatReply> {
         let choice = &body["choices"][0];
-        let (message, finish) = (&choice["message"], choice["finish_reason"].as_str());
+        let (message, finish) = (&choice["message"], finish_reason(choice));
         // Azure leaves out the message that its filter has blocked.
-        if !message.is_object() && finish != Some("content_filter") {
+        if !message.is_object() && finish != "content_filter" {
             return None;
         }
         let refusal = message["refusal"].as_str().filter(|refusal| !refusal.is_empty());
         let content = &message["content"];
+        let is_text =
+            |part: &Value| matches!(part["type"].as_str(), None | Some("text" | "output_text"));
         Some(ChatReply {
-            text: content.as_str().map_or_else(|| text_of(content, |_| true), str::to_owned),
-            finish: finish.unwrap_or_default().to_owned(),
+            text: content.as_str().map_or_else(|| text_of(content, is_text), str::to_owned),
+            finish,
             refusal: refusal.map(|refusal| format!("the model refused: {refusal}")),
         })
     }
@@ -167,21 +171,46 @@ impl Format for Dialect {
     fn usage(&self, body: &Value) -> Option<Usage> {
         let usage = &body["usage"];
         let any = |places: &[&str]| places.iter().filter_map(|at| count(usage.pointer(at)?)).max();
+        let (cached_tokens, cache_write_tokens) =
+            (any(CACHED).unwrap_or(0), any(WRITTEN).unwrap_or(0));
+        let (prompt, of_cache) = (
+            any(&["/prompt_tokens", "/input_tokens"])?,
+            cached_tokens.saturating_add(cache_write_tokens),
+        );
+        let completion = any(&["/completion_tokens", "/output_tokens"]);
+        // A proxy for Anthropic may leave the cache's tokens out of the prompt's, as Anthropic does.
+        let with_cache = prompt.saturating_add(of_cache);
+        let is_apart = of_cache > prompt
+            || count(&usage["total_tokens"])
+                == Some(with_cache.saturating_add(completion.unwrap_or(0)));
         let input_tokens =
-            any(&["/prompt_tokens", "/input_tokens"]).filter(|tokens| *tokens > 0)?;
+            Some(if is_apart { with_cache } else { prompt }).filter(|tokens| *tokens > 0)?;
         // Some servers leave reasoning out of `completion_tokens`, but not out of the total.
         let rest = count(&usage["total_tokens"]).map(|total| total.saturating_sub(input_tokens));
-        let output_tokens = any(&["/completion_tokens", "/output_tokens"]).max(rest);
+        let output_tokens = completion.max(rest);
         let has_no_output = body.get("choices").or(body.get("output")).is_none();
         Some(Usage {
             input_tokens,
-            cached_tokens: any(CACHED).unwrap_or(0),
-            cache_write_tokens: any(WRITTEN).unwrap_or(0),
+            cached_tokens,
+            cache_write_tokens,
             output_tokens: output_tokens.or(has_no_output.then_some(0))?,
             reasoning_tokens: any(REASONING).unwrap_or(0),
             stated_cost: stated_cost(usage).filter(|_| *self == Self::OpenRouter),
             tier: tier(&body["service_tier"]),
         })
+    }
+}
+
+/// A router may say `stop` of a reply that the model's own provider calls cut or blocked.
+fn finish_reason(choice: &Value) -> String {
+    let is_not_whole =
+        |word: &&str| phrases::finish(word, &[]).is_some_and(|it| it != Finish::Whole);
+    let native = choice["native_finish_reason"].as_str().filter(is_not_whole);
+    let given = &choice["finish_reason"];
+    match native.or(given.as_str()).or(given["type"].as_str()) {
+        Some(word) => word.to_owned(),
+        None if given.is_null() => String::new(),
+        None => given.to_string(),
     }
 }
 

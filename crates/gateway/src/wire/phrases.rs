@@ -37,6 +37,8 @@ struct Rule {
     reason: Reason,
     #[serde(default)]
     unless_retry_after: bool,
+    #[serde(default)]
+    unless_429: bool,
     phrases: Vec<String>,
 }
 
@@ -51,9 +53,15 @@ pub(super) fn finish(word: &str, whole: &[String]) -> Option<Finish> {
     known.map(|(finish, _)| *finish).or((word.is_empty() || has(whole)).then_some(Finish::Whole))
 }
 
-pub(super) fn error(error: &Value, has_retry_after: bool) -> Option<(ErrorClass, Reason)> {
+pub(super) fn error(
+    error: &Value,
+    status: u16,
+    has_retry_after: bool,
+) -> Option<(ErrorClass, Reason)> {
     let words = fields("", error).to_lowercase().replace(['_', '-'], " ");
-    let mut rules = PHRASES.errors.iter().filter(|it| !(it.unless_retry_after && has_retry_after));
+    let gives_way =
+        |it: &&Rule| (it.unless_retry_after && has_retry_after) || (it.unless_429 && status == 429);
+    let mut rules = PHRASES.errors.iter().filter(|it| !gives_way(it));
     let rule = rules.find(|rule| rule.phrases.iter().any(|phrase| words.contains(phrase)))?;
     Some((rule.class, rule.reason))
 }

@@ -424,3 +424,31 @@ fn a_prompt_is_taken_for_cut_only_when_far_too_little_of_it_was_read() {
     assert!(!is_cut(2050, "The harbour froze again. ".repeat(500)));
     assert!(!is_cut(300, " ".repeat(30_000) + &"=".repeat(9000)), "both make long tokens");
 }
+
+#[test]
+fn a_compatible_servers_own_spellings_are_read() {
+    let format = format(&model("openai", json!({})));
+    let said = |choice: Value| {
+        let reply = format.chat_reply(&json!({"choices": [choice]})).unwrap();
+        [reply.text, reply.finish]
+    };
+    let parts =
+        json!([{"type": "reasoning", "text": "Tromso? "}, {"type": "text", "text": "Bodo"}]);
+    assert_eq!(
+        said(json!({"message": {"content": parts}, "finish_reason": {"type": "length"}})),
+        ["Bodo", "length"]
+    );
+    assert_eq!(
+        said(json!({"message": {}, "finish_reason": "stop", "native_finish_reason": "MAX_TOKENS"})),
+        ["", "MAX_TOKENS"]
+    );
+
+    for (prompt, total) in [(25_300, 25_302), (300, 25_302), (300, 302)] {
+        let usage = json!({"prompt_tokens": prompt, "cache_read_input_tokens": 25_000, "completion_tokens": 2, "total_tokens": total});
+        let usage = format.usage(&json!({"usage": usage})).unwrap();
+        assert_eq!(
+            [usage.input_tokens, usage.cached_tokens, usage.output_tokens],
+            [25_300, 25_000, 2]
+        );
+    }
+}
