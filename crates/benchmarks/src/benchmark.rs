@@ -100,6 +100,8 @@ pub struct Reporting {
     pub over_horizons: OverHorizons,
     /// Whether its paper gives intervals by a bootstrap over questions, within the main slices.
     pub bootstraps: bool,
+    /// A main slice that most harnesses never ask, so that an import may lack all of it.
+    pub optional_slice: Option<&'static str>,
     /// Two metrics to plot against each other.
     pub trade_off: Option<[&'static str; 2]>,
 }
@@ -109,6 +111,7 @@ impl Reporting {
         correct: "the judges pass it",
         over_horizons: OverHorizons::Pooled,
         bootstraps: false,
+        optional_slice: None,
         trade_off: None,
     };
 }

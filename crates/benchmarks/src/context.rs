@@ -24,13 +24,20 @@ pub fn context_tokens(hits: &[Hit], cut: usize, layout: Option<&Layout>) -> usiz
     if hits.is_empty() { 0 } else { lay_out(hits, cut, layout).len().div_ceil(BYTES_PER_TOKEN) }
 }
 
-/// Keeps as much as fits in the standard layout: the best hits of a search, or the end of a whole
+/// Keeps as much as fits in this layout: the best hits of a search, or the end of a whole
 /// history. The last one to fit is cut short, or a system of long hits would be left with none.
-pub fn cut_to_budget(mut hits: Vec<Hit>, recall: &Recall, tokens: NonZeroUsize) -> Vec<Hit> {
+pub fn cut_to_budget(
+    mut hits: Vec<Hit>,
+    recall: &Recall,
+    tokens: NonZeroUsize,
+    layout: Option<&Layout>,
+) -> Vec<Hit> {
     let keeps_end = *recall == Recall::Everything;
     let mut left = tokens.get().saturating_mul(BYTES_PER_TOKEN);
+    let joiner = layout.map_or(JOINER, |layout| &layout.joiner);
     let mut fit = |hit: &mut Hit| {
-        let (whole, text) = (entry(hit).len() + JOINER.len(), &hit.text);
+        let (whole, text) =
+            (lay_out(std::slice::from_ref(hit), 0, layout).len() + joiner.len(), &hit.text);
         let over = whole.saturating_sub(left);
         left = left.saturating_sub(whole);
         let Some(room) = text.len().checked_sub(over) else { return false };
@@ -115,14 +122,16 @@ mod tests {
             texts in prop::collection::vec("[a-z é字]{1,90}", 1..9),
             tokens in 1..200_usize,
             is_ranked: bool,
+            is_bare: bool,
         ) {
             let hit = |text: &String| Hit { text: text.clone(), sessions: vec![SessionId(1)], date: None, score: None };
             let hits: Vec<_> = texts.iter().map(hit).collect();
             let search = Recall::Search { query: Query { text: String::new(), date: None }, top_k: 9 };
             let recall = if is_ranked { search } else { Recall::Everything };
-            let kept = cut_to_budget(hits.clone(), &recall, tokens.try_into().unwrap());
+            let layout = is_bare.then(without_headers);
+            let kept = cut_to_budget(hits.clone(), &recall, tokens.try_into().unwrap(), layout.as_ref());
 
-            let size = context_tokens(&kept, 0, None);
+            let size = context_tokens(&kept, 0, layout.as_ref());
             prop_assert!(size <= tokens && (kept == hits || size + 5 >= tokens), "{size}");
             let (all, kept) = (texts.concat(), kept.iter().map(|hit| &*hit.text).collect::<String>());
             let is_right_end = if is_ranked { all.starts_with(&kept) } else { all.ends_with(&kept) };

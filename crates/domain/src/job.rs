@@ -171,9 +171,9 @@ pub struct Search {
     pub system: SystemSetup,
     pub read_options: Options,
     pub recall: Recall,
-    /// What the hits are cut down to.
+    /// The tokens that the hits are cut down to, and the layout that they are counted in.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub context_tokens: Option<NonZeroUsize>,
+    pub context_budget: Option<(NonZeroUsize, Option<Layout>)>,
     /// Which repeat this is, or 0 where the stage is not repeated.
     pub repeat: u32,
 }

@@ -164,7 +164,9 @@ impl Tasks {
                 system: system.setup.clone(),
                 read_options: system.read_options.clone(),
                 recall: self.recall(cell),
-                context_tokens: system.context_tokens,
+                context_budget: system
+                    .context_tokens
+                    .map(|tokens| (tokens, overrides.layout.clone())),
                 repeat: repeat(Stage::Search),
             }),
             Step::Answer { after, reader, memory } => {

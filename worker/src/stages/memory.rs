@@ -47,8 +47,10 @@ pub(super) async fn search(job: &Job<'_>, task: Search, snapshot: Key) -> Result
             Box::pin(system.recall(link, &memory, &task.recall, &task.read_options)).await?
         }
     };
-    let hits = match task.context_tokens {
-        Some(tokens) => memsweep_benchmarks::cut_to_budget(hits, &task.recall, tokens),
+    let hits = match &task.context_budget {
+        Some((tokens, layout)) => {
+            memsweep_benchmarks::cut_to_budget(hits, &task.recall, *tokens, layout.as_ref())
+        }
         None => hits,
     };
     put(job, &hits).await

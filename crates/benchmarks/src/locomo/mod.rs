@@ -38,7 +38,7 @@ static ABOUT: About = About {
         metric::EVIDENCE_RECALL,
         metric::EVIDENCE_PRECISION,
     ],
-    reporting: Reporting::DEFAULT,
+    reporting: Reporting { optional_slice: Some("adversarial"), ..Reporting::DEFAULT },
     layout: Layout::Shared(files::read),
     example_rubric: || {
         let (gold, (alternatives, trap, turns)) = ("Oslo".into(), <_>::default());

@@ -56,6 +56,7 @@ static ABOUT: About = About {
         correct: "it passes every criterion, so that its FAMA is 1",
         over_horizons: OverHorizons::Summed,
         bootstraps: false,
+        optional_slice: None,
         trade_off: Some(["presence_accuracy", "forgetting_accuracy"]),
     },
     layout: Layout::Folders(Catalog {

@@ -94,8 +94,8 @@ fn answers_are_ruled_on_and_scored() {
     assert_eq!(data.scores(1, "Rex", false), [Some(0.0), None]);
     assert!(data.told(1).contains("not knowing") && !data.told(1).contains("<reference>"));
     let hits = [hit("Lives in Oslo.", &[1])];
-    assert_eq!(data.retrieval(0, &hits), [Some(1.0), Some(0.0)]);
-    assert_eq!(data.retrieval(1, &hits), [None, None]);
+    assert_eq!(data.retrieval(0, &hits), [Some(1.0), Some(0.0), Some(0.0)]);
+    assert_eq!(data.retrieval(1, &hits), [None; 3]);
 
     data.replace(QUESTIONS, "Oslo", "🙂");
     assert!(data.rules_pass(0, "🙂") && !data.rules_pass(0, "?"));

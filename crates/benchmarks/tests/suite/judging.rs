@@ -45,10 +45,10 @@ fn recall_counts_each_session_once() {
     let data = Data::memora();
     let measure =
         |hits| ratios(&data.benchmark.measure_retrieval(&data.question(0), hits).unwrap());
-    assert_eq!(measure(&[]), [Some(0.0), Some(0.0)]);
+    assert_eq!(measure(&[]), [Some(0.0); 3]);
     assert_eq!(
         measure(&[hit("a", &[1, 5]), hit("b", &[1]), hit("c", &[])]),
-        [Some(1.0), Some(0.5)]
+        [Some(1.0), Some(0.5), Some(0.5)]
     );
 }
 
@@ -58,9 +58,9 @@ fn gold_is_in_context_only_as_whole_words() {
     let measure = |index, text| {
         ratios(&data.benchmark.measure_retrieval(&data.question(index), &[hit(text, &[])]).unwrap())
     };
-    assert_eq!(measure(0, "It is ann\n LEE's."), [Some(1.0), None]);
-    assert_eq!(measure(0, "Joann Lee and Ann Leeds"), [Some(0.0), None]);
-    assert_eq!(measure(1, "Unknown"), [None, None]);
+    assert_eq!(measure(0, "It is ann\n LEE's."), [Some(1.0), None, None]);
+    assert_eq!(measure(0, "Joann Lee and Ann Leeds"), [Some(0.0), None, None]);
+    assert_eq!(measure(1, "Unknown"), [None; 3]);
 }
 
 proptest! {

@@ -79,8 +79,8 @@ fn slips_in_the_evidence_are_read_or_flagged() {
 fn retrieval_is_measured_by_session_and_by_turn() {
     let data = asking(1, "x", &["D2:1", "D10:1"]);
     let hits = [hit("User: Ann: I sail.", &[1]), hit("Ann lives in Oslo", &[2])];
-    assert_eq!(data.retrieval(0, &hits), [Some(1.0), Some(0.5)]);
-    assert_eq!(asking(3, "x", &[]).retrieval(0, &hits), [None, None]);
+    assert_eq!(data.retrieval(0, &hits), [Some(0.5), Some(1.0), Some(1.0)]);
+    assert_eq!(asking(3, "x", &[]).retrieval(0, &hits), [None; 3]);
 }
 
 #[test]

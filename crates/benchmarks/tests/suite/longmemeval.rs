@@ -67,7 +67,7 @@ fn an_abstention_counts_in_its_type_and_apart_but_not_in_retrieval() {
     assert_eq!(abstention.question(0).slices, ["multi-session", "answer_type:abstain"]);
     assert_eq!(abstention.scores(0, "", true), [Some(1.0); 3]);
     assert_eq!(plain.scores(0, "", false), [Some(0.0), Some(0.0), None]);
-    assert_eq!(abstention.retrieval(0, &[hit("", &[2, 4])]), [None; 5]);
+    assert_eq!(abstention.retrieval(0, &[hit("", &[2, 4])]), [None; 6]);
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn types_weigh_alike_in_the_task_average() {
 fn ranks_count_each_session_once() {
     let hits = [9, 9, 2, 2, 8, 7, 6, 1, 3, 4].map(|session| hit("", &[session]));
     // The evidence comes 2nd and 8th, which gain 1 and 1/3. At best it would gain 1 and 1.
-    let expected = [1.0, 0.0, 0.5, 1.0, 2.0 / 3.0].map(Some);
+    let expected = [1.0, 0.0, 0.5, 1.0, 2.0 / 3.0, 2.0 / 8.0].map(Some);
     assert_eq!(asking("q", "multi-session").retrieval(0, &hits), expected);
 }
 
@@ -121,7 +121,7 @@ proptest! {
     fn a_deeper_look_never_finds_less(sessions in prop::collection::vec(1..16_usize, 0..30)) {
         let hits: Vec<_> = sessions.iter().map(|&session| hit("", &[session])).collect();
         let scores = asking("q", "multi-session").retrieval(0, &hits);
-        let [recall, all_5, ndcg_5, all_10, ndcg_10] = scores[..] else { panic!("five metrics") };
+        let [recall, all_5, ndcg_5, all_10, ndcg_10, _] = scores[..] else { panic!("six metrics") };
         prop_assert!(all_5 <= all_10 && all_10 <= recall && ndcg_5 <= ndcg_10);
         prop_assert!(scores.iter().all(|score| (Some(0.0)..=Some(1.0)).contains(score)));
     }

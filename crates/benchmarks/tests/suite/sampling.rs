@@ -69,7 +69,7 @@ fn names(histories: &[History]) -> Vec<String> {
 #[test]
 fn the_draw_never_changes() {
     assert_eq!(names(&draw(3, 0, false)), ["short/a/3", "short/a/5", "long/a/1"]);
-    assert_eq!(names(&draw_uniformly(3, 0)), ["PIN"]);
+    assert_eq!(names(&draw_uniformly(3, 0)), ["long/a/2", "long/a/3", "long/c/3"]);
     assert_ne!(names(&draw(3, 1, false)), names(&draw(3, 0, false)));
 }
 

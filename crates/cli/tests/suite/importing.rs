@@ -70,7 +70,7 @@ fn export_then_import_keeps_every_score() {
 
     project.write("all.jsonl", project.run("export s").exits(0).stdout);
     let imported =
-        project.run("import all.jsonl --sweep s.toml --name again --format json").exits(3);
+        project.run("import all.jsonl --subset --sweep s.toml --name again --format json").exits(3);
     assert_eq!(judged(&imported.json()), judged(&original));
     assert_eq!(imported.json()["cost"]["calls"], 0);
     let compared = project.run("compare s again --format json").exits(0).json();

@@ -152,7 +152,8 @@ fn a_retired_model_is_named_and_its_substitute_is_set_beside_its_figures() {
         warning.contains("--substitute claude-sonnet-4.5=openrouter/anthropic/claude-sonnet-5.5")
     );
 
-    let args = format!("{slice} {old} --substitute claude-sonnet-4.5=openai/reader");
+    // A smoke run draws a question of each task.
+    let args = format!("{slice} {old} --smoke --substitute claude-sonnet-4.5=openai/reader");
     let ran = run(&project, &model.url, &mem0(), &args).exits(0);
     let published = &ran.json()["published"][0];
     assert!(!ran.stderr.contains("retired"));

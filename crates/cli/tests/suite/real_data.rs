@@ -26,7 +26,7 @@ fn three_whole_benchmarks_run_and_the_report_equals_the_providers_books() {
     project.run("run s.toml").exits(0);
     let (report, books) = (project.report("s"), sim.books());
     assert_eq!(report["complete"], true);
-    assert_eq!(column(overall(&report, "fama"), "n"), json!([150, 150, 300]));
+    assert_eq!(column(overall(&report, "fama"), "n"), json!([150, 150, 286]));
     assert_eq!(column(overall(&report, "accuracy"), "n"), json!([589, 503, 5]));
     assert_eq!(column(overall(&report, "accuracy"), "value"), json!([100.0, 100.0, 0.0]));
     let benchmarks = report["provenance"]["benchmarks"].as_array().unwrap();

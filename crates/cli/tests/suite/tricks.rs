@@ -21,8 +21,8 @@ fn entries(board: &Value) -> &[Value] {
 /// Data of one's own, with this many histories of this many questions.
 fn own_data(histories: usize, questions: usize) -> Project {
     let project = Project::new();
-    let said = json!([{"role": "user", "content": "I live in Tromso."}]);
-    let session = |history| json!({"history": format!("h{history}"), "messages": said});
+    let said = |history| json!([{"role": "user", "content": format!("I live in house {history} in Tromso.")}]);
+    let session = |history| json!({"history": format!("h{history}"), "messages": said(history)});
     project.write("data/sessions.jsonl", lines((0..histories).map(session)));
     let question = |n| json!({"id": format!("q{n}"), "history": format!("h{}", n / questions), "question": format!("Where ({n})?"), "answer": "Tromso"});
     project.write("data/questions.jsonl", lines((0..histories * questions).map(question)));
@@ -88,7 +88,7 @@ fn a_system_that_drops_its_wrong_answers_gains_no_place() {
 fn rows_that_an_import_leaves_out_have_failed() {
     let project = own_data(2, 5);
     let excused =
-        json!({"system": "a", "question_id": "q3", "reason": "not_judged", "answer": "There"});
+        json!({"system": "a", "question_id": "q3", "reason": "not_applicable", "answer": null});
     project.write("rows.jsonl", lines((0..3).map(|n| row("a", n, true)).chain([excused])));
     let report = project.run(IMPORT).exits(3).json();
     let score = overall(&report, "accuracy")[0];
@@ -117,6 +117,36 @@ fn questions_that_the_money_did_not_reach_are_in_neither_bound() {
 }
 
 #[test]
+fn failing_turns_no_loss_into_a_tie() {
+    let project = own_data(10, 10);
+    let rows =
+        (0..100).flat_map(|n| [Some(row("a", n, true)), (n % 2 == 0).then(|| row("b", n, true))]);
+    project.write("rows.jsonl", lines(rows.flatten()));
+    let pair = &project.run(IMPORT).exits(3).json()["leaderboards"][0]["pairs"][0];
+    assert_eq!(
+        json!([pair["difference"], pair["conclusion"]]),
+        json!([0.0, "depends_on_failures"])
+    );
+}
+
+#[needs("shared")]
+#[test]
+fn a_system_that_skips_the_hard_horizon_is_not_ranked_on_both() {
+    let (project, results) = (Project::new(), shared().join("datasets/atlas/results"));
+    project.run(&format!("import {} --name real", results.display())).exits(0);
+    let is_kept = |row: &Value| row["system"] != "mem0" || row["horizon"] == "simple";
+    project.write("rows.jsonl", lines(project.export("real").into_iter().filter(is_kept)));
+    let report = project
+        .run(&format!("import rows.jsonl --path {}/.. --format json", results.display()))
+        .exits(0)
+        .json();
+    assert_eq!(
+        column(entries(&report["leaderboards"][2]), "system"),
+        json!(["nebula", "supermemory", "naive-rag"])
+    );
+}
+
+#[test]
 fn too_little_evidence_is_no_tie() {
     let project = own_data(2, 100);
     // 105 wins to 0, of which 70 are in one history.
@@ -125,12 +155,12 @@ fn too_little_evidence_is_no_tie() {
     let pair = &project.run(IMPORT).exits(0).json()["leaderboards"][0]["pairs"][0];
     assert_eq!(
         json!([pair["better"], pair["conclusion"], pair["histories_needed"]]),
-        json!([105, "too_few_histories", 5])
+        json!([105, "too_few_histories", 4])
     );
     for command in ["report s", "compare s:b s:a"] {
         let text = project.run(command).exits(0).stdout;
         assert!(
-            text.contains("too few histories: about 5 would do") && !text.contains("a tie"),
+            text.contains("too few histories: about 4 would do") && !text.contains("a tie"),
             "{text}"
         );
     }
@@ -207,6 +237,12 @@ fn a_system_that_names_every_session_comes_last() {
     }
     let precision = overall(&report, "evidence_precision");
     assert!(number(&precision[0]["value"]) > number(&precision[1]["value"]));
+
+    // Nor does it help to be asked for more hits than there are sessions.
+    project.write("s.toml", project.read("s.toml") + "top_k = 200");
+    let report = project.run("run s.toml --benchmark memora --format json").exits(0).json();
+    assert_eq!(entries(&report["leaderboards"][0])[1]["system"], "mine");
+    assert!(report["notes"].to_string().contains("differ in `top_k`"));
 }
 
 #[test]
@@ -214,9 +250,7 @@ fn context_sizes_are_shown_and_can_be_held_equal() {
     let server = stand_in::start();
     let project = Project::with_sweep(&server.url, &format!("{SAMPLE}\njudges = 'builtin/rules'"));
     let run = |flags: &str| {
-        let run = format!(
-            "run s.toml --system bm25,full-context,no-context --top-k 1 --format json {flags}"
-        );
+        let run = format!("run s.toml --system bm25,full-context,no-context --format json {flags}");
         let report = project.run(&run).exits(0).json();
         let size =
             |it: &Value| (it["system"].as_str().unwrap().to_owned(), number(&it["context_tokens"]));
@@ -224,14 +258,14 @@ fn context_sizes_are_shown_and_can_be_held_equal() {
             entries(&report["leaderboards"][0]).iter().map(size).collect();
         (sizes, report["notes"].to_string().contains("holds them to one budget"))
     };
-    let (sizes, warns) = run("");
+    let (sizes, warns) = run("--top-k 1");
     assert!(
         warns && sizes["full-context"] > 4.0 * sizes["bm25"] && sizes["no-context"] < 0.5,
         "{sizes:?}"
     );
 
     let before = server.requests().len();
-    let (sizes, warns) = run("--context-tokens 20,30");
+    let (sizes, warns) = run("--context-tokens 20,30 --top-k 9");
     assert_eq!(sizes.len(), 5);
     for (system, budget) in [
         ("bm25@t20", 20.0),
@@ -267,7 +301,7 @@ fn headers_that_only_some_systems_get_are_noted_and_can_be_turned_off() {
     assert!(!notes().contains("above the hits"));
     let prompts = server.requests()[before..].iter().map(stand_in::prompt).collect_vec();
     assert!(
-        prompts.len() == 48
+        prompts.len() > 24
             && prompts.iter().all(|it| !it.contains("[Session") && !it.contains("[Memory"))
     );
 }

@@ -1,6 +1,6 @@
 //! How often judges pass an answer that is known to be wrong, or fail one that is known to be right.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use itertools::{Itertools, chain};
 use memsweep_domain::Reason;
@@ -43,14 +43,20 @@ pub(crate) struct ErrorRate {
 pub(crate) enum JudgeError {
     FalsePass,
     FalseFail,
+    /// Where an answer is judged on criteria, some of which even a wrong one meets.
+    ScoreEarned,
 }
 
 impl Calibration {
     pub(crate) fn new(revision: &Revision<'_>) -> Result<Self> {
         // By benchmark, judge and kind. The panel comes before its judges.
         let mut errors = BTreeMap::<_, Vec<Option<Observation>>>::new();
+        let mut has_partial_marks = HashSet::new();
         for history in revision.histories() {
             let history = history?;
+            if history.questions.iter().any(|it| history.checks(it, "").len() > 1) {
+                has_partial_marks.insert(&history.variant.name);
+            }
             for result in history.results.iter().filter(|it| was_planted(it)) {
                 let Ok(kind) = history.system(result).label.parse::<Planted>() else { continue };
                 let judges = 0..result.votes.len();
@@ -77,7 +83,11 @@ impl Calibration {
                 benchmark: benchmark.label.clone(),
                 judge: judge.map_or(PANEL, |it| &benchmark.judges[it].name).to_owned(),
                 kind,
-                error: if kind.is_right() { JudgeError::FalseFail } else { JudgeError::FalsePass },
+                error: match (kind.is_right(), has_partial_marks.contains(&benchmark.name)) {
+                    (true, _) => JudgeError::FalseFail,
+                    (false, false) => JudgeError::FalsePass,
+                    (false, true) => JudgeError::ScoreEarned,
+                },
                 value: any.then(|| percent(stats::mean(&known))),
                 ci95: any
                     .then(|| stats::sample_interval(&known, Method::ClusteredT).ends.map(percent)),

@@ -211,7 +211,8 @@ impl ComparisonRow {
             b: b.map(Candidate::from),
             overall: Difference::of(a, &matched),
             slices: slices.collect(),
-            context_tokens: [&a.at(Some(horizon)), &of_b].map(|it| context::mean_tokens(it)),
+            context_tokens: [&a.at(Some(horizon)), &of_b]
+                .map(|it| context::mean_tokens(&series::contexts(it))),
             became_unscored: scored_in_a().filter(|(_, b)| b.is_some_and(is_unscored)).count(),
             missing: scored_in_a().filter(|(_, b)| b.is_none_or(is_lost)).count(),
             only_in_b: of_b.iter().filter_map(|it| it.outcome.share()).count() - pairs.len(),

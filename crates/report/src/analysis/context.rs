@@ -6,7 +6,6 @@ use itertools::Itertools;
 use memsweep_domain::Key;
 use memsweep_store::Result;
 
-use super::series::Sample;
 use crate::read::{CellResult, History};
 
 /// Contexts that differ by more than this factor are warned of.
@@ -66,13 +65,13 @@ impl ContextShapes {
 }
 
 /// The mean for a question.
-pub(super) fn mean_tokens(samples: &[&Sample<'_>]) -> Option<f64> {
-    let sizes = samples.iter().filter_map(|sample| Some(sample.context?.tokens)).collect_vec();
-    (!sizes.is_empty()).then(|| sizes.iter().sum::<usize>() as f64 / sizes.len() as f64)
+pub(super) fn mean_tokens(contexts: &[ContextShape]) -> Option<f64> {
+    let sum: usize = contexts.iter().map(|it| it.tokens).sum();
+    (!contexts.is_empty()).then(|| sum as f64 / contexts.len() as f64)
 }
 
-pub(super) fn has_headers(samples: &[&Sample<'_>]) -> Option<bool> {
-    samples.iter().filter_map(|sample| sample.context?.has_headers).max()
+pub(super) fn has_headers(contexts: &[ContextShape]) -> Option<bool> {
+    contexts.iter().filter_map(|it| it.has_headers).max()
 }
 
 /// A warning if some of these systems, each with its mean tokens, show the reader far more than others.
@@ -84,6 +83,6 @@ pub(super) fn size_warning<'a>(
     let ((small, least), (large, most)) =
         sizes.minmax_by(|a, b| a.1.total_cmp(&b.1)).into_option()?;
     (most > MAX_RATIO * least).then(|| format!(
-        "Warning: on {place}, {large} gives the reader {most:.0} tokens a question, and {small} {least:.0}. `context_tokens` holds them to one budget."
+        "Warning: on {place}, {large} gives the reader {most:.0} tokens a question, and {small} {least:.0}."
     ))
 }

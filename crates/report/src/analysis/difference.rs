@@ -120,7 +120,11 @@ impl Tested {
 
     /// The tests assume independent questions, so the clustered interval must also exclude 0.
     fn shows(&self, sign: f64) -> bool {
-        self.p_holm < ALPHA && self.ci95.iter().all(|end| end * sign > 0.0)
+        self.p_holm < ALPHA && self.is_beyond_zero(sign)
+    }
+
+    fn is_beyond_zero(&self, sign: f64) -> bool {
+        self.ci95.iter().all(|end| end * sign > 0.0)
     }
 }
 
@@ -128,7 +132,7 @@ impl Tested {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Conclusion {
     Significant,
-    /// It would be significant, but for what the failed questions might have scored.
+    /// Whether it is significant depends on what the failed questions would have scored.
     DependsOnFailures,
     /// The questions show it, and the histories are too few to.
     TooFewHistories,
@@ -151,6 +155,9 @@ pub(crate) struct Difference {
     pub(crate) worst_case: Option<Tested>,
     /// The difference if failures on both sides had scored 0.
     pub(crate) between_low_bounds: f64,
+    /// Whether the failed questions could hide a difference.
+    #[serde(skip)]
+    may_hide_one: bool,
     pub(crate) significant: bool,
     pub(crate) conclusion: Conclusion,
     /// Set if there are too few.
@@ -162,8 +169,13 @@ impl Difference {
     pub(crate) fn of(series: &Series<'_>, matched: &[Matched<'_>]) -> Option<Self> {
         let pairs = paired(matched);
         let (observed, [better, worse]) = (Tested::of(series, &pairs)?, flips(&pairs));
-        let worst =
-            filled(matched, if observed.difference > 0.0 { [1.0, 0.0] } else { [0.0, 1.0] });
+        let [worst, best] = [true, false].map(|is_worst| {
+            let against_other = is_worst == (observed.difference > 0.0);
+            let all = filled(matched, if against_other { [1.0, 0.0] } else { [0.0, 1.0] });
+            (all.len() > pairs.len()).then(|| Tested::of(series, &all)).flatten()
+        });
+        let may_hide_one =
+            worst.iter().chain(&best).any(|it| it.p < ALPHA && it.is_beyond_zero(it.difference));
         let lacks_histories = observed.ci95_method == Method::ClusteredT && observed.p < ALPHA;
         Some(Self {
             n: pairs.len(),
@@ -171,7 +183,8 @@ impl Difference {
             value: percent(series.pool(&side(&pairs, 1))?),
             better,
             worse,
-            worst_case: (worst.len() > pairs.len()).then(|| Tested::of(series, &worst)).flatten(),
+            may_hide_one,
+            worst_case: worst,
             between_low_bounds: gap(series, &filled(matched, [0.0; 2]))?,
             significant: false,
             conclusion: Conclusion::Tie,
@@ -192,6 +205,7 @@ impl Difference {
             _ if self.observed.p_holm < ALPHA && self.histories_needed.is_some() => {
                 Conclusion::TooFewHistories
             }
+            _ if self.may_hide_one => Conclusion::DependsOnFailures,
             _ if self.n < MIN_FLIPS => Conclusion::TooFewQuestions,
             _ => Conclusion::Tie,
         }

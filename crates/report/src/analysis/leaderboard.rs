@@ -1,5 +1,7 @@
 //! Ranks systems by score, with their cost, latency and pairwise differences.
 
+use std::num::NonZeroUsize;
+
 use itertools::Itertools;
 use memsweep_benchmarks::OverHorizons;
 use memsweep_domain::job::Stage;
@@ -38,6 +40,7 @@ pub(crate) struct Entry {
     pub(crate) usd: Option<f64>,
     /// What the reader is shown, as a mean for a question.
     pub(crate) context_tokens: Option<f64>,
+    pub(crate) context_budget: Option<NonZeroUsize>,
     /// Whether its hits come with their sessions or dates. `None` if it has none.
     pub(crate) has_headers: Option<bool>,
     /// The median search plus the median answer.
@@ -65,7 +68,12 @@ pub(crate) fn all(plan: &Plan, series: &[Series<'_>], costs: &[CostRow]) -> Vec<
         for horizon in horizons.into_iter().map(Some).chain(pools.then_some(None)) {
             for reader in all.iter().map(|series| series.reader).unique_by(|r| r.map(|r| &r.name)) {
                 let ranked = all.iter().copied().filter(|series| series.reader == reader);
-                boards.push(Leaderboard::new(plan, &ranked.collect_vec(), horizon, costs));
+                let ranked = ranked
+                    .filter(|series| horizon.is_some() || has_every_horizon(series))
+                    .collect_vec();
+                boards.extend(
+                    (!ranked.is_empty()).then(|| Leaderboard::new(plan, &ranked, horizon, costs)),
+                );
             }
         }
     }
@@ -73,6 +81,15 @@ pub(crate) fn all(plan: &Plan, series: &[Series<'_>], costs: &[CostRow]) -> Vec<
     difference::conclude(pairs.map(|pair| &mut pair.difference));
     boards.iter_mut().for_each(Leaderboard::rank);
     boards
+}
+
+/// An import that lacks the hard horizon must not be ranked on the easy one alone.
+fn has_every_horizon(series: &Series<'_>) -> bool {
+    let Some(imported) = &series.system.setup.imported else { return true };
+    let (label, reader) = (&series.benchmark.label, series.answer_model().unwrap_or_default());
+    series::horizons(series.benchmark).into_iter().all(|horizon| {
+        imported.covers.contains(&[label.clone(), horizon.to_owned(), reader.clone()])
+    })
 }
 
 impl Leaderboard {
@@ -148,15 +165,16 @@ impl Entry {
             Some(row.usd_without_reuse? / f64::from(times))
         };
         let samples = series.at(horizon);
-        let figure = Figure::of(series, &samples);
+        let (figure, contexts) = (Figure::of(series, &samples), series::contexts(&samples));
         Self {
             system: system.label.clone(),
             access: system.access,
             agent: system.is_agent(),
             rank: None,
             usd: figure.value.filter(|_| !system.is_imported()).and(own.iter().map(once).sum()),
-            context_tokens: context::mean_tokens(&samples),
-            has_headers: context::has_headers(&samples),
+            context_tokens: context::mean_tokens(&contexts),
+            context_budget: system.context_tokens,
+            has_headers: context::has_headers(&contexts),
             // Medians cannot be pooled.
             seconds: horizon.and(figure.value).and(medians.reduce(|a, b| a + b)),
             on_usd_frontier: false,

@@ -166,7 +166,7 @@ pub(crate) fn partial_run(plan: &Plan) -> Option<String> {
         return Some(format!("Smoke run: {sample}, on trimmed histories. {purpose}"));
     }
     let whole = if uniform {
-        "It estimates the score on the whole benchmark."
+        "It is not a score on the whole benchmark."
     } else {
         "Small slices were drawn as often as large ones, so it does not estimate the whole benchmark; `--upgrade` draws anew."
     };
@@ -185,8 +185,20 @@ pub(crate) fn about_contexts(boards: &[Leaderboard]) -> Vec<String> {
     let mut notes = BTreeMap::new();
     for board in boards {
         let systems = || board.systems.iter().filter(|it| it.access != Access::Evidence);
-        let sizes = systems().filter_map(|it| Some((&*it.system, it.context_tokens?)));
-        let size = context::size_warning(&format!("{} {}", board.benchmark, board.horizon), sizes);
+        let size = systems().map(|it| it.context_budget).unique().find_map(|budget| {
+            let sizes = systems()
+                .filter(|it| it.context_budget == budget)
+                .filter_map(|it| Some((&*it.system, it.context_tokens?)));
+            let warning =
+                context::size_warning(&format!("{} {}", board.benchmark, board.horizon), sizes)?;
+            Some(
+                warning
+                    + budget.map_or(
+                        " `context_tokens` holds them to one budget.",
+                        |_| " A higher `top_k` may fill its budget.",
+                    ),
+            )
+        });
         let [with, without] = [true, false].map(|has| {
             systems()
                 .filter(|it| it.has_headers == Some(has))

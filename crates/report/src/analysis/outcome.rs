@@ -122,7 +122,10 @@ pub(super) fn counted_hits<'a>(
     let system = history.system(result);
     let searches = (system.access, system.setting) == (Access::Ranked, Setting::Search);
     let named = || hits.iter().flat_map(|hit| &hit.sessions);
-    let top_k = searches.then(|| defaults::top_k(history.plan, history.variant, system)).flatten();
+    // A high `top_k` is used up hit by hit, and not by one hit that names every session.
+    let usual = defaults::usual_top_k(history.plan, history.variant).map(|it| it.max(hits.len()));
+    let top_k =
+        defaults::top_k(history.plan, history.variant, system).min(usual).filter(|_| searches);
     let Some(top_k) = top_k.filter(|top_k| named().count() > *top_k) else { return hits.into() };
     let counted: HashSet<&SessionId> = named().unique().take(top_k).collect();
     let mut hits = hits.to_vec();

@@ -61,6 +61,7 @@ pub(crate) struct OurScore {
     pub(crate) ci95: Option<[f64; 2]>,
     pub(crate) n: usize,
     pub(crate) unscored: usize,
+    not_applicable: usize,
     #[serde(default, skip_serializing_if = "memsweep_domain::is_default")]
     pub(crate) depth: Depth,
 }
@@ -124,7 +125,8 @@ fn reference(published: &Published, scores: &[&Score]) -> Vec<ReferenceRow> {
 fn from_score(score: &Score) -> Option<OurScore> {
     let Score { horizon, system, setting, answer_model, slice, metric, figure, depth, .. } =
         score.clone();
-    let (answer_model, Figure { value, ci95, n, unscored, .. }) = (answer_model?, figure);
+    let (answer_model, Figure { value, ci95, n, unscored, not_applicable, .. }) =
+        (answer_model?, figure);
     Some(OurScore {
         horizon,
         system,
@@ -136,6 +138,7 @@ fn from_score(score: &Score) -> Option<OurScore> {
         ci95,
         n,
         unscored,
+        not_applicable,
         depth,
     })
 }
@@ -153,6 +156,7 @@ fn from_waterfall(row: &WaterfallRow) -> [OurScore; 2] {
             ci95: rate.ci95,
             n: rate.of,
             unscored: row.left_out,
+            not_applicable: 0,
             depth: row.depth,
         }
     })
@@ -190,7 +194,8 @@ fn pair(
     let only = figures.iter().exactly_one().ok().filter(|_| follows_paper);
     let &(published_for, published) =
         figures.iter().find(|it| bare_name(it.0) == model).or(only)?;
-    let is_whole = ours.unscored == 0 && asked.get(&*ours.horizon).copied() >= questions;
+    let is_whole =
+        ours.unscored + ours.not_applicable == 0 && asked.get(&*ours.horizon).copied() >= questions;
     // Published figures are rounded to two places.
     let within = ours
         .ci95

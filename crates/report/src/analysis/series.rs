@@ -117,6 +117,10 @@ fn with_groups(shares: &[(&QuestionInfo<'_>, Share)]) -> Vec<((usize, usize), Sh
     shares.iter().map(|(question, share)| (question.groups, *share)).collect()
 }
 
+pub(crate) fn contexts(samples: &[&Sample<'_>]) -> Vec<ContextShape> {
+    samples.iter().filter_map(|sample| sample.context).collect()
+}
+
 pub(crate) fn system_name(label: &str, setting: Setting) -> String {
     match setting {
         Setting::Search => label.to_owned(),

@@ -1,6 +1,6 @@
 //! Warnings about memories that were empty or rebuilt, and about what a system cannot do.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use itertools::Itertools;
 use memsweep_domain::Key;
@@ -101,6 +101,15 @@ impl MemoryWarnings {
                     "{name} gives at most {most} hits of a kind, which is fewer than `top_k`."
                 ));
             }
+        }
+        let ranked =
+            plan.systems.iter().filter(|it| it.access == Access::Ranked && it.has_context());
+        let top_ks =
+            ranked.map(|it| (&it.table, it.top_k)).into_grouping_map().collect::<BTreeSet<_>>();
+        if !top_ks.values().all_equal() {
+            warnings.push(
+                "Warning: the systems differ in `top_k`, and more hits find more evidence.".into(),
+            );
         }
         warnings.into_iter().unique().collect()
     }

@@ -19,9 +19,11 @@ pub(crate) fn top_k(
     benchmark: &BenchmarkVariant,
     system: &SystemVariant,
 ) -> Option<usize> {
-    if let Some(top_k) = system.top_k.or(system.overrides(benchmark).top_k) {
-        return Some(top_k.get());
-    }
+    let given = system.top_k.or(system.overrides(benchmark).top_k);
+    given.map(usize::from).or_else(|| usual_top_k(plan, benchmark))
+}
+
+pub(crate) fn usual_top_k(plan: &Plan, benchmark: &BenchmarkVariant) -> Option<usize> {
     match recorded(plan, benchmark).find(|(name, _)| *name == "top_k") {
         Some((_, top_k)) => top_k.as_u64()?.try_into().ok(),
         None => Some(memsweep_benchmarks::find(&benchmark.name).ok()?.about().top_k),

@@ -13,6 +13,7 @@ use memsweep_domain::model::ModelName;
 use memsweep_domain::plan::{
     BenchmarkVariant, Cell, HistoryRef, Plan, Protocol, Role, SystemVariant,
 };
+use memsweep_domain::saved::SAVED_JUDGE;
 use memsweep_domain::service::BuildStats;
 use memsweep_domain::{Failure, Key, Reason};
 use memsweep_store::{JobStatus, Result};
@@ -240,10 +241,10 @@ impl<'a> History<'a> {
 
     pub(crate) fn is_excluded(&self, question: &Question) -> bool {
         let name = || [&self.data.horizon, &self.data.name, &question.id].map(String::clone);
-        // An import keeps its own harness's protocol.
+        // Saved verdicts follow their own harness's protocol.
         let is_standard = || {
             self.plan.protocol == Protocol::Standard
-                && !self.plan.systems.iter().all(SystemVariant::is_imported)
+                && self.variant.judges.iter().all(|judge| judge.name != SAVED_JUDGE)
         };
         (!self.variant.excluded.is_empty() && self.variant.excluded.contains(&name()))
             || (self.benchmark.is_misgraded(question) && is_standard())

@@ -39,7 +39,7 @@ pub(super) fn read(text: &str, needed: &[&[&str]]) -> Result<Vec<Row>, BadInput>
     }
     let error = BadInput::new(format!(
         "no row names the columns `{}`",
-        needed.iter().map(|names| names[0]).join("` and `")
+        needed.iter().map(|names| names[0]).dedup().join("` and `")
     ));
     Err(if text.starts_with("PK") { error.hint("save the workbook as CSV") } else { error })
 }

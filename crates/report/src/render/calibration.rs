@@ -30,6 +30,7 @@ fn row(rate: &ErrorRate) -> Vec<Cell> {
     let error = match rate.error {
         JudgeError::FalsePass => "false pass",
         JudgeError::FalseFail => "false fail",
+        JudgeError::ScoreEarned => "score earned, not all of it in error",
     };
     let [n, unscored] = [rate.n, rate.unscored].map(|count| count.to_string().into());
     vec![

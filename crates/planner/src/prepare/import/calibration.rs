@@ -83,7 +83,7 @@ impl Calibration {
         let used = plan.models().map(|model| model.name.provider.clone()).collect_vec();
         plan.providers.retain(|name, _| used.contains(name));
         let given = Given { judges, subset: true, ..Given::default() };
-        Import { rows: self.rows, data: [].into(), given }.adopt(submission)
+        Import { rows: self.rows, data: [].into(), given, is_planted: !is_own }.adopt(submission)
     }
 }
 

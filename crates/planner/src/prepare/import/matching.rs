@@ -104,8 +104,7 @@ impl Import {
             }
             system.answers.insert(
                 place,
-                save(row, benchmark, question, self.given.subset)
-                    .map_err(|it| it.at(&row.place))?,
+                save(row, benchmark, question, self.is_planted).map_err(|it| it.at(&row.place))?,
             );
             system.covers.insert([&variant.label, &history.horizon, reader].map(str::to_owned));
             matched.push((row, (at, number)));
@@ -113,43 +112,61 @@ impl Import {
         check_guesses(&index, &matched)?;
         let is_from_sheet = |(row, (at, number)): &(&Row, Position)| {
             let history = &variant.histories[*at];
-            row.question_id.eq_ignore_ascii_case(&saved::blind_id(
-                &history.horizon,
-                &history.name,
-                &questions[*at][*number],
-            ))
+            row.passed.is_none()
+                && row.question_id.eq_ignore_ascii_case(&saved::blind_id(
+                    &history.horizon,
+                    &history.name,
+                    &questions[*at][*number],
+                ))
         };
         // A sheet for people holds the questions that memsweep drew for it.
         let is_subset = self.given.subset || matched.iter().all(is_from_sheet);
         let asked: HashSet<_> = matched.into_iter().map(|(_, question)| question).collect();
 
-        let (total, mut kept) = (questions.iter().map(Vec::len).sum::<usize>(), Vec::new());
-        let covered: HashSet<_> =
-            asked.iter().map(|(at, _)| variant.histories[*at].horizon.clone()).collect();
-        for (at, (mut history, all)) in variant.histories.drain(..).zip(&questions).enumerate() {
-            let is_kept = |number| {
-                if is_subset {
-                    asked.contains(&(at, number))
-                } else {
-                    covered.contains(&history.horizon)
-                }
-            };
-            let some = all.iter().enumerate().filter(|(number, _)| is_kept(*number));
-            let some = some.map(|(_, question)| question).collect_vec();
-            history.questions = blobs.put(&some)?;
-            kept.extend((!some.is_empty()).then_some(history));
-        }
-        variant.histories = kept;
-        Ok((asked.len() < total).then(|| {
-            let rest =
-                if is_subset { "" } else { " The rest count as failed; --subset leaves them out." };
-            format!(
-                "Warning: the files cover {} of {total} questions of {}.{rest}",
-                asked.len(),
-                variant.label
-            )
-        }))
+        narrow(variant, &questions, &asked, is_subset, blobs)
     }
+}
+
+/// Leaves out the questions that the files were not meant to cover. Gives a warning if they lack any.
+fn narrow(
+    variant: &mut BenchmarkVariant,
+    questions: &[Vec<Question>],
+    asked: &HashSet<Position>,
+    is_subset: bool,
+    blobs: &mut Blobs,
+) -> Result<Option<String>, BadInput> {
+    let horizons: HashSet<_> =
+        asked.iter().map(|(at, _)| variant.histories[*at].horizon.clone()).collect();
+    let optional = memsweep_benchmarks::find(&variant.name)?.about().reporting.optional_slice;
+    let is_optional =
+        |it: &Question| optional.is_some_and(|slice| it.slices.iter().any(|it| it == slice));
+    let has_optional = asked.iter().any(|&(at, number)| is_optional(&questions[at][number]));
+    let (mut histories, mut due) = (Vec::new(), 0);
+    for (at, (mut history, all)) in variant.histories.drain(..).zip(questions).enumerate() {
+        let is_due = |(number, question): &(usize, &Question)| {
+            asked.contains(&(at, *number))
+                || (!is_subset
+                    && horizons.contains(&history.horizon)
+                    && (has_optional || !is_optional(question)))
+        };
+        let some =
+            all.iter().enumerate().filter(is_due).map(|(_, question)| question).collect_vec();
+        (history.questions, due) = (blobs.put(&some)?, due + some.len());
+        histories.extend((!some.is_empty()).then_some(history));
+    }
+    variant.histories = histories;
+    let (covered, total) = (asked.len(), questions.iter().map(Vec::len).sum::<usize>());
+    let rest = if due > covered {
+        " Those missing count as failed; --subset leaves them out."
+    } else {
+        ""
+    };
+    Ok((covered < total).then(|| {
+        format!(
+            "Warning: the files cover {covered} of {total} questions of {}.{rest}",
+            variant.label
+        )
+    }))
 }
 
 /// An imported system with a built-in's name, such as `oracle`, is reported as that kind of system.
@@ -201,11 +218,17 @@ fn save(
     row: &Row,
     benchmark: &dyn Benchmark,
     question: &Question,
-    is_subset: bool,
+    is_planted: bool,
 ) -> Result<SavedAnswer, BadInput> {
+    let needs_evidence = row.labels.setting == Some(Setting::Readback)
+        || memsweep_systems::find(named(row.labels.system.as_ref()))
+            .is_ok_and(|it| it.about().access == Access::Evidence);
+    // Anywhere else, a file could excuse the questions that it got wrong.
+    let may_not_apply = is_planted
+        || benchmark.is_misgraded(question)
+        || (needs_evidence && question.evidence.is_empty());
     let lack = |what: &str| match row.reason {
-        // Elsewhere a file could excuse the questions that it got wrong.
-        Some(reason @ Reason::NotApplicable) if is_subset || question.evidence.is_empty() => {
+        Some(reason @ Reason::NotApplicable) if may_not_apply => {
             Failure::new(reason, "the file says so")
         }
         Some(reason) => {

@@ -44,6 +44,8 @@ pub struct Import {
     /// For each benchmark, the dataset that was found next to its saved runs.
     data: BTreeMap<&'static str, PathBuf>,
     given: Given,
+    /// Whether memsweep wrote the rows, so that they are believed where they say that none applies.
+    is_planted: bool,
 }
 
 /// A name that [`Import::read`] has filled in.
@@ -109,7 +111,7 @@ impl Import {
             return Err(BadInput::new("no row has an answer").hint("fill in the column `answer`"));
         }
         normalize_models_and_repeats(&mut rows);
-        Ok(Self { rows, data, given })
+        Ok(Self { rows, data, given, is_planted: false })
     }
 
     /// Gives `sweep` the benchmarks that the rows are of, and checks it. Its own tables say where
