@@ -170,8 +170,9 @@ impl CircuitBreaker {
     }
 }
 
+/// An error inside a 200 says that no reply was written, so it is retried like a 500.
 pub(super) fn may_be_billed(error: &CallError) -> bool {
-    error.bill != Bill::None
+    matches!(error.bill, Bill::InDoubt | Bill::Stated(_))
 }
 
 /// An error's failure, with the wait that it asked for if that is why it ends here.

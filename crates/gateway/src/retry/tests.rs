@@ -142,8 +142,7 @@ fn whatever_the_errors_no_request_is_billed_more_than_three_times() {
             billed += u32::from(key.is_some() && draw < 6);
             match draw {
                 0 => served(),
-                1..4 => error(ErrorClass::Transient, Bill::InDoubt),
-                4..6 => error(ErrorClass::Transient, Bill::PromptInDoubt),
+                1..6 => error(ErrorClass::Transient, Bill::InDoubt),
                 6 => error(ErrorClass::Lane, Bill::None),
                 7 => error(ErrorClass::Throttled, Bill::None),
                 _ => down(),
