@@ -61,6 +61,7 @@ struct Tries {
     attempts: u32,
     refusals: u32,
     billed: u32,
+    failed_at: Option<Instant>,
     throttled_since: Option<Instant>,
     gave_up: Option<Failure>,
 }
@@ -74,6 +75,8 @@ pub struct RetryPolicy {
     refused_parameters: BTreeMap<String, Failure>,
     /// The circuits' targets that have served the sweep, in this run or an earlier one.
     served: HashSet<String>,
+    /// When each circuit's provider was last seen to be up while some circuit was failing.
+    seen_up: BTreeMap<Circuit, Instant>,
     /// By lane: when a call last ended, and the longest that a served one has taken.
     replies: HashMap<String, (SystemTime, Duration)>,
 }
@@ -91,7 +94,8 @@ impl RetryPolicy {
             return Action::Refuse(failure.clone());
         }
         let Some(breaker) = self.breakers.get(circuit).filter(|it| it.is_open()) else {
-            return Action::Send;
+            let asks_first = !request.is_probe && self.follows_outage(circuit, request);
+            return if asks_first { Action::RequestProbe } else { Action::Send };
         };
         let is_suspect =
             self.tries.get(&request.key).is_some_and(|it| it.failures >= SUSPECT_AFTER);
@@ -159,6 +163,11 @@ impl RetryPolicy {
             Outcome::Served { .. } => None,
             Outcome::Failed(error) => Some(error),
         };
+        let follows_outage = self.follows_outage(circuit, request);
+        let is_down = |it: &CallError| matches!(it.class, ErrorClass::Transient | ErrorClass::Lane);
+        if self.has_breakers() && !error.is_some_and(is_down) {
+            self.seen_up.insert(circuit.clone(), now);
+        }
         let is_lanes =
             |it: &&CallError| !matches!(it.class, ErrorClass::Request | ErrorClass::Parameter);
         let is_outage = if let Some(error) = error.filter(is_lanes) {
@@ -166,7 +175,7 @@ impl RetryPolicy {
             let breaker = breaker.or_insert_with(|| CircuitBreaker::new(error.clone(), now));
             let was_open = breaker.is_open();
             breaker.fail(error, request.is_probe, limits, now);
-            was_open || breaker.stopped().is_some()
+            was_open || follows_outage || breaker.stopped().is_some()
         } else {
             // A call from before the breaker opened says nothing of now.
             if request.is_probe || self.breakers.get(circuit).is_some_and(|it| !it.is_open()) {
@@ -252,6 +261,7 @@ impl RetryPolicy {
         let tries = self.tries.entry(parameters.unwrap_or(request.key)).or_default();
         tries.failures =
             tries.failures.saturating_add((error.class != ErrorClass::Throttled).into());
+        tries.failed_at = Some(now);
         tries.billed += u32::from(may_be_billed(error));
         let is_over = match error.class {
             ErrorClass::Throttled => {
@@ -274,6 +284,17 @@ impl RetryPolicy {
                 self.refused_parameters.insert(circuit.lane.clone(), failure.clone());
             }
         }
+    }
+
+    /// Whether a request comes from another worker's outage, which this worker may well share. If it
+    /// were simply sent, each worker in turn would use up some of its tries.
+    fn follows_outage(&self, circuit: &Circuit, request: &CallRequest) -> bool {
+        let Some(tries) = self.tries.get(&request.key).filter(|it| it.failures > 0) else {
+            return false;
+        };
+        let is_other = |it: &Circuit| it.target == circuit.target && it.worker != circuit.worker;
+        self.seen_up.get(circuit).copied() <= tries.failed_at
+            && self.breakers.iter().any(|(other, breaker)| is_other(other) && breaker.is_open())
     }
 
     fn gave_up(&self, request: &CallRequest) -> Option<&Failure> {

@@ -33,6 +33,7 @@ fn request(number: u64) -> CallRequest {
 struct Lane {
     policy: RetryPolicy,
     provider: Provider,
+    worker: String,
     now: Instant,
     /// When each call was sent, with its request unless that was a cheap probe.
     sent: Vec<(Instant, Option<Key>)>,
@@ -58,7 +59,7 @@ impl Lane {
         if has_served {
             policy.mark_served(&circuit("a"));
         }
-        Self { policy, provider, now: Instant::now(), sent: Vec::new() }
+        Self { policy, provider, worker: "a".into(), now: Instant::now(), sent: Vec::new() }
     }
 
     /// Does what the policy says, once. Gives the request's end, if that is it.
@@ -67,7 +68,7 @@ impl Lane {
         request: &CallRequest,
         reply: &mut impl FnMut(Instant, Option<Key>) -> Outcome,
     ) -> Option<Result<(), Failure>> {
-        let circuit = circuit("a");
+        let circuit = circuit(&self.worker);
         self.now += TICK;
         let (key, is_probe) = match self.policy.check(&circuit, request, Vec::new, self.now) {
             Action::Wait => return None,
@@ -215,4 +216,22 @@ fn replies_that_are_all_paid_for_and_of_no_use_are_soon_asked_for_no_more() {
         );
     }
     assert!(lane.sent.iter().filter(|(_, key)| key.is_some()).count() <= 24);
+}
+
+#[test]
+fn a_request_that_goes_from_worker_to_worker_in_an_outage_keeps_its_tries() {
+    for bill in [Bill::None, Bill::InDoubt] {
+        let mut lane = Lane::new(true);
+        for worker in 0..20 {
+            lane.worker = worker.to_string();
+            for _ in 0..20 {
+                assert_eq!(
+                    lane.step(&request(0), &mut |_, _| error(ErrorClass::Transient, bill)),
+                    None
+                );
+            }
+        }
+        lane.worker = "another".into();
+        assert_eq!(lane.call(&request(0), |_, _| served()), Ok(()));
+    }
 }
