@@ -353,7 +353,7 @@ impl Prompt {
     /// No provider caches a prefix under 1,024 tokens, which is about this many bytes.
     pub const MIN_CACHED_BYTES: usize = 4096;
 
-    pub fn texts(&self) -> impl Iterator<Item = &str> {
+    pub fn texts(&self) -> impl Iterator<Item = &str> + Clone {
         self.system.iter().chain([&self.user]).map(String::as_str)
     }
 

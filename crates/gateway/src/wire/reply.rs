@@ -86,11 +86,16 @@ impl ServedReply {
     /// its window and says nothing.
     pub(crate) fn check_prompt<'a>(
         &self,
-        texts: impl Iterator<Item = &'a str>,
+        texts: impl Iterator<Item = &'a str> + Clone,
     ) -> Result<(), Failure> {
         let Some(read) = self.usage.map(|it| it.input_tokens).filter(|it| *it >= MIN_WINDOW) else {
             return Ok(());
         };
+        // Counting words is slow, and no text has more of them than it has such bytes.
+        let breaks = |text: &str| 1 + text.bytes().filter(|it| !it.is_ascii_graphic()).count();
+        if read as usize >= texts.clone().map(breaks).sum::<usize>() / 4 * 3 {
+            return Ok(());
+        }
         // A word is at least one token. So are three characters of a script that has no spaces.
         let tokens = |word: &str| (word.chars().filter(|c| c.len_utf8() > 2).count() / 3).max(1);
         let sent: usize = texts.flat_map(str::split_whitespace).map(tokens).sum();
