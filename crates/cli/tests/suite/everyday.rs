@@ -77,16 +77,18 @@ fn flags_alone_make_a_sweep_and_the_key_comes_from_dotenv() {
 
     assert!(run("").contains("Limited run"));
     assert!(server.requests().iter().all(|r| r.headers["authorization"] == "Bearer from-the-file"));
-    let rows = project.export("memora");
     let distinct = |pointer| {
-        rows.iter()
+        project
+            .export("memora")
+            .iter()
             .map(|row| row.pointer(pointer).unwrap().to_string())
             .collect::<BTreeSet<_>>()
             .len()
     };
-    assert_eq!((rows.len(), distinct("/history"), distinct("/slices/0")), (5, 1, 3));
+    assert_eq!((distinct(""), distinct("/history")), (5, 5));
 
     assert!(run("--smoke").contains("Smoke run"));
+    assert_eq!((distinct("/history"), distinct("/slices/0")), (1, 3));
     let sessions =
         |sweep| project.report(sweep)["provenance"]["benchmarks"][0]["sessions"].as_u64();
     assert!(sessions("memora@2") < sessions("memora@1"));

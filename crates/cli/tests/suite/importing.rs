@@ -148,7 +148,7 @@ fn a_failure_that_a_reference_scored_is_kept_flagged_and_never_judged_again() {
     project.write(&file("eval_results_"), memora.to_string());
     project.edit(&file("search_results"), "\"ok\"", "\"error\"");
 
-    let import = "import saved/memora saved/subtlememory --sweep s.toml --name i";
+    let import = "import saved/memora saved/subtlememory --subset --sweep s.toml --name i";
     let notes =
         project.run(&format!("{import} --format json")).exits(0).json()["notes"].to_string();
     for flag in

@@ -28,7 +28,9 @@ fn late_indexing_is_waited_for_and_no_history_sees_another() {
     for service in &services {
         assert_searched(service, &histories(&project));
     }
-    assert_eq!(warned(&report, "Warning"), "mem0-own");
+    // The second is "Warning: on ...", since the services' contexts differ in size.
+    assert_eq!(warned(&report, "Warning"), "mem0-own on");
+    assert_eq!(warned(&report, "gives the reader"), "on");
     assert_eq!(warned(&report, "cannot be told when"), "mem0-own");
 
     let requests: usize = services.iter().map(|service| service.server.requests().len()).sum();
