@@ -129,9 +129,14 @@ fn people_answer_a_sheet_however_they_save_it_and_a_judge_is_paid_once() {
 #[needs("shared")]
 #[test]
 fn a_failure_that_a_reference_scored_is_kept_flagged_and_never_judged_again() {
-    let (model, data) = (stand_in::start(), real_slice("'p/judge'"));
-    let project = Project::new();
-    project.sweep("limit = 3", &model.url, &format!("{data}{BM25}"));
+    // A verdict that passes a failed answer would be no verdict.
+    let model = Server::start(|request| match request.json["model"].as_str() {
+        Some("judge") => stand_in::chat(r#"{"answer": "no", "label": "WRONG"}"#),
+        _ => stand_in::reply(request),
+    });
+    let (project, data) = (Project::new(), real_slice("'p/judge'"));
+    // A smoke run keeps to one history, so that Memora saves one file.
+    project.sweep("limit = 3\nsmoke = true", &model.url, &format!("{data}{BM25}"));
     project.run("run s.toml").exits(0);
     project.run("export s --format reference --out saved").exits(0);
     let file = |name: &str| {
