@@ -14,6 +14,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let builder = tonic_prost_build::configure()
         .build_transport(false)
         .type_attribute(".", "#[derive(serde::Serialize)]")
+        // The ledger keeps each revision's last progress, which later versions must still read.
+        .type_attribute(".memsweep.v1.Progress", "#[derive(serde::Deserialize)] #[serde(default)]")
+        .type_attribute(
+            ".memsweep.v1.StageProgress",
+            "#[derive(serde::Deserialize)] #[serde(default)]",
+        )
+        .type_attribute(".memsweep.v1.Spending", "#[derive(serde::Deserialize)] #[serde(default)]")
         .field_attribute(".memsweep.v1.Progress.estimate", "#[serde(skip)]");
     Ok(builder.compile_fds(descriptors)?)
 }

@@ -33,29 +33,34 @@ async fn publish(
     queue: &dyn Queue,
     refused: &mut Option<String>,
 ) -> Result<(), Status> {
-    for (lane, offers) in writer.ask(|state| Ok(state.fill_lanes())).await? {
+    for (id, offers) in writer.ask(|state| Ok(state.fill_queues())).await? {
         // If the queue is down, the first audit after it returns finds these missing.
-        *refused = queue.publish(&lane, &offers).await.err().map(|error| error.to_string());
+        *refused =
+            queue.publish(&id.to_string(), &offers).await.err().map(|error| error.to_string());
     }
     Ok(())
 }
 
 /// A ticket is lost when the queue is emptied, or when a worker takes it and dies before claiming.
 async fn audit(writer: &Handle, queue: &dyn Queue, refused: Option<&str>) -> Result<(), Status> {
-    let (retired, live) = writer.ask(|state| Ok(state.retire_lanes())).await?;
-    for lane in retired {
+    let (retired, live) = writer.ask(|state| Ok(state.retire_queues())).await?;
+    for id in retired {
         // At worst it keeps a few stale tickets.
-        let _ = queue.remove(&lane).await;
+        let _ = queue.remove(&id.to_string()).await;
     }
-    for lane in live {
-        let waiting = queue.waiting(&lane).await;
-        let error = waiting.as_ref().err().map(ToString::to_string).or(refused.map(str::to_owned));
-        let in_lane = waiting.ok().map(|tickets| tickets.into_iter().collect());
-        let audited = writer.ask(move |state| {
-            state.audit_lane(&lane, in_lane.as_ref(), error);
-            Ok(())
-        });
-        audited.await?;
+    let (mut found, mut error) = (Vec::new(), refused.map(str::to_owned));
+    for id in live {
+        match queue.waiting(&id.to_string()).await {
+            Ok(tickets) => found.push((id, tickets.into_iter().collect())),
+            Err(cause) => {
+                error = Some(cause.to_string());
+                break;
+            }
+        }
     }
-    Ok(())
+    let audited = writer.ask(move |state| {
+        state.audit_queues(&found, error);
+        Ok(())
+    });
+    audited.await
 }

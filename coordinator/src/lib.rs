@@ -9,11 +9,12 @@
 //!
 //! - `server` turns gRPC into commands for `writer`, the one thread that writes the ledger.
 //! - `scheduler` and `admission` each own their state, and know nothing of each other.
-//! - `submission`, `clean` and `status` do their slow reading beside the writer.
+//! - `submission`, `clean` and `status` do their slow reading beside the writer. `delete` cannot.
 //! - `standalone` lends admission to calls that belong to no sweep.
 
 mod admission;
 mod clean;
+mod delete;
 mod dispatch;
 mod metrics;
 mod scheduler;
@@ -28,6 +29,7 @@ use std::sync::Arc;
 use memsweep_queue::Queue;
 use memsweep_store::{Error, Ledger};
 
+pub use metrics::Meters;
 pub use server::network::serve;
 pub use server::service::Service;
 pub use standalone::standalone_ledger;
@@ -47,9 +49,8 @@ pub fn start(
     let state = writer::State::recover(ledger, options)?;
     let jobs_ready = Arc::clone(&state.jobs_ready);
     let (store, status) = (state.ledger.folder().to_owned(), state.status.subscribe());
-    let ceilings = state.options.ceilings.clone();
     let (handle, writer) = writer::Writer::new(state);
-    let service = Service::new(handle.clone(), store, status, ceilings);
+    let service = Service::new(handle.clone(), store, status);
     let work = async move {
         let written = tokio::task::spawn_blocking(move || writer.run());
         let running = writer::StopOnDrop(handle.clone());

@@ -1,15 +1,51 @@
 //! Every metric. The writer records them, so they agree with the ledger.
 
+use std::collections::HashMap;
+
 use memsweep_domain::Reason;
 use memsweep_domain::call::{Outcome, Receipt};
 use memsweep_domain::job::Stage;
 use memsweep_domain::money::Usd;
 use memsweep_planner::graph::JobState::{self, Ready, Taken, Waiting};
-use memsweep_store::Settled;
 use opentelemetry::KeyValue;
-use opentelemetry::metrics::{Counter, Gauge, Histogram};
+use opentelemetry::metrics::{Counter, Gauge, Histogram, Meter};
+
+/// Gives each sweep a meter of its own while it runs. A meter never forgets a series, so one for
+/// all sweeps would grow for ever.
+pub trait Meters: Send + Sync {
+    fn open(&self, sweep: &str) -> Meter;
+
+    fn close(&self, sweep: &str);
+}
 
 pub(crate) struct Metrics {
+    /// `None` takes the process's own meter.
+    meters: Option<&'static dyn Meters>,
+    by_sweep: HashMap<String, SweepMetrics>,
+}
+
+impl Metrics {
+    pub(crate) fn new(meters: Option<&'static dyn Meters>) -> Self {
+        Self { meters, by_sweep: HashMap::new() }
+    }
+
+    pub(crate) fn of(&mut self, sweep: &str) -> &SweepMetrics {
+        self.by_sweep.entry(sweep.to_owned()).or_insert_with(|| {
+            let own = || opentelemetry::global::meter("memsweep");
+            SweepMetrics::new(sweep, &self.meters.map_or_else(own, |meters| meters.open(sweep)))
+        })
+    }
+
+    /// Closes the meters of all other sweeps.
+    pub(crate) fn retain(&mut self, is_active: impl Fn(&str) -> bool) {
+        for (sweep, _) in self.by_sweep.extract_if(|sweep, _| !is_active(sweep)) {
+            self.meters.inspect(|meters| meters.close(&sweep));
+        }
+    }
+}
+
+pub(crate) struct SweepMetrics {
+    sweep: KeyValue,
     tokens: Histogram<u64>,
     duration: Histogram<f64>,
     limit_wait: Histogram<f64>,
@@ -19,10 +55,9 @@ pub(crate) struct Metrics {
     lane_depth: Gauge<u64>,
 }
 
-impl Metrics {
+impl SweepMetrics {
     /// They do nothing while telemetry is off. The first two, and their bounds, are the GenAI conventions'.
-    pub(crate) fn new() -> Self {
-        let meter = opentelemetry::global::meter("memsweep");
+    fn new(sweep: &str, meter: &Meter) -> Self {
         let bounds = |first: f64, factor: f64| (0..14).map(|n| first * factor.powi(n)).collect();
         let seconds = |name, about| {
             let histogram = meter.f64_histogram(name).with_unit("s").with_description(about);
@@ -32,6 +67,7 @@ impl Metrics {
             meter.u64_counter(name).with_unit(unit).with_description(about).build()
         };
         Self {
+            sweep: KeyValue::new("memsweep.sweep", sweep.to_owned()),
             tokens: (meter.u64_histogram("gen_ai.client.token.usage").with_unit("{token}"))
                 .with_boundaries(bounds(1.0, 4.0))
                 .build(),
@@ -48,10 +84,10 @@ impl Metrics {
         }
     }
 
-    pub(crate) fn call(&self, call: Settled, receipt: &Receipt, cost: Option<Usd>) {
-        let (provider, model) = call.model.split_once('/').unwrap_or_default();
+    pub(crate) fn call(&self, model: &str, receipt: &Receipt, cost: Option<Usd>) {
+        let (provider, model) = model.split_once('/').unwrap_or_default();
         let labels = [
-            KeyValue::new("memsweep.sweep", call.sweep),
+            self.sweep.clone(),
             KeyValue::new("gen_ai.provider.name", provider.to_owned()),
             KeyValue::new("gen_ai.request.model", model.to_owned()),
         ];
@@ -73,9 +109,9 @@ impl Metrics {
         cost.inspect(|cost| self.cost.add(cost.dollars(), &labels));
     }
 
-    pub(crate) fn parked(&self, sweep: String, stage: Stage, reason: Reason) {
+    pub(crate) fn parked(&self, stage: Stage, reason: Reason) {
         let labels = [
-            KeyValue::new("memsweep.sweep", sweep),
+            self.sweep.clone(),
             KeyValue::new("memsweep.stage", stage.as_str()),
             KeyValue::new("error.type", reason.as_str()),
         ];
@@ -85,7 +121,10 @@ impl Metrics {
     pub(crate) fn lane(&self, lane: &str, count: impl Fn(JobState) -> u64) {
         for (state, name) in [(Waiting, "waiting"), (Ready, "ready"), (Taken, "running")] {
             let lane = KeyValue::new("memsweep.lane", lane.to_owned());
-            self.lane_depth.record(count(state), &[lane, KeyValue::new("memsweep.state", name)]);
+            self.lane_depth.record(
+                count(state),
+                &[self.sweep.clone(), lane, KeyValue::new("memsweep.state", name)],
+            );
         }
     }
 }

@@ -52,7 +52,7 @@ pub fn standalone_ledger(
 ) -> Result<Box<dyn CallLedger>, Error> {
     ledger.add_payer(&payer.name)?;
     let mut admission = AdmissionControl::default();
-    admission.start(NONE, Budget::new(payer, Caps::standalone(cap)));
+    admission.start(NONE, Budget::new(payer, Caps::standalone(cap)), 0);
     // These were in flight at a crash, and may be billed.
     admission.recover(&ledger, |_| None)?;
     admission.abandon(&ledger, NONE, false)?;
@@ -91,8 +91,10 @@ impl CallLedger for Standalone {
         };
         let (reply, mut answer) = oneshot::channel();
         let nonce = self.next_nonce.fetch_add(1, Ordering::Relaxed);
-        let call = PendingCall { context, nonce, request: request.clone(), reply };
-        let decision = self.transact(|ledger, it| it.request(ledger, call, Instant::now()))?;
+        let call =
+            PendingCall { context, nonce, request: request.clone(), worker_slots: None, reply };
+        let decision =
+            self.transact(|ledger, it| it.request(ledger, call, Vec::new(), Instant::now()))?;
         decision.into_iter().for_each(Decision::send);
         loop {
             if let Ok(answer) = timeout(POLL_INTERVAL, &mut answer).await {

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 
 use memsweep_domain::job::Stage;
 use memsweep_domain::money::Usd;
-use memsweep_domain::plan::Plan;
+use memsweep_domain::plan::{Cell, Plan};
 use memsweep_domain::{BadInput, Failure, Key};
 use memsweep_planner::budget::{self, Caps};
 use memsweep_planner::graph::{Graph, JobState};
@@ -16,7 +16,7 @@ use memsweep_planner::rereading::{self, Correction};
 use memsweep_planner::tasks::{Order, Tasks};
 use memsweep_planner::{Blobs, Ceilings, Estimator, RunOptions, rejudging};
 use memsweep_proto::v1::Estimate;
-use memsweep_store::{Damage, JobStatus, Ledger, Result, Revision, RevisionId};
+use memsweep_store::{Damage, JobStatus, Ledger, Metadata, Result, Revision, RevisionId};
 
 pub(crate) struct Submission {
     pub(crate) source: Source,
@@ -25,8 +25,11 @@ pub(crate) struct Submission {
 
 pub(crate) enum Source {
     Plan(Box<Plan>),
-    /// A sweep's latest revision, again.
-    Retry(String),
+    /// A sweep's latest revision again, with a new cap if one is given.
+    Retry {
+        sweep: String,
+        budget: Option<Usd>,
+    },
 }
 
 #[derive(Clone)]
@@ -54,12 +57,15 @@ pub(crate) struct Prepared {
     /// Why the answers that a rejudging lacks have failed.
     failures: Vec<(Key, Stage, Failure)>,
     corrections: Vec<Correction>,
+    /// The sessions that its memories are to be built from.
+    data: HashSet<Key>,
 }
 
 impl Submission {
     pub(crate) fn prepare(&self, ledger: &Ledger, cluster: &Cluster) -> Result<Prepared> {
-        let (plan, run_cap) = self.resolve(ledger, &cluster.ceilings)?;
-        let prepared = Prepared::new(ledger, plan, run_cap, None, cluster)?;
+        let (plan, metadata, run_cap) = self.resolve(ledger, &cluster.ceilings)?;
+        let caps = Caps::new(&plan, metadata.owner.as_deref(), run_cap, &cluster.ceilings);
+        let prepared = Prepared::new(ledger, plan, &caps, None, cluster)?;
         Ok(Prepared { damage: prepared.graph.damage(ledger, &prepared.states)?, ..prepared })
     }
 
@@ -74,56 +80,79 @@ impl Submission {
             ledger.discard(&prepared.damage, &prepared.plan.blobs().collect())?;
             return Ok(None);
         }
-        let (plan, run_cap) = self.resolve(ledger, ceilings)?;
+        let (plan, metadata, run_cap) = self.resolve(ledger, ceilings)?;
         if plan != prepared.plan || prepared.memories_have_changed(ledger)? {
             return Ok(None);
         }
+        check_data(ledger, questions(&plan).chain(prepared.data.iter().copied()))?;
         for system in plan.systems.iter().filter(|_| plan.answers_from.is_none()) {
             if self.options.fresh.contains(&system.table) {
                 ledger.put_fresh(&plan.name, &system.table, self.options.mark)?;
             }
         }
         let revision = ledger.start(&plan, run_cap)?;
+        ledger.put_metadata(&plan.name, &metadata)?;
         prepared.store(ledger, revision.id)?;
         Ok(Some(revision))
     }
 
     /// The plan with what it inherits from its sweep, and the cap on this run. This is quick.
-    fn resolve(&self, ledger: &Ledger, ceilings: &Ceilings) -> Result<(Plan, Option<Usd>)> {
+    fn resolve(
+        &self,
+        ledger: &Ledger,
+        ceilings: &Ceilings,
+    ) -> Result<(Plan, Metadata, Option<Usd>)> {
         let mut plan = match &self.source {
             Source::Plan(plan) => Plan::clone(plan),
-            Source::Retry(sweep) => latest_plan(ledger, sweep)?,
+            Source::Retry { sweep, budget } => latest_plan(ledger, sweep, *budget)?,
         };
+        let metadata = self.options.metadata(ledger, &plan.name)?;
         budget::inherit(ledger, &mut plan, ceilings)?;
-        check(ledger, &plan, ceilings)?;
+        check_runnable(ledger, &plan)?;
+        ceilings.check(&plan, metadata.owner.as_deref())?;
         if plan.answers_from.is_none() {
             self.options.mark_fresh(ledger, &mut plan)?;
         }
         let run_cap = self.options.run_cap(ledger, &plan, ceilings)?;
-        Ok((plan, run_cap))
+        Ok((plan, metadata, run_cap))
     }
 }
 
 /// Prepares a revision that was running when the last coordinator ended. Its failures stand.
 pub(crate) fn resume(ledger: &Ledger, revision: &Revision, cluster: &Cluster) -> Result<Prepared> {
     let Revision { id, plan, run_cap, .. } = revision;
-    check(ledger, plan, &cluster.ceilings)?;
-    let prepared = Prepared::new(ledger, plan.clone(), *run_cap, Some(*id), cluster)?;
+    let owner = ledger.metadata(&plan.name)?.owner;
+    check_runnable(ledger, plan)?;
+    check_countable(revision, owner.as_deref(), &cluster.ceilings)?;
+    let caps = Caps::new(plan, owner.as_deref(), *run_cap, &cluster.ceilings);
+    let prepared = Prepared::new(ledger, plan.clone(), &caps, Some(*id), cluster)?;
     prepared.store(ledger, *id)?;
     Ok(prepared)
+}
+
+/// Refuses a revision that has costs which its caps could not count under other ceilings than it began with.
+pub(crate) fn check_countable(
+    Revision { plan, run_cap, .. }: &Revision,
+    owner: Option<&str>,
+    ceilings: &Ceilings,
+) -> Result<(), BadInput> {
+    if plan.budget.or(*run_cap).is_some() {
+        budget::check_countable(plan, ceilings)?;
+    }
+    ceilings.check(plan, owner)
 }
 
 impl Prepared {
     fn new(
         ledger: &Ledger,
         plan: Plan,
-        run_cap: Option<Usd>,
+        caps: &Caps,
         resumed: Option<RevisionId>,
         Cluster { workers, ceilings }: &Cluster,
     ) -> Result<Self> {
+        check_data(ledger, questions(&plan))?;
         let mut tasks = Tasks::new(plan.clone(), |questions| ledger.document(questions))?;
         ceilings.apply(&mut tasks.plan);
-        let caps = Caps::new(&tasks.plan, run_cap, ceilings);
         let order = if caps.is_empty() { Order::BySystem } else { Order::ByQuestion };
         let builds = RefCell::new(HashMap::new());
         let graph = Graph::current(&tasks, order, ledger, |memory| {
@@ -134,8 +163,17 @@ impl Prepared {
         let states = graph.nodes.iter().map(|node| stored_state(ledger, resumed, node.key));
         let mut states: Vec<_> = states.collect::<Result<_>>()?;
         let corrections = rereading::corrections(ledger, &tasks, &graph, &mut states)?;
+        // `clean` takes a sweep's sessions, and only a memory that is still to be built needs them.
+        let to_build =
+            graph.nodes.iter().zip(&states).filter(|(node, state)| {
+                node.stage == Stage::Inject && **state == JobState::Waiting
+            });
+        let sessions =
+            |cell: Cell| tasks.history(cell).given_to(&tasks.plan.systems[cell.system].setup).0;
+        let data: HashSet<_> = to_build.map(|(node, _)| sessions(node.cell)).collect();
+        check_data(ledger, data.iter().copied())?;
         let estimator = Estimator { ledger, blobs: &Blobs::default(), workers: *workers };
-        let (estimate, costs) = estimator.forecast(&tasks, &graph, &states, &caps)?;
+        let (estimate, costs) = estimator.forecast(&tasks, &graph, &states, caps)?;
         Ok(Self {
             costs: (!caps.is_empty()).then_some(costs),
             damage: Damage::default(),
@@ -143,6 +181,7 @@ impl Prepared {
             gone: ledger.gone()?,
             failures: rejudging::failures(ledger, &tasks)?,
             corrections,
+            data,
             plan,
             tasks,
             graph,
@@ -186,27 +225,43 @@ fn stored_state(ledger: &Ledger, resumed: Option<RevisionId>, job: Key) -> Resul
     })
 }
 
-fn latest_plan(ledger: &Ledger, sweep: &str) -> Result<Plan> {
-    let revision = ledger.find(sweep)?;
-    if ledger.find(&revision.plan.name)?.id != revision.id {
+fn latest_plan(ledger: &Ledger, sweep: &str, budget: Option<Usd>) -> Result<Plan> {
+    let Revision { id, mut plan, .. } = ledger.find(sweep)?;
+    if ledger.find(&plan.name)?.id != id {
         let error = BadInput::new(format!("`{sweep}` is not its sweep's latest revision"));
         return Err(error.hint("run its file to make it the latest again").into());
     }
-    Ok(revision.plan)
+    if budget.is_some_and(|cap| Some(cap) != plan.budget) {
+        // As `--budget-usd` does to the sweep's file.
+        let before = std::mem::replace(&mut plan.budget, budget);
+        plan.overridden_budget = plan.overridden_budget.or(before);
+    }
+    Ok(plan)
 }
 
-fn check(ledger: &Ledger, plan: &Plan, ceilings: &Ceilings) -> Result<()> {
+fn check_runnable(ledger: &Ledger, plan: &Plan) -> Result<()> {
     // Such a plan names someone else's programs and addresses.
     if ledger.seeded_from(&plan.name)?.is_some() {
         let error = BadInput::new(format!("`{}` came from a bundle, and is never run", plan.name));
         return Err(error.hint("give your own sweep another name, or use `rejudge`").into());
     }
-    ceilings.check(plan)?;
-    let needs_data = rejudging::source(ledger, plan)?.is_none();
-    for blob in plan.blobs().filter(|_| needs_data) {
+    rejudging::source(ledger, plan).map(drop)
+}
+
+/// The blobs that a plan cannot be read without.
+fn questions(plan: &Plan) -> impl Iterator<Item = Key> {
+    let histories = plan.benchmarks.iter().flat_map(|benchmark| &benchmark.histories);
+    let imports = plan.systems.iter().flat_map(|system| &system.setup.imported);
+    histories.map(|history| history.questions).chain(imports.map(|imported| imported.answers))
+}
+
+fn check_data(ledger: &Ledger, blobs: impl Iterator<Item = Key>) -> Result<()> {
+    for blob in blobs {
         if !ledger.has_blob(blob)? {
-            let error = BadInput::new("the store lacks the sweep's data");
-            return Err(error.hint("run its file").into());
+            let cause = "the sweep has memories left to build, and `clean` has removed its data from the store";
+            return Err(BadInput::new(cause)
+                .hint("`run` its file, which uploads the data again")
+                .into());
         }
     }
     Ok(())
@@ -240,7 +295,7 @@ pub(crate) mod tests {
                 "setup": {{"name": "bm25", "write_options": {{}}}}}}]}}"#
         );
         let source = Source::Plan(from_json(&plan).unwrap());
-        Submission { source, options: RunOptions::new(Vec::new(), None) }
+        Submission { source, options: RunOptions::default() }
     }
 
     pub(crate) fn prepare(ledger: &Ledger, submission: &Submission) -> Prepared {

@@ -44,6 +44,7 @@ async fn heartbeat_loop(worker: &Arc<Worker>, lanes: &mut Lanes) -> Status {
             worker: Some(worker.identity.clone()),
             leases: worker.leases().keys().copied().collect(),
             lanes: lanes.reports(),
+            queues: lanes.known.iter().map(|(lane, _)| lane.queue.clone()).collect(),
             draining: worker.stop.is_cancelled(),
             checks: checks.results(),
         };

@@ -146,8 +146,8 @@ impl<'a> Job<'a> {
         provider: &'b Provider,
         variation: Key,
     ) -> Caller<'b> {
-        let Route { key, model_slots, slots, .. } = route;
-        Caller { ledger: self, provider, key: key.as_ref(), model_slots, slots, variation }
+        let Route { key, slots, .. } = route;
+        Caller { ledger: self, provider, key: key.as_ref(), slots, variation }
     }
 }
 
@@ -155,8 +155,13 @@ impl<'a> Job<'a> {
 impl CallLedger for Job<'_> {
     async fn open(&self, request: &CallRequest) -> Result<Admission, Failure> {
         let nonce = self.calls_opened.fetch_add(1, Ordering::Relaxed);
-        let request =
-            v1::OpenCallRequest { lease: self.lease, nonce, request_json: to_json(request) };
+        let worker_slots = self.worker.options.concurrency.map(|calls| calls.get() as u64);
+        let request = v1::OpenCallRequest {
+            lease: self.lease,
+            nonce,
+            request_json: to_json(request),
+            worker_slots,
+        };
         self.worker.link.jobs.open_call(request).await.map_err(failure)?.answer()
     }
 

@@ -1,6 +1,7 @@
 //! Taking jobs from one lane, no more than can start soon.
 //!
-//! Each lane has its own jobs and its own loop, so a slow provider or model holds back no other.
+//! Each sweep has its own queue, slots and loop in each lane, so its waiting jobs hold back nobody
+//! else's. The coordinator decides whose call goes next.
 
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -20,8 +21,8 @@ use crate::state::Worker;
 
 /// A job that calls nothing spends most of its life waiting for two commits, so many are held at once.
 const LOCAL_JOBS: usize = 256;
-/// Few of them run at once, since each may have a whole history in memory.
-const LOCAL_RUNNING: usize = 16;
+/// Slots for each call in flight. A sweep with no call waiting at the coordinator would lose its turn there.
+const SLOTS_PER_CALL: usize = 2;
 /// Far above any real figure, and within what a semaphore can count.
 const MAX_CALLS: usize = 1 << 20;
 const POLL_TIMEOUT: Duration = Duration::from_secs(1);
@@ -33,7 +34,7 @@ pub(crate) struct Lane {
     pub(crate) route: Route,
     /// For a bridged system: how it is run, and the routes to its models.
     pub(crate) bridged: Option<(Runtime, Vec<Route>)>,
-    name: String,
+    queue: String,
     /// Since when the queue has been unreachable, and why.
     queue_error: Mutex<Option<(Instant, String)>>,
 }
@@ -44,11 +45,9 @@ pub(crate) struct Route {
     pub(crate) origin: Option<Origin>,
     pub(crate) variable: Option<String>,
     pub(crate) key: Option<Secret>,
-    /// The lane's calls, in flight or waiting. In the local lane, its running jobs.
-    pub(crate) model_slots: Semaphore,
-    /// This worker's calls in flight to the provider, which that provider's other lanes share.
+    /// The lane's calls, in flight or waiting.
     pub(crate) slots: Arc<Semaphore>,
-    concurrency: usize,
+    max_jobs: usize,
 }
 
 impl Route {
@@ -56,22 +55,16 @@ impl Route {
         let (origin, variable) = (Origin::of(&account.origin)?, account.api_key_env.clone());
         let key =
             variable.as_deref().map(|name| worker.options.keys.read(name, &origin)).transpose()?;
-        // The coordinator keeps to a declared limit. With a few more calls in its queue, each slot is
-        // given again in the very commit that frees it.
-        let declared = account.concurrency.map(|calls| calls.saturating_add(calls / 8));
-        let default = declared.unwrap_or(DEFAULT_CONCURRENCY) as usize;
-        let concurrency = worker.options.concurrency.map_or(default, NonZeroUsize::get);
-        let own = Self { origin: Some(origin), variable, key, ..Self::unconnected(concurrency) };
-        let mut accounts = worker.slots.lock().unwrap_or_else(PoisonError::into_inner);
-        let shared = accounts.entry((own.origin.clone(), own.variable.clone(), own.concurrency));
-        Ok(Self { slots: Arc::clone(shared.or_insert(own.slots)), ..own })
+        let declared = account.concurrency.unwrap_or(DEFAULT_CONCURRENCY) as usize;
+        let calls = worker.options.concurrency.map_or(declared, NonZeroUsize::get);
+        let slots = Self::unconnected(calls.saturating_mul(SLOTS_PER_CALL));
+        Ok(Self { origin: Some(origin), variable, key, ..slots })
     }
 
-    fn unconnected(concurrency: usize) -> Self {
-        let concurrency = concurrency.clamp(1, MAX_CALLS);
-        let (model_slots, slots) =
-            (Semaphore::new(concurrency), Semaphore::new(concurrency).into());
-        Self { origin: None, variable: None, key: None, model_slots, slots, concurrency }
+    fn unconnected(slots: usize) -> Self {
+        let max_jobs = slots.clamp(1, MAX_CALLS);
+        let slots = Semaphore::new(max_jobs).into();
+        Self { origin: None, variable: None, key: None, slots, max_jobs }
     }
 }
 
@@ -99,16 +92,10 @@ impl Lane {
                 )
             }
             (None, Some(account)) => (Route::connect(worker, account)?, None),
-            (None, None) => (
-                Route {
-                    model_slots: Semaphore::new(LOCAL_RUNNING),
-                    ..Route::unconnected(LOCAL_JOBS)
-                },
-                None,
-            ),
+            (None, None) => (Route::unconnected(LOCAL_JOBS), None),
         };
-        let (worker, name) = (Arc::clone(worker), lane.name.clone());
-        Ok(Arc::new(Self { worker, route, bridged, name, queue_error: Mutex::default() }))
+        let (worker, queue) = (Arc::clone(worker), lane.queue.clone());
+        Ok(Arc::new(Self { worker, route, bridged, queue, queue_error: Mutex::default() }))
     }
 
     /// Waits until a job that calls nothing may work. Any other is paced by its calls.
@@ -116,7 +103,7 @@ impl Lane {
         if self.route.origin.is_some() || self.bridged.is_some() {
             return None;
         }
-        let local_permit = self.route.model_slots.acquire().await.ok();
+        let local_permit = self.worker.local_slots.acquire().await.ok();
         // Or else hundreds would run back to back, while providers' replies went unread.
         yield_now().await;
         local_permit
@@ -130,14 +117,14 @@ impl Lane {
     /// One job may make dozens of calls, so there is room only when no call is waiting for a slot.
     pub(crate) async fn take(&self, jobs: &mut JoinSet<()>) -> Vec<Offer> {
         while jobs.try_join_next().is_some() {}
-        if jobs.len() >= self.route.concurrency {
+        if jobs.len() >= self.route.max_jobs {
             jobs.join_next().await;
         }
-        drop(self.route.model_slots.acquire().await);
+        drop(self.local_permit().await);
         drop(self.route.slots.acquire().await);
         let free =
-            (self.route.concurrency - jobs.len()).min(self.route.slots.available_permits()).max(1);
-        match self.worker.queue.take(&self.name, free, POLL_TIMEOUT).await {
+            (self.route.max_jobs - jobs.len()).min(self.route.slots.available_permits()).max(1);
+        match self.worker.queue.take(&self.queue, free, POLL_TIMEOUT).await {
             Ok(offers) => {
                 *self.queue_error() = None;
                 offers

@@ -28,6 +28,7 @@ use std::sync::{Arc, Mutex};
 use memsweep_gateway::{Gateway, Limiter};
 use memsweep_proto::{Client, v1};
 use memsweep_queue::Queue;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
@@ -35,6 +36,9 @@ pub use self::children::Bridges;
 pub use self::keys::{Binding, Keys};
 pub use self::options::{Liveness, Options};
 use self::state::{Caches, Worker};
+
+/// Few jobs that call nothing run at once, since each may have a whole history in memory.
+const LOCAL_RUNNING: usize = 16;
 
 /// Works until `stop` is cancelled. Then it sends nothing new, records the replies that are on
 /// their way, gives its unfinished jobs back, and returns. Fails only if it is rejected.
@@ -54,7 +58,7 @@ pub async fn run(
         queue,
         gateway: Gateway::new(limiter),
         caches: Caches::default(),
-        slots: Mutex::default(),
+        local_slots: Semaphore::new(LOCAL_RUNNING),
         leases: Mutex::default(),
         stop,
     };

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use memsweep_domain::model::Origin;
 use memsweep_domain::saved::Answers;
 use memsweep_gateway::Gateway;
 use memsweep_proto::v1;
@@ -19,9 +18,6 @@ use crate::link::Link;
 use crate::options::Options;
 use crate::window::Context;
 
-/// For each origin, key variable and concurrency, the slots that its lanes share.
-type Slots = HashMap<(Option<Origin>, Option<String>, usize), Arc<Semaphore>>;
-
 pub(crate) struct Worker {
     pub(crate) identity: v1::Worker,
     pub(crate) options: Options,
@@ -30,7 +26,8 @@ pub(crate) struct Worker {
     pub(crate) gateway: Gateway,
     pub(crate) caches: Caches,
     pub(crate) children: Children,
-    pub(crate) slots: Mutex<Slots>,
+    /// For the jobs that call nothing, of all sweeps.
+    pub(crate) local_slots: Semaphore,
     /// The leases that it holds. Cancelling one's token interrupts that job.
     pub(crate) leases: Mutex<HashMap<u64, CancellationToken>>,
     /// Until when those leases are sure to be ours.

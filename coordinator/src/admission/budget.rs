@@ -1,4 +1,4 @@
-//! What one run may spend, and has spent.
+//! What one run may spend.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -6,13 +6,11 @@ use itertools::Itertools;
 use memsweep_domain::job::Stage;
 use memsweep_domain::model::{ModelName, WireFormat};
 use memsweep_domain::money::{Price, Usage, Usd};
-use memsweep_domain::plan::Plan;
 use memsweep_domain::{Day, Failure, Key};
 use memsweep_gateway::Payer;
-use memsweep_planner::Ceilings;
 use memsweep_planner::budget::{Cap, Caps, Room};
-use memsweep_proto::v1::Spending;
-use memsweep_store::{Ledger, OpenCall, Result};
+use memsweep_planner::{Ceiling, Ceilings};
+use memsweep_store::{Ledger, OpenCall, Result, Revision};
 
 use super::served_models::ServedModels;
 
@@ -20,9 +18,16 @@ use super::served_models::ServedModels;
 /// once, as when connections are reset, that much stays held.
 const MAX_RESERVED_SHARE: f64 = 1.0 / 3.0;
 
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Reserved {
+    usd: Usd,
+    /// Whether it counts against the operator's ceilings.
+    is_operator_priced: bool,
+}
+
 pub(super) enum Reservation {
-    /// The call is open in the ledger under this number, with this much reserved.
-    Made(u64, Usd),
+    /// The call is open in the ledger under this number.
+    Made(u64, Reserved),
     /// It may fit once an open call has been recorded.
     Wait,
     Refused(Failure),
@@ -31,6 +36,7 @@ pub(super) enum Reservation {
 #[derive(Debug)]
 pub(crate) struct Budget {
     pub(super) payer: Payer,
+    pub(super) owner: Option<String>,
     caps: Caps,
     /// By model: a price that takes over on a day still to come.
     later_prices: BTreeMap<String, (Day, Price)>,
@@ -41,29 +47,29 @@ pub(crate) struct Budget {
     served: ServedModels,
     /// Set once a call has not fitted. What is left then goes to judging the answers already bought.
     exhausted: Option<Failure>,
-    spent: Usd,
-    calls: u64,
-    unpriced_calls: u64,
 }
 
 impl Budget {
     pub(crate) fn new(payer: Payer, caps: Caps) -> Self {
         Self {
             payer,
+            owner: None,
             caps,
             later_prices: BTreeMap::new(),
             operator_priced: HashSet::new(),
             pins_models: false,
             served: ServedModels::default(),
             exhausted: None,
-            spent: Usd(0),
-            calls: 0,
-            unpriced_calls: 0,
         }
     }
 
-    /// For a plan to which the ceilings have been applied.
-    pub(crate) fn of_sweep(plan: &Plan, run_cap: Option<Usd>, ceilings: &Ceilings) -> Self {
+    pub(crate) fn of_sweep(
+        revision: &Revision,
+        owner: Option<String>,
+        ceilings: &Ceilings,
+    ) -> Self {
+        let mut plan = revision.plan.clone();
+        ceilings.apply(&mut plan);
         let payer = Payer {
             name: plan.name.clone(),
             models: plan.models().cloned().collect(),
@@ -74,9 +80,15 @@ impl Budget {
             .models()
             .flat_map(|model| model.names().filter(|name| ceilings.price_of(model, name).is_some()))
             .collect();
-        let caps = Caps::new(plan, run_cap, ceilings);
+        let caps = Caps::new(&plan, owner.as_deref(), revision.run_cap, ceilings);
         let later_prices = plan.later_prices.clone();
-        Self { later_prices, operator_priced, pins_models: true, ..Self::new(payer, caps) }
+        Self { owner, later_prices, operator_priced, pins_models: true, ..Self::new(payer, caps) }
+    }
+
+    /// Takes the caps, limits and prices of another, and keeps what replies have taught it.
+    pub(super) fn update(&mut self, new: Self) {
+        let Self { served, exhausted, .. } = std::mem::replace(self, new);
+        (self.served, self.exhausted) = (served, exhausted);
     }
 
     pub(crate) fn exhausted(&self) -> Option<&Failure> {
@@ -92,14 +104,6 @@ impl Budget {
     pub(crate) fn left(&self, ledger: &Ledger) -> Result<Usd> {
         let room = self.caps.tightest(ledger, &self.payer.name, true)?;
         Ok(room.map_or(Usd::MAX, |room| room.left.times(self.served.max_markup().recip())))
-    }
-
-    pub(crate) fn spending(&self) -> Spending {
-        Spending {
-            calls: self.calls,
-            usd: self.spent.dollars(),
-            unpriced_calls: self.unpriced_calls,
-        }
     }
 
     /// Why it has stopped the sweep, or calls to some of its models.
@@ -120,7 +124,7 @@ impl Budget {
         call: &OpenCall,
         output_cap: u32,
         stage: Option<Stage>,
-        mut open: impl Iterator<Item = (&'a OpenCall, Usd)> + Clone,
+        open: impl Iterator<Item = (&'a OpenCall, Reserved)> + Clone,
     ) -> Result<Reservation> {
         let exhausted = self.exhausted.as_ref().filter(|_| stage != Some(Stage::Judge));
         if let Some(failure) = exhausted.or(self.served.stopped(&call.model)) {
@@ -140,17 +144,23 @@ impl Budget {
         let cost = cost.times(markup.unwrap_or(1.0));
         let is_operator_priced = self.operator_priced.contains(&call.model);
         let room = self.caps.tightest(ledger, &call.sweep, is_operator_priced)?;
+        let mut own = open.clone().filter(|(other, _)| other.sweep == call.sweep);
         let is_too_much = |room: &Room| {
-            let own = open.clone().filter(|(other, _)| other.sweep == call.sweep);
-            let reserved: Usd = own.map(|(_, reserved)| reserved).sum();
+            let reserved: Usd = own.clone().map(|(_, reserved)| reserved.usd).sum();
             reserved.min(cost) > Usd(0)
                 && reserved + cost > (room.left + reserved).times(MAX_RESERVED_SHARE)
         };
         let Some(room) = room.filter(|room| !room.fits(cost) || is_too_much(room)) else {
             let number = ledger.open_call(call, price, cost, is_operator_priced)?;
-            return Ok(Reservation::Made(number, cost));
+            return Ok(Reservation::Made(number, Reserved { usd: cost, is_operator_priced }));
         };
-        if open.any(|(other, _)| room.cap == Cap::Ceiling || other.sweep == call.sweep) {
+        // Other sweeps' calls are waited for only if what they have reserved could make the difference.
+        let is_under_the_cap = |(other, reserved): &(&OpenCall, Reserved)| {
+            let covers = |ceiling: Ceiling| !ceiling.per_owner || is_same_owner(other, call);
+            reserved.is_operator_priced && matches!(room.cap, Cap::Ceiling(it) if covers(it))
+        };
+        let may_be_freed: Usd = open.filter(is_under_the_cap).map(|(_, it)| it.usd).sum();
+        if own.next().is_some() || (may_be_freed > Usd(0) && cost <= room.left + may_be_freed) {
             return Ok(Reservation::Wait);
         }
         let refusal = match self.exhausted.take() {
@@ -189,10 +199,9 @@ impl Budget {
     pub(super) fn learn_cost(&mut self, name: &ModelName, usage: Option<Usage>, cost: Option<Usd>) {
         self.served.learn_cost(&self.payer, name, usage, cost);
     }
+}
 
-    pub(super) fn add_spending(&mut self, cost: Option<Usd>) {
-        self.spent = self.spent + cost.unwrap_or_default();
-        self.calls += 1;
-        self.unpriced_calls += u64::from(cost.is_none());
-    }
+fn is_same_owner(a: &OpenCall, b: &OpenCall) -> bool {
+    let [a, b] = [a, b].map(|call| call.owner.as_deref().unwrap_or_default());
+    a.eq_ignore_ascii_case(b)
 }

@@ -1,6 +1,6 @@
 //! Decides which call may start. It knows nothing of jobs beyond each call's [`CallContext`].
 //!
-//! A call waits in its account's queue until one of these holds:
+//! A call waits in its account's queue, where sweeps take turns, until one of these holds:
 //!
 //! - its reply is in the ledger already: it gets that;
 //! - it has no tries left, its lane has stopped, or it cannot fit the budget: it is refused;
@@ -8,28 +8,31 @@
 //!   prompt cache for it, and its highest possible cost fits the budget: that cost is reserved, and
 //!   the call is granted.
 //!
+//! The call of a job that several sweeps want waits in the turns of each, and the first to reach it pays.
 //! A granted call stays open until it is recorded or abandoned, whatever becomes of its lease.
 //! A run's [`RetryPolicy`] says what follows an error. A 429 also slows its account, in [`AccountLimits`].
 
 mod budget;
+mod fair_queue;
 mod prompt_cache;
 mod served_models;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Instant, SystemTime};
 
 use itertools::Itertools;
 use memsweep_domain::call::{Admission, CallRequest, Grant, Outcome, Receipt, Recorded};
-use memsweep_domain::money::Usd;
+use memsweep_domain::model::ModelName;
 use memsweep_domain::{Failure, Key, Reason};
-use memsweep_gateway::{AccountLimits, Action, Circuit, RetryPolicy};
+use memsweep_gateway::{AccountLimits, Action, Circuit, RetryPolicy, Slot};
 use memsweep_store::{CallKind, Ledger, OpenCall, Result, RevisionId, Settled};
 use tokio::sync::oneshot;
 
 pub(crate) use self::budget::Budget;
-use self::budget::Reservation;
+use self::budget::{Reservation, Reserved};
+use self::fair_queue::{FairQueue, Position};
 use self::prompt_cache::PromptCache;
 
 pub(crate) type Answer = std::result::Result<Admission, Failure>;
@@ -54,11 +57,14 @@ pub(crate) struct PendingCall {
     /// Numbers the calls under one lease, so that asking twice opens one call.
     pub(crate) nonce: u32,
     pub(crate) request: CallRequest,
+    /// Its worker's own limit on calls in flight to one account.
+    pub(crate) worker_slots: Option<usize>,
     /// Closed if the worker has stopped waiting.
     pub(crate) reply: oneshot::Sender<Answer>,
 }
 
 /// An answer, to be sent once the ledger's writes are durable.
+#[derive(Debug)]
 #[must_use]
 pub(crate) struct Decision(oneshot::Sender<Answer>, Answer);
 
@@ -76,8 +82,15 @@ struct AdmittedCall {
     context: Option<CallContext>,
     /// `None` after any restart, which also forgets its earlier tries.
     sent: Option<(Circuit, CallRequest)>,
-    reserved: Usd,
+    reserved: Reserved,
     granted_at: SystemTime,
+}
+
+impl AdmittedCall {
+    fn slot(&self) -> Slot<'_> {
+        let worker = self.context.as_ref().map_or("", |context| &context.worker);
+        Slot { sweep: &self.entry.sweep, worker, model: &self.entry.model.id }
+    }
 }
 
 /// What admission keeps for one running revision.
@@ -85,6 +98,7 @@ struct AdmittedCall {
 struct RunState {
     budget: Budget,
     retries: RetryPolicy,
+    priority: i32,
 }
 
 /// What admission needs to know of leases and workers.
@@ -96,19 +110,26 @@ pub(crate) trait Workers {
     fn serving(&self, lane: &str) -> Vec<String>;
 }
 
+/// A waiting call's place in the turns of one sweep.
 #[derive(Debug)]
 struct Queued {
-    call: PendingCall,
+    /// Its key in `waiting`.
+    number: u64,
+    context: CallContext,
     circuit: Circuit,
-    has_priority: bool,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct AdmissionControl {
     runs: HashMap<RevisionId, RunState>,
     accounts: BTreeMap<String, AccountLimits>,
-    /// By account: calls with priority first, and otherwise in order of arrival.
-    queues: BTreeMap<String, VecDeque<Queued>>,
+    /// By account.
+    queues: BTreeMap<String, FairQueue<Queued>>,
+    /// In order of arrival.
+    waiting: BTreeMap<u64, PendingCall>,
+    arrivals: u64,
+    /// Answers that are owed to the calls of runs that have ended.
+    refusals: Vec<Decision>,
     prompt_cache: PromptCache,
     /// By call number, with an index by call key and one by lease.
     open: HashMap<u64, AdmittedCall>,
@@ -120,15 +141,26 @@ pub(crate) struct AdmissionControl {
 
 impl AdmissionControl {
     /// Admits a revision's calls from now on, and forgets its errors: someone may have fixed a key.
-    pub(crate) fn start(&mut self, revision: RevisionId, budget: Budget) {
-        self.runs.insert(revision, RunState { budget, retries: RetryPolicy::default() });
-        self.declare_limits();
+    pub(crate) fn start(&mut self, revision: RevisionId, budget: Budget, priority: i32) {
+        self.runs.insert(revision, RunState { budget, retries: RetryPolicy::default(), priority });
+        self.share_accounts();
+    }
+
+    /// Changes a running revision's caps, limits, prices and priority.
+    pub(crate) fn update(&mut self, revision: RevisionId, budget: Budget, priority: i32) {
+        if let Some(run) = self.runs.get_mut(&revision) {
+            run.budget.update(budget);
+            run.priority = priority;
+            self.share_accounts();
+        }
     }
 
     /// Admits no more of a revision's calls. Those that are open can still be recorded.
     pub(crate) fn stop(&mut self, revision: RevisionId) {
         self.runs.remove(&revision);
-        self.declare_limits();
+        let ended = self.waiting.extract_if(.., |_, call| call.context.revision == revision);
+        self.refusals.extend(ended.map(|(_, call)| Decision(call.reply, Err(lease_ended()))));
+        self.share_accounts();
     }
 
     /// Takes over the calls that the ledger has as open. `context_of` looks up a lease.
@@ -141,7 +173,13 @@ impl AdmissionControl {
             let (context, granted_at) = (context_of(entry.lease), SystemTime::now());
             self.open(
                 number,
-                AdmittedCall { entry, context, sent: None, reserved: Usd(0), granted_at },
+                AdmittedCall {
+                    entry,
+                    context,
+                    sent: None,
+                    reserved: Reserved::default(),
+                    granted_at,
+                },
             );
         }
         Ok(())
@@ -151,15 +189,26 @@ impl AdmissionControl {
         self.runs.get(&revision).map(|run| &run.budget)
     }
 
+    pub(crate) fn has_open_calls(&self, sweep: &str) -> bool {
+        self.open.values().any(|call| call.entry.sweep == sweep)
+    }
+
     pub(crate) fn limits(&self, account: &str) -> Option<&AccountLimits> {
         self.accounts.get(account)
     }
 
-    /// Whether a worker is to take no job of a lane for now, since others can call its model and it cannot.
-    pub(crate) fn bars(&self, worker: &str, lane: &str, workers: &impl Workers) -> bool {
-        let mut troubled =
-            self.runs.values().map(|run| &run.retries).filter(|it| it.has_breakers());
-        troubled.any(|retries| retries.bars(worker, lane, &workers.serving(lane), Instant::now()))
+    /// Whether a worker is to take none of a run's jobs in a lane for now, since others can call its
+    /// model and it cannot.
+    pub(crate) fn bars(
+        &self,
+        revision: RevisionId,
+        worker: &str,
+        lane: &str,
+        workers: &impl Workers,
+    ) -> bool {
+        let troubled =
+            self.runs.get(&revision).map(|run| &run.retries).filter(|it| it.has_breakers());
+        troubled.is_some_and(|it| it.bars(worker, lane, &workers.serving(lane), Instant::now()))
     }
 
     /// Why a run's calls in a lane are refused until a person acts, if they are.
@@ -189,39 +238,38 @@ impl AdmissionControl {
         notices
     }
 
-    /// Answers a call that needs no slot, and queues any other for [`Self::admit`].
+    /// Answers a call that needs no slot, and queues any other for [`Self::admit`]. `followers` are
+    /// the contexts of its job in the other sweeps that want it.
     pub(crate) fn request(
         &mut self,
         ledger: &Ledger,
         call: PendingCall,
+        followers: Vec<CallContext>,
         now: Instant,
     ) -> Result<Option<Decision>> {
-        let (payer, model) =
-            (self.budget(call.context.revision).map(|it| &it.payer), &call.request.model);
-        let Some((payer, provider)) = payer.and_then(|it| Some((it, it.provider(model)?))) else {
+        let payer = self.budget(call.context.revision).map(|it| &it.payer);
+        if payer.and_then(|it| it.provider(&call.request.model)).is_none() {
             return Ok(Some(Decision(call.reply, Err(lease_ended()))));
-        };
-        let account = provider.account();
-        let circuit = Circuit {
-            lane: call.context.lane.clone(),
-            worker: call.context.worker.clone(),
-            // A service's calls are booked under its operations, which are no models of the plan.
-            target: payer
-                .model(model)
-                .map_or_else(|| model.provider.clone(), |_| model.to_string()),
-        };
-        if let Some(admission) = self.earlier_answer(ledger, &account, &call, now)? {
+        }
+        if let Some(admission) = self.earlier_answer(ledger, &call, now)? {
             return Ok(Some(Decision(call.reply, Ok(admission))));
         }
-        let has_priority = call.context.is_critical
-            && self.account(&account).try_prioritize(&call.request.model.id, now);
-        let queue = self.queues.entry(account).or_default();
-        let ahead = || queue.iter().take_while(|other| other.has_priority).count();
-        queue.insert(
-            if has_priority { ahead() } else { queue.len() },
-            Queued { call, circuit, has_priority },
-        );
+        self.arrivals += 1;
+        for context in [call.context.clone()].into_iter().chain(followers) {
+            self.enqueue(self.arrivals, &call.request.model, context);
+        }
+        self.waiting.insert(self.arrivals, call);
         Ok(None)
+    }
+
+    /// Gives the waiting calls of a lease a place in the turns of another sweep that wants its job.
+    pub(crate) fn follow(&mut self, follower: &CallContext) {
+        let of_lease = self.waiting.iter().filter(|(_, call)| call.context.lease == follower.lease);
+        for (number, model) in
+            of_lease.map(|(at, it)| (*at, it.request.model.clone())).collect_vec()
+        {
+            self.enqueue(number, &model, follower.clone());
+        }
     }
 
     /// Goes through each queue while its account has free slots. A call that must wait blocks no
@@ -232,32 +280,35 @@ impl AdmissionControl {
         now: Instant,
         workers: &impl Workers,
     ) -> Result<Vec<Decision>> {
-        let mut decisions = Vec::new();
-        for (account, mut queue) in std::mem::take(&mut self.queues) {
+        let (mut decisions, mut queues) =
+            (std::mem::take(&mut self.refusals), std::mem::take(&mut self.queues));
+        for (account, queue) in &mut queues {
             let mut skipped = Vec::new();
-            while !self.account(&account).is_full()
-                && let Some(queued) = queue.pop_front()
+            while !self.accounts[account].is_full()
+                && let Some((position, queued)) = queue.pop()
             {
-                let answer =
-                    if queued.call.reply.is_closed() || !workers.wants(&queued.call.context) {
-                        Some(Err(lease_ended()))
-                    } else {
-                        self.decide(ledger, &account, &queued, workers, now)?
-                    };
-                let Some(answer) = answer else {
-                    skipped.push(queued);
-                    continue;
-                };
-                if !queued.has_priority && matches!(answer, Ok(Admission::Granted(_))) {
-                    self.account(&account).count_ordinary_call(&queued.call.request.model.id);
+                // It is gone if another sweep's turn has come first.
+                let Some(call) = self.waiting.remove(&queued.number) else { continue };
+                match self.decide(ledger, account, &call, &queued, workers, now)? {
+                    None => {
+                        self.waiting.insert(queued.number, call);
+                        skipped.push((position, queued));
+                    }
+                    // What a follower cannot do, the job's own sweep still may.
+                    Some(Err(_)) if position.revision != call.context.revision => {
+                        self.waiting.insert(queued.number, call);
+                    }
+                    Some(answer) => {
+                        if matches!(answer, Ok(Admission::Granted(_))) {
+                            queue.served(position);
+                        }
+                        decisions.push(Decision(call.reply, answer));
+                    }
                 }
-                decisions.push(Decision(queued.call.reply, answer));
             }
-            skipped.into_iter().rev().for_each(|queued| queue.push_front(queued));
-            if !queue.is_empty() {
-                self.queues.insert(account, queue);
-            }
+            queue.put_back(skipped);
         }
+        self.queues = queues;
         Ok(decisions)
     }
 
@@ -304,13 +355,6 @@ impl AdmissionControl {
         if let Some((_, model, budget)) = paid_by.filter(|_| is_served) {
             budget.learn_cost(&model, receipt.outcome.usage(), cost);
         }
-        // By name, since a call that was abandoned, or made by an earlier revision, counts too.
-        if let Some(Settled { sweep, .. }) =
-            settled.as_ref().filter(|_| is_served || cost.is_some())
-            && let Some(run) = self.runs.values_mut().find(|it| it.budget.payer.name == *sweep)
-        {
-            run.budget.add_spending(cost);
-        }
         Ok((Recorded { cost, failure: self.failures.get(&number).cloned() }, settled))
     }
 
@@ -344,7 +388,7 @@ impl AdmissionControl {
             && self
                 .open_in(context.revision, &circuit.lane)
                 .any(|it| it.entry.model == entry.model);
-        let Some(RunState { budget, retries }) = self.runs.get_mut(&context.revision) else {
+        let Some(RunState { budget, retries, .. }) = self.runs.get_mut(&context.revision) else {
             return Ok(None);
         };
         if has_failed
@@ -362,10 +406,37 @@ impl AdmissionControl {
         self.open.values().filter(move |call| call.context.as_ref().is_some_and(is_in))
     }
 
-    fn declare_limits(&mut self) {
-        let providers = self.runs.values().flat_map(|run| run.budget.payer.providers.values());
-        for (account, providers) in providers.into_group_map_by(|provider| provider.account()) {
-            self.accounts.entry(account).or_default().declare(&providers);
+    fn enqueue(&mut self, number: u64, model: &ModelName, context: CallContext) {
+        let payer = self.runs.get(&context.revision).map(|run| &run.budget.payer);
+        let Some((payer, provider)) = payer.and_then(|it| Some((it, it.provider(model)?))) else {
+            return;
+        };
+        let circuit = Circuit {
+            lane: context.lane.clone(),
+            worker: context.worker.clone(),
+            // A service's calls are booked under its operations, which are no models of the plan.
+            target: payer
+                .model(model)
+                .map_or_else(|| model.provider.clone(), |_| model.to_string()),
+        };
+        let position = Position { revision: context.revision, is_urgent: context.is_critical };
+        let queue = self.queues.entry(provider.account()).or_default();
+        queue.push(position, Queued { number, context, circuit });
+    }
+
+    /// Tells each account which sweeps use it, with their limits and priorities.
+    fn share_accounts(&mut self) {
+        let mut users: BTreeMap<_, BTreeMap<_, _>> =
+            self.queues.keys().map(|account| (account.clone(), BTreeMap::new())).collect();
+        for (revision, run) in &self.runs {
+            for provider in run.budget.payer.providers.values() {
+                users.entry(provider.account()).or_default().insert(*revision, run.priority);
+            }
+        }
+        for (account, priorities) in users {
+            let payers = priorities.keys().map(|revision| &self.runs[revision].budget.payer);
+            self.accounts.entry(account.clone()).or_default().declare(&account, payers);
+            self.queues.entry(account).or_default().share_among(&priorities);
         }
     }
 
@@ -373,7 +444,6 @@ impl AdmissionControl {
     fn earlier_answer(
         &mut self,
         ledger: &Ledger,
-        account: &str,
         PendingCall { context, nonce, request, .. }: &PendingCall,
         now: Instant,
     ) -> Result<Option<Admission>> {
@@ -382,7 +452,7 @@ impl AdmissionControl {
             (lease, theirs) == (context.lease, *nonce)
         };
         if let Some(number) = self.by_key.get(&request.key).copied().filter(is_same) {
-            return Ok(Some(self.grant(number, account, request, now)));
+            return Ok(Some(self.grant(number, request, now)));
         }
         if request.skip_kept {
             return Ok(None);
@@ -395,25 +465,35 @@ impl AdmissionControl {
         &mut self,
         ledger: &Ledger,
         account: &str,
-        Queued { call, circuit, has_priority }: &Queued,
+        call: &PendingCall,
+        Queued { context, circuit, .. }: &Queued,
         workers: &impl Workers,
         now: Instant,
     ) -> Result<Option<Answer>> {
-        let PendingCall { context, nonce, request, .. } = call;
-        let Some(run) = self.runs.get(&context.revision) else {
+        let PendingCall { nonce, request, worker_slots, .. } = call;
+        let is_wanted = !call.reply.is_closed() && workers.wants(context);
+        let Some(run) = self.runs.get(&context.revision).filter(|_| is_wanted) else {
             return Ok(Some(Err(lease_ended())));
         };
         let action = run.retries.check(circuit, request, || workers.serving(&context.lane), now);
+        // Only a job's own sweep probes with it.
+        let is_follower = context.revision != call.context.revision;
+        let slot = Slot {
+            sweep: &run.budget.payer.name,
+            worker: &context.worker,
+            model: &request.model.id,
+        };
         let must_wait = action == Action::Wait
-            || self.prompt_cache.must_wait(request)
-            || !self.account(account).allows(&request.model.id, *has_priority, now);
+            || (is_follower && (action != Action::Send || request.is_probe))
+            || !self.accounts[account].allows(slot, *worker_slots, now)
+            || self.prompt_cache.must_wait(request);
         if must_wait && !matches!(action, Action::Refuse(_)) {
             return Ok(None);
         }
-        if let Some(admission) = self.earlier_answer(ledger, account, call, now)? {
+        if let Some(admission) = self.earlier_answer(ledger, call, now)? {
             return Ok(Some(Ok(admission)));
         }
-        let Some(RunState { budget, retries }) = self.runs.get_mut(&context.revision) else {
+        let Some(RunState { budget, retries, .. }) = self.runs.get_mut(&context.revision) else {
             return Ok(None);
         };
         let is_probe = action == Action::SendAsProbe;
@@ -429,6 +509,7 @@ impl AdmissionControl {
         }
         let entry = OpenCall {
             sweep: budget.payer.name.clone(),
+            owner: budget.owner.clone(),
             job: context.job,
             lease: context.lease,
             nonce: *nonce,
@@ -451,25 +532,25 @@ impl AdmissionControl {
                 let (context, sent) = (Some(context.clone()), Some((circuit.clone(), sent)));
                 let granted_at = SystemTime::now();
                 self.open(number, AdmittedCall { entry, context, sent, reserved, granted_at });
-                Ok(Some(Ok(self.grant(number, account, request, now))))
+                Ok(Some(Ok(self.grant(number, request, now))))
             }
         }
     }
 
-    fn grant(
-        &mut self,
-        call: u64,
-        account: &str,
-        request: &CallRequest,
-        now: Instant,
-    ) -> Admission {
-        let warm = self.prompt_cache.is_warm(request, now);
-        let charges = self.account(account).charge(account, request, warm, now);
-        Admission::Granted(Grant { call, charges })
+    fn grant(&mut self, call: u64, request: &CallRequest, now: Instant) -> Admission {
+        let OpenCall { account, sweep, .. } = &self.open[&call].entry;
+        let (limits, warm) = (
+            self.accounts.entry(account.clone()).or_default(),
+            self.prompt_cache.is_warm(request, now),
+        );
+        Admission::Granted(Grant {
+            call,
+            charges: limits.charge(account, sweep, request, warm, now),
+        })
     }
 
     fn open(&mut self, number: u64, call: AdmittedCall) {
-        self.account(&call.entry.account).acquire(&call.entry.model.id);
+        self.account(&call.entry.account).acquire(call.slot());
         self.by_key.insert(call.entry.key, number);
         self.by_lease.insert((call.entry.lease, number));
         self.open.insert(number, call);
@@ -480,7 +561,7 @@ impl AdmissionControl {
         self.by_key.remove(&call.entry.key);
         self.by_lease.remove(&(call.entry.lease, number));
         self.prompt_cache.closed(number);
-        self.account(&call.entry.account).release(&call.entry.model.id);
+        self.account(&call.entry.account).release(call.slot());
         Some(call)
     }
 

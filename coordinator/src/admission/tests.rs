@@ -34,7 +34,7 @@ impl Workers for Vec<u64> {
 }
 
 impl Fixture {
-    fn new(concurrency: u32, cap: Option<Usd>) -> Self {
+    fn payer(name: &str, concurrency: u32) -> Payer {
         let provider = Provider {
             origin: "http://127.0.0.1".parse().unwrap(),
             api_key_env: None,
@@ -50,32 +50,46 @@ impl Fixture {
             attempts: NonZeroU32::MIN,
         };
         let rates = Rates { input: Usd(1_000_000), ..Rates::default() };
-        let payer = Payer {
-            name: "s".into(),
+        Payer {
+            name: name.into(),
             models: Vec::new(),
             providers: [("p".into(), provider)].into(),
             prices: [("p/m".into(), Price { rates, ..Price::default() })].into(),
-        };
-        let (ledger, mut admission) = (Ledger::scratch().unwrap(), AdmissionControl::default());
-        ledger.add_payer("s").unwrap();
-        admission.start(1, Budget::new(payer, Caps::standalone(cap)));
-        Self { ledger, admission, now: Instant::now(), ended: Vec::new() }
+        }
+    }
+
+    fn new(concurrency: u32, cap: Option<Usd>) -> Self {
+        let (ledger, admission) = (Ledger::scratch().unwrap(), AdmissionControl::default());
+        let mut it = Self { ledger, admission, now: Instant::now(), ended: Vec::new() };
+        it.start(1, "s", concurrency, cap);
+        it
+    }
+
+    fn start(&mut self, revision: RevisionId, name: &str, concurrency: u32, cap: Option<Usd>) {
+        self.ledger.add_payer(name).unwrap();
+        let budget = Budget::new(Self::payer(name, concurrency), Caps::standalone(cap));
+        self.admission.start(revision, budget, 0);
+    }
+
+    fn context(revision: RevisionId, lease: u64) -> CallContext {
+        let (worker, lane) = ("w".into(), "lane".into());
+        CallContext {
+            revision,
+            job: Key([0; 32]),
+            lease,
+            worker,
+            lane,
+            kind: None,
+            is_critical: false,
+        }
     }
 
     fn request(&mut self, lease: u64, key: u8) -> Receiver<Answer> {
-        let context = CallContext {
-            revision: 1,
-            job: Key([0; 32]),
-            lease,
-            worker: "w".into(),
-            lane: "lane".into(),
-            kind: None,
-            is_critical: false,
-        };
+        let context = Self::context(1, lease);
         let request = CallRequest::new(Key([key; 32]), "p/m".parse().unwrap(), 10, 0);
         let (reply, answer) = oneshot::channel();
-        let call = PendingCall { context, nonce: key.into(), request, reply };
-        let decision = self.admission.request(&self.ledger, call, self.now).unwrap();
+        let call = PendingCall { context, nonce: key.into(), request, worker_slots: None, reply };
+        let decision = self.admission.request(&self.ledger, call, Vec::new(), self.now).unwrap();
         decision.into_iter().for_each(Decision::send);
         self.admit();
         answer
@@ -87,8 +101,13 @@ impl Fixture {
     }
 
     fn record(&mut self, call: u64, outcome: Outcome) -> Recorded {
-        let mut receipt =
-            Receipt { duration: SECOND, waited: SECOND, advertised: Limits::default(), outcome };
+        let mut receipt = Receipt {
+            duration: SECOND,
+            waited: SECOND,
+            advertised: Limits::default(),
+            request_id: None,
+            outcome,
+        };
         let recorded =
             self.admission.record(&self.ledger, call, &mut receipt, self.now, |_, _| true);
         self.admit();
@@ -96,7 +115,7 @@ impl Fixture {
     }
 
     fn charged(&self) -> Usd {
-        self.ledger.charged("s").unwrap()
+        self.ledger.totals("s").unwrap().charged
     }
 }
 
@@ -132,7 +151,7 @@ fn an_admitted_call_outlives_its_lease_and_a_waiting_one_does_not() {
     assert_eq!(it.ledger.reserved("s").unwrap(), RESERVED);
 
     assert_eq!(it.record(call, served()).cost, Some(COST));
-    assert_eq!((it.charged(), it.admission.budget(1).unwrap().spending().calls), (COST, 1));
+    assert_eq!((it.charged(), it.ledger.totals("s").unwrap().calls), (COST, 1));
     assert_eq!(refused(&mut same_lease), Reason::Pending);
     assert_eq!(same_request.try_recv().unwrap(), Ok(Admission::Kept(b"reply".into())));
 }
@@ -187,4 +206,31 @@ fn a_429_with_a_long_wait_holds_back_other_calls() {
     it.now += 5 * SECOND;
     it.admit();
     granted(&mut next);
+}
+
+#[test]
+fn a_call_that_a_slow_sweep_holds_goes_in_the_turn_of_another_that_wants_it_and_can_pay() {
+    let mut it = Fixture::new(1, None);
+    it.start(2, "poor", 9, Some(Usd(1)));
+    it.start(3, "fast", 9, None);
+    granted(&mut it.request(1, 1));
+    let mut shared = it.request(2, 2);
+    it.admission.follow(&Fixture::context(2, 2));
+    it.admit();
+    assert!(shared.is_empty(), "a follower's budget fails nobody else's job");
+
+    it.admission.follow(&Fixture::context(3, 2));
+    it.admit();
+    it.record(granted(&mut shared), served());
+    assert_eq!((it.charged(), it.ledger.totals("fast").unwrap().paid), (RESERVED, COST));
+}
+
+#[test]
+fn the_waiting_calls_of_a_sweep_that_ends_are_answered() {
+    let mut it = Fixture::new(1, None);
+    granted(&mut it.request(1, 1));
+    let mut waiting = it.request(2, 2);
+    it.admission.stop(1);
+    it.admit();
+    assert_eq!(refused(&mut waiting), Reason::Pending);
 }

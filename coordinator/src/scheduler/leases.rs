@@ -44,10 +44,15 @@ impl Leases {
         Some((lease, followers))
     }
 
-    /// Makes a revision follow a job's lease. False if the job has none.
-    pub(super) fn follow(&mut self, job: Key, revision: RevisionId) -> bool {
-        let held = self.by_job.get(&job).and_then(|token| self.held.get_mut(token));
-        held.map(|held| held.followers.push(revision)).is_some()
+    /// Makes a revision follow a job's lease, and gives its token. `None` if the job has none.
+    pub(super) fn follow(&mut self, job: Key, revision: RevisionId) -> Option<u64> {
+        let token = *self.by_job.get(&job)?;
+        self.held.get_mut(&token)?.followers.push(revision);
+        Some(token)
+    }
+
+    pub(super) fn followers(&self, token: u64) -> &[RevisionId] {
+        self.held.get(&token).map_or(&[], |held| &held.followers)
     }
 
     pub(super) fn renew(&mut self, token: u64, expires: Instant) -> Option<&Lease> {

@@ -2,7 +2,7 @@
 //!
 //! - `states` follows the job graph, and `run` orders the ready jobs of one revision.
 //! - `budget_gate` holds jobs back under a cap on spending.
-//! - `windows` shares each lane among the runs, and `leases` and `workers` say who has what.
+//! - `windows` says which of them are on offer, and `leases` and `workers` say who has what.
 //! - `records` is what the ledger is told, and `traces` what telemetry is.
 
 mod budget_gate;
@@ -30,6 +30,7 @@ use memsweep_store::{Lease, Ledger, Result, RevisionId};
 use self::leases::Leases;
 pub(crate) use self::records::{Assignment, Journaled, ParkedJob};
 pub(crate) use self::run::Run;
+pub(crate) use self::windows::QueueId;
 use self::windows::Window;
 use self::workers::Workers;
 
@@ -45,13 +46,20 @@ pub(crate) enum Ending {
     Expired,
 }
 
+pub(crate) enum Claim {
+    Leased(Box<Assignment>),
+    /// The job is under this lease already, which the ticket's sweep now follows.
+    Followed(u64),
+    /// The job is done or no longer wanted.
+    Stale,
+}
+
 #[derive(Default)]
 pub(crate) struct Scheduler {
     lease_term: Duration,
     runs: BTreeMap<RevisionId, Run>,
     leases: Leases,
-    /// By lane.
-    windows: BTreeMap<String, Window>,
+    windows: BTreeMap<QueueId, Window>,
     pub(crate) workers: Workers,
 }
 
@@ -71,7 +79,7 @@ impl Scheduler {
         self.runs.insert(revision, run);
     }
 
-    /// Its tickets stay in their lanes until workers take them and find them stale.
+    /// Its tickets stay in their queues until those are removed.
     pub(crate) fn stop(&mut self, revision: RevisionId) {
         self.runs.remove(&revision);
         for window in self.windows.values_mut() {
@@ -87,10 +95,28 @@ impl Scheduler {
         self.leases.all()
     }
 
+    pub(crate) fn has_lease(&self, token: u64) -> bool {
+        self.leases.get(token).is_some()
+    }
+
     /// A lease that has not ended, if its sweep is still running.
     pub(crate) fn live_lease(&self, token: u64) -> Option<(&Lease, &Run)> {
         let lease = self.leases.get(token)?;
         Some((lease, self.runs.get(&lease.revision)?))
+    }
+
+    /// The other revisions that wait for a lease's job.
+    pub(crate) fn followers(&self, token: u64) -> &[RevisionId] {
+        self.leases.followers(token)
+    }
+
+    /// The queues of all runs, each with its run and its lane.
+    pub(crate) fn queues(&self) -> impl Iterator<Item = (QueueId, &Run, &Lane)> {
+        self.runs.iter().flat_map(|(&revision, run)| {
+            run.lanes()
+                .iter()
+                .map(move |lane| (QueueId { revision, lane: lane.name.clone() }, run, lane))
+        })
     }
 
     pub(crate) fn lane_names(&self) -> BTreeSet<String> {
@@ -105,28 +131,29 @@ impl Scheduler {
         self.runs.values().map(|run| run.count(lane, state)).sum()
     }
 
-    /// The tickets to publish in a lane whose provider takes `slots` calls at once.
-    pub(crate) fn fill_lane(&mut self, lane: &str, slots: usize) -> Vec<Offer> {
-        let workers = self.workers.serving(lane).count();
-        self.windows.entry(lane.to_owned()).or_default().fill(lane, slots, workers, &mut self.runs)
+    /// The tickets to publish in a queue whose provider takes `slots` calls at once.
+    pub(crate) fn fill_queue(&mut self, queue: &QueueId, slots: usize) -> Vec<Offer> {
+        let Some(run) = self.runs.get_mut(&queue.revision) else { return Vec::new() };
+        let workers = self.workers.serving(&queue.lane).count();
+        self.windows.entry(queue.clone()).or_default().fill(queue, run, slots, workers)
     }
 
-    /// The lanes that no run needs any more, each once, and the lanes in use.
-    pub(crate) fn retire_lanes(&mut self) -> (Vec<String>, BTreeSet<String>) {
-        let live = self.lane_names();
-        // Auditing a lane creates it, so each needs a window for its end to be noticed.
-        for lane in &live {
-            self.windows.entry(lane.clone()).or_default();
+    /// The queues that no run needs any more, each once, and the queues in use.
+    pub(crate) fn retire_queues(&mut self) -> (Vec<QueueId>, BTreeSet<QueueId>) {
+        let live: BTreeSet<_> = self.queues().map(|(queue, ..)| queue).collect();
+        // Auditing a queue creates it, so each needs a window for its end to be noticed.
+        for queue in &live {
+            self.windows.entry(queue.clone()).or_default();
         }
-        let retired = self.windows.extract_if(.., |lane, _| !live.contains(lane));
-        (retired.map(|(lane, _)| lane).collect(), live)
+        let retired = self.windows.extract_if(.., |queue, _| !live.contains(queue));
+        (retired.map(|(queue, _)| queue).collect(), live)
     }
 
-    /// Offers the tickets again that a lane has lost, and says whether there were any. One whose claim
+    /// Offers the tickets again that a queue has lost, and says whether there were any. One whose claim
     /// is on its way is published twice, which does no harm.
-    pub(crate) fn requeue_lost(&mut self, lane: &str, in_lane: &HashSet<Ticket>) -> bool {
-        let Some(window) = self.windows.get_mut(lane) else { return false };
-        let lost: Vec<_> = window.tickets.extract_if(|it, _| !in_lane.contains(it)).collect();
+    pub(crate) fn requeue_lost(&mut self, queue: &QueueId, in_queue: &HashSet<Ticket>) -> bool {
+        let Some(window) = self.windows.get_mut(queue) else { return false };
+        let lost: Vec<_> = window.tickets.extract_if(|it, _| !in_queue.contains(it)).collect();
         for (ticket, _) in &lost {
             self.requeue(*ticket);
         }
@@ -139,29 +166,28 @@ impl Scheduler {
         self.requeue(ticket);
     }
 
-    /// Leases a ticket's job to a worker. `None` if the job is done, taken or no longer wanted.
     pub(crate) fn claim(
         &mut self,
         ledger: &Ledger,
         worker: String,
         ticket @ Ticket { revision, job }: Ticket,
         now: Instant,
-    ) -> Result<Option<Assignment>> {
+    ) -> Result<Claim> {
         self.remove_ticket(ticket);
-        let Some(run) = self.runs.get_mut(&revision) else { return Ok(None) };
-        let Some(task) = run.take(job) else { return Ok(None) };
+        let Some(run) = self.runs.get_mut(&revision) else { return Ok(Claim::Stale) };
+        let Some(task) = run.take(job) else { return Ok(Claim::Stale) };
         if ledger.is_done(job)? {
             run.finish(job, JobState::Done);
-            return Ok(None);
+            return Ok(Claim::Stale);
         }
-        if self.leases.follow(job, revision) {
-            return Ok(None);
+        if let Some(token) = self.leases.follow(job, revision) {
+            return Ok(Claim::Followed(token));
         }
         let (mut message, enclosed) = records::assignment(ledger, run, job, &task)?;
         let lease = ledger.lease(revision, job, worker)?;
         message.lease = lease.token;
         self.leases.insert(lease, now + self.lease_term);
-        Ok(Some((message, enclosed)))
+        Ok(Claim::Leased((message, enclosed).into()))
     }
 
     /// Gives each lease a full term, and returns those whose jobs the worker should drop.
@@ -202,7 +228,12 @@ impl Scheduler {
         };
         ledger.end_lease(token)?;
         let ticket = Ticket { revision, job };
+        let is_missing = |blob| ledger.has_blob(blob).map(|is_there| !is_there);
         let failed = match ending {
+            // `delete` takes every blob that nothing names, and so one whose result is still on its way.
+            Ending::Output(output, _) if output.blob().map_or(Ok(false), is_missing)? => {
+                Some((Failure::new(Reason::WorkerLost, "its output did not reach the store"), None))
+            }
             Ending::Output(output, own_time) => {
                 let shortfall = output.shortfalls().next().cloned();
                 if shortfall.is_none() {

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 use std::time::Instant;
 
-use memsweep_domain::Key;
 use memsweep_domain::job::{Stage, Task};
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Plan;
 use memsweep_domain::redact::Redactor;
+use memsweep_domain::{Key, State};
 use memsweep_planner::graph::{Graph, JobState, Lane, Node};
 use memsweep_planner::tasks::Tasks;
 use memsweep_proto::v1::StageProgress;
@@ -34,6 +34,8 @@ pub(crate) struct Run {
     is_capped: bool,
     pub(super) gate: BudgetGate,
     traces: Traces,
+    /// The revision's number within its sweep.
+    pub(crate) number: u32,
     pub(crate) began: Instant,
     pub(crate) redactor: Redactor,
 }
@@ -42,7 +44,7 @@ impl Run {
     /// `stored` has each job as done, failed or waiting. Under a cap on spending, `costs` has a high
     /// estimate for each job that will call a provider.
     pub(crate) fn new(
-        name: String,
+        number: u32,
         tasks: Tasks,
         graph: Graph,
         stored: &[JobState],
@@ -60,7 +62,8 @@ impl Run {
             attempts: HashMap::new(),
             is_capped: costs.is_some(),
             gate: costs.map(|it| BudgetGate::new(graph.questions(&tasks), it)).unwrap_or_default(),
-            traces: Traces::new(name, &graph),
+            traces: Traces::new(format!("{}@{number}", tasks.plan.name), &graph),
+            number,
             began: Instant::now(),
             redactor: Redactor::of(&tasks.plan),
             tasks,
@@ -113,6 +116,15 @@ impl Run {
 
     pub(crate) fn is_over(&self) -> bool {
         self.progress.iter().all(|stage| stage.done + stage.failed == stage.jobs)
+    }
+
+    /// Its state once it is over.
+    pub(crate) fn final_state(&self) -> State {
+        if self.progress.iter().any(|stage| stage.failed > 0) {
+            State::Incomplete
+        } else {
+            State::Finished
+        }
     }
 
     pub(crate) fn is_gated(&self) -> bool {

@@ -1,5 +1,6 @@
 use memsweep_domain::Key;
 use memsweep_planner::graph::LOCAL_LANE;
+use memsweep_store::Blob;
 
 use super::*;
 use crate::submission::Prepared;
@@ -15,23 +16,29 @@ fn running(sweeps: &[&str]) -> (Ledger, Scheduler) {
         let prepared = prepare(&ledger, &submission);
         let revision = commit(&ledger, &submission, &prepared).unwrap();
         let Prepared { tasks, graph, states, costs, .. } = prepared;
-        scheduler.start(revision.id, Run::new(String::new(), tasks, graph, &states, costs));
+        scheduler.start(revision.id, Run::new(1, tasks, graph, &states, costs));
     }
     (ledger, scheduler)
 }
 
 /// Claims every ticket on offer, and gives the leases.
 fn claim_all(ledger: &Ledger, scheduler: &mut Scheduler, now: Instant) -> Vec<u64> {
-    let offers = scheduler.fill_lane(LOCAL_LANE, 0).into_iter();
-    let claim = |offer: Offer| scheduler.claim(ledger, "w".into(), offer.ticket, now).unwrap();
-    offers.filter_map(claim).map(|(job, _)| job.lease).collect()
+    let queues: Vec<_> = scheduler.queues().map(|(queue, ..)| queue).collect();
+    let offers: Vec<_> = queues.iter().flat_map(|queue| scheduler.fill_queue(queue, 0)).collect();
+    let claim = |offer: Offer| match scheduler.claim(ledger, "w".into(), offer.ticket, now).unwrap()
+    {
+        Claim::Leased(job) => Some(job.0.lease),
+        Claim::Followed(_) | Claim::Stale => None,
+    };
+    offers.into_iter().filter_map(claim).collect()
 }
 
 #[test]
 fn a_job_that_two_sweeps_want_runs_once_and_readies_what_follows_in_both() {
     let (ledger, mut scheduler) = running(&["a", "b"]);
     let [lease] = claim_all(&ledger, &mut scheduler, Instant::now())[..] else { panic!() };
-    let built = Ending::Output(Output::Memory(Key([0; 32])), Duration::ZERO);
+    let memory = ledger.put_blob(&Blob::pack(b"memory")).unwrap();
+    let built = Ending::Output(Output::Memory(memory), Duration::ZERO);
     scheduler.end_lease(&ledger, lease, built).unwrap();
     assert_eq!(claim_all(&ledger, &mut scheduler, Instant::now()).len(), 1, "the search");
     let counts = [JobState::Done, JobState::Ready, JobState::Taken, JobState::Waiting];
@@ -67,9 +74,21 @@ fn a_job_that_fails_is_parked_and_one_that_is_given_back_is_not() {
 #[test]
 fn a_ticket_that_its_lane_has_lost_is_offered_again() {
     let (_, mut scheduler) = running(&["a"]);
-    let ticket = scheduler.fill_lane(LOCAL_LANE, 0)[0].ticket;
-    assert!(!scheduler.requeue_lost(LOCAL_LANE, &[ticket].into()));
-    assert!(scheduler.fill_lane(LOCAL_LANE, 0).is_empty());
-    assert!(scheduler.requeue_lost(LOCAL_LANE, &HashSet::new()));
-    assert_eq!(scheduler.fill_lane(LOCAL_LANE, 0)[0].ticket, ticket);
+    let queue = &scheduler.queues().next().unwrap().0.clone();
+    let ticket = scheduler.fill_queue(queue, 0)[0].ticket;
+    assert!(!scheduler.requeue_lost(queue, &[ticket].into()));
+    assert!(scheduler.fill_queue(queue, 0).is_empty());
+    assert!(scheduler.requeue_lost(queue, &HashSet::new()));
+    assert_eq!(scheduler.fill_queue(queue, 0)[0].ticket, ticket);
+}
+
+#[test]
+fn a_job_whose_blob_has_been_deleted_runs_again() {
+    let (ledger, mut scheduler) = running(&["a"]);
+    let lease = claim_all(&ledger, &mut scheduler, Instant::now())[0];
+    let job = scheduler.leases().next().unwrap().job;
+    let built = Ending::Output(Output::Memory(Key([0; 32])), Duration::ZERO);
+    assert_eq!(scheduler.end_lease(&ledger, lease, built).unwrap(), None);
+    claim_all(&ledger, &mut scheduler, Instant::now());
+    assert!(scheduler.leases().map(|lease| lease.job).eq([job]));
 }

@@ -20,11 +20,16 @@ pub(super) async fn submit(
 ) -> Result<Progress, Status> {
     let (mut notices, shared) = (checked.notes.clone(), Arc::new((submission, checked)));
     loop {
-        let (cluster, it) = (writer.ask(|state| Ok(state.cluster())).await?, Arc::clone(&shared));
+        let (cluster, deleted) =
+            writer.ask(|state| Ok((state.cluster(), state.sweeps_deleted))).await?;
+        let it = Arc::clone(&shared);
         let prepared = writer.read(move |ledger| it.0.prepare(ledger, &cluster)).await?;
         notices.extend(prepared.damage.note());
         let it = Arc::clone(&shared);
         let started = writer.ask(move |state| {
+            if state.sweeps_deleted != deleted {
+                return Ok(None);
+            }
             let (submission, checked) = &*it;
             checked.record(&state.ledger)?;
             state.submit(submission, prepared)

@@ -21,6 +21,7 @@ use tokio::time::timeout;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::clean::Cleanup;
+use crate::delete::delete;
 use crate::server::checks::Checks;
 use crate::server::{commands, transfer, work};
 use crate::status::LiveStatus;
@@ -36,7 +37,6 @@ pub struct Service {
     writer: Option<Handle>,
     store: PathBuf,
     live: watch::Receiver<LiveStatus>,
-    ceilings: Ceilings,
     checks: Checks,
     /// Set if bridged systems run in this process's own worker.
     dirs: Option<BridgeDirs>,
@@ -45,23 +45,17 @@ pub struct Service {
 }
 
 impl Service {
-    pub(crate) fn new(
-        writer: Handle,
-        store: PathBuf,
-        live: watch::Receiver<LiveStatus>,
-        ceilings: Ceilings,
-    ) -> Self {
-        Self { writer: Some(writer), live, ceilings, ..Self::without_writer(store) }
+    pub(crate) fn new(writer: Handle, store: PathBuf, live: watch::Receiver<LiveStatus>) -> Self {
+        Self { writer: Some(writer), live, ..Self::without_writer(store) }
     }
 
-    /// Serves a store without running its sweeps. It creates no store, and only `Clean` takes the
+    /// Serves a store without running its sweeps. It creates no store, and only a change takes the
     /// lock, so it can read a backup or a store that another process is writing.
     pub fn without_writer(store: PathBuf) -> Self {
         Self {
             writer: None,
             store,
             live: watch::channel(LiveStatus::default()).1,
-            ceilings: Ceilings::default(),
             checks: Checks::default(),
             dirs: None,
             blobs: Blobs::default(),
@@ -88,6 +82,11 @@ impl Service {
     pub async fn demand(&self, lanes: LaneFilter) -> Result<u64, Status> {
         let checks = self.checks.demand(&lanes);
         self.writer()?.ask(move |state| Ok(state.demand(&lanes) + checks)).await
+    }
+
+    /// Applies new ceilings to running sweeps too. With an error, the old ones stay and `status` shows it.
+    pub async fn set_ceilings(&self, ceilings: Result<Ceilings, String>) -> Result<(), Status> {
+        self.writer()?.ask(move |state| state.set_ceilings(ceilings)).await
     }
 
     /// Shows `observe` the progress of every revision, at each tick and whenever one starts or ends.
@@ -135,13 +134,24 @@ impl Service {
         off_thread(move || work(&open(&store)?)).await
     }
 
-    /// Sends what is read in that way, as it is read.
+    /// Changes a store that no coordinator is running, as its only writer.
+    async fn write_alone<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&Ledger) -> memsweep_store::Result<T> + Send + 'static,
+    ) -> Result<T, Status> {
+        // Reading first fails where there is no store, instead of making one.
+        let lock = |store: &Path| Ledger::read(store).map(drop).and_then(|()| Ledger::write(store));
+        self.with_ledger(lock, change).await
+    }
+
+    /// Sends what is read through a connection of its own, as it is read.
     fn stream(
         &self,
+        open: fn(&Path) -> memsweep_store::Result<Ledger>,
         read: impl FnOnce(&Ledger, &mut dyn Write) -> memsweep_store::Result<()> + Send + 'static,
     ) -> Response<Chunks> {
         let store = self.store.clone();
-        Response::new(transfer::send(move |out| read(&Ledger::read(&store)?, out)).boxed())
+        Response::new(transfer::send(move |out| read(&open(&store)?, out)).boxed())
     }
 }
 
@@ -171,14 +181,14 @@ impl Coordinator for Service {
 
     async fn get_blob(&self, request: Request<v1::BlobRef>) -> Reply<Chunks> {
         let hash = key(&request.get_ref().hash)?;
-        Ok(self.stream(move |ledger, out| ledger.read_blob(hash, out)))
+        Ok(self.stream(Ledger::read, move |ledger, out| ledger.read_blob(hash, out)))
     }
 
     async fn plan(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::Estimate> {
-        let (plan, run_options) = RunOptions::read(request.into_inner())?;
+        let (plan, run_options) = read_submission(request.get_ref())?;
         let (plan, checked) = self.choose_environments(plan).await?;
-        let workers = self.live.borrow().workers.len();
-        let (blobs, ceilings) = (self.blobs.clone(), self.ceilings.clone());
+        let LiveStatus { workers, ceilings, .. } = self.live.borrow().clone();
+        let (blobs, workers) = (self.blobs.clone(), workers.len());
         let estimate = self.with_ledger(Ledger::read_or_empty, move |ledger| {
             Estimator { ledger, blobs: &blobs, workers }.preview(plan, &run_options, &ceilings)
         });
@@ -188,7 +198,7 @@ impl Coordinator for Service {
     }
 
     async fn submit(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::Progress> {
-        let (plan, run_options) = RunOptions::read(request.into_inner())?;
+        let (plan, run_options) = read_submission(request.get_ref())?;
         let (plan, checked) = self.choose_environments(plan).await?;
         let submission = Submission { source: Source::Plan(plan.into()), options: run_options };
         commands::submit(self.writer()?, submission, checked).await.map(Response::new)
@@ -196,7 +206,7 @@ impl Coordinator for Service {
 
     async fn watch(&self, request: Request<v1::WatchRequest>) -> Reply<Self::WatchStream> {
         let revision = request.get_ref().revision_id;
-        let mut updates = self.writer()?.ask(move |state| Ok(state.watch(revision))).await?;
+        let mut updates = self.writer()?.ask(move |state| state.watch(revision)).await?;
         updates.mark_changed();
         let until_it_ends = stream::unfold(Some(updates), |updates| async {
             let mut updates = updates?;
@@ -217,12 +227,17 @@ impl Coordinator for Service {
     }
 
     async fn retry(&self, request: Request<v1::RetryRequest>) -> Reply<v1::Progress> {
-        let v1::RetryRequest { sweep, run_budget } = request.into_inner();
-        let options = RunOptions::new(Vec::new(), run_budget.map(money));
-        let submission = Submission { source: Source::Retry(sweep), options };
+        let v1::RetryRequest { sweep, options_json, budget } = request.into_inner();
+        let source = Source::Retry { sweep, budget: budget.map(money) };
+        let submission = Submission { source, options: from_json(&options_json)? };
         commands::submit(self.writer()?, submission, EnvironmentCheck::default())
             .await
             .map(Response::new)
+    }
+
+    async fn set_priority(&self, request: Request<v1::PriorityRequest>) -> Reply<v1::Empty> {
+        let v1::PriorityRequest { sweep, priority } = request.into_inner();
+        self.writer()?.ask(move |state| state.set_priority(&sweep, priority)).await.map(empty)
     }
 
     async fn status(&self, request: Request<v1::SweepRef>) -> Reply<v1::StatusReply> {
@@ -233,7 +248,7 @@ impl Coordinator for Service {
     async fn report(&self, request: Request<v1::ReportRequest>) -> Reply<Chunks> {
         let v1::ReportRequest { sweep, query_json } = request.into_inner();
         let query = from_json(&query_json)?;
-        Ok(self.stream(move |ledger, out| {
+        Ok(self.stream(Ledger::read_in_turn, move |ledger, out| {
             let mut send = |page| Ok(out.write_all((to_json(&page) + "\n").as_bytes())?);
             memsweep_report::query(ledger, &sweep, &query, |page| send(Some(page)))?;
             send(None)
@@ -245,15 +260,45 @@ impl Coordinator for Service {
         let reply = if let Some(writer) = &self.writer {
             commands::clean(writer, request).await
         } else {
-            // Reading first fails where there is no store, instead of making one.
-            let lock =
-                |store: &Path| Ledger::read(store).map(drop).and_then(|()| Ledger::write(store));
             let clean = move |ledger: &Ledger| {
                 ledger.atomically(|| Cleanup::find(ledger, &request, false)?.apply(ledger))
             };
-            self.with_ledger(lock, clean).await
+            self.write_alone(clean).await
         };
         reply.map(Response::new)
+    }
+
+    async fn delete(&self, request: Request<v1::DeleteRequest>) -> Reply<v1::DeleteReply> {
+        let (request, is_live) = (request.into_inner(), self.writer.is_some());
+        let reply = match &self.writer {
+            _ if !request.erase => self.read(move |it| Ok(delete(it, &request, is_live)?.0)).await,
+            Some(writer) => {
+                let erase = writer.ask(move |state| {
+                    let (reply, is_erased) = delete(&state.ledger, &request, is_live)?;
+                    is_erased.then(|| state.compact(&reply.sweep)).transpose().map(|_| reply)
+                });
+                erase.await
+            }
+            None => {
+                let erase = self.write_alone(move |ledger| {
+                    let (reply, _) = delete(ledger, &request, is_live)?;
+                    ledger.compact().map(|()| reply)
+                });
+                erase.await
+            }
+        };
+        reply.map(Response::new)
+    }
+
+    async fn settle(&self, request: Request<v1::SettleRequest>) -> Reply<v1::Empty> {
+        let v1::SettleRequest { calls, billed } = request.into_inner();
+        let settle =
+            move |ledger: &Ledger| ledger.atomically(|| ledger.settle(&calls, money(billed)));
+        let settled = match &self.writer {
+            Some(writer) => writer.ask(move |state| settle(&state.ledger)).await,
+            None => self.write_alone(settle).await,
+        };
+        settled.map(empty)
     }
 
     async fn check(&self, _: Request<v1::Empty>) -> Reply<v1::Empty> {
@@ -261,8 +306,11 @@ impl Coordinator for Service {
         self.with_ledger(Ledger::read_or_empty, check).await.map(empty)
     }
 
-    async fn backup(&self, _: Request<v1::Empty>) -> Reply<Chunks> {
-        Ok(self.stream(transfer::backup))
+    async fn backup(&self, request: Request<v1::SweepRef>) -> Reply<Chunks> {
+        let sweep = Some(request.into_inner().sweep).filter(|sweep| !sweep.is_empty());
+        Ok(self.stream(Ledger::read, move |ledger, out| {
+            transfer::backup(ledger, sweep.as_deref(), out)
+        }))
     }
 
     async fn get_plan(&self, request: Request<v1::SweepRef>) -> Reply<v1::StoredPlan> {
@@ -276,7 +324,7 @@ impl Coordinator for Service {
 
     async fn bundle(&self, request: Request<v1::SweepRef>) -> Reply<Chunks> {
         let sweep = request.into_inner().sweep;
-        Ok(self.stream(move |ledger, out| bundle::pack(ledger, &sweep, out)))
+        Ok(self.stream(Ledger::read_in_turn, move |ledger, out| bundle::pack(ledger, &sweep, out)))
     }
 
     async fn seed(&self, request: Request<Streaming<v1::SeedRequest>>) -> Reply<v1::SweepRef> {
@@ -285,11 +333,12 @@ impl Coordinator for Service {
     }
 
     async fn renew(&self, request: Request<v1::RenewRequest>) -> Reply<v1::RenewReply> {
-        let v1::RenewRequest { worker, leases, lanes, draining, checks } = request.into_inner();
+        let v1::RenewRequest { worker, leases, lanes, draining, checks, queues } =
+            request.into_inner();
         let worker = v1::Worker::check_version(worker)
             .inspect_err(|why| tracing::warn!("{}", why.message()))?;
         let checks = self.checks.exchange(&checks);
-        let (name, known) = (worker.name.clone(), lanes.keys().cloned().collect::<HashSet<_>>());
+        let (name, known) = (worker.name.clone(), HashSet::<String>::from_iter(queues));
         let renewed = self.writer()?.ask(move |state| {
             let reply = v1::RenewReply { checks, ..state.renew(worker, leases, lanes, draining) };
             Ok((reply, state.lanes_changed.subscribe()))
@@ -297,7 +346,7 @@ impl Coordinator for Service {
         let (mut reply, mut runs) = renewed.await?;
         // With no news, the answer waits out the beat here, so that a new lane is heard of at once.
         let no_news =
-            reply.lost.is_empty() && known == reply.lanes.iter().map(|l| l.name.clone()).collect();
+            reply.lost.is_empty() && known == reply.lanes.iter().map(|l| l.queue.clone()).collect();
         if no_news && timeout(reply.heartbeat_interval(), runs.changed()).await.is_ok() {
             reply.lanes = self.writer()?.ask(move |state| Ok(state.lanes_for(&name))).await?;
         }
@@ -311,4 +360,8 @@ impl Coordinator for Service {
 
 fn empty((): ()) -> Response<v1::Empty> {
     Response::new(v1::Empty {})
+}
+
+fn read_submission(request: &v1::SubmitRequest) -> Result<(Plan, RunOptions), Status> {
+    Ok((from_json(&request.plan_json)?, from_json(&request.options_json)?))
 }

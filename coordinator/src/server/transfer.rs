@@ -44,10 +44,15 @@ pub(crate) fn send(
     futures::stream::poll_fn(move |context| receiver.poll_recv(context))
 }
 
-pub(crate) fn backup(ledger: &Ledger, out: &mut dyn Write) -> Result<(), Error> {
+pub(crate) fn backup(
+    ledger: &Ledger,
+    sweep: Option<&str>,
+    out: &mut dyn Write,
+) -> Result<(), Error> {
     let backups = ledger.folder().join(BACKUPS);
     let folder = fs::create_dir_all(&backups).and_then(|()| tempfile::tempdir_in(backups))?;
-    Ok(io::copy(&mut File::open(ledger.copy(folder.path())?)?, out).map(drop)?)
+    Ok(io::copy(&mut File::open(memsweep_planner::backup(ledger, sweep, folder.path())?)?, out)
+        .map(drop)?)
 }
 
 /// Deletes those that a stopped coordinator left. Each is as large as the store.

@@ -56,8 +56,9 @@ async fn open_call(
     request: v1::OpenCallRequest,
 ) -> Result<v1::OpenCallReply, Status> {
     let (call, (reply, answer)) = (from_json(&request.request_json)?, oneshot::channel());
-    let v1::OpenCallRequest { lease, nonce, .. } = request;
-    writer.tell(move |state| state.open_call(lease, nonce, call, reply));
+    let v1::OpenCallRequest { lease, nonce, worker_slots, .. } = request;
+    let worker_slots = worker_slots.and_then(|slots| slots.try_into().ok());
+    writer.tell(move |state| state.open_call(lease, nonce, call, worker_slots, reply));
     answer.await.map(v1::OpenCallReply::new).map_err(|_| writer::stopped())
 }
 
@@ -92,6 +93,8 @@ async fn complete(writer: &Handle, request: v1::CompleteRequest) -> Result<v1::E
     };
     let blob = enclosed.as_deref().map(Blob::pack);
     let ended = writer.ask(move |state| {
+        // Its sweep may have been deleted since the lease ended.
+        let blob = blob.filter(|_| state.has_lease(lease));
         blob.map(|blob| state.ledger.put_blob(&blob)).transpose()?;
         state.end_lease(lease, ending)
     });

@@ -4,6 +4,7 @@
 //! commit. The busier it is, the larger the groups, so one disk flush serves many calls.
 
 mod overview;
+mod progress;
 mod state;
 
 use std::path::Path;
@@ -69,6 +70,7 @@ impl Writer {
             // Read before the group, so that a long command expires no lease whose renewal is waiting.
             let now = Instant::now();
             last_group = now;
+            let is_tick = now >= next_tick;
             let group = first.into_iter().chain(self.commands.try_iter()).take(MAX_GROUP);
             self.state.transact(|state| {
                 for command in group {
@@ -77,12 +79,15 @@ impl Writer {
                         Command::Stop => stopping = true,
                     }
                 }
-                if now >= next_tick {
+                if is_tick {
                     state.tick(now, (now - next_tick).saturating_sub(TICK))?;
                     next_tick = now + TICK;
                 }
                 Ok(())
             })?;
+            if is_tick {
+                self.state.trim_log()?;
+            }
         }
         Ok(())
     }
@@ -143,6 +148,7 @@ pub(crate) fn stopped() -> Status {
 pub(crate) fn status(error: Error) -> Status {
     match error {
         Error::BadInput(bad) => memsweep_proto::refusal(&bad),
+        Error::Unfinished(_) => Status::aborted(error.to_string()),
         Error::Sqlite(_) | Error::Damaged(_) | Error::Io(_) => Status::data_loss(error.to_string()),
     }
 }

@@ -3,16 +3,16 @@
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
-use memsweep_domain::LaneFilter;
 use memsweep_domain::model::Provider;
-use memsweep_gateway::AccountLimits;
+use memsweep_domain::{LaneFilter, State};
+use memsweep_gateway::{AccountLimits, Bottleneck};
 use memsweep_planner::graph::JobState::{Ready, Taken, Waiting};
 use memsweep_planner::graph::Lane;
 use memsweep_proto::{to_json, v1};
 use memsweep_store::RevisionId;
 
 use crate::admission::{AdmissionControl, Budget, CallContext, Workers};
-use crate::scheduler::{Run, Scheduler};
+use crate::scheduler::{QueueId, Run, Scheduler};
 
 /// Time for workers to hear of a new sweep's lanes, and to say whether they serve them.
 const STARTUP_GRACE: Duration = Duration::from_secs(3);
@@ -35,9 +35,12 @@ impl Workers for Scheduler {
 }
 
 impl Overview<'_> {
-    /// How many calls a lane's provider takes at once. 0 if it has no provider.
-    pub(super) fn slots(&self, lane: &str) -> usize {
-        self.limits(lane).map_or(0, AccountLimits::cap)
+    /// Each queue, and how many calls its provider takes at once. 0 if it has no provider.
+    pub(super) fn queues(&self) -> Vec<(QueueId, usize)> {
+        let queues = self.scheduler.queues();
+        queues
+            .map(|(queue, _, lane)| (queue, self.limits(lane).map_or(0, AccountLimits::cap)))
+            .collect()
     }
 
     pub(super) fn demand(&self, filter: &LaneFilter) -> u64 {
@@ -46,50 +49,53 @@ impl Overview<'_> {
     }
 
     pub(super) fn lanes_for(&self, worker: &str) -> Vec<v1::Lane> {
-        let account = |provider: &Provider| v1::Account {
-            origin: provider.origin.to_string(),
-            api_key_env: provider.api_key_env.clone(),
-            concurrency: (self.admission.limits(&provider.account()))
-                .and_then(|limits| limits.declared_concurrency()?.try_into().ok()),
-        };
-        let message = |Lane { name, provider, bridged, .. }: &Lane| v1::Lane {
-            name: name.clone(),
-            account: provider.as_ref().filter(|_| bridged.is_none()).map(account),
-            runtime_json: bridged.as_ref().map(|(runtime, _)| to_json(runtime)),
-            accounts: bridged.iter().flat_map(|(_, providers)| providers).map(account).collect(),
-        };
-        let names = self
-            .scheduler
-            .lane_names()
-            .into_iter()
-            .filter(|it| !self.admission.bars(worker, it, self.scheduler));
-        names.filter_map(|name| self.scheduler.lane(&name)).map(message).collect()
+        let message =
+            |(queue, run, Lane { name, provider, bridged, .. }): (QueueId, &Run, &Lane)| {
+                let account = |provider: &Provider| v1::Account {
+                    origin: provider.origin.to_string(),
+                    api_key_env: provider.api_key_env.clone(),
+                    concurrency: (self.admission.limits(&provider.account()))
+                        .and_then(|limits| limits.concurrency_of(&run.plan().name)),
+                };
+                v1::Lane {
+                    name: name.clone(),
+                    queue: queue.to_string(),
+                    account: provider.as_ref().filter(|_| bridged.is_none()).map(account),
+                    runtime_json: bridged.as_ref().map(|(runtime, _)| to_json(runtime)),
+                    accounts: bridged
+                        .iter()
+                        .flat_map(|(_, providers)| providers)
+                        .map(account)
+                        .collect(),
+                }
+            };
+        let is_barred =
+            |it: &QueueId| self.admission.bars(it.revision, worker, &it.lane, self.scheduler);
+        self.scheduler.queues().filter(|(queue, ..)| !is_barred(queue)).map(message).collect()
     }
 
-    pub(super) fn progress(&self, before: v1::Progress) -> v1::Progress {
-        let run = &self.scheduler.runs()[&before.revision_id];
-        let budget = self.admission.budget(before.revision_id);
-        let notices = run
-            .lanes()
-            .iter()
-            .flat_map(|lane| self.lane_notices(before.revision_id, &lane.name, run));
+    /// All but its spending, which the ledger has.
+    pub(super) fn progress(&self, revision_id: RevisionId, state: State) -> v1::Progress {
+        let (run, budget) =
+            (&self.scheduler.runs()[&revision_id], self.admission.budget(revision_id));
         let notices =
-            notices.chain(budget.into_iter().flat_map(Budget::notices)).unique().collect();
-        let spending = budget.map(Budget::spending);
-        let out_of_budget = budget.is_some_and(|budget| budget.exhausted().is_some());
+            run.lanes().iter().flat_map(|lane| self.lane_notices(revision_id, &lane.name, run));
         let stopped = |Lane { name, model, .. }: &Lane| {
-            let stopped = self.admission.stopped(before.revision_id, name, self.scheduler);
+            let stopped = self.admission.stopped(revision_id, name, self.scheduler);
             let failure = stopped.or_else(|| budget?.stopped(model.as_ref()?))?;
             Some((name.clone(), failure.reason.to_string()))
         };
-        let stopped_lanes = run.lanes().iter().filter_map(stopped).collect();
         v1::Progress {
+            revision_id,
+            sweep: run.plan().name.clone(),
+            revision: run.number,
+            running: state == State::Running,
+            state: state.to_string(),
             stages: run.progress(),
-            notices,
-            spending,
-            stopped_lanes,
-            out_of_budget,
-            ..before
+            notices: notices.chain(budget.into_iter().flat_map(Budget::notices)).unique().collect(),
+            stopped_lanes: run.lanes().iter().filter_map(stopped).collect(),
+            out_of_budget: budget.is_some_and(|budget| budget.exhausted().is_some()),
+            ..v1::Progress::default()
         }
     }
 
@@ -111,7 +117,11 @@ impl Overview<'_> {
                 waiting: self.scheduler.count(&name, Waiting),
                 ready: self.scheduler.count(&name, Ready),
                 running: self.scheduler.count(&name, Taken),
-                calls: self.limits(&name).map_or(0, |limits| limits.in_flight() as u64),
+                calls: self
+                    .scheduler
+                    .lane(&name)
+                    .and_then(|it| self.limits(it))
+                    .map_or(0, |it| it.in_flight() as u64),
                 workers: self.scheduler.workers.serving(&name).count() as u64,
                 waits_for: String::new(),
                 name,
@@ -141,23 +151,38 @@ impl Overview<'_> {
         {
             return format!("the provider ({notice})");
         }
-        if let Some(limits) = self.limits(&lane.name) {
-            if limits.is_paced(Instant::now()) {
-                return "a rate limit of its provider".into();
+        let busy = self.scheduler.queues().filter(|(_, run, it)| {
+            it.name == lane.name && run.count(&it.name, Ready) + run.count(&it.name, Taken) > 0
+        });
+        busy.map(|(_, run, lane)| self.bottleneck_of(run, lane)).unique().join("; ")
+    }
+
+    /// The same for one sweep, in a lane that works.
+    fn bottleneck_of(&self, run: &Run, lane: &Lane) -> String {
+        let (sweep, has_ready) = (&run.plan().name, run.count(&lane.name, Ready) > 0);
+        let limits = self.limits(lane).zip(lane.model.as_ref());
+        match limits.and_then(|(it, model)| it.bottleneck(sweep, &model.id, Instant::now())) {
+            Some(Bottleneck::AccountRate) => "a rate limit of its provider".into(),
+            Some(Bottleneck::AccountSlots(most)) => {
+                format!("its provider's limit of {most} calls in flight")
             }
-            if limits.is_full() {
-                return format!("its provider's limit of {} calls in flight", limits.cap());
+            Some(Bottleneck::SweepRate) => {
+                format!("the rate limit that {sweep} declares, which binds it alone")
             }
-            let is_gated = |run: &Run| run.is_gated() && run.count(&lane.name, Ready) > 0;
-            if self.scheduler.runs().values().any(is_gated) {
-                return "earlier questions, since the budget may not cover more".into();
+            Some(Bottleneck::SweepSlots) => {
+                format!("the concurrency that {sweep} declares, which binds it alone")
             }
-            if limits.in_flight() == 0 && lane.running > 0 {
-                return "a pause that the provider asked for, or a retry".into();
+            None if limits.is_some() && run.is_gated() && has_ready => {
+                format!("earlier questions of {sweep}, since its budget may not cover more")
             }
+            None if limits.is_some_and(|(it, _)| it.in_flight() == 0)
+                && run.count(&lane.name, Taken) > 0 =>
+            {
+                "a pause that the provider asked for, or a retry".into()
+            }
+            None if has_ready => "workers, which are all busy".into(),
+            None => "the jobs that are running".into(),
         }
-        if lane.ready > 0 { "workers, which are all busy" } else { "the jobs that are running" }
-            .into()
     }
 
     fn lane_notices(&self, revision: RevisionId, lane: &str, run: &Run) -> Vec<String> {
@@ -175,7 +200,7 @@ impl Overview<'_> {
         notices.iter().map(|notice| run.redactor.message(notice)).collect()
     }
 
-    fn limits(&self, lane: &str) -> Option<&AccountLimits> {
-        self.admission.limits(&self.scheduler.lane(lane)?.provider.as_ref()?.account())
+    fn limits(&self, lane: &Lane) -> Option<&AccountLimits> {
+        self.admission.limits(&lane.provider.as_ref()?.account())
     }
 }

@@ -8,24 +8,25 @@ use std::time::{Duration, Instant};
 
 use memsweep_domain::call::{CallRequest, Receipt, Recorded};
 use memsweep_domain::service::Entry;
-use memsweep_domain::{BadInput, LaneFilter};
+use memsweep_domain::{BadInput, LaneFilter, State as RunState};
 use memsweep_planner::Ceilings;
 use memsweep_proto::micros;
 use memsweep_proto::v1::{self, Progress};
 use memsweep_queue::{Offer, Ticket};
-use memsweep_store::{Error, Ledger, Result, Revision, RevisionId};
+use memsweep_store::{Error, Ledger, Metadata, Result, Revision, RevisionId};
 use tokio::sync::{Notify, oneshot, watch};
 
 use super::overview::Overview;
+use super::progress::Watchers;
 use crate::admission::{
     AdmissionControl, Answer, Budget, CallContext, Decision, PendingCall, lease_ended,
 };
-use crate::metrics::Metrics;
-use crate::scheduler::{Assignment, Ending, Journaled, Run, Scheduler};
+use crate::metrics::{Meters, Metrics};
+use crate::scheduler::{Assignment, Claim, Ending, Journaled, ParkedJob, QueueId, Run, Scheduler};
 use crate::status::{self, LiveStatus};
 use crate::submission::{self, Cluster, Prepared, Submission};
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Options {
     /// How long a worker keeps a job without a heartbeat. Too short, and a stall costs the calls in
     /// flight; too long, and a dead worker's jobs wait that long for another.
@@ -34,6 +35,8 @@ pub struct Options {
     /// ended. Without it they are taken to have ended with it.
     pub resume: bool,
     pub ceilings: Ceilings,
+    /// Without them, all sweeps use the process's own meter.
+    pub meters: Option<&'static dyn Meters>,
 }
 
 pub(crate) struct State {
@@ -43,10 +46,12 @@ pub(crate) struct State {
     admission: AdmissionControl,
     metrics: Metrics,
     queue_error: Option<String>,
+    settings_error: Option<String>,
     /// Counts the runs begun and the bundles seeded, either of which may need what `clean` found unused.
     pub(crate) sweeps_added: u64,
-    /// Kept after a run has ended, for late watchers.
-    progress: HashMap<RevisionId, watch::Sender<Progress>>,
+    /// Counts the deletions, which may take results that a plan was prepared with.
+    pub(crate) sweeps_deleted: u64,
+    watchers: Watchers,
     pub(crate) status: watch::Sender<LiveStatus>,
     pub(crate) jobs_ready: Arc<Notify>,
     pub(crate) lanes_changed: watch::Sender<()>,
@@ -60,10 +65,12 @@ impl State {
         let mut state = Self {
             scheduler: Scheduler::new(options.lease),
             admission: AdmissionControl::default(),
-            metrics: Metrics::new(),
+            metrics: Metrics::new(options.meters),
             queue_error: None,
+            settings_error: None,
             sweeps_added: 0,
-            progress: HashMap::new(),
+            sweeps_deleted: 0,
+            watchers: Watchers::default(),
             status: watch::Sender::default(),
             jobs_ready: Arc::default(),
             lanes_changed: watch::Sender::new(()),
@@ -77,7 +84,9 @@ impl State {
             let Options { lease, resume, .. } = state.options;
             let now = Instant::now();
             state.scheduler.recover(&state.ledger, if resume { now + lease } else { now })?;
-            state.admission.recover(&state.ledger, |it| call_context(&state.scheduler, it))?;
+            state
+                .admission
+                .recover(&state.ledger, |it| call_context(&state.scheduler, it, None))?;
             state.tick(now, Duration::ZERO)
         })?;
         Ok(state)
@@ -89,7 +98,7 @@ impl State {
         self.ledger.begin()?;
         changes(self)?;
         while let Some(revision) = self.find_run(Run::is_over) {
-            self.end_run(revision, None)?;
+            self.end_run(revision, self.scheduler.runs()[&revision].final_state(), None)?;
         }
         let decisions = self.admission.admit(&self.ledger, Instant::now(), &self.scheduler)?;
         self.release_gated_jobs()?;
@@ -110,12 +119,19 @@ impl State {
             self.end_lease(lease, Ending::Expired)?;
         }
         self.scheduler.workers.remove_silent(now);
-        self.record_lane_depths(&self.scheduler.lane_names());
         for revision in self.scheduler.runs().keys().copied().collect::<Vec<_>>() {
-            self.publish_progress(revision, true, None);
+            self.publish_progress(revision, RunState::Running, None)?;
         }
+        self.watchers.forget_ended();
+        let is_running =
+            |sweep: &str| self.scheduler.runs().values().any(|it| it.plan().name == sweep);
+        self.metrics.retain(|sweep| is_running(sweep) || self.admission.has_open_calls(sweep));
         self.publish_status();
         Ok(())
+    }
+
+    pub(super) fn trim_log(&self) -> Result<()> {
+        self.ledger.trim_log(self.scheduler.runs().is_empty())
     }
 
     pub(super) fn running_jobs(&self) -> usize {
@@ -145,9 +161,9 @@ impl State {
         let Some(revision) = committed else { return Ok(None) };
         if let Some(replaced) = running.filter(|id| *id != revision.id) {
             let why = format!("it was replaced by revision {}", revision.number);
-            self.end_run(replaced, Some(why))?;
+            self.end_run(replaced, RunState::Replaced, Some(why))?;
         }
-        Ok(Some(self.begin_run(&revision, prepared)))
+        self.begin_run(&revision, prepared).map(Some)
     }
 
     pub(crate) fn cancel(&mut self, sweep: &str) -> Result<()> {
@@ -157,12 +173,35 @@ impl State {
             let cause = format!("`{sweep}` is not running; revision {} is", latest.number);
             return Err(BadInput::new(cause).hint("leave the number out").into());
         }
-        self.end_run(revision.id, Some("it was cancelled".into()))
+        self.end_run(revision.id, RunState::Cancelled, Some("it was cancelled".into()))
     }
 
-    pub(crate) fn watch(&self, revision_id: RevisionId) -> watch::Receiver<Progress> {
-        let ended = || watch::channel(Progress { revision_id, ..Progress::default() }).1;
-        self.progress.get(&revision_id).map_or_else(ended, watch::Sender::subscribe)
+    pub(crate) fn set_priority(&mut self, sweep: &str, priority: i32) -> Result<()> {
+        let revision = self.ledger.find(sweep)?;
+        let name = &revision.plan.name;
+        self.ledger.put_metadata(name, &Metadata { priority, ..self.ledger.metadata(name)? })?;
+        self.update_runs()
+    }
+
+    /// Takes new ceilings, or why the settings cannot be read, in which case the old ones stay.
+    pub(crate) fn set_ceilings(&mut self, ceilings: Result<Ceilings, String>) -> Result<()> {
+        self.settings_error = ceilings.map(|it| self.options.ceilings = it).err();
+        self.update_runs()?;
+        self.publish_lanes();
+        Ok(())
+    }
+
+    /// Writes the store anew without a sweep that has been erased. Nothing else is written meanwhile.
+    pub(crate) fn compact(&mut self, erased: &str) -> Result<()> {
+        self.sweeps_deleted += 1;
+        self.watchers.forget(erased);
+        self.ledger.commit()?;
+        let compacted = self.ledger.compact();
+        self.ledger.begin().and(compacted)
+    }
+
+    pub(crate) fn watch(&self, revision: RevisionId) -> Result<watch::Receiver<Progress>> {
+        self.watchers.subscribe(&self.ledger, revision)
     }
 
     /// The jobs that are ready or running in these lanes.
@@ -195,12 +234,27 @@ impl State {
     pub(crate) fn claim(&mut self, worker: String, ticket: Ticket) -> Result<Option<Assignment>> {
         self.jobs_ready.notify_one();
         let lane = self.scheduler.runs().get(&ticket.revision).and_then(|it| it.lane(ticket.job));
-        if lane.is_some_and(|lane| self.admission.bars(&worker, lane, &self.scheduler)) {
+        if lane.is_some_and(|lane| {
+            self.admission.bars(ticket.revision, &worker, lane, &self.scheduler)
+        }) {
             self.scheduler.decline(ticket);
             self.lanes_changed.send_replace(());
             return Ok(None);
         }
-        self.scheduler.claim(&self.ledger, worker, ticket, Instant::now())
+        match self.scheduler.claim(&self.ledger, worker, ticket, Instant::now())? {
+            Claim::Leased(assignment) => return Ok(Some(*assignment)),
+            Claim::Followed(lease) => {
+                let follower = call_context(&self.scheduler, lease, Some(ticket.revision));
+                follower.inspect(|follower| self.admission.follow(follower));
+            }
+            Claim::Stale => {}
+        }
+        Ok(None)
+    }
+
+    /// Whether a lease has not ended, even if its sweep has.
+    pub(crate) fn has_lease(&self, token: u64) -> bool {
+        self.scheduler.has_lease(token)
     }
 
     /// False if the lease has ended.
@@ -217,9 +271,7 @@ impl State {
         // gives a job back.
         self.admission.abandon(&self.ledger, token, matches!(ending, Ending::Released))?;
         let parked = self.scheduler.end_lease(&self.ledger, token, ending)?;
-        if let Some(job) = parked {
-            self.metrics.parked(job.sweep, job.stage, job.reason);
-        }
+        self.count_parked(parked);
         self.jobs_ready.notify_one();
         Ok(())
     }
@@ -230,14 +282,20 @@ impl State {
         lease: u64,
         nonce: u32,
         request: CallRequest,
+        worker_slots: Option<usize>,
         reply: oneshot::Sender<Answer>,
     ) -> Result<()> {
-        let Some(context) = call_context(&self.scheduler, lease) else {
+        let Some(context) = call_context(&self.scheduler, lease, None) else {
             self.once_durable(move || _ = reply.send(Err(lease_ended())));
             return Ok(());
         };
-        let call = PendingCall { context, nonce, request, reply };
-        if let Some(decision) = self.admission.request(&self.ledger, call, Instant::now())? {
+        let followers = self.scheduler.followers(lease).iter();
+        let followers =
+            followers.filter_map(|it| call_context(&self.scheduler, lease, Some(*it))).collect();
+        let call = PendingCall { context, nonce, request, worker_slots, reply };
+        if let Some(decision) =
+            self.admission.request(&self.ledger, call, followers, Instant::now())?
+        {
             self.once_durable(move || decision.send());
         }
         Ok(())
@@ -249,83 +307,107 @@ impl State {
         let (recorded, settled) =
             self.admission.record(&self.ledger, call, &mut receipt, Instant::now(), has_job)?;
         if let Some(call) = settled {
-            self.metrics.call(call, &receipt, recorded.cost);
+            self.metrics.of(&call.sweep).call(&call.model, &receipt, recorded.cost);
         }
         Ok(recorded)
     }
 
-    pub(crate) fn fill_lanes(&mut self) -> Vec<(String, Vec<Offer>)> {
-        let lanes = self.scheduler.lane_names().into_iter().map(|lane| {
-            let slots = self.overview().slots(&lane);
-            let offers = self.scheduler.fill_lane(&lane, slots);
-            (lane, offers)
+    pub(crate) fn fill_queues(&mut self) -> Vec<(QueueId, Vec<Offer>)> {
+        let queues = self.overview().queues().into_iter().map(|(queue, slots)| {
+            let offers = self.scheduler.fill_queue(&queue, slots);
+            (queue, offers)
         });
-        lanes.filter(|(_, offers)| !offers.is_empty()).collect()
+        queues.filter(|(_, offers)| !offers.is_empty()).collect()
     }
 
-    pub(crate) fn retire_lanes(&mut self) -> (Vec<String>, BTreeSet<String>) {
-        self.scheduler.retire_lanes()
+    pub(crate) fn retire_queues(&mut self) -> (Vec<QueueId>, BTreeSet<QueueId>) {
+        self.scheduler.retire_queues()
     }
 
-    /// Takes what the queue holds of a lane, or why it does not work.
-    pub(crate) fn audit_lane(
+    /// Takes the tickets that were found in each queue, and why the rest could not be read.
+    pub(crate) fn audit_queues(
         &mut self,
-        lane: &str,
-        in_lane: Option<&HashSet<Ticket>>,
+        found: &[(QueueId, HashSet<Ticket>)],
         error: Option<String>,
     ) {
         self.queue_error = error;
-        if in_lane.is_some_and(|tickets| self.scheduler.requeue_lost(lane, tickets)) {
-            self.jobs_ready.notify_one();
+        for (queue, tickets) in found {
+            if self.scheduler.requeue_lost(queue, tickets) {
+                self.jobs_ready.notify_one();
+            }
         }
     }
 
     fn resume(&mut self, revision: &Revision) -> Result<()> {
         let prepare = || submission::resume(&self.ledger, revision, &self.cluster());
         match self.options.resume.then(prepare) {
-            Some(Ok(prepared)) => _ = self.begin_run(revision, prepared),
+            Some(Ok(prepared)) => return self.begin_run(revision, prepared).map(drop),
             Some(Err(fatal @ Error::Sqlite(_))) => return Err(fatal),
             // As when the operator has set a ceiling since. The other sweeps go on.
             Some(Err(error)) => {
-                let notice = format!("it cannot go on: {error}");
-                tracing::warn!("{}: {notice}", revision.plan.name);
-                let ended = Progress { notices: vec![notice], ..no_progress(revision) };
-                self.progress.insert(revision.id, watch::Sender::new(ended));
-                self.ledger.stop(revision.id)?;
+                for summary in self.ledger.summaries(Some(revision.id))? {
+                    let notices = vec![format!("it cannot go on: {error}")];
+                    self.publish(Progress { notices, ..status::stored_progress(&summary, false) })?;
+                }
             }
-            None => self.ledger.stop(revision.id)?,
+            None => {}
+        }
+        self.ledger.stop(revision.id)
+    }
+
+    fn begin_run(&mut self, revision: &Revision, prepared: Prepared) -> Result<Progress> {
+        let Prepared { tasks, graph, states, costs, estimate, .. } = prepared;
+        tracing::info!("{}@{} is running", tasks.plan.name, revision.number);
+        let Metadata { owner, priority, .. } = self.ledger.metadata(&tasks.plan.name)?;
+        let run = Run::new(revision.number, tasks, graph, &states, costs);
+        let state = if run.is_over() { run.final_state() } else { RunState::Running };
+        self.admission.start(
+            revision.id,
+            Budget::of_sweep(revision, owner, &self.options.ceilings),
+            priority,
+        );
+        self.scheduler.start(revision.id, run);
+        self.sweeps_added += 1;
+        let progress = self.publish_progress(revision.id, state, None)?;
+        self.publish_lanes();
+        Ok(Progress { estimate: Some(estimate), ..progress })
+    }
+
+    /// Gives each run today's ceilings and priority, and ends those that the ceilings do not allow.
+    fn update_runs(&mut self) -> Result<()> {
+        for revision in self.ledger.running()? {
+            let Metadata { owner, priority, .. } = self.ledger.metadata(&revision.plan.name)?;
+            let ceilings = &self.options.ceilings;
+            match submission::check_countable(&revision, owner.as_deref(), ceilings) {
+                Ok(()) => self.admission.update(
+                    revision.id,
+                    Budget::of_sweep(&revision, owner, ceilings),
+                    priority,
+                ),
+                Err(error) => {
+                    self.end_run(
+                        revision.id,
+                        RunState::Interrupted,
+                        Some(format!("it cannot go on: {error}")),
+                    )?;
+                }
+            }
         }
         Ok(())
     }
 
-    fn begin_run(&mut self, revision: &Revision, prepared: Prepared) -> Progress {
-        let Prepared { tasks, graph, states, costs, estimate, .. } = prepared;
-        let (id, name) = (revision.id, format!("{}@{}", tasks.plan.name, revision.number));
-        tracing::info!("{name} is running");
-        let budget = Budget::of_sweep(&tasks.plan, revision.run_cap, &self.options.ceilings);
-        let run = Run::new(name, tasks, graph, &states, costs);
-        let running = !run.is_over();
-        self.admission.start(id, budget);
-        self.scheduler.start(id, run);
-        self.sweeps_added += 1;
-        status::post_notices(&self.ledger, id, &[]);
-        self.progress.entry(id).or_insert_with(|| watch::Sender::new(no_progress(revision)));
-        // Before the status lists it, or else it would seem to have ended.
-        let progress = self.publish_progress(id, running, None);
-        self.publish_lanes();
-        Progress { estimate: Some(estimate), ..progress }
-    }
-
     /// `why` is set if it has not run to its end.
-    fn end_run(&mut self, revision: RevisionId, why: Option<String>) -> Result<()> {
+    fn end_run(
+        &mut self,
+        revision: RevisionId,
+        state: RunState,
+        why: Option<String>,
+    ) -> Result<()> {
         if self.scheduler.runs().contains_key(&revision) {
-            let Progress { sweep, revision: number, .. } =
-                self.publish_progress(revision, false, why);
-            tracing::info!("{sweep}@{number} is no longer running");
-            let lanes = self.scheduler.lane_names();
+            let progress = self.publish_progress(revision, state, why)?;
+            tracing::info!("{} is {state}", progress.name());
             self.scheduler.stop(revision);
             self.admission.stop(revision);
-            self.record_lane_depths(&lanes);
             self.publish_lanes();
         }
         self.ledger.stop(revision)
@@ -337,9 +419,8 @@ impl State {
         for revision in gated.map(|(revision, _)| *revision).collect::<Vec<_>>() {
             let Some(budget) = self.admission.budget(revision) else { continue };
             if let Some(failure) = budget.exhausted() {
-                for job in self.scheduler.park_gated(&self.ledger, revision, failure)? {
-                    self.metrics.parked(job.sweep, job.stage, job.reason);
-                }
+                let parked = self.scheduler.park_gated(&self.ledger, revision, failure)?;
+                self.count_parked(parked);
             } else if self.scheduler.release_gated(revision, budget.left(&self.ledger)?) {
                 self.jobs_ready.notify_one();
             }
@@ -347,22 +428,33 @@ impl State {
         Ok(())
     }
 
-    fn publish_progress(&mut self, id: RevisionId, running: bool, why: Option<String>) -> Progress {
-        let watchers = self.progress[&id].clone();
-        let before = Progress { running, ..watchers.borrow().clone() };
-        let mut progress = self.overview().progress(before);
+    fn count_parked(&mut self, jobs: impl IntoIterator<Item = ParkedJob>) {
+        for job in jobs {
+            self.metrics.of(&job.sweep).parked(job.stage, job.reason);
+        }
+    }
+
+    fn publish_progress(
+        &mut self,
+        id: RevisionId,
+        state: RunState,
+        why: Option<String>,
+    ) -> Result<Progress> {
+        let (run, mut progress) =
+            (&self.scheduler.runs()[&id], self.overview().progress(id, state));
         progress.notices.extend(why);
-        for notice in progress.notices.iter().filter(|n| !watchers.borrow().notices.contains(n)) {
-            tracing::warn!("{}: {notice}", progress.sweep);
+        progress.spending = Some(status::spending(self.ledger.totals(&progress.sweep)?));
+        for lane in run.lanes() {
+            let depth = |state| if progress.running { run.count(&lane.name, state) } else { 0 };
+            self.metrics.of(&progress.sweep).lane(&lane.name, depth);
         }
-        if progress.notices != watchers.borrow().notices || !running {
-            status::post_notices(&self.ledger, id, if running { &progress.notices } else { &[] });
-        }
-        let latest = progress.clone();
-        self.once_durable(move || {
-            watchers.send_if_modified(|known| std::mem::replace(known, latest) != *known);
-        });
-        progress
+        self.publish(progress.clone()).map(|()| progress)
+    }
+
+    fn publish(&mut self, progress: Progress) -> Result<()> {
+        let tell_watchers = self.watchers.publish(&self.ledger, progress)?;
+        self.once_durable(tell_watchers);
+        Ok(())
     }
 
     fn publish_lanes(&mut self) {
@@ -373,18 +465,14 @@ impl State {
 
     fn publish_status(&mut self) {
         let latest = LiveStatus {
-            progress: self.progress.iter().map(|(id, live)| (*id, live.subscribe())).collect(),
+            progress: self.watchers.subscribe_to_all(),
+            ceilings: self.options.ceilings.clone(),
+            settings_error: self.settings_error.clone(),
             lanes: self.overview().lanes(),
             workers: self.overview().workers(),
         };
         let status = self.status.clone();
         self.once_durable(move || _ = status.send_replace(latest));
-    }
-
-    fn record_lane_depths(&self, lanes: &BTreeSet<String>) {
-        for lane in lanes {
-            self.metrics.lane(lane, |state| self.scheduler.count(lane, state));
-        }
     }
 
     fn find_run(&self, is_wanted: impl Fn(&Run) -> bool) -> Option<RevisionId> {
@@ -397,20 +485,23 @@ impl State {
     }
 }
 
-fn call_context(scheduler: &Scheduler, token: u64) -> Option<CallContext> {
-    let (lease, run) = scheduler.live_lease(token)?;
-    Some(CallContext {
-        revision: lease.revision,
+/// The context of a lease's calls in its own run, or in one that follows it. A follower that would
+/// call with another key has none.
+fn call_context(
+    scheduler: &Scheduler,
+    token: u64,
+    follower: Option<RevisionId>,
+) -> Option<CallContext> {
+    let (lease, own) = scheduler.live_lease(token)?;
+    let (revision, lane) = (follower.unwrap_or(lease.revision), own.lane(lease.job)?);
+    let run = scheduler.runs().get(&revision).filter(|run| run.lane(lease.job) == Some(lane))?;
+    (follower != Some(lease.revision)).then(|| CallContext {
+        revision,
         job: lease.job,
         lease: token,
         worker: lease.worker.clone(),
-        lane: run.lane(lease.job)?.to_owned(),
+        lane: lane.to_owned(),
         kind: run.kind(lease.job),
         is_critical: run.is_critical(lease.job),
     })
-}
-
-fn no_progress(revision: &Revision) -> Progress {
-    let Revision { id, number, plan, .. } = revision;
-    Progress { revision_id: *id, sweep: plan.name.clone(), revision: *number, ..<_>::default() }
 }

@@ -11,9 +11,12 @@ use memsweep_domain::BadInput;
 use memsweep_domain::job::Stage;
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Setting;
+use memsweep_domain::sweep::Sweep;
 use memsweep_planner::RunOptions;
 use memsweep_planner::prepare::Draft;
+use memsweep_store::UNKNOWN_OWNER;
 
+use crate::dotenv::env;
 use crate::target::TargetArgs;
 
 #[derive(Args)]
@@ -38,24 +41,63 @@ pub(crate) struct RunFlags {
     #[arg(long, env = "MEMSWEEP_UPGRADE", value_parser = FalseyValueParser::new())]
     pub(crate) upgrade: bool,
     #[command(flatten)]
-    pub(crate) budget: RunBudget,
+    pub(crate) submit: SubmitFlags,
 }
 
 impl RunFlags {
-    pub(crate) fn options(&self, draft: &Draft) -> Result<RunOptions, BadInput> {
+    pub(crate) fn options(&self, draft: &Draft, sweep: &Sweep) -> Result<RunOptions, BadInput> {
         let mut fresh = Vec::new();
         for system in &self.fresh {
             fresh.extend(draft.systems_called(system).map_err(|error| error.at("--fresh"))?);
         }
-        Ok(RunOptions::new(fresh, self.budget.run_budget))
+        Ok(RunOptions { fresh, ..self.submit.options(sweep) })
+    }
+}
+
+/// For every command that submits a sweep.
+#[derive(Args)]
+pub(crate) struct SubmitFlags {
+    /// Whose sweep it is, for `spend` and the operator's ceilings [default: your user name]
+    #[arg(long, env = "MEMSWEEP_OWNER", value_name = "NAME")]
+    owner: Option<String>,
+    /// If another owner has a sweep of this name, stop it and take the name over
+    #[arg(long, env = "MEMSWEEP_REPLACE", value_parser = FalseyValueParser::new())]
+    replace: bool,
+    /// Labels that `spend` can group by, in place of the file's `tags`
+    #[arg(long, env = "MEMSWEEP_TAG", value_delimiter = ',')]
+    tag: Vec<String>,
+    #[command(flatten)]
+    run: RunLimits,
+}
+
+impl SubmitFlags {
+    pub(crate) fn options(&self, sweep: &Sweep) -> RunOptions {
+        let user =
+            || ["USER", "LOGNAME"].into_iter().find_map(env).or_else(|| whoami::username().ok());
+        let in_file = || sweep.tags.as_ref().map(|tags| tags.0.clone());
+        RunOptions {
+            owner: self.owner.clone().or_else(user).or(Some(UNKNOWN_OWNER.into())),
+            tags: Some(self.tag.clone()).filter(|tags| !tags.is_empty()).or_else(in_file),
+            replace: self.replace,
+            ..self.run.options()
+        }
     }
 }
 
 #[derive(Args)]
-pub(crate) struct RunBudget {
+pub(crate) struct RunLimits {
     /// The most that this one run may spend, in US dollars
     #[arg(long, env = "MEMSWEEP_RUN_BUDGET", value_name = "USD", value_parser = parse_usd)]
-    pub(crate) run_budget: Option<Usd>,
+    run_budget: Option<Usd>,
+    /// On a cluster, a higher one gets nine in ten of a provider's calls. It stands until changed [default: 0]
+    #[arg(long, env = "MEMSWEEP_PRIORITY", value_name = "N", allow_negative_numbers = true)]
+    priority: Option<i32>,
+}
+
+impl RunLimits {
+    pub(crate) fn options(&self) -> RunOptions {
+        RunOptions { run_budget: self.run_budget, priority: self.priority, ..RunOptions::default() }
+    }
 }
 
 #[derive(Args, Default)]
@@ -135,7 +177,7 @@ pub(crate) fn parse_name<T: FromStr<Err = BadInput>>(given: &str) -> Result<T, S
     given.parse().map_err(|error: BadInput| error.inline())
 }
 
-fn parse_usd(given: &str) -> Result<Usd, String> {
+pub(crate) fn parse_usd(given: &str) -> Result<Usd, String> {
     let amount = given.trim().trim_start_matches('$').parse();
     Usd::from_dollars(amount.map_err(|_| "write it as 25 or 0.50")?).map_err(|error| error.inline())
 }

@@ -63,7 +63,7 @@ fn start() -> Result<Exit, Error> {
     let runtime = tokio::runtime::Runtime::new().map_err(Error::other)?;
     let exit = runtime.block_on(async {
         signals::survive_file_size_limit();
-        let exit = command.run().await;
+        let exit = Box::pin(command.run()).await;
         notify::finish().await;
         exit
     });

@@ -1,11 +1,12 @@
 //! Printing to stdout and stderr.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use comfy_table::{Table, presets};
 use memsweep_client::Error;
+use memsweep_domain::BadInput;
 use memsweep_domain::input::printable;
 use serde::Serialize;
 
@@ -78,4 +79,12 @@ pub(crate) fn confirm(question: &str) -> bool {
     say(format!("{question} [y/N]"));
     let answer = std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
     ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
+}
+
+/// For a change that cannot be undone. `refusal` says what has then not happened.
+pub(crate) fn confirm_or_refuse(yes: bool, question: &str, refusal: &str) -> Result<(), BadInput> {
+    if yes || (io::stdin().is_terminal() && confirm(question)) {
+        return Ok(());
+    }
+    Err(BadInput::new(refusal).hint("add --yes to go on without being asked"))
 }

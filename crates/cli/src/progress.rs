@@ -28,7 +28,7 @@ pub(crate) fn introduce(first: &Progress) {
 
 /// `None` until a call has been served.
 pub(crate) fn spending(progress: &Progress) -> Option<String> {
-    let Spending { calls, usd, unpriced_calls } = progress.spending.filter(|s| s.calls > 0)?;
+    let Spending { calls, usd, unpriced_calls, .. } = progress.spending.filter(|s| s.calls > 0)?;
     let usd = dollars(usd);
     Some(match unpriced_calls {
         0 => format!("{usd} spent on {calls} calls"),

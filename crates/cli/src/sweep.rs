@@ -49,11 +49,12 @@ impl LoadedSweep {
 
     /// Connects, and resolves the sweep with the defaults that its last revision had.
     pub(crate) async fn connect_and_resolve(
-        &self,
+        &mut self,
         target: &TargetArgs,
         upgrade: bool,
     ) -> Result<(Client, Draft), Error> {
         let client = self.connect(target).await?;
+        self.sweep.is_for_cluster = !client.is_local();
         let draft = self.resolve(client.lock(self.name().trim(), upgrade).await?)?;
         Ok((client, draft))
     }

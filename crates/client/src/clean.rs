@@ -1,13 +1,13 @@
-//! Deletes what no kept sweep needs. The store lists it, and this process deletes the hosted
+//! Deletes a sweep, or what no kept sweep needs. The store lists it, and this process deletes the hosted
 //! namespaces with its own API keys.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use memsweep_domain::job::SystemSetup;
 use memsweep_domain::model::{Origin, Provider};
 use memsweep_gateway::DirectClient;
 use memsweep_proto::from_json;
-use memsweep_proto::v1::{CleanReply, CleanRequest, Namespace};
+use memsweep_proto::v1::{CleanReply, CleanRequest, DeleteReply, DeleteRequest, Namespace};
 use memsweep_systems::{Backend, Link};
 use memsweep_worker::Keys;
 
@@ -15,7 +15,11 @@ use crate::client::{Client, Target};
 use crate::error::{Error, Result};
 
 const DELETE_TIMEOUT: Duration = Duration::from_mins(2);
+/// How long the jobs of a cancelled sweep are waited for. Those of a dead worker take a lease to end.
+const JOBS_TIMEOUT: Duration = Duration::from_mins(1);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
+#[derive(Default)]
 pub struct CleanOptions {
     pub sweeps: Vec<String>,
     /// Revisions last run longer ago than this are no longer kept.
@@ -48,6 +52,33 @@ pub struct CleanSummary {
 }
 
 impl Client {
+    /// What deleting a sweep would take. Nothing changes.
+    pub async fn deletion(&self, sweep: &str) -> Result<DeleteReply> {
+        Ok(self
+            .grpc()
+            .delete(DeleteRequest { sweep: sweep.into(), erase: false })
+            .await?
+            .into_inner())
+    }
+
+    /// Erases a sweep from the store, once its last jobs have ended. Its namespaces are then unneeded.
+    pub async fn delete(&self, sweep: &str) -> Result<()> {
+        let (request, deadline) =
+            (DeleteRequest { sweep: sweep.into(), erase: true }, Instant::now() + JOBS_TIMEOUT);
+        loop {
+            match self.grpc().delete(request.clone()).await?.into_inner().jobs {
+                0 => return Ok(()),
+                _ if Instant::now() < deadline => tokio::time::sleep(POLL_INTERVAL).await,
+                jobs => {
+                    return Err(Error::Other(format!(
+                        "nothing was deleted, since {jobs} of its jobs still wait for a provider's reply\n\n\
+                         hint: try again once they have timed out"
+                    )));
+                }
+            }
+        }
+    }
+
     pub async fn unneeded(&self, options: &CleanOptions) -> Result<CleanReply> {
         self.keys(options)?;
         Ok(self.grpc().clean(options.request()).await?.into_inner())

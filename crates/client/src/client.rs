@@ -11,7 +11,9 @@ use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Plan;
 use memsweep_planner::prepare::Submission;
 use memsweep_planner::{Blobs, Lock, RunOptions};
-use memsweep_proto::{Client as GrpcClient, from_json, put_blob, retry_while_unreachable, v1};
+use memsweep_proto::{
+    Client as GrpcClient, from_json, put_blob, retry_while_unreachable, to_json, v1,
+};
 use memsweep_systems::bridge::BridgeDirs;
 use memsweep_worker::Keys;
 use tonic::Status;
@@ -107,10 +109,26 @@ impl Client {
         Ok(Run::new(self.grpc(), progress.unwrap_or_default(), None))
     }
 
-    pub async fn retry(&self, sweep: &str, run_budget: Option<Usd>) -> Result<Run> {
-        let request =
-            v1::RetryRequest { sweep: sweep.into(), run_budget: run_budget.map(|usd| usd.0) };
+    /// `budget` is a new cap for the sweep.
+    pub async fn retry(
+        &self,
+        sweep: &str,
+        options: &RunOptions,
+        budget: Option<Usd>,
+    ) -> Result<Run> {
+        let (options_json, budget) = (to_json(options), budget.map(|usd| usd.0));
+        let request = v1::RetryRequest { sweep: sweep.into(), options_json, budget };
         Ok(Run::new(self.grpc(), self.grpc().retry(request).await?.into_inner(), None))
+    }
+
+    pub async fn set_priority(&self, sweep: &str, priority: i32) -> Result<()> {
+        let request = v1::PriorityRequest { sweep: sweep.into(), priority };
+        Ok(self.grpc().set_priority(request).await.map(drop)?)
+    }
+
+    /// Books what some calls of unknown cost were billed together.
+    pub async fn settle(&self, calls: Vec<u64>, billed: Usd) -> Result<()> {
+        Ok(self.grpc().settle(v1::SettleRequest { calls, billed: billed.0 }).await.map(drop)?)
     }
 
     pub async fn cancel(&self, sweep: &str) -> Result<()> {
@@ -146,13 +164,19 @@ async fn submit(
 ) -> Result<v1::Progress> {
     let send = || async {
         upload(grpc, submission.blobs()).await?;
-        grpc.clone().submit(options.request(submission.plan())).await
+        let submit = || async { grpc.clone().submit(options.request(submission.plan())).await };
+        match submit().await {
+            // Deleting a sweep takes every blob that no stored plan names yet.
+            Err(_) if upload(grpc, submission.blobs()).await? > 0 => submit().await,
+            outcome => outcome,
+        }
     };
     Ok(retry_while_unreachable(send).await?.into_inner())
 }
 
 /// Uploads the blobs that the coordinator lacks or finds damaged. Each is read only when its turn comes.
-async fn upload(grpc: &GrpcClient, blobs: &Blobs) -> Result<(), Status> {
+/// Gives their number.
+async fn upload(grpc: &GrpcClient, blobs: &Blobs) -> Result<usize, Status> {
     let hashes = blobs.hashes().map(|hash| hash.0.to_vec()).collect();
     let missing = grpc.clone().missing_blobs(v1::Hashes { hashes }).await?.into_inner().hashes;
     let missing = missing.iter().filter_map(|hash| Key::try_from(&hash[..]).ok());
@@ -163,5 +187,6 @@ async fn upload(grpc: &GrpcClient, blobs: &Blobs) -> Result<(), Status> {
         }
     };
     let uploads: Vec<_> = missing.map(put).collect();
-    stream::iter(uploads).buffer_unordered(MAX_CONCURRENT_UPLOADS).try_collect().await
+    let done = stream::iter(uploads).buffer_unordered(MAX_CONCURRENT_UPLOADS);
+    done.try_collect::<Vec<()>>().await.map(|done| done.len())
 }

@@ -43,7 +43,8 @@ impl Embedded {
     /// Starts the coordinator, and creates the store if there is none.
     pub(crate) fn start(store: &Path, dirs: &BridgeDirs) -> Result<Self> {
         let (queue, stop_all) = (Arc::new(InProcess::default()), CancellationToken::new());
-        let options = Options { lease: LEASE, resume: false, ceilings: Ceilings::default() };
+        let options =
+            Options { lease: LEASE, resume: false, ceilings: Ceilings::default(), meters: None };
         let stop = stop_all.clone().cancelled_owned();
         let (service, work) =
             memsweep_coordinator::start(Ledger::write(store)?, queue.clone(), options, stop)?;

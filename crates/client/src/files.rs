@@ -7,7 +7,7 @@ use std::path::Path;
 
 use futures::StreamExt;
 use memsweep_bundle::Verification;
-use memsweep_proto::{chunks, root_cause, v1};
+use memsweep_proto::{chunks, v1};
 use memsweep_store::Ledger;
 use tonic::{Response, Streaming};
 
@@ -62,9 +62,9 @@ impl Client {
         Ok(self.grpc().check(v1::Empty {}).await.map(drop)?)
     }
 
-    /// Copies the store into a new folder. Returns the copy's size in bytes. One with damaged blobs
+    /// Copies the store, or one sweep of it, into a new folder. Returns the copy's size in bytes. One with damaged blobs
     /// gets another name, and is an error.
-    pub async fn backup(&self, folder: &Path) -> Result<u64> {
+    pub async fn backup(&self, sweep: Option<String>, folder: &Path) -> Result<u64> {
         let unwritable = |error| cannot_write(folder, &error);
         // Absolute, since SQLite would take a name that begins with `file:` for a URI.
         let destination = std::path::absolute(folder).map_err(unwritable)?;
@@ -76,13 +76,20 @@ impl Client {
         // The service stages its copy in the store's folder, which here may be read-only or full.
         if let Target::Store(store) = self.target().clone() {
             let copy = copy.clone();
-            off_thread(move || Ledger::read(&store)?.copy(&copy)).await?;
+            off_thread(move || {
+                memsweep_planner::backup(&Ledger::read(&store)?, sweep.as_deref(), &copy)
+            })
+            .await?;
         } else {
-            let failed = |cause| Error::Other(format!("no backup was written: {cause}"));
-            let chunks = self.grpc().backup(v1::Empty {}).await;
-            let chunks = chunks.map_err(|status| failed(root_cause(&status)))?;
+            let failed = |error| match error {
+                Error::Other(cause) => Error::Other(format!("no backup was written: {cause}")),
+                bad @ Error::BadInput(_) => bad,
+            };
+            let chunks =
+                self.grpc().backup(v1::SweepRef { sweep: sweep.unwrap_or_default() }).await;
+            let chunks = chunks.map_err(|status| failed(status.into()))?;
             let file = File::create(&file).map_err(unwritable)?;
-            download(chunks, &file).await.map_err(|error| failed(error.to_string()))?;
+            download(chunks, &file).await.map_err(failed)?;
         }
         let checked = off_thread(move || {
             let ledger = Ledger::read(&copy)?;

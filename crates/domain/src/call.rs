@@ -72,6 +72,8 @@ pub struct Receipt {
     pub waited: Duration,
     /// The limits that the reply states.
     pub advertised: Limits,
+    /// What the provider calls it, as on an invoice.
+    pub request_id: Option<String>,
     pub outcome: Outcome,
 }
 

@@ -276,6 +276,11 @@ impl Output {
         }
     }
 
+    /// The blob that it names, if it is a memory or a context.
+    pub fn blob(&self) -> Option<Key> {
+        if let Self::Context(hits) = self { Some(*hits) } else { self.snapshot() }
+    }
+
     /// Why this output is incomplete, if it is. Only complete outputs are stored as results.
     ///
     /// A judge that missed one vote of twenty is asked again on the next run. Until then its

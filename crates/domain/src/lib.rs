@@ -33,6 +33,8 @@ pub mod saved;
 mod secrets;
 mod served;
 pub mod service;
+mod spending;
+mod state;
 pub mod sweep;
 mod when;
 
@@ -44,3 +46,5 @@ pub use key::{Key, is_default};
 pub use lanes::LaneFilter;
 pub(crate) use macros::{serde_as_text, words};
 pub use served::{is_model_asked_for, is_same_model};
+pub use spending::SpendKey;
+pub use state::State;

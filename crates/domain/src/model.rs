@@ -277,6 +277,20 @@ impl Limits {
         }
     }
 
+    /// The higher of each pair of limits. No limit is the highest.
+    pub fn highest(self, other: Self) -> Self {
+        fn higher<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
+            Some(a?.max(b?))
+        }
+        Self {
+            rpm: higher(self.rpm, other.rpm),
+            tpm: higher(self.tpm, other.tpm),
+            input_tpm: higher(self.input_tpm, other.input_tpm),
+            output_tpm: higher(self.output_tpm, other.output_tpm),
+            concurrency: higher(self.concurrency, other.concurrency),
+        }
+    }
+
     /// Each limit on a rate: its unit, its value, and how much of it this much work takes.
     pub fn rates(
         self,

@@ -24,11 +24,15 @@ use crate::plan::{Pricing, Protocol, Setting};
 pub struct Sweep {
     pub name: Option<String>,
     pub note: Option<String>,
+    pub tags: Option<List<String>>,
     pub protocol: Protocol,
     pub budget_usd: Option<f64>,
     /// The file's own, if a flag has replaced it.
     #[serde(skip)]
     pub overridden_budget_usd: Option<f64>,
+    /// Set if it goes to a cluster, whose operator may have prices that it lacks.
+    #[serde(skip)]
+    pub is_for_cluster: bool,
     pub repeats: Option<NonZeroU32>,
     pub repeat_from: Option<Stage>,
     pub stages: Option<List<Stage>>,

@@ -22,7 +22,6 @@ pub struct DirectClient {
     pub gateway: Gateway,
     provider: Provider,
     key: Option<Secret>,
-    model_slots: Semaphore,
     slots: Semaphore,
     time_limit: Duration,
     began: Instant,
@@ -39,7 +38,6 @@ impl DirectClient {
             gateway: Gateway::new(Arc::new(InProcessLimiter::default())),
             provider,
             key,
-            model_slots: Semaphore::new(1),
             slots: Semaphore::new(1),
             time_limit,
             began: Instant::now(),
@@ -49,15 +47,8 @@ impl DirectClient {
     }
 
     pub fn caller(&self) -> Caller<'_> {
-        let Self { provider, key, model_slots, slots, .. } = self;
-        Caller {
-            ledger: self,
-            provider,
-            key: key.as_ref(),
-            model_slots,
-            slots,
-            variation: Key([0; 32]),
-        }
+        let Self { provider, key, slots, .. } = self;
+        Caller { ledger: self, provider, key: key.as_ref(), slots, variation: Key([0; 32]) }
     }
 
     pub fn last_receipt(&self) -> Option<Receipt> {

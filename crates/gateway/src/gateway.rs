@@ -19,18 +19,13 @@ use memsweep_domain::call::{
 use memsweep_domain::input::excerpt;
 use memsweep_domain::model::{ModelName, Provider, WireOptions};
 use memsweep_domain::{Failure, Key, Reason};
-use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep};
 
 use crate::http::{Http, HttpRequest, Response};
 use crate::span::CallSpan;
 use crate::{CallLedger, Limiter, Secret, wire};
 
-/// How long a call that waits for admission keeps its slot.
-const ADMISSION_SLOT_HOLD: Duration = Duration::from_millis(200);
-/// The same for a call that waits under a rate limit. It is longer than most such waits, because
-/// calls that have to get a slot again start late, and in bursts.
-const PACING_SLOT_HOLD: Duration = Duration::from_secs(2);
 const INITIAL_BACKOFF: Duration = Duration::from_millis(50);
 const MAX_BACKOFF: Duration = Duration::from_secs(8);
 /// A provider that asks for a longer wait is asked again after this, since a limit may lift early.
@@ -51,10 +46,8 @@ pub struct Caller<'a> {
     pub ledger: &'a dyn CallLedger,
     pub provider: &'a Provider,
     pub key: Option<&'a Secret>,
-    /// This process's share of calls to the model. A call holds its slot while it backs off, so a
-    /// failing model gets fewer calls.
-    pub model_slots: &'a Semaphore,
-    /// This process's share of calls in flight to the provider, which its models have in common.
+    /// Bounds this process's calls to the model, sent or waiting. A call holds its slot while it
+    /// backs off, so a failing model gets fewer calls.
     pub slots: &'a Semaphore,
     /// Enters each call's key, to make the same request a new call: for a repeat, say.
     pub variation: Key,
@@ -64,7 +57,7 @@ pub struct Caller<'a> {
 pub(crate) trait Exchange {
     type Value;
 
-    /// Done only once the call has a model slot, since a prompt may be large.
+    /// Done only once the call has a slot, since a prompt may be large.
     fn prepare(&self, caller: Caller<'_>) -> Result<Prepared, Failure>;
 
     /// A cheap request that shows whether the provider is up. With `None`, this one has to.
@@ -109,11 +102,11 @@ impl Gateway {
     ) -> Result<E::Value, Failure> {
         let ledger = caller.ledger;
         let (mut waiting_since, mut waited) = (Instant::now(), Duration::ZERO);
-        let _model_slot = unless_interrupted(ledger, caller.model_slots.acquire()).await?;
+        let _slot = unless_interrupted(ledger, caller.slots.acquire()).await?;
         let mut own = exchange.prepare(caller)?;
         let mut retries = 0;
         loop {
-            let (admission, slot) = self.admit(caller, &own.request).await?;
+            let admission = self.admit(ledger, &own.request).await?;
             own.request.is_probe = false;
             let call = match admission {
                 Admission::Granted(Grant { call, .. }) => call,
@@ -125,7 +118,6 @@ impl Gateway {
                     continue;
                 }
                 Admission::Probe => {
-                    drop(slot);
                     match exchange.probe(caller)? {
                         Some(probe) => self.probe(caller, &exchange, probe).await?,
                         None => own.request.is_probe = true,
@@ -140,7 +132,6 @@ impl Gateway {
                 Ok(value) => return Ok(value),
                 Err(error) => error,
             };
-            drop(slot);
             if error.class == ErrorClass::Request || error.failure.reason == Reason::InDoubt {
                 return Err(error.failure);
             }
@@ -154,19 +145,16 @@ impl Gateway {
     }
 
     /// Waits for the ledger's answer and, if that is a grant, for the call's turn under the rates.
-    async fn admit<'a>(
+    async fn admit(
         &self,
-        Caller { ledger, slots, .. }: Caller<'a>,
+        ledger: &dyn CallLedger,
         request: &CallRequest,
-    ) -> Result<(Admission, Option<SemaphorePermit<'a>>), Failure> {
-        let slot = unless_interrupted(ledger, slots.acquire()).await?.ok();
-        let opening = release_slot_if_slow(slots, slot, ADMISSION_SLOT_HOLD, ledger.open(request));
-        let (admission, mut slot) = unless_interrupted(ledger, opening).await?;
-        if let Ok(Admission::Granted(Grant { charges, .. })) = &admission {
-            let turn = release_slot_if_slow(slots, slot, PACING_SLOT_HOLD, self.pace(charges));
-            ((), slot) = unless_interrupted(ledger, turn).await?;
+    ) -> Result<Admission, Failure> {
+        let admission = unless_interrupted(ledger, ledger.open(request)).await??;
+        if let Admission::Granted(Grant { charges, .. }) = &admission {
+            unless_interrupted(ledger, self.pace(charges)).await?;
         }
-        Ok((admission?, slot))
+        Ok(admission)
     }
 
     /// Only the ledger has a use for a probe's outcome.
@@ -178,7 +166,7 @@ impl Gateway {
     ) -> Result<(), Failure> {
         (probe.request.is_probe, probe.request.skip_kept) = (true, true);
         probe.request.key = Key::of("probe", &fastrand::u128(..));
-        if let (Admission::Granted(grant), _slot) = self.admit(caller, &probe.request).await? {
+        if let Admission::Granted(grant) = self.admit(caller.ledger, &probe.request).await? {
             drop(self.send(caller, exchange, &probe, grant.call, None).await?);
         }
         Ok(())
@@ -201,6 +189,8 @@ impl Gateway {
         let options = provider.options(&request.model);
         let mut advertised = response.as_ref().map(wire::advertised_limits).unwrap_or_default();
         advertised.rpm = advertised.rpm.filter(|_| !options.states_daily_requests);
+        let request_id = response.as_ref().ok().and_then(wire::request_id);
+        let request_id = request_id.filter(|id| key.is_none_or(|key| key.redact(id) == *id));
         let sanitize = |failure| sanitize(failure, &request.model, key);
         let (mut outcome, value) = match response.and_then(|it| exchange.read(&it, &options, &span))
         {
@@ -218,7 +208,13 @@ impl Gateway {
         } else if let (Err(error), None) = (&value, outcome.throttled()) {
             span.failed(&error.failure);
         }
-        let receipt = Receipt { duration, waited: waited.unwrap_or_default(), advertised, outcome };
+        let receipt = Receipt {
+            duration,
+            waited: waited.unwrap_or_default(),
+            advertised,
+            request_id,
+            outcome,
+        };
         span.receipt(&receipt);
         let Recorded { cost, failure } = ledger.record(call, receipt).await?;
         span.end(cost);
@@ -235,22 +231,6 @@ fn request_error(failure: Failure) -> CallError {
 fn backoff(retries: u32) -> Duration {
     let doubled = INITIAL_BACKOFF.saturating_mul(2u32.saturating_pow(retries));
     doubled.min(MAX_BACKOFF).mul_f64(1.0 - fastrand::f64() / 2.0)
-}
-
-/// Holds a slot during a wait, so that the call can go at once afterwards. A long wait, as under one
-/// model's rate limit, frees the slot for the provider's other models.
-async fn release_slot_if_slow<'a, T>(
-    slots: &'a Semaphore,
-    slot: Option<SemaphorePermit<'a>>,
-    hold_for: Duration,
-    wait: impl Future<Output = T>,
-) -> (T, Option<SemaphorePermit<'a>>) {
-    let mut wait = std::pin::pin!(wait);
-    if let Ok(value) = timeout(hold_for, &mut wait).await {
-        return (value, slot);
-    }
-    drop(slot);
-    (wait.await, slots.acquire().await.ok())
 }
 
 async fn unless_interrupted<T>(

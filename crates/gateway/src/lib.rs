@@ -35,7 +35,7 @@ pub use clock::Stopwatch;
 pub use direct::DirectClient;
 pub use gateway::{Caller, Gateway};
 pub use limiter::{InProcessLimiter, Limiter, RedisLimiter};
-pub use limits::AccountLimits;
+pub use limits::{AccountLimits, Bottleneck, Slot};
 pub use model::chat_key;
 pub use relay::Relayed;
 pub use retry::{Action, Circuit, RetryPolicy};

@@ -60,8 +60,8 @@ async fn every_kind_of_call_has_the_key_that_it_was_released_with() {
         "timeout": {"secs": 1, "nanos": 0}, "index_timeout": {"secs": 1, "nanos": 0},
     });
     let (provider, slots) = (&serde_json::from_value(provider).unwrap(), &Semaphore::new(1));
-    let (model_slots, variation) = (&Semaphore::new(1), Key([7; 32]));
-    let caller = Caller { ledger: &KeyEcho, provider, key: None, model_slots, slots, variation };
+    let variation = Key([7; 32]);
+    let caller = Caller { ledger: &KeyEcho, provider, key: None, slots, variation };
     let gateway = Gateway::new(Arc::new(InProcessLimiter::default()));
     let prompt = Prompt { system: Some("Be brief.".into()), user: "Où?".into(), shared: 0 };
     let Value::Object(request) = json!({"messages": [{"role": "user", "content": "Où?"}], "n": 2})

@@ -89,7 +89,7 @@ pub(crate) struct ModelClient {
     payer: String,
     /// The job that the set's calls are tied to, whether they are made or were stored.
     set: Key,
-    /// This process's calls at once, to each model's lane and to each account.
+    /// This process's calls at once, by lane.
     semaphores: BTreeMap<String, Semaphore>,
     served_by: RefCell<BTreeSet<String>>,
     /// For each grader, its replies so far, until one holds a verdict.
@@ -110,8 +110,8 @@ impl ModelClient {
             payer.providers.insert(model.name.provider.clone(), provider.clone());
             payer.prices.extend(price.map(|price| (model.name.to_string(), price)));
             let calls = provider.limits.concurrency.map_or(DEFAULT_CONCURRENCY, Into::into);
-            let semaphore = |name| (name, Semaphore::new(calls.min(u16::MAX.into()) as usize));
-            semaphores.extend([provider.account(), provider.lane(model)].map(semaphore));
+            semaphores
+                .insert(provider.lane(model), Semaphore::new(calls.min(u16::MAX.into()) as usize));
         }
         let asked: Vec<_> = all.map(|it| (&it.model, it.decoding)).collect();
         let set = Key::of("set", &(recipe.seed, recipe, asked, &options.prompts, options.rewrites));
@@ -199,8 +199,7 @@ impl ModelClient {
             ledger: &self.ledger,
             provider,
             key: remote.key.as_ref(),
-            model_slots: &self.semaphores[&provider.lane(model)],
-            slots: &self.semaphores[&provider.account()],
+            slots: &self.semaphores[&provider.lane(model)],
             variation,
         };
         let decoding = Decoding { keeps_cut: true, ..remote.decoding };

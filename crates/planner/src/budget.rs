@@ -5,7 +5,7 @@ use memsweep_domain::plan::Plan;
 use memsweep_domain::{BadInput, Failure, Reason};
 use memsweep_store::{Cost, Ledger, Result};
 
-use crate::ceilings::Ceilings;
+use crate::ceilings::{Ceiling, Ceilings};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cap {
@@ -13,7 +13,7 @@ pub enum Cap {
     Sweep,
     Run,
     /// Over all sweeps, for calls at the operator's prices.
-    Ceiling,
+    Ceiling(Ceiling),
     /// Over all the calls of a payer that is no sweep.
     Standalone,
 }
@@ -35,11 +35,14 @@ pub fn inherit(ledger: &Ledger, plan: &mut Plan, ceilings: &Ceilings) -> Result<
         })?;
     }
     plan.budget = plan.budget.filter(|cap| *cap < Usd::MAX);
+    if plan.budget.is_some() {
+        check_countable(plan, ceilings)?;
+    }
     Ok(())
 }
 
 /// Refuses a plan that has costs which no cap could count.
-pub(crate) fn check_countable(plan: &Plan, ceilings: &Ceilings) -> Result<(), BadInput> {
+pub fn check_countable(plan: &Plan, ceilings: &Ceilings) -> Result<(), BadInput> {
     let mut models = plan.models().filter(|model| ceilings.price(model).is_none());
     models.try_for_each(|model| model.names().try_for_each(|name| plan.check_priced(&name)))?;
     plan.check_metered()
@@ -64,7 +67,12 @@ impl Room {
             Cap::Sweep => "the sweep's cap",
             Cap::Run => "--run-budget",
             Cap::Standalone => "the budget",
-            Cap::Ceiling => "the operator's ceiling",
+            Cap::Ceiling(Ceiling { per_owner, monthly }) => match (per_owner, monthly) {
+                (false, false) => "the operator's ceiling",
+                (false, true) => "the operator's ceiling for this month",
+                (true, false) => "the operator's ceiling for this owner",
+                (true, true) => "the operator's ceiling for this owner and month",
+            },
         };
         let shortfall = if self.overdrawn {
             format!("calls have cost more than {whose} allows")
@@ -74,44 +82,60 @@ impl Room {
         let held = (spent.usd_unknown_max > 0.0).then(|| {
             let (held, calls) =
                 (dollars(spent.usd_unknown_max), spent.lost_calls + spent.unmetered_calls);
-            format!("; {held} is held for {calls} calls that may be billed and stated no usage")
+            format!("; {held} is held for {calls} calls that may be billed and stated no usage, which `memsweep settle` can release")
         });
         Failure::new(Reason::Budget, shortfall + &held.unwrap_or_default())
     }
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Caps(Vec<(Cap, Usd)>);
+pub struct Caps {
+    caps: Vec<(Cap, Usd)>,
+    /// Empty if it is not known.
+    owner: String,
+}
 
 impl Caps {
-    pub fn new(plan: &Plan, run_cap: Option<Usd>, ceilings: &Ceilings) -> Self {
-        let ceiling =
-            ceilings.budget.filter(|_| plan.models().any(|m| ceilings.price(m).is_some()));
-        let caps = [(Cap::Sweep, plan.budget), (Cap::Run, run_cap), (Cap::Ceiling, ceiling)];
-        Self(caps.into_iter().filter_map(|(cap, most)| Some((cap, most?))).collect())
+    pub fn new(
+        plan: &Plan,
+        owner: Option<&str>,
+        run_cap: Option<Usd>,
+        ceilings: &Ceilings,
+    ) -> Self {
+        let (owner, is_priced) =
+            (owner.unwrap_or_default(), plan.models().any(|it| ceilings.price(it).is_some()));
+        let own = [(Cap::Sweep, plan.budget), (Cap::Run, run_cap)];
+        let own = own.into_iter().filter_map(|(cap, most)| Some((cap, most?)));
+        let ceilings = ceilings.budgets(owner).filter(|_| is_priced);
+        let caps =
+            own.chain(ceilings.map(|(ceiling, most)| (Cap::Ceiling(ceiling), most))).collect();
+        Self { caps, owner: owner.to_owned() }
     }
 
     /// The cap, if any, of a payer that is no sweep.
     pub fn standalone(cap: Option<Usd>) -> Self {
-        Self(cap.map(|most| (Cap::Standalone, most)).into_iter().collect())
+        Self {
+            caps: cap.map(|most| (Cap::Standalone, most)).into_iter().collect(),
+            ..Self::default()
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.caps.is_empty()
     }
 
     pub fn tightest(
         &self,
         ledger: &Ledger,
         sweep: &str,
-        with_ceiling: bool,
+        with_ceilings: bool,
     ) -> Result<Option<Room>> {
         let mut rooms = Vec::new();
-        for &(cap, most) in &self.0 {
+        for &(cap, most) in &self.caps {
             let charged = match cap {
-                Cap::Sweep | Cap::Run | Cap::Standalone => ledger.charged(sweep)?,
-                Cap::Ceiling if with_ceiling => ledger.charged_at_operators_prices()?,
-                Cap::Ceiling => continue,
+                Cap::Sweep | Cap::Run | Cap::Standalone => ledger.totals(sweep)?.charged,
+                Cap::Ceiling(ceiling) if with_ceilings => ceiling.charged(ledger, &self.owner)?,
+                Cap::Ceiling(_) => continue,
             };
             rooms.push(Room { cap, left: most - charged, overdrawn: charged > most });
         }

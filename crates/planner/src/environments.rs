@@ -43,7 +43,7 @@ impl EnvironmentCheck {
 }
 
 /// Names a system, whichever environment it is in. `None` if it is not bridged.
-fn key_of(setup: &SystemSetup) -> Option<Key> {
+pub(crate) fn key_of(setup: &SystemSetup) -> Option<Key> {
     let mut setup = SystemSetup { fresh: None, ..setup.clone() };
     setup.bridge.as_mut()?.environment = 0;
     Some(Key::of("system", &setup))

@@ -9,6 +9,7 @@
 //! - `estimate` says what the jobs will take.
 //! - `budget`, `ceilings` and `run_options` are the caps that a sweep, an operator and one run set.
 
+mod backup;
 pub mod budget;
 mod ceilings;
 mod changes;
@@ -23,7 +24,8 @@ pub mod rereading;
 mod run_options;
 pub mod tasks;
 
-pub use ceilings::Ceilings;
+pub use backup::backup;
+pub use ceilings::{Ceiling, Ceilings};
 pub use estimate::{Blobs, Estimator};
 pub use lock::Lock;
 pub use run_options::RunOptions;

@@ -1,31 +1,41 @@
 //! The options of one run, which are not part of its plan.
 
-use memsweep_domain::Key;
+use itertools::Itertools;
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Plan;
-use memsweep_proto::{from_json, key, money, to_json, v1};
-use memsweep_store::{Ledger, Result};
-use tonic::Status;
+use memsweep_domain::{BadInput, Key};
+use memsweep_proto::{to_json, v1};
+use memsweep_store::{Ledger, Metadata, Result};
+use serde::{Deserialize, Serialize};
 
 use crate::budget::check_countable;
 use crate::ceilings::Ceilings;
+use crate::prepare::label;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RunOptions {
     /// The labels of the systems that run again from the start.
     pub fresh: Vec<String>,
-    /// The random mark that those get.
+    /// The random mark that those get. The client picks it, so that a repeated request has the same.
     pub mark: Key,
-    run_budget: Option<Usd>,
+    /// The most that may be spent from now until the run ends.
+    pub run_budget: Option<Usd>,
+    /// Each of these three stays as it was if it is `None`.
+    pub owner: Option<String>,
+    pub tags: Option<Vec<String>>,
+    pub priority: Option<i32>,
+    /// Whether to take the sweep over if it is another owner's.
+    pub replace: bool,
+}
+
+impl Default for RunOptions {
+    fn default() -> Self {
+        let (fresh, run_budget, owner, tags, priority, replace) = <_>::default();
+        Self { fresh, mark: Key::random(), run_budget, owner, tags, priority, replace }
+    }
 }
 
 impl RunOptions {
-    /// The systems with the labels in `fresh` run again from the start, and the run spends no more
-    /// than `run_budget`.
-    pub fn new(fresh: Vec<String>, run_budget: Option<Usd>) -> Self {
-        Self { fresh, mark: Key::random(), run_budget }
-    }
-
     /// Gives each system this run's `--fresh` mark, or else the last one that its sweep stored.
     pub fn mark_fresh(&self, ledger: &Ledger, plan: &mut Plan) -> Result<()> {
         for system in &mut plan.systems {
@@ -36,18 +46,29 @@ impl RunOptions {
     }
 
     pub fn request(&self, plan: &Plan) -> v1::SubmitRequest {
-        v1::SubmitRequest {
-            plan_json: to_json(plan),
-            fresh: self.fresh.clone(),
-            fresh_mark: self.mark.0.to_vec(),
-            run_budget: self.run_budget.map(|budget| budget.0),
-        }
+        v1::SubmitRequest { plan_json: to_json(plan), options_json: to_json(self) }
     }
 
-    pub fn read(request: v1::SubmitRequest) -> Result<(Plan, Self), Status> {
-        let v1::SubmitRequest { plan_json, fresh, fresh_mark, run_budget } = request;
-        let options = Self { fresh, mark: key(&fresh_mark)?, run_budget: run_budget.map(money) };
-        Ok((from_json(&plan_json)?, options))
+    /// What a sweep's owner, tags and priority become. One with no owner goes to whoever runs it next.
+    pub fn metadata(&self, ledger: &Ledger, sweep: &str) -> Result<Metadata> {
+        let mut stored = ledger.metadata(sweep)?;
+        let owner = self.owner.as_deref().map(label).transpose().map_err(|it| it.at("--owner"))?;
+        if let Some((theirs, ours)) = stored.owner.as_ref().zip(owner.as_ref())
+            && !theirs.eq_ignore_ascii_case(ours)
+        {
+            if !self.replace {
+                let cause = format!("the sweep `{sweep}` belongs to {theirs}, and you are {ours}");
+                let hint = "give yours another name with --name, or add --replace to stop that one \
+                            and take over its name and its budget";
+                return Err(BadInput::new(cause).hint(hint).into());
+            }
+            stored = Metadata::default();
+        }
+        Ok(Metadata {
+            owner: stored.owner.or(owner),
+            tags: self.tags.as_deref().map(tags).transpose()?.unwrap_or(stored.tags),
+            priority: self.priority.unwrap_or(stored.priority),
+        })
     }
 
     /// What a sweep's charges may reach in a run that begins now.
@@ -60,6 +81,15 @@ impl RunOptions {
         let Some(run_budget) = self.run_budget else { return Ok(None) };
         check_countable(plan, ceilings).map_err(|error| error.at("--run-budget"))?;
         // Reservations shrink as they settle, which would otherwise give the run more.
-        Ok(Some(ledger.charged(&plan.name)? - ledger.reserved(&plan.name)? + run_budget))
+        let charged = ledger.totals(&plan.name)?.charged - ledger.reserved(&plan.name)?;
+        Ok(Some(charged + run_budget.min(Usd::MAX)))
     }
+}
+
+/// In one order and letter case, so that equal sets of tags are one group in `spend`.
+fn tags(given: &[String]) -> Result<Vec<String>, BadInput> {
+    let tags = given.iter().flat_map(|it| it.split(',')).filter(|tag| !tag.trim().is_empty());
+    let tags: Vec<_> =
+        tags.map(|tag| label(&tag.to_lowercase()).map_err(|it| it.at("a tag"))).try_collect()?;
+    Ok(tags.into_iter().sorted().dedup().collect())
 }

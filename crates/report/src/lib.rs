@@ -23,7 +23,7 @@ pub use analysis::question::QuestionFilter;
 pub use export::reference::ExportedFile;
 pub use query::{Data, Query, query};
 pub use read::{Labels, read_answers, read_errata, read_labels};
-pub use render::{render, spreadsheet};
+pub use render::{CALL_COLUMNS, CALL_PREFIX, render, spreadsheet};
 
 /// Both steps at once, for the public JSON report of `NAME` or `NAME@NUMBER`.
 pub fn report_json(ledger: &Ledger, sweep: &str) -> Result<String> {

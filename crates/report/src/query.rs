@@ -2,8 +2,8 @@
 
 use std::num::NonZeroUsize;
 
-use memsweep_domain::{BadInput, Format};
-use memsweep_store::{Ledger, Result};
+use memsweep_domain::{BadInput, Format, SpendKey};
+use memsweep_store::{BilledCall, CallFilter, Ledger, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::calibration::Calibration;
@@ -11,8 +11,11 @@ use crate::analysis::compare::{Comparison, compare};
 use crate::analysis::explorer::Explorer;
 use crate::analysis::question::{QuestionDetail, QuestionFilter};
 use crate::analysis::report::Report;
+use crate::analysis::spending::Spending;
 use crate::export::{reference, rows, spreadsheets};
 use crate::read::{Labels, Revision, Selection};
+
+const CALLS_PER_PAGE: usize = 5000;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -33,6 +36,10 @@ pub enum Query {
     Questions { size: Option<NonZeroUsize>, seed: u64 },
     /// The result files that each benchmark's reference harness would have saved.
     Reference,
+    /// Of all sweeps: what was spent, in one row for each value of these keys.
+    Spending(CallFilter, Vec<SpendKey>),
+    /// Of all sweeps: each call that was or may have been billed.
+    Calls(CallFilter),
 }
 
 impl Query {
@@ -66,6 +73,8 @@ pub enum Data {
     Rows(Vec<rows::Row>),
     Spreadsheet(Vec<Vec<String>>),
     Files(Vec<reference::ExportedFile>),
+    Spending(Spending),
+    Calls(Vec<BilledCall>),
 }
 
 impl Data {
@@ -83,7 +92,7 @@ impl Data {
 
 /// Runs a query on `NAME` or `NAME@NUMBER`, finished or not.
 ///
-/// [`Query::Rows`] calls `emit` for each page, and stops if that fails. Other queries call it once.
+/// [`Query::Rows`] and [`Query::Calls`] call `emit` for each page, and stop if that fails. Other queries call it once.
 pub fn query(
     ledger: &Ledger,
     sweep: &str,
@@ -112,6 +121,19 @@ pub fn query(
             Data::Spreadsheet(spreadsheets::questions(&revision()?, size, seed)?)
         }
         Query::Reference => Data::Files(reference::files(&revision()?)?),
+        Query::Spending(ref filter, ref by) => Data::Spending(Spending::new(ledger, filter, by)?),
+        Query::Calls(ref filter) => {
+            let mut page = Vec::new();
+            ledger.each_billed_call(filter, |call| {
+                page.push(call);
+                if page.len() < CALLS_PER_PAGE {
+                    Ok(())
+                } else {
+                    emit(Data::Calls(std::mem::take(&mut page)))
+                }
+            })?;
+            Data::Calls(page)
+        }
     };
     emit(data)
 }

@@ -12,6 +12,7 @@ use crate::{Ledger, Result};
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct OpenCall {
     pub sweep: String,
+    pub owner: Option<String>,
     pub job: Key,
     /// The token of that job's lease.
     pub lease: u64,
@@ -36,7 +37,7 @@ impl Ledger {
     /// never served, since anyone could have written them.
     pub fn use_kept_reply(&self, job: Key, call: Key) -> Result<Option<Vec<u8>>> {
         let sql = "SELECT id, reply FROM calls WHERE key = ? AND reply IS NOT NULL
-                   AND sweep NOT IN (SELECT sweep FROM seeds) ORDER BY id DESC";
+                   AND account != '' ORDER BY id DESC";
         let Some((number, reply)) = self.first(sql, [call.0], |row| row.try_into())? else {
             return Ok(None);
         };
@@ -55,14 +56,14 @@ impl Ledger {
         reserved: Usd,
         operators_price: bool,
     ) -> Result<u64> {
-        let OpenCall { sweep, job, lease, nonce, key, account, model, prompt_bytes } = call;
+        let OpenCall { sweep, owner, job, lease, nonce, key, account, model, prompt_bytes } = call;
         let charge = price.map(|_| reserved.0);
         let number = self.insert(
             "INSERT INTO calls
                  (id, sweep, job, lease, nonce, key, account, model, prompt_bytes, price,
-                  operators_price, state, charge)
+                  operators_price, state, charge, owner)
              VALUES (max(?, coalesce((SELECT max(id) FROM calls), 0) + 1),
-                     (SELECT id FROM sweeps WHERE name = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?, 'open', ?)",
+                     (SELECT id FROM sweeps WHERE name = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?, 'open', ?, ?)",
             params![
                 least_number(),
                 sweep,
@@ -75,7 +76,8 @@ impl Ledger {
                 prompt_bytes,
                 price.map(Json),
                 operators_price,
-                charge
+                charge,
+                owner
             ],
         )?;
         self.note_use(*job, number).map(|()| number)
@@ -91,12 +93,17 @@ impl Ledger {
     /// Settles a call, even one that was given up as lost. A second time it does nothing, and
     /// gives `None`.
     pub fn record_call(&self, call: u64, receipt: &Receipt) -> Result<Option<Settled>> {
-        let sql =
-            "SELECT name, model, price, prompt_bytes FROM calls JOIN sweeps ON sweeps.id = sweep
-                   WHERE calls.id = ? AND seconds IS NULL AND state IN ('open', 'lost')";
+        let sql = "SELECT name, deleted_at IS NOT NULL, model, price, prompt_bytes
+                   FROM calls JOIN sweeps ON sweeps.id = sweep
+                   WHERE calls.id = ? AND seconds IS NULL AND state IN ('open', 'lost') AND settled_at IS NULL";
         let unsettled = self.first(sql, [call], |row| row.try_into())?;
-        let Some((sweep, model, price, prompt_bytes)): Option<(_, _, Option<Json<Price>>, _)> =
-            unsettled
+        let Some((sweep, is_deleted, model, price, prompt_bytes)): Option<(
+            _,
+            bool,
+            _,
+            Option<Json<Price>>,
+            _,
+        )> = unsettled
         else {
             return Ok(None);
         };
@@ -118,7 +125,7 @@ impl Ledger {
         self.execute(
             "UPDATE calls SET state = ?, charge = coalesce(?, charge), served_by = ?, host = ?,
                  seconds = ?, waited = ?, input_tokens = ?, cached_tokens = ?, written_tokens = ?,
-                 output_tokens = ?, reasoning_tokens = ?, reply = ?
+                 output_tokens = ?, reasoning_tokens = ?, request_id = ?, reply = ?
              WHERE id = ?",
             params![
                 state,
@@ -132,7 +139,8 @@ impl Ledger {
                 usage.map(|usage| usage.cache_write_tokens),
                 usage.map(|usage| usage.output_tokens),
                 usage.map(|usage| usage.reasoning_tokens),
-                reply,
+                receipt.request_id,
+                reply.filter(|_| !is_deleted),
                 call
             ],
         )?;
@@ -165,29 +173,20 @@ impl Ledger {
 
     pub fn open_calls(&self) -> Result<Vec<(u64, OpenCall)>> {
         let sql = "SELECT calls.id, name, job, lease, nonce, key, account, json_quote(model),
-                          prompt_bytes
+                          prompt_bytes, calls.owner
                    FROM calls JOIN sweeps ON sweeps.id = sweep WHERE state = 'open'";
         self.all(sql, [], |row| {
-            let (number, sweep, job, lease, nonce, key, account, Json(model), prompt_bytes) =
+            let (number, sweep, job, lease, nonce, key, account, Json(model), prompt_bytes, owner) =
                 row.try_into()?;
             let (job, key) = (Key(job), Key(key));
-            Ok((number, OpenCall { sweep, job, lease, nonce, key, account, model, prompt_bytes }))
+            Ok((
+                number,
+                OpenCall { sweep, owner, job, lease, nonce, key, account, model, prompt_bytes },
+            ))
         })
     }
 
-    /// What counts against a sweep's budget: known costs, and the most that the rest can be.
-    pub fn charged(&self, sweep: &str) -> Result<Usd> {
-        let sql = "SELECT charged FROM sweeps WHERE name = ?";
-        Ok(Usd(self.first(sql, [sweep], |row| row.get(0))?.unwrap_or(0)))
-    }
-
-    /// The same for all sweeps together, of the calls that had the operator's prices.
-    pub fn charged_at_operators_prices(&self) -> Result<Usd> {
-        let sql = "SELECT charged_at_operators_prices FROM sweeps";
-        Ok(self.all(sql, [], |row| row.get(0).map(Usd))?.into_iter().sum())
-    }
-
-    /// The part of [`Self::charged`] that is reserved for open calls.
+    /// The part of a sweep's charges that is reserved for open calls.
     pub fn reserved(&self, sweep: &str) -> Result<Usd> {
         let sql = "SELECT charge FROM calls JOIN sweeps ON sweeps.id = sweep
                    WHERE state = 'open' AND charge IS NOT NULL AND name = ?";
@@ -221,6 +220,7 @@ mod tests {
             duration: Duration::ZERO,
             waited: Duration::ZERO,
             advertised: Limits::default(),
+            request_id: None,
             outcome,
         }
     }
@@ -230,6 +230,7 @@ mod tests {
         ledger.execute("INSERT INTO sweeps (name) VALUES ('s')", []).unwrap();
         let call = OpenCall {
             sweep: "s".into(),
+            owner: None,
             job: Key([0; 32]),
             lease: 1,
             nonce: 1,
@@ -250,13 +251,13 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (ledger, call) = ledger_with_a_call_of_at_most_ten(&folder);
         ledger.abandon_call(call, false).unwrap();
-        assert_eq!(ledger.charged("s").unwrap(), Usd(10 * DOLLAR));
+        assert_eq!(ledger.totals("s").unwrap().charged, Usd(10 * DOLLAR));
         let lost = Cost { usd_unknown_max: 10.0, lost_calls: 1, ..Cost::default() };
         assert_eq!(ledger.cost("s").unwrap(), lost);
 
         ledger.record_call(call, &served(3, Some(b"first"))).unwrap();
         ledger.record_call(call, &served(7, Some(b"second"))).unwrap();
-        assert_eq!(ledger.charged("s").unwrap(), Usd(3 * DOLLAR));
+        assert_eq!(ledger.totals("s").unwrap().charged, Usd(3 * DOLLAR));
         let paid = Cost { usd: 3.0, calls: 1, input_tokens: 3, ..Cost::default() };
         assert_eq!(ledger.cost("s").unwrap(), paid);
         assert_eq!(ledger.use_kept_reply(KEY, KEY).unwrap().unwrap(), b"first");
@@ -276,7 +277,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (ledger, call) = ledger_with_a_call_of_at_most_ten(&folder);
         ledger.abandon_call(call, true).unwrap();
-        assert_eq!(ledger.charged("s").unwrap(), Usd(0));
+        assert_eq!(ledger.totals("s").unwrap().charged, Usd(0));
         assert_eq!(ledger.cost("s").unwrap(), Cost::default());
     }
 }

@@ -70,7 +70,7 @@ impl Ledger {
         let (gone, mut by_blob) = (self.gone()?, HashMap::<_, Vec<_>>::new());
         for job in jobs.filter(|job| !gone.contains(job)) {
             if let Some(output) = self.result(job)?
-                && let Some(hash) = blob_of(&output)
+                && let Some(hash) = output.blob()
             {
                 by_blob.entry(hash).or_default().push((job, output));
             }
@@ -81,7 +81,7 @@ impl Ledger {
 
     /// Makes the jobs that rest on damage run again. The blobs of `data` are left for an upload.
     pub fn discard(&self, damage: &Damage, data: &HashSet<Key>) -> Result<()> {
-        let blobs = damage.0.iter().filter_map(|(_, output)| blob_of(output));
+        let blobs = damage.0.iter().filter_map(|(_, output)| output.blob());
         self.delete_blobs(blobs.filter(|blob| !data.contains(blob)))?;
         let mut jobs = HashSet::new();
         for (job, output) in &damage.0 {
@@ -103,12 +103,5 @@ impl Ledger {
         }
         let sql = "DELETE FROM results WHERE job = ?";
         jobs.into_iter().try_for_each(|job| self.execute(sql, [job.0]).map(drop))
-    }
-}
-
-fn blob_of(output: &Output) -> Option<Key> {
-    match output {
-        Output::Context(hits) => Some(*hits),
-        _ => output.snapshot(),
     }
 }

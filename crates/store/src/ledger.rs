@@ -1,4 +1,4 @@
-//! Opening a store: the lock, the format version and transactions.
+//! Opening a store: the lock, the file, and transactions.
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -6,15 +6,12 @@ use std::path::{Path, PathBuf};
 use memsweep_domain::BadInput;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
+use crate::format::{self, APPLICATION_ID, FIRST_VERSION, VERSION};
 use crate::{Error, Result};
 
 const LEDGER_FILE: &str = "ledger.sqlite";
 pub(crate) const LOCK_FILE: &str = "lock";
-/// "mswp", which tells a ledger from any other SQLite file.
-const APPLICATION_ID: i64 = 0x6d73_7770;
-/// A change to the schema raises this, and needs a migration from each released version.
-const FORMAT_VERSION: usize = 2;
-const SCHEMA: &str = include_str!("../schema.sql");
+const STATEMENT_CACHE: usize = 128;
 
 #[derive(Debug)]
 pub struct Ledger {
@@ -39,7 +36,8 @@ impl Ledger {
              PRAGMA synchronous = FULL; PRAGMA cache_size = -32000;
              PRAGMA wal_autocheckpoint = 8000",
         )?;
-        Ok(Self { connection, folder: folder.to_owned(), _lock: Some(lock) })
+        let ledger = Self { connection, folder: folder.to_owned(), _lock: Some(lock) };
+        ledger.upgrade().map(|()| ledger)
     }
 
     /// Opens a store for reading, as it is at this moment, even while a sweep runs in it.
@@ -51,7 +49,8 @@ impl Ledger {
         let connection = open(folder, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
         // A transaction takes its snapshot at its first read.
         connection.execute_batch("BEGIN; PRAGMA schema_version")?;
-        Ok(Self { connection, folder: folder.to_owned(), _lock: None })
+        let ledger = Self { connection, folder: folder.to_owned(), _lock: None };
+        ledger.read_as_upgraded().map(|()| ledger)
     }
 
     /// Opens a store for reading, or if there is none yet, an empty one that is kept nowhere.
@@ -65,9 +64,9 @@ impl Ledger {
     /// An empty ledger that is kept nowhere. What outgrows its cache goes to a nameless file.
     pub fn scratch() -> Result<Self> {
         let connection = Connection::open("")?;
-        connection.set_prepared_statement_cache_capacity(64);
-        connection.execute_batch("PRAGMA cache_size = -32000; BEGIN")?;
-        connection.execute_batch(SCHEMA)?;
+        connection.set_prepared_statement_cache_capacity(STATEMENT_CACHE);
+        connection.execute_batch("PRAGMA cache_size = -32000")?;
+        format::create_tables(&connection)?;
         Ok(Self { connection, folder: PathBuf::new(), _lock: None })
     }
 
@@ -83,6 +82,10 @@ impl Ledger {
     /// The one file that holds all of a store, once no process has it open.
     pub fn file(folder: &Path) -> PathBuf {
         folder.join(LEDGER_FILE)
+    }
+
+    pub(crate) fn log_file(folder: &Path) -> PathBuf {
+        folder.join(format!("{LEDGER_FILE}-wal"))
     }
 
     pub fn folder(&self) -> &Path {
@@ -157,13 +160,13 @@ fn hide_from_other_users(folder: &Path) {
 fn create(folder: &Path) -> Result<()> {
     let new = folder.join("new.sqlite");
     // The log of a ledger that has been deleted would be taken for this one's.
-    for leftover in [&new, &folder.join(format!("{LEDGER_FILE}-wal"))] {
+    for leftover in [&new, &Ledger::log_file(folder)] {
         let _ = fs::remove_file(leftover);
     }
-    Connection::open(&new)?.execute_batch(&format!(
-        "PRAGMA auto_vacuum = INCREMENTAL; BEGIN; {SCHEMA}; PRAGMA application_id = {APPLICATION_ID};
-         PRAGMA user_version = {FORMAT_VERSION}; COMMIT; PRAGMA journal_mode = WAL"
-    ))?;
+    let connection = Connection::open(&new)?;
+    format::create_tables(&connection)?;
+    connection.execute_batch("COMMIT; PRAGMA journal_mode = WAL")?;
+    drop(connection);
     Ok(fs::rename(new, Ledger::file(folder))?)
 }
 
@@ -179,21 +182,20 @@ fn open(folder: &Path, flags: OpenFlags) -> Result<Connection> {
             .into());
     }
     let connection = Connection::open_with_flags(&file, flags)?;
-    connection.set_prepared_statement_cache_capacity(64);
+    connection.set_prepared_statement_cache_capacity(STATEMENT_CACHE);
     let header = connection.query_row(
         "SELECT application_id, user_version FROM pragma_application_id, pragma_user_version",
         [],
         |row| <(i64, usize)>::try_from(row),
     );
     match header {
-        Ok((APPLICATION_ID, FORMAT_VERSION)) => {
+        Ok((APPLICATION_ID, FIRST_VERSION..=VERSION)) => {
             hide_from_other_users(folder);
             Ok(connection)
         }
-        Ok((APPLICATION_ID, version)) if version > FORMAT_VERSION => {
-            let cause = format!(
-                "the store has format {version}; this memsweep reads up to {FORMAT_VERSION}"
-            );
+        Ok((APPLICATION_ID, version)) if version > VERSION => {
+            let cause =
+                format!("the store has format {version}; this memsweep reads up to {VERSION}");
             Err(refused(cause).hint("upgrade memsweep").into())
         }
         Err(error) if error.sqlite_error_code() != Some(ErrorCode::NotADatabase) => {

@@ -1,4 +1,4 @@
-//! Sweeps, their revisions, and the jobs that each revision is made of.
+//! A sweep's revisions, and the jobs that each is made of.
 
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use memsweep_domain::{BadInput, Key, input};
 use rusqlite::{Params, params};
 
 use crate::sql::{Json, key};
+use crate::sweeps::LATEST_FIRST;
 use crate::{Error, Ledger, Result};
 
 /// Names a revision among those of all sweeps.
@@ -31,12 +32,6 @@ pub struct Revision {
 }
 
 impl Ledger {
-    /// Makes a name one that calls can be booked under. One that gets no revision belongs in a store
-    /// that holds no sweeps.
-    pub fn add_payer(&self, name: &str) -> Result<()> {
-        self.execute("INSERT OR IGNORE INTO sweeps (name) VALUES (?)", [name]).map(drop)
-    }
-
     /// Marks a plan as running: as its sweep's latest revision if that is the same, else the next.
     /// Its failures are forgotten, so that they are tried again.
     pub fn start(&self, plan: &Plan, run_cap: Option<Usd>) -> Result<Revision> {
@@ -81,11 +76,6 @@ impl Ledger {
         self.all(sql, [revision], |row| key(row, 0))
     }
 
-    /// The names of all sweeps, oldest first.
-    pub fn sweeps(&self) -> Result<Vec<String>> {
-        self.all("SELECT name FROM sweeps ORDER BY id", [], |row| row.get(0))
-    }
-
     /// The revision that a user means by `NAME` (the latest) or `NAME@NUMBER`.
     pub fn find(&self, given: &str) -> Result<Revision> {
         let (name, number) = given.split_once('@').map_or((given, None), |(a, b)| (a, Some(b)));
@@ -101,14 +91,21 @@ impl Ledger {
         })
     }
 
-    /// A sweep's latest revision, by exact name. A pilot counts only while it runs, or if it is the only one.
+    /// A sweep's latest revision, by exact name.
     pub fn latest(&self, sweep: &str) -> Result<Option<Revision>> {
-        let latest = "name = ?
-            ORDER BY coalesce(plan ->> 'pilot', false) AND NOT running, number DESC LIMIT 1";
-        Ok(self.revisions(latest, [sweep])?.pop())
+        Ok(self.revisions(&format!("name = ? {LATEST_FIRST} LIMIT 1"), [sweep])?.pop())
     }
 
-    fn revisions(&self, condition: &'static str, params: impl Params) -> Result<Vec<Revision>> {
+    pub fn revision(&self, id: RevisionId) -> Result<Revision> {
+        let found = self.revisions("revisions.id = ?", [id])?.pop();
+        found.ok_or(Error::Damaged("a revision vanished".into()))
+    }
+
+    pub fn revisions_of(&self, sweep: &str) -> Result<Vec<Revision>> {
+        self.revisions("name = ?", [sweep])
+    }
+
+    fn revisions(&self, condition: &str, params: impl Params) -> Result<Vec<Revision>> {
         let sql = format!(
             "SELECT revisions.id, number, plan, version, running, run_cap, max(0, unixepoch() - last_run_at)
              FROM revisions JOIN sweeps ON sweeps.id = sweep WHERE {condition}"
@@ -174,6 +171,13 @@ impl Ledger {
         self.execute("REPLACE INTO builds VALUES (?, ?)", [memory.0, build.0]).map(|_| build)
     }
 }
+
+/// Each job of each cell, with its revision.
+pub(crate) const CELL_JOBS: &str = "
+    WITH RECURSIVE starts (at) AS (
+        SELECT 1 UNION ALL SELECT at + 32 FROM starts WHERE at + 32 < (SELECT max(length(jobs)) FROM cells)
+    )
+    SELECT substr(jobs, at, 32) AS job, revision FROM cells CROSS JOIN starts WHERE at < length(jobs)";
 
 pub(crate) fn keys(end_to_end: &[u8]) -> Vec<Key> {
     end_to_end.as_chunks().0.iter().copied().map(Key).collect()

@@ -3,8 +3,8 @@
 use memsweep_domain::Key;
 use memsweep_domain::money::{Price, Usage, Usd};
 use memsweep_domain::plan::Plan;
+use rusqlite::params;
 use rusqlite::types::Value;
-use rusqlite::{params, params_from_iter};
 
 use crate::spending::{IS_OURS, usage};
 use crate::sql::{Json, key, least_number};
@@ -116,19 +116,9 @@ impl Ledger {
         for table in
             ["cells", "calls", "reused_calls", "uses", "results", "reused_results", "failures"]
         {
-            let sql = "SELECT name FROM pragma_table_info(?) ORDER BY cid";
-            let columns: Vec<String> = scratch.all(sql, [table], |row| row.get(0))?;
-            let places = vec!["?"; columns.len()].join(", ");
-            let insert = format!("INSERT OR IGNORE INTO {table} VALUES ({places})");
-            let mut select = scratch.connection.prepare(&format!("SELECT * FROM {table}"))?;
-            let mut rows = select.query([])?;
-            while let Some(row) = rows.next()? {
-                let values =
-                    columns.iter().enumerate().map(|(at, it)| Ok(renumber(it, row.get(at)?)));
-                self.execute(&insert, params_from_iter(values.collect::<Result<Vec<_>>>()?))?;
-            }
+            self.copy_rows(scratch, table, "true", renumber)?;
         }
-        Ok(())
+        self.recount(seed.sweep)
     }
 
     /// Adds one of its calls. None is at the operator's prices, so no ceiling counts it.

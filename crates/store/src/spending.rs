@@ -85,7 +85,7 @@ impl Ledger {
             let (served, charge, input, output): (bool, Option<u64>, Option<u64>, Option<u64>) =
                 row.try_into()?;
             cost.calls += u64::from(served);
-            cost.lost_calls += u64::from(!served);
+            cost.lost_calls += u64::from(!served && input.is_none());
             cost.unpriced_calls += u64::from(served && charge.is_none());
             cost.unmetered_calls += u64::from(served && input.is_none());
             cost.input_tokens += input.unwrap_or(0);

@@ -3,8 +3,8 @@
 use std::time::SystemTime;
 
 use memsweep_domain::Key;
-use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
-use rusqlite::{OptionalExtension, Params, Row, ToSql};
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, Value, ValueRef};
+use rusqlite::{OptionalExtension, Params, Row, ToSql, params_from_iter};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -72,5 +72,29 @@ impl Ledger {
     ) -> Result<Vec<T>> {
         let mut statement = self.connection.prepare_cached(sql)?;
         Ok(statement.query_map(params, read)?.collect::<rusqlite::Result<_>>()?)
+    }
+
+    /// Copies the rows of another ledger's table that meet a condition. `edit` is given each value
+    /// with its column's name.
+    pub(crate) fn copy_rows(
+        &self,
+        from: &Self,
+        table: &str,
+        condition: &str,
+        edit: impl Fn(&str, Value) -> Value,
+    ) -> Result<()> {
+        // By name, since an upgraded store has them in another order.
+        let columns: Vec<String> =
+            self.all("SELECT name FROM pragma_table_info(?)", [table], |row| row.get(0))?;
+        let (names, places) = (columns.join(", "), vec!["?"; columns.len()].join(", "));
+        let insert = format!("INSERT OR IGNORE INTO {table} ({names}) VALUES ({places})");
+        let mut select =
+            from.connection.prepare(&format!("SELECT {names} FROM {table} WHERE {condition}"))?;
+        let mut rows = select.query([])?;
+        while let Some(row) = rows.next()? {
+            let values = columns.iter().enumerate().map(|(at, it)| Ok(edit(it, row.get(at)?)));
+            self.execute(&insert, params_from_iter(values.collect::<Result<Vec<_>>>()?))?;
+        }
+        Ok(())
     }
 }

@@ -119,11 +119,15 @@ fn describe(verification: &Verification) -> String {
     lines.iter().map(|line| printable(line).replace('\n', " ") + "\n").collect()
 }
 
-pub(crate) async fn backup(folder: &Path, target: TargetArgs) -> Result<(), Error> {
+pub(crate) async fn backup(
+    folder: &Path,
+    sweep: Option<String>,
+    target: TargetArgs,
+) -> Result<(), Error> {
     check_new(folder, "folder")?;
-    let client = target.connect(None).await?;
+    let client = target.connect(sweep.as_deref()).await?;
     let backup =
-        Signals::interruptible(client.backup(folder), "stopped, and no backup was written");
+        Signals::interruptible(client.backup(sweep, folder), "stopped, and no backup was written");
     let (folder, megabytes) = (folder.display(), backup.await? as f64 / 1e6);
     say(format!("Wrote {folder} ({megabytes:.1} MB). It is a store: restore it with --store."));
     Ok(())

@@ -6,11 +6,10 @@ use clap::Args;
 use memsweep_client::Error;
 use memsweep_domain::saved::Planted;
 use memsweep_domain::{BadInput, Format};
-use memsweep_planner::RunOptions;
 use memsweep_planner::prepare::Calibration;
 use memsweep_report::{Query, render};
 
-use crate::args::{RunBudget, SweepArgs, parse_name};
+use crate::args::{SubmitFlags, SweepArgs, parse_name};
 use crate::download::load_data;
 use crate::exit::Exit;
 use crate::output::print;
@@ -25,7 +24,7 @@ pub(crate) struct CalibrateArgs {
     #[arg(long, default_value = "text", value_parser = parse_name::<Format>)]
     format: Format,
     #[command(flatten)]
-    budget: RunBudget,
+    submit: SubmitFlags,
     #[command(flatten)]
     pub(super) sweep: SweepArgs,
 }
@@ -44,7 +43,7 @@ pub(crate) async fn command(args: CalibrateArgs) -> Result<Exit, Error> {
     let (client, draft) = loaded.connect_and_resolve(&target, false).await?;
     let submission = calibration.plant(load_data(draft, &downloads).await?)?;
     loaded.check_keys(&submission.plan().providers, &client)?;
-    let options = RunOptions::new(Vec::new(), args.budget.run_budget);
+    let options = args.submit.options(&loaded.sweep);
     let revision = execute::run(&client, submission, &options, &loaded).await?;
     let rates = client.report(&revision, &Query::Calibration).await?;
     let exit = if rates.has_unscored() { Exit::Unscored } else { Exit::Done };

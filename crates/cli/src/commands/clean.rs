@@ -1,17 +1,19 @@
-//! `memsweep clean`.
+//! `memsweep clean` and `delete`.
 
 use std::io::IsTerminal;
 use std::time::Duration;
 
 use clap::Args;
-use memsweep_client::{CleanOptions, Deletion, Error};
+use memsweep_client::{CleanOptions, CleanSummary, Client, Deletion, Error};
 use memsweep_domain::BadInput;
+use memsweep_domain::input::excerpt;
 use memsweep_domain::job::SystemSetup;
 use memsweep_proto::from_json;
-use memsweep_proto::v1::CleanReply;
+use memsweep_proto::v1::{CleanReply, DeleteReply, Namespace};
+use memsweep_store::UNKNOWN_OWNER;
 
 use crate::exit::Exit;
-use crate::output::{confirm, print, say, table};
+use crate::output::{confirm, confirm_or_refuse, print, say, table};
 use crate::target::TargetArgs;
 
 #[derive(Args)]
@@ -22,6 +24,21 @@ pub(crate) struct CleanArgs {
     /// The same for every revision last run longer ago than this, as in 30d
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     older_than: Option<Duration>,
+    #[command(flatten)]
+    flags: DeletionFlags,
+}
+
+#[derive(Args)]
+pub(crate) struct DeleteArgs {
+    /// The sweep, with all its revisions
+    #[arg(value_name = "NAME")]
+    sweep: String,
+    #[command(flatten)]
+    flags: DeletionFlags,
+}
+
+#[derive(Args)]
+struct DeletionFlags {
     /// Delete without asking
     #[arg(long)]
     yes: bool,
@@ -43,24 +60,68 @@ pub(crate) struct CleanArgs {
     target: TargetArgs,
 }
 
-pub(crate) async fn command(args: CleanArgs) -> Result<Exit, Error> {
-    let CleanArgs { sweep: sweeps, older_than, yes, adopt, forget, key_origin, target } = args;
-    let client = target.connect(sweeps.first().map(String::as_str)).await?;
-    let options = CleanOptions { sweeps, older_than, adopt, forget, key_origins: key_origin };
+impl DeletionFlags {
+    fn options(&self) -> CleanOptions {
+        let (adopt, forget, key_origins) = (self.adopt, self.forget, self.key_origin.clone());
+        CleanOptions { adopt, forget, key_origins, ..CleanOptions::default() }
+    }
+}
+
+pub(crate) async fn command(
+    CleanArgs { sweep: sweeps, older_than, flags }: CleanArgs,
+) -> Result<Exit, Error> {
+    let client = flags.target.connect(sweeps.first().map(String::as_str)).await?;
+    let options = CleanOptions { sweeps, older_than, ..flags.options() };
     let unneeded = client.unneeded(&options).await?;
     print(&listing(&unneeded))?;
-    if (unneeded.namespaces.is_empty() && unneeded.blobs == 0) || !(yes || confirm_deletion()) {
+    if (unneeded.namespaces.is_empty() && unneeded.blobs == 0) || !(flags.yes || confirm_deletion())
+    {
         return Ok(Exit::Done);
     }
+    let (deleted, exit) = clean(&client, &options, &unneeded.namespaces).await?;
+    say(format!("Deleted {} namespaces and {} blobs.", deleted.namespaces, deleted.blobs));
+    Ok(exit)
+}
 
+pub(crate) async fn delete(DeleteArgs { sweep, flags }: DeleteArgs) -> Result<Exit, Error> {
+    let (client, options) = (flags.target.connect(Some(&sweep)).await?, flags.options());
+    let DeleteReply { sweep, owner, revisions, sharing, .. } = client.deletion(&sweep).await?;
+    let owner = owner.as_deref().unwrap_or(UNKNOWN_OWNER);
+    say(match revisions {
+        0 => format!("`{sweep}` was deleted before. This removes whatever that left."),
+        _ => format!("This erases `{sweep}` (owner: {owner}, revisions: {revisions}) for good."),
+    });
+    if !sharing.is_empty() {
+        let sharing = excerpt(&sharing.join(", "), 400);
+        say(format!(
+            "warning: these sweeps have some of the same data, which stays for them: {sharing}"
+        ));
+    }
+    confirm_or_refuse(flags.yes, "Delete it?", "nothing was deleted")?;
+    client.delete(&sweep).await?;
+    say(format!("Deleted `{sweep}`. `memsweep spend` still has its cost."));
+    let mut namespaces = client.unneeded(&options).await?.namespaces;
+    namespaces.retain(|namespace| namespace.sweep == sweep);
+    if namespaces.is_empty() {
+        return Ok(Exit::Done);
+    }
+    let (deleted, exit) = clean(&client, &options, &namespaces).await?;
+    say(format!("Deleted {} of its {} hosted namespaces.", deleted.namespaces, namespaces.len()));
+    Ok(exit)
+}
+
+/// Also gives the worst exit that any namespace calls for.
+async fn clean(
+    client: &Client,
+    options: &CleanOptions,
+    approved: &[Namespace],
+) -> Result<(CleanSummary, Exit), Error> {
     let mut exit = Exit::Done;
     let report = |name: &str, deletion| match (print_deletion(name, deletion), exit) {
         (Exit::Done, _) | (_, Exit::Failed) => {}
         (worse, _) => exit = worse,
     };
-    let deleted = client.clean(&options, &unneeded.namespaces, report).await?;
-    say(format!("Deleted {} namespaces and {} blobs.", deleted.namespaces, deleted.blobs));
-    Ok(exit)
+    Ok((client.clean(options, approved, report).await?, exit))
 }
 
 fn print_deletion(name: &str, deletion: Deletion) -> Exit {

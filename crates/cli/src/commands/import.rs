@@ -7,10 +7,9 @@ use memsweep_client::Error;
 use memsweep_domain::money::Usd;
 use memsweep_domain::sweep::{Source, Sweep};
 use memsweep_domain::{BadInput, Format};
-use memsweep_planner::RunOptions;
 use memsweep_planner::prepare::{Given, Import};
 
-use crate::args::{Downloads, parse_budget, parse_name};
+use crate::args::{Downloads, SubmitFlags, parse_budget, parse_name};
 use crate::dotenv::env;
 use crate::download::load_data;
 use crate::execute::{RunOutput, run_and_report};
@@ -54,6 +53,8 @@ pub(crate) struct ImportArgs {
     #[arg(long, env = "MEMSWEEP_FORMAT", default_value = "text", value_parser = parse_name::<Format>)]
     format: Format,
     #[command(flatten)]
+    submit: SubmitFlags,
+    #[command(flatten)]
     target: TargetArgs,
     #[command(flatten)]
     downloads: Downloads,
@@ -70,7 +71,8 @@ pub(crate) async fn command(flags: ImportArgs) -> Result<Exit, Error> {
     let mut source = file.unwrap_or(Source { name: "the import".into(), ..Source::default() });
     source.flags.extend([("judges", "--judge"), ("benchmarks", "the import"), ("name", "--name")]);
     let budget_usd = flags.budget_usd.map(Usd::dollars);
-    let mut sweep = Sweep { name: flags.name, budget_usd, ..source.parse()? };
+    let is_for_cluster = flags.target.coordinator().is_some();
+    let mut sweep = Sweep { name: flags.name, budget_usd, is_for_cluster, ..source.parse()? };
     let draft = import.resolve(&mut sweep, &source, &env)?;
     let folder = source.folder.clone();
     let loaded = LoadedSweep::new(sweep, source, &folder)?;
@@ -79,5 +81,5 @@ pub(crate) async fn command(flags: ImportArgs) -> Result<Exit, Error> {
     loaded.check_keys(draft.providers(), &client)?;
     let submission = import.adopt(load_data(draft, &flags.downloads).await?)?;
     let output = RunOutput { detach: false, format: flags.format };
-    run_and_report(&client, submission, &RunOptions::new(Vec::new(), None), &loaded, output).await
+    run_and_report(&client, submission, &flags.submit.options(&loaded.sweep), &loaded, output).await
 }

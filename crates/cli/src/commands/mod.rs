@@ -14,6 +14,7 @@ mod rejudge;
 mod report;
 mod run;
 mod serve;
+mod spend;
 mod status;
 mod systems;
 mod validate;
@@ -22,7 +23,6 @@ mod watch;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use clap::builder::FalseyValueParser;
 use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use memsweep_client::Error;
@@ -30,7 +30,7 @@ use memsweep_client::Error;
 use self::serve::{CoordinatorFlags, WorkerFlags};
 use self::systems::SystemsCommand;
 use self::watch::ClusterSweepArgs;
-use crate::args::{RunBudget, SweepArgs, SweepFlags};
+use crate::args::{SweepArgs, SweepFlags};
 use crate::download::{self, DataCommand};
 use crate::exit::Exit;
 use crate::notify::NotifyArgs;
@@ -99,6 +99,12 @@ pub(crate) enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Print what was spent, by sweep, owner, tag, provider, model or day, or call by call
+    Spend(spend::SpendArgs),
+    /// Book what an invoice shows for calls of unknown cost, and release the money held for them
+    Settle(spend::SettleArgs),
+    /// Erase a sweep's conversations and results for good. What it spent stays in the books
+    Delete(clean::DeleteArgs),
     /// List, then delete, the namespaces and blobs that no kept sweep needs
     Clean(clean::CleanArgs),
     /// Copy a store as it is at one moment, even while sweeps run in it
@@ -106,6 +112,9 @@ pub(crate) enum Command {
         /// A new folder, which becomes a store of its own
         #[arg(value_name = "DIR")]
         folder: PathBuf,
+        /// Copy this sweep alone, with nothing of the others
+        #[arg(long, value_name = "NAME")]
+        sweep: Option<String>,
         #[command(flatten)]
         target: TargetArgs,
     },
@@ -152,14 +161,14 @@ pub(crate) enum Command {
     /// Stop a sweep on a cluster. What it has paid for is kept
     Cancel(ClusterSweepArgs),
     /// Resume a sweep on a cluster and retry its parked jobs, with no need of its file or data
-    Retry {
+    Retry(watch::RetryArgs),
+    /// Change the priority of a sweep on a cluster, even while it runs
+    Priority {
         #[command(flatten)]
         sweep: ClusterSweepArgs,
-        /// Return at once, and leave it running
-        #[arg(long, env = "MEMSWEEP_DETACH", value_parser = FalseyValueParser::new())]
-        detach: bool,
-        #[command(flatten)]
-        budget: RunBudget,
+        /// Higher goes first. Sweeps begin at 0
+        #[arg(value_name = "N", allow_negative_numbers = true)]
+        priority: i32,
     },
 }
 
@@ -223,12 +232,14 @@ impl Command {
             Self::Rejudge(args) => return rejudge::command(*args).await,
             Self::Generate(args) => return generate::command(*args).await,
             Self::Validate(args) => return validate::command(args).await,
-            Self::Retry { sweep, detach, budget } => {
-                return watch::retry(sweep, detach, budget.run_budget).await;
-            }
+            Self::Retry(args) => return watch::retry(args).await,
+            Self::Delete(args) => return clean::delete(args).await,
+            Self::Priority { sweep, priority } => watch::set_priority(sweep, priority).await,
+            Self::Spend(args) => spend::spend(args).await,
+            Self::Settle(args) => spend::settle(args).await,
             Self::Models(args) => models::command(args).await,
             Self::Cancel(args) => watch::cancel(args).await,
-            Self::Backup { folder, target } => bundle::backup(&folder, target).await,
+            Self::Backup { folder, sweep, target } => bundle::backup(&folder, sweep, target).await,
             Self::Init { file } => init::write(&file),
             Self::Report(args) => report::report(args).await,
             Self::Export(args) => export::command(args).await,

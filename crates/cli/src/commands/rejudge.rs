@@ -8,9 +8,9 @@ use memsweep_client::Error;
 use memsweep_domain::money::Usd;
 use memsweep_domain::sweep::Sweep;
 use memsweep_domain::{BadInput, Format};
-use memsweep_planner::{RunOptions, prepare};
+use memsweep_planner::prepare;
 
-use crate::args::{RunBudget, parse_budget, parse_name};
+use crate::args::{SubmitFlags, parse_budget, parse_name};
 use crate::dotenv::env;
 use crate::execute::{RunOutput, run_and_report};
 use crate::exit::Exit;
@@ -35,7 +35,7 @@ pub(crate) struct RejudgeArgs {
     #[arg(long, env = "MEMSWEEP_BUDGET_USD", value_name = "USD", value_parser = parse_budget)]
     budget_usd: Option<Usd>,
     #[command(flatten)]
-    budget: RunBudget,
+    submit: SubmitFlags,
     /// How to print the report: text, json, md, csv, html or latex
     #[arg(long, env = "MEMSWEEP_FORMAT", default_value = "text", value_parser = parse_name::<Format>)]
     format: Format,
@@ -45,7 +45,8 @@ pub(crate) struct RejudgeArgs {
 }
 
 pub(crate) async fn command(args: RejudgeArgs) -> Result<Exit, Error> {
-    let (loaded, client) = (load_providers(&args)?, args.revision.connect().await?);
+    let (mut loaded, client) = (load_providers(&args)?, args.revision.connect().await?);
+    loaded.sweep.is_for_cluster = !client.is_local();
     let output = RunOutput { detach: args.detach, format: args.format }.check(&client)?;
     let original = client.stored_plan(&args.revision.sweep).await?;
     let (submission, warnings) =
@@ -53,7 +54,7 @@ pub(crate) async fn command(args: RejudgeArgs) -> Result<Exit, Error> {
     for warning in warnings {
         say(format!("warning: {warning}"));
     }
-    let run_options = RunOptions::new(Vec::new(), args.budget.run_budget);
+    let run_options = args.submit.options(&loaded.sweep);
     loaded.check_keys(&submission.plan().providers, &client)?;
     run_and_report(&client, submission, &run_options, &loaded, output).await
 }

@@ -46,9 +46,9 @@ pub(crate) struct RunArgs {
 pub(crate) async fn command(args: RunArgs) -> Result<Exit, Error> {
     let SweepArgs { file, target, downloads, flags } = args.sweep;
     let is_preset = flags.preset.is_some();
-    let loaded = sweep::load(file.as_deref(), flags).await?;
+    let mut loaded = sweep::load(file.as_deref(), flags).await?;
     let (client, draft) = loaded.connect_and_resolve(&target, args.flags.upgrade).await?;
-    let options = args.flags.options(&draft)?;
+    let options = args.flags.options(&draft, &loaded.sweep)?;
     let output = RunOutput { detach: args.detach, format: args.format }.check(&client)?;
     if args.detach && args.notify.is_typed() {
         let error = BadInput::new("a detached run does not stay to post anything").at("--notify");

@@ -1,10 +1,12 @@
-//! `memsweep watch`, `retry` and `cancel`, which are for sweeps on a cluster.
+//! `memsweep watch`, `retry`, `priority` and `cancel`, which are for sweeps on a cluster.
 
 use clap::Args;
+use clap::builder::FalseyValueParser;
 use memsweep_client::{Client, Error, Target};
 use memsweep_domain::Format;
 use memsweep_domain::money::Usd;
 
+use crate::args::{RunLimits, parse_budget};
 use crate::dotenv::environment;
 use crate::execute::{RunOutput, attach};
 use crate::exit::Exit;
@@ -21,6 +23,20 @@ pub(crate) struct ClusterSweepArgs {
     remote: RemoteArgs,
 }
 
+#[derive(Args)]
+pub(crate) struct RetryArgs {
+    #[command(flatten)]
+    sweep: ClusterSweepArgs,
+    /// Return at once, and leave it running
+    #[arg(long, env = "MEMSWEEP_DETACH", value_parser = FalseyValueParser::new())]
+    detach: bool,
+    /// A new cap on all its runs and revisions, in US dollars. `none` lifts it
+    #[arg(long, value_name = "USD", value_parser = parse_budget)]
+    budget_usd: Option<Usd>,
+    #[command(flatten)]
+    limits: RunLimits,
+}
+
 impl ClusterSweepArgs {
     async fn connect(&self) -> Result<Client, Error> {
         Client::connect(Target::Coordinator(self.remote.resolve()?), environment()).await
@@ -35,13 +51,17 @@ pub(crate) async fn watch(args: ClusterSweepArgs, notify: NotifyArgs) -> Result<
 }
 
 pub(crate) async fn retry(
-    args: ClusterSweepArgs,
-    detach: bool,
-    run_budget: Option<Usd>,
+    RetryArgs { sweep, detach, budget_usd, limits }: RetryArgs,
 ) -> Result<Exit, Error> {
-    let client = args.connect().await?;
-    let run = client.retry(&args.sweep, run_budget).await?;
+    let client = sweep.connect().await?;
+    let run = client.retry(&sweep.sweep, &limits.options(), budget_usd).await?;
     attach(&client, run, RunOutput { detach, format: Format::Text }).await
+}
+
+pub(crate) async fn set_priority(args: ClusterSweepArgs, priority: i32) -> Result<(), Error> {
+    args.connect().await?.set_priority(&args.sweep, priority).await?;
+    say(format!("{} now has priority {priority}.", args.sweep));
+    Ok(())
 }
 
 pub(crate) async fn cancel(args: ClusterSweepArgs) -> Result<(), Error> {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use memsweep_domain::input::excerpt;
 use opentelemetry::Context;
+use opentelemetry_otlp::MetricExporter;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
 use opentelemetry_sdk::metrics::Temporality;
@@ -62,7 +63,10 @@ impl DeliveryStats {
     }
 }
 
-#[derive(Debug)]
+/// One exporter of metrics that many providers share. None of them shuts it down.
+pub(super) type MetricPusher = TrackedExporter<Arc<MetricExporter>>;
+
+#[derive(Debug, Clone)]
 pub(super) struct TrackedExporter<E> {
     pub(super) inner: E,
     pub(super) stats: Arc<DeliveryStats>,
@@ -99,7 +103,7 @@ impl<E: SpanExporter> SpanExporter for TrackedExporter<E> {
     }
 }
 
-impl<E: PushMetricExporter> PushMetricExporter for TrackedExporter<E> {
+impl PushMetricExporter for MetricPusher {
     async fn export(&self, metrics: &ResourceMetrics) -> OTelSdkResult {
         self.track(self.inner.export(metrics)).await
     }
@@ -108,8 +112,8 @@ impl<E: PushMetricExporter> PushMetricExporter for TrackedExporter<E> {
         self.inner.force_flush()
     }
 
-    fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
-        self.inner.shutdown_with_timeout(timeout)
+    fn shutdown_with_timeout(&self, _: Duration) -> OTelSdkResult {
+        Ok(())
     }
 
     fn temporality(&self) -> Temporality {

@@ -5,14 +5,16 @@
 
 mod delivery;
 mod exporters;
+mod meters;
 
-use std::sync::{Arc, Mutex, PoisonError};
-use std::thread;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use opentelemetry::trace::TracerProvider;
 use opentelemetry::{KeyValue, global};
 use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{BatchConfigBuilder, BatchSpanProcessor, SdkTracerProvider};
@@ -21,8 +23,9 @@ use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::{Layer, Registry};
 
-use self::delivery::{CountingProcessor, DeliveryStats, TrackedExporter};
+use self::delivery::{CountingProcessor, DeliveryStats, MetricPusher, TrackedExporter};
 use self::exporters::Signal;
+pub(crate) use self::meters::SweepMeters;
 use crate::dotenv::env;
 use crate::output::say;
 
@@ -40,6 +43,9 @@ static RUNNING: Mutex<Option<Telemetry>> = Mutex::new(None);
 struct Telemetry {
     traces: Option<(SdkTracerProvider, Arc<DeliveryStats>)>,
     metrics: Option<(SdkMeterProvider, Arc<DeliveryStats>)>,
+    pusher: Option<(MetricPusher, Resource)>,
+    /// The threads that are sending the last metrics of sweeps.
+    closing: Vec<JoinHandle<OTelSdkResult>>,
 }
 
 /// Starts telemetry, and the event log if one is given. Bad settings give only a warning.
@@ -71,12 +77,28 @@ pub(crate) fn start(service: &'static str, log: Option<Box<dyn Layer<Registry> +
             .build();
     }
     global::set_text_map_propagator(TraceContextPropagator::new());
-    *RUNNING.lock().unwrap_or_else(PoisonError::into_inner) = Some(telemetry);
+    *running() = Some(telemetry);
+}
+
+fn running() -> MutexGuard<'static, Option<Telemetry>> {
+    RUNNING.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn metric_pusher() -> Option<(MetricPusher, Resource)> {
+    running().as_ref()?.pusher.clone()
+}
+
+fn close_in_background(provider: SdkMeterProvider) {
+    if let Some(Telemetry { closing, .. }) = &mut *running() {
+        closing.retain(|thread| !thread.is_finished());
+        closing.push(thread::spawn(move || provider.shutdown_with_timeout(FLUSH_TIMEOUT)));
+    }
 }
 
 /// Sends what is left, and says what could not be sent.
 pub(crate) fn finish() {
-    let running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner).take();
+    SweepMeters::take_open().into_iter().for_each(close_in_background);
+    let running = running().take();
     for (_, failure) in running.map(Telemetry::flush).unwrap_or_default() {
         failure.inspect(|failure| say(format!("warning: {failure}")));
     }
@@ -122,9 +144,12 @@ impl Telemetry {
         }
         if Signal::METRICS.is_on()? {
             let stats = Arc::new(DeliveryStats::default());
-            let exporter = TrackedExporter { inner: exporters::metrics()?, stats: stats.clone() };
-            let provider = SdkMeterProvider::builder().with_periodic_exporter(exporter);
-            telemetry.metrics = Some((provider.with_resource(resource(service)).build(), stats));
+            let pusher =
+                TrackedExporter { inner: Arc::new(exporters::metrics()?), stats: stats.clone() };
+            let resource = resource(service);
+            let provider = SdkMeterProvider::builder().with_periodic_exporter(pusher.clone());
+            telemetry.metrics = Some((provider.with_resource(resource.clone()).build(), stats));
+            telemetry.pusher = Some((pusher, resource));
         }
         Ok(telemetry)
     }
@@ -135,7 +160,11 @@ impl Telemetry {
             ("traces", stats, thread::spawn(move || provider.shutdown_with_timeout(FLUSH_TIMEOUT)))
         });
         let metrics = self.metrics.map(|(provider, stats)| {
-            ("metrics", stats, thread::spawn(move || provider.shutdown_with_timeout(FLUSH_TIMEOUT)))
+            let flush = move || {
+                self.closing.into_iter().for_each(|thread| _ = thread.join());
+                provider.shutdown_with_timeout(FLUSH_TIMEOUT)
+            };
+            ("metrics", stats, thread::spawn(flush))
         });
         let began = Instant::now();
         let outcomes = traces.into_iter().chain(metrics).map(|(signal, stats, flushing)| {

@@ -15,23 +15,29 @@ pub(crate) struct AdaptiveConcurrency {
     pub(crate) in_flight: usize,
     /// `None` until the provider has been tried.
     learned: Option<usize>,
+    /// The highest limit that a running sweep declares. It is trusted until a refusal.
+    trusted: Option<usize>,
+    /// Set if every running sweep declares one.
+    max: Option<usize>,
     successes: usize,
     successes_needed: usize,
 }
 
 impl AdaptiveConcurrency {
-    /// A declared limit is trusted until a refusal, and is never exceeded.
-    pub(crate) fn cap(&self, declared: Option<usize>) -> usize {
-        match (self.learned, declared) {
-            (Some(learned), Some(declared)) => learned.min(declared),
-            (learned, declared) => learned.or(declared).unwrap_or(INITIAL_CAP),
-        }
+    /// Takes each running sweep's limit, if it has one.
+    pub(crate) fn declare(&mut self, limits: impl Iterator<Item = Option<usize>> + Clone) {
+        self.trusted = limits.clone().map(|limit| limit.unwrap_or(INITIAL_CAP)).max();
+        self.max = limits.reduce(|a, b| Some(a?.max(b?))).flatten();
+    }
+
+    pub(crate) fn cap(&self) -> usize {
+        self.learned.or(self.trusted).unwrap_or(INITIAL_CAP).min(self.max.unwrap_or(usize::MAX))
     }
 
     /// Call this while the served call still counts as in flight.
-    pub(crate) fn served(&mut self, declared: Option<usize>) {
-        let cap = self.cap(declared);
-        if self.in_flight >= cap && Some(cap) != declared {
+    pub(crate) fn served(&mut self) {
+        let cap = self.cap();
+        if self.in_flight >= cap && Some(cap) != self.max {
             self.successes += 1;
             if self.successes >= self.successes_needed {
                 (self.learned, self.successes, self.successes_needed) =
@@ -41,8 +47,8 @@ impl AdaptiveConcurrency {
     }
 
     /// Call this while the refused call still counts as in flight.
-    pub(crate) fn throttled(&mut self, declared: Option<usize>) {
-        let cap = self.cap(declared).min(self.in_flight.saturating_sub(1)).max(1);
+    pub(crate) fn throttled(&mut self) {
+        let cap = self.cap().min(self.in_flight.saturating_sub(1)).max(1);
         (self.learned, self.successes, self.successes_needed) =
             (Some(cap), 0, SUCCESSES_AFTER_THROTTLE);
     }
@@ -55,15 +61,16 @@ mod tests {
     /// Keeps every slot filled against a hidden limit. Gives the refusals and the last cap.
     fn saturate(hidden: usize, declared: Option<usize>, calls: usize) -> (usize, usize) {
         let (mut slots, mut refusals) = (AdaptiveConcurrency::default(), 0);
+        slots.declare([declared].into_iter());
         for _ in 0..calls {
-            slots.in_flight = slots.cap(declared);
+            slots.in_flight = slots.cap();
             while slots.in_flight > hidden {
-                slots.throttled(declared);
+                slots.throttled();
                 (slots.in_flight, refusals) = (slots.in_flight - 1, refusals + 1);
             }
-            slots.served(declared);
+            slots.served();
         }
-        (refusals, slots.cap(declared))
+        (refusals, slots.cap())
     }
 
     #[test]

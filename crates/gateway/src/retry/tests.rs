@@ -85,6 +85,7 @@ impl Lane {
         };
         self.sent.push((self.now, key));
         let receipt = Receipt {
+            request_id: None,
             duration: TICK,
             waited: TICK,
             advertised: Limits::default(),

@@ -1,4 +1,4 @@
-//! What a reply says about limits and waits: in its headers, or for some in its error.
+//! What a reply says about limits, waits and its own id: in its headers, or for some in its error.
 
 use std::num::NonZeroU64;
 use std::time::{Duration, SystemTime};
@@ -6,9 +6,26 @@ use std::time::{Duration, SystemTime};
 use memsweep_domain::call::ErrorClass;
 use memsweep_domain::model::Limits;
 use reqwest::header::HeaderMap;
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::http::Response;
+
+const MAX_ID_BYTES: usize = 128;
+
+/// What the provider calls a request: in a header, or else in its reply.
+pub(crate) fn request_id(response: &Response) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Body {
+        #[serde(alias = "responseId")]
+        id: String,
+    }
+    let headers = ["x-request-id", "request-id", "apim-request-id", "x-amzn-requestid"];
+    let id = headers.iter().find_map(|name| text(&response.headers, name)).map(str::to_owned);
+    let id = id.or_else(|| Some(serde_json::from_slice::<Body>(&response.body).ok()?.id))?;
+    // It outlives a deleted sweep, so it must not be able to hold a sentence.
+    (id.len() <= MAX_ID_BYTES && id.bytes().all(|byte| byte.is_ascii_graphic())).then_some(id)
+}
 
 pub(crate) fn advertised_limits(response: &Response) -> Limits {
     // Azure writes -1 for "not known", which does not parse.

@@ -21,7 +21,7 @@ use memsweep_domain::model::{Model, WireFormat, merge};
 use serde_json::Value;
 
 use format::Format;
-pub(crate) use headers::advertised_limits;
+pub(crate) use headers::{advertised_limits, request_id};
 pub(crate) use phrases::Finish;
 pub(crate) use prefix::Prefix;
 pub(crate) use reply::{ServedReply, read};

@@ -53,11 +53,13 @@ impl Estimator<'_> {
         run_options: &RunOptions,
         ceilings: &Ceilings,
     ) -> Result<Estimate> {
-        ceilings.check(&plan)?;
+        let owner = run_options.owner.as_deref();
+        ceilings.check(&plan, owner)?;
         budget::inherit(self.ledger, &mut plan, ceilings)?;
         ceilings.apply(&mut plan);
         run_options.mark_fresh(self.ledger, &mut plan)?;
-        let caps = Caps::new(&plan, run_options.run_cap(self.ledger, &plan, ceilings)?, ceilings);
+        let caps =
+            Caps::new(&plan, owner, run_options.run_cap(self.ledger, &plan, ceilings)?, ceilings);
         let tasks = Tasks::new(plan, |questions| self.blobs.or_stored(self.ledger, questions))?;
         let rebuilt = Cell::new(0);
         let new_build = |memory| {

@@ -72,7 +72,7 @@ impl fmt::Display for Location<'_> {
     }
 }
 
-pub(super) fn label(given: &str) -> Result<String> {
+pub(crate) fn label(given: &str) -> Result<String> {
     let label = given.trim();
     if (1..=MAX_LABEL_LEN).contains(&label.chars().count()) && !label.contains(char::is_control) {
         return Ok(label.to_owned());

@@ -23,6 +23,7 @@ mod text_file;
 pub use self::bridged::{describe_systems, missing_sources};
 pub use self::draft::{Draft, MAX_REPEATS, resolve};
 pub use self::import::{Calibration, Given, Import};
+pub(crate) use self::location::label;
 pub use self::location::sweep_name;
 pub use self::rejudge::{add_note, rejudge};
 pub use self::role_variables::fill_from_env;

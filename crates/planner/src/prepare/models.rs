@@ -38,6 +38,7 @@ pub(super) struct Models<'a> {
     /// Every model that the sweep names, whether or not its stage will run.
     named: Vec<ModelName>,
     unknown_window: Vec<ModelName>,
+    is_for_cluster: bool,
 }
 
 impl<'a> Models<'a> {
@@ -63,6 +64,7 @@ impl<'a> Models<'a> {
             lock,
             named: Vec::new(),
             unknown_window: Vec::new(),
+            is_for_cluster: sweep.is_for_cluster,
             root: root.clone(),
         })
     }
@@ -242,7 +244,9 @@ impl<'a> Models<'a> {
         let (judges, at_budget) =
             (judges.filter_map(name), |it| self.root.key("budget_usd").annotate(it));
         let today = Day::today();
-        let (mut retired, is_capped) = (Vec::new(), plan.budget.is_some_and(|cap| cap < Usd::MAX));
+        // A coordinator checks for itself, with its operator's prices.
+        let is_capped = plan.budget.is_some_and(|cap| cap < Usd::MAX) && !self.is_for_cluster;
+        let mut retired = Vec::new();
         for model in of_systems.chain(readers).chain(judges).unique().collect::<Vec<_>>() {
             let endpoint = self.providers.get(&model.provider, &self.root)?;
             retired.extend(

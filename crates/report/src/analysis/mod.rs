@@ -21,5 +21,6 @@ pub(crate) mod report;
 pub(crate) mod scores;
 pub(crate) mod series;
 mod setup;
+pub(crate) mod spending;
 mod warnings;
 pub(crate) mod waterfall;

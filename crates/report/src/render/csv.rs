@@ -17,7 +17,7 @@ pub fn spreadsheet(rows: impl IntoIterator<Item = impl AsRef<[String]>>) -> Stri
     format!("\u{feff}{}", write(rows))
 }
 
-fn write(rows: impl Iterator<Item = impl IntoIterator<Item = String>>) -> String {
+pub(super) fn write(rows: impl Iterator<Item = impl IntoIterator<Item = String>>) -> String {
     let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(Vec::new());
     for row in rows {
         writer.write_record(row).expect("writing to memory cannot fail");
@@ -26,7 +26,7 @@ fn write(rows: impl Iterator<Item = impl IntoIterator<Item = String>>) -> String
 }
 
 /// Quotes a cell that a spreadsheet would run as a formula.
-fn text(cell: &str) -> String {
+pub(super) fn text(cell: &str) -> String {
     let cell = printable(cell);
     if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
 }

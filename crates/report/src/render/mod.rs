@@ -15,17 +15,19 @@ mod numbers;
 mod question;
 mod report;
 mod scores;
+mod spending;
 mod text;
 
 use memsweep_domain::{BadInput, Format};
 use serde::Serialize;
 
 pub use self::csv::spreadsheet;
+pub use self::spending::{CALL_COLUMNS, CALL_PREFIX};
 use crate::query::Data;
 
 /// Formats data for printing. `full` adds finer slices and every pair of systems to a report's tables.
 ///
-/// Only reports, comparisons and calibrations have a choice of `format`. A question is text, a spreadsheet is CSV,
+/// Only reports, comparisons, calibrations and spending have a choice of `format`. A question is text, a spreadsheet and calls are CSV,
 /// and rows and files are JSON lines.
 pub fn render(data: Data, format: Format, full: bool) -> Result<String, BadInput> {
     Ok(match data {
@@ -48,6 +50,8 @@ pub fn render(data: Data, format: Format, full: bool) -> Result<String, BadInput
         Data::Calibration(it) => {
             document(&it, calibration::blocks(&it), &[], format, "calibration")?
         }
+        Data::Spending(it) => spending::sums(&it, format)?,
+        Data::Calls(calls) => spending::calls(&calls),
         Data::Question(it) => question::write(&it),
         Data::Spreadsheet(rows) => spreadsheet(rows),
         Data::Rows(rows) => json_lines(&rows),

@@ -63,7 +63,8 @@ pub(crate) async fn command(args: DoctorArgs) -> Result<Exit, Error> {
         checks.record(&subject, finding)?;
     }
 
-    match loaded.and_then(|loaded| {
+    match loaded.and_then(|mut loaded| {
+        loaded.sweep.is_for_cluster = on_cluster;
         Ok((loaded.check_sources().and_then(|()| loaded.resolve(Lock::default()))?, loaded))
     }) {
         Ok((draft, loaded)) => {

@@ -68,14 +68,23 @@ pub(crate) async fn coordinator(mut flags: CoordinatorFlags) -> Result<(), Error
     let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
 
     let ledger = Ledger::write(settings.store.as_deref().unwrap_or(DEFAULT_STORE.as_ref()))?;
-    let options =
-        memsweep_coordinator::Options { lease, resume: true, ceilings: settings.ceilings };
+    let meters = telemetry::SweepMeters::start(probed.is_some());
+    let options = memsweep_coordinator::Options {
+        lease,
+        resume: true,
+        ceilings: settings.ceilings,
+        meters: Some(meters),
+    };
     let stop = async { signals.next().await };
     let (service, work) =
         memsweep_coordinator::start(ledger, Arc::new(RedisStreams::new(redis)), options, stop)?;
     let serving = memsweep_coordinator::serve(service.clone(), listener, &token, tls)?;
     tokio::spawn(service.clone().watch_all(notify::observe));
-    probes::serve(probed, probes::coordinator_routes(service));
+    // A pipe, as from `<(...)`, can be read only once.
+    if let Some(file) = file.filter(|file| file.is_file()) {
+        tokio::spawn(settings::reload_ceilings(file, service.clone()));
+    }
+    probes::serve(probed, probes::coordinator_routes(service, meters));
     print(&format!("{url}\n"))?;
     tokio::select! {
         ended = work => Ok(ended?),

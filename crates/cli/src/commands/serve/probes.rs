@@ -1,4 +1,4 @@
-//! Liveness, readiness and autoscaling endpoints, in plain HTTP for the kubelet and KEDA.
+//! Liveness, readiness, autoscaling and metrics, in plain HTTP for the kubelet, KEDA and Prometheus.
 
 use std::time::Duration;
 
@@ -14,6 +14,8 @@ use tokio::net::TcpListener;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use crate::telemetry::SweepMeters;
+
 const REDIS_TIMEOUT: Duration = Duration::from_secs(2);
 
 type ProbeResult = Result<&'static str, (StatusCode, &'static str)>;
@@ -25,7 +27,7 @@ pub(crate) fn serve(listener: Option<TcpListener>, routes: Router) {
 
 /// A probe passes only if the store can commit. Redis is not checked, since workers must be able to
 /// record replies while it is down.
-pub(crate) fn coordinator_routes(service: Service) -> Router {
+pub(crate) fn coordinator_routes(service: Service, meters: &'static SweepMeters) -> Router {
     let asked = service.clone();
     let check = async move || {
         check_all([(asked.demand(LaneFilter::default()).await.is_ok(), "the store has failed\n")])
@@ -41,6 +43,10 @@ pub(crate) fn coordinator_routes(service: Service) -> Router {
         .route("/live", get(check.clone()))
         .route("/ready", get(check))
         .route("/demand", get(demand))
+        .route(
+            "/metrics",
+            get(async || ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], meters.scrape())),
+        )
 }
 
 /// A disconnected worker is still live: it may hold paid replies, which a restart would lose.

@@ -4,18 +4,23 @@
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::Args;
 use config::{Config, FileFormat};
+use memsweep_coordinator::Service;
 use memsweep_domain::BadInput;
+use memsweep_domain::sweep::Source;
 use memsweep_planner::Ceilings;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+const RELOAD_INTERVAL: Duration = Duration::from_millis(500);
+
 #[derive(Args, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct CoordinatorFlags {
-    /// A TOML file with any of these settings, and with [ceilings]
+    /// A TOML file with any of these settings, and with [ceilings], which are read again when it changes
     #[arg(long, env = "MEMSWEEP_CONFIG", value_name = "FILE")]
     #[serde(skip)]
     pub(crate) config: Option<PathBuf>,
@@ -43,7 +48,7 @@ pub(crate) struct CoordinatorFlags {
     /// And this private key
     #[arg(long, env = "MEMSWEEP_TLS_KEY", value_name = "PEM")]
     pub(crate) tls_key: Option<PathBuf>,
-    /// Where to answer HTTP probes: /live, /ready and /demand [default: nowhere]
+    /// Where to answer HTTP probes: /live, /ready, /demand and /metrics [default: nowhere]
     #[arg(long, env = "MEMSWEEP_PROBES", value_name = "ADDR")]
     pub(crate) probes: Option<String>,
     /// Post to this webhook when any sweep ends, runs out of money, has a lane stopped or stalls. Prefer the variable
@@ -121,13 +126,7 @@ pub(crate) fn layered<T: Serialize + DeserializeOwned>(
     let Some(file) = file else { return Ok(flags) };
     let source = crate::sweep::source(file)?;
     // Parse the file alone first, so that an error has its line number.
-    source.parse::<T>().map_err(|mut error| {
-        // Leave the value out of the message, since it may be an unquoted token.
-        if error.cause.ends_with("expected a string") {
-            error.cause = "this needs quotes, as in \"30s\"".into();
-        }
-        error
-    })?;
+    parse::<T>(&source)?;
 
     let mut given = serde_json::json!(flags);
     given.as_object_mut().into_iter().for_each(|flags| flags.retain(|_, value| !value.is_null()));
@@ -137,4 +136,41 @@ pub(crate) fn layered<T: Serialize + DeserializeOwned>(
         layers.build()?.try_deserialize()
     };
     merge().map_err(|error| BadInput::new(error.to_string()).at(&source.name))
+}
+
+/// Gives the coordinator its file's ceilings whenever the file has changed, for as long as it runs.
+pub(crate) async fn reload_ceilings(file: PathBuf, service: Service) {
+    let read = || crate::sweep::source(&file);
+    let text = |source: &Result<Source, BadInput>| source.as_ref().ok().map(|it| it.text.clone());
+    // It is applied once at the start too, since it may have changed while the store was opened.
+    let (mut applied, mut seen) = (None, None);
+    loop {
+        tokio::time::sleep(RELOAD_INTERVAL).await;
+        let source = read();
+        // Only what is read twice counts, since a file that is being saved may lack its ceilings.
+        let is_settled = seen.replace(text(&source)) == Some(text(&source));
+        if !is_settled || applied == seen {
+            continue;
+        }
+        let is_first = std::mem::replace(&mut applied, seen.clone()).is_none();
+        let ceilings = source.and_then(|it| parse::<CoordinatorFlags>(&it)).map(|it| it.ceilings);
+        match &ceilings {
+            Ok(_) if is_first => {}
+            Ok(_) => tracing::info!("the ceilings have been read again"),
+            Err(error) => tracing::warn!("the earlier ceilings stay: {}", error.inline()),
+        }
+        if service.set_ceilings(ceilings.map_err(|error| error.inline())).await.is_err() {
+            return;
+        }
+    }
+}
+
+fn parse<T: DeserializeOwned>(source: &Source) -> Result<T, BadInput> {
+    source.parse().map_err(|mut error| {
+        // Leave the value out of the message, since it may be an unquoted token.
+        if error.cause.ends_with("expected a string") {
+            error.cause = "this needs quotes, as in \"30s\"".into();
+        }
+        error
+    })
 }

@@ -40,7 +40,7 @@ async fn claim(cluster: &Cluster) -> u64 {
     let queue = RedisStreams::new(redis::Client::open(cluster.redis.url()).unwrap());
     for _ in 0..600 {
         let Ok(tickets) =
-            queue.take("http://127.0.0.1:9#embedder", 1, Duration::from_millis(100)).await
+            queue.take("http://127.0.0.1:9#embedder@1", 1, Duration::from_millis(100)).await
         else {
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
@@ -60,7 +60,7 @@ async fn claim(cluster: &Cluster) -> u64 {
 async fn open(cluster: &Cluster, lease: u64) -> Result<Admission, Failure> {
     let model = "p/embedder".parse().unwrap();
     let request_json = memsweep_proto::to_json(&CallRequest::new(Key([1; 32]), model, 1, 0));
-    let request = v1::OpenCallRequest { lease, nonce: 0, request_json };
+    let request = v1::OpenCallRequest { lease, nonce: 0, request_json, worker_slots: None };
     pipeline(cluster).open_call(request).await.unwrap().answer()
 }
 
@@ -68,6 +68,7 @@ async fn record(cluster: &Cluster, call: u64) {
     let outcome =
         Outcome::Served { usage: None, served_by: None, host: None, reply: Some(b"late".into()) };
     let receipt = Receipt {
+        request_id: None,
         duration: Duration::ZERO,
         waited: Duration::ZERO,
         advertised: Limits::default(),

@@ -1,12 +1,14 @@
 -- Keys and hashes are 32 bytes. Money is in pico-dollars. Documents are JSON.
 
 CREATE TABLE sweeps (
-    id      INTEGER PRIMARY KEY,
-    name    TEXT NOT NULL UNIQUE,
-    -- What counts against the budget: the sum of `calls.charge`, kept by the triggers below.
-    charged INTEGER NOT NULL DEFAULT 0,
-    -- The part of that which counts against the operator's ceiling too.
-    charged_at_operators_prices INTEGER NOT NULL DEFAULT 0
+    id         INTEGER PRIMARY KEY,
+    -- A deleted sweep keeps its row for its calls, as NAME@ID, which frees the name.
+    name       TEXT NOT NULL UNIQUE,
+    -- Null if it is not known.
+    owner      TEXT,
+    tags       TEXT NOT NULL DEFAULT '[]',
+    priority   INTEGER NOT NULL DEFAULT 0,
+    deleted_at INTEGER
 ) STRICT;
 
 CREATE TABLE revisions (
@@ -17,7 +19,7 @@ CREATE TABLE revisions (
     -- The version of memsweep that last ran it.
     version      TEXT NOT NULL,
     running      INTEGER NOT NULL,
-    -- What `sweeps.charged` may reach in its latest run, if that has a budget of its own.
+    -- What `totals.charged` may reach in its latest run, if that has a budget of its own.
     run_cap      INTEGER,
     submitted_at INTEGER NOT NULL DEFAULT (unixepoch()),
     last_run_at  INTEGER NOT NULL DEFAULT (unixepoch()),
@@ -119,6 +121,7 @@ CREATE TABLE calls (
     -- The worker's own number for the call, so that asking twice opens it once.
     nonce            INTEGER NOT NULL,
     key              BLOB NOT NULL,
+    -- Empty if it came from a bundle.
     account          TEXT NOT NULL,
     model            TEXT NOT NULL,
     prompt_bytes     INTEGER NOT NULL,
@@ -139,7 +142,12 @@ CREATE TABLE calls (
     -- At the provider, and before that on limits.
     seconds          REAL,
     waited           REAL,
-    -- Null if the reply was of no use.
+    -- Who owned the sweep when the call was made.
+    owner            TEXT,
+    request_id       TEXT,
+    -- When the operator gave it a cost from an invoice. Its tokens are then 0.
+    settled_at       INTEGER,
+    -- Null if the reply was of no use, or has been deleted.
     reply            BLOB
 ) STRICT;
 
@@ -173,21 +181,6 @@ CREATE TABLE measures (
     advertised       TEXT NOT NULL,
     PRIMARY KEY (lane, benchmark, stage, system)
 ) STRICT, WITHOUT ROWID;
-
-CREATE TRIGGER charge_opened AFTER INSERT ON calls WHEN NEW.charge IS NOT NULL BEGIN
-    UPDATE sweeps SET
-        charged = min(charged + NEW.charge, 9000000000000000000),
-        charged_at_operators_prices = charged_at_operators_prices + NEW.charge * NEW.operators_price
-    WHERE id = NEW.sweep;
-END;
-
-CREATE TRIGGER charge_settled AFTER UPDATE OF charge ON calls WHEN NEW.charge IS NOT NULL BEGIN
-    UPDATE sweeps SET
-        charged = max(0, min(charged - coalesce(OLD.charge, 0) + NEW.charge, 9000000000000000000)),
-        charged_at_operators_prices = min(9000000000000000000,
-            charged_at_operators_prices + (NEW.charge - coalesce(OLD.charge, 0)) * NEW.operators_price)
-    WHERE id = NEW.sweep;
-END;
 
 -- A blob is one zstd frame, in parts, named by the hash of its content.
 CREATE TABLE blobs (
