@@ -4,6 +4,7 @@ use std::error::Error;
 
 use std::time::Duration;
 
+use memsweep_domain::certificate::{self, TRUST_BY_VARIABLE};
 use memsweep_domain::model::Origin;
 use reqwest::{Client, StatusCode};
 
@@ -78,7 +79,7 @@ impl From<reqwest::Error> for AttemptError {
         while let Some(source) = root.source() {
             root = source;
         }
-        let cause = root.to_string();
+        let cause = certificate::explained(&root.to_string(), TRUST_BY_VARIABLE);
         if error.is_builder() || error.is_redirect() { Permanent(cause) } else { Transient(cause) }
     }
 }

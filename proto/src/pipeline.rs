@@ -1,22 +1,42 @@
 //! The worker's end of `Work`, which multiplexes many requests on one stream.
+//!
+//! To a proxy a stream is one request, with a limit on its size and its time. So each is used only
+//! for a while, and the next takes over.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::pin::pin;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
+use futures::{TryStreamExt, stream};
+use prost::Message;
 use tokio::sync::{mpsc, oneshot};
-use tonic::Status;
+use tokio::time::{Instant, sleep};
+use tonic::{Response, Status};
 
 use crate::v1::work_reply::Reply;
 use crate::v1::work_request::Request;
 use crate::v1::{self, Refusal, WorkReply, WorkRequest};
-use crate::{Client, MAX_MESSAGE_BYTES, retry_while_unreachable};
+use crate::{CHUNK_BYTES, Client, MAX_MESSAGE_BYTES, retry_while_unreachable, upload};
 
-/// The most that a request's number adds to its size.
-const NUMBER_BYTES: usize = 11;
+/// The most that a request's number and its framing add to its size.
+const OVERHEAD_BYTES: usize = 16;
+/// Below nginx's default limits of 1 MB and 60 s.
+const MAX_STREAM_BYTES: usize = 900 << 10;
+const MAX_STREAM_AGE: Duration = Duration::from_secs(30);
+/// How long a stream that takes no more requests waits for replies. The rest are then sent again, or
+/// calls that wait for long would keep more streams open than a proxy allows.
+const CLOSING_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Waiter = oneshot::Sender<Result<Reply, Status>>;
+type Queued = (Request, Waiter);
 
 /// Sends a worker's requests. They are idempotent, so they are retried until answered.
-pub struct Pipeline(mpsc::UnboundedSender<(Request, Waiter)>);
+pub struct Pipeline {
+    client: Client,
+    /// The stream that takes requests, and the bytes that it has been given.
+    current: Mutex<(mpsc::UnboundedSender<Queued>, usize)>,
+}
 
 macro_rules! requests {
     ($($(#[$about:meta])* $method:ident: $case:ident($request:ident) -> $reply:ident;)*) => {
@@ -44,63 +64,78 @@ requests! {
 }
 
 impl Pipeline {
-    /// Its stream is opened when there is something to send, and closed when this is dropped.
+    /// A stream is opened when there is something to send.
     pub fn new(client: Client) -> Self {
-        let (sender, mut queued) = mpsc::unbounded_channel();
-        tokio::spawn(async move {
-            while let Some(first) = queued.recv().await {
-                let mut waiting = HashMap::new();
-                let ended = run_stream(client.clone(), first, &mut queued, &mut waiting).await;
-                for waiter in waiting.into_values() {
-                    let _ = waiter.send(Err(ended.clone()));
-                }
-            }
-        });
-        Self(sender)
+        Self { client, current: Mutex::new((mpsc::unbounded_channel().0, 0)) }
     }
 
-    async fn send(&self, request: Request) -> Result<Reply, Status> {
-        // An oversized message would close the stream, and fail every other request on it.
-        let bytes = request.encoded_len() + NUMBER_BYTES;
+    async fn send(&self, mut request: Request) -> Result<Reply, Status> {
+        let bytes = request.encoded_len();
         if bytes > MAX_MESSAGE_BYTES {
             let cause = format!("a message has {bytes} bytes, and the most is {MAX_MESSAGE_BYTES}");
             return Err(Status::out_of_range(cause));
         }
+        if bytes > CHUNK_BYTES {
+            let whole = WorkRequest { number: 0, request: Some(request) }.encode_to_vec();
+            request = Request::Uploaded(upload(&mut self.client.clone(), whole.as_slice()).await?);
+        }
         let (waiter, reply) = oneshot::channel();
+        self.enqueue(request, waiter);
+        reply.await.unwrap_or_else(|_| Err(Status::unavailable("the stream has closed")))
+    }
+
+    fn enqueue(&self, request: Request, waiter: Waiter) {
+        let (bytes, mut current) = (
+            request.encoded_len() + OVERHEAD_BYTES,
+            self.current.lock().unwrap_or_else(PoisonError::into_inner),
+        );
+        if current.0.is_closed() || current.1 + bytes > MAX_STREAM_BYTES {
+            let (sender, queued) = mpsc::unbounded_channel();
+            tokio::spawn(run_stream(self.client.clone(), queued));
+            *current = (sender, 0);
+        }
+        current.1 += bytes;
         // If this fails, the waiter is dropped with it.
-        let _ = self.0.send((request, waiter));
-        reply.await.unwrap_or_else(|_| Err(Status::aborted("the process is ending")))
+        let _ = current.0.send((request, waiter));
+    }
+}
+
+async fn run_stream(client: Client, queued: mpsc::UnboundedReceiver<Queued>) {
+    let mut waiting = BTreeMap::new();
+    let ended = exchange(client, queued, &mut waiting).await;
+    for waiter in waiting.into_values() {
+        let _ = waiter.send(Err(ended.clone()));
     }
 }
 
 /// Opens one stream and serves it. Returns the reason why it ended.
-async fn run_stream(
+async fn exchange(
     mut client: Client,
-    first: (Request, Waiter),
-    queued: &mut mpsc::UnboundedReceiver<(Request, Waiter)>,
-    waiting: &mut HashMap<u64, Waiter>,
+    mut queued: mpsc::UnboundedReceiver<Queued>,
+    waiting: &mut BTreeMap<u64, Waiter>,
 ) -> Status {
-    let ((outgoing, mut unsent), mut number) = (mpsc::unbounded_channel(), 0);
-    let mut send = |(request, waiter), waiting: &mut HashMap<_, _>| {
-        number += 1;
-        waiting.insert(number, waiter);
-        // If the stream has broken, its replies will say why.
-        let _ = outgoing.send(WorkRequest { number, request: Some(request) });
-    };
-    send(first, waiting);
-    let requests = futures::stream::poll_fn(move |context| unsent.poll_recv(context));
-    let mut replies = match client.work(requests).await {
-        Ok(replies) => replies.into_inner(),
-        Err(status) => return status,
-    };
+    let (outgoing, mut unsent) = mpsc::unbounded_channel();
+    let requests = stream::poll_fn(move |context| unsent.poll_recv(context));
+    let mut replies =
+        pin!(stream::once(client.work(requests)).map_ok(Response::into_inner).try_flatten());
+    let (mut outgoing, mut number, mut timer) = (Some(outgoing), 0, pin!(sleep(MAX_STREAM_AGE)));
     loop {
         tokio::select! {
             biased;
-            request = queued.recv() => match request {
-                Some(request) => send(request, waiting),
-                None => return Status::aborted("the worker has ended"),
+            request = queued.recv(), if outgoing.is_some() => if let Some((request, waiter)) = request {
+                number += 1;
+                waiting.insert(number, waiter);
+                // If the stream has broken, its replies will say why.
+                outgoing.as_ref().inspect(|it| _ = it.send(WorkRequest { number, request: Some(request) }));
+            } else {
+                outgoing = None;
+                timer.as_mut().reset(Instant::now() + CLOSING_TIMEOUT);
             },
-            reply = replies.message() => match reply {
+            () = &mut timer => match outgoing {
+                Some(_) => queued.close(),
+                None => return Status::unavailable("the stream has closed"),
+            },
+            reply = replies.try_next() => match reply {
                 Ok(Some(reply)) => deliver(reply, waiting),
                 Ok(None) => return Status::unavailable("the coordinator closed the stream"),
                 Err(status) => return status,
@@ -109,7 +144,7 @@ async fn run_stream(
     }
 }
 
-fn deliver(WorkReply { number, reply }: WorkReply, waiting: &mut HashMap<u64, Waiter>) {
+fn deliver(WorkReply { number, reply }: WorkReply, waiting: &mut BTreeMap<u64, Waiter>) {
     let reply = match reply {
         Some(Reply::Refusal(Refusal { code, message })) => Err(Status::new(code.into(), message)),
         reply => reply.ok_or_else(|| Status::unimplemented("a reply is of an unknown kind")),

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use memsweep_domain::certificate::{self, TRUST_BY_FLAG};
 use memsweep_proto::{is_unreachable, root_cause, v1};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -15,7 +16,7 @@ use crate::intake;
 use crate::lane::Lane;
 use crate::state::Worker;
 
-const RETRY_INTERVAL: Duration = Duration::from_millis(100);
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(crate) async fn run(worker: Arc<Worker>) -> Result<(), Status> {
     let mut lanes = Lanes::default();
@@ -52,7 +53,8 @@ async fn heartbeat_loop(worker: &Arc<Worker>, lanes: &mut Lanes) -> Status {
             Ok(reply) => reply.into_inner(),
             Err(status) if is_unreachable(&status) => {
                 if connected.replace(false) != Some(false) {
-                    tracing::warn!("waiting for the coordinator: {}", root_cause(&status));
+                    let cause = certificate::explained(&root_cause(&status), TRUST_BY_FLAG);
+                    tracing::warn!("waiting for the coordinator: {cause}");
                 }
                 sleep(RETRY_INTERVAL).await;
                 continue;

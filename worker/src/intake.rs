@@ -31,6 +31,7 @@ async fn claim(lane: Arc<Lane>, offer: Offer, slot: Option<OwnedSemaphorePermit>
         worker: Some(lane.worker.identity.clone()),
         revision_id: ticket.revision,
         job: ticket.job.0.to_vec(),
+        nonce: Some(fastrand::u64(..)),
     };
     let claimed = lane.worker.link.jobs.claim(request).await;
     drop(slot);

@@ -144,6 +144,12 @@ impl Lane {
             .clone()
             .filter(|(since, _)| since.elapsed() > 3 * POLL_TIMEOUT)
             .map(|(_, why)| why)
+            .or_else(|| {
+                self.routes()
+                    .iter()
+                    .find(|it| it.origin.is_some())
+                    .and(self.worker.gateway.limiter_outage())
+            })
             .or_else(|| self.worker.children.blockage(&self.bridged.as_ref()?.0))
     }
 

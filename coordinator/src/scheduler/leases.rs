@@ -19,6 +19,8 @@ pub(super) struct Leases {
 #[derive(Debug)]
 struct Held {
     lease: Lease,
+    /// That of the claim that began it.
+    nonce: Option<u64>,
     expires: Instant,
     followers: Vec<RevisionId>,
 }
@@ -32,9 +34,15 @@ impl Leases {
         self.held.values().map(|held| &held.lease)
     }
 
-    pub(super) fn insert(&mut self, lease: Lease, expires: Instant) {
+    pub(super) fn insert(&mut self, lease: Lease, nonce: Option<u64>, expires: Instant) {
         self.by_job.insert(lease.job, lease.token);
-        self.held.insert(lease.token, Held { lease, expires, followers: Vec::new() });
+        self.held.insert(lease.token, Held { lease, nonce, expires, followers: Vec::new() });
+    }
+
+    /// The token of a job's lease, if this very claim began it.
+    pub(super) fn claimed_with(&self, job: Key, nonce: Option<u64>) -> Option<u64> {
+        let token = *self.by_job.get(&job)?;
+        (self.held[&token].nonce? == nonce?).then_some(token)
     }
 
     /// Gives the lease, and the revisions that followed it.

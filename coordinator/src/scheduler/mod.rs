@@ -24,6 +24,7 @@ use memsweep_domain::money::Usd;
 use memsweep_domain::service::Entry;
 use memsweep_domain::{Failure, Reason};
 use memsweep_planner::graph::{JobState, Lane};
+use memsweep_proto::v1;
 use memsweep_queue::{Offer, Ticket};
 use memsweep_store::{Lease, Ledger, Result, RevisionId};
 
@@ -70,7 +71,7 @@ impl Scheduler {
 
     /// Takes over the leases that the ledger has.
     pub(crate) fn recover(&mut self, ledger: &Ledger, expires: Instant) -> Result<()> {
-        ledger.leases()?.into_iter().for_each(|lease| self.leases.insert(lease, expires));
+        ledger.leases()?.into_iter().for_each(|lease| self.leases.insert(lease, None, expires));
         Ok(())
     }
 
@@ -171,10 +172,17 @@ impl Scheduler {
         ledger: &Ledger,
         worker: String,
         ticket @ Ticket { revision, job }: Ticket,
+        nonce: Option<u64>,
         now: Instant,
     ) -> Result<Claim> {
         self.remove_ticket(ticket);
         let Some(run) = self.runs.get_mut(&revision) else { return Ok(Claim::Stale) };
+        if let Some(lease) = self.leases.claimed_with(job, nonce)
+            && let Some(task) = run.task(job)
+        {
+            let (message, enclosed) = records::assignment(ledger, run, job, &task)?;
+            return Ok(Claim::Leased((v1::Job { lease, ..message }, enclosed).into()));
+        }
         let Some(task) = run.take(job) else { return Ok(Claim::Stale) };
         if ledger.is_done(job)? {
             run.finish(job, JobState::Done);
@@ -186,7 +194,7 @@ impl Scheduler {
         let (mut message, enclosed) = records::assignment(ledger, run, job, &task)?;
         let lease = ledger.lease(revision, job, worker)?;
         message.lease = lease.token;
-        self.leases.insert(lease, now + self.lease_term);
+        self.leases.insert(lease, nonce, now + self.lease_term);
         Ok(Claim::Leased((message, enclosed).into()))
     }
 

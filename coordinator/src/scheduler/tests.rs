@@ -25,7 +25,9 @@ fn running(sweeps: &[&str]) -> (Ledger, Scheduler) {
 fn claim_all(ledger: &Ledger, scheduler: &mut Scheduler, now: Instant) -> Vec<u64> {
     let queues: Vec<_> = scheduler.queues().map(|(queue, ..)| queue).collect();
     let offers: Vec<_> = queues.iter().flat_map(|queue| scheduler.fill_queue(queue, 0)).collect();
-    let claim = |offer: Offer| match scheduler.claim(ledger, "w".into(), offer.ticket, now).unwrap()
+    let claim = |offer: Offer| match scheduler
+        .claim(ledger, "w".into(), offer.ticket, None, now)
+        .unwrap()
     {
         Claim::Leased(job) => Some(job.0.lease),
         Claim::Followed(_) | Claim::Stale => None,
@@ -91,4 +93,18 @@ fn a_job_whose_blob_has_been_deleted_runs_again() {
     assert_eq!(scheduler.end_lease(&ledger, lease, built).unwrap(), None);
     claim_all(&ledger, &mut scheduler, Instant::now());
     assert!(scheduler.leases().map(|lease| lease.job).eq([job]));
+}
+
+#[test]
+fn a_claim_that_is_sent_again_gets_the_same_lease_and_another_gets_none() {
+    let (ledger, mut scheduler) = running(&["a"]);
+    let queue = scheduler.queues().next().unwrap().0;
+    let ticket = scheduler.fill_queue(&queue, 0)[0].ticket;
+    let [first, again, other] = [1, 1, 2].map(|nonce| {
+        match scheduler.claim(&ledger, "w".into(), ticket, Some(nonce), Instant::now()).unwrap() {
+            Claim::Leased(job) => Some(job.0),
+            Claim::Followed(_) | Claim::Stale => None,
+        }
+    });
+    assert!(first.is_some() && first == again && other.is_none());
 }

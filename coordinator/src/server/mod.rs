@@ -5,4 +5,5 @@ mod commands;
 pub(crate) mod network;
 pub(crate) mod service;
 pub(crate) mod transfer;
-pub(crate) mod work;
+mod uploads;
+mod work;

@@ -1,12 +1,11 @@
 //! The gRPC service: a request becomes a command to the writer, or reads the store beside it.
 
 use std::collections::HashSet;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use futures::executor::block_on_stream;
+use futures::StreamExt;
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
 use memsweep_bundle as bundle;
 use memsweep_domain::LaneFilter;
 use memsweep_domain::plan::Plan;
@@ -23,6 +22,7 @@ use tonic::{Request, Response, Status, Streaming};
 use crate::clean::Cleanup;
 use crate::delete::delete;
 use crate::server::checks::Checks;
+use crate::server::uploads::{self, Uploads};
 use crate::server::{commands, transfer, work};
 use crate::status::LiveStatus;
 use crate::submission::{Source, Submission};
@@ -38,6 +38,7 @@ pub struct Service {
     store: PathBuf,
     live: watch::Receiver<LiveStatus>,
     checks: Checks,
+    uploads: Uploads,
     /// Set if bridged systems run in this process's own worker.
     dirs: Option<BridgeDirs>,
     /// Data that an estimate may read and the store may lack.
@@ -54,6 +55,7 @@ impl Service {
     pub fn without_writer(store: PathBuf) -> Self {
         Self {
             writer: None,
+            uploads: Uploads::new(store.clone()),
             store,
             live: watch::channel(LiveStatus::default()).1,
             checks: Checks::default(),
@@ -94,6 +96,14 @@ impl Service {
         while self.live.changed().await.is_ok() {
             self.live.borrow().progress.values().for_each(|progress| observe(&progress.borrow()));
         }
+    }
+
+    async fn read_submission(
+        &self,
+        request: v1::SubmitRequest,
+    ) -> Result<(Plan, RunOptions), Status> {
+        let plan = self.uploads.bytes(request.plan).await?;
+        Ok((from_json(&String::from_utf8_lossy(&plan))?, from_json(&request.options_json)?))
     }
 
     /// Gives each of a plan's bridged systems the environment that it is in now.
@@ -171,10 +181,14 @@ impl Coordinator for Service {
         Ok(Response::new(v1::Hashes { hashes: missing.iter().map(|it| it.0.to_vec()).collect() }))
     }
 
-    async fn put_blob(&self, request: Request<Streaming<v1::Chunk>>) -> Reply<v1::BlobRef> {
-        let chunks = request.into_inner().map_ok(|chunk| chunk.data).map_err(io::Error::other);
+    async fn put_part(&self, request: Request<v1::Part>) -> Reply<v1::Empty> {
+        self.uploads.add(request.into_inner()).await.map(empty)
+    }
+
+    async fn put_blob(&self, request: Request<v1::Part>) -> Reply<v1::BlobRef> {
         let (writer, store) = (self.writer()?, self.store.clone());
-        let upload = off_thread(move || Upload::pack(&store, block_on_stream(chunks))).await?;
+        let content = self.uploads.finish(Some(request.into_inner())).await?;
+        let upload = off_thread(move || Upload::pack(&store, content)).await?;
         let hash = writer.ask(move |state| state.ledger.put_upload(upload)).await?;
         Ok(Response::new(v1::BlobRef { hash: hash.0.to_vec() }))
     }
@@ -185,7 +199,7 @@ impl Coordinator for Service {
     }
 
     async fn plan(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::Estimate> {
-        let (plan, run_options) = read_submission(request.get_ref())?;
+        let (plan, run_options) = self.read_submission(request.into_inner()).await?;
         let (plan, checked) = self.choose_environments(plan).await?;
         let LiveStatus { workers, ceilings, .. } = self.live.borrow().clone();
         let (blobs, workers) = (self.blobs.clone(), workers.len());
@@ -198,7 +212,7 @@ impl Coordinator for Service {
     }
 
     async fn submit(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::Progress> {
-        let (plan, run_options) = read_submission(request.get_ref())?;
+        let (plan, run_options) = self.read_submission(request.into_inner()).await?;
         let (plan, checked) = self.choose_environments(plan).await?;
         let submission = Submission { source: Source::Plan(plan.into()), options: run_options };
         commands::submit(self.writer()?, submission, checked).await.map(Response::new)
@@ -327,8 +341,9 @@ impl Coordinator for Service {
         Ok(self.stream(Ledger::read_in_turn, move |ledger, out| bundle::pack(ledger, &sweep, out)))
     }
 
-    async fn seed(&self, request: Request<Streaming<v1::SeedRequest>>) -> Reply<v1::SweepRef> {
-        let (file, name) = transfer::receive(&self.store, request.into_inner()).await?;
+    async fn seed(&self, request: Request<v1::SeedRequest>) -> Reply<v1::SweepRef> {
+        let v1::SeedRequest { bundle, name } = request.into_inner();
+        let file = self.uploads.finish(bundle).await?.into_file().map_err(uploads::unusable)?;
         Ok(Response::new(v1::SweepRef { sweep: commands::seed(self.writer()?, file, name).await? }))
     }
 
@@ -354,14 +369,12 @@ impl Coordinator for Service {
     }
 
     async fn work(&self, request: Request<Streaming<v1::WorkRequest>>) -> Reply<Self::WorkStream> {
-        Ok(Response::new(work::serve(self.writer()?.clone(), request.into_inner()).boxed()))
+        Ok(Response::new(
+            work::serve(self.writer()?.clone(), self.uploads.clone(), request.into_inner()).boxed(),
+        ))
     }
 }
 
 fn empty((): ()) -> Response<v1::Empty> {
     Response::new(v1::Empty {})
-}
-
-fn read_submission(request: &v1::SubmitRequest) -> Result<(Plan, RunOptions), Status> {
-    Ok((from_json(&request.plan_json)?, from_json(&request.options_json)?))
 }

@@ -1,4 +1,4 @@
-//! Streams a file to or from a client, without holding it in memory.
+//! Streams a file to a client, without holding it in memory.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -6,10 +6,10 @@ use std::path::Path;
 
 use futures::Stream;
 use memsweep_proto::CHUNK_BYTES;
-use memsweep_proto::v1::{Chunk, SeedRequest};
+use memsweep_proto::v1::Chunk;
 use memsweep_store::{Error, Ledger};
 use tokio::sync::mpsc;
-use tonic::{Status, Streaming};
+use tonic::Status;
 
 use crate::writer::status;
 
@@ -58,18 +58,4 @@ pub(crate) fn backup(
 /// Deletes those that a stopped coordinator left. Each is as large as the store.
 pub(crate) fn remove_unsent_backups(store: &Path) {
     let _ = fs::remove_dir_all(store.join(BACKUPS));
-}
-
-/// Saves an uploaded bundle in a temporary file. Also returns the name requested for its sweep.
-pub(crate) async fn receive(
-    store: &Path,
-    mut parts: Streaming<SeedRequest>,
-) -> Result<(File, Option<String>), Status> {
-    let unwritable = |error| Status::aborted(format!("the bundle cannot be kept: {error}"));
-    let (mut file, mut name) = (tempfile::tempfile_in(store).map_err(unwritable)?, None);
-    while let Some(part) = parts.message().await? {
-        file.write_all(&part.data).map_err(unwritable)?;
-        name = name.or(part.name);
-    }
-    Ok((file, name))
 }

@@ -9,9 +9,11 @@ use memsweep_proto::v1::work_request::Request;
 use memsweep_proto::{MAX_ENCLOSED_BYTES, continue_trace, from_json, key, to_json, v1};
 use memsweep_queue::Ticket;
 use memsweep_store::Blob;
+use prost::Message;
 use tokio::sync::oneshot;
 use tonic::{Status, Streaming};
 
+use super::uploads::Uploads;
 use crate::scheduler::Ending;
 use crate::writer::{self, Handle};
 
@@ -19,30 +21,40 @@ use crate::writer::{self, Handle};
 /// worker's connection, its calls stop waiting for admission.
 pub(crate) fn serve(
     writer: Handle,
+    uploads: Uploads,
     requests: Streaming<v1::WorkRequest>,
 ) -> impl Stream<Item = Result<v1::WorkReply, Status>> {
     let reply = move |v1::WorkRequest { number, request }| {
-        let writer = writer.clone();
-        async move { Ok(v1::WorkReply::to(number, answer(&writer, request).await)) }
+        let (writer, uploads) = (writer.clone(), uploads.clone());
+        async move { Ok(v1::WorkReply::to(number, answer(&writer, &uploads, request).await)) }
     };
     // Any bound could fill with calls that wait for a slot, and keep out the receipt that frees one.
     requests.map_ok(reply).try_buffer_unordered(usize::MAX)
 }
 
-async fn answer(writer: &Handle, request: Option<Request>) -> Result<Reply, Status> {
+async fn answer(
+    writer: &Handle,
+    uploads: &Uploads,
+    mut request: Option<Request>,
+) -> Result<Reply, Status> {
+    if let Some(Request::Uploaded(last)) = request {
+        let whole = v1::WorkRequest::decode(uploads.bytes(Some(last)).await?.as_slice());
+        request = whole.map_err(|error| Status::invalid_argument(error.to_string()))?.request;
+    }
     match request.ok_or_else(|| Status::unimplemented("a request is of an unknown kind"))? {
         Request::Claim(request) => claim(writer, request).await.map(Reply::Claim),
         Request::OpenCall(request) => open_call(writer, request).await.map(Reply::OpenCall),
         Request::RecordCall(request) => record_call(writer, request).await.map(Reply::RecordCall),
         Request::Journal(request) => journal(writer, request).await.map(Reply::Journal),
         Request::Complete(request) => complete(writer, request).await.map(Reply::Complete),
+        Request::Uploaded(_) => Err(Status::invalid_argument("an upload holds another")),
     }
 }
 
 async fn claim(writer: &Handle, request: v1::ClaimRequest) -> Result<v1::ClaimReply, Status> {
     let worker = v1::Worker::check_version(request.worker)?.name;
     let ticket = Ticket { revision: request.revision_id, job: key(&request.job)? };
-    let claimed = writer.ask(move |state| state.claim(worker, ticket)).await?;
+    let claimed = writer.ask(move |state| state.claim(worker, ticket, request.nonce)).await?;
     // A damaged blob is left out. The worker then asks for it, and gets the error.
     let enclose = |(job, blob): (_, Option<Blob>)| v1::Job {
         enclosed: blob.and_then(|blob| blob.unpack_within(MAX_ENCLOSED_BYTES)),

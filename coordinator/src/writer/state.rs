@@ -231,7 +231,12 @@ impl State {
         reply
     }
 
-    pub(crate) fn claim(&mut self, worker: String, ticket: Ticket) -> Result<Option<Assignment>> {
+    pub(crate) fn claim(
+        &mut self,
+        worker: String,
+        ticket: Ticket,
+        nonce: Option<u64>,
+    ) -> Result<Option<Assignment>> {
         self.jobs_ready.notify_one();
         let lane = self.scheduler.runs().get(&ticket.revision).and_then(|it| it.lane(ticket.job));
         if lane.is_some_and(|lane| {
@@ -241,7 +246,7 @@ impl State {
             self.lanes_changed.send_replace(());
             return Ok(None);
         }
-        match self.scheduler.claim(&self.ledger, worker, ticket, Instant::now())? {
+        match self.scheduler.claim(&self.ledger, worker, ticket, nonce, Instant::now())? {
             Claim::Leased(assignment) => return Ok(Some(*assignment)),
             Claim::Followed(lease) => {
                 let follower = call_context(&self.scheduler, lease, Some(ticket.revision));

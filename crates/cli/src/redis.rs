@@ -1,46 +1,44 @@
-//! Connects to Redis. No message quotes its address, which may hold the password.
+//! Connects to Redis, and tries what a cluster will ask of it.
 
 use std::path::Path;
+use std::time::Duration;
 
-use memsweep_domain::BadInput;
+use memsweep_domain::call::Charge;
+use memsweep_domain::{BadInput, Key};
+use memsweep_gateway::RedisLimiter;
 use memsweep_planner::prepare::read_text;
-use redis::{Client, ErrorKind, RedisError, TlsCertificates};
+use memsweep_queue::{Offer, Queue, RedisStreams, Ticket};
+use memsweep_redis::{Error, Redis};
 
-/// An unreachable Redis gives a warning, since it may come up later. A wrong password is an error.
-pub(crate) async fn open(url: Option<&str>, ca: Option<&Path>) -> Result<Client, BadInput> {
-    let url = url.ok_or_else(|| {
-        BadInput::new("--redis is needed").hint("as in --redis redis://127.0.0.1:6379")
-    })?;
-    let client = client(url, ca)?;
-    if let Err(error) = ping(&client).await {
-        check_password(&error)?;
-        tracing::warn!("waiting for Redis: {error}");
+pub(crate) fn new(url: &str, ca: Option<&Path>) -> Result<Redis, BadInput> {
+    Redis::new(url, ca.map(read_text).transpose()?).map_err(|error| error.at("--redis"))
+}
+
+/// For a coordinator or a worker. Any fault but a wrong password gives a warning, since Redis may
+/// come up or be mended later.
+pub(crate) async fn open(url: Option<&str>, ca: Option<&Path>) -> Result<Redis, BadInput> {
+    let missing =
+        || BadInput::new("--redis is needed").hint("as in --redis redis://127.0.0.1:6379");
+    let redis = new(url.ok_or_else(missing)?, ca)?;
+    match try_everything(&redis).await {
+        Ok(()) => {}
+        Err(error @ Error::WrongPassword) => return Err(error.into_bad_input().at("--redis")),
+        Err(error) => tracing::warn!("waiting for Redis: {error}"),
     }
-    Ok(client)
+    Ok(redis)
 }
 
-pub(crate) async fn ping(client: &Client) -> Result<(), RedisError> {
-    redis::cmd("PING").exec_async(&mut client.get_multiplexed_async_connection().await?).await
-}
-
-pub(crate) fn client(url: &str, ca: Option<&Path>) -> Result<Client, BadInput> {
-    let client = match ca.map(read_text).transpose()? {
-        Some(pem) => {
-            let certificates = TlsCertificates { client_tls: None, root_cert: Some(pem.into()) };
-            Client::build_with_tls(url.trim(), certificates)
-        }
-        None => Client::open(url.trim()),
+/// Runs every command and script of the queue and the limiter, on keys of its own.
+pub(crate) async fn try_everything(redis: &Redis) -> Result<(), Error> {
+    let (name, queue) = (format!("check-{:.12}", Key::random()), RedisStreams::new(redis.clone()));
+    let offer = Offer { ticket: Ticket { revision: 0, job: Key([0; 32]) }, traceparent: None };
+    redis.ping().await?;
+    let lane = async {
+        queue.publish(&name, &[offer]).await?;
+        queue.take(&name, 1, Duration::ZERO).await?;
+        queue.waiting(&name).await.map(drop)
     };
-    client.map_err(|error| {
-        let error = BadInput::new(error.to_string()).at("--redis");
-        error.hint("write it as redis://HOST:6379, or rediss:// for TLS")
-    })
-}
-
-pub(crate) fn check_password(error: &RedisError) -> Result<(), BadInput> {
-    if error.kind() == ErrorKind::AuthenticationFailed || error.code() == Some("NOAUTH") {
-        let error = BadInput::new("Redis wants another password").at("--redis");
-        return Err(error.hint("write it as redis://:PASSWORD@HOST:6379"));
-    }
-    Ok(())
+    lane.await.and(queue.remove(&name).await)?;
+    let charge = Charge { bucket: name, time: Duration::ZERO };
+    RedisLimiter::new(redis.clone()).try_reserve(&[charge]).await.map(drop)
 }

@@ -55,12 +55,12 @@ impl TargetArgs {
 
     /// If no flag names a target, takes the default store that has this sweep.
     pub(crate) async fn connect(&self, sweep: Option<&str>) -> Result<Client> {
-        Client::connect(self.resolve(|| Ok(default_store::find(sweep)))?, environment()).await
+        connect(self.resolve(|| Ok(default_store::find(sweep)))?).await
     }
 
     /// For a sweep that is about to run. A sweep file keeps its store, wherever it is run from.
     pub(crate) async fn connect_to_run(&self, name: &str, file: Option<&Path>) -> Result<Client> {
-        Client::connect(self.resolve(|| default_store::for_sweep(name, file))?, environment()).await
+        connect(self.resolve(|| default_store::for_sweep(name, file))?).await
     }
 
     /// Lets later commands find the default store that a sweep file ran in.
@@ -110,6 +110,13 @@ impl RemoteArgs {
         };
         Ok(Remote { origin, token: token.map(str::to_owned), tls_ca: self.tls_ca.clone() })
     }
+}
+
+pub(crate) async fn connect(target: Target) -> Result<Client> {
+    if let Target::Coordinator(_) = target {
+        crate::telemetry::print_warnings();
+    }
+    Client::connect(target, environment()).await
 }
 
 pub(crate) fn is_from_variable(variable: &str, value: impl AsRef<OsStr>) -> bool {

@@ -12,7 +12,7 @@ use memsweep_domain::plan::Plan;
 use memsweep_planner::prepare::Submission;
 use memsweep_planner::{Blobs, Lock, RunOptions};
 use memsweep_proto::{
-    Client as GrpcClient, from_json, put_blob, retry_while_unreachable, to_json, v1,
+    Client as GrpcClient, from_json, is_unreachable, put_blob, retry_while_unreachable, to_json, v1,
 };
 use memsweep_systems::bridge::BridgeDirs;
 use memsweep_worker::Keys;
@@ -24,6 +24,7 @@ use crate::remote::Remote;
 use crate::run::Run;
 
 const MAX_CONCURRENT_UPLOADS: usize = 8;
+const HASHES_PER_REQUEST: usize = 10_000;
 
 #[derive(Clone)]
 pub enum Target {
@@ -82,7 +83,7 @@ impl Client {
             if let Some(blobs) = to_upload {
                 upload(&grpc, blobs).await?;
             }
-            grpc.clone().plan(options.request(submission.plan())).await
+            grpc.clone().plan(request(&grpc, submission.plan(), options).await?).await
         };
         Ok(retry_while_unreachable(send).await?.into_inner())
     }
@@ -164,21 +165,40 @@ async fn submit(
 ) -> Result<v1::Progress> {
     let send = || async {
         upload(grpc, submission.blobs()).await?;
-        let submit = || async { grpc.clone().submit(options.request(submission.plan())).await };
+        let submit = || async {
+            grpc.clone().submit(request(grpc, submission.plan(), options).await?).await
+        };
         match submit().await {
             // Deleting a sweep takes every blob that no stored plan names yet.
-            Err(_) if upload(grpc, submission.blobs()).await? > 0 => submit().await,
+            Err(refused)
+                if !is_unreachable(&refused) && upload(grpc, submission.blobs()).await? > 0 =>
+            {
+                submit().await
+            }
             outcome => outcome,
         }
     };
     Ok(retry_while_unreachable(send).await?.into_inner())
 }
 
+async fn request(
+    grpc: &GrpcClient,
+    plan: &Plan,
+    options: &RunOptions,
+) -> Result<v1::SubmitRequest, Status> {
+    let plan = memsweep_proto::upload(&mut grpc.clone(), to_json(plan).as_bytes()).await?;
+    Ok(v1::SubmitRequest { plan: Some(plan), options_json: to_json(options) })
+}
+
 /// Uploads the blobs that the coordinator lacks or finds damaged. Each is read only when its turn comes.
 /// Gives their number.
 async fn upload(grpc: &GrpcClient, blobs: &Blobs) -> Result<usize, Status> {
-    let hashes = blobs.hashes().map(|hash| hash.0.to_vec()).collect();
-    let missing = grpc.clone().missing_blobs(v1::Hashes { hashes }).await?.into_inner().hashes;
+    let hashes: Vec<_> = blobs.hashes().map(|hash| hash.0.to_vec()).collect();
+    let mut missing = Vec::new();
+    for hashes in hashes.chunks(HASHES_PER_REQUEST) {
+        let request = v1::Hashes { hashes: hashes.into() };
+        missing.extend(grpc.clone().missing_blobs(request).await?.into_inner().hashes);
+    }
     let missing = missing.iter().filter_map(|hash| Key::try_from(&hash[..]).ok());
     let put = |hash| async move {
         match blobs.get(hash).map_err(|error| Status::data_loss(error.inline()))? {

@@ -5,9 +5,8 @@ use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::path::Path;
 
-use futures::StreamExt;
 use memsweep_bundle::Verification;
-use memsweep_proto::{chunks, v1};
+use memsweep_proto::{upload, v1};
 use memsweep_store::Ledger;
 use tonic::{Response, Streaming};
 
@@ -52,9 +51,8 @@ impl Client {
             .await;
         }
         file.rewind().map_err(Error::other)?;
-        let parts =
-            chunks(file).map(move |it| v1::SeedRequest { data: it.data, name: name.clone() });
-        Ok(self.grpc().seed(parts).await?.into_inner().sweep)
+        let bundle = Some(upload(&mut self.grpc(), file).await?);
+        Ok(self.grpc().seed(v1::SeedRequest { bundle, name }).await?.into_inner().sweep)
     }
 
     /// Reads the whole store, and fails if any of it is damaged.

@@ -5,17 +5,19 @@ use std::time::Duration;
 
 use memsweep_data::Environment;
 use memsweep_domain::BadInput;
+use memsweep_domain::certificate::{self, TRUST_BY_FLAG};
 use memsweep_domain::model::Origin;
 use memsweep_planner::prepare::read_text;
 use memsweep_proto::{Client as GrpcClient, is_unreachable, root_cause, v1};
 use memsweep_worker::Keys;
 use tokio::time::{Instant, sleep};
+use tonic::Status;
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
 
 use crate::error::{Error, Result};
 use crate::token;
 
-const TLS_HINT: &str = "hint: one that serves TLS needs https://, and may need --tls-ca";
+const ADDRESS_HINT: &str = "check that it runs at that address; one that serves TLS needs https://";
 /// How long to wait for a coordinator, which may still be starting.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
@@ -78,14 +80,21 @@ impl Remote {
             match grpc.missing_blobs(v1::Hashes::default()).await {
                 Ok(_) => return Ok(grpc),
                 Err(status) if !is_unreachable(&status) => return Err(status.into()),
-                Err(_) if Instant::now() < deadline => sleep(RETRY_INTERVAL).await,
+                Err(status) if Instant::now() < deadline && certificate_hint(&status).is_none() => {
+                    sleep(RETRY_INTERVAL).await;
+                }
                 Err(status) => {
                     let (origin, cause) = (&self.origin, root_cause(&status));
+                    let hint = certificate_hint(&status).unwrap_or(ADDRESS_HINT.into());
                     return Err(Error::Other(format!(
-                        "cannot reach the coordinator at {origin}: {cause}\n\n{TLS_HINT}"
+                        "cannot reach the coordinator at {origin}: {cause}\n\nhint: {hint}"
                     )));
                 }
             }
         }
     }
+}
+
+fn certificate_hint(status: &Status) -> Option<String> {
+    certificate::hint(&root_cause(status), TRUST_BY_FLAG)
 }

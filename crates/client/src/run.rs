@@ -9,7 +9,7 @@ use tonic::Streaming;
 use crate::embedded::Embedded;
 use crate::error::Result;
 
-const RECONNECT_INTERVAL: Duration = Duration::from_millis(200);
+const RECONNECT_INTERVAL: Duration = Duration::from_millis(500);
 
 /// A revision that was submitted. If this is dropped, it goes on only if it is on a cluster.
 pub struct Run {
@@ -68,8 +68,10 @@ impl Watch {
                 self.latest = Progress { sweep, revision, ..progress };
                 return Ok(Some(Update::Progress));
             }
-            // The stream is broken, or has not been opened yet.
-            self.stream = None;
+            // A proxy may accept every stream and then break it.
+            if self.stream.take().is_some() {
+                tokio::time::sleep(RECONNECT_INTERVAL).await;
+            }
             match self.grpc.watch(WatchRequest { revision_id: self.latest.revision_id }).await {
                 Ok(stream) => self.stream = Some(stream.into_inner()),
                 Err(status) if is_unreachable(&status) => {

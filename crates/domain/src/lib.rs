@@ -13,6 +13,7 @@
 
 pub mod bridge;
 pub mod call;
+pub mod certificate;
 mod day;
 mod dependencies;
 mod failure;

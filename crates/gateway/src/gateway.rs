@@ -89,6 +89,11 @@ impl Gateway {
         Self { http: Http::default(), limiter, service_probes: Mutex::default() }
     }
 
+    /// Why calls under a rate limit cannot be sent, if they cannot.
+    pub fn limiter_outage(&self) -> Option<String> {
+        self.limiter.outage()
+    }
+
     async fn pace(&self, charges: &[Charge]) {
         if !charges.is_empty() {
             sleep(self.limiter.reserve(charges).await).await;

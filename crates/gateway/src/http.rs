@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use memsweep_domain::call::{Bill, CallError, ErrorClass};
+use memsweep_domain::certificate::{self, TRUST_BY_VARIABLE};
 use memsweep_domain::model::Origin;
 use memsweep_domain::{Failure, Reason};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
@@ -115,7 +116,13 @@ fn transport_error(error: &reqwest::Error) -> CallError {
     let cause = root.map(ToString::to_string).unwrap_or_default();
     let (detail, bill) = if error.is_connect() {
         let origin = error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
-        (format!("cannot connect to {origin}: {cause}"), Bill::None)
+        (
+            format!(
+                "cannot connect to {origin}: {}",
+                certificate::explained(&cause, TRUST_BY_VARIABLE)
+            ),
+            Bill::None,
+        )
     } else {
         (format!("the connection broke: {cause}"), Bill::InDoubt)
     };

@@ -20,7 +20,7 @@ async fn reserve(limiter: &dyn Limiter, charges: &[(&str, u64)]) -> u64 {
 }
 
 fn shared(redis: &Redis) -> RedisLimiter {
-    RedisLimiter::new(redis::Client::open(redis.url()).unwrap())
+    RedisLimiter::new(memsweep_redis::Redis::new(&redis.url(), None).unwrap())
 }
 
 async fn contract(limiter: &dyn Limiter) {

@@ -4,7 +4,6 @@ use itertools::Itertools;
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Plan;
 use memsweep_domain::{BadInput, Key};
-use memsweep_proto::{to_json, v1};
 use memsweep_store::{Ledger, Metadata, Result};
 use serde::{Deserialize, Serialize};
 
@@ -43,10 +42,6 @@ impl RunOptions {
             system.setup.fresh = asked.or(ledger.fresh(&plan.name, &system.table)?);
         }
         Ok(())
-    }
-
-    pub fn request(&self, plan: &Plan) -> v1::SubmitRequest {
-        v1::SubmitRequest { plan_json: to_json(plan), options_json: to_json(self) }
     }
 
     /// What a sweep's owner, tags and priority become. One with no owner goes to whoever runs it next.

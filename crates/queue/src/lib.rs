@@ -13,5 +13,5 @@ mod queue;
 mod streams;
 
 pub use in_process::InProcess;
-pub use queue::{Offer, Queue, Ticket, Unavailable};
+pub use queue::{Offer, Queue, Ticket};
 pub use streams::RedisStreams;

@@ -19,12 +19,8 @@ pub struct Offer {
     pub traceparent: Option<String>,
 }
 
-/// The queue cannot be reached. Nothing is lost by trying again later.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Unavailable(pub(crate) String);
-
-pub(crate) type Result<T> = std::result::Result<T, Unavailable>;
+/// Only a queue in Redis can fail. Nothing is lost by trying again later.
+pub(crate) type Result<T> = std::result::Result<T, memsweep_redis::Error>;
 
 /// Any number of lanes, each first in, first out.
 #[async_trait]

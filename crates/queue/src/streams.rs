@@ -1,71 +1,33 @@
 //! Lanes on Redis Streams.
 //!
-//! Each lane is the stream `memsweep:lane:NAME`, with the consumer group `workers`. Entries are read
+//! Each lane is the stream `memsweep:lane:{memsweep}:NAME`, with the consumer group `workers`. Entries are read
 //! without acknowledgement, because a second list of who holds what could only disagree with the
 //! ledger's. Only the coordinator makes streams, so a worker that finds none is on the wrong Redis,
 //! or on one that has just been emptied.
 
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use memsweep_redis::Redis;
 use redis::aio::MultiplexedConnection;
 use redis::streams::{StreamReadOptions, StreamReadReply};
-use redis::{AsyncCommands, AsyncConnectionConfig, Client, RedisError, RedisResult, Script};
+use redis::{AsyncCommands, Script};
 
-use crate::queue::{Offer, Queue, Result, Ticket, Unavailable};
+use crate::queue::{Offer, Queue, Result, Ticket};
 
 const GROUP: &str = "workers";
 const FIELD: &str = "ticket";
-/// On top of any time that a command is meant to block.
-const TIMEOUT: Duration = Duration::from_secs(5);
 
 static PUBLISH: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("publish.lua")));
 static WAITING: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("waiting.lua")));
 
-/// Lanes in Redis 7 or later. It connects when it needs to, so Redis may come and go.
-pub struct RedisStreams {
-    client: Client,
-    /// A blocking read needs a connection to itself, so each command borrows one. One that failed,
-    /// or whose command was abandoned, is not put back.
-    idle: Mutex<Vec<MultiplexedConnection>>,
-}
+/// Lanes in Redis 7 or later.
+pub struct RedisStreams(Redis);
 
 impl RedisStreams {
-    pub fn new(client: Client) -> Self {
-        Self { client, idle: Mutex::default() }
-    }
-
-    async fn with_connection<T, F>(
-        &self,
-        blocks_for: Duration,
-        command: impl FnOnce(MultiplexedConnection) -> F,
-    ) -> Result<T>
-    where
-        F: Future<Output = RedisResult<T>>,
-    {
-        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let borrowed = idle().pop();
-        let exchange = async {
-            let config = AsyncConnectionConfig::new()
-                .set_connection_timeout(None)
-                .set_response_timeout(None);
-            let connection = match borrowed {
-                Some(connection) => connection,
-                None => self.client.get_multiplexed_async_connection_with_config(&config).await?,
-            };
-            let reply = command(connection.clone()).await?;
-            idle().push(connection);
-            Ok::<T, RedisError>(reply)
-        };
-        match tokio::time::timeout(blocks_for + TIMEOUT, exchange).await {
-            Ok(Ok(reply)) => Ok(reply),
-            Ok(Err(error)) if error.code() == Some("NOGROUP") => Err(Unavailable(
-                "Redis has no such lane; is it the one that the coordinator uses?".into(),
-            )),
-            Ok(Err(error)) => Err(Unavailable(format!("Redis is away: {error}"))),
-            Err(_) => Err(Unavailable("Redis is away: it does not answer".into())),
-        }
+    pub fn new(redis: Redis) -> Self {
+        Self(redis)
     }
 }
 
@@ -75,7 +37,7 @@ impl Queue for RedisStreams {
         let mut script = PUBLISH.key(stream(lane));
         script.arg(GROUP).arg(FIELD).arg(offers.iter().map(write).collect::<Vec<_>>());
         let invoke = async |mut redis| script.invoke_async(&mut redis).await;
-        self.with_connection(Duration::ZERO, invoke).await
+        self.0.run(None, invoke).await
     }
 
     async fn take(&self, lane: &str, most: usize, timeout: Duration) -> Result<Vec<Offer>> {
@@ -89,7 +51,7 @@ impl Queue for RedisStreams {
         let read = async |mut redis: MultiplexedConnection| {
             redis.xread_options(&[stream(lane)], &[">"], &options).await
         };
-        let reply: Option<StreamReadReply> = self.with_connection(timeout, read).await?;
+        let reply: Option<StreamReadReply> = self.0.run(Some(timeout), read).await?;
         let entries = reply.into_iter().flat_map(|reply| reply.keys).flat_map(|stream| stream.ids);
         Ok(entries.filter_map(|entry| parse(&entry.get::<String>(FIELD)?)).collect())
     }
@@ -98,17 +60,17 @@ impl Queue for RedisStreams {
         let mut script = WAITING.key(stream(lane));
         script.arg(GROUP);
         let invoke = async |mut redis| script.invoke_async(&mut redis).await;
-        let tickets: Vec<String> = self.with_connection(Duration::ZERO, invoke).await?;
+        let tickets: Vec<String> = self.0.run(None, invoke).await?;
         Ok(tickets.iter().filter_map(|entry| Some(parse(entry)?.ticket)).collect())
     }
 
     async fn remove(&self, lane: &str) -> Result<()> {
-        self.with_connection(Duration::ZERO, async |mut redis| redis.del(stream(lane)).await).await
+        self.0.run(None, async |mut redis| redis.del(stream(lane)).await).await
     }
 }
 
 fn stream(lane: &str) -> String {
-    format!("memsweep:lane:{lane}")
+    memsweep_redis::key("lane", lane)
 }
 
 /// `REVISION:JOB:TRACEPARENT`, of which the last may be empty.

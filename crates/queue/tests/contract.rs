@@ -23,7 +23,7 @@ fn offers(numbers: std::ops::Range<u64>) -> Vec<Offer> {
 }
 
 fn streams(redis: &Redis) -> RedisStreams {
-    RedisStreams::new(redis::Client::open(redis.url()).unwrap())
+    RedisStreams::new(memsweep_redis::Redis::new(&redis.url(), None).unwrap())
 }
 
 /// Makes each function of a queue into a test of both kinds.
@@ -105,7 +105,7 @@ async fn a_stream_is_trimmed_as_it_drains() {
     for left in [":2", ":0"] {
         queue.take("a", 3, BRIEFLY).await.unwrap();
         queue.waiting("a").await.unwrap();
-        assert_eq!(redis.say("XLEN memsweep:lane:a"), left);
+        assert_eq!(redis.say("XLEN memsweep:lane:{memsweep}:a"), left);
     }
 }
 

@@ -56,17 +56,16 @@ pub struct Upload {
 }
 
 impl Upload {
-    pub fn pack(store: &Path, chunks: impl Iterator<Item = io::Result<Vec<u8>>>) -> Result<Self> {
-        let spool = tempfile::spooled_tempfile_in(PART_BYTES, store);
-        let (mut zstd, mut hasher) =
-            (zstd::Encoder::new(spool, ZSTD_LEVEL)?, blake3::Hasher::new());
-        for chunk in chunks {
-            let chunk = chunk?;
-            if hasher.update(&chunk).count() > MAX_BLOB_BYTES {
-                return Err(BadInput::new("a history or a memory is larger than 4 GB").into());
-            }
-            zstd.write_all(&chunk)?;
+    pub fn pack(store: &Path, mut content: impl Read + Seek) -> Result<Self> {
+        let mut hasher = blake3::Hasher::new();
+        if hasher.update_reader(content.by_ref().take(MAX_BLOB_BYTES + 1))?.count() > MAX_BLOB_BYTES
+        {
+            return Err(BadInput::new("a history or a memory is larger than 4 GB").into());
         }
+        let mut zstd =
+            zstd::Encoder::new(tempfile::spooled_tempfile_in(PART_BYTES, store), ZSTD_LEVEL)?;
+        content.rewind()?;
+        io::copy(&mut content, &mut zstd)?;
         let mut packed = zstd.finish()?;
         packed.rewind()?;
         Ok(Self { hash: Key(hasher.finalize().into()), packed })
@@ -199,8 +198,9 @@ mod tests {
             assert_eq!(ledger.execute(damage, []).unwrap(), 1);
             assert_eq!(ledger.damaged_blobs([hash]).unwrap(), [hash], "{damage}");
 
-            let chunks = noise.chunks(100_000).map(|chunk| Ok(chunk.to_vec()));
-            ledger.put_upload(Upload::pack(folder.path(), chunks).unwrap()).unwrap();
+            ledger
+                .put_upload(Upload::pack(folder.path(), io::Cursor::new(&noise)).unwrap())
+                .unwrap();
             let mut content = Vec::new();
             ledger.read_blob(hash, &mut content).unwrap();
             assert!(content == noise, "{damage}");

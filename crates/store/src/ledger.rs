@@ -1,6 +1,7 @@
 //! Opening a store: the lock, the file, and transactions.
 
 use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
 use std::path::{Path, PathBuf};
 
 use memsweep_domain::BadInput;
@@ -125,7 +126,13 @@ impl Ledger {
 }
 
 fn lock(folder: &Path) -> std::result::Result<File, BadInput> {
-    let unusable = |error| BadInput::new(format!("cannot use this folder as a store: {error}"));
+    let unusable = |error: std::io::Error| {
+        let is_denied = matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem);
+        let hint = "let this user write it: in Kubernetes, check the pod's fsGroup, and `chown` a volume \
+                    that ignores it, as hostPath and NFS do";
+        let error = BadInput::new(format!("cannot use this folder as a store: {error}"));
+        if is_denied { error.hint(hint) } else { error }
+    };
     Ledger::create_folder(folder).map_err(unusable)?;
     let file = File::options().append(true).create(true).open(folder.join(LOCK_FILE));
     let file = file.map_err(unusable)?;

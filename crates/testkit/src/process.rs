@@ -18,6 +18,18 @@ impl Process {
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn().map(Self)
     }
 
+    /// A real nginx with these `server` blocks and its defaults. Its files and logs are in `folder`.
+    pub fn nginx(folder: &Path, servers: &str) -> Self {
+        let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+            .map(|it| format!("{it}_temp_path tmp;"));
+        let http = format!("http {{ access_log access.log; {} {servers} }}", temporary.concat());
+        let settings = format!("daemon off; master_process off; pid nginx.pid; events {{}} {http}");
+        std::fs::write(folder.join("nginx.conf"), settings).expect("a file");
+        let mut nginx = Command::new("nginx");
+        nginx.args(["-c", "nginx.conf", "-e", "stderr", "-p"]).arg(folder);
+        Self::start(&mut nginx, &folder.join("nginx.log")).expect("nginx")
+    }
+
     /// Sends a signal, named as `kill` names it.
     pub fn signal(&self, name: &str) {
         let kill = format!("kill -{name} {}", self.0.id());

@@ -7,12 +7,11 @@ use memsweep_domain::Format;
 use memsweep_domain::money::Usd;
 
 use crate::args::{RunLimits, parse_budget};
-use crate::dotenv::environment;
 use crate::execute::{RunOutput, attach};
 use crate::exit::Exit;
 use crate::notify::NotifyArgs;
 use crate::output::say;
-use crate::target::RemoteArgs;
+use crate::target::{RemoteArgs, connect};
 
 #[derive(Args)]
 pub(crate) struct ClusterSweepArgs {
@@ -39,7 +38,7 @@ pub(crate) struct RetryArgs {
 
 impl ClusterSweepArgs {
     async fn connect(&self) -> Result<Client, Error> {
-        Client::connect(Target::Coordinator(self.remote.resolve()?), environment()).await
+        connect(Target::Coordinator(self.remote.resolve()?)).await
     }
 }
 

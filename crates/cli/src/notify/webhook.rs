@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use memsweep_client::Error;
 use memsweep_domain::BadInput;
+use memsweep_domain::certificate::{self, TRUST_BY_VARIABLE};
 use memsweep_domain::model::Origin;
+use memsweep_proto::root_cause;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, Response, StatusCode, Url, redirect};
 use serde_json::Value;
@@ -45,7 +47,8 @@ impl Webhook {
                 Ok(status) if status.is_success() => continue,
                 Ok(status) => format!("it answered {status}"),
                 Err(error) if error.is_timeout() => "it did not reply in time".into(),
-                Err(_) => "the connection failed".into(),
+                Err(error) => certificate::hint(&root_cause(&error), TRUST_BY_VARIABLE)
+                    .unwrap_or("the connection failed".into()),
             };
             say(format!("warning: the webhook was not notified: {cause}"));
         }

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use memsweep_domain::certificate;
 use memsweep_domain::input::excerpt;
 use opentelemetry::Context;
 use opentelemetry_otlp::MetricExporter;
@@ -14,6 +15,10 @@ use opentelemetry_sdk::metrics::data::ResourceMetrics;
 use opentelemetry_sdk::metrics::exporter::PushMetricExporter;
 use opentelemetry_sdk::trace::{BatchSpanProcessor, Span, SpanData, SpanExporter, SpanProcessor};
 
+use crate::output::say;
+
+const TRUST_HINT: &str = "set OTEL_EXPORTER_OTLP_CERTIFICATE to the certificate that signed it";
+const WARNING_INTERVAL: Duration = Duration::from_mins(10);
 const EXPORT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Shorter, for a collector that has never accepted an export.
 const FIRST_EXPORT_TIMEOUT: Duration = Duration::from_millis(1500);
@@ -32,6 +37,19 @@ struct Exports {
     any_accepted: bool,
     last_failed: bool,
     last_failure: Option<String>,
+    warned_at: Option<Instant>,
+}
+
+impl Exports {
+    /// Notes how an export ended. Gives its failure back if it is time to warn of that.
+    fn end(&mut self, failure: Option<String>) -> Option<String> {
+        (self.in_flight_since, self.last_failed) = (None, failure.is_some());
+        self.any_accepted |= failure.is_none();
+        self.last_failure = Some(failure?);
+        let is_due = self.warned_at.is_none_or(|time| time.elapsed() > WARNING_INTERVAL);
+        self.warned_at = if is_due { Some(Instant::now()) } else { self.warned_at };
+        self.last_failure.clone().filter(|_| is_due)
+    }
 }
 
 impl DeliveryStats {
@@ -69,6 +87,8 @@ pub(super) type MetricPusher = TrackedExporter<Arc<MetricExporter>>;
 #[derive(Debug, Clone)]
 pub(super) struct TrackedExporter<E> {
     pub(super) inner: E,
+    /// `traces` or `metrics`.
+    pub(super) signal: &'static str,
     pub(super) stats: Arc<DeliveryStats>,
 }
 
@@ -76,14 +96,17 @@ impl<E> TrackedExporter<E> {
     async fn track(&self, export: impl Future<Output = OTelSdkResult>) -> OTelSdkResult {
         self.stats.exports().in_flight_since = Some(Instant::now());
         let outcome = export.await;
-        let mut exports = self.stats.exports();
-        (exports.in_flight_since, exports.last_failed) = (None, outcome.is_err());
-        match &outcome {
-            Ok(()) => exports.any_accepted = true,
-            Err(OTelSdkError::InternalFailure(cause)) => {
-                exports.last_failure = Some(excerpt(cause, 300));
+        let failure = outcome.as_ref().err().map(|error| match error {
+            OTelSdkError::InternalFailure(cause) => {
+                certificate::explained(&excerpt(cause, 300), TRUST_HINT)
             }
-            Err(other) => exports.last_failure = Some(other.to_string()),
+            other => other.to_string(),
+        });
+        if let Some(cause) = self.stats.exports().end(failure) {
+            say(format!(
+                "warning: the collector is not taking {}, which are lost meanwhile: {cause}",
+                self.signal
+            ));
         }
         outcome
     }

@@ -8,6 +8,7 @@ use memsweep_planner::prepare::read_text;
 use opentelemetry_otlp::{
     MetricExporter, Protocol, SpanExporter, WithExportConfig, WithHttpConfig, WithTonicConfig,
 };
+use reqwest::header::{HeaderName, HeaderValue};
 use tonic::transport::{Certificate, ClientTlsConfig};
 
 use crate::dotenv::{env, environment};
@@ -73,6 +74,10 @@ impl Signal {
             (Some((_, endpoint)), Some((_, headers))) if endpoint != headers => Err(format!(
                 "the OTLP endpoint is set in {endpoint} and its headers in {headers}; set both in one place"
             )),
+            // The library would leave such a header out in silence. Its value may be a key.
+            (_, Some((headers, _))) if !headers.split_terminator(',').all(is_header) => Err(
+                "the OTLP headers are not all NAME=VALUE with commas between them, as in `authorization=Bearer%20KEY`".into(),
+            ),
             _ => Ok(self),
         }
     }
@@ -126,4 +131,12 @@ impl Signal {
         let built = std::thread::spawn(build).join().map_err(|_| "the HTTP client failed")?;
         built.map_err(|error| memsweep_proto::root_cause(&error))
     }
+}
+
+fn is_header(pair: &str) -> bool {
+    pair.split_once('=').is_some_and(|(name, value)| {
+        HeaderName::try_from(name.trim()).is_ok()
+            && !value.trim().is_empty()
+            && HeaderValue::try_from(value.trim()).is_ok()
+    })
 }

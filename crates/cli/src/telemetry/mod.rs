@@ -21,13 +21,13 @@ use opentelemetry_sdk::trace::{BatchConfigBuilder, BatchSpanProcessor, SdkTracer
 use tracing::Level;
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::layer::SubscriberExt;
-use tracing_subscriber::{Layer, Registry};
+use tracing_subscriber::{Layer, Registry, fmt};
 
 use self::delivery::{CountingProcessor, DeliveryStats, MetricPusher, TrackedExporter};
 use self::exporters::Signal;
 pub(crate) use self::meters::SweepMeters;
 use crate::dotenv::env;
-use crate::output::say;
+use crate::output::{Stderr, say};
 
 /// A fast sweep fills the default of 2,048 spans in under a second.
 const QUEUE_SIZE: usize = 32_768;
@@ -61,7 +61,12 @@ pub(crate) fn start(service: &'static str, log: Option<Box<dyn Layer<Registry> +
         let layer = layer.with_location(false).with_threads(false).with_target(false);
         layer.with_tracked_inactivity(false).with_filter(filter_fn(ours)).boxed()
     });
-    let events = filter_fn(|event| event.is_event() && *event.level() <= Level::INFO);
+    // OpenTelemetry's own would come for every failed export, which `delivery` reports once.
+    let events = filter_fn(|event| {
+        event.is_event()
+            && *event.level() <= Level::INFO
+            && !event.target().starts_with("opentelemetry")
+    });
     let layers: Vec<_> =
         log.map(|log| log.with_filter(events).boxed()).into_iter().chain(spans).collect();
     if !layers.is_empty() {
@@ -78,6 +83,18 @@ pub(crate) fn start(service: &'static str, log: Option<Box<dyn Layer<Registry> +
     }
     global::set_text_map_propagator(TraceContextPropagator::new());
     *running() = Some(telemetry);
+}
+
+/// For a client, which has no log: prints what the layers below warn of, such as a long wait.
+pub(crate) fn print_warnings() {
+    let plain =
+        fmt::layer().with_writer(|| Stderr).without_time().with_level(false).with_target(false);
+    let warnings = filter_fn(|event| {
+        event.is_event() && *event.level() <= Level::WARN && event.target().starts_with("memsweep")
+    });
+    let _ = tracing::subscriber::set_global_default(
+        Registry::default().with(plain.with_filter(warnings)),
+    );
 }
 
 fn running() -> MutexGuard<'static, Option<Telemetry>> {
@@ -124,7 +141,11 @@ impl Telemetry {
         let mut telemetry = Self::default();
         if Signal::TRACES.is_on()? {
             let stats = Arc::new(DeliveryStats::default());
-            let exporter = TrackedExporter { inner: exporters::spans()?, stats: stats.clone() };
+            let exporter = TrackedExporter {
+                inner: exporters::spans()?,
+                signal: "traces",
+                stats: stats.clone(),
+            };
             let capacity = env("OTEL_BSP_MAX_QUEUE_SIZE").and_then(|size| size.parse().ok());
             let capacity = capacity.unwrap_or(QUEUE_SIZE);
             let mut batches = BatchConfigBuilder::default().with_max_queue_size(capacity);
@@ -144,8 +165,11 @@ impl Telemetry {
         }
         if Signal::METRICS.is_on()? {
             let stats = Arc::new(DeliveryStats::default());
-            let pusher =
-                TrackedExporter { inner: Arc::new(exporters::metrics()?), stats: stats.clone() };
+            let pusher = TrackedExporter {
+                inner: Arc::new(exporters::metrics()?),
+                signal: "metrics",
+                stats: stats.clone(),
+            };
             let resource = resource(service);
             let provider = SdkMeterProvider::builder().with_periodic_exporter(pusher.clone());
             telemetry.metrics = Some((provider.with_resource(resource.clone()).build(), stats));

@@ -56,7 +56,7 @@ fn a_closed_terminal_keeps_the_calls_in_flight() {
     eventually("the terminal to close", || project.path("closed").exists().then_some(()));
     hold.store(false, Ordering::Relaxed);
     assert_eq!(terminal.wait().code(), Some(3));
-    assert_eq!(state(&project), "s@1: not running");
+    assert_eq!(state(&project), "s@1: cancelled");
     assert!(server.requests().len() <= 4);
 
     project.run("run s.toml").exits(0);
@@ -85,7 +85,7 @@ fn a_killed_run_is_not_said_to_be_running() {
     eventually("a call", || server.requests().pop());
     assert_eq!(state(&project), "s@1: running");
     drop(run);
-    assert_eq!(state(&project), "s@1: not running");
+    assert_eq!(state(&project), "s@1: interrupted");
     hold.store(false, Ordering::Relaxed);
 }
 
@@ -113,13 +113,13 @@ fn ctrl_c_ends_a_run_whose_output_is_not_read() {
     let (stdout, _unread) = full_stream();
     let mut run = project.command("run");
     let mut run = Process(run.stdout(stdout).stderr(Stdio::null()).spawn().unwrap());
-    eventually("the sweep to end", || (state(&project) == "sample@1: not running").then_some(()));
+    eventually("the sweep to end", || (state(&project) == "sample@1: finished").then_some(()));
     run.signal("INT");
     assert_eq!(run.wait().code(), Some(1));
 
     let server = stand_in::start();
     let project = sweep(&server.url);
-    let has_ended = || state(&project) == "s@1: not running";
+    let has_ended = || state(&project) == "s@1: finished";
     assert_eq!(interrupt_when_full(project.command("run s.toml"), has_ended), Some(0));
     project.run("run s.toml").exits(0);
     assert_eq!(server.requests().len(), 24);

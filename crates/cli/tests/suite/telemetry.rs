@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::net::TcpListener;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
-use memsweep_testkit::{Reply, Server, Simulator, needs};
+use memsweep_testkit::{Process, Reply, Server, Simulator, eventually, needs};
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::collector::trace::v1::trace_service_server::{
     TraceService, TraceServiceServer,
@@ -190,4 +191,24 @@ fn a_dead_collector_costs_only_spans_and_they_are_counted() {
     let sent = healthy.requests().len();
     Project::new().run_with(&[(ENDPOINT, &healthy.url)], "run").exits(0);
     assert_eq!(healthy.requests().len(), sent, "the sample never calls out");
+}
+
+#[test]
+fn a_collector_that_refuses_and_a_malformed_header_are_told_of_at_once() {
+    let ((server, hold), refusing) = (stand_in::holding(), Server::start(|_| Reply::new(401, "")));
+    let project =
+        Project::with_sweep(&server.url, &format!("{SAMPLE}\njudges = 'builtin/rules'\n{BM25}"));
+    let mut command = project.command("run s.toml");
+    let mut run =
+        Process::start(command.env(ENDPOINT, &refusing.url), &project.path("log")).unwrap();
+    let warnings = || project.read("log").matches("the collector is not taking traces").count();
+    eventually("a warning while it runs", || (warnings() > 0).then_some(()));
+    hold.store(false, Ordering::Relaxed);
+    assert_eq!((run.wait().code(), warnings()), (Some(0), 1));
+
+    for headers in ["Authorization: Bearer hunter2", "api key=hunter2", "a=b,hunter2"] {
+        let env = [(ENDPOINT, &*refusing.url), ("OTEL_EXPORTER_OTLP_HEADERS", headers)];
+        let said = project.run_with(&env, "run s.toml").exits(0).stderr;
+        assert!(said.contains("not all NAME=VALUE") && !said.contains("hunter2"), "{said}");
+    }
 }

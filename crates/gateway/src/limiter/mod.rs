@@ -25,4 +25,9 @@ const BURST: Duration = Duration::from_millis(500);
 pub trait Limiter: Send + Sync {
     /// Charges all of a call's buckets at once, and says how long to wait before sending.
     async fn reserve(&self, charges: &[Charge]) -> Duration;
+
+    /// Why calls are waiting for it, if it does not work.
+    fn outage(&self) -> Option<String> {
+        None
+    }
 }

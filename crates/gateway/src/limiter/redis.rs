@@ -1,55 +1,40 @@
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use memsweep_domain::call::Charge;
-use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, Client, RedisResult, Script};
-use tokio::sync::Mutex;
+use memsweep_redis::{Error, Redis};
+use redis::Script;
 
 use super::{BURST, Limiter};
 
-const TIMEOUT: Option<Duration> = Some(Duration::from_secs(5));
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+/// Longer than a failed try takes. An older error is of a call that has been given up since.
+const ERROR_LIFETIME: Duration = Duration::from_secs(6);
 
 static RESERVE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("reserve.lua")));
 
-/// A limiter for a whole cluster. Each bucket is the Redis key `memsweep:bucket:NAME`.
+/// A limiter for a whole cluster. Each bucket is the Redis key `memsweep:bucket:{memsweep}:NAME`.
 ///
 /// While Redis is away, calls wait for it: they do not go unlimited.
 pub struct RedisLimiter {
-    client: Client,
-    /// `None` until it is first needed, and after it has failed.
-    connection: Mutex<Option<MultiplexedConnection>>,
-    /// So that an outage is logged once.
-    away: AtomicBool,
+    redis: Redis,
+    last_error: Mutex<Option<(Instant, Error)>>,
 }
 
 impl RedisLimiter {
-    pub fn new(client: Client) -> Self {
-        Self { client, connection: Mutex::default(), away: false.into() }
+    pub fn new(redis: Redis) -> Self {
+        Self { redis, last_error: Mutex::default() }
     }
 
-    async fn connection(&self) -> RedisResult<MultiplexedConnection> {
-        let mut kept = self.connection.lock().await;
-        if let Some(connection) = &*kept {
-            return Ok(connection.clone());
-        }
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(TIMEOUT)
-            .set_response_timeout(TIMEOUT);
-        Ok(kept
-            .insert(self.client.get_multiplexed_async_connection_with_config(&config).await?)
-            .clone())
-    }
-
-    async fn try_reserve(&self, charges: &[Charge]) -> RedisResult<Duration> {
+    /// As [`Limiter::reserve`], once.
+    pub async fn try_reserve(&self, charges: &[Charge]) -> Result<Duration, Error> {
         let mut script = RESERVE.arg(BURST.as_micros());
         for Charge { bucket, time } in charges {
-            script.key(format!("memsweep:bucket:{bucket}")).arg(time.as_micros());
+            script.key(memsweep_redis::key("bucket", bucket)).arg(time.as_micros());
         }
-        script.invoke_async(&mut self.connection().await?).await.map(Duration::from_micros)
+        let invoke = async |mut redis| script.invoke_async(&mut redis).await;
+        self.redis.run(None, invoke).await.map(Duration::from_micros)
     }
 }
 
@@ -57,19 +42,26 @@ impl RedisLimiter {
 impl Limiter for RedisLimiter {
     async fn reserve(&self, charges: &[Charge]) -> Duration {
         loop {
-            match self.try_reserve(charges).await {
-                Ok(wait) => {
-                    self.away.store(false, Ordering::Relaxed);
-                    return wait;
+            let outcome = self.try_reserve(charges).await;
+            let error = outcome.as_ref().err().map(|error| (Instant::now(), error.clone()));
+            let earlier = std::mem::replace(
+                &mut *self.last_error.lock().unwrap_or_else(PoisonError::into_inner),
+                error,
+            );
+            match outcome {
+                Ok(wait) => return wait,
+                Err(error) if earlier.is_none() => {
+                    tracing::warn!("calls under a rate limit wait: {error}");
                 }
-                Err(error) => {
-                    *self.connection.lock().await = None;
-                    if !self.away.swap(true, Ordering::Relaxed) {
-                        tracing::warn!("calls are waiting for Redis: {error}");
-                    }
-                    tokio::time::sleep(RETRY_INTERVAL).await;
-                }
+                Err(_) => {}
             }
+            tokio::time::sleep(RETRY_INTERVAL).await;
         }
+    }
+
+    fn outage(&self) -> Option<String> {
+        let last_error = self.last_error.lock().unwrap_or_else(PoisonError::into_inner);
+        let (_, error) = last_error.as_ref().filter(|(time, _)| time.elapsed() < ERROR_LIFETIME)?;
+        Some(error.to_string())
     }
 }

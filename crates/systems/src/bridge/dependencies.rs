@@ -202,7 +202,7 @@ impl Tracker {
 
     /// The same on every worker, wherever each has the sweep's folder.
     fn name_of(&self, path: &Path) -> String {
-        match path.strip_prefix(&self.root) {
+        match super::sources::as_mounted(path).strip_prefix(&self.root) {
             Ok(inside) if !inside.starts_with("..") => inside.to_string_lossy().into_owned(),
             _ => relative(path, &self.root.canonicalize().unwrap_or(self.root.clone())),
         }

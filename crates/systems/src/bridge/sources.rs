@@ -45,11 +45,20 @@ pub fn hash_sources(
 
 /// A file's path from `root`, so that a worker finds its own copy, wherever it has the sweep's folder.
 pub fn relative(file: &Path, root: &Path) -> String {
+    let file = &as_mounted(file);
     let shared = file.components().zip(root.components()).take_while(|(a, b)| a == b).count();
     let up = root.components().skip(shared).map(|_| Component::ParentDir);
     let path: PathBuf =
         if shared > 1 { up.chain(file.components().skip(shared)).collect() } else { file.into() };
     path.to_string_lossy().into_owned()
+}
+
+/// A file in a Kubernetes volume is a link into a folder like `..2027_01_31_09_00_00.123`, whose name
+/// differs in every pod. This gives the link's path.
+pub(super) fn as_mounted(file: &Path) -> PathBuf {
+    let is_kubelets = |part: &Component<'_>| matches!(part, Component::Normal(it) if it.as_encoded_bytes().starts_with(b".."));
+    let link: PathBuf = file.components().filter(|part| !is_kubelets(part)).collect();
+    if link != file && link.exists() { link } else { file.to_owned() }
 }
 
 fn is_generated(entry: &DirEntry) -> bool {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use memsweep_domain::call::Receipt;
+use memsweep_domain::certificate::{self, TRUST_BY_VARIABLE};
 use memsweep_domain::model::{Decoding, Model, Prompt, Provider, WireFormat};
 use memsweep_domain::money::Price;
 use memsweep_domain::{BadInput, Failure, Reason};
@@ -51,6 +52,9 @@ pub(super) fn fault(
 ) -> BadInput {
     let (name, address) = (&model.name, &model.base_url);
     let detail = detail.strip_prefix(&format!("{name}: ")).unwrap_or(detail);
+    if let Some(hint) = certificate::hint(detail, TRUST_BY_VARIABLE) {
+        return BadInput::new(detail.trim_end_matches(&format!("; {hint}"))).hint(hint);
+    }
     let says = |words: &[&str]| words.iter().any(|word| detail.to_lowercase().contains(word));
     let hint = match (reason, &provider.api_key_env) {
         (Reason::Rejected, variable) if says(&["http 401", "http 403", "api key"]) => {

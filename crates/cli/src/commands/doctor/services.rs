@@ -4,12 +4,9 @@ use std::path::Path;
 
 use memsweep_client::{Client, Error};
 use memsweep_domain::BadInput;
-use redis::{InfoDict, RedisResult};
 
 use super::checks::CheckResult;
 use crate::telemetry;
-
-const MIN_REDIS_VERSION: u32 = 7;
 
 pub(super) async fn coordinator(client: &Client) -> CheckResult {
     let status = client.status(None).await.map_err(Error::into_bad_input)?;
@@ -27,28 +24,9 @@ pub(super) async fn coordinator(client: &Client) -> CheckResult {
 }
 
 pub(super) async fn redis(url: &str, ca: Option<&Path>) -> CheckResult {
-    let client = crate::redis::client(url, ca)?;
-    let exchange = async {
-        let mut redis = client.get_multiplexed_async_connection().await?;
-        let info: InfoDict = redis::cmd("INFO").arg("server").query_async(&mut redis).await?;
-        // Lanes and the limiter write from scripts, which a replica or a strict ACL refuses.
-        let script = redis::Script::new("redis.call('SET', KEYS[1], 1, 'PX', 1000)");
-        script.key("memsweep:doctor").invoke_async::<()>(&mut redis).await?;
-        RedisResult::Ok(info.get::<String>("redis_version").unwrap_or_default())
-    };
-    let version = exchange.await.or_else(|error| {
-        crate::redis::check_password(&error)?;
-        let hint = if error.is_io_error() {
-            "check that it runs at that address, and whether it needs rediss://"
-        } else {
-            "memsweep needs a primary with free memory, and leave to run scripts on `memsweep:*`"
-        };
-        Err(BadInput::new(error.to_string()).hint(hint))
-    })?;
-    if version.split('.').next().and_then(|major| major.parse().ok()) < Some(MIN_REDIS_VERSION) {
-        return Err(BadInput::new(format!("it is version {version}")).hint("upgrade to 7 or later"));
-    }
-    Ok(format!("version {version} runs scripts and takes writes"))
+    let tried = crate::redis::try_everything(&crate::redis::new(url, ca)?).await;
+    tried.map_err(|error| error.into_bad_input().at("--redis"))?;
+    Ok("it ran the scripts of the queue and the limiter".into())
 }
 
 pub(super) async fn collector() -> Vec<(String, CheckResult)> {

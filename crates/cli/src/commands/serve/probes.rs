@@ -9,6 +9,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use memsweep_coordinator::Service;
 use memsweep_domain::LaneFilter;
+use memsweep_redis::Redis;
 use memsweep_worker::Liveness;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
@@ -50,14 +51,9 @@ pub(crate) fn coordinator_routes(service: Service, meters: &'static SweepMeters)
 }
 
 /// A disconnected worker is still live: it may hold paid replies, which a restart would lose.
-pub(crate) fn worker_routes(
-    liveness: Liveness,
-    redis: redis::Client,
-    stop: CancellationToken,
-) -> Router {
+pub(crate) fn worker_routes(liveness: Liveness, redis: Redis, stop: CancellationToken) -> Router {
     let ready = async move || {
-        let has_redis =
-            matches!(timeout(REDIS_TIMEOUT, crate::redis::ping(&redis)).await, Ok(Ok(())));
+        let has_redis = matches!(timeout(REDIS_TIMEOUT, redis.ping()).await, Ok(Ok(())));
         check_all([
             (!stop.is_cancelled(), "it is draining\n"),
             (liveness.is_connected(), "the coordinator does not answer\n"),

@@ -14,7 +14,7 @@ use super::{
     is_alive, noted, on_the_bakery, project, python, searching, serve, started_by, system,
 };
 use crate::cluster::harness::{Cluster, lane};
-use crate::project::{SAMPLE, column, overall, wrapped};
+use crate::project::{Project, SAMPLE, column, overall, wrapped};
 use crate::stand_in::{self, asked};
 
 #[needs("python3")]
@@ -278,4 +278,42 @@ fn a_worker_runs_only_what_is_allowed_and_only_the_sweeps_own_code() {
 
     cluster.project.write("copy/systems.py", cluster.project.read("systems.py"));
     cluster.run("watch s").exits(0);
+}
+
+#[needs("python3", "redis-server")]
+#[test]
+fn a_system_in_a_config_map_is_the_same_in_every_pod() {
+    let (project, python) = (Project::new(), python());
+    let system = "import json, pathlib\nfrom systems import Keeper\nclass Mine(Keeper):\n    \
+                  SETTINGS = json.loads((pathlib.Path(__file__).resolve().parent / 'settings.json').read_text())\n";
+    let (log, sample) = (project.path("calls.jsonl"), project.path("sample"));
+    let sweep = format!(
+        "[[benchmarks]]\nname = 'atlas'\npath = '{}'\n[[systems]]\nname = 'mine'\nmodule = 'mine.py'\npython = '{python}'\noptions.log = '{}'",
+        sample.display(),
+        log.display()
+    );
+    // As the kubelet lays a volume out.
+    for pod in ["job", "worker"] {
+        let link = |to: &str, name: &str| {
+            std::os::unix::fs::symlink(to, project.path(&format!("{pod}/{name}"))).unwrap()
+        };
+        let files = [
+            ("mine.py", system),
+            ("systems.py", include_str!("systems.py")),
+            ("settings.json", "{}"),
+            ("s.toml", &sweep),
+        ];
+        for (name, content) in files {
+            project.write(&format!("{pod}/..2027_01_31.{pod}/{name}"), content);
+            link(&format!("..data/{name}"), name);
+        }
+        link(&format!("..2027_01_31.{pod}"), "..data");
+    }
+    let mut cluster = Cluster::with_workers(project, 0);
+    cluster.add_worker("--allow-system * --systems-dir worker");
+    cluster.run("run job/s.toml").exits(0);
+    cluster.workers.clear();
+    cluster.add_worker("--allow-system * --systems-dir job");
+    assert_eq!(cluster.run("run worker/s.toml --format json").exits(0).json()["revision"], 1);
+    assert!(!cluster.project.store_as_text().contains("..2027"));
 }

@@ -24,7 +24,7 @@ pub(crate) struct Cluster {
 impl Cluster {
     /// Only Redis is running yet.
     pub(crate) fn new(project: Project) -> Self {
-        let (redis, address) = (Redis::start(&[]), format!("127.0.0.1:{}", free_port()));
+        let (redis, address) = (Redis::managed(), format!("127.0.0.1:{}", free_port()));
         let env = vec![
             ("MEMSWEEP_LISTEN", address.clone()),
             ("MEMSWEEP_COORDINATOR", format!("http://{address}")),
@@ -68,11 +68,20 @@ impl Cluster {
         self.workers.push(self.start(&mut self.command(&format!("worker {flags}"))));
     }
 
+    pub(crate) fn status(&self) -> Value {
+        self.run("status --json").exits(0).json()
+    }
+
     /// Waits for a status of which something is true.
     pub(crate) fn until(&self, what: &str, is_so: impl Fn(&Value) -> bool) -> Value {
-        let status = || serde_json::from_str(&self.run("status --json").exits(0).stdout).unwrap();
-        eventually(what, || Some(status()).filter(&is_so))
+        eventually(what, || Some(self.status()).filter(&is_so))
     }
+}
+
+/// The status of the sweep of this name.
+pub(crate) fn sweep<'a>(status: &'a Value, name: &str) -> &'a Value {
+    let mut sweeps = status["sweeps"].as_array().unwrap().iter();
+    sweeps.find(|sweep| sweep["progress"]["sweep"] == name).unwrap()
 }
 
 /// The lane whose name begins so, or null.

@@ -37,7 +37,7 @@ fn with_one_job(lease: &str) -> Cluster {
 
 /// Waits for the job to be offered, and gives the token of a lease on it.
 async fn claim(cluster: &Cluster) -> u64 {
-    let queue = RedisStreams::new(redis::Client::open(cluster.redis.url()).unwrap());
+    let queue = RedisStreams::new(memsweep_redis::Redis::new(&cluster.redis.url(), None).unwrap());
     for _ in 0..600 {
         let Ok(tickets) =
             queue.take("http://127.0.0.1:9#embedder@1", 1, Duration::from_millis(100)).await
@@ -47,8 +47,12 @@ async fn claim(cluster: &Cluster) -> u64 {
         };
         for Offer { ticket, .. } in tickets {
             let worker = Some(v1::Worker::new("test".into()));
-            let request =
-                v1::ClaimRequest { worker, revision_id: ticket.revision, job: ticket.job.0.into() };
+            let request = v1::ClaimRequest {
+                worker,
+                revision_id: ticket.revision,
+                job: ticket.job.0.into(),
+                nonce: None,
+            };
             if let Some(job) = pipeline(cluster).claim(request).await.unwrap().job {
                 return job.lease;
             }
@@ -78,9 +82,14 @@ async fn record(cluster: &Cluster, call: u64) {
 }
 
 async fn complete(cluster: &Cluster, lease: u64) {
-    let ending = Some(Ending::OutputJson(to_json(&Output::Memory(Key([2; 32])))));
+    let ending = Some(Ending::OutputJson(to_json(&Output::Memory(Key::of_bytes(b"memory")))));
     pipeline(cluster)
-        .complete(v1::CompleteRequest { lease, ending, ..<_>::default() })
+        .complete(v1::CompleteRequest {
+            lease,
+            ending,
+            enclosed: Some(b"memory".into()),
+            ..<_>::default()
+        })
         .await
         .unwrap();
 }
@@ -173,7 +182,8 @@ async fn a_request_that_is_refused_fails_no_other_on_its_stream() {
     let cluster = with_one_job("1h");
     let (lease, pipeline) = (claim(&cluster).await, pipeline(&cluster));
     let worker = Some(v1::Worker::new("test".into()));
-    let garbled = pipeline.claim(v1::ClaimRequest { worker, revision_id: 1, job: vec![7] });
+    let garbled =
+        pipeline.claim(v1::ClaimRequest { worker, revision_id: 1, job: vec![7], nonce: None });
     let entry_json = to_json(&Entry::Started);
     let sound = pipeline.journal(v1::JournalRequest { lease, number: 0, entry_json });
     let (garbled, sound) = tokio::join!(biased; garbled, sound);

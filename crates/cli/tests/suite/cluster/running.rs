@@ -191,7 +191,9 @@ fn a_sweep_outlives_its_client_and_can_be_cancelled_and_retried() {
     cluster.add_worker("--name only");
     cluster.run("retry s").exits(3);
     cluster.until("the last result", |status| status["workers"][0]["done"] == 51);
-    insta::assert_snapshot!("status", cluster.run("status").exits(0).stdout);
+    insta::with_settings!({filters => [("owner .*", "owner [name and times]")]}, {
+        insta::assert_snapshot!("status", cluster.run("status").exits(0).stdout);
+    });
     mended.store(true, Ordering::SeqCst);
     cluster.run("retry s").exits(0);
     assert_eq!(stand_in::asked(&server, "reader").len(), 24);

@@ -134,8 +134,7 @@ fn a_key_goes_only_to_its_origin_and_is_kept_nowhere() {
     let rest =
         format!("api_key_env = 'KEY'\nrpm = 60000\n{SAMPLE}\njudges = 'p/judge-yes'\n{BM25}");
     let mut cluster = guarded(Project::with_sweep(&sim.url, &rest));
-    let mut monitor =
-        TcpStream::connect(cluster.redis.url().trim_start_matches("redis://")).unwrap();
+    let mut monitor = TcpStream::connect(cluster.redis.address()).unwrap();
     monitor.write_all(b"MONITOR\r\n").unwrap();
     let until_told = |cluster: &Cluster, url: &str, why: &str| {
         let origin = url.trim_end_matches("/v1");

@@ -178,3 +178,19 @@ fn a_copy_from_mid_build_neither_writes_into_the_originals_namespace_nor_deletes
     }
     assert_searched(&services[0], &vec![histories(&project).swap_remove(0); 3]);
 }
+
+#[test]
+fn delete_takes_a_sweeps_namespaces_once_no_other_needs_them() {
+    let services = only(&["mem0", "zep"]);
+    let project = sweep_of(&services, [ONE_WORLD, "", ""]);
+    project.run("run s.toml").exits(0);
+    project.run("run s.toml --name zep-alone --system zep").exits(0);
+    assert!(project.run("delete s --yes").exits(0).stderr.contains("Deleted 1 of its 1 hosted"));
+    assert_eq!(held(&services), 1);
+    project.run("run s.toml --name zep-alone --system zep --top-k 2").exits(0);
+    project.run("delete zep-alone --yes").exits(0);
+    assert_eq!(held(&services), 0);
+
+    project.run("run s.toml").exits(0);
+    assert_eq!(held(&services), 2);
+}

@@ -86,6 +86,55 @@ fn its_store_opens_with_the_same_figures() {
 
 #[needs("xz")]
 #[test]
+fn its_sweeps_are_in_the_books_with_no_owner_before_and_after_the_upgrade() {
+    let project = unpacked();
+    let books = || {
+        let spend =
+            project.run("spend --by sweep,owner --format json --store store").exits(0).json();
+        let status = project.run("status --json --store store").exits(0).json();
+        for (at, sweep) in ["done", "paused"].into_iter().enumerate() {
+            let (row, cost) = (&spend[at], &expected_report(&project, sweep)["cost"]);
+            let shown = &status["sweeps"][at]["progress"]["spending"];
+            assert!(row["sweep"] == sweep && row["owner"].is_null(), "{row}");
+            assert!(
+                ["usd", "calls"].iter().all(|it| row[it] == cost[it] && shown[it] == cost[it]),
+                "{row} {shown}"
+            );
+        }
+    };
+    let file = || std::fs::read(project.path("store/ledger.sqlite")).unwrap();
+    let released = file();
+    books();
+    project.run("backup one --sweep done --store store").exits(0);
+    assert_eq!(project.export("done --store one"), project.export("done --store store"));
+    assert!(file() == released, "reading changes nothing");
+
+    project.run("run --store store").exits(0);
+    books();
+    project.run("run --store new").exits(0);
+    assert_eq!(schema(&project, "store"), schema(&project, "new"));
+    project.run("delete paused --yes --store store").exits(0);
+    assert_same_export(&project, "done");
+}
+
+/// Every table's columns, and the names of all indexes and triggers.
+fn schema(project: &Project, store: &str) -> Vec<String> {
+    let ledger =
+        rusqlite::Connection::open(project.path(&format!("{store}/ledger.sqlite"))).unwrap();
+    let sql =
+        "SELECT concat_ws(' ', it.name, field.name, field.type, field.[notnull], field.dflt_value)
+               FROM sqlite_schema AS it LEFT JOIN pragma_table_info(it.name) AS field ORDER BY 1";
+    ledger
+        .prepare(sql)
+        .unwrap()
+        .query_map([], |row| row.get(0))
+        .unwrap()
+        .map(Result::unwrap)
+        .collect()
+}
+
+#[needs("xz")]
+#[test]
 fn its_bundle_verifies_and_seeds() {
     let project = unpacked();
     assert_eq!(project.run("verify done.bundle --json").exits(0).json()["fault_count"], 0);
