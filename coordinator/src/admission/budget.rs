@@ -150,13 +150,16 @@ impl Budget {
             reserved.min(cost) > Usd(0)
                 && reserved + cost > (room.left + reserved).times(MAX_RESERVED_SHARE)
         };
-        let Some(room) = room.filter(|room| !room.fits(cost) || is_too_much(room)) else {
-            let number = ledger.open_call(call, price, cost, is_operator_priced)?;
-            return Ok(Reservation::Made(number, Reserved { usd: cost, is_operator_priced }));
+        let room = match room {
+            Some(room) if !room.fits(cost) || is_too_much(&room) => room,
+            _ => {
+                let number = ledger.open_call(call, price, cost, is_operator_priced)?;
+                return Ok(Reservation::Made(number, Reserved { usd: cost, is_operator_priced }));
+            }
         };
         // Other sweeps' calls are waited for only if what they have reserved could make the difference.
         let is_under_the_cap = |(other, reserved): &(&OpenCall, Reserved)| {
-            let covers = |ceiling: Ceiling| !ceiling.per_owner || is_same_owner(other, call);
+            let covers = |ceiling: Ceiling| !ceiling.per_owner || other.owner == call.owner;
             reserved.is_operator_priced && matches!(room.cap, Cap::Ceiling(it) if covers(it))
         };
         let may_be_freed: Usd = open.filter(is_under_the_cap).map(|(_, it)| it.usd).sum();
@@ -199,9 +202,4 @@ impl Budget {
     pub(super) fn learn_cost(&mut self, name: &ModelName, usage: Option<Usage>, cost: Option<Usd>) {
         self.served.learn_cost(&self.payer, name, usage, cost);
     }
-}
-
-fn is_same_owner(a: &OpenCall, b: &OpenCall) -> bool {
-    let [a, b] = [a, b].map(|call| call.owner.as_deref().unwrap_or_default());
-    a.eq_ignore_ascii_case(b)
 }

@@ -284,22 +284,23 @@ impl Coordinator for Service {
 
     async fn delete(&self, request: Request<v1::DeleteRequest>) -> Reply<v1::DeleteReply> {
         let (request, is_live) = (request.into_inner(), self.writer.is_some());
-        let reply = match &self.writer {
-            _ if !request.erase => self.read(move |it| Ok(delete(it, &request, is_live)?.0)).await,
-            Some(writer) => {
-                let erase = writer.ask(move |state| {
-                    let (reply, is_erased) = delete(&state.ledger, &request, is_live)?;
-                    is_erased.then(|| state.compact(&reply.sweep)).transpose().map(|_| reply)
-                });
-                erase.await
-            }
-            None => {
-                let erase = self.write_alone(move |ledger| {
-                    let (reply, _) = delete(ledger, &request, is_live)?;
-                    ledger.compact().map(|()| reply)
-                });
-                erase.await
-            }
+        let reply = if !request.erase {
+            self.read(move |ledger| delete(ledger, &request, is_live)).await
+        } else if let Some(writer) = &self.writer {
+            let erase = writer.ask(move |state| {
+                let reply = delete(&state.ledger, &request, is_live)?;
+                if reply.jobs == 0 {
+                    state.compact(&reply.sweep)?;
+                }
+                Ok(reply)
+            });
+            erase.await
+        } else {
+            let erase = self.write_alone(move |ledger| {
+                let reply = delete(ledger, &request, is_live)?;
+                ledger.compact().map(|()| reply)
+            });
+            erase.await
         };
         reply.map(Response::new)
     }
@@ -309,7 +310,7 @@ impl Coordinator for Service {
         let settle =
             move |ledger: &Ledger| ledger.atomically(|| ledger.settle(&calls, money(billed)));
         let settled = match &self.writer {
-            Some(writer) => writer.ask(move |state| settle(&state.ledger)).await,
+            Some(writer) => writer.ask(move |state| settle(&state.ledger).and_then(|()| state.update_runs())).await,
             None => self.write_alone(settle).await,
         };
         settled.map(empty)

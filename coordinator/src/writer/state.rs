@@ -378,8 +378,8 @@ impl State {
         Ok(Progress { estimate: Some(estimate), ..progress })
     }
 
-    /// Gives each run today's ceilings and priority, and ends those that the ceilings do not allow.
-    fn update_runs(&mut self) -> Result<()> {
+    /// Gives each run today's caps and priority, and ends those that the ceilings do not allow.
+    pub(crate) fn update_runs(&mut self) -> Result<()> {
         for revision in self.ledger.running()? {
             let Metadata { owner, priority, .. } = self.ledger.metadata(&revision.plan.name)?;
             let ceilings = &self.options.ceilings;

@@ -103,7 +103,7 @@ impl TryFrom<Table> for Ceilings {
         let mut owners = BTreeMap::new();
         for (name, own) in table.owners {
             let budgets = [usd(own.budget_usd)?, usd(own.monthly_budget_usd)?];
-            if owners.insert(name.trim().to_ascii_lowercase(), budgets).is_some() {
+            if owners.insert(name.trim().to_lowercase(), budgets).is_some() {
                 return Err(BadInput::new(format!("the owner {name} has two ceilings")));
             }
         }
@@ -115,7 +115,7 @@ impl TryFrom<Table> for Ceilings {
 impl Ceilings {
     /// The caps on what an owner's sweeps spend. An unknown owner is empty.
     pub(crate) fn budgets(&self, owner: &str) -> impl Iterator<Item = (Ceiling, Usd)> + use<> {
-        let own = self.owners.get(&owner.to_ascii_lowercase()).or(self.owners.get(OTHER_OWNERS));
+        let own = self.owners.get(&owner.to_lowercase()).or(self.owners.get(OTHER_OWNERS));
         let scopes = [(false, self.budgets), (true, own.copied().unwrap_or_default())];
         scopes.into_iter().flat_map(|(per_owner, budgets)| {
             let periods = [false, true].into_iter().zip(budgets);
@@ -127,7 +127,7 @@ impl Ceilings {
     pub fn status(&self, ledger: &Ledger) -> Result<Vec<CeilingStatus>, Error> {
         let spenders = if self.owners.is_empty() { Vec::new() } else { ledger.charged_owners()? };
         let owners = spenders.into_iter().chain(self.owners.keys().cloned());
-        let owners = owners.unique_by(|it| it.to_ascii_lowercase()).sorted().map(Some);
+        let owners = owners.unique().sorted().map(Some);
         let mut rows = Vec::new();
         for owner in [None].into_iter().chain(owners) {
             let name = owner.as_deref().unwrap_or_default();

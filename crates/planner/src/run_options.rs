@@ -47,9 +47,9 @@ impl RunOptions {
     /// What a sweep's owner, tags and priority become. One with no owner goes to whoever runs it next.
     pub fn metadata(&self, ledger: &Ledger, sweep: &str) -> Result<Metadata> {
         let mut stored = ledger.metadata(sweep)?;
-        let owner = self.owner.as_deref().map(label).transpose().map_err(|it| it.at("--owner"))?;
+        let owner = self.owner.as_deref().map(|it| label(&it.to_lowercase())).transpose().map_err(|it| it.at("--owner"))?;
         if let Some((theirs, ours)) = stored.owner.as_ref().zip(owner.as_ref())
-            && !theirs.eq_ignore_ascii_case(ours)
+            && theirs != ours
         {
             if !self.replace {
                 let cause = format!("the sweep `{sweep}` belongs to {theirs}, and you are {ours}");

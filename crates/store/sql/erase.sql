@@ -17,17 +17,18 @@ INSERT OR IGNORE INTO reused_results SELECT job FROM results WHERE revision IN o
 UPDATE results SET revision = (SELECT revision FROM needed WHERE needed.job = results.job)
     WHERE revision IN own_revisions;
 
+DELETE FROM leases WHERE revision IN own_revisions;
 -- Lease 0 has bridged systems' environments, which are hashes.
 DELETE FROM journal WHERE lease != 0 AND job NOT IN (SELECT job FROM needed UNION SELECT job FROM leases);
 
-DELETE FROM leases WHERE revision IN own_revisions;
 DELETE FROM failures WHERE revision IN own_revisions;
 DELETE FROM cells WHERE revision IN own_revisions;
 DELETE FROM progress WHERE revision IN own_revisions;
 DELETE FROM revisions WHERE id IN own_revisions;
 DELETE FROM fresh WHERE sweep IN (SELECT name FROM erased);
 UPDATE calls SET state = 'lost' WHERE state = 'open' AND sweep IN (SELECT id FROM erased);
-UPDATE sweeps SET name = name || '@' || id, deleted_at = unixepoch() WHERE id IN (SELECT id FROM erased);
+UPDATE sweeps SET name = name || '@' || id, deleted_at = unixepoch(), last_revision = (SELECT max(id) FROM own_revisions)
+    WHERE id IN (SELECT id FROM erased);
 
 -- Of every deleted sweep, since this one may have been the last to need an earlier one's replies.
 CREATE TEMP TABLE deleted_calls AS

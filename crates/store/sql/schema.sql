@@ -8,7 +8,9 @@ CREATE TABLE sweeps (
     owner      TEXT,
     tags       TEXT NOT NULL DEFAULT '[]',
     priority   INTEGER NOT NULL DEFAULT 0,
-    deleted_at INTEGER
+    deleted_at INTEGER,
+    -- A deleted sweep's highest revision id. None is given out twice, since a client may still follow it.
+    last_revision INTEGER
 ) STRICT;
 
 CREATE TABLE revisions (
@@ -142,8 +144,9 @@ CREATE TABLE calls (
     -- At the provider, and before that on limits.
     seconds          REAL,
     waited           REAL,
-    -- Who owned the sweep when the call was made.
+    -- Those that the sweep had when the call was made.
     owner            TEXT,
+    tags             TEXT NOT NULL DEFAULT '[]',
     request_id       TEXT,
     -- When the operator gave it a cost from an invoice. Its tokens are then 0.
     settled_at       INTEGER,

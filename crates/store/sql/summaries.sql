@@ -23,7 +23,7 @@ CREATE TABLE totals (
 -- What counts against the operator's ceilings.
 CREATE TABLE monthly_totals (
     -- Empty if it is not known.
-    owner   TEXT NOT NULL COLLATE NOCASE,
+    owner   TEXT NOT NULL,
     month   TEXT NOT NULL,
     charged INTEGER NOT NULL,
     PRIMARY KEY (owner, month)

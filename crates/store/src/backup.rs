@@ -46,7 +46,7 @@ const FORGET_OTHERS: &str = "
     UPDATE results SET revision = (SELECT min(id) FROM revisions) WHERE revision NOT IN (SELECT id FROM revisions);
     DELETE FROM reused_calls WHERE call NOT IN (SELECT id FROM calls);
     INSERT OR IGNORE INTO reused_calls SELECT id FROM calls WHERE sweep != (SELECT id FROM sweeps);
-    UPDATE calls SET sweep = (SELECT id FROM sweeps), owner = NULL, request_id = NULL, operators_price = false
+    UPDATE calls SET sweep = (SELECT id FROM sweeps), owner = NULL, tags = '[]', request_id = NULL, operators_price = false
         WHERE id IN reused_calls;
     UPDATE namespaces SET sweep = (SELECT name FROM sweeps)";
 
@@ -61,7 +61,8 @@ impl Ledger {
         self.connection.execute_batch(&format!(
             "CREATE TEMP TABLE own_revisions AS SELECT id FROM revisions WHERE sweep IN (SELECT id FROM own);
              CREATE TEMP TABLE own_jobs AS SELECT DISTINCT job FROM ({CELL_JOBS}) WHERE revision IN own_revisions;
-             CREATE TEMP TABLE own_keys (key BLOB)"
+             CREATE TEMP TABLE own_keys (key BLOB);
+             CREATE TEMP TABLE own_blobs (hash BLOB)"
         ))?;
         for key in keys {
             self.execute("INSERT INTO own_keys VALUES (?)", [key.0])?;
@@ -75,9 +76,9 @@ impl Ledger {
         part.connection.execute_batch(FORGET_OTHERS)?;
         part.recount_all()?;
         for blob in part.named_blobs()? {
-            self.execute("INSERT INTO own_keys VALUES (?)", [blob.0])?;
+            self.execute("INSERT INTO own_blobs VALUES (?)", [blob.0])?;
         }
-        part.copy_rows(self, "blobs", "hash IN own_keys", |_, value| value).map(|()| part)
+        part.copy_rows(self, "blobs", "hash IN own_blobs", |_, value| value).map(|()| part)
     }
 
     /// Copies a store that is open for reading into an empty folder. Gives the copy's one file.

@@ -68,22 +68,23 @@ impl Ledger {
         let sweep = sweep.as_deref().map(|it| input::pick("sweep", it, &names, String::as_str));
         let sql = format!(
             "SELECT calls.id, strftime('%Y-%m-%dT%H:%M:%fZ', opened_at, 'unixepoch'),
-                 substr(name, 1, instr(name || '@', '@') - 1) AS called, calls.owner, tags, account, model,
+                 substr(name, 1, instr(name || '@', '@') - 1) AS called, calls.owner, calls.tags, account, model,
                  served_by, request_id, state, settled_at IS NOT NULL, charge,
                  input_tokens, cached_tokens, written_tokens, output_tokens, reasoning_tokens
              FROM calls JOIN sweeps ON sweeps.id = sweep
              WHERE state != 'unbilled' AND account != '' AND calls.id NOT IN (SELECT call FROM reused_calls)
                  AND (?1 IS NULL OR opened_at >= ?1) AND (?2 IS NULL OR opened_at < ?2)
                  AND (?3 IS NULL OR called = ?3)
-                 AND (?4 IS NULL OR coalesce(calls.owner, '{UNKNOWN_OWNER}') = ?4 COLLATE NOCASE)
-                 AND (?5 IS NULL OR ?5 COLLATE NOCASE IN (SELECT value FROM json_each(tags)))
-                 AND (?6 IS NULL OR instr(model, lower(?6) || '/') = 1)
+                 AND (?4 IS NULL OR coalesce(calls.owner, '{UNKNOWN_OWNER}') = ?4)
+                 AND (?5 IS NULL OR ?5 IN (SELECT value FROM json_each(calls.tags)))
+                 AND (?6 IS NULL OR instr(model, ?6 || '/') = 1)
                  AND (?7 = '[]' OR calls.id IN (SELECT value FROM json_each(?7)))
                  AND (NOT ?8 OR {CAN_BE_SETTLED} AND settled_at IS NULL AND charge > 0)
              ORDER BY calls.id"
         );
         let mut statement = self.connection.prepare(&sql)?;
         let sweep = sweep.transpose()?;
+        let [owner, tag, provider] = [owner, tag, provider].map(|it| Some(it.as_ref()?.trim().to_lowercase()));
         let mut rows = statement.query(params![
             since,
             before,
@@ -117,11 +118,18 @@ impl Ledger {
         for (call, weight) in calls.iter().zip(weights) {
             let share = amount_left * weight / weight_left;
             (amount_left, weight_left) = (amount_left - share, weight_left - weight);
+            let share = u64::try_from(share).unwrap_or(billed.0);
+            // A run's cap is on top of what earlier runs were charged, and so moves with that.
+            self.execute(
+                "UPDATE revisions SET run_cap = max(0, run_cap + ?1 - coalesce(charge, 0)) FROM calls
+                 WHERE calls.id = ?2 AND calls.sweep = revisions.sweep AND running AND opened_at < last_run_at + 1",
+                (share, call),
+            )?;
             // A usage, even of nothing, marks a charge as known.
             self.execute(
                 "UPDATE calls SET charge = ?, settled_at = unixepoch(), input_tokens = 0, cached_tokens = 0,
                      written_tokens = 0, output_tokens = 0, reasoning_tokens = 0 WHERE id = ?",
-                (u64::try_from(share).unwrap_or(billed.0), call),
+                (share, call),
             )?;
         }
         Ok(())

@@ -61,9 +61,10 @@ impl Ledger {
         let number = self.insert(
             "INSERT INTO calls
                  (id, sweep, job, lease, nonce, key, account, model, prompt_bytes, price,
-                  operators_price, state, charge, owner)
-             VALUES (max(?, coalesce((SELECT max(id) FROM calls), 0) + 1),
-                     (SELECT id FROM sweeps WHERE name = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?, 'open', ?, ?)",
+                  operators_price, state, charge, owner, tags)
+             VALUES (max(?1, coalesce((SELECT max(id) FROM calls), 0) + 1),
+                     (SELECT id FROM sweeps WHERE name = ?2), ?, ?, ?, ?, ?, ?, ?, ?, ?, 'open', ?, ?,
+                     (SELECT tags FROM sweeps WHERE name = ?2))",
             params![
                 least_number(),
                 sweep,
@@ -93,11 +94,13 @@ impl Ledger {
     /// Settles a call, even one that was given up as lost. A second time it does nothing, and
     /// gives `None`.
     pub fn record_call(&self, call: u64, receipt: &Receipt) -> Result<Option<Settled>> {
-        let sql = "SELECT name, deleted_at IS NOT NULL, model, price, prompt_bytes
+        // A deleted sweep's reply is kept only if another sweep's job uses it.
+        let sql = "SELECT name, deleted_at IS NOT NULL AND NOT EXISTS (SELECT 1 FROM uses WHERE uses.job = calls.job AND call = calls.id),
+                       model, price, prompt_bytes
                    FROM calls JOIN sweeps ON sweeps.id = sweep
                    WHERE calls.id = ? AND seconds IS NULL AND state IN ('open', 'lost') AND settled_at IS NULL";
         let unsettled = self.first(sql, [call], |row| row.try_into())?;
-        let Some((sweep, is_deleted, model, price, prompt_bytes)): Option<(
+        let Some((sweep, is_unwanted, model, price, prompt_bytes)): Option<(
             _,
             bool,
             _,
@@ -140,7 +143,7 @@ impl Ledger {
                 usage.map(|usage| usage.output_tokens),
                 usage.map(|usage| usage.reasoning_tokens),
                 receipt.request_id,
-                reply.filter(|_| !is_deleted),
+                reply.filter(|_| !is_unwanted),
                 call
             ],
         )?;

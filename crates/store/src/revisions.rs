@@ -45,10 +45,10 @@ impl Ledger {
             _ => earlier.first().map_or(1, |highest| highest.number + 1),
         };
         self.execute(
-            "INSERT INTO revisions (sweep, number, plan, version, running, run_cap)
-             SELECT id, ?2, ?3, ?4, true, ?5 FROM sweeps WHERE name = ?1
+            &format!("INSERT INTO revisions (id, sweep, number, plan, version, running, run_cap)
+             SELECT {NEXT_REVISION}, id, ?2, ?3, ?4, true, ?5 FROM sweeps WHERE name = ?1
              ON CONFLICT DO UPDATE SET plan = ?3, version = ?4, running = true, run_cap = ?5,
-                 last_run_at = unixepoch()",
+                 last_run_at = unixepoch()"),
             (&plan.name, number, Json(plan), version, run_cap.map(|cap| cap.0)),
         )?;
         let started = self
@@ -171,6 +171,9 @@ impl Ledger {
         self.execute("REPLACE INTO builds VALUES (?, ?)", [memory.0, build.0]).map(|_| build)
     }
 }
+
+pub(crate) const NEXT_REVISION: &str = "
+    (SELECT 1 + coalesce(max(id), 0) FROM (SELECT max(id) AS id FROM revisions UNION SELECT max(last_revision) FROM sweeps))";
 
 /// Each job of each cell, with its revision.
 pub(crate) const CELL_JOBS: &str = "

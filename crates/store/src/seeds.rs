@@ -6,6 +6,7 @@ use memsweep_domain::plan::Plan;
 use rusqlite::params;
 use rusqlite::types::Value;
 
+use crate::revisions::NEXT_REVISION;
 use crate::spending::{IS_OURS, usage};
 use crate::sql::{Json, key, least_number};
 use crate::{Error, Ledger, Result, RevisionId};
@@ -96,7 +97,7 @@ impl Ledger {
         let sweep = self.insert("INSERT INTO sweeps (name) VALUES (?)", [&plan.name])?;
         self.execute("INSERT INTO seeds VALUES (?, ?)", (sweep, digest.0))?;
         let revision = self.insert(
-            "INSERT INTO revisions (sweep, number, plan, version, running) VALUES (?, ?, ?, ?, false)",
+            &format!("INSERT INTO revisions (id, sweep, number, plan, version, running) VALUES ({NEXT_REVISION}, ?, ?, ?, ?, false)"),
             (sweep, number, Json(plan), version),
         )?;
         let sql = "SELECT max(?, coalesce(max(id), 0) + 1) FROM calls";

@@ -13,7 +13,7 @@ pub(crate) const SUMS: &str = "
     FROM calls WHERE id NOT IN (SELECT call FROM reused_calls)";
 
 pub(crate) const MONTHLY_SUMS: &str = "
-    SELECT coalesce(owner, '') COLLATE NOCASE AS owner, strftime('%Y-%m', opened_at, 'unixepoch') AS month,
+    SELECT coalesce(owner, '') AS owner, strftime('%Y-%m', opened_at, 'unixepoch') AS month,
         CAST(min(total(charge), 9e18) AS INTEGER) AS charged
     FROM calls WHERE operators_price GROUP BY 1, 2";
 

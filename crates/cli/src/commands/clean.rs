@@ -98,16 +98,21 @@ pub(crate) async fn delete(DeleteArgs { sweep, flags }: DeleteArgs) -> Result<Ex
         ));
     }
     confirm_or_refuse(flags.yes, "Delete it?", "nothing was deleted")?;
-    client.delete(&sweep).await?;
-    say(format!("Deleted `{sweep}`. `memsweep spend` still has its cost."));
+    let erased = client.delete(&sweep).await;
+    if erased.is_ok() {
+        say(format!("Deleted `{sweep}`. `memsweep spend` still has its cost."));
+    } else if client.deletion(&sweep).await?.revisions > 0 {
+        return erased.map(|()| Exit::Done);
+    }
+    // Its rows are gone, even if the store's files could not yet be written anew.
     let mut namespaces = client.unneeded(&options).await?.namespaces;
     namespaces.retain(|namespace| namespace.sweep == sweep);
     if namespaces.is_empty() {
-        return Ok(Exit::Done);
+        return erased.map(|()| Exit::Done);
     }
     let (deleted, exit) = clean(&client, &options, &namespaces).await?;
     say(format!("Deleted {} of its {} hosted namespaces.", deleted.namespaces, namespaces.len()));
-    Ok(exit)
+    erased.map(|()| exit)
 }
 
 /// Also gives the worst exit that any namespace calls for.

@@ -3,12 +3,13 @@
 use std::io::Read;
 use std::sync::atomic::Ordering;
 
-use memsweep_testkit::{Server, eventually, needs};
+use memsweep_testkit::{Server, Simulator, eventually, needs};
 use serde_json::json;
 use walkdir::WalkDir;
 
 use crate::cluster::harness::Cluster;
-use crate::project::Project;
+use crate::bridge::python;
+use crate::project::{BM25, Project, SAMPLE};
 use crate::stand_in::{self, chat, prompt};
 
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
@@ -167,4 +168,47 @@ fn a_backup_of_one_sweep_has_all_of_it_and_nothing_of_the_others() {
         );
     }
     assert_eq!(server.requests().len(), calls);
+}
+
+#[needs("python3")]
+#[test]
+fn the_checkpoints_of_a_run_that_was_killed_are_deleted_too() {
+    let project = Project::new();
+    let system = format!(
+        "import pathlib, time, memsweep\nclass Slow(memsweep.System):\n\
+         \tdef search(self, query, top_k): return []\n\
+         \tdef add(self, session):\n\
+         \t\t(self.state / 'notes').write_text('{PRIVATE}'[::-1] * 99)\n\
+         \t\tif session.id == 3: pathlib.Path('{}').touch(); time.sleep(600)\n",
+        project.path("reached").display()
+    );
+    project.write("slow.py", system);
+    let table = format!("name = 'slow'\nmodule = 'slow'\nsnapshot_every = 1\npython = '{}'", python());
+    project.write("s.toml", format!("{SAMPLE}\n[[systems]]\n{table}"));
+    let (run, kept) = (project.start("run s.toml"), PRIVATE.chars().rev().collect::<String>());
+    eventually("a checkpoint", || project.path("reached").exists().then_some(()));
+    drop(run);
+    assert!(has(&project, ".memsweep", &kept)[1]);
+    project.run("delete s --yes").exits(0);
+    assert_eq!(has(&project, ".memsweep", &kept), [false; 2]);
+}
+
+#[needs("redis-server")]
+#[test]
+fn the_replies_that_a_deleted_sweep_bought_for_a_shared_job_stay() {
+    let sim = Simulator::start("--latency-ms 700");
+    let rest = format!("concurrency = 2\n{SAMPLE}\npersonas = 'benchmark_bakery'\njudges = 'builtin/rules'\n{BM25}");
+    let cluster = Cluster::with_workers(Project::with_sweep(&sim.url, &rest), 1);
+    cluster.run("run s.toml --detach").exits(0);
+    cluster.run("run s.toml --detach --name Gone --priority 1").exits(0);
+    let has_called = || cluster.run("spend --sweep Gone --format json").json()[0].is_object();
+    eventually("its call", || (has_called() || sim.count("calls") == 8).then_some(()));
+    cluster.run("cancel Gone").exits(0);
+    cluster.run("delete gone --yes").exits(0);
+    cluster.run("watch s").exits(0);
+    cluster.run("bundle s --out b").exits(0);
+
+    cluster.run("run s.toml --name gone").exits(0);
+    assert!(cluster.run("delete GONE --yes").exits(2).stderr.contains("may mean `gone` or `Gone`"));
+    assert_eq!(cluster.run("status gone --json").json()["sweeps"][0]["progress"]["revision_id"], 3);
 }

@@ -36,21 +36,21 @@ fn each_dollar_is_in_one_row_whatever_the_keys() {
     let server = Server::start(|request| stand_in::reply(request).header("x-request-id", "=req_1"));
     let project = project(&server.url);
     project.run("run s.toml --limit 4 --owner ana --tag a,b").exits(0);
-    project.run("run s.toml --name reuses --owner ben --tag B").exits(0);
+    project.run("run s.toml --name reuses --owner Ben --tag B").exits(0);
     project.run("run s.toml --limit 4 --model p/other --owner ben --replace").exits(0);
     project.run("bundle reuses --out b").exits(0);
     project.run("seed b --name seeded").exits(0);
 
     let expected = json!([["reuses", "ben", 2.0, 20], ["s", "ana", 0.4, 4], ["s", "ben", 0.4, 4]]);
     assert_eq!(spend(&project, "--by Sweep,owner", &["sweep", "owner", "usd", "calls"]), expected);
-    assert_eq!(spend(&project, "--by tag", &["tag", "usd"]), json!([[null, 0.8], ["b", 2.0]]));
+    assert_eq!(spend(&project, "--by tag", &["tag", "usd"]), json!([[null, 0.4], ["a,b", 0.4], ["b", 2.0]]));
     assert_eq!(
         spend(&project, "--by model --owner BEN --since 1h", &["model", "usd"]),
         json!([["p/other", 0.4], ["p/reader", 2.0]])
     );
     assert_eq!(
         spend(&project, "--tag B --since 2020-01-01 --provider P", &["sweep"]),
-        json!([["reuses"]])
+        json!([["reuses"], ["s"]])
     );
     assert_eq!(spend(&project, "--before 1h", &["usd"]), json!([]));
     let status = project.run("status seeded --json").exits(0).json();

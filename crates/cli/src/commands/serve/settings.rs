@@ -140,19 +140,17 @@ pub(crate) fn layered<T: Serialize + DeserializeOwned>(
 
 /// Gives the coordinator its file's ceilings whenever the file has changed, for as long as it runs.
 pub(crate) async fn reload_ceilings(file: PathBuf, service: Service) {
-    let read = || crate::sweep::source(&file);
     let text = |source: &Result<Source, BadInput>| source.as_ref().ok().map(|it| it.text.clone());
     // It is applied once at the start too, since it may have changed while the store was opened.
-    let (mut applied, mut seen) = (None, None);
+    let (mut is_first, mut applied) = (true, None);
     loop {
+        let before = text(&crate::sweep::source(&file));
         tokio::time::sleep(RELOAD_INTERVAL).await;
-        let source = read();
+        let source = crate::sweep::source(&file);
         // Only what is read twice counts, since a file that is being saved may lack its ceilings.
-        let is_settled = seen.replace(text(&source)) == Some(text(&source));
-        if !is_settled || applied == seen {
+        if text(&source) != before || (before == applied && !is_first) {
             continue;
         }
-        let is_first = std::mem::replace(&mut applied, seen.clone()).is_none();
         let ceilings = source.and_then(|it| parse::<CoordinatorFlags>(&it)).map(|it| it.ceilings);
         match &ceilings {
             Ok(_) if is_first => {}
@@ -162,6 +160,7 @@ pub(crate) async fn reload_ceilings(file: PathBuf, service: Service) {
         if service.set_ceilings(ceilings.map_err(|error| error.inline())).await.is_err() {
             return;
         }
+        (is_first, applied) = (false, before);
     }
 }
 

@@ -193,3 +193,26 @@ fn after_random_cancels_retries_revisions_and_restarts_the_books_are_the_provide
         );
     }
 }
+
+#[needs("redis-server")]
+#[test]
+fn money_that_settling_frees_does_not_raise_a_runs_budget() {
+    let (server, hold) = stand_in::holding();
+    let mut cluster = cluster_under(&server.url, "");
+    cluster.project.edit("s.toml", "[providers.p]", "[providers.p]\nconcurrency = 1");
+    cluster.start_coordinator("--config coordinator.toml --lease 1s");
+    cluster.run("run s.toml --detach").exits(0);
+    eventually("a call", || server.requests().pop());
+    cluster.workers.clear();
+    eventually("the lost call", || cluster.run("spend --calls --held").stdout.lines().nth(1).map(drop));
+    cluster.run("cancel s").exits(0);
+
+    cluster.start_coordinator("--config coordinator.toml");
+    cluster.run("retry s --detach --run-budget 2.5").exits(0);
+    cluster.run("settle --usd 0 --yes").exits(0);
+    hold.store(false, Ordering::Relaxed);
+    cluster.add_worker("");
+    cluster.run("watch s").exits(3);
+    // A call reserves about two dollars, so ten calls are more than the run can reach.
+    assert!(number(&cluster.project.report("s")["cost"]["usd"]) < 1.5);
+}
