@@ -23,7 +23,11 @@ services:
     <<: *memsweep
     build: { context: .., dockerfile: deploy/Dockerfile }
     command: [coordinator, --listen=0.0.0.0:7070, "--store=/var/lib/memsweep/${STORE:-store}"]
-    environment: { <<: *server, MEMSWEEP_NOTIFY: "${MEMSWEEP_NOTIFY:-}" }
+    environment:
+      <<: *server
+      MEMSWEEP_NOTIFY: ${MEMSWEEP_NOTIFY:-}
+      # `memsweep delete` has SQLite copy the store, and /tmp is in memory.
+      SQLITE_TMPDIR: /var/lib/memsweep
     ports: [127.0.0.1:7070:7070]
     volumes: [store:/var/lib/memsweep]
     healthcheck: { test: [CMD, memsweep, status], interval: 10s, timeout: 30s }

@@ -1,3 +1,5 @@
+{{/* `helm upgrade --reuse-values` brings no defaults for newer values, so those are read as in (.Values.a).b. */}}
+
 {{/* Short enough for "-worker-" and a pool's name to follow within 63 characters. */}}
 {{- define "memsweep.name" -}}
 {{- $name := ternary .Release.Name (printf "%s-memsweep" .Release.Name) (contains "memsweep" .Release.Name) | replace "." "-" -}}
@@ -35,19 +37,36 @@ app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
 {{- toJson $pools -}}
 {{- end }}
 
+{{/* A pod's labels and annotations. It takes the root, the pod's values, and the chart's own labels as YAML and annotations. */}}
+{{- define "memsweep.podMetadata" -}}
+{{- $all := (first .).Values -}}
+{{- $own := index . 1 -}}
+labels: {{- merge (index . 2 | fromYaml) ($own.podLabels | default dict) ($all.podLabels | default dict) | toYaml | nindent 2 }}
+{{- with merge (dict) (index . 3) ($own.podAnnotations | default dict) ($all.podAnnotations | default dict) }}
+annotations: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "memsweep.serviceAccount" -}}
+{{- with .Values.serviceAccount }}{{ if .name }}{{ .name }}{{ else if .create }}{{ include "memsweep.name" $ }}{{ end }}{{ end -}}
+{{- end }}
+
 {{/* What every pod has. It takes the root and the pod's `scheduling`. */}}
 {{- define "memsweep.pod" -}}
+{{- $root := first . -}}
+{{- $ids := dict "runAsUser" 10001 "runAsGroup" 10001 "fsGroup" 10001 -}}
+{{- $context := dict "runAsNonRoot" true "fsGroupChangePolicy" "OnRootMismatch" "seccompProfile" (dict "type" "RuntimeDefault") -}}
+{{- range $key, $value := ternary $root.Values.podSecurityContext $ids (hasKey $root.Values "podSecurityContext") }}
+{{- if not (kindIs "invalid" $value) }}{{ $_ := set $context $key $value }}{{ end }}
+{{- end -}}
 automountServiceAccountToken: false
+{{- with include "memsweep.serviceAccount" $root }}
+serviceAccountName: {{ quote . }}
+{{- end }}
 {{- /* They would be variables that begin with MEMSWEEP_. */}}
 enableServiceLinks: false
-securityContext:
-  runAsNonRoot: true
-  runAsUser: 10001
-  runAsGroup: 10001
-  fsGroup: 10001
-  fsGroupChangePolicy: OnRootMismatch
-  seccompProfile: { type: RuntimeDefault }
-{{- with (first .).Values.image.pullSecrets }}
+securityContext: {{- toYaml $context | nindent 2 }}
+{{- with $root.Values.image.pullSecrets }}
 imagePullSecrets:
   {{- range . }}
   - name: {{ quote . }}
@@ -72,6 +91,8 @@ securityContext:
 image: {{ printf "%s:%s" $image.repository ($image.tag | default $root.Chart.AppVersion) | quote }}
 imagePullPolicy: {{ $image.pullPolicy }}
 resources: {{- toYaml (last .).resources | nindent 2 }}
+{{- /* So that `kubectl describe` shows why it ended. */}}
+terminationMessagePolicy: FallbackToLogsOnError
 {{ include "memsweep.restricted" . }}
 {{- end }}
 
@@ -87,9 +108,22 @@ resources: {{- toYaml (last .).resources | nindent 2 }}
 {{- end }}
 {{- end }}
 
-{{/* A user's own variables, and a home that can be written. */}}
+{{/* A home that can be written, and the CA. It takes the root, then maps of variables, of which the later wins. */}}
 {{- define "memsweep.ownEnv" -}}
-{{- include "memsweep.env" (merge (deepCopy .) (dict "HOME" "/tmp")) }}
+{{- $env := dict "HOME" "/tmp" -}}
+{{- with (first .).Values.caBundle }}
+{{- if or .existingConfigMap .existingSecret }}
+{{- $file := "/etc/memsweep/trust/bundle.pem" }}
+{{- $env = merge $env (dict "SSL_CERT_FILE" $file "SSL_CERT_DIR" "/etc/ssl/certs" "NODE_EXTRA_CA_CERTS" $file) }}
+{{- end }}
+{{- end }}
+{{- range rest . }}{{ $env = mergeOverwrite $env . }}{{ end }}
+{{- include "memsweep.env" $env }}
+{{- end }}
+
+{{/* The user's name would change with the user id. */}}
+{{- define "memsweep.owner" -}}
+{{ .Values.sweep.owner | default .Release.Name }}
 {{- end }}
 
 {{- define "memsweep.authSecret" -}}

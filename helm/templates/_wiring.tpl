@@ -43,24 +43,40 @@
 {{- end }}
 {{- end }}
 
+{{/* Each of the next two takes the root and the pod's values. */}}
 {{- define "memsweep.mounts" -}}
 - { name: tmp, mountPath: /tmp }
 - { name: trust, mountPath: /etc/memsweep/trust, readOnly: true }
+{{- with concat ((first .).Values.extraVolumeMounts | default list) ((last .).extraVolumeMounts | default list) }}
+{{ toYaml . }}
+{{- end }}
 {{- end }}
 
 {{/* Only certificates are taken from these Secrets, and never a private key. */}}
 {{- define "memsweep.volumes" -}}
+{{- $all := (first .).Values -}}
 - { name: tmp, emptyDir: {} }
 - name: trust
   projected:
     sources:
-      {{- range $name, $of := dict "coordinator" .Values.tls "redis" .Values.redis }}
+      {{- range $name, $of := dict "coordinator" $all.tls "redis" $all.redis }}
       {{- if and $of.existingSecret $of.caKey }}
       - secret:
           name: {{ quote $of.existingSecret }}
           items: [{ key: {{ quote $of.caKey }}, path: {{ $name }}.pem }]
       {{- end }}
       {{- end }}
+      {{- with $all.caBundle }}
+      {{- if and .existingConfigMap .existingSecret }}{{ fail "caBundle: give existingConfigMap or existingSecret, not both" }}{{ end }}
+      {{- if or .existingConfigMap .existingSecret }}
+      - {{ if .existingSecret }}secret{{ else }}configMap{{ end }}:
+          name: {{ or .existingConfigMap .existingSecret | quote }}
+          items: [{ key: {{ .key | default "ca.crt" | quote }}, path: bundle.pem }]
+      {{- end }}
+      {{- end }}
+{{- with concat ($all.extraVolumes | default list) ((last .).extraVolumes | default list) }}
+{{ toYaml . }}
+{{- end }}
 {{- end }}
 
 {{/* Planning a large sweep can keep a coordinator from answering for a while, so liveness is patient. */}}

@@ -7,18 +7,8 @@ metadata:
   name: {{ $name }}
   labels: {{- include "memsweep.labels" $part | nindent 4 }}
 data:
+  # The coordinator reads it again when it changes, so its pod has no checksum of it.
   coordinator.toml: {{ toJson $own.ceilings }}
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: {{ $name }}
-  labels: {{- include "memsweep.labels" $part | nindent 4 }}
-spec:
-  selector: {{- include "memsweep.selector" $part | nindent 4 }}
-  ports:
-    - { name: grpc, port: 7070, targetPort: grpc }
-    - { name: probes, port: 7071, targetPort: probes }
 ---
 apiVersion: apps/v1
 kind: StatefulSet
@@ -34,10 +24,7 @@ spec:
   selector:
     matchLabels: {{- include "memsweep.selector" $part | nindent 6 }}
   template:
-    metadata:
-      labels: {{- include "memsweep.labels" $part | nindent 8 }}
-      annotations:
-        checksum/config: {{ sha256sum $own.ceilings }}
+    metadata: {{- include "memsweep.podMetadata" (list . $own (include "memsweep.labels" $part) dict) | nindent 6 }}
     spec:
       {{- include "memsweep.pod" (list . $own.scheduling) | nindent 6 }}
       terminationGracePeriodSeconds: 45
@@ -56,6 +43,8 @@ spec:
             {{- end }}
           env:
             {{- include "memsweep.serverEnv" . | nindent 12 }}
+            {{- /* `memsweep delete` has SQLite copy the store, which only its volume has room for. */}}
+            {{- include "memsweep.ownEnv" (list . (dict "SQLITE_TMPDIR" "/var/lib/memsweep")) | nindent 12 }}
             {{- with ($own.notify).existingSecret }}
             - name: MEMSWEEP_NOTIFY
               valueFrom:
@@ -67,14 +56,14 @@ spec:
             - { name: probes, containerPort: 7071 }
           {{- include "memsweep.probes" . | nindent 10 }}
           volumeMounts:
-            {{- include "memsweep.mounts" . | nindent 12 }}
+            {{- include "memsweep.mounts" (list . $own) | nindent 12 }}
             - { name: store, mountPath: /var/lib/memsweep }
             - { name: settings, mountPath: /etc/memsweep/settings, readOnly: true }
             {{- if .Values.tls.existingSecret }}
             - { name: identity, mountPath: /etc/memsweep/identity, readOnly: true }
             {{- end }}
       volumes:
-        {{- include "memsweep.volumes" . | nindent 8 }}
+        {{- include "memsweep.volumes" (list . $own) | nindent 8 }}
         - { name: settings, configMap: { name: {{ $name }} } }
         {{- with .Values.tls.existingSecret }}
         - { name: identity, secret: { secretName: {{ quote . }} } }

@@ -1,6 +1,7 @@
 {{- if .Values.networkPolicy.enabled }}
 {{- $name := include "memsweep.name" . }}
 {{- $own := .Values.networkPolicy }}
+{{- $published := or (.Values.ingress).enabled (has (.Values.service).type (list "NodePort" "LoadBalancer")) }}
 {{- $scales := false }}
 {{- range include "memsweep.pools" . | fromJson }}{{ $scales = or $scales .autoscaling.enabled }}{{ end -}}
 # Nothing reaches a pod of the release, but what the policies below allow.
@@ -25,10 +26,19 @@ spec:
   policyTypes: [Ingress]
   ingress:
     - ports: [{ port: grpc }]
+      {{- /* A published port is of no use unless someone may reach it. */}}
+      {{- if or $own.clients (not $published) }}
       from:
         - podSelector:
             matchLabels: {{- include "memsweep.selector" (list .) | nindent 14 }}
         {{- with $own.clients }}{{ toYaml . | nindent 8 }}{{ end }}
+      {{- end }}
+    {{- if or (.Values.metrics).enabled ((.Values.metrics).serviceMonitor).enabled }}
+    - ports: [{ port: probes }]
+      from:
+        - namespaceSelector:
+            matchLabels: { kubernetes.io/metadata.name: {{ $own.prometheusNamespace | default "monitoring" | quote }} }
+    {{- end }}
     {{- if $scales }}
     - ports: [{ port: probes }]
       from:

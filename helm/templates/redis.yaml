@@ -23,8 +23,7 @@ spec:
   selector:
     matchLabels: {{- include "memsweep.selector" $part | nindent 6 }}
   template:
-    metadata:
-      labels: {{- include "memsweep.selector" $part | nindent 8 }}
+    metadata: {{- include "memsweep.podMetadata" (list . .Values.redis (include "memsweep.selector" $part) dict) | nindent 6 }}
     spec:
       {{- include "memsweep.pod" (list . .Values.redis.scheduling) | nindent 6 }}
       containers:

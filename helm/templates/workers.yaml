@@ -1,6 +1,14 @@
 {{- range $pool, $own := include "memsweep.pools" . | fromJson }}
 {{- $name := printf "%s-worker-%s" (include "memsweep.name" $) $pool }}
 {{- $part := list $ "worker" $pool }}
+{{- $annotations := dict }}
+{{- $env := dict }}
+{{- $hasFiles := and $own.sweepFiles $.Values.sweep.files }}
+{{- if $hasFiles }}
+{{- /* New pods have an edit at once, where a volume takes a minute or more. */}}
+{{- $_ := set $annotations "checksum/files" (toJson $.Values.sweep.files | sha256sum) }}
+{{- $_ := set $env "MEMSWEEP_SYSTEMS_DIR" "/etc/memsweep/sweep" }}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -14,8 +22,7 @@ spec:
   selector:
     matchLabels: {{- include "memsweep.selector" $part | nindent 6 }}
   template:
-    metadata:
-      labels: {{- include "memsweep.labels" $part | nindent 8 }}
+    metadata: {{- include "memsweep.podMetadata" (list $ $own (include "memsweep.labels" $part) $annotations) | nindent 6 }}
     spec:
       {{- include "memsweep.pod" (list $ $own.scheduling) | nindent 6 }}
       # The drain, and then the last of its telemetry.
@@ -40,7 +47,7 @@ spec:
             {{- end }}
           env:
             {{- include "memsweep.serverEnv" $ | nindent 12 }}
-            {{- include "memsweep.ownEnv" $own.env | nindent 12 }}
+            {{- include "memsweep.ownEnv" (list $ $env $own.env) | nindent 12 }}
           {{- with $own.secrets }}
           envFrom:
             {{- range . }}
@@ -50,8 +57,16 @@ spec:
           ports:
             - { name: probes, containerPort: 7071 }
           {{- include "memsweep.probes" $ | nindent 10 }}
-          volumeMounts: {{- include "memsweep.mounts" $ | nindent 12 }}
-      volumes: {{- include "memsweep.volumes" $ | nindent 8 }}
+          volumeMounts:
+            {{- include "memsweep.mounts" (list $ $own) | nindent 12 }}
+            {{- if $hasFiles }}
+            - { name: sweep, mountPath: /etc/memsweep/sweep, readOnly: true }
+            {{- end }}
+      volumes:
+        {{- include "memsweep.volumes" (list $ $own) | nindent 8 }}
+        {{- if $hasFiles }}
+        - { name: sweep, configMap: { name: {{ include "memsweep.name" $ }}-sweep } }
+        {{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -87,7 +102,7 @@ spec:
   triggers:
     - type: metrics-api
       metadata:
-        url: http://{{ include "memsweep.name" $ }}-coordinator.{{ $.Release.Namespace }}.svc:7071/demand?lanes={{ join "," $own.lanes | urlquery }}
+        url: http://{{ include "memsweep.name" $ }}-metrics.{{ $.Release.Namespace }}.svc:7071/demand?lanes={{ join "," $own.lanes | urlquery }}
         valueLocation: jobs
         targetValue: {{ quote .jobsPerWorker }}
 {{- end }}
