@@ -40,9 +40,10 @@ spec:
                 secretKeyRef: { name: {{ include "memsweep.authSecret" . | quote }}, key: redis-password }
           ports:
             - { name: redis, containerPort: 6379 }
-          {{- range list "readinessProbe" "livenessProbe" }}
-          {{ . }}:
+          {{- range $probe, $seconds := dict "readinessProbe" 10 "livenessProbe" 30 }}
+          {{ $probe }}:
             exec: { command: [redis-cli, -e, -p, "6379", ping] }
-            timeoutSeconds: 5
+            periodSeconds: {{ $seconds }}
+            timeoutSeconds: {{ $seconds }}
           {{- end }}
 {{- end }}

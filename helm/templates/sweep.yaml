@@ -29,6 +29,8 @@ template:
     containers:
       - name: run
         {{- include "memsweep.container" (list . $own) | nindent 8 }}
+        {{- /* `run` exits with 3 on SIGTERM too, so a pod that is deleted would fail the Job. */}}
+        command: [sh, -c, 'trap ''kill $!; exit 143'' TERM; memsweep "$@" & wait $!', sh]
         args:
           - run
           - /etc/memsweep/sweep/sweep.toml

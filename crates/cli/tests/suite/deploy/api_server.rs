@@ -75,6 +75,18 @@ fn until_pods_are(project: &Project, expected: &[&str]) {
     });
 }
 
+/// Ends the Job's pod as a kubelet would report an exit with 3, and waits for the Job to fail.
+fn fail_the_job(project: &Project) {
+    let name = text(&all(project, "jobs")[0]["metadata"]["name"]);
+    let pod = eventually("its pod", || all(project, &format!("pods -l job-name={name}")).pop());
+    let container = json!({"name": "run", "state": {"terminated": {"exitCode": 3}}});
+    let status = json!({"status": {"phase": "Failed", "containerStatuses": [container]}});
+    let pod = text(&pod["metadata"]["name"]);
+    run(project, &format!("kubectl patch pod {pod} --subresource status --patch {status}"))
+        .exits(0);
+    run(project, &format!("kubectl wait job {name} --for condition=Failed")).exits(0);
+}
+
 #[needs("etcd", "helm", "kube-apiserver", "kube-controller-manager", "kubectl")]
 #[test]
 fn install_upgrade_and_uninstall_where_restricted_is_enforced() {
@@ -109,12 +121,42 @@ fn install_upgrade_and_uninstall_where_restricted_is_enforced() {
     until_pods_are(&project, &["coordinator", "models", "redis", "sweep"]);
     assert_eq!(identities(kept()), before, "the token stays, and the sweep is not submitted again");
 
+    let upgrade = || {
+        run(&project, "helm upgrade memsweep CHART --reuse-values").exits(0);
+        identities(all(&project, "jobs"))
+    };
+    let mut jobs = upgrade();
+    for _ in 0..2 {
+        fail_the_job(&project);
+        let failed = std::mem::replace(&mut jobs, upgrade());
+        assert!(jobs.len() == 1 && jobs != failed, "a Job that has failed is replaced");
+        assert_eq!(upgrade(), jobs, "and its replacement is kept");
+    }
+    let delay = run(&project, "kubectl get configmap memsweep-sweep-delay --output json").json();
+    assert_eq!(delay["data"]["seconds"], "90");
+
     let everything = json!({
+        "podAnnotations": {"example.org/team": "memory"},
+        "podLabels": {"team": "memory"},
+        "podSecurityContext": {"runAsUser": 1_000_680_000, "runAsGroup": null, "fsGroup": null},
+        "extraVolumes": [{"name": "scratch", "emptyDir": {}}],
+        "extraVolumeMounts": [{"name": "scratch", "mountPath": "/scratch"}],
+        "serviceAccount": {"create": true, "annotations": {"example.org/role": "sweeps"}},
+        "caBundle": {"existingConfigMap": "ca"},
+        "service": {"type": "LoadBalancer", "loadBalancerSourceRanges": ["192.0.2.0/24"]},
+        "ingress": {
+            "enabled": true,
+            "className": "nginx",
+            "hosts": [{"host": "memsweep.example.org"}],
+            "tls": [{"secretName": "ingress", "hosts": ["memsweep.example.org"]}],
+        },
+        "metrics": {"enabled": true},
         "image": {"tag": "next", "pullSecrets": ["registry"]},
         "auth": {"existingSecret": "auth"},
         "coordinator": {"store": "restored", "scheduling": {"nodeSelector": {"disk": "ssd"}}},
         "workers": {"default": {"enabled": false}, "python": {
             "image": {"tag": "runtimes"}, "env": {"HOME": "/tmp/home"}, "maxUnavailable": "50%",
+            "sweepFiles": true,
         }},
         "redis": {"existingSecret": "redis", "caKey": "ca.crt"},
         "tls": {"existingSecret": "tls"},

@@ -32,13 +32,24 @@ fn the_chart_passes_its_lint_and_refuses_bad_values() {
         ("coordinator.scheduling.hostNetwork=true", "hostNetwork"),
         ("telemetry.endpoint=collector:4318", "endpoint"),
         ("telemetry.protocol=udp", "protocol"),
+        ("service.type=External", "type"),
+        ("podSecurityContext.runAsUser=0", "runAsUser"),
+        ("podLabels.team=7", "team"),
+        ("sweep.extraVolumeMounts[0].name=data", "mountPath"),
     ] {
         let refused =
             run(&project, &format!("helm template CHART --set {setting}")).exits(1).stderr;
         assert!(refused.contains("schema") && refused.contains(named), "{setting}: {refused}");
     }
-    let fresh = "helm template CHART --set sweep.file=x,sweep.args={--fresh=bm25}";
-    assert!(run(&project, fresh).exits(1).stderr.contains("would spend again"));
+    for (setting, reason) in [
+        ("sweep.file=x,sweep.args={--fresh=bm25}", "would spend again"),
+        ("ingress.enabled=true", "ingress.hosts: name one"),
+        ("caBundle.existingSecret=a,caBundle.existingConfigMap=b", "not both"),
+    ] {
+        let refused =
+            run(&project, &format!("helm template CHART --set {setting}")).exits(1).stderr;
+        assert!(refused.contains(reason), "{setting}: {refused}");
+    }
 }
 
 #[needs("helm", "redis-server")]
@@ -106,14 +117,13 @@ fn a_release_with_pools_tls_and_an_outside_redis_scales_from_zero_and_finishes_i
 
     let (_coordinator, _local) = (release.start("coordinator"), release.start("worker-default"));
     assert_eq!(release.demand(), 0);
-    let report = std::thread::scope(|scope| {
-        let job = scope.spawn(|| release.complete("sweep"));
-        eventually("answers to be due", || {
-            (release.demand() == 24 || job.is_finished()).then_some(())
-        });
-        let _models = release.start("worker-models");
-        job.join().unwrap()
-    });
+    let mut deleted = release.spawn("sweep");
+    eventually("answers to be due", || (release.demand() == 24).then_some(()));
+    deleted.signal("TERM");
+    let code = json!(deleted.wait().code().unwrap());
+    assert!(code != 0 && !release.final_exit_codes().contains(&&code), "the Job ends on {code}");
+    let _models = release.start("worker-models");
+    let report = release.complete("sweep");
     assert_eq!(serde_json::from_str::<Value>(&report).unwrap()["complete"], true);
     assert_eq!(release.demand(), 0);
     assert_eq!(provider.requests()[0].headers["authorization"], "Bearer the-providers-key");

@@ -5,6 +5,7 @@ mod chart;
 mod compose;
 mod host;
 mod release;
+mod values;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -22,11 +22,7 @@ pub(super) struct Release<'a> {
 
 impl<'a> Release<'a> {
     pub(super) fn render(project: &'a Project, values: &Value, secrets: Vec<Value>) -> Self {
-        project.write("values.json", values.to_string());
-        let manifests = run(project, "helm template memsweep CHART --values values.json").exits(0);
-        let objects =
-            manifests.stdout.split("\n---\n").map(|one| serde_norway::from_str(one).unwrap());
-        let objects = objects.chain(secrets).collect();
+        let objects = [manifests(project, "CHART", values), secrets].concat();
         let mut release = Self { project, objects, pods: BTreeMap::new(), network: Network::new() };
         for object in release.objects.clone() {
             let pod = if object["kind"] == "Pod" { &object } else { &object["spec"]["template"] };
@@ -62,10 +58,13 @@ impl<'a> Release<'a> {
         let secrets = each(&spec["envFrom"]).map(|from| &from["secretRef"]["name"]);
         let mut env: Vec<_> = secrets.flat_map(|name| self.data("Secret", name)).collect();
         for variable in each(&spec["env"]) {
-            let value = match variable.pointer("/valueFrom/secretKeyRef") {
-                Some(from) => self.data("Secret", &from["name"])[&text(&from["key"])].clone(),
-                None => expanded(&variable["value"], &env),
+            let stored = |(kind, field)| {
+                let from = variable["valueFrom"].get(field)?;
+                Some(self.data(kind, &from["name"])[&text(&from["key"])].clone())
             };
+            let sources = [("Secret", "secretKeyRef"), ("ConfigMap", "configMapKeyRef")];
+            let value = sources.into_iter().find_map(stored);
+            let value = value.unwrap_or_else(|| expanded(&variable["value"], &env));
             env.push((text(&variable["name"]), value));
         }
         let entrypoint = json!(["memsweep"]);
@@ -160,6 +159,17 @@ impl<'a> Release<'a> {
         self.pod(name).iter().map(run).collect::<Vec<_>>().pop().unwrap()
     }
 
+    /// Starts the last of a pod's containers, and does not wait for it.
+    pub(super) fn spawn(&self, name: &str) -> Process {
+        self.pod(name).last().unwrap().0.start(&self.network)
+    }
+
+    /// The exit codes on which the Job fails, and gets no other pod.
+    pub(super) fn final_exit_codes(&self) -> Vec<&Value> {
+        let rules = &self.of_kind("Job").next().unwrap()["spec"]["podFailurePolicy"]["rules"];
+        each(rules).flat_map(|rule| each(&rule["onExitCodes"]["values"])).collect()
+    }
+
     /// What KEDA would read for the one pool that it scales.
     pub(super) fn demand(&self) -> u64 {
         let trigger =
@@ -171,6 +181,13 @@ impl<'a> Release<'a> {
             .as_u64()
             .unwrap()
     }
+}
+
+/// The objects of a release named `memsweep`.
+pub(super) fn manifests(project: &Project, chart: &str, values: &Value) -> Vec<Value> {
+    project.write("values.json", values.to_string());
+    let all = run(project, &format!("helm template memsweep {chart} --values values.json"));
+    all.exits(0).stdout.split("\n---\n").map(|one| serde_norway::from_str(one).unwrap()).collect()
 }
 
 fn port_of(container: &Container, spec: &Value, name: &Value) -> u16 {
