@@ -23,8 +23,7 @@ spec:
   selector:
     matchLabels: {{- include "memsweep.selector" $part | nindent 6 }}
   template:
-    metadata:
-      labels: {{- include "memsweep.selector" $part | nindent 8 }}
+    metadata: {{- include "memsweep.podMetadata" (list . .Values.redis (include "memsweep.selector" $part) dict) | nindent 6 }}
     spec:
       {{- include "memsweep.pod" (list . .Values.redis.scheduling) | nindent 6 }}
       containers:
@@ -41,9 +40,10 @@ spec:
                 secretKeyRef: { name: {{ include "memsweep.authSecret" . | quote }}, key: redis-password }
           ports:
             - { name: redis, containerPort: 6379 }
-          {{- range list "readinessProbe" "livenessProbe" }}
-          {{ . }}:
+          {{- range $probe, $seconds := dict "readinessProbe" 10 "livenessProbe" 30 }}
+          {{ $probe }}:
             exec: { command: [redis-cli, -e, -p, "6379", ping] }
-            timeoutSeconds: 5
+            periodSeconds: {{ $seconds }}
+            timeoutSeconds: {{ $seconds }}
           {{- end }}
 {{- end }}
