@@ -46,7 +46,7 @@ fn a_providers_certificate_that_is_refused_gets_the_hint_that_mends_it() {
             "",
             &format!("https://{address}"),
             &format!("{SAMPLE}\njudges = 'builtin/rules'\n{BM25}"),
-        )
+        );
     };
 
     sweep_at(&signed);

@@ -7,6 +7,7 @@ use std::process::Command;
 use memsweep_testkit::Process;
 use serde_json::Value;
 use tempfile::TempDir;
+use walkdir::WalkDir;
 
 /// Nothing listens on this port, so a test that calls out by mistake fails, and stays on loopback.
 pub(crate) const NOWHERE: &str = "http://127.0.0.1:9";
@@ -122,8 +123,9 @@ impl Project {
 
     /// All that the store's files hold, for looking for what must not be there.
     pub(crate) fn store_as_text(&self) -> String {
-        let files = fs::read_dir(self.path(".memsweep")).unwrap();
-        files.map(|file| self.read(file.unwrap().path().to_str().unwrap())).collect()
+        let entries = WalkDir::new(self.path(".memsweep")).into_iter().map(Result::unwrap);
+        let files = entries.filter(|entry| entry.file_type().is_file());
+        files.map(|file| self.read(file.path().to_str().unwrap())).collect()
     }
 }
 

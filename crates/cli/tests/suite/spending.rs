@@ -43,7 +43,10 @@ fn each_dollar_is_in_one_row_whatever_the_keys() {
 
     let expected = json!([["reuses", "ben", 2.0, 20], ["s", "ana", 0.4, 4], ["s", "ben", 0.4, 4]]);
     assert_eq!(spend(&project, "--by Sweep,owner", &["sweep", "owner", "usd", "calls"]), expected);
-    assert_eq!(spend(&project, "--by tag", &["tag", "usd"]), json!([[null, 0.4], ["a,b", 0.4], ["b", 2.0]]));
+    assert_eq!(
+        spend(&project, "--by tag", &["tag", "usd"]),
+        json!([[null, 0.4], ["a,b", 0.4], ["b", 2.0]])
+    );
     assert_eq!(
         spend(&project, "--by model --owner BEN --since 1h", &["model", "usd"]),
         json!([["p/other", 0.4], ["p/reader", 2.0]])
@@ -94,6 +97,8 @@ fn settling_lost_calls_books_the_invoice_and_frees_the_rest() {
         _ => stand_in::reply(request),
     });
     let project = project(&server.url);
+    // Failures that came back in a row would open the breaker, whose probe is a call too.
+    project.edit("s.toml", "[providers.p]", "[providers.p]\nconcurrency = 1");
     project.run("run s.toml").exits(0);
     let held = calls(&project, "--held");
     assert!(held.len() == 3 && held.iter().all(|call| call["request_id"] == "timed-out"));

@@ -9,7 +9,7 @@ use super::harness::{Cluster, sweep};
 use crate::project::{BM25, Project, SAMPLE, column, number};
 use crate::stand_in;
 
-/// A call to the stand-in costs a tenth of a cent for each of its 100 prompt tokens, and reserves about two dollars.
+/// A call to the stand-in costs a tenth of a cent for each of its 100 prompt tokens, and reserves that for each byte of its prompt.
 fn settings(url: &str, ceilings: &str) -> String {
     let prices =
         ["reader", "other"].map(|it| format!("prices.{it} = {{ input = 1000, output = 0 }}\n"));
@@ -68,7 +68,7 @@ fn a_lowered_ceiling_stops_a_sweep_that_is_running() {
     cluster.project.edit("s.toml", "[providers.p]", "[providers.p]\nconcurrency = 1");
     cluster.run("run s.toml --detach").exits(0);
     eventually("a call", || server.requests().pop());
-    cluster.project.write("coordinator.toml", settings(&server.url, "monthly_budget_usd = 0.5"));
+    cluster.project.write("coordinator.toml", settings(&server.url, "monthly_budget_usd = 0.15"));
     cluster.until("the ceiling", |status| status["ceilings"][0].is_object());
     hold.store(false, Ordering::Relaxed);
     assert!(cluster.run("watch s").exits(3).stdout.contains("ceiling for this month"));
@@ -102,7 +102,7 @@ fn the_operators_prices_count_for_a_sweeps_cap_and_retry_raises_that() {
 fn a_sweep_at_the_ceiling_ends_while_another_has_a_call_open() {
     let (server, hold) = stand_in::holding();
     let cluster = cluster_under(&server.url, "budget_usd = 0.01");
-    cluster.run("run s.toml --detach --name free --model p/free").exits(0);
+    cluster.run("run s.toml --detach --name free --model p/free --limit 1").exits(0);
     eventually("a call", || server.requests().pop());
     assert!(cluster.run("run s.toml").exits(3).stdout.contains("the operator's ceiling"));
     hold.store(false, Ordering::Relaxed);
@@ -142,7 +142,7 @@ fn after_random_cancels_retries_revisions_and_restarts_the_books_are_the_provide
             _ => {
                 _ = cluster
                     .run(&format!("retry s{n} --detach --priority {}", random.usize(..3)))
-                    .exits(0)
+                    .exits(0);
             }
         }
     }
@@ -175,7 +175,8 @@ fn after_random_cancels_retries_revisions_and_restarts_the_books_are_the_provide
             billed += usd;
         }
     }
-    assert!(rows.next().is_none() && billed > 0.1);
+    assert_eq!(rows.next(), None);
+    assert!(sims.iter().all(|(_, sim)| sim.count("calls") > 100));
     for by in ["sweep", "owner", "tag", "account", "day"] {
         assert!(
             (spend(by).iter().map(|row| number(&row["usd"])).sum::<f64>() - billed).abs() < 1e-9,
@@ -201,18 +202,20 @@ fn money_that_settling_frees_does_not_raise_a_runs_budget() {
     let mut cluster = cluster_under(&server.url, "");
     cluster.project.edit("s.toml", "[providers.p]", "[providers.p]\nconcurrency = 1");
     cluster.start_coordinator("--config coordinator.toml --lease 1s");
-    cluster.run("run s.toml --detach").exits(0);
+    cluster.run("run s.toml --detach --system no-context").exits(0);
     eventually("a call", || server.requests().pop());
     cluster.workers.clear();
-    eventually("the lost call", || cluster.run("spend --calls --held").stdout.lines().nth(1).map(drop));
+    eventually("the lost call", || {
+        cluster.run("spend --calls --held").stdout.lines().nth(1).map(drop)
+    });
     cluster.run("cancel s").exits(0);
 
     cluster.start_coordinator("--config coordinator.toml");
-    cluster.run("retry s --detach --run-budget 2.5").exits(0);
+    cluster.run("retry s --detach --run-budget 2").exits(0);
     cluster.run("settle --usd 0 --yes").exits(0);
     hold.store(false, Ordering::Relaxed);
     cluster.add_worker("");
     cluster.run("watch s").exits(3);
-    // A call reserves about two dollars, so ten calls are more than the run can reach.
-    assert!(number(&cluster.project.report("s")["cost"]["usd"]) < 1.5);
+    // A run stops one reservation short of its cap, which is what the lost call had held.
+    assert!(number(&cluster.project.report("s")["cost"]["usd"]) < 1.85);
 }

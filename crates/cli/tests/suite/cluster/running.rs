@@ -121,7 +121,7 @@ fn a_provider_that_hangs_or_pauses_holds_back_no_other() {
     });
     assert_eq!(
         json!([lane(&status, &hung.url)["calls"], lane(&status, &hung.url)["ready"]]),
-        json!([2, 22])
+        json!([2, 20])
     );
 }
 
@@ -160,7 +160,8 @@ fn the_longest_history_is_written_first_and_each_is_searched_before_all_are_writ
     cluster.run("run s.toml --stages search").exits(0);
 
     let sent: Vec<_> = server.requests().iter().map(|it| it.json["input"].to_string()).collect();
-    assert!(sent[0].contains("the longest"), "{sent:?}");
+    // The worker starts two jobs for each call that it may make.
+    assert!(sent[..2].concat().contains("the longest"), "{sent:?}");
     let first_search = sent.iter().position(|input| input.contains("asked"));
     assert!(first_search.is_some_and(|at| at < 10), "{sent:?}");
 }
