@@ -8,7 +8,11 @@ use memsweep_store::{Lease, Ledger, Result};
 
 /// Erases the sweep's rows if the request says so and it has no job left. The store then has to be
 /// compacted. `is_live` says that what the ledger shows as running really is.
-pub(crate) fn delete(ledger: &Ledger, request: &DeleteRequest, is_live: bool) -> Result<DeleteReply> {
+pub(crate) fn delete(
+    ledger: &Ledger,
+    request: &DeleteRequest,
+    is_live: bool,
+) -> Result<DeleteReply> {
     if request.sweep.contains('@') {
         let error = BadInput::new("a sweep is deleted with all its revisions");
         return Err(error.hint("leave the number out").into());
@@ -16,7 +20,8 @@ pub(crate) fn delete(ledger: &Ledger, request: &DeleteRequest, is_live: bool) ->
     // One that was deleted before may have left namespaces, or bytes that a reader was using.
     let names = [ledger.sweeps()?, ledger.deleted_sweeps()?].concat();
     let sweep = input::pick("sweep", &request.sweep, &names, String::as_str)?;
-    let is_alike = |other: &&String| *other != sweep && other.to_lowercase() == sweep.to_lowercase();
+    let is_alike =
+        |other: &&String| *other != sweep && other.to_lowercase() == sweep.to_lowercase();
     if let Some(other) = names.iter().find(is_alike).filter(|_| *sweep != request.sweep) {
         let error = BadInput::new(format!("`{}` may mean `{sweep}` or `{other}`", request.sweep));
         return Err(error.hint("write the name exactly").into());

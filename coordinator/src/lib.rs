@@ -50,7 +50,7 @@ pub fn start(
     let jobs_ready = Arc::clone(&state.jobs_ready);
     let (store, status) = (state.ledger.folder().to_owned(), state.status.subscribe());
     let (handle, writer) = writer::Writer::new(state);
-    let service = Service::new(handle.clone(), store, status);
+    let service = Service::new(handle.clone(), Arc::clone(&queue), store, status);
     let work = async move {
         let written = tokio::task::spawn_blocking(move || writer.run());
         let running = writer::StopOnDrop(handle.clone());

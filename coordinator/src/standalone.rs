@@ -36,7 +36,7 @@ impl Workers for OneProcess {
         true
     }
 
-    fn serving(&self, _: &str) -> Vec<String> {
+    fn serving(&self, _: u64, _: &str) -> Vec<String> {
         Vec::new()
     }
 }

@@ -7,7 +7,7 @@ use memsweep_domain::money::Usd;
 use memsweep_domain::redact::Redactor;
 use memsweep_planner::Ceilings;
 use memsweep_proto::{from_json, v1};
-use memsweep_store::{Ledger, Metadata, Parked, Result, RevisionId, Summary, Totals};
+use memsweep_store::{Ledger, LocalRuns, Metadata, Parked, Result, RevisionId, Summary, Totals};
 use tokio::sync::watch;
 
 /// What the ledger cannot tell, as of the last tick. The writer publishes it, so that `status` never
@@ -26,9 +26,12 @@ impl LiveStatus {
     /// Of one sweep, or with an empty name of the latest revision of each.
     pub(crate) fn status(self, ledger: &Ledger, sweep: &str) -> Result<v1::StatusReply> {
         let revision = (!sweep.is_empty()).then(|| ledger.find(sweep)).transpose()?;
-        let has_writer = ledger.has_writer();
+        // For a moment, while one local run takes the store over from another, it has no writer.
+        let (has_writer, local) = (ledger.has_writer(), LocalRuns::find(ledger.folder()).ok());
+        let is_live =
+            |sweep: &str| has_writer || local.as_ref().is_some_and(|it| it.has_submitted(sweep));
         let sweeps = ledger.summaries(revision.map(|it| it.id))?.into_iter().map(|summary| {
-            let mut progress = stored_progress(&summary, has_writer);
+            let mut progress = stored_progress(&summary, is_live(&summary.sweep));
             // The two are not read at one moment, and the ledger is the first to have an end.
             if let Some(live) = self.progress.get(&summary.revision).map(watch::Receiver::borrow)
                 && live.running

@@ -92,6 +92,7 @@ impl Submission {
         }
         let revision = ledger.start(&plan, run_cap)?;
         ledger.put_metadata(&plan.name, &metadata)?;
+        ledger.annotate(revision.id, &self.options.annotation)?;
         prepared.store(ledger, revision.id)?;
         Ok(Some(revision))
     }

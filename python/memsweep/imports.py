@@ -13,11 +13,11 @@ from .file_access import is_installed
 
 def own_files(kind: type) -> list[Path]:
     """Imports inside functions count too, so the source is read. What has run adds the rest."""
-    roots = [Path(entry).resolve() for entry in sys.path if _is_own(Path(entry))]
+    roots = [Path(entry).resolve() for entry in sys.path if is_own(Path(entry))]
     loaded = (
         getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())
     )
-    pending = [Path(file) for file in loaded if isinstance(file, str) and _is_own(Path(file))]
+    pending = [Path(file) for file in loaded if isinstance(file, str) and is_own(Path(file))]
     # The class itself counts even where it is installed.
     pending += [Path(file) for file in [sys.modules[kind.__module__].__file__] if file]
     found: set[Path] = set()
@@ -25,7 +25,7 @@ def own_files(kind: type) -> list[Path]:
         file = pending.pop().resolve()
         if file not in found and file.is_file():
             found.add(file)
-            pending += filter(_is_own, _imported_by(file, roots))
+            pending += filter(is_own, _imported_by(file, roots))
     return sorted(found)
 
 
@@ -61,7 +61,7 @@ def import_installed(names: Iterable[str]) -> None:
                 importlib.import_module(name)
 
 
-def _is_own(path: Path) -> bool:
+def is_own(path: Path) -> bool:
     path = path.resolve()
     others = [Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parent]
     is_hook = path.stem in ("sitecustomize", "usercustomize")

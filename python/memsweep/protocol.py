@@ -1,6 +1,8 @@
 """Version 1 of the bridge protocol, from the system's side: one reply to each request."""
 
 import inspect
+import json
+import sys
 import time
 import traceback
 from collections.abc import Iterable, Mapping
@@ -19,6 +21,13 @@ _LISTING = ("search", "readback")
 _TRAITS = ("dates", "provenance", "reads_write", "external")
 
 
+def encode(message: Mapping[str, Any]) -> bytes:
+    try:
+        return json.dumps(message, allow_nan=False).encode() + b"\n"
+    except (TypeError, ValueError) as error:
+        return encode({"id": message["id"], "error": f"the result is not JSON: {error}"})
+
+
 class Responder:
     """Holds the open memories of one class of system, by their ids."""
 
@@ -35,6 +44,9 @@ class Responder:
         self._open: dict[str, System] = {}
         self._rollbacks: dict[str, Rollback] = {}
 
+    def has_open_memory(self) -> bool:
+        return bool(self._open)
+
     def reply(self, request: Mapping[str, Any]) -> dict[str, Any]:
         try:
             return {"id": request["id"], "result": self._result(request)}
@@ -44,6 +56,11 @@ class Responder:
             while frames and frames.tb_frame.f_code.co_filename == __file__:
                 frames = frames.tb_next
             traceback.print_exception(type(error), error, frames)
+            # Only `memsweep debug` gives a child a terminal.
+            if not self._is_shared and frames and sys.stdin and sys.stdin.isatty():
+                import pdb
+
+                pdb.post_mortem(frames)
             return {"id": request.get("id"), "error": f"{type(error).__name__}: {error}"}
 
     def _result(self, request: Mapping[str, Any]) -> dict[str, Any]:
@@ -53,9 +70,14 @@ class Responder:
                 names = imports.imported_packages(files).union(request.get("packages", ()))
                 if request.get("import_all"):
                     imports.import_installed(names)
+                folder = Path(inspect.getfile(self._kind)).resolve().parent
                 return {
                     "protocol": VERSION,
                     "can": self._can(),
+                    "search_options": _names(self._kind.search_options),
+                    "search_sources": [
+                        str(folder / it) for it in _names(self._kind.search_sources)
+                    ],
                     "sources": [str(file) for file in files],
                     "packages": imports.locate(names),
                 }
@@ -84,6 +106,12 @@ class Responder:
     def _can(self) -> list[str]:
         overridden = [op for op in _OPTIONAL if getattr(self._kind, op) is not getattr(System, op)]
         return overridden + [trait for trait in _TRAITS if getattr(self._kind, trait)]
+
+
+def _names(declared: object) -> list[str]:
+    if isinstance(declared, str):
+        return [declared]
+    return [str(name) for name in declared] if isinstance(declared, (list, tuple, set)) else []
 
 
 def _ask(system: System, request: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,14 +2,9 @@
 
 import json
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
-
-# It is on loopback, so no proxy that the machine is set to use may come between.
-_OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 @dataclass(frozen=True)
@@ -19,7 +14,7 @@ class Proxy:
     base_url: str
     api_key: str
     model: str | None
-    """The id of the model that serves every chat request, whichever one that names."""
+    """The id of the model that serves every chat request, unless that names one of `models`."""
     embedding_model: str | None
     """Likewise for embeddings."""
 
@@ -43,13 +38,18 @@ class Proxy:
             time.sleep(quiet - idle)
 
     def _ask(self, path: str, body: Mapping[str, Any] | None) -> Any:
+        # Imported here, since it is slow to import and many systems call no model.
+        import urllib.request
+
+        # It is on loopback, so no proxy that the machine is set to use may come between.
+        opener = urllib.request.OpenerDirector()
+        opener.add_handler(urllib.request.HTTPHandler())
         request = urllib.request.Request(
             f"{self.base_url}/{path}",
             data=None if body is None else json.dumps(body).encode(),
             headers={"Authorization": f"Bearer {self.api_key}", "Content-Type": "application/json"},
         )
-        try:
-            with _OPENER.open(request) as reply:
-                return json.load(reply)
-        except urllib.error.HTTPError as error:
-            raise RuntimeError(error.read().decode(errors="replace")) from None
+        with opener.open(request) as reply:
+            if reply.status != 200:
+                raise RuntimeError(reply.read().decode(errors="replace"))
+            return json.load(reply)

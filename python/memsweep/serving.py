@@ -1,108 +1,48 @@
-"""The two ways that requests come: as lines on a socket, or over HTTP."""
+"""Serves the worker that started this process, with lines on a socket."""
 
-import atexit
-import functools
 import json
 import os
 import socket
-import sys
-import tempfile
-from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from itertools import chain
 
-from .file_access import AccessLog, check_databases
-from .imports import own_files
-from .peer import is_same_user
-from .protocol import Responder
+from . import warm
+from .file_access import check_databases
+from .protocol import Responder, encode
 from .system import System
 
 
 def serve(kind: type[System], port: int | None = None) -> None:
     """Serves the worker that started this process. With a port, serves HTTP on loopback instead."""
-    if port is not None:
-        log = server_access_log()
-        for file in own_files(kind):
-            log.read(str(file))
-        _serve_http(Responder(kind, is_shared=True), log, port)
-    elif "MEMSWEEP_BRIDGE" in os.environ:
-        _serve_lines(Responder(kind))
+    if port is None:
+        serve_lines(lambda: kind)
     else:
+        # Imported here, since it would double the time that every child takes to start.
+        from .server import serve_http
+
+        serve_http(kind, port)
+
+
+def serve_lines(load: Callable[[], type[System]], module: str | None = None) -> None:
+    """If `load` imports a `module`, each memory gets a fork that has its packages already."""
+    if "MEMSWEEP_BRIDGE" not in os.environ:
         raise SystemExit("memsweep starts this program: name it in a sweep, or give it a port")
-
-
-@functools.cache
-def server_access_log() -> AccessLog:
-    """Starts a server's log, with the modules that it has loaded so far. A child is given one."""
-    descriptor, file = tempfile.mkstemp(prefix="memsweep-access-")
-    os.close(descriptor)
-    atexit.register(os.remove, file)
-    log = AccessLog(file, ignored=str(Path(__file__).parent))
-    for module in list(sys.modules.values()):
-        if isinstance(loaded := getattr(module, "__dict__", {}).get("__file__"), str):
-            log.read(str(Path(loaded).absolute()))
-    log.start()
-    return log
-
-
-def _encode(message: dict[str, Any]) -> bytes:
-    try:
-        return json.dumps(message, allow_nan=False).encode() + b"\n"
-    except (TypeError, ValueError) as error:
-        return _encode({"id": message["id"], "error": f"the result is not JSON: {error}"})
-
-
-def _serve_lines(responder: Responder) -> None:
     # Taken out, so that no process which the system starts can pass for it.
     host, _, port = os.environ.pop("MEMSWEEP_BRIDGE").rpartition(":")
     token = os.environ.pop("MEMSWEEP_BRIDGE_TOKEN")
     with socket.create_connection((host, int(port))) as link, link.makefile("rb") as lines:
-        link.sendall(_encode({"token": token}))
-        for line in lines:
-            result = responder.reply(json.loads(line))
-            check_databases()
-            link.sendall(_encode(result))
-
-
-def _serve_http(responder: Responder, log: AccessLog, port: int) -> None:
-    # Each memory stays on one thread, as SQLite's connections must.
-    threads: dict[str | None, ThreadPoolExecutor] = {}
-
-    def reply(request: dict[str, Any]) -> dict[str, Any]:
-        op, memory = request["op"], request.get("memory")
-        is_opening = op in ("describe", "open")
-        if is_opening and (file := log.changed_file()):
-            return {"id": request["id"], "error": f"{file} has changed: restart the server"}
-        if op == "open":
-            # Each memory's state is in a folder of this name, and is deleted after use.
-            head, name, _ = request["state"].rpartition(f"{os.sep}memsweep-child-")
-            log.ignore(head + name if name else request["state"])
-        thread = threads.setdefault(memory, ThreadPoolExecutor(1))
-        result = thread.submit(responder.reply, request).result()
-        check_databases()
-        if op == "close" or (op == "open" and "error" in result):
-            threads.pop(memory, thread).shutdown()
-        if is_opening and "result" in result:
-            result["result"]["access_log"] = log.file
-        return result
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self) -> None:
-            # A web page can reach loopback too, but only a program leaves this header out.
-            if "Origin" in self.headers or not is_same_user(self.client_address[1], port):
-                self.send_error(403)
+        link.sendall(encode({"token": token}))
+        requests = map(json.loads, lines)
+        first = next(requests, None)
+        if module and first and first["op"] == "open" and warm.preload(module):
+            first = warm.fork_for_each(first, requests, lambda reply: link.sendall(encode(reply)))
+        if first is None:
+            return
+        responder = Responder(load())
+        for request in chain([first], requests):
+            if request["op"] == "reset":
+                warm.finish(request, at_once=responder.has_open_memory())
                 return
-            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            body = _encode(reply(request))
-            self.send_response(200)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, format: str, *args: Any) -> None:
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
-        server.serve_forever()
+            result = responder.reply(request)
+            check_databases()
+            link.sendall(encode(result))

@@ -69,9 +69,13 @@ class System:
     """A search or an answer changes it, so memsweep opens a fresh copy without checking."""
     external: ClassVar[bool] = False
     """It is kept at a service, which no snapshot can copy and whose cost is unknown."""
+    search_options: ClassVar[Sequence[str]] = ()
+    """The options that only questions need. Variants that differ in these alone share a memory."""
+    search_sources: ClassVar[Sequence[str]] = ()
+    """Its files, from this class's folder, that only questions need. An edit keeps the memory."""
 
     state: Path
-    """The folder to keep everything in. Its path differs each time."""
+    """The folder to keep everything in. Its path may differ each time."""
     options: Mapping[str, Any]
     """The sweep's `options`, and when it is opened for questions, its `search_options` too."""
     namespace: str

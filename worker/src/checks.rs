@@ -44,6 +44,7 @@ async fn check(worker: &Worker, json: &str) -> Result<Dependencies, String> {
     }
     let bridges = &worker.options.bridges;
     bridges.admit(&check.runtime).map_err(|error| error.inline())?;
-    let _permit = worker.children.acquire(&check.runtime, None, <_>::default()).await;
+    let (_permit, idle) = worker.children.acquire(&check.runtime, None, <_>::default()).await;
+    drop(idle);
     check_dependencies(&check, &bridges.dirs).await.map_err(|failure| failure.detail)
 }

@@ -1,7 +1,8 @@
 //! The processes of bridged systems: which may run, and how many at once.
 //!
 //! Opening a memory can take many seconds, so a child that has served one question waits for the
-//! next about the same memory, until another needs its permit.
+//! next about the same memory, until another needs its permit. One that is done with its memory waits
+//! too if it is warm, which spares the next its imports.
 //!
 //! Children that hang must not keep other programs out until their time-outs. So a program that has
 //! a silent child leaves the last permit to others, and gives one up to a program that has none.
@@ -103,8 +104,24 @@ pub(crate) struct Holder {
 
 struct Idle {
     program: Key,
-    memory: Key,
+    /// `None` if only its process is of use.
+    memory: Option<Key>,
     child: Child,
+}
+
+/// The idle child that had a permit before.
+pub(crate) enum Previous {
+    /// It has the wanted memory open.
+    Open(Child),
+    /// It is of the same program, and may lend its process.
+    Other(Child),
+}
+
+impl Previous {
+    pub(crate) fn into_child(self) -> Child {
+        let (Self::Open(child) | Self::Other(child)) = self;
+        child
+    }
 }
 
 /// The right to have one child running.
@@ -127,13 +144,13 @@ impl Children {
         }
     }
 
-    /// Waits for room. An idle child that has this `memory` open comes with its own permit.
+    /// Waits for room, and prefers the permit of an idle child that has this `memory` open.
     pub(crate) async fn acquire(
         &self,
         runtime: &Runtime,
         memory: Option<Key>,
         holder: Holder,
-    ) -> (Permit<'_>, Option<Child>) {
+    ) -> (Permit<'_>, Option<Previous>) {
         let (program, deadline) = (Key::of("runtime", runtime), Instant::now() + BUSY_CHILD_WAIT);
         loop {
             let changed = self.changed.notified();
@@ -143,11 +160,12 @@ impl Children {
             }
             let working = Working { program, memory, holder: holder.clone() };
             if let Some(replaced) = self.try_acquire(working, runtime.processes.get()) {
-                let wanted = replaced
-                    .into_iter()
-                    .find(|it| (it.program, Some(it.memory)) == (program, memory));
-                let permit = Permit { children: self, program, memory, holder };
-                return (permit, wanted.map(|idle| idle.child));
+                let previous = |idle: Idle| match idle.memory {
+                    Some(_) if idle.memory == memory => Previous::Open(idle.child),
+                    _ => Previous::Other(idle.child),
+                };
+                let own = replaced.into_iter().find(|it| it.program == program);
+                return (Permit { children: self, program, memory, holder }, own.map(previous));
             }
             self.pool().preempt_for(program);
             let _ = timeout(POLL_INTERVAL, changed).await;
@@ -187,7 +205,7 @@ impl Children {
         let all = working.chain(pool.idle.iter().map(|idle| &idle.program));
         let has_own_room = all.clone().filter(|it| **it == program).count() < max_own;
         let has_room = has_own_room && all.count() < self.capacity;
-        let replaced = match pool.idle_with(program, memory) {
+        let replaced = match pool.idle_with(program, memory).or(pool.idle_with(program, None)) {
             None if has_room => None,
             None => {
                 Some(pool.idle.iter().position(|idle| has_own_room || idle.program == program)?)
@@ -242,7 +260,7 @@ impl Pool {
     }
 
     fn idle_with(&self, program: Key, memory: Option<Key>) -> Option<usize> {
-        self.idle.iter().position(|it| (it.program, Some(it.memory)) == (program, memory))
+        self.idle.iter().position(|it| (it.program, it.memory) == (program, memory))
     }
 
     /// Whether a child has this memory, and none that has it is idle.
@@ -254,9 +272,11 @@ impl Pool {
 }
 
 impl Permit<'_> {
-    /// Keeps a child for the next question, if the permit was for a memory.
-    pub(crate) fn keep_idle(self, child: Child) {
-        if let Some(memory) = self.memory {
+    /// Keeps a child for the next question if it `is_reusable` and the permit was for a memory, or
+    /// else for its process.
+    pub(crate) fn keep_idle(self, child: Child, is_reusable: bool) {
+        let memory = self.memory.filter(|_| is_reusable);
+        if memory.is_some() || child.may_be_warm() {
             self.children.pool().idle.push(Idle { program: self.program, memory, child });
         }
     }

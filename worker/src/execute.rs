@@ -1,8 +1,6 @@
 //! One job, from its claim to the end of its lease.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::OnceLock;
-use std::sync::atomic::AtomicU64;
 
 use futures::FutureExt;
 use memsweep_domain::job::{Output, Stage, Task};
@@ -12,7 +10,7 @@ use memsweep_proto::v1::complete_request::Ending;
 use memsweep_proto::{continue_trace, from_json, to_json, v1};
 use tracing::{Instrument, Span};
 
-use crate::job::Job;
+use crate::job::{Job, Remains};
 use crate::lane::Lane;
 use crate::link::failure;
 use crate::stages;
@@ -24,13 +22,13 @@ pub(crate) async fn run(lane: &Lane, key: Key, claimed: v1::Job, traceparent: Op
     worker.leases().insert(lease, interrupt.clone());
     let task = from_json::<Task>(&claimed.task_json).map_err(failure);
     let span = task.as_ref().map_or(Span::none(), |task| span(worker, key, task, traceparent));
-    let (own_micros, to_enclose) = (AtomicU64::new(0), OnceLock::new());
+    let remains = Remains::default();
     let work = async {
         let task = task?;
         check(lane, key, &task)?;
         let input = claimed.input_json.as_deref().map(from_json).transpose().map_err(failure)?;
 
-        let job = Job::new(lane, key, &claimed, interrupt, &own_micros, &to_enclose)?;
+        let job = Job::new(lane, key, &claimed, interrupt, &remains)?;
         let _permit = lane.local_permit().await;
         if job.interrupt.is_cancelled() {
             return Err(job.interrupted().await);
@@ -45,9 +43,10 @@ pub(crate) async fn run(lane: &Lane, key: Key, claimed: v1::Job, traceparent: Op
     }
     let request = v1::CompleteRequest {
         lease,
-        own_micros: own_micros.into_inner(),
+        own_micros: remains.own_micros.into_inner(),
         ending: Some(ending(outcome)),
-        enclosed: to_enclose.into_inner(),
+        enclosed: remains.to_enclose.into_inner(),
+        log: lane.bridged.is_some().then(|| remains.log.into_text()),
         traceparent: memsweep_proto::traceparent(&span),
     };
     if let Err(refusal) = worker.link.jobs.complete(request).instrument(span).await {

@@ -48,6 +48,7 @@ async fn heartbeat_loop(worker: &Arc<Worker>, lanes: &mut Lanes) -> Status {
             queues: lanes.known.iter().map(|(lane, _)| lane.queue.clone()).collect(),
             draining: worker.stop.is_cancelled(),
             checks: checks.results(),
+            revision_id: worker.options.revision,
         };
         let reply = match worker.link.client.clone().renew(request).await {
             Ok(reply) => reply.into_inner(),

@@ -16,7 +16,7 @@ use memsweep_domain::{Failure, Key, Reason};
 use memsweep_gateway::{CallLedger, Caller, Completion};
 use memsweep_proto::{MAX_ENCLOSED_BYTES, from_json, micros, to_json, v1};
 use memsweep_systems::Journal;
-use memsweep_systems::bridge::Silence;
+use memsweep_systems::bridge::{Log, Silence};
 use serde::Serialize;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -24,6 +24,15 @@ use tokio_util::sync::CancellationToken;
 use crate::lane::{Lane, Route};
 use crate::link::failure;
 use crate::state::Worker;
+
+/// What a job leaves besides its output, even if it fails.
+#[derive(Default)]
+pub(crate) struct Remains {
+    pub(crate) own_micros: AtomicU64,
+    /// A blob that is to go with its output.
+    pub(crate) to_enclose: OnceLock<Vec<u8>>,
+    pub(crate) log: Log,
+}
 
 pub(crate) struct Job<'a> {
     pub(crate) worker: &'a Worker,
@@ -35,10 +44,9 @@ pub(crate) struct Job<'a> {
     journal: &'a [String],
     calls_opened: AtomicU32,
     entries_made: AtomicU32,
-    own_micros: &'a AtomicU64,
-    /// The blob that came with the job, and the one that is to go with its output.
+    /// The blob that came with the job.
     enclosed: Option<&'a [u8]>,
-    to_enclose: &'a OnceLock<Vec<u8>>,
+    pub(crate) remains: &'a Remains,
     /// Cancelled when the lease is lost, the worker stops, or its child has to make room.
     pub(crate) interrupt: CancellationToken,
     pub(crate) silence: Silence,
@@ -50,8 +58,7 @@ impl<'a> Job<'a> {
         key: Key,
         claimed: &'a v1::Job,
         interrupt: CancellationToken,
-        own_micros: &'a AtomicU64,
-        to_enclose: &'a OnceLock<Vec<u8>>,
+        remains: &'a Remains,
     ) -> Result<Self, Failure> {
         let providers =
             claimed.providers_json.iter().map(|(name, json)| Ok((&**name, from_json(json)?)));
@@ -66,9 +73,8 @@ impl<'a> Job<'a> {
             journal: &claimed.journal_json,
             calls_opened: 0.into(),
             entries_made: 0.into(),
-            own_micros,
             enclosed: claimed.enclosed.as_deref(),
-            to_enclose,
+            remains,
             interrupt,
             silence: Silence::default(),
         })
@@ -91,13 +97,16 @@ impl<'a> Job<'a> {
             return self.worker.link.put_blob(|| Ok(Cursor::new(Arc::clone(&content)))).await;
         }
         let hash = Key::of_bytes(&content);
-        self.to_enclose.set(content).map_err(|_| Failure::internal("the job has two outputs"))?;
+        self.remains
+            .to_enclose
+            .set(content)
+            .map_err(|_| Failure::internal("the job has two outputs"))?;
         Ok(hash)
     }
 
     /// Adds to the time of the system under test, which leaves out ours and providers'.
     pub(crate) fn count(&self, time: Duration) {
-        self.own_micros.fetch_add(micros(time), Ordering::Relaxed);
+        self.remains.own_micros.fetch_add(micros(time), Ordering::Relaxed);
     }
 
     /// Counts the time in which a future works. What it awaits, such as a call, is left out.

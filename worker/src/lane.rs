@@ -11,7 +11,7 @@ use memsweep_domain::BadInput;
 use memsweep_domain::bridge::Runtime;
 use memsweep_domain::model::{DEFAULT_CONCURRENCY, Origin};
 use memsweep_gateway::Secret;
-use memsweep_proto::{from_json, v1};
+use memsweep_proto::{from_json, root_cause, v1};
 use memsweep_queue::Offer;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::task::{JoinSet, yield_now};
@@ -124,14 +124,25 @@ impl Lane {
         drop(self.route.slots.acquire().await);
         let free =
             (self.route.max_jobs - jobs.len()).min(self.route.slots.available_permits()).max(1);
-        match self.worker.queue.take(&self.queue, free, POLL_TIMEOUT).await {
+        let taken = match &self.worker.queue {
+            Some(queue) => {
+                queue.take(&self.queue, free, POLL_TIMEOUT).await.map_err(|it| it.to_string())
+            }
+            None => self
+                .worker
+                .link
+                .take(&self.queue, free, POLL_TIMEOUT)
+                .await
+                .map_err(|it| root_cause(&it)),
+        };
+        match taken {
             Ok(offers) => {
                 *self.queue_error() = None;
                 offers
             }
             Err(queue_error) => {
                 let since = self.queue_error().take().map_or_else(Instant::now, |(since, _)| since);
-                *self.queue_error() = Some((since, queue_error.to_string()));
+                *self.queue_error() = Some((since, queue_error));
                 sleep(RETRY_INTERVAL).await;
                 Vec::new()
             }

@@ -42,9 +42,11 @@ const LOCAL_RUNNING: usize = 16;
 
 /// Works until `stop` is cancelled. Then it sends nothing new, records the replies that are on
 /// their way, gives its unfinished jobs back, and returns. Fails only if it is rejected.
+///
+/// With no `queue`, it takes its tickets through the coordinator.
 pub async fn run(
     client: Client,
-    queue: Arc<dyn Queue>,
+    queue: Option<Arc<dyn Queue>>,
     limiter: Arc<dyn Limiter>,
     options: Options,
     stop: CancellationToken,

@@ -2,9 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::time::Duration;
 
 use memsweep_domain::{Failure, Key};
-use memsweep_proto::{Client, Pipeline, get_blob, put_blob, retry_while_unreachable};
+use memsweep_proto::{
+    Client, Pipeline, get_blob, key, micros, put_blob, retry_while_unreachable, v1,
+};
+use memsweep_queue::{Offer, Ticket};
 use tokio::sync::Semaphore;
 use tonic::Status;
 
@@ -22,6 +26,32 @@ impl Link {
     pub(crate) fn new(client: Client) -> Self {
         let transfers = Semaphore::new(MAX_TRANSFERS);
         Self { jobs: Pipeline::new(client.clone()), client, transfers }
+    }
+
+    /// As [`memsweep_queue::Queue::take`] does. It is not retried.
+    pub(crate) async fn take(
+        &self,
+        queue: &str,
+        most: usize,
+        timeout: Duration,
+    ) -> Result<Vec<Offer>, Status> {
+        let request = v1::TakeRequest {
+            queue: queue.into(),
+            most: most as u64,
+            timeout_micros: micros(timeout),
+        };
+        let offer = |v1::Offer { revision_id, job, traceparent }| {
+            Ok(Offer { ticket: Ticket { revision: revision_id, job: key(&job)? }, traceparent })
+        };
+        self.client
+            .clone()
+            .take(request)
+            .await?
+            .into_inner()
+            .offers
+            .into_iter()
+            .map(offer)
+            .collect()
     }
 
     pub(crate) async fn blob(&self, hash: Key) -> Result<Vec<u8>, Failure> {

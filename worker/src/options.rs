@@ -19,6 +19,8 @@ pub struct Options {
     /// Where the keys in its environment may be sent.
     pub keys: Keys,
     pub lanes: LaneFilter,
+    /// Set if it serves this revision alone.
+    pub revision: Option<u64>,
     /// Where it says whether its coordinator is answering.
     pub liveness: Liveness,
     pub bridges: Bridges,

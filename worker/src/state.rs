@@ -22,7 +22,7 @@ pub(crate) struct Worker {
     pub(crate) identity: v1::Worker,
     pub(crate) options: Options,
     pub(crate) link: Link,
-    pub(crate) queue: Arc<dyn Queue>,
+    pub(crate) queue: Option<Arc<dyn Queue>>,
     pub(crate) gateway: Gateway,
     pub(crate) caches: Caches,
     pub(crate) children: Children,

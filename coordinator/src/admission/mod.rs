@@ -107,7 +107,7 @@ pub(crate) trait Workers {
     fn wants(&self, call: &CallContext) -> bool;
 
     /// The workers that may take a lane's jobs.
-    fn serving(&self, lane: &str) -> Vec<String>;
+    fn serving(&self, revision: RevisionId, lane: &str) -> Vec<String>;
 }
 
 /// A waiting call's place in the turns of one sweep.
@@ -208,7 +208,9 @@ impl AdmissionControl {
     ) -> bool {
         let troubled =
             self.runs.get(&revision).map(|run| &run.retries).filter(|it| it.has_breakers());
-        troubled.is_some_and(|it| it.bars(worker, lane, &workers.serving(lane), Instant::now()))
+        troubled.is_some_and(|it| {
+            it.bars(worker, lane, &workers.serving(revision, lane), Instant::now())
+        })
     }
 
     /// Why a run's calls in a lane are refused until a person acts, if they are.
@@ -218,7 +220,7 @@ impl AdmissionControl {
         lane: &str,
         workers: &impl Workers,
     ) -> Option<&Failure> {
-        self.runs.get(&revision)?.retries.stopped(lane, &workers.serving(lane))
+        self.runs.get(&revision)?.retries.stopped(lane, &workers.serving(revision, lane))
     }
 
     /// What a run's calls in a lane wait for or have given up, for people to read.
@@ -229,7 +231,8 @@ impl AdmissionControl {
         workers: &impl Workers,
     ) -> Vec<String> {
         let Some(run) = self.runs.get(&revision) else { return Vec::new() };
-        let mut notices = run.retries.notices(lane, &workers.serving(lane), Instant::now());
+        let mut notices =
+            run.retries.notices(lane, &workers.serving(revision, lane), Instant::now());
         let oldest = self.open_in(revision, lane).min_by_key(|call| call.granted_at);
         let oldest = oldest.filter(|_| notices.is_empty());
         notices.extend(
@@ -475,7 +478,12 @@ impl AdmissionControl {
         let Some(run) = self.runs.get(&context.revision).filter(|_| is_wanted) else {
             return Ok(Some(Err(lease_ended())));
         };
-        let action = run.retries.check(circuit, request, || workers.serving(&context.lane), now);
+        let action = run.retries.check(
+            circuit,
+            request,
+            || workers.serving(context.revision, &context.lane),
+            now,
+        );
         // Only a job's own sweep probes with it.
         let is_follower = context.revision != call.context.revision;
         let slot = Slot {

@@ -28,7 +28,7 @@ impl Workers for Vec<u64> {
         !self.contains(&call.lease)
     }
 
-    fn serving(&self, _: &str) -> Vec<String> {
+    fn serving(&self, _: u64, _: &str) -> Vec<String> {
         vec!["w".into()]
     }
 }

@@ -1,10 +1,11 @@
 //! Decides which job runs where. It knows nothing of calls, limits or gRPC streams.
 //!
 //! - `states` follows the job graph, and `run` orders the ready jobs of one revision.
-//! - `budget_gate` holds jobs back under a cap on spending.
+//! - `budget_gate` holds jobs back under a cap on spending, and `breaker` those of a system that only fails.
 //! - `windows` says which of them are on offer, and `leases` and `workers` say who has what.
 //! - `records` is what the ledger is told, and `traces` what telemetry is.
 
+mod breaker;
 mod budget_gate;
 mod leases;
 mod records;
@@ -22,7 +23,7 @@ use std::time::{Duration, Instant};
 use memsweep_domain::job::Output;
 use memsweep_domain::money::Usd;
 use memsweep_domain::service::Entry;
-use memsweep_domain::{Failure, Reason};
+use memsweep_domain::{Failure, Key, Reason};
 use memsweep_planner::graph::{JobState, Lane};
 use memsweep_proto::v1;
 use memsweep_queue::{Offer, Ticket};
@@ -51,6 +52,8 @@ pub(crate) enum Claim {
     Leased(Box<Assignment>),
     /// The job is under this lease already, which the ticket's sweep now follows.
     Followed(u64),
+    /// The job is not worth running.
+    Parked(Option<ParkedJob>),
     /// The job is done or no longer wanted.
     Stale,
 }
@@ -96,8 +99,8 @@ impl Scheduler {
         self.leases.all()
     }
 
-    pub(crate) fn has_lease(&self, token: u64) -> bool {
-        self.leases.get(token).is_some()
+    pub(crate) fn leased_job(&self, token: u64) -> Option<Key> {
+        Some(self.leases.get(token)?.job)
     }
 
     /// A lease that has not ended, if its sweep is still running.
@@ -191,6 +194,9 @@ impl Scheduler {
         if let Some(token) = self.leases.follow(job, revision) {
             return Ok(Claim::Followed(token));
         }
+        if let Some(failure) = task.bridge().and_then(|_| run.skips(job)) {
+            return records::park(ledger, run, ticket, &failure, None).map(Claim::Parked);
+        }
         let (mut message, enclosed) = records::assignment(ledger, run, job, &task)?;
         let lease = ledger.lease(revision, job, worker)?;
         message.lease = lease.token;
@@ -262,6 +268,7 @@ impl Scheduler {
         };
         let mut parked = None;
         if let Some(((failure, partial), run)) = failed.zip(self.runs.get_mut(&revision)) {
+            run.count_failure(job, &failure);
             let is_lost = failure.reason == Reason::WorkerLost;
             let attempts = is_lost.then(|| run.attempts.entry(job).and_modify(|n| *n += 1));
             if attempts.is_none_or(|attempts| *attempts.or_insert(1) >= MAX_ATTEMPTS) {

@@ -1,19 +1,20 @@
 //! One running revision: the state of its jobs, and the order in which they are offered. No I/O.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::{BTreeSet, BinaryHeap, HashMap};
 use std::time::Instant;
 
 use memsweep_domain::job::{Stage, Task};
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Plan;
 use memsweep_domain::redact::Redactor;
-use memsweep_domain::{Key, State};
+use memsweep_domain::{Failure, Key, Reason, State};
 use memsweep_planner::graph::{Graph, JobState, Lane, Node};
 use memsweep_planner::tasks::Tasks;
 use memsweep_proto::v1::StageProgress;
 use memsweep_store::CallKind;
 
+use super::breaker::Breakers;
 use super::budget_gate::BudgetGate;
 use super::states::{JobStates, Transition};
 use super::traces::Traces;
@@ -33,6 +34,9 @@ pub(crate) struct Run {
     pub(super) attempts: HashMap<Key, u32>,
     is_capped: bool,
     pub(super) gate: BudgetGate,
+    breakers: Breakers,
+    /// Why systems were stopped early.
+    notices: BTreeSet<String>,
     traces: Traces,
     /// The revision's number within its sweep.
     pub(crate) number: u32,
@@ -60,6 +64,8 @@ impl Run {
             counts: vec![[0; 5]; graph.lanes.len()],
             progress: Stage::ALL.iter().map(stage).collect(),
             attempts: HashMap::new(),
+            breakers: Breakers::default(),
+            notices: BTreeSet::new(),
             is_capped: costs.is_some(),
             gate: costs.map(|it| BudgetGate::new(graph.questions(&tasks), it)).unwrap_or_default(),
             traces: Traces::new(format!("{}@{number}", tasks.plan.name), &graph),
@@ -112,6 +118,10 @@ impl Run {
 
     pub(crate) fn progress(&self) -> Vec<StageProgress> {
         self.progress.iter().filter(|stage| stage.jobs > 0).cloned().collect()
+    }
+
+    pub(crate) fn notices(&self) -> impl Iterator<Item = String> {
+        self.notices.iter().cloned()
     }
 
     pub(crate) fn is_over(&self) -> bool {
@@ -188,6 +198,28 @@ impl Run {
         Some(self.graph.task(&self.tasks, index))
     }
 
+    pub(super) fn count_failure(&mut self, job: Key, failure: &Failure) {
+        if let Some(index) = self.graph.find(job).filter(|_| failure.reason == Reason::SystemFailed)
+        {
+            self.breakers.failed(&self.graph.nodes[index], failure);
+        }
+    }
+
+    /// Why a job is not run, if its system has only failed at it, or at all that its result is for.
+    pub(super) fn skips(&mut self, job: Key) -> Option<Failure> {
+        let (index, nodes) = (self.graph.find(job)?, &self.graph.nodes);
+        let blocks = |index: usize| Some((&nodes[index], self.breakers.blocks(&nodes[index])?));
+        let of_dependents =
+            || self.graph.dag.dependents(index).map(blocks).collect::<Option<Vec<_>>>()?.pop();
+        let (Node { cell, stage, .. }, first) = blocks(index).or_else(of_dependents)?;
+        let (system, cause) = (&self.tasks.plan.systems[cell.system].label, &first.detail);
+        let detail = format!(
+            "{system} was stopped early, since every `{stage}` job of it had failed: {cause}"
+        );
+        self.notices.insert(self.redactor.message(&detail));
+        Some(Failure::new(first.reason, detail))
+    }
+
     /// Offers a job again that was taken, or whose ticket was lost.
     pub(super) fn requeue(&mut self, job: Key) {
         let index = self.graph.find(job).filter(|it| self.states.get(*it) != JobState::Waiting);
@@ -214,6 +246,9 @@ impl Run {
                 let priority = self.sessions_to_inject(node).unwrap_or(usize::MAX);
                 self.ready[node.lane].push((priority, Reverse(job)));
             } else if to != JobState::Taken {
+                if to == JobState::Done {
+                    self.breakers.succeeded(node);
+                }
                 self.gate.finished(job);
                 self.traces.finished(node);
                 let progress = &mut self.progress[node.stage as usize];

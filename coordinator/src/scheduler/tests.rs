@@ -30,7 +30,7 @@ fn claim_all(ledger: &Ledger, scheduler: &mut Scheduler, now: Instant) -> Vec<u6
         .unwrap()
     {
         Claim::Leased(job) => Some(job.0.lease),
-        Claim::Followed(_) | Claim::Stale => None,
+        Claim::Followed(_) | Claim::Parked(_) | Claim::Stale => None,
     };
     offers.into_iter().filter_map(claim).collect()
 }
@@ -103,7 +103,7 @@ fn a_claim_that_is_sent_again_gets_the_same_lease_and_another_gets_none() {
     let [first, again, other] = [1, 1, 2].map(|nonce| {
         match scheduler.claim(&ledger, "w".into(), ticket, Some(nonce), Instant::now()).unwrap() {
             Claim::Leased(job) => Some(job.0),
-            Claim::Followed(_) | Claim::Stale => None,
+            Claim::Followed(_) | Claim::Parked(_) | Claim::Stale => None,
         }
     });
     assert!(first.is_some() && first == again && other.is_none());

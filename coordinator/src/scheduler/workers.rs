@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 use memsweep_proto::v1;
+use memsweep_store::RevisionId;
 
 /// Ten heartbeats.
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -18,6 +19,8 @@ pub(crate) struct Worker {
     pub(crate) done: u64,
     /// For each lane that it knows of: nothing if it serves it, or else why it cannot.
     lanes: HashMap<String, String>,
+    /// Set if it serves this revision alone.
+    only: Option<RevisionId>,
     last_heartbeat: Instant,
 }
 
@@ -27,6 +30,7 @@ impl Workers {
         worker: v1::Worker,
         lanes: HashMap<String, String>,
         draining: bool,
+        only: Option<RevisionId>,
     ) {
         let v1::Worker { name, version, .. } = worker;
         if !self.0.contains_key(&name) {
@@ -35,7 +39,7 @@ impl Workers {
         let done = self.0.get(&name).map_or(0, |known| known.done);
         self.0.insert(
             name,
-            Worker { version, draining, done, lanes, last_heartbeat: Instant::now() },
+            Worker { version, draining, done, lanes, only, last_heartbeat: Instant::now() },
         );
     }
 
@@ -66,9 +70,16 @@ impl Workers {
     }
 
     /// Those that have not said that they cannot serve a lane. Some may not have heard of it yet.
-    pub(crate) fn able_to_serve(&self, lane: &str) -> impl Iterator<Item = &String> {
-        let is_able =
-            move |it: &Worker| !it.draining && it.lanes.get(lane).is_none_or(String::is_empty);
+    pub(crate) fn able_to_serve(
+        &self,
+        revision: RevisionId,
+        lane: &str,
+    ) -> impl Iterator<Item = &String> {
+        let is_able = move |it: &Worker| {
+            !it.draining
+                && it.only.is_none_or(|only| only == revision)
+                && it.lanes.get(lane).is_none_or(String::is_empty)
+        };
         self.0.iter().filter(move |(_, worker)| is_able(worker)).map(|(name, _)| name)
     }
 

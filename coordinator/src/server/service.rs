@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
@@ -13,7 +15,8 @@ use memsweep_planner::environments::{self, EnvironmentCheck};
 use memsweep_planner::{Blobs, Ceilings, Estimator, RunOptions};
 use memsweep_proto::v1::coordinator_server::{Coordinator, CoordinatorServer};
 use memsweep_proto::{from_json, key, money, refusal, to_json, v1};
-use memsweep_store::{Ledger, Upload};
+use memsweep_queue::{Offer, Queue};
+use memsweep_store::{Ledger, LocalRuns, Upload};
 use memsweep_systems::bridge::{BridgeDirs, check_dependencies};
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -28,6 +31,8 @@ use crate::status::LiveStatus;
 use crate::submission::{Source, Submission};
 use crate::writer::{self, Handle, off_thread};
 
+const MAX_POLL: Duration = Duration::from_secs(10);
+
 type Reply<T> = Result<Response<T>, Status>;
 type Chunks = BoxStream<'static, Result<v1::Chunk, Status>>;
 
@@ -35,19 +40,25 @@ type Chunks = BoxStream<'static, Result<v1::Chunk, Status>>;
 pub struct Service {
     /// `None` if no coordinator is running behind it.
     writer: Option<Handle>,
+    queue: Option<Arc<dyn Queue>>,
     store: PathBuf,
     live: watch::Receiver<LiveStatus>,
     checks: Checks,
     uploads: Uploads,
-    /// Set if bridged systems run in this process's own worker.
+    /// Set if bridged systems would run in this process.
     dirs: Option<BridgeDirs>,
     /// Data that an estimate may read and the store may lack.
     blobs: Blobs,
 }
 
 impl Service {
-    pub(crate) fn new(writer: Handle, store: PathBuf, live: watch::Receiver<LiveStatus>) -> Self {
-        Self { writer: Some(writer), live, ..Self::without_writer(store) }
+    pub(crate) fn new(
+        writer: Handle,
+        queue: Arc<dyn Queue>,
+        store: PathBuf,
+        live: watch::Receiver<LiveStatus>,
+    ) -> Self {
+        Self { writer: Some(writer), queue: Some(queue), live, ..Self::without_writer(store) }
     }
 
     /// Serves a store without running its sweeps. It creates no store, and only a change takes the
@@ -55,6 +66,7 @@ impl Service {
     pub fn without_writer(store: PathBuf) -> Self {
         Self {
             writer: None,
+            queue: None,
             uploads: Uploads::new(store.clone()),
             store,
             live: watch::channel(LiveStatus::default()).1,
@@ -107,7 +119,10 @@ impl Service {
     }
 
     /// Gives each of a plan's bridged systems the environment that it is in now.
-    async fn choose_environments(&self, plan: Plan) -> Result<(Plan, EnvironmentCheck), Status> {
+    pub async fn choose_environments(
+        &self,
+        plan: Plan,
+    ) -> Result<(Plan, EnvironmentCheck), Status> {
         let known = self.with_ledger(Ledger::read_or_empty, move |ledger| {
             environments::known_systems(ledger, &plan).map(|known| (plan, known))
         });
@@ -150,7 +165,15 @@ impl Service {
         change: impl FnOnce(&Ledger) -> memsweep_store::Result<T> + Send + 'static,
     ) -> Result<T, Status> {
         // Reading first fails where there is no store, instead of making one.
-        let lock = |store: &Path| Ledger::read(store).map(drop).and_then(|()| Ledger::write(store));
+        let lock = |store: &Path| {
+            let ledger = Ledger::read(store).map(drop).and_then(|()| Ledger::write(store))?;
+            // A run may be about to take the store over from one that has just ended.
+            if LocalRuns::find(store)?.is_empty() {
+                Ok(ledger)
+            } else {
+                Err(Ledger::in_use(store).into())
+            }
+        };
         self.with_ledger(lock, change).await
     }
 
@@ -212,8 +235,13 @@ impl Coordinator for Service {
     }
 
     async fn submit(&self, request: Request<v1::SubmitRequest>) -> Reply<v1::Progress> {
+        let checked =
+            request.get_ref().environment_check_json.as_deref().map(from_json).transpose()?;
         let (plan, run_options) = self.read_submission(request.into_inner()).await?;
-        let (plan, checked) = self.choose_environments(plan).await?;
+        let (plan, checked) = match checked {
+            Some(checked) => (plan, checked),
+            None => self.choose_environments(plan).await?,
+        };
         let submission = Submission { source: Source::Plan(plan.into()), options: run_options };
         commands::submit(self.writer()?, submission, checked).await.map(Response::new)
     }
@@ -310,7 +338,11 @@ impl Coordinator for Service {
         let settle =
             move |ledger: &Ledger| ledger.atomically(|| ledger.settle(&calls, money(billed)));
         let settled = match &self.writer {
-            Some(writer) => writer.ask(move |state| settle(&state.ledger).and_then(|()| state.update_runs())).await,
+            Some(writer) => {
+                writer
+                    .ask(move |state| settle(&state.ledger).and_then(|()| state.update_runs()))
+                    .await
+            }
             None => self.write_alone(settle).await,
         };
         settled.map(empty)
@@ -349,14 +381,17 @@ impl Coordinator for Service {
     }
 
     async fn renew(&self, request: Request<v1::RenewRequest>) -> Reply<v1::RenewReply> {
-        let v1::RenewRequest { worker, leases, lanes, draining, checks, queues } =
+        let v1::RenewRequest { worker, leases, lanes, draining, checks, queues, revision_id } =
             request.into_inner();
         let worker = v1::Worker::check_version(worker)
             .inspect_err(|why| tracing::warn!("{}", why.message()))?;
         let checks = self.checks.exchange(&checks);
         let (name, known) = (worker.name.clone(), HashSet::<String>::from_iter(queues));
         let renewed = self.writer()?.ask(move |state| {
-            let reply = v1::RenewReply { checks, ..state.renew(worker, leases, lanes, draining) };
+            let reply = v1::RenewReply {
+                checks,
+                ..state.renew(worker, leases, lanes, draining, revision_id)
+            };
             Ok((reply, state.lanes_changed.subscribe()))
         });
         let (mut reply, mut runs) = renewed.await?;
@@ -364,9 +399,24 @@ impl Coordinator for Service {
         let no_news =
             reply.lost.is_empty() && known == reply.lanes.iter().map(|l| l.queue.clone()).collect();
         if no_news && timeout(reply.heartbeat_interval(), runs.changed()).await.is_ok() {
-            reply.lanes = self.writer()?.ask(move |state| Ok(state.lanes_for(&name))).await?;
+            reply.lanes =
+                self.writer()?.ask(move |state| Ok(state.lanes_for(&name, revision_id))).await?;
         }
         Ok(Response::new(reply))
+    }
+
+    async fn take(&self, request: Request<v1::TakeRequest>) -> Reply<v1::TakeReply> {
+        let v1::TakeRequest { queue: name, most, timeout_micros } = request.into_inner();
+        let (queue, most) = (self.queue.as_ref().ok_or_else(writer::stopped)?, most.try_into());
+        let wait = Duration::from_micros(timeout_micros).min(MAX_POLL);
+        let taken = queue.take(&name, most.unwrap_or(usize::MAX), wait).await;
+        let offers = taken.map_err(|error| Status::unavailable(error.to_string()))?.into_iter();
+        let message = |Offer { ticket, traceparent }| v1::Offer {
+            revision_id: ticket.revision,
+            job: ticket.job.0.to_vec(),
+            traceparent,
+        };
+        Ok(Response::new(v1::TakeReply { offers: offers.map(message).collect() }))
     }
 
     async fn work(&self, request: Request<Streaming<v1::WorkRequest>>) -> Reply<Self::WorkStream> {

@@ -90,7 +90,7 @@ async fn journal(writer: &Handle, request: v1::JournalRequest) -> Result<v1::Jou
 }
 
 async fn complete(writer: &Handle, request: v1::CompleteRequest) -> Result<v1::Empty, Status> {
-    let v1::CompleteRequest { lease, ending, own_micros, enclosed, traceparent } = request;
+    let v1::CompleteRequest { lease, ending, own_micros, enclosed, traceparent, log } = request;
     let _span = traceparent.map(|parent| {
         let span = tracing::info_span!(parent: None, "complete", otel.kind = "server", openinference.span.kind = "CHAIN");
         continue_trace(&span, &parent);
@@ -106,8 +106,10 @@ async fn complete(writer: &Handle, request: v1::CompleteRequest) -> Result<v1::E
     let blob = enclosed.as_deref().map(Blob::pack);
     let ended = writer.ask(move |state| {
         // Its sweep may have been deleted since the lease ended.
-        let blob = blob.filter(|_| state.has_lease(lease));
-        blob.map(|blob| state.ledger.put_blob(&blob)).transpose()?;
+        if let Some(job) = state.leased_job(lease) {
+            blob.map(|blob| state.ledger.put_blob(&blob)).transpose()?;
+            log.map(|log| state.ledger.put_log(job, &log)).transpose()?;
+        }
         state.end_lease(lease, ending)
     });
     ended.await.map(|()| v1::Empty {})

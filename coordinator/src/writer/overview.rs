@@ -29,8 +29,8 @@ impl Workers for Scheduler {
         self.live_lease(call.lease).is_some() && !self.workers.is_draining(&call.worker)
     }
 
-    fn serving(&self, lane: &str) -> Vec<String> {
-        self.workers.able_to_serve(lane).cloned().collect()
+    fn serving(&self, revision: RevisionId, lane: &str) -> Vec<String> {
+        self.workers.able_to_serve(revision, lane).cloned().collect()
     }
 }
 
@@ -48,7 +48,8 @@ impl Overview<'_> {
         lanes.map(|it| self.scheduler.count(&it, Ready) + self.scheduler.count(&it, Taken)).sum()
     }
 
-    pub(super) fn lanes_for(&self, worker: &str) -> Vec<v1::Lane> {
+    /// Of `only` one revision, if the worker serves no other.
+    pub(super) fn lanes_for(&self, worker: &str, only: Option<RevisionId>) -> Vec<v1::Lane> {
         let message =
             |(queue, run, Lane { name, provider, bridged, .. }): (QueueId, &Run, &Lane)| {
                 let account = |provider: &Provider| v1::Account {
@@ -69,8 +70,10 @@ impl Overview<'_> {
                         .collect(),
                 }
             };
-        let is_barred =
-            |it: &QueueId| self.admission.bars(it.revision, worker, &it.lane, self.scheduler);
+        let is_barred = |it: &QueueId| {
+            only.is_some_and(|only| only != it.revision)
+                || self.admission.bars(it.revision, worker, &it.lane, self.scheduler)
+        };
         self.scheduler.queues().filter(|(queue, ..)| !is_barred(queue)).map(message).collect()
     }
 
@@ -92,7 +95,11 @@ impl Overview<'_> {
             running: state == State::Running,
             state: state.to_string(),
             stages: run.progress(),
-            notices: notices.chain(budget.into_iter().flat_map(Budget::notices)).unique().collect(),
+            notices: notices
+                .chain(run.notices())
+                .chain(budget.into_iter().flat_map(Budget::notices))
+                .unique()
+                .collect(),
             stopped_lanes: run.lanes().iter().filter_map(stopped).collect(),
             out_of_budget: budget.is_some_and(|budget| budget.exhausted().is_some()),
             ..v1::Progress::default()

@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 
 use memsweep_domain::call::{CallRequest, Receipt, Recorded};
 use memsweep_domain::service::Entry;
-use memsweep_domain::{BadInput, LaneFilter, State as RunState};
+use memsweep_domain::{BadInput, Key, LaneFilter, State as RunState};
 use memsweep_planner::Ceilings;
 use memsweep_proto::micros;
 use memsweep_proto::v1::{self, Progress};
 use memsweep_queue::{Offer, Ticket};
-use memsweep_store::{Error, Ledger, Metadata, Result, Revision, RevisionId};
+use memsweep_store::{Error, Ledger, LocalRuns, Metadata, Result, Revision, RevisionId};
 use tokio::sync::{Notify, oneshot, watch};
 
 use super::overview::Overview;
@@ -31,9 +31,9 @@ pub struct Options {
     /// How long a worker keeps a job without a heartbeat. Too short, and a stall costs the calls in
     /// flight; too long, and a dead worker's jobs wait that long for another.
     pub lease: Duration,
-    /// Whether to carry on with the sweeps and leases that were live when the last coordinator
-    /// ended. Without it they are taken to have ended with it.
-    pub resume: bool,
+    /// Whether each sweep is run by a process on this machine, and ends with it. Otherwise sweeps
+    /// go on until they are over, and leases until they expire.
+    pub is_local: bool,
     pub ceilings: Ceilings,
     /// Without them, all sweeps use the process's own meter.
     pub meters: Option<&'static dyn Meters>,
@@ -81,9 +81,8 @@ impl State {
         state.transact(|state| {
             state.ledger.running()?.iter().try_for_each(|revision| state.resume(revision))?;
             // The workers may be alive, and could not renew while there was no coordinator.
-            let Options { lease, resume, .. } = state.options;
             let now = Instant::now();
-            state.scheduler.recover(&state.ledger, if resume { now + lease } else { now })?;
+            state.scheduler.recover(&state.ledger, now + state.options.lease)?;
             state
                 .admission
                 .recover(&state.ledger, |it| call_context(&state.scheduler, it, None))?;
@@ -119,6 +118,7 @@ impl State {
             self.end_lease(lease, Ending::Expired)?;
         }
         self.scheduler.workers.remove_silent(now);
+        self.end_orphans()?;
         for revision in self.scheduler.runs().keys().copied().collect::<Vec<_>>() {
             self.publish_progress(revision, RunState::Running, None)?;
         }
@@ -127,6 +127,21 @@ impl State {
             |sweep: &str| self.scheduler.runs().values().any(|it| it.plan().name == sweep);
         self.metrics.retain(|sweep| is_running(sweep) || self.admission.has_open_calls(sweep));
         self.publish_status();
+        Ok(())
+    }
+
+    /// Ends the local runs and leases whose process is gone.
+    fn end_orphans(&mut self) -> Result<()> {
+        // If the locks cannot be read now, the next tick looks again.
+        let found = self.options.is_local.then(|| LocalRuns::find(self.ledger.folder()));
+        let Some(Ok(live)) = found else { return Ok(()) };
+        let orphans = self.scheduler.leases().filter(|lease| !live.has_worker(&lease.worker));
+        for token in orphans.map(|lease| lease.token).collect::<Vec<_>>() {
+            self.end_lease(token, Ending::Expired)?;
+        }
+        while let Some(revision) = self.find_run(|run| !live.has_sweep(&run.plan().name)) {
+            self.end_run(revision, RunState::Interrupted, None)?;
+        }
         Ok(())
     }
 
@@ -209,8 +224,8 @@ impl State {
         self.overview().demand(lanes)
     }
 
-    pub(crate) fn lanes_for(&self, worker: &str) -> Vec<v1::Lane> {
-        self.overview().lanes_for(worker)
+    pub(crate) fn lanes_for(&self, worker: &str, only: Option<RevisionId>) -> Vec<v1::Lane> {
+        self.overview().lanes_for(worker, only)
     }
 
     /// Takes a worker's heartbeat. The reply has no dependency checks yet.
@@ -220,14 +235,15 @@ impl State {
         leases: Vec<u64>,
         lanes: HashMap<String, String>,
         draining: bool,
+        only: Option<RevisionId>,
     ) -> v1::RenewReply {
         let reply = v1::RenewReply {
             term_micros: micros(self.options.lease),
             lost: self.scheduler.renew(leases, Instant::now()),
-            lanes: self.lanes_for(&worker.name),
+            lanes: self.lanes_for(&worker.name, only),
             checks: HashMap::new(),
         };
-        self.scheduler.workers.heartbeat(worker, lanes, draining);
+        self.scheduler.workers.heartbeat(worker, lanes, draining, only);
         reply
     }
 
@@ -252,14 +268,15 @@ impl State {
                 let follower = call_context(&self.scheduler, lease, Some(ticket.revision));
                 follower.inspect(|follower| self.admission.follow(follower));
             }
+            Claim::Parked(parked) => self.count_parked(parked),
             Claim::Stale => {}
         }
         Ok(None)
     }
 
-    /// Whether a lease has not ended, even if its sweep has.
-    pub(crate) fn has_lease(&self, token: u64) -> bool {
-        self.scheduler.has_lease(token)
+    /// The job of a lease that has not ended, even if its sweep has.
+    pub(crate) fn leased_job(&self, token: u64) -> Option<Key> {
+        self.scheduler.leased_job(token)
     }
 
     /// False if the lease has ended.
@@ -345,7 +362,10 @@ impl State {
 
     fn resume(&mut self, revision: &Revision) -> Result<()> {
         let prepare = || submission::resume(&self.ledger, revision, &self.cluster());
-        match self.options.resume.then(prepare) {
+        let is_wanted = !self.options.is_local
+            || LocalRuns::find(self.ledger.folder())
+                .is_ok_and(|it| it.has_submitted(&revision.plan.name));
+        match is_wanted.then(prepare) {
             Some(Ok(prepared)) => return self.begin_run(revision, prepared).map(drop),
             Some(Err(fatal @ Error::Sqlite(_))) => return Err(fatal),
             // As when the operator has set a ceiling since. The other sweeps go on.

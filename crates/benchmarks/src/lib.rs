@@ -47,7 +47,8 @@ pub use registry::{all, find};
 pub use reply::clean_answer;
 pub use sample::sample;
 pub use template::{
-    answer_prompt, check_answer_template, check_judge_template, judge_prompt, shared_by_questions,
+    agent_rules, answer_prompt, check_answer_template, check_judge_template, judge_prompt,
+    shared_by_questions,
 };
 pub use text::mentions;
 pub use validate::{Validation, recognize, validate};

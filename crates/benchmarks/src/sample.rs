@@ -27,6 +27,9 @@ pub fn sample(
 ) -> Result<(), BadInput> {
     let mut outlines = Vec::new();
     load(selection, &mut |history| outlines.push(History { sessions: Vec::new(), ..history }))?;
+    if outlines.is_empty() {
+        return Ok(());
+    }
     let Sampling { limit, seed, uniform, .. } = sampling;
     let places = if uniform {
         at_random(&outlines, seed, limit.get())
@@ -38,7 +41,11 @@ pub fn sample(
         places.iter().map(|&(h, q)| id(&outlines[h], &outlines[h].questions[q])).collect();
 
     let names: BTreeSet<_> = places.iter().map(|&(h, _)| &outlines[h].name).collect();
-    let names = Names { names: names.into_iter().cloned().collect(), place: "the sample".into() };
+    let names = Names {
+        names: names.into_iter().cloned().collect(),
+        place: "the sample".into(),
+        are_shared: false,
+    };
     load(&Selection { personas: Some(names), ..selection.clone() }, &mut |mut history| {
         let mut questions = std::mem::take(&mut history.questions);
         questions.retain(|question| drawn.contains(&id(&history, question)));

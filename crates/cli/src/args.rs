@@ -11,12 +11,14 @@ use memsweep_domain::BadInput;
 use memsweep_domain::job::Stage;
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Setting;
-use memsweep_domain::sweep::Sweep;
 use memsweep_planner::RunOptions;
 use memsweep_planner::prepare::Draft;
-use memsweep_store::UNKNOWN_OWNER;
+use memsweep_store::{Annotation, UNKNOWN_OWNER};
+use serde_json::Value;
 
 use crate::dotenv::env;
+use crate::sweep::LoadedSweep;
+use crate::system_flags::{parse_grid, parse_option};
 use crate::target::TargetArgs;
 
 #[derive(Args)]
@@ -45,12 +47,16 @@ pub(crate) struct RunFlags {
 }
 
 impl RunFlags {
-    pub(crate) fn options(&self, draft: &Draft, sweep: &Sweep) -> Result<RunOptions, BadInput> {
+    pub(crate) fn options(
+        &self,
+        draft: &Draft,
+        loaded: &LoadedSweep,
+    ) -> Result<RunOptions, BadInput> {
         let mut fresh = Vec::new();
         for system in &self.fresh {
             fresh.extend(draft.systems_called(system).map_err(|error| error.at("--fresh"))?);
         }
-        Ok(RunOptions { fresh, ..self.submit.options(sweep) })
+        Ok(RunOptions { fresh, ..self.submit.options(loaded) })
     }
 }
 
@@ -66,19 +72,23 @@ pub(crate) struct SubmitFlags {
     /// Labels that `spend` can group by, in place of the file's `tags`
     #[arg(long, env = "MEMSWEEP_TAG", value_delimiter = ',')]
     tag: Vec<String>,
+    /// What this revision tries, for `memsweep list`
+    #[arg(long, value_name = "TEXT")]
+    note: Option<String>,
     #[command(flatten)]
     run: RunLimits,
 }
 
 impl SubmitFlags {
-    pub(crate) fn options(&self, sweep: &Sweep) -> RunOptions {
+    pub(crate) fn options(&self, loaded: &LoadedSweep) -> RunOptions {
         let user =
             || ["USER", "LOGNAME"].into_iter().find_map(env).or_else(|| whoami::username().ok());
-        let in_file = || sweep.tags.as_ref().map(|tags| tags.0.clone());
+        let in_file = || loaded.sweep.tags.as_ref().map(|tags| tags.0.clone());
         RunOptions {
             owner: self.owner.clone().or_else(user).or(Some(UNKNOWN_OWNER.into())),
             tags: Some(self.tag.clone()).filter(|tags| !tags.is_empty()).or_else(in_file),
             replace: self.replace,
+            annotation: Annotation { note: self.note.clone(), git_commit: loaded.git_commit() },
             ..self.run.options()
         }
     }
@@ -89,7 +99,7 @@ pub(crate) struct RunLimits {
     /// The most that this one run may spend, in US dollars
     #[arg(long, env = "MEMSWEEP_RUN_BUDGET", value_name = "USD", value_parser = parse_usd)]
     run_budget: Option<Usd>,
-    /// On a cluster, a higher one gets nine in ten of a provider's calls. It stands until changed [default: 0]
+    /// Of two sweeps, the higher gets nine in ten of a provider's calls. It stands until changed [default: 0]
     #[arg(long, env = "MEMSWEEP_PRIORITY", value_name = "N", allow_negative_numbers = true)]
     priority: Option<i32>,
 }
@@ -124,9 +134,15 @@ pub(crate) struct SweepFlags {
     /// Personas or worlds [default: all]
     #[arg(long, env = "MEMSWEEP_PERSONA", value_delimiter = ',')]
     pub(crate) persona: Vec<String>,
-    /// Memory systems, by name or by their label in the file
+    /// Memory systems: by name, by their label in the file, or your own as FILE.py or MODULE[:CLASS]
     #[arg(long, env = "MEMSWEEP_SYSTEM", value_delimiter = ',')]
     pub(crate) system: Vec<String>,
+    /// An option of every system that has it, or of one as SYSTEM.KEY. The value is JSON, or else text
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_option)]
+    pub(crate) option: Vec<(String, Value)>,
+    /// Likewise, with a variant for each value and for each combination with other grids
+    #[arg(long, value_name = "KEY=A,B", value_parser = parse_grid)]
+    pub(crate) grid: Vec<(String, Vec<Value>)>,
     /// Hits for each question [default: the benchmark's]
     #[arg(long, env = "MEMSWEEP_TOP_K", value_name = "N", value_delimiter = ',')]
     pub(crate) top_k: Vec<NonZeroUsize>,

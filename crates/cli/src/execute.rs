@@ -41,7 +41,7 @@ pub(crate) async fn run_and_report(
         let revision = run(client, submission, options, loaded).await?;
         return print_report(client, &revision, output.format).await;
     }
-    attach(client, client.submit(submission, options, &loaded.dirs).await?, output).await
+    attach(client, client.submit(submission, options, &loaded.dirs, None).await?, output).await
 }
 
 /// Runs a sweep until it ends or is interrupted. Returns its revision as `NAME@NUMBER`.
@@ -60,8 +60,15 @@ pub(crate) async fn run(
             libraries::install_for(&submission.plan().systems, &loaded.dirs).await?;
         }
     }
+    let name = &submission.plan().name;
+    let waiting = || {
+        say(format!(
+            "Waiting for another run of `{name}` to end. Under another --name, this one would start now."
+        ));
+    };
+    let lock = client.lock_sweep(name, waiting).await?;
     let mut signals = Signals::listen_if(client.is_local())?;
-    let mut run = client.submit(submission, options, &loaded.dirs).await?;
+    let mut run = client.submit(submission, options, &loaded.dirs, lock).await?;
     let ended = tokio::select! {
         ended = progress::show(&mut run, notify::observe) => ended,
         () = signals.next() => {
@@ -78,7 +85,7 @@ pub(crate) async fn run(
     run.close(signals.next()).await.map(|()| revision)
 }
 
-/// Shows the progress of a sweep on a cluster, then its report. Leaving early does not stop it.
+/// Shows the progress of a sweep that runs elsewhere, then its report. Leaving early does not stop it.
 pub(crate) async fn attach(
     client: &Client,
     mut run: Run,

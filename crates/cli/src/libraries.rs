@@ -7,7 +7,7 @@ use memsweep_domain::BadInput;
 use memsweep_domain::bridge::Start;
 use memsweep_domain::plan::SystemVariant;
 use memsweep_systems::System;
-use memsweep_systems::bridge::{BridgeDirs, Library, find_library};
+use memsweep_systems::bridge::{BridgeDirs, Console, Library, find_library};
 
 use crate::dotenv::env;
 use crate::output::say;
@@ -23,6 +23,8 @@ pub(crate) fn bridge_dirs(folder: &Path) -> Result<BridgeDirs, BadInput> {
     Ok(BridgeDirs {
         root: absolute(folder.into())?,
         environments: environments.map(absolute).transpose()?,
+        is_own_machine: true,
+        console: Console::Captured,
     })
 }
 

@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod default_store;
+mod direct_meter;
 mod dotenv;
 mod download;
 mod estimate;
@@ -15,6 +16,7 @@ mod progress;
 mod redis;
 mod signals;
 mod sweep;
+mod system_flags;
 mod target;
 mod telemetry;
 

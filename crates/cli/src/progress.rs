@@ -1,20 +1,32 @@
 //! A running sweep's progress: bars on a terminal, and a plain line now and then anywhere else.
+//! The Python package asks for lines of JSON, and draws its own.
 
 use std::collections::HashSet;
 use std::io::IsTerminal;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use itertools::Itertools;
 use memsweep_client::{Error, Run, Update};
 use memsweep_domain::money::dollars;
 use memsweep_proto::v1::{Progress, Spending, StageProgress};
 
+use crate::dotenv::env;
 use crate::estimate;
 use crate::output::say;
 
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
 const BAR: &str = "{prefix:>7} {bar:30} {pos:>7}/{len:7} {msg}";
+
+const JSON_INTERVAL: Duration = Duration::from_millis(500);
+
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Writes a line to stderr, above any bars.
+pub(crate) fn say_above(line: &str) {
+    BARS.suspend(|| say(line));
+}
 
 pub(crate) fn introduce(first: &Progress) {
     let (jobs, kept) = first.stages.iter().fold((0, 0), |(j, k), s| (j + s.jobs, k + s.done));
@@ -58,7 +70,8 @@ pub(crate) async fn show(run: &mut Run, observe: fn(&Progress)) -> Result<(), Er
 
 struct Display {
     /// On a terminal: one for each stage, then a line for spending.
-    bars: Option<(MultiProgress, Vec<ProgressBar>)>,
+    bars: Option<Vec<ProgressBar>>,
+    is_json: bool,
     /// For each stage, the time and the job count at its first progress, to estimate the time left.
     starts: Vec<Option<(Instant, u64)>>,
     last_line: Instant,
@@ -71,25 +84,24 @@ impl Display {
         let terminal =
             std::io::stderr().is_terminal() && std::env::var("TERM").as_deref() != Ok("dumb");
         let bars = (terminal && first.running).then(|| {
-            let all = MultiProgress::new();
             let style = ProgressStyle::with_template(BAR).expect("a valid template");
             let bar = |stage: &StageProgress| {
                 let bar = ProgressBar::new(stage.jobs).with_style(style.clone());
-                all.add(bar.with_prefix(stage.stage.clone()))
+                BARS.add(bar.with_prefix(stage.stage.clone()))
             };
             let mut bars: Vec<_> = first.stages.iter().map(bar).collect();
             let text = ProgressStyle::with_template("        {msg}").expect("a valid template");
-            bars.push(all.add(ProgressBar::no_length().with_style(text)));
-            (all, bars)
+            bars.push(BARS.add(ProgressBar::no_length().with_style(text)));
+            bars
         });
         let starts = vec![None; first.stages.len()];
-        Self { bars, starts, last_line: Instant::now(), warned: HashSet::new() }
+        let is_json = env("MEMSWEEP_PROGRESS").is_some_and(|it| it == "json");
+        Self { bars, is_json, starts, last_line: Instant::now(), warned: HashSet::new() }
     }
 
     fn warn(&mut self, notice: &str) {
         if self.warned.insert(notice.to_owned()) {
-            let warn = || say(format!("warning: {notice}"));
-            self.bars.as_ref().map_or_else(warn, |(all, _)| all.suspend(warn));
+            say_above(&format!("warning: {notice}"));
         }
     }
 
@@ -98,15 +110,19 @@ impl Display {
         let stages = progress.stages.iter().zip(&mut self.starts);
         let stages = stages.map(|(stage, start)| (stage, detail(stage, start)));
         let stages: Vec<_> = stages.collect();
-        if let Some((_, bars)) = &self.bars {
+        let is_due = |interval| !progress.running || self.last_line.elapsed() >= interval;
+        if let Some(bars) = &self.bars {
             for (bar, (stage, detail)) in bars.iter().zip(stages) {
                 bar.set_message(detail);
                 bar.set_position(stage.done + stage.failed);
             }
             bars.last().inspect(|line| line.set_message(spending(progress).unwrap_or_default()));
-        } else if !stages.is_empty()
-            && (!progress.running || self.last_line.elapsed() >= LINE_INTERVAL)
-        {
+        } else if self.is_json && is_due(JSON_INTERVAL) {
+            let stages =
+                stages.iter().map(|(it, detail)| (&it.stage, it.done + it.failed, it.jobs, detail));
+            say(serde_json::json!({"progress": stages.collect_vec(), "spending": spending(progress)}).to_string());
+            self.last_line = Instant::now();
+        } else if !stages.is_empty() && is_due(LINE_INTERVAL) {
             let part = |(stage, detail): (&StageProgress, String)| {
                 let StageProgress { stage, done, jobs, .. } = stage;
                 format!("{stage} {done}/{jobs} {detail}").trim_end().to_owned()
@@ -119,9 +135,9 @@ impl Display {
 
 impl Drop for Display {
     fn drop(&mut self) {
-        if let Some((all, _)) = &self.bars {
-            let _ = all.clear();
-            all.set_draw_target(ProgressDrawTarget::hidden());
+        for bar in self.bars.iter().flatten() {
+            bar.finish_and_clear();
+            BARS.remove(bar);
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Ctrl-C, SIGTERM, and the SIGHUP of a terminal that is closed.
+//! Ctrl-C, SIGTERM, and the SIGHUP of a terminal that is closed. For the Python package, which has
+//! no terminal, the end of stdin takes the place of that.
 
 use std::io;
 use std::sync::{LazyLock, OnceLock};
@@ -66,7 +67,7 @@ fn count_on_own_thread() -> io::Result<()> {
             // The shell and the kernel each send one, so it never counts as a second Ctrl-C.
             runtime.spawn(async move {
                 hangup.recv().await;
-                RECEIVED.send_modify(|received| *received = 1.max(*received));
+                hang_up();
             });
         }
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
@@ -74,6 +75,10 @@ fn count_on_own_thread() -> io::Result<()> {
     #[cfg(windows)]
     let (mut interrupt, mut terminate) =
         (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_break()?);
+    if crate::dotenv::env("MEMSWEEP_STOP_ON_EOF").is_some() {
+        std::thread::Builder::new()
+            .spawn(|| (io::copy(&mut io::stdin(), &mut io::sink()), hang_up()))?;
+    }
     let count = async move {
         loop {
             tokio::select! {
@@ -84,6 +89,10 @@ fn count_on_own_thread() -> io::Result<()> {
         }
     };
     std::thread::Builder::new().spawn(move || runtime.block_on(count)).map(drop)
+}
+
+fn hang_up() {
+    RECEIVED.send_modify(|received| *received = 1.max(*received));
 }
 
 /// True under `nohup`. A child inherits an ignored signal, and no safe call reports one.

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use memsweep_client::{Client, Error};
 use memsweep_data::{PRESETS, Preset};
 use memsweep_domain::model::Provider;
 use memsweep_domain::plan::Access;
-use memsweep_domain::sweep::{BenchmarkTable, List, Source, Sweep, SystemTable};
+use memsweep_domain::sweep::{BenchmarkTable, List, Source, Sweep};
 use memsweep_domain::{BadInput, input};
 use memsweep_gateway::Secret;
 use memsweep_planner::Lock;
@@ -18,9 +19,9 @@ use tempfile::TempDir;
 
 use crate::args::SweepFlags;
 use crate::dotenv::{env, environment};
-use crate::libraries;
 use crate::output::say;
 use crate::target::TargetArgs;
+use crate::{libraries, system_flags};
 
 pub(crate) struct LoadedSweep {
     pub(crate) sweep: Sweep,
@@ -41,6 +42,15 @@ impl LoadedSweep {
 
     fn name(&self) -> &str {
         self.sweep.name.as_deref().unwrap_or_default()
+    }
+
+    /// The commit of the repository that its folder is in, with `-dirty` if files have been edited since.
+    pub(crate) fn git_commit(&self) -> Option<String> {
+        let mut git = Command::new("git");
+        git.args(["describe", "--always", "--dirty", "--abbrev=64", "--exclude=*"])
+            .current_dir(&self.dirs.root);
+        let output = git.output().ok().filter(|output| output.status.success())?;
+        Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
     }
 
     pub(crate) async fn connect(&self, target: &TargetArgs) -> Result<Client, Error> {
@@ -127,6 +137,15 @@ pub(crate) fn source(file: &Path) -> Result<Source, BadInput> {
     Ok(Source { text: read_text(file)?, name, folder, ..Source::default() })
 }
 
+/// The name of the sweep in a file.
+pub(crate) fn name_in(file: &Path) -> Result<String, BadInput> {
+    Ok(source(file)?.parse::<Sweep>()?.name.unwrap_or_else(|| stem(file)))
+}
+
+fn stem(file: &Path) -> String {
+    file.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}
+
 /// A file's text, or none, for a sweep that flags alone make.
 pub(crate) fn source_or_flags(file: Option<&Path>) -> Result<Source, BadInput> {
     file.map_or_else(|| Ok(Source { name: "the command line".into(), ..Source::default() }), source)
@@ -136,7 +155,7 @@ pub(crate) async fn load(file: Option<&Path>, flags: SweepFlags) -> Result<Loade
     let (mut source, mut sample) = (source_or_flags(file)?, None);
     let mut default_name = flags.benchmark.join("+").to_lowercase();
     if let Some(file) = file {
-        default_name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        default_name = stem(file);
     } else if let Some(name) = &flags.preset {
         let preset = find_preset(name).map_err(|error| error.at("--preset"))?;
         (source.text, source.name) = (preset.text.to_owned(), format!("preset {}", preset.name));
@@ -151,10 +170,15 @@ pub(crate) async fn load(file: Option<&Path>, flags: SweepFlags) -> Result<Loade
         memsweep_data::sample::write(folder).map_err(unwritable)?;
         source.text = memsweep_data::sample::SWEEP.to_owned();
         "the sample".clone_into(&mut source.name);
-        folder.clone_into(&mut source.folder);
     }
     let mut sweep: Sweep = source.parse()?;
     sweep.name.get_or_insert(default_name);
+    if let Some(data) = &sample {
+        sweep
+            .benchmarks
+            .iter_mut()
+            .for_each(|it| it.path = it.path.take().map(|path| data.path().join(path)));
+    }
     apply(flags, &mut sweep, &mut source)?;
     if sample.is_none() {
         fill_from_env(&mut sweep, &mut source, &env)?;
@@ -173,6 +197,8 @@ fn apply(flags: SweepFlags, sweep: &mut Sweep, source: &mut Source) -> Result<()
         ("personas", "--persona", !flags.persona.is_empty()),
         ("judges", "--judge", !flags.judge.is_empty()),
         ("systems", "--system", !flags.system.is_empty()),
+        ("options", "--option", !flags.option.is_empty()),
+        ("grid", "--grid", !flags.grid.is_empty()),
         ("top_k", "--top-k", !flags.top_k.is_empty()),
         ("context_tokens", "--context-tokens", !flags.context_tokens.is_empty()),
         ("settings", "--setting", !flags.setting.is_empty()),
@@ -194,8 +220,14 @@ fn apply(flags: SweepFlags, sweep: &mut Sweep, source: &mut Source) -> Result<()
         replace(&mut table.personas, &flags.persona);
         replace(&mut table.judges, &flags.judge);
     }
-    let new = |name| SystemTable { name, ..SystemTable::default() };
-    choose(&mut sweep.systems, &flags.system, |table| (&table.name, table.label.as_ref()), new);
+    let new = |name| system_flags::new_table(name, &source.folder);
+    let in_file =
+        |given: &String| sweep.systems.iter().find(|it| it.module.as_ref() == Some(given));
+    let name =
+        |given| in_file(given).map_or(given, |it| it.label.as_ref().unwrap_or(&it.name)).clone();
+    let wanted: Vec<_> = flags.system.iter().map(name).collect();
+    choose(&mut sweep.systems, &wanted, |table| (&table.name, table.label.as_ref()), new);
+    system_flags::apply(&mut sweep.systems, flags.option, flags.grid)?;
     for table in &mut sweep.systems {
         let known = memsweep_systems::find(&table.name);
         let access = known.map_or(Access::Ranked, |system| system.about().access);

@@ -55,7 +55,8 @@ impl Client {
     /// What deleting a sweep would take. Nothing changes.
     pub async fn deletion(&self, sweep: &str) -> Result<DeleteReply> {
         Ok(self
-            .grpc()
+            .writer()
+            .await
             .delete(DeleteRequest { sweep: sweep.into(), erase: false })
             .await?
             .into_inner())
@@ -66,7 +67,7 @@ impl Client {
         let (request, deadline) =
             (DeleteRequest { sweep: sweep.into(), erase: true }, Instant::now() + JOBS_TIMEOUT);
         loop {
-            match self.grpc().delete(request.clone()).await?.into_inner().jobs {
+            match self.writer().await.delete(request.clone()).await?.into_inner().jobs {
                 0 => return Ok(()),
                 _ if Instant::now() < deadline => tokio::time::sleep(POLL_INTERVAL).await,
                 jobs => {
@@ -81,7 +82,7 @@ impl Client {
 
     pub async fn unneeded(&self, options: &CleanOptions) -> Result<CleanReply> {
         self.keys(options)?;
-        Ok(self.grpc().clean(options.request()).await?.into_inner())
+        Ok(self.writer().await.clean(options.request()).await?.into_inner())
     }
 
     /// Deletes the unneeded blobs, and those of the `approved` namespaces that are still unneeded.
@@ -94,7 +95,7 @@ impl Client {
     ) -> Result<CleanSummary> {
         let keys = self.keys(options)?;
         let release = CleanRequest { release: true, ..options.request() };
-        let released = self.grpc().clean(release).await?.into_inner();
+        let released = self.writer().await.clean(release).await?.into_inner();
         let mut summary = CleanSummary { namespaces: 0, blobs: released.blobs };
         let mut forget = options.request();
         for namespace in released.namespaces.iter().filter(|it| approved.contains(it)) {
@@ -112,7 +113,7 @@ impl Client {
             }
             report(&namespace.name, deletion);
         }
-        self.grpc().clean(forget).await?;
+        self.writer().await.clean(forget).await?;
         Ok(summary)
     }
 

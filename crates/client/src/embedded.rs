@@ -1,65 +1,60 @@
-//! A coordinator and one worker in this process, with no Redis and no port.
+//! One sweep's worker in this process, with no Redis and no port.
 
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
-use futures::future::{BoxFuture, Shared};
-use memsweep_coordinator::{Options, Service};
+use memsweep_domain::Key;
 use memsweep_gateway::InProcessLimiter;
-use memsweep_planner::Ceilings;
-use memsweep_proto::{Client as GrpcClient, v1};
-use memsweep_queue::InProcess;
-use memsweep_store::Ledger;
+use memsweep_proto::{Client as GrpcClient, retry_while_unreachable, v1};
+use memsweep_store::RunLock;
 use memsweep_systems::bridge::BridgeDirs;
 use memsweep_worker::{Bridges, Keys};
 use tokio::task::JoinHandle;
+use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::Status;
 
 use crate::error::{Error, Result};
+use crate::local_coordinator::LocalCoordinator;
 
-/// The worker cannot die without the coordinator, so leases need not expire, even under Ctrl-Z.
-const LEASE: Duration = Duration::from_hours(24 * 365);
+/// The process that has the store may be suspended. It ends this run anyway once the lock is gone.
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A gRPC client whose transport is the service itself.
-pub(crate) fn in_process(service: Service) -> GrpcClient {
-    memsweep_proto::client(service.into_server(), None)
-}
-
-/// Holds the store's lock until it is stopped or dropped.
 pub(crate) struct Embedded {
     pub(crate) grpc: GrpcClient,
-    queue: Arc<InProcess>,
-    coordinator: Shared<BoxFuture<'static, Result<()>>>,
+    coordinator: Arc<LocalCoordinator>,
     worker: Option<JoinHandle<Result<(), Status>>>,
-    stop_all: DropGuard,
     stop_worker: CancellationToken,
+    _stop_all: DropGuard,
+    lock: RunLock,
 }
 
 impl Embedded {
-    /// Starts the coordinator, and creates the store if there is none.
-    pub(crate) fn start(store: &Path, dirs: &BridgeDirs) -> Result<Self> {
-        let (queue, stop_all) = (Arc::new(InProcess::default()), CancellationToken::new());
-        let options =
-            Options { lease: LEASE, resume: false, ceilings: Ceilings::default(), meters: None };
-        let stop = stop_all.clone().cancelled_owned();
-        let (service, work) =
-            memsweep_coordinator::start(Ledger::write(store)?, queue.clone(), options, stop)?;
-        let coordinator = tokio::spawn(work).map(|joined| Ok(joined.map_err(Error::other)??));
+    /// Joins the store's coordinator, or else starts it. Creates the store if there is none.
+    pub(crate) async fn start(store: &Path, lock: RunLock) -> Result<Self> {
+        let stop_all = CancellationToken::new();
+        let coordinator = LocalCoordinator::join_or_start(store, stop_all.child_token()).await?;
         Ok(Self {
-            grpc: in_process(service.with_bridge_dirs(dirs.clone())),
-            queue,
-            coordinator: coordinator.boxed().shared(),
+            grpc: Arc::clone(&coordinator).client(),
+            coordinator,
             worker: None,
             stop_worker: stop_all.child_token(),
-            stop_all: stop_all.drop_guard(),
+            _stop_all: stop_all.drop_guard(),
+            lock,
         })
     }
 
-    pub(crate) fn start_worker(&mut self, keys: Keys, dirs: &BridgeDirs) {
+    /// Each process runs its own sweep, since the keys, files and terminal for that are its own.
+    pub(crate) fn start_worker(
+        &mut self,
+        revision: u64,
+        keys: Keys,
+        dirs: &BridgeDirs,
+    ) -> Result<()> {
+        let name = format!("local-{}-{:.6}", std::process::id(), Key::random());
+        self.lock.name_worker(&name)?;
         // The user wrote the sweep, so any system in it may run, with any number of processes.
         let bridges = Bridges {
             dirs: dirs.clone(),
@@ -68,26 +63,34 @@ impl Embedded {
         };
         let options = memsweep_worker::Options {
             lanes: <_>::default(),
+            revision: Some(revision),
             liveness: <_>::default(),
-            name: "embedded".into(),
+            name,
             concurrency: None,
             keys,
             bridges,
         };
-        let (grpc, queue, stop) = (self.grpc.clone(), self.queue.clone(), self.stop_worker.clone());
-        let limiter = Arc::new(InProcessLimiter::default());
-        self.worker = Some(tokio::spawn(memsweep_worker::run(grpc, queue, limiter, options, stop)));
+        // Admission keeps all processes within a burst of the limits, so the limiter need not be shared.
+        let (limiter, stop) = (Arc::new(InProcessLimiter::default()), self.stop_worker.clone());
+        self.worker = Some(tokio::spawn(memsweep_worker::run(
+            self.grpc.clone(),
+            None,
+            limiter,
+            options,
+            stop,
+        )));
+        Ok(())
     }
 
-    /// Awaits `work`, unless the coordinator fails first. Any error stops the coordinator.
+    /// Awaits `work`, unless this process's coordinator fails first. Any error stops that.
     pub(crate) async fn supervise<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let outcome = tokio::select! {
             outcome = work => outcome,
-            _ = self.coordinator.clone() => Err(Error::other("the coordinator stopped")),
+            ended = self.coordinator.ended() => ended.and(Err(Error::other("the coordinator stopped"))),
         };
         if outcome.is_err() {
             // If the store failed, that is the real cause, so its error comes first.
-            self.stop_coordinator().await?;
+            self.coordinator.stop().await?;
         }
         outcome
     }
@@ -104,14 +107,12 @@ impl Embedded {
                     _ = abort => worker.abort(),
                 }
             }
-            Ok(self.grpc.clone().cancel(v1::SweepRef { sweep: revision }).await?)
+            let cancel = || async {
+                self.grpc.clone().cancel(v1::SweepRef { sweep: revision.clone() }).await
+            };
+            Ok(timeout(CANCEL_TIMEOUT, retry_while_unreachable(cancel)).await.ok().transpose()?)
         };
         self.supervise(drain).await?;
-        self.stop_coordinator().await
-    }
-
-    async fn stop_coordinator(&self) -> Result<()> {
-        self.stop_all.token().cancel();
-        self.coordinator.clone().await
+        self.coordinator.stop().await
     }
 }

@@ -4,7 +4,8 @@
 //! this process and opens no port. It has no writer and takes no lock until a sweep is submitted.
 //!
 //! - `client` has the requests, `run` follows a sweep that has started, and `report` reads results.
-//! - `embedded` runs a coordinator and a worker in this process.
+//! - `embedded` runs a sweep in this process. `local_coordinator` starts the store's coordinator, or
+//!   joins another run's through its `socket`.
 //! - `remote` and [`token`] connect to a cluster.
 //! - `files` moves bundles and backups, and `clean` deletes what no sweep needs.
 
@@ -13,9 +14,12 @@ mod client;
 mod embedded;
 mod error;
 mod files;
+mod local_coordinator;
 mod remote;
 mod report;
 mod run;
+#[cfg_attr(not(unix), path = "no_socket.rs")]
+mod socket;
 pub mod token;
 
 pub use clean::{CleanOptions, CleanSummary, Deletion};

@@ -17,7 +17,7 @@ pub struct Pages {
 }
 
 impl Client {
-    /// Runs a query whose result is one page, which is any but [`Query::Rows`] and [`Query::Calls`].
+    /// Runs a query whose result is one page, which is any but [`Query::Rows`], [`Query::Logs`] and [`Query::Calls`].
     pub async fn report(&self, sweep: &str, query: &Query) -> Result<Data> {
         let first = self.pages(sweep, query).await?.next().await?;
         first.ok_or_else(|| Error::other("the coordinator sent no data"))

@@ -6,6 +6,7 @@ use memsweep_proto::v1::{Progress, WatchRequest};
 use memsweep_proto::{Client as GrpcClient, is_unreachable, root_cause};
 use tonic::Streaming;
 
+use crate::client::Client;
 use crate::embedded::Embedded;
 use crate::error::Result;
 
@@ -15,6 +16,8 @@ const RECONNECT_INTERVAL: Duration = Duration::from_millis(500);
 pub struct Run {
     watch: Watch,
     embedded: Option<Embedded>,
+    /// Set if another process on this machine runs it. Its coordinator may move, so it is polled.
+    polled: Option<Client>,
 }
 
 pub enum Update {
@@ -32,7 +35,12 @@ struct Watch {
 
 impl Run {
     pub(crate) fn new(grpc: GrpcClient, latest: Progress, embedded: Option<Embedded>) -> Self {
-        Self { watch: Watch { grpc, latest, stream: None }, embedded }
+        Self { watch: Watch { grpc, latest, stream: None }, embedded, polled: None }
+    }
+
+    pub(crate) fn polling(client: Client, latest: Progress) -> Self {
+        let run = Self::new(client.grpc(), latest, None);
+        Self { polled: Some(client), ..run }
     }
 
     pub fn progress(&self) -> &Progress {
@@ -41,14 +49,19 @@ impl Run {
 
     /// Waits for news. Returns `None` once the revision is no longer running.
     pub async fn next(&mut self) -> Result<Option<Update>> {
+        if let Some(client) = self.polled.as_ref().filter(|_| self.watch.latest.running) {
+            tokio::time::sleep(RECONNECT_INTERVAL).await;
+            self.watch.latest = client.progress(&self.watch.latest.name()).await?;
+            return Ok(Some(Update::Progress));
+        }
         match &self.embedded {
             Some(embedded) => embedded.supervise(self.watch.next()).await,
             None => self.watch.next().await,
         }
     }
 
-    /// Stops a run in this process, once its calls in flight are recorded or `abort` resolves. A run
-    /// on a cluster is left alone.
+    /// Stops a run in this process, once its calls in flight are recorded or `abort` resolves. Any
+    /// other is left alone.
     pub async fn close(self, abort: impl Future) -> Result<()> {
         match self.embedded {
             Some(embedded) => embedded.stop(self.watch.latest.name(), abort).await,

@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use crate::dependencies::{Access, Dependencies, Dependency, Observed};
-use crate::model::{Decoding, Model};
+use crate::model::{Decoding, Model, ModelName};
 use crate::service::Capabilities;
 use crate::{Key, is_default};
 
@@ -131,12 +131,29 @@ pub struct Bridge {
     /// The sweep's temperature for that model, in place of the system's own.
     pub temperature: Option<f64>,
     pub embedder: Option<Model>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub other_models: Vec<OtherModel>,
     /// Which state of its [`Dependencies`] it runs on, as its store numbers them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub environment: u32,
 }
 
+/// A chat model that serves only the requests that name it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct OtherModel {
+    /// As the sweep wrote it, since the system's code knows of no substitute.
+    pub name: ModelName,
+    pub model: Model,
+    pub decoding: Decoding,
+    pub temperature: Option<f64>,
+}
+
 impl Bridge {
+    /// Those that it may call besides its main chat model, which for an agent is the reader.
+    pub fn side_models(&self) -> impl Iterator<Item = &Model> {
+        self.other_models.iter().map(|other| &other.model).chain(&self.embedder)
+    }
+
     pub fn can(&self, ability: Ability) -> bool {
         self.can.contains(&ability)
     }

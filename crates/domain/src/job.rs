@@ -95,7 +95,7 @@ impl Task {
             Self::Answer(answer) => answer.reader.as_ref().map(|reader| &reader.model),
             Self::Judge(judge) => judge.judge.as_ref().map(|judge| &judge.model),
         };
-        first.into_iter().chain(self.bridge().and_then(|bridge| bridge.embedder.as_ref()))
+        first.into_iter().chain(self.bridge().into_iter().flat_map(Bridge::side_models))
     }
 
     pub fn system(&self) -> Option<&SystemSetup> {
@@ -138,7 +138,11 @@ pub struct SystemSetup {
 
 impl SystemSetup {
     pub fn models(&self) -> impl Iterator<Item = &Model> {
-        self.model.iter().chain(self.embedder())
+        self.model.iter().chain(self.side_models())
+    }
+
+    pub fn side_models(&self) -> impl Iterator<Item = &Model> {
+        self.bridge.iter().flat_map(|bridge| bridge.side_models())
     }
 
     pub fn embedder(&self) -> Option<&Model> {

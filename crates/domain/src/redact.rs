@@ -133,8 +133,10 @@ impl Redactor {
             let setup = &mut system.setup;
             self.options(&mut setup.write_options, false);
             self.options(&mut system.read_options, false);
-            let embedder = setup.bridge.iter_mut().flat_map(|bridge| &mut bridge.embedder);
-            for model in setup.model.iter_mut().chain(embedder) {
+            let side_models = setup.bridge.iter_mut().flat_map(|bridge| {
+                bridge.other_models.iter_mut().map(|it| &mut it.model).chain(&mut bridge.embedder)
+            });
+            for model in setup.model.iter_mut().chain(side_models) {
                 self.options(&mut model.extra_body, false);
             }
             let programs = setup.bridge.iter_mut().map(|bridge| &mut bridge.program);

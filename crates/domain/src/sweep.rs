@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde::de::value::SeqAccessDeserializer;
 use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 use toml::de::{DeTable, DeValue};
 
 use crate::bridge::Ability;
@@ -277,6 +278,9 @@ pub struct SystemTable {
     pub settings: Option<List<Setting>>,
     #[serde(default)]
     pub options: Options,
+    /// Each combination of these options' values is a variant.
+    #[serde(default)]
+    pub grid: BTreeMap<String, Vec<Value>>,
     // The rest are for bridged systems.
     pub command: Option<List<String>>,
     pub module: Option<String>,
@@ -288,6 +292,7 @@ pub struct SystemTable {
     pub sources: Option<List<String>>,
     pub search_sources: Option<List<String>>,
     pub search_options: Option<Options>,
+    pub models: Option<List<String>>,
     pub can: Option<List<Ability>>,
     pub describe: Option<bool>,
     pub processes: Option<NonZeroUsize>,
@@ -297,6 +302,9 @@ pub struct SystemTable {
     pub pricing: Option<Pricing>,
     #[serde(skip)]
     pub imported: Vec<String>,
+    /// The options that the system itself says affect only search.
+    #[serde(skip)]
+    pub declared_search_options: Vec<String>,
 }
 
 impl SystemTable {
@@ -309,6 +317,18 @@ impl SystemTable {
         self.search_options.iter().chain([&self.options]).any(|given| given.contains_key(key))
     }
 
+    /// Gives an option a value, among the `search_options` if it is one of those.
+    pub fn set_option(&mut self, key: &str, value: Value) {
+        let is_for_search = self.declared_search_options.iter().any(|it| it == key)
+            || self.search_options.as_ref().is_some_and(|given| given.contains_key(key));
+        let options = if is_for_search {
+            self.search_options.get_or_insert_default()
+        } else {
+            &mut self.options
+        };
+        options.insert(key.to_owned(), value);
+    }
+
     /// The first of its keys that is valid only for a bridged system.
     pub fn bridge_key(&self) -> Option<&'static str> {
         let keys = [
@@ -319,6 +339,7 @@ impl SystemTable {
             ("sources", self.sources.is_some()),
             ("search_sources", self.search_sources.is_some()),
             ("search_options", self.search_options.is_some()),
+            ("models", self.models.is_some()),
             ("can", self.can.is_some()),
             ("describe", self.describe.is_some()),
             ("processes", self.processes.is_some()),

@@ -2,9 +2,10 @@
 //!
 //! The system decides what is asked. The sweep decides of whom, and bounds what it can cost.
 
+use memsweep_domain::bridge::{Bridge, OtherModel};
 use memsweep_domain::call::{CallError, CallRequest, Outcome};
 use memsweep_domain::job::SystemSetup;
-use memsweep_domain::model::{Decoding, Model, Options, Prompt, WireOptions, merge};
+use memsweep_domain::model::{Decoding, Model, ModelName, Options, Prompt, WireOptions, merge};
 use memsweep_domain::{Failure, Key, Reason};
 use reqwest::Method;
 use serde_json::Value;
@@ -38,6 +39,15 @@ impl<'a> Relayed<'a> {
             decoding: bridge.decoding?,
             temperature: bridge.temperature,
         })
+    }
+
+    /// A system's further chat models, each with the name that its requests give it.
+    pub fn others(bridge: &'a Bridge) -> impl Iterator<Item = (&'a ModelName, Self)> {
+        bridge.other_models.iter().map(
+            |&OtherModel { ref name, ref model, decoding, temperature }| {
+                (name, Self { model, decoding, temperature })
+            },
+        )
     }
 }
 

@@ -13,6 +13,7 @@ use memsweep_domain::job::SystemSetup;
 use memsweep_domain::plan::Plan;
 use memsweep_domain::{BadInput, Failure, Key, Reason};
 use memsweep_store::{Ledger, Result};
+use serde::{Deserialize, Serialize};
 
 /// A system of a plan that the store has run before.
 pub struct KnownSystem {
@@ -23,7 +24,7 @@ pub struct KnownSystem {
 }
 
 /// The result of checking the dependencies of a plan's systems.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct EnvironmentCheck {
     /// Why a system runs again.
     pub notes: Vec<String>,

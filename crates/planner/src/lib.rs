@@ -14,6 +14,7 @@ pub mod budget;
 mod ceilings;
 mod changes;
 pub mod dag;
+pub mod debugging;
 pub mod environments;
 mod estimate;
 pub mod graph;

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use memsweep_domain::money::Usd;
 use memsweep_domain::plan::Plan;
 use memsweep_domain::{BadInput, Key};
-use memsweep_store::{Ledger, Metadata, Result};
+use memsweep_store::{Annotation, Ledger, Metadata, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::budget::check_countable;
@@ -25,12 +25,13 @@ pub struct RunOptions {
     pub priority: Option<i32>,
     /// Whether to take the sweep over if it is another owner's.
     pub replace: bool,
+    pub annotation: Annotation,
 }
 
 impl Default for RunOptions {
     fn default() -> Self {
-        let (fresh, run_budget, owner, tags, priority, replace) = <_>::default();
-        Self { fresh, mark: Key::random(), run_budget, owner, tags, priority, replace }
+        let (fresh, run_budget, owner, tags, priority, replace, annotation) = <_>::default();
+        Self { fresh, mark: Key::random(), run_budget, owner, tags, priority, replace, annotation }
     }
 }
 
@@ -47,7 +48,12 @@ impl RunOptions {
     /// What a sweep's owner, tags and priority become. One with no owner goes to whoever runs it next.
     pub fn metadata(&self, ledger: &Ledger, sweep: &str) -> Result<Metadata> {
         let mut stored = ledger.metadata(sweep)?;
-        let owner = self.owner.as_deref().map(|it| label(&it.to_lowercase())).transpose().map_err(|it| it.at("--owner"))?;
+        let owner = self
+            .owner
+            .as_deref()
+            .map(|it| label(&it.to_lowercase()))
+            .transpose()
+            .map_err(|it| it.at("--owner"))?;
         if let Some((theirs, ours)) = stored.owner.as_ref().zip(owner.as_ref())
             && theirs != ours
         {

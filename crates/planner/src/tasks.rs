@@ -225,7 +225,7 @@ impl Tasks {
             system: format!("{} {:.12}", setup.name, options()),
         };
         let models = task.models().filter(|_| task.bridge().is_some());
-        models.map(|model| (kind(model), steps)).dedup().collect()
+        models.map(|model| (kind(model), steps)).unique().collect()
     }
 
     pub fn question(&self, cell: Cell) -> &PlannedQuestion {

@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 use crate::analysis::calibration::Calibration;
 use crate::analysis::compare::{Comparison, compare};
 use crate::analysis::explorer::Explorer;
+use crate::analysis::listing::{self, Listed};
 use crate::analysis::question::{QuestionDetail, QuestionFilter};
 use crate::analysis::report::Report;
 use crate::analysis::spending::Spending;
-use crate::export::{reference, rows, spreadsheets};
+use crate::export::{logs, reference, rows, spreadsheets};
 use crate::read::{Labels, Revision, Selection};
 
 const CALLS_PER_PAGE: usize = 5000;
@@ -29,7 +30,11 @@ pub enum Query {
     /// One question, with each system's context, answer and verdicts.
     Question(QuestionFilter),
     /// One row for each question, system, answer model and repeat.
-    Rows,
+    Rows { full: bool },
+    /// What bridged systems printed. An empty question stands for all.
+    Logs(QuestionFilter),
+    /// Of one sweep or of all: the last revisions, with their scores.
+    Listing { last: u32 },
     /// A seeded sample of judged checks, for people to label.
     Verdicts { size: NonZeroUsize, seed: u64 },
     /// All questions, or a seeded sample, for people to answer.
@@ -71,6 +76,8 @@ pub enum Data {
     Calibration(Calibration),
     Question(QuestionDetail),
     Rows(Vec<rows::Row>),
+    Log(logs::Log),
+    Listing(Vec<Listed>),
     Spreadsheet(Vec<Vec<String>>),
     Files(Vec<reference::ExportedFile>),
     Spending(Spending),
@@ -92,7 +99,7 @@ impl Data {
 
 /// Runs a query on `NAME` or `NAME@NUMBER`, finished or not.
 ///
-/// [`Query::Rows`] and [`Query::Calls`] call `emit` for each page, and stop if that fails. Other queries call it once.
+/// [`Query::Rows`], [`Query::Logs`] and [`Query::Calls`] call `emit` for each page, and stop if that fails. Other queries call it once.
 pub fn query(
     ledger: &Ledger,
     sweep: &str,
@@ -101,7 +108,13 @@ pub fn query(
 ) -> Result<()> {
     let revision = || Revision::find(ledger, sweep);
     let data = match *query {
-        Query::Rows => return rows::pages(&revision()?, |page| emit(Data::Rows(page))),
+        Query::Rows { full } => {
+            return rows::pages(&revision()?, full, |page| emit(Data::Rows(page)));
+        }
+        Query::Logs(ref filter) => {
+            return logs::each(&revision()?, filter, |log| emit(Data::Log(log)));
+        }
+        Query::Listing { last } => Data::Listing(listing::newest(ledger, sweep, last)?),
         Query::Report { ref labels, explorer } => {
             let revision = revision()?;
             let report = Report::new(&revision, labels)?;

@@ -23,6 +23,8 @@ DELETE FROM journal WHERE lease != 0 AND job NOT IN (SELECT job FROM needed UNIO
 
 DELETE FROM failures WHERE revision IN own_revisions;
 DELETE FROM cells WHERE revision IN own_revisions;
+DELETE FROM logs WHERE job NOT IN (SELECT job FROM needed);
+DELETE FROM annotations WHERE revision IN own_revisions;
 DELETE FROM progress WHERE revision IN own_revisions;
 DELETE FROM revisions WHERE id IN own_revisions;
 DELETE FROM fresh WHERE sweep IN (SELECT name FROM erased);

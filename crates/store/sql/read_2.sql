@@ -9,3 +9,9 @@ CREATE TEMP VIEW calls AS
 
 CREATE TEMP VIEW progress AS
     SELECT NULL AS revision, NULL AS document, NULL AS updated_at WHERE false;
+
+CREATE TEMP VIEW annotations AS
+    SELECT NULL AS revision, NULL AS note, NULL AS git_commit WHERE false;
+
+CREATE TEMP VIEW logs AS
+    SELECT NULL AS job, NULL AS text WHERE false;

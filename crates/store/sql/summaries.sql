@@ -1,4 +1,4 @@
--- What is kept beside the tables of `schema.sql` so that no common question has to read every call.
+-- What format 3 keeps beside the tables of `schema.sql`, mostly so that no common question has to read every call.
 
 CREATE INDEX calls_of_sweeps ON calls (sweep);
 
@@ -7,6 +7,19 @@ CREATE TABLE progress (
     revision   INTEGER PRIMARY KEY REFERENCES revisions,
     document   TEXT NOT NULL,
     updated_at INTEGER NOT NULL DEFAULT (unixepoch())
+) STRICT;
+
+-- What a user has said of a revision, and the commit that it last ran at.
+CREATE TABLE annotations (
+    revision   INTEGER PRIMARY KEY REFERENCES revisions,
+    note       TEXT,
+    git_commit TEXT
+) STRICT;
+
+-- What a bridged system printed in the latest attempt at a job.
+CREATE TABLE logs (
+    job  BLOB NOT NULL UNIQUE,
+    text TEXT NOT NULL
 ) STRICT;
 
 -- Sums over each sweep's calls.

@@ -20,12 +20,14 @@ const DETACH_COPY: &str = "
     COMMIT";
 
 /// The rows that belong to the sweep in `own`, whose revisions, jobs and other keys are in `own_*`.
-const OWN_ROWS: [(&str, &str); 14] = [
+const OWN_ROWS: [(&str, &str); 16] = [
     ("sweeps", "id IN (SELECT id FROM own)"),
     ("seeds", "sweep IN (SELECT id FROM own)"),
     ("fresh", "sweep IN (SELECT name FROM own)"),
     ("revisions", "id IN own_revisions"),
     ("progress", "revision IN own_revisions"),
+    ("annotations", "revision IN own_revisions"),
+    ("logs", "job IN own_jobs"),
     ("cells", "revision IN own_revisions"),
     ("failures", "revision IN own_revisions"),
     ("builds", "memory IN own_keys"),

@@ -84,7 +84,8 @@ impl Ledger {
         );
         let mut statement = self.connection.prepare(&sql)?;
         let sweep = sweep.transpose()?;
-        let [owner, tag, provider] = [owner, tag, provider].map(|it| Some(it.as_ref()?.trim().to_lowercase()));
+        let [owner, tag, provider] =
+            [owner, tag, provider].map(|it| Some(it.as_ref()?.trim().to_lowercase()));
         let mut rows = statement.query(params![
             since,
             before,

@@ -33,14 +33,17 @@ pub struct Settled {
 }
 
 impl Ledger {
-    /// The stored reply for a call key, which is then linked to the job. Replies from bundles are
-    /// never served, since anyone could have written them.
-    pub fn use_kept_reply(&self, job: Key, call: Key) -> Result<Option<Vec<u8>>> {
+    /// The number and the stored reply of the call with this key. Replies from bundles are never
+    /// served, since anyone could have written them.
+    pub fn kept_reply(&self, call: Key) -> Result<Option<(u64, Vec<u8>)>> {
         let sql = "SELECT id, reply FROM calls WHERE key = ? AND reply IS NOT NULL
                    AND account != '' ORDER BY id DESC";
-        let Some((number, reply)) = self.first(sql, [call.0], |row| row.try_into())? else {
-            return Ok(None);
-        };
+        self.first(sql, [call.0], |row| row.try_into())
+    }
+
+    /// The same reply, which is then linked to the job.
+    pub fn use_kept_reply(&self, job: Key, call: Key) -> Result<Option<Vec<u8>>> {
+        let Some((number, reply)) = self.kept_reply(call)? else { return Ok(None) };
         self.note_use(job, number).map(|()| Some(reply))
     }
 

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use memsweep_domain::BadInput;
@@ -19,13 +20,23 @@ pub struct Ledger {
     pub(crate) connection: Connection,
     folder: PathBuf,
     /// Held by the writer. The system lets go of it however the process ends.
-    _lock: Option<File>,
+    lock: Option<File>,
 }
 
 impl Ledger {
     /// Opens a store as its only writer, creating it if need be.
     pub fn write(folder: &Path) -> Result<Self> {
-        let lock = lock(folder).map_err(|error| error.at(folder.display()))?;
+        Self::try_write(folder)?.ok_or_else(|| Self::in_use(folder).into())
+    }
+
+    pub fn in_use(folder: &Path) -> BadInput {
+        let error = BadInput::new("the store is in use by another run").at(folder.display());
+        error.hint("wait for it to end, or choose another folder with --store")
+    }
+
+    /// `None` if the store has a writer.
+    pub fn try_write(folder: &Path) -> Result<Option<Self>> {
+        let Some(lock) = lock(folder)? else { return Ok(None) };
         if !Self::file(folder).try_exists()? {
             create(folder)?;
         }
@@ -37,8 +48,8 @@ impl Ledger {
              PRAGMA synchronous = FULL; PRAGMA cache_size = -32000;
              PRAGMA wal_autocheckpoint = 8000",
         )?;
-        let ledger = Self { connection, folder: folder.to_owned(), _lock: Some(lock) };
-        ledger.upgrade().map(|()| ledger)
+        let ledger = Self { connection, folder: folder.to_owned(), lock: Some(lock) };
+        ledger.upgrade().map(|()| Some(ledger))
     }
 
     /// Opens a store for reading, as it is at this moment, even while a sweep runs in it.
@@ -50,7 +61,7 @@ impl Ledger {
         let connection = open(folder, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
         // A transaction takes its snapshot at its first read.
         connection.execute_batch("BEGIN; PRAGMA schema_version")?;
-        let ledger = Self { connection, folder: folder.to_owned(), _lock: None };
+        let ledger = Self { connection, folder: folder.to_owned(), lock: None };
         ledger.read_as_upgraded().map(|()| ledger)
     }
 
@@ -68,7 +79,7 @@ impl Ledger {
         connection.set_prepared_statement_cache_capacity(STATEMENT_CACHE);
         connection.execute_batch("PRAGMA cache_size = -32000")?;
         format::create_tables(&connection)?;
-        Ok(Self { connection, folder: PathBuf::new(), _lock: None })
+        Ok(Self { connection, folder: PathBuf::new(), lock: None })
     }
 
     pub fn create_folder(folder: &Path) -> std::io::Result<()> {
@@ -101,6 +112,18 @@ impl Ledger {
         )
     }
 
+    /// Tells other processes where this writer can be reached, for as long as it has the lock.
+    pub fn announce(&self, address: &str) -> Result<()> {
+        Ok(self.lock.iter().try_for_each(|mut file| file.write_all(address.as_bytes()))?)
+    }
+
+    /// What the store's writer has announced, if it has a writer.
+    pub fn writer_address(folder: &Path) -> Option<String> {
+        let file = File::open(folder.join(LOCK_FILE)).ok()?;
+        file.try_lock_shared().err()?;
+        std::io::read_to_string(file).ok().filter(|address| !address.is_empty())
+    }
+
     pub fn begin(&self) -> Result<()> {
         // Takes the lock now, when it can be waited for. After a read, another program's write would fail it.
         self.execute("BEGIN IMMEDIATE", []).map(drop)
@@ -125,28 +148,34 @@ impl Ledger {
     }
 }
 
-fn lock(folder: &Path) -> std::result::Result<File, BadInput> {
-    let unusable = |error: std::io::Error| {
-        let is_denied = matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem);
-        let hint = "let this user write it: in Kubernetes, check the pod's fsGroup, and `chown` a volume \
-                    that ignores it, as hostPath and NFS do";
-        let error = BadInput::new(format!("cannot use this folder as a store: {error}"));
-        if is_denied { error.hint(hint) } else { error }
-    };
-    Ledger::create_folder(folder).map_err(unusable)?;
-    let file = File::options().append(true).create(true).open(folder.join(LOCK_FILE));
-    let file = file.map_err(unusable)?;
+fn lock(folder: &Path) -> Result<Option<File>> {
+    let file = open_lock_file(folder, LOCK_FILE)?;
     // `has_writer` holds the lock for an instant.
     let retry = |_| {
         std::thread::sleep(std::time::Duration::from_millis(50));
         file.try_lock()
     };
     match file.try_lock().or_else(retry).or_else(retry) {
-        Ok(()) => Ok(file),
-        Err(TryLockError::Error(error)) => Err(unusable(error)),
-        Err(TryLockError::WouldBlock) => Err(BadInput::new("the store is in use by another run")
-            .hint("wait for it to end, or choose another folder with --store")),
+        Ok(()) => Ok(file.set_len(0).map(|()| Some(file))?),
+        Err(TryLockError::Error(error)) => Err(unusable(folder, &error).into()),
+        Err(TryLockError::WouldBlock) => Ok(None),
     }
+}
+
+/// Creates the file and its folder if need be.
+pub(crate) fn open_lock_file(folder: &Path, name: &str) -> Result<File, BadInput> {
+    let open =
+        |()| File::options().write(true).create(true).truncate(false).open(folder.join(name));
+    Ledger::create_folder(folder).and_then(open).map_err(|error| unusable(folder, &error))
+}
+
+pub(crate) fn unusable(folder: &Path, cause: &std::io::Error) -> BadInput {
+    let is_denied = matches!(cause.kind(), PermissionDenied | ReadOnlyFilesystem);
+    let hint = "let this user write it: in Kubernetes, check the pod's fsGroup, and `chown` a volume \
+                that ignores it, as hostPath and NFS do";
+    let error =
+        BadInput::new(format!("cannot use this folder as a store: {cause}")).at(folder.display());
+    if is_denied { error.hint(hint) } else { error }
 }
 
 /// A ledger that everyone can read becomes its owner's alone. One that is shared with a group stays so.

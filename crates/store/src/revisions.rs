@@ -6,6 +6,7 @@ use memsweep_domain::money::Usd;
 use memsweep_domain::plan::{Cell, Plan};
 use memsweep_domain::{BadInput, Key, input};
 use rusqlite::{Params, params};
+use serde::{Deserialize, Serialize};
 
 use crate::sql::{Json, key};
 use crate::sweeps::LATEST_FIRST;
@@ -31,6 +32,14 @@ pub struct Revision {
     pub age: Duration,
 }
 
+/// What is recorded of a revision besides its plan. A change to it makes no new revision.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Annotation {
+    pub note: Option<String>,
+    /// Of the sweep's folder, followed by `-dirty` if files had been edited since.
+    pub git_commit: Option<String>,
+}
+
 impl Ledger {
     /// Marks a plan as running: as its sweep's latest revision if that is the same, else the next.
     /// Its failures are forgotten, so that they are tried again.
@@ -45,10 +54,12 @@ impl Ledger {
             _ => earlier.first().map_or(1, |highest| highest.number + 1),
         };
         self.execute(
-            &format!("INSERT INTO revisions (id, sweep, number, plan, version, running, run_cap)
+            &format!(
+                "INSERT INTO revisions (id, sweep, number, plan, version, running, run_cap)
              SELECT {NEXT_REVISION}, id, ?2, ?3, ?4, true, ?5 FROM sweeps WHERE name = ?1
              ON CONFLICT DO UPDATE SET plan = ?3, version = ?4, running = true, run_cap = ?5,
-                 last_run_at = unixepoch()"),
+                 last_run_at = unixepoch()"
+            ),
             (&plan.name, number, Json(plan), version, run_cap.map(|cap| cap.0)),
         )?;
         let started = self
@@ -57,6 +68,31 @@ impl Ledger {
             .ok_or(Error::Damaged("a revision vanished".into()))?;
         self.execute("DELETE FROM failures WHERE revision = ?", [started.id])?;
         Ok(started)
+    }
+
+    /// A field that is `None` stays as it was.
+    pub fn annotate(
+        &self,
+        revision: RevisionId,
+        Annotation { note, git_commit }: &Annotation,
+    ) -> Result<()> {
+        let sql = "INSERT INTO annotations VALUES (?1, ?2, ?3)
+                   ON CONFLICT DO UPDATE SET note = coalesce(?2, note), git_commit = coalesce(?3, git_commit)";
+        self.execute(sql, (revision, note, git_commit)).map(drop)
+    }
+
+    pub fn annotation(&self, revision: RevisionId) -> Result<Annotation> {
+        let sql = "SELECT note, git_commit FROM annotations WHERE revision = ?";
+        let read =
+            |row: &rusqlite::Row<'_>| Ok(Annotation { note: row.get(0)?, git_commit: row.get(1)? });
+        Ok(self.first(sql, [revision], read)?.unwrap_or_default())
+    }
+
+    /// The newest revisions of one sweep or of all, newest first.
+    pub fn newest_revisions(&self, sweep: Option<&str>, most: u32) -> Result<Vec<RevisionId>> {
+        let sql = "SELECT revisions.id FROM revisions JOIN sweeps ON sweeps.id = sweep
+                   WHERE name = coalesce(?, name) ORDER BY revisions.id DESC LIMIT ?";
+        self.all(sql, (sweep, most), |row| row.get(0))
     }
 
     pub fn stop(&self, revision: RevisionId) -> Result<()> {

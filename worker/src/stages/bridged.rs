@@ -8,9 +8,9 @@ mod runner;
 
 use std::io::Seek;
 
-use memsweep_benchmarks::{answer_prompt, clean_answer};
+use memsweep_benchmarks::{agent_rules, clean_answer};
 use memsweep_domain::bridge::Ability;
-use memsweep_domain::history::{Hit, Query, Session};
+use memsweep_domain::history::{Hit, Session};
 use memsweep_domain::job::{Answer, Answered, Inject, Recall, Search, SystemSetup};
 use memsweep_domain::service::{BuildStats, Built, Entry};
 use memsweep_domain::{Failure, Key, Reason};
@@ -19,6 +19,7 @@ use memsweep_systems::Journal;
 use memsweep_systems::bridge::Child;
 
 use self::runner::{Memory, READ, Runner};
+use crate::children::Previous;
 use crate::job::Job;
 
 pub(super) async fn inject(
@@ -31,15 +32,17 @@ pub(super) async fn inject(
     let scope =
         Key::of("memory", &(name, version, fresh, write_options, task.sessions, task.repeat));
     let runner = Runner::new(job, &task.system, None, scope)?;
-    let _permit = runner.permit(None).await?;
+    let (permit, previous) = runner.permit(None).await?;
+    let mut previous = previous.map(Previous::into_child);
     let (mut snapshot, mut done, mut calls) = runner.last_checkpoint().await;
     job.append(Entry::Started).await?;
 
     let is_external = runner.bridge.can(Ability::External);
     let segment_len = if is_external { usize::MAX } else { runner.bridge.snapshot_every.get() };
     loop {
-        let mut child =
-            runner.open(snapshot.take(), write_options.clone(), done, Some(task.sessions)).await?;
+        let mut child = runner
+            .open(snapshot.take(), write_options.clone(), done, Some(task.sessions), previous)
+            .await?;
         if !is_external && !runner.runtime.program.is_pinned() {
             let step = format!("count {done}");
             let counted = child.check_count(false, &runner.meter(&step)).await;
@@ -67,9 +70,11 @@ pub(super) async fn inject(
             let rebuilds = runner.count_entries(&Entry::Started).try_into().unwrap_or(u32::MAX);
             let stats =
                 BuildStats { is_empty: items == Some(0), rebuilds, resent: 0, calls: Some(calls) };
+            permit.keep_idle(child, false);
             return Ok(Built { snapshot: blob, stats });
         }
         job.append(Entry::Checkpoint { snapshot: blob, sessions: done, calls }).await?;
+        previous = Some(child);
     }
 }
 
@@ -86,7 +91,7 @@ pub(super) async fn search(
     let meter = &runner.meter(READ);
     let recall = |mut child: Child| async move { (child.recall(&task.recall, meter).await, child) };
     let memory = Memory { build: task.after, snapshot, read_options: &task.read_options };
-    let hits = runner.ask(memory, recall, Ok).await?;
+    let hits = Box::pin(runner.ask(memory, recall, Ok)).await?;
     forgetting::check(&runner, memory, &hits).await.map(|()| hits)
 }
 
@@ -102,11 +107,7 @@ pub(super) async fn answer(
     let (model, decoding) = (&reader.model, reader.decoding);
     let chat = Relayed { model, decoding, temperature: Some(decoding.temperature) };
     let runner = Runner::new(job, &agent.system, Some(chat), job.key)?;
-    // The benchmark's prompt with placeholders: the agent gets the question apart, and finds its own context.
-    let placeholder = Query { text: "(the user's message)".into(), date: task.query.date.clone() };
-    let prompt =
-        answer_prompt(&reader.template, &placeholder, "(what you recall from your own memory)")?;
-    let rules = prompt.texts().collect::<Vec<_>>().join("\n\n");
+    let rules = agent_rules(&reader.template, &task.query)?;
 
     let read = |said: String| match clean_answer(&said) {
         text if text.is_empty() => {
@@ -119,5 +120,5 @@ pub(super) async fn answer(
     let answer =
         |mut child: Child| async move { (child.answer(&task.query, rules, meter).await, child) };
     let memory = Memory { build: agent.memory, snapshot, read_options: &agent.read_options };
-    runner.ask(memory, answer, read).await
+    Box::pin(runner.ask(memory, answer, read)).await
 }

@@ -28,6 +28,8 @@ pub struct Names {
     pub names: Vec<String>,
     /// Where they were written, for the error if one is unknown.
     pub place: String,
+    /// Whether they are for several benchmarks, each of which takes those that it has.
+    pub are_shared: bool,
 }
 
 pub(crate) struct HistoryPath {
@@ -63,7 +65,10 @@ impl Layout {
             Self::Folders(catalog) => return catalog.load(root, selection, each),
             Self::Shared(read) => read,
         };
-        selection.horizons.as_ref().map(|names| names.among("horizon", &[FULL])).transpose()?;
+        let horizons = selection.horizons.as_ref().map(|names| names.among("horizon", &[FULL]));
+        if horizons.transpose()?.is_some_and(|named| named.is_empty()) {
+            return Ok(());
+        }
         let mut places = BTreeMap::new();
         read(root, &mut |place, name, (sessions, questions)| {
             let name = name.trim().to_lowercase();
@@ -139,7 +144,7 @@ impl Catalog {
             }
             all.append(&mut found);
         }
-        if all.is_empty() {
+        if all.is_empty() && named.is_none() {
             return Err(no_data("this benchmark", &root.path, self.example));
         }
 
@@ -165,8 +170,10 @@ impl Names {
             return Err(error.hint("leave it out to take all").at(&self.place));
         }
         let picks = self.names.iter().map(|given| input::pick(kind, given, known, |name| name));
-        let picked: Vec<_> =
-            picks.collect::<Result<_, _>>().map_err(|error| error.at(&self.place))?;
+        let picked: Vec<_> = picks
+            .filter(|pick| pick.is_ok() || !self.are_shared)
+            .collect::<Result<_, _>>()
+            .map_err(|error| error.at(&self.place))?;
         Ok(known.iter().filter(|name| picked.contains(name)).copied().collect())
     }
 }

@@ -41,6 +41,13 @@ pub fn answer_prompt(template: &Template, query: &Query, context: &str) -> Resul
     fill(template, &answer_variables(context, &query.text, &date))
 }
 
+/// The answer prompt with placeholders: an agent gets the question apart, and finds its own context.
+pub fn agent_rules(template: &Template, query: &Query) -> Result<String, Failure> {
+    let placeholder = Query { text: "(the user's message)".into(), date: query.date.clone() };
+    let prompt = answer_prompt(template, &placeholder, "(what you recall from your own memory)")?;
+    Ok(prompt.texts().collect::<Vec<_>>().join("\n\n"))
+}
+
 /// The length in bytes of the prefix that all answer prompts on one context share.
 pub fn shared_by_questions(template: &Template, context: &str) -> usize {
     // Two probes that differ from their first character on, one with a date and one without.

@@ -204,7 +204,7 @@ pub(crate) fn load(
 pub(crate) fn only(horizons: &[&str], personas: &[&str]) -> Selection {
     let names = |names: &[&str], place: &str| {
         let names: Vec<_> = names.iter().map(ToString::to_string).collect();
-        (!names.is_empty()).then(|| Names { names, place: place.to_owned() })
+        (!names.is_empty()).then(|| Names { names, place: place.to_owned(), are_shared: false })
     };
     Selection { horizons: names(horizons, "--horizon"), personas: names(personas, "--persona") }
 }

@@ -43,7 +43,7 @@ pub(crate) async fn command(args: CalibrateArgs) -> Result<Exit, Error> {
     let (client, draft) = loaded.connect_and_resolve(&target, false).await?;
     let submission = calibration.plant(load_data(draft, &downloads).await?)?;
     loaded.check_keys(&submission.plan().providers, &client)?;
-    let options = args.submit.options(&loaded.sweep);
+    let options = args.submit.options(&loaded);
     let revision = execute::run(&client, submission, &options, &loaded).await?;
     let rates = client.report(&revision, &Query::Calibration).await?;
     let exit = if rates.has_unscored() { Exit::Unscored } else { Exit::Done };

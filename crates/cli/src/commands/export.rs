@@ -22,6 +22,9 @@ pub(crate) struct ExportArgs {
     /// What to write
     #[arg(long, env = "MEMSWEEP_EXPORT_FORMAT", default_value = "jsonl", ignore_case = true)]
     format: Format,
+    /// Add each question's gold answer, options, hits, metrics, verdicts, tokens, cost and time
+    #[arg(long)]
+    full: bool,
     /// How many rows of a sheet to draw [default: 100 verdicts, or all questions]
     #[arg(long, value_name = "N")]
     size: Option<NonZeroUsize>,
@@ -46,16 +49,19 @@ enum Format {
 }
 
 pub(crate) async fn command(args: ExportArgs) -> Result<(), Error> {
-    let ExportArgs { revision, format, size, seed, out } = args;
+    let ExportArgs { revision, format, full, size, seed, out } = args;
     let is_drawn = size.is_some() || seed.is_some();
     let (seed, refuse) = (seed.unwrap_or(0), |cause: &str| Err(BadInput::new(cause).into()));
     let query = match format {
         Format::Jsonl | Format::Reference if is_drawn => {
             return refuse("--size and --seed are for --format verdicts or questions");
         }
+        _ if full && !matches!(format, Format::Jsonl) => {
+            return refuse("--full is for --format jsonl");
+        }
         Format::Reference => Query::Reference,
         _ if out.is_some() => return refuse("--out is for --format reference"),
-        Format::Jsonl => Query::Rows,
+        Format::Jsonl => Query::Rows { full },
         Format::Verdicts => Query::Verdicts { size: size.unwrap_or(DEFAULT_VERDICTS), seed },
         Format::Questions => Query::Questions { size, seed },
     };

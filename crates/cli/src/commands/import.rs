@@ -81,5 +81,5 @@ pub(crate) async fn command(flags: ImportArgs) -> Result<Exit, Error> {
     loaded.check_keys(draft.providers(), &client)?;
     let submission = import.adopt(load_data(draft, &flags.downloads).await?)?;
     let output = RunOutput { detach: false, format: flags.format };
-    run_and_report(&client, submission, &flags.submit.options(&loaded.sweep), &loaded, output).await
+    run_and_report(&client, submission, &flags.submit.options(&loaded), &loaded, output).await
 }

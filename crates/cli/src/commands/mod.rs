@@ -3,6 +3,7 @@
 mod bundle;
 mod calibrate;
 mod clean;
+mod debug;
 mod doctor;
 mod export;
 mod generate;
@@ -29,12 +30,11 @@ use memsweep_client::Error;
 
 use self::serve::{CoordinatorFlags, WorkerFlags};
 use self::systems::SystemsCommand;
-use self::watch::ClusterSweepArgs;
 use crate::args::{SweepArgs, SweepFlags};
 use crate::download::{self, DataCommand};
 use crate::exit::Exit;
 use crate::notify::NotifyArgs;
-use crate::target::TargetArgs;
+use crate::target::{RevisionArgs, TargetArgs};
 
 /// Runs long-term-memory benchmarks against memory systems.
 ///
@@ -88,6 +88,14 @@ pub(crate) enum Command {
     Import(Box<import::ImportArgs>),
     /// Print what one question retrieved, was asked, answered and judged
     Show(report::ShowArgs),
+    /// Print the last revisions, each with its note, its commit and its scores
+    List(report::ListArgs),
+    /// Print what a sweep's own systems printed, job by job
+    Logs(report::LogsArgs),
+    /// Put one question to a system of your own in this terminal, where `breakpoint()` works
+    ///
+    /// It runs today's code on the memory that the sweep kept. Nothing is stored, and no budget counts its model calls.
+    Debug(debug::DebugArgs),
     /// Print how sweeps, lanes and workers stand, and which jobs are parked
     Status {
         /// One sweep [default: the latest revision of each]
@@ -151,21 +159,21 @@ pub(crate) enum Command {
     Coordinator(CoordinatorFlags),
     /// Run one of a cluster's workers, which calls providers with the keys in its environment
     Worker(WorkerFlags),
-    /// Follow a sweep on a cluster to its end, then print its report and exit as `run` does
+    /// Follow a sweep, on a cluster or in another terminal, to its end, then print its report and exit as `run` does
     Watch {
         #[command(flatten)]
-        sweep: ClusterSweepArgs,
+        sweep: RevisionArgs,
         #[command(flatten)]
         notify: NotifyArgs,
     },
-    /// Stop a sweep on a cluster. What it has paid for is kept
-    Cancel(ClusterSweepArgs),
+    /// Stop a running sweep. What it has paid for is kept
+    Cancel(RevisionArgs),
     /// Resume a sweep on a cluster and retry its parked jobs, with no need of its file or data
     Retry(watch::RetryArgs),
-    /// Change the priority of a sweep on a cluster, even while it runs
+    /// Change the priority of a sweep while it runs
     Priority {
         #[command(flatten)]
-        sweep: ClusterSweepArgs,
+        sweep: RevisionArgs,
         /// Higher goes first. Sweeps begin at 0
         #[arg(value_name = "N", allow_negative_numbers = true)]
         priority: i32,
@@ -197,6 +205,7 @@ impl Command {
         match self {
             Self::Rejudge(args) => args.providers.as_deref(),
             Self::Generate(args) => args.providers(),
+            Self::Debug(args) => args.file(),
             Self::Import(args) => args.sweep.as_deref(),
             command => command.sweep_args()?.file.as_deref(),
         }
@@ -244,6 +253,9 @@ impl Command {
             Self::Report(args) => report::report(args).await,
             Self::Export(args) => export::command(args).await,
             Self::Presets { name } => init::presets(name.as_deref()),
+            Self::List(args) => report::list(args).await,
+            Self::Logs(args) => report::logs(args).await,
+            Self::Debug(args) => debug::command(args).await,
             Self::Show(args) => report::show(args).await,
             Self::Status { sweep, target, json } => status::command(sweep, target, json).await,
             Self::Systems { json, command: None } => systems::list(json),

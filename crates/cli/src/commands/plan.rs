@@ -30,7 +30,7 @@ pub(crate) async fn command(args: PlanArgs) -> Result<Exit, Error> {
     let SweepArgs { file, target, downloads, flags } = args.sweep;
     let mut loaded = sweep::load(file.as_deref(), flags).await?;
     let (client, draft) = loaded.connect_and_resolve(&target, args.flags.upgrade).await?;
-    let (options, upgrades) = (args.flags.options(&draft, &loaded.sweep)?, draft.upgrades());
+    let (options, upgrades) = (args.flags.options(&draft, &loaded)?, draft.upgrades());
     if args.pilot {
         loaded.check_sources()?;
         loaded.check_keys(draft.providers(), &client)?;

@@ -54,7 +54,7 @@ pub(crate) async fn command(args: RejudgeArgs) -> Result<Exit, Error> {
     for warning in warnings {
         say(format!("warning: {warning}"));
     }
-    let run_options = args.submit.options(&loaded.sweep);
+    let run_options = args.submit.options(&loaded);
     loaded.check_keys(&submission.plan().providers, &client)?;
     run_and_report(&client, submission, &run_options, &loaded, output).await
 }

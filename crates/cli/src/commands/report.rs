@@ -1,4 +1,4 @@
-//! `memsweep report`, `compare` and `show`.
+//! `memsweep report`, `compare`, `list`, `show` and `logs`.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,7 @@ use memsweep_report::{Labels, Query, QuestionFilter, render};
 
 use crate::args::parse_name;
 use crate::exit::Exit;
-use crate::output::print;
+use crate::output::{print, say};
 use crate::target::{RevisionArgs, TargetArgs};
 
 #[derive(Args)]
@@ -64,6 +64,37 @@ pub(crate) struct ShowArgs {
     revision: RevisionArgs,
     /// The question's id, as `export` gives it
     question: String,
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct LogsArgs {
+    #[command(flatten)]
+    revision: RevisionArgs,
+    /// One question, with the building of its memory [default: all]
+    question: Option<String>,
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct ListArgs {
+    /// One sweep [default: all]
+    #[arg(value_name = "NAME")]
+    sweep: Option<String>,
+    #[command(flatten)]
+    target: TargetArgs,
+    /// How many revisions to show
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    last: u32,
+    /// As JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct FilterArgs {
     /// Its benchmark, where the id alone is not enough
     #[arg(long)]
     benchmark: Option<String>,
@@ -73,9 +104,16 @@ pub(crate) struct ShowArgs {
     /// Its persona or world
     #[arg(long)]
     history: Option<String>,
-    /// Show this system alone
+    /// This system alone
     #[arg(long)]
     system: Option<String>,
+}
+
+impl FilterArgs {
+    pub(super) fn of(self, question: String) -> QuestionFilter {
+        let Self { benchmark, horizon, history, system } = self;
+        QuestionFilter { question, benchmark, horizon, history, system }
+    }
 }
 
 pub(crate) async fn report(args: ReportArgs) -> Result<(), Error> {
@@ -107,8 +145,28 @@ pub(crate) async fn compare(args: CompareArgs) -> Result<Exit, Error> {
 }
 
 pub(crate) async fn show(args: ShowArgs) -> Result<(), Error> {
-    let ShowArgs { revision, question, benchmark, horizon, history, system } = args;
-    let query = Query::Question(QuestionFilter { question, benchmark, horizon, history, system });
+    let ShowArgs { revision, question, filter } = args;
+    let query = Query::Question(filter.of(question));
     let question = revision.connect().await?.report(&revision.sweep, &query).await?;
     print(&render(question, Format::Text, false)?)
+}
+
+pub(crate) async fn logs(LogsArgs { revision, question, filter }: LogsArgs) -> Result<(), Error> {
+    let query = Query::Logs(filter.of(question.unwrap_or_default()));
+    let (mut logs, mut is_empty) =
+        (revision.connect().await?.pages(&revision.sweep, &query).await?, true);
+    while let Some(log) = logs.next().await? {
+        print(&render(log, Format::Text, false)?)?;
+        is_empty = false;
+    }
+    if is_empty {
+        say("No system of your own printed anything.");
+    }
+    Ok(())
+}
+
+pub(crate) async fn list(ListArgs { sweep, target, last, json }: ListArgs) -> Result<(), Error> {
+    let client = target.connect(sweep.as_deref()).await?;
+    let listing = client.report(&sweep.unwrap_or_default(), &Query::Listing { last }).await?;
+    print(&render(listing, if json { Format::Json } else { Format::Text }, false)?)
 }

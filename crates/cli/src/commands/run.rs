@@ -8,6 +8,7 @@ use clap::builder::FalseyValueParser;
 use memsweep_client::Error;
 use memsweep_domain::{BadInput, Format};
 use memsweep_proto::v1::Estimate;
+use memsweep_systems::bridge::Console;
 
 use crate::args::{RunFlags, SweepArgs, parse_name};
 use crate::download::load_data;
@@ -15,7 +16,7 @@ use crate::execute::{RunOutput, run_and_report};
 use crate::exit::Exit;
 use crate::notify::NotifyArgs;
 use crate::output::{confirm, say};
-use crate::{estimate, sweep};
+use crate::{estimate, progress, sweep};
 
 const NEXT_STEPS: &str = "
 Next, try a real benchmark. With no key, this measures retrieval:
@@ -35,6 +36,9 @@ pub(crate) struct RunArgs {
     /// Run a preset without asking, once its cost is shown
     #[arg(long, env = "MEMSWEEP_YES", value_parser = FalseyValueParser::new())]
     yes: bool,
+    /// Show what systems of your own print, as they print it
+    #[arg(long, short, env = "MEMSWEEP_VERBOSE", value_parser = FalseyValueParser::new())]
+    verbose: bool,
     #[command(flatten)]
     flags: RunFlags,
     #[command(flatten)]
@@ -48,8 +52,14 @@ pub(crate) async fn command(args: RunArgs) -> Result<Exit, Error> {
     let is_preset = flags.preset.is_some();
     let mut loaded = sweep::load(file.as_deref(), flags).await?;
     let (client, draft) = loaded.connect_and_resolve(&target, args.flags.upgrade).await?;
-    let options = args.flags.options(&draft, &loaded.sweep)?;
+    let options = args.flags.options(&draft, &loaded)?;
     let output = RunOutput { detach: args.detach, format: args.format }.check(&client)?;
+    if args.verbose {
+        loaded.dirs.console = Console::Echoed(progress::say_above);
+        if !client.is_local() {
+            say("warning: on a cluster, only `memsweep logs` shows what systems print");
+        }
+    }
     if args.detach && args.notify.is_typed() {
         let error = BadInput::new("a detached run does not stay to post anything").at("--notify");
         return Err(error.hint("give it to `memsweep watch`, or to the coordinator").into());

@@ -25,7 +25,7 @@ pub(crate) async fn command(
     let mut parts: Vec<_> =
         status.sweeps.iter().map(|it| format_sweep(it, status.sweeps.len() == 1)).collect();
     parts.extend(status.sweeps.is_empty().then(|| "No sweep has been submitted.\n".to_owned()));
-    if !client.is_local() {
+    if !client.is_local() || !status.lanes.is_empty() {
         parts.extend(format_cluster(&status));
     }
     print(&parts.join("\n"))

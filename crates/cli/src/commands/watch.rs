@@ -1,8 +1,8 @@
-//! `memsweep watch`, `retry`, `priority` and `cancel`, which are for sweeps on a cluster.
+//! `memsweep watch`, `retry`, `priority` and `cancel`, which are for sweeps that run elsewhere.
 
 use clap::Args;
 use clap::builder::FalseyValueParser;
-use memsweep_client::{Client, Error, Target};
+use memsweep_client::{Error, Target};
 use memsweep_domain::Format;
 use memsweep_domain::money::Usd;
 
@@ -11,21 +11,15 @@ use crate::execute::{RunOutput, attach};
 use crate::exit::Exit;
 use crate::notify::NotifyArgs;
 use crate::output::say;
-use crate::target::{RemoteArgs, connect};
+use crate::target::{RemoteArgs, RevisionArgs, connect};
 
 #[derive(Args)]
-pub(crate) struct ClusterSweepArgs {
+pub(crate) struct RetryArgs {
     /// The sweep
     #[arg(value_name = "NAME")]
     sweep: String,
     #[command(flatten)]
     remote: RemoteArgs,
-}
-
-#[derive(Args)]
-pub(crate) struct RetryArgs {
-    #[command(flatten)]
-    sweep: ClusterSweepArgs,
     /// Return at once, and leave it running
     #[arg(long, env = "MEMSWEEP_DETACH", value_parser = FalseyValueParser::new())]
     detach: bool,
@@ -36,13 +30,7 @@ pub(crate) struct RetryArgs {
     limits: RunLimits,
 }
 
-impl ClusterSweepArgs {
-    async fn connect(&self) -> Result<Client, Error> {
-        connect(Target::Coordinator(self.remote.resolve()?)).await
-    }
-}
-
-pub(crate) async fn watch(args: ClusterSweepArgs, notify: NotifyArgs) -> Result<Exit, Error> {
+pub(crate) async fn watch(args: RevisionArgs, notify: NotifyArgs) -> Result<Exit, Error> {
     notify.start()?;
     let client = args.connect().await?;
     let run = client.watch(&args.sweep).await?;
@@ -50,22 +38,27 @@ pub(crate) async fn watch(args: ClusterSweepArgs, notify: NotifyArgs) -> Result<
 }
 
 pub(crate) async fn retry(
-    RetryArgs { sweep, detach, budget_usd, limits }: RetryArgs,
+    RetryArgs { sweep, remote, detach, budget_usd, limits }: RetryArgs,
 ) -> Result<Exit, Error> {
-    let client = sweep.connect().await?;
-    let run = client.retry(&sweep.sweep, &limits.options(), budget_usd).await?;
+    let client = connect(Target::Coordinator(remote.resolve()?)).await?;
+    let run = client.retry(&sweep, &limits.options(), budget_usd).await?;
     attach(&client, run, RunOutput { detach, format: Format::Text }).await
 }
 
-pub(crate) async fn set_priority(args: ClusterSweepArgs, priority: i32) -> Result<(), Error> {
+pub(crate) async fn set_priority(args: RevisionArgs, priority: i32) -> Result<(), Error> {
     args.connect().await?.set_priority(&args.sweep, priority).await?;
     say(format!("{} now has priority {priority}.", args.sweep));
     Ok(())
 }
 
-pub(crate) async fn cancel(args: ClusterSweepArgs) -> Result<(), Error> {
-    let sweep = &args.sweep;
-    args.connect().await?.cancel(sweep).await?;
-    say(format!("Stopped. What was paid for is kept, and `memsweep retry {sweep}` resumes it."));
+pub(crate) async fn cancel(args: RevisionArgs) -> Result<(), Error> {
+    let (sweep, client) = (&args.sweep, args.connect().await?);
+    client.cancel(sweep).await?;
+    let resume = if client.is_local() {
+        "running it again".into()
+    } else {
+        format!("`memsweep retry {sweep}`")
+    };
+    say(format!("Stopped. What was paid for is kept, and {resume} resumes it."));
     Ok(())
 }

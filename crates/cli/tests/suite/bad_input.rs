@@ -2,8 +2,6 @@
 
 use std::fmt::Write;
 
-use memsweep_testkit::{Server, eventually};
-
 use crate::project::{BM25, Project, SAMPLE};
 use crate::stand_in;
 
@@ -100,23 +98,4 @@ fn every_message_names_place_and_cause() {
     }
     insta::assert_snapshot!(messages);
     assert!(server.requests().is_empty());
-}
-
-#[test]
-fn a_busy_store_refuses_a_second_run_and_can_still_be_read() {
-    let server = Server::start(|request| {
-        std::thread::sleep(std::time::Duration::from_mins(10));
-        stand_in::reply(request)
-    });
-    let project = Project::with_sweep(&server.url, &format!("{SAMPLE}\n{BM25}"));
-    let _first = project.start("run s.toml");
-    eventually("the first run's calls", || server.requests().pop());
-    assert!(
-        project
-            .run("run s.toml")
-            .exits(2)
-            .stderr
-            .starts_with("error: .memsweep: the store is in use")
-    );
-    assert_eq!(project.report("s")["unscored"][0]["reason"], "pending");
 }

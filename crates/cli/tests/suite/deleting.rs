@@ -7,8 +7,8 @@ use memsweep_testkit::{Server, Simulator, eventually, needs};
 use serde_json::json;
 use walkdir::WalkDir;
 
-use crate::cluster::harness::Cluster;
 use crate::bridge::python;
+use crate::cluster::harness::Cluster;
 use crate::project::{BM25, Project, SAMPLE};
 use crate::stand_in::{self, chat, prompt};
 
@@ -183,7 +183,8 @@ fn the_checkpoints_of_a_run_that_was_killed_are_deleted_too() {
         project.path("reached").display()
     );
     project.write("slow.py", system);
-    let table = format!("name = 'slow'\nmodule = 'slow'\nsnapshot_every = 1\npython = '{}'", python());
+    let table =
+        format!("name = 'slow'\nmodule = 'slow'\nsnapshot_every = 1\npython = '{}'", python());
     project.write("s.toml", format!("{SAMPLE}\n[[systems]]\n{table}"));
     let (run, kept) = (project.start("run s.toml"), PRIVATE.chars().rev().collect::<String>());
     eventually("a checkpoint", || project.path("reached").exists().then_some(()));
@@ -197,7 +198,9 @@ fn the_checkpoints_of_a_run_that_was_killed_are_deleted_too() {
 #[test]
 fn the_replies_that_a_deleted_sweep_bought_for_a_shared_job_stay() {
     let sim = Simulator::start("--latency-ms 700");
-    let rest = format!("concurrency = 2\n{SAMPLE}\npersonas = 'benchmark_bakery'\njudges = 'builtin/rules'\n{BM25}");
+    let rest = format!(
+        "concurrency = 2\n{SAMPLE}\npersonas = 'benchmark_bakery'\njudges = 'builtin/rules'\n{BM25}"
+    );
     let cluster = Cluster::with_workers(Project::with_sweep(&sim.url, &rest), 1);
     cluster.run("run s.toml --detach").exits(0);
     cluster.run("run s.toml --detach --name Gone --priority 1").exits(0);

@@ -1,5 +1,7 @@
 //! `plan`: what a sweep will take, before it is paid for.
 
+use std::collections::BTreeSet;
+
 use memsweep_testkit::{Simulator, needs};
 use serde_json::{Value, json};
 
@@ -111,4 +113,37 @@ fn a_cluster_plans_as_one_process_does_and_starts_nothing() {
 
     let piloted = cluster.run("plan s.toml --json --pilot").exits(0).json();
     assert_eq!(column(piloted["lines"].as_array().unwrap(), "cached_jobs"), json!([1, 3, 3, 3]));
+}
+
+#[test]
+fn a_plan_leaves_out_the_calls_whose_replies_are_kept() {
+    let server = stand_in::start();
+    let rest = format!("{PRICE}\n{SAMPLE}\njudges = 'p/judge'\n{BM25}\ntop_k = 500");
+    let project = Project::with_sweep(&server.url, &rest);
+    project.run("run s.toml").exits(0);
+    // These are new jobs, whose searches find the same as before.
+    project.run("run s.toml --top-k 600 --stages search").exits(0);
+    let plan = project.run("plan s.toml --top-k 600 --json").exits(0).json();
+    assert_eq!(
+        json!([number(&plan["jobs"]) - number(&plan["cached_jobs"]), plan["calls"], plan["usd"]]),
+        json!([48.0, 0, 0.0])
+    );
+    project.run("run s.toml --top-k 600").exits(0);
+    assert_eq!(server.requests().len(), 48);
+}
+
+#[needs("shared")]
+#[test]
+fn a_persona_from_a_flag_is_looked_for_in_every_benchmark() {
+    let project = Project::new();
+    project.write("s.toml", format!("{SAMPLE}\n{}{BM25}", memora_weekly("")));
+    let histories = |personas: &str| {
+        project.run(&format!("run s.toml --persona {personas}")).exits(0);
+        let rows = project.export("s").into_iter();
+        rows.map(|row| row["history"].as_str().unwrap().to_owned()).collect::<BTreeSet<_>>()
+    };
+    assert_eq!(json!(histories("Sales_Manager")), json!(["sales_manager"]));
+    assert_eq!(histories("sales_manager,benchmark_bakery").len(), 2);
+    let stderr = project.run("run s.toml --persona sales_manager,nobody").exits(2).stderr;
+    assert!(stderr.contains("the persona `nobody`"), "{stderr}");
 }

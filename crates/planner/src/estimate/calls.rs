@@ -14,6 +14,7 @@ use memsweep_store::{CallKind, Ledger, Measure, Result, UsagePerStep};
 
 use super::blobs::Blobs;
 use super::dry_run::{DryRun, Traffic, extent};
+use super::kept;
 use super::work::{Work, round_count};
 use crate::graph::Graph;
 use crate::tasks::Tasks;
@@ -66,6 +67,8 @@ pub(super) struct CallEstimator<'a> {
     checks: HashMap<(usize, usize, usize), (usize, usize)>,
     /// The tokens of each answer that is yet to be given, by its node.
     answers: HashMap<usize, [f64; 2]>,
+    /// The answers that will come from kept replies, by node.
+    kept_answers: HashMap<usize, String>,
     /// The contexts that a lane has been sent.
     sent: HashSet<(Key, usize, usize)>,
     pub(super) assumptions: BTreeSet<String>,
@@ -78,7 +81,8 @@ impl<'a> CallEstimator<'a> {
         tasks: &'a Tasks,
         graph: &'a Graph,
     ) -> Self {
-        let (dry_runs, measures, templates, checks, answers, sent, assumptions) = <_>::default();
+        let (dry_runs, measures, templates, checks, answers, kept_answers, sent, assumptions) =
+            <_>::default();
         Self {
             ledger,
             blobs,
@@ -89,6 +93,7 @@ impl<'a> CallEstimator<'a> {
             templates,
             checks,
             answers,
+            kept_answers,
             sent,
             assumptions,
         }
@@ -219,6 +224,11 @@ impl<'a> CallEstimator<'a> {
     fn answer(&mut self, index: usize, task: &Answer, measure: Option<Measure>) -> Calls {
         let (node, tasks) = (&self.graph.nodes[index], self.tasks);
         let Some(asked) = &task.reader else { return Calls::default() };
+        // A model that has never been measured has no kept replies.
+        if let Some(answer) = measure.and_then(|_| kept::answer(self.ledger, task)) {
+            self.kept_answers.insert(index, answer);
+            return Calls::default();
+        }
         let template = self.templates.entry(node.cell.benchmark);
         let (bare, context_first) = *template.or_insert_with(|| {
             let (query, long) = (&task.query, "x".repeat(asked.template.0.len()));
@@ -278,16 +288,20 @@ impl<'a> CallEstimator<'a> {
             });
             prompts.fold((0, 0), |(count, bytes), prompt| (count + 1, bytes + prompt.bytes()))
         });
-        let expected =
-            self.graph.parent(index).and_then(|answer| self.answers.get(&answer).copied());
-        let answer_bytes = match (expected, self.ledger.result(task.after)?) {
-            (_, Some(Output::Answer(answer))) => [answer.text.len() as f64; 2],
-            (expected, _) => {
-                expected.unwrap_or(ANSWER_TOKENS).map(|tokens| tokens * BYTES_PER_TOKEN)
-            }
+        let parent = self.graph.parent(index);
+        let answer = match self.ledger.result(task.after)? {
+            Some(Output::Answer(answer)) => Some(answer.text),
+            _ => parent.and_then(|answer| self.kept_answers.get(&answer).cloned()),
         };
+        let expected = parent.and_then(|answer| self.answers.get(&answer).copied());
+        let answer_bytes = match &answer {
+            Some(answer) => [answer.len() as f64; 2],
+            None => expected.unwrap_or(ANSWER_TOKENS).map(|tokens| tokens * BYTES_PER_TOKEN),
+        };
+        let kept =
+            measure.and(answer).map_or(0, |answer| kept::verdicts(self.ledger, task, &answer));
         Ok(Calls {
-            count: count as f64,
+            count: count.saturating_sub(kept) as f64,
             prompt_bytes: answer_bytes.map(|answer| answer + bytes as f64 / count.max(1) as f64),
             reply: self.reply(asked, Stage::Judge, measure),
             ..Calls::default()
@@ -319,7 +333,7 @@ impl<'a> CallEstimator<'a> {
             return Ok(*measure);
         }
         let measure = self.ledger.measured(&kind)?;
-        self.assume("no call fails, and none is the same as another".into());
+        self.assume("no call fails, and a prompt that is not yet known has no kept reply".into());
         if measure.is_none() {
             self.assume(format!(
                 "until a model has been measured, a token is {BYTES_PER_TOKEN} bytes"

@@ -3,11 +3,13 @@
 //! - `blobs` holds the data of a plan that no store has yet.
 //! - `dry_run` runs a system on one history, to see how large its contexts are.
 //! - `calls` sizes each job's calls from that, its prompts, and what earlier calls were like.
+//! - `kept` finds those that have been paid for already.
 //! - `work` sums them, and finds the limit that binds.
 
 mod blobs;
 mod calls;
 mod dry_run;
+mod kept;
 mod work;
 
 use std::cell::Cell;

@@ -53,10 +53,14 @@ pub(super) fn specs(
         let benchmark =
             memsweep_benchmarks::find(&table.name).map_err(|e| location.key("name").annotate(e))?;
         let (name, lock) = (benchmark.about().name, &mut models.lock);
-        let names = |key, given: &Option<List<String>>| {
+        let names = |key: &str, given: &Option<List<String>>| {
             let location = location.key(key);
-            let names =
-                |names: &[String]| Names { names: names.to_vec(), place: location.to_string() };
+            let are_shared = tables.len() > 1 && location.source.flags.contains_key(key);
+            let names = |names: &[String]| Names {
+                names: names.to_vec(),
+                place: location.to_string(),
+                are_shared,
+            };
             location.list(given.as_ref()).map(|given| given.map(names))
         };
         let (judge, at_judge) =
@@ -79,6 +83,25 @@ pub(super) fn specs(
         })
     };
     tables.iter().enumerate().map(one).collect()
+}
+
+/// Refuses a horizon or a persona from a flag that none of the benchmarks has.
+pub(super) fn check_shared_names(selection: &Selection, plan: &Plan) -> Result<()> {
+    let histories = || plan.benchmarks.iter().flat_map(|benchmark| &benchmark.histories);
+    let check = |kind: &str, given: &Option<Names>, found: Vec<&String>| {
+        let is_found =
+            |name: &&String| found.iter().any(|it| it.to_lowercase() == name.trim().to_lowercase());
+        let shared = given.as_ref().filter(|given| given.are_shared);
+        let Some((name, place)) =
+            shared.and_then(|it| Some((it.names.iter().find(|name| !is_found(name))?, &it.place)))
+        else {
+            return Ok(());
+        };
+        let error = BadInput::new(format!("no history that was chosen has the {kind} `{name}`"));
+        Err(error.at(place).hint("choose one --benchmark, to be told the names that it has"))
+    };
+    check("persona", &selection.personas, histories().map(|it| &it.name).collect())?;
+    check("horizon", &selection.horizons, histories().map(|it| &it.horizon).collect())
 }
 
 fn data(name: &str, path: Option<&Path>, location: &Location<'_>) -> Result<Data> {

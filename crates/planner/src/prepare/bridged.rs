@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use itertools::iproduct;
-use memsweep_domain::bridge::{Abilities, Ability, Bridge, Program, Runtime, SEARCH_CODE, Start};
+use memsweep_domain::bridge::{
+    Abilities, Ability, Bridge, OtherModel, Program, Runtime, SEARCH_CODE, Start,
+};
 use memsweep_domain::job::{Stage, SystemSetup};
 use memsweep_domain::model::{Decoding, Model, ModelName, Options, Origin, WireFormat};
 use memsweep_domain::plan::{Plan, Pricing, SystemVariant};
@@ -49,8 +51,19 @@ pub async fn describe_systems(sweep: &mut Sweep, source: &Source, dirs: &BridgeD
         let described = described.map_err(|failure| failed(failure.detail))?;
         table.can.get_or_insert(List(described.can().into_iter().collect()));
         let root = dirs.root.canonicalize().unwrap_or(dirs.root.clone());
-        table.imported =
-            described.sources.iter().map(|file| relative(&root.join(file), &root)).collect();
+        let name_of = |file: &PathBuf| relative(&root.join(file), &root);
+        table.imported = described.sources.iter().map(name_of).collect();
+        for file in &described.search_sources {
+            table.search_sources.get_or_insert(List(Vec::new())).0.push(name_of(file));
+        }
+        table.declared_search_options = described.search_options;
+        for (key, value) in std::mem::take(&mut table.options) {
+            if table.declared_search_options.contains(&key) {
+                table.search_options.get_or_insert_default().entry(key).or_insert(value);
+            } else {
+                table.options.insert(key, value);
+            }
+        }
     }
     Ok(())
 }
@@ -177,6 +190,7 @@ pub(super) fn variant(
             .map(|it| decoding(it, lock.keep(subject, "decoding", DEFAULT_DECODING))),
         temperature: chat.as_ref().and_then(|remote| remote.temperature),
         embedder: embedding.map(|name| models.embedder(name, &at_options)).transpose()?,
+        other_models: other_models(table, &location.key("models"), models)?,
         environment: 0,
     };
     let runtime = Runtime {
@@ -194,6 +208,27 @@ pub(super) fn variant(
     let pricing = table.pricing.filter(|pricing| *pricing != Pricing::Listed);
     let plain = SystemVariant::new(setup, can, read_options);
     Ok(SystemVariant { runtime: Some(runtime), pricing, ..plain })
+}
+
+fn other_models(
+    table: &SystemTable,
+    location: &Location<'_>,
+    models: &mut Models<'_>,
+) -> Result<Vec<OtherModel>> {
+    let one = |given: &String| {
+        let name: ModelName = given.parse().map_err(|error| location.annotate(error))?;
+        let remote = models.remote(name.clone(), location)?;
+        check_relayed(&remote.model, location)?;
+        let usual = models.lock.keep(Subject::BridgedSystems, "decoding", DEFAULT_DECODING);
+        Ok(OtherModel {
+            name,
+            decoding: decoding(&remote, usual),
+            temperature: remote.temperature,
+            model: remote.model,
+        })
+    };
+    location.distinct(items(table.models.as_ref()))?;
+    items(table.models.as_ref()).iter().map(one).collect()
 }
 
 /// Takes the models for chat and embeddings out of a system's options.

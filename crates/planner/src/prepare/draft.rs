@@ -137,7 +137,9 @@ impl Draft {
         let of_systems = self.plan.systems.iter().flat_map(|SystemVariant { setup, .. }| {
             let decoding = setup.bridge.as_ref().and_then(|bridge| bridge.decoding);
             let own = setup.model.clone().map(|model| (model, decoding));
-            own.into_iter().chain(setup.embedder().map(|model| (model.clone(), None)))
+            let others = setup.bridge.iter().flat_map(|bridge| &bridge.other_models);
+            let others = others.map(|it| (it.model.clone(), Some(it.decoding)));
+            own.into_iter().chain(others).chain(setup.embedder().map(|model| (model.clone(), None)))
         });
         let of_systems = of_systems.filter(|(model, _)| model.kind != WireFormat::Memory);
         of_systems.chain(chat).unique_by(|(model, _)| model.name.clone()).collect()
@@ -185,13 +187,17 @@ impl Draft {
     pub fn load(self, downloaded: impl Fn(&Dataset) -> PathBuf) -> Result<Submission> {
         let mut submission = Submission { plan: self.plan, blobs: Blobs::default() };
         let mut tables = HashSet::new();
-        for spec in self.specs {
+        for spec in &self.specs {
             let root = match &spec.data {
                 Data::Local(path) => path.clone(),
                 Data::Pinned(dataset) => downloaded(dataset),
             };
-            let (histories, excluded) =
-                (submission.read(&spec, &root)?, super::import::excluded(&spec, &root)?);
+            let histories = submission.read(spec, &root)?;
+            // A flag may choose only among another benchmark's histories.
+            if histories.is_empty() {
+                continue;
+            }
+            let excluded = super::import::excluded(spec, &root)?;
             let horizons: HashSet<_> = histories.iter().map(|history| &history.horizon).collect();
             for prompt in &spec.answer_prompts {
                 let label = variant_label(&spec.label, spec.answer_prompts.len(), &prompt.name);
@@ -210,6 +216,9 @@ impl Draft {
                 });
             }
         }
+        self.specs
+            .iter()
+            .try_for_each(|it| benchmarks::check_shared_names(&it.selection, &submission.plan))?;
         self.lock.record_in(&mut submission.plan);
         Ok(submission)
     }

@@ -7,6 +7,7 @@
 mod benchmarks;
 mod bridged;
 mod draft;
+mod grid;
 mod import;
 mod location;
 mod models;

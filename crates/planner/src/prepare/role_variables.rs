@@ -126,7 +126,11 @@ pub(super) fn named_models(sweep: &Sweep) -> impl Iterator<Item = ModelName> {
     let judges = sweep.benchmarks.iter().flat_map(|benchmark| &benchmark.judges);
     let roles = sweep.answer.models.iter().chain(judges).flat_map(|list| &list.0);
     let options = sweep.systems.iter().flat_map(|system| {
-        ["model", "embedding_model"].into_iter().filter_map(|key| system.options.get(key)?.as_str())
+        let values = |key: &str| {
+            system.options.get(key).into_iter().chain(system.grid.get(key).into_iter().flatten())
+        };
+        let others = system.models.iter().flat_map(|list| &list.0).map(String::as_str);
+        values("model").chain(values("embedding_model")).filter_map(|it| it.as_str()).chain(others)
     });
     let names = roles.chain(sweep.substitute.values()).map(String::as_str).chain(options);
     names.filter_map(|name| name.parse().ok()).filter(|name: &ModelName| name.provider != BUILTIN)

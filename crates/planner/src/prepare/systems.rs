@@ -1,4 +1,4 @@
-//! Systems, expanded into one variant for each `top_k`, context budget and setting.
+//! Systems, expanded into one variant for each point of their grid, `top_k`, context budget and setting.
 
 use std::collections::{BTreeSet, HashSet};
 use std::num::NonZeroUsize;
@@ -12,10 +12,10 @@ use memsweep_domain::sweep::{Sweep, SystemTable};
 use memsweep_domain::{BadInput, Result};
 use memsweep_systems::bridge::{Library, find_library};
 
-use super::bridged;
 use super::location::{Location, variant_label};
 use super::models::{Models, check_effort};
 use super::role_variables::named_models;
+use super::{bridged, grid};
 use crate::lock::{Lock, Subject};
 
 pub(super) fn variants(
@@ -34,7 +34,12 @@ pub(super) fn variants(
     let tables = with_paper_options(sweep, location, &mut models.lock)?;
     for (index, mut table) in tables.into_iter().enumerate() {
         inherit_options(&mut table, &mut models.lock);
-        for variant in expand(&table, budgets, &location.key(index), models)? {
+        let at = location.key(index);
+        let spread = grid::spread(&table, &at)?.into_iter();
+        for variant in
+            spread.map(|(table, mark)| expand(&table, &mark, budgets, &at, models)).flatten_ok()
+        {
+            let variant = variant?;
             if !labels.insert((variant.label.to_lowercase(), variant.setting)) {
                 let error = location
                     .key(index)
@@ -106,6 +111,7 @@ fn registered(
 
 fn expand(
     table: &SystemTable,
+    grid_mark: &str,
     budgets: Option<&[NonZeroUsize]>,
     location: &Location<'_>,
     models: &mut Models<'_>,
@@ -130,7 +136,7 @@ fn expand(
         .map(|given| given.map_or(vec![None], |all| all.iter().copied().map(Some).collect()));
     let variants = iproduct!(&top_ks, &budgets, settings).map(|(&top_k, &budget, &setting)| {
         let [k, t] = [top_k, budget].map(|size| size.map_or(0, usize::from));
-        let marked = variant_label(&label, top_ks.len(), format!("k{k}"));
+        let marked = variant_label(&format!("{label}{grid_mark}"), top_ks.len(), format!("k{k}"));
         SystemVariant {
             label: variant_label(&marked, budgets.len(), format!("t{t}")),
             table: label.clone(),

@@ -87,6 +87,17 @@ pub(crate) struct CostRow {
     pub(crate) limit_wait_seconds: Option<Percentiles>,
 }
 
+#[derive(Serialize, Deserialize)]
+pub(crate) struct QuestionCost {
+    calls: u64,
+    tokens: u64,
+    input_tokens: u64,
+    output_tokens: u64,
+    usd: Option<f64>,
+    /// `None` unless all of its jobs have a result.
+    seconds: Option<f64>,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Percentiles {
     pub(crate) p50: f64,
@@ -182,6 +193,28 @@ impl CostBuilder {
         Ok(())
     }
 
+    /// What one cell's search, answer and verdicts would take alone.
+    pub(crate) fn of_question(history: &History<'_>, result: &CellResult) -> Result<QuestionCost> {
+        let (mut builder, mut totals, mut seconds) =
+            (Self::default(), RowTotals::default(), Vec::new());
+        for at in Stage::Search as usize..result.jobs.len() {
+            for part in builder.parts(history, result, at, &mut HashMap::new())? {
+                totals.add_calls(&part);
+                seconds.push(part.seconds);
+            }
+        }
+        let CostRow { calls, input_tokens, output_tokens, .. } = totals.row;
+        let (usd, seconds) = (totals.without_reuse.divided_by(1), seconds.into_iter().sum());
+        Ok(QuestionCost {
+            calls,
+            tokens: input_tokens + output_tokens,
+            input_tokens,
+            output_tokens,
+            usd,
+            seconds,
+        })
+    }
+
     pub(crate) fn finish(self) -> Vec<CostRow> {
         let row = |totals: RowTotals| CostRow {
             questions: totals.questions.len(),
@@ -218,9 +251,10 @@ impl CostBuilder {
         }
         let runs_system = role.is_none() || (stage == Stage::Answer && system.is_agent());
         let own = system.setup.model.as_ref().map(|model| model.name.to_string());
-        let embedder =
-            system.setup.embedder().filter(|_| runs_system).map(|model| model.name.to_string());
-        let models = role.map_or(own, |role| Some(role.name.clone())).into_iter().chain(embedder);
+        let side_models =
+            system.setup.side_models().filter(|_| runs_system).map(|model| model.name.to_string());
+        let models =
+            role.map_or(own, |role| Some(role.name.clone())).into_iter().chain(side_models);
         let is_unmetered = runs_system && history.plan.unmetered(system).is_some();
         let part = |model| JobPart {
             stage,
@@ -231,7 +265,7 @@ impl CostBuilder {
             paid: Vec::new(),
             calls: Vec::new(),
         };
-        let mut parts = models.dedup().map(Some).pad_using(1, |_| None).map(part).collect_vec();
+        let mut parts = models.unique().map(Some).pad_using(1, |_| None).map(part).collect_vec();
         if let Some(seconds) = seen.get(&job.key) {
             parts.iter_mut().zip(seconds).for_each(|(part, seconds)| part.seconds = *seconds);
             return Ok(parts);

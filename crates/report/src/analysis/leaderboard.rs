@@ -147,14 +147,19 @@ impl Leaderboard {
 impl Entry {
     fn new(plan: &Plan, series: &Series<'_>, horizon: Option<&str>, costs: &[CostRow]) -> Self {
         let (system, reader) = (series.system, series.reader.map(|reader| &reader.name));
-        let embedder = system.setup.embedder().map(|model| model.name.to_string());
+        let side_models =
+            system.setup.side_models().map(|it| Some(it.name.to_string())).collect_vec();
         let is_own = |row: &&CostRow| {
             row.by == [GroupBy::Horizon, GroupBy::System, GroupBy::Stage, GroupBy::Model]
                 && row.benchmark.as_ref() == Some(&series.benchmark.label)
                 && horizon.is_none_or(|horizon| row.horizon.as_deref() == Some(horizon))
                 && (row.system.as_ref(), row.setting) == (Some(&system.label), Some(system.setting))
                 && match row.stage {
-                    Some(Stage::Answer) => row.model.as_ref() == reader || row.model == embedder,
+                    Some(Stage::Answer) => {
+                        row.model.as_ref() == reader
+                            || side_models.contains(&row.model)
+                            || (side_models.is_empty() && row.model.is_none())
+                    }
                     stage => stage != Some(Stage::Judge),
                 }
         };

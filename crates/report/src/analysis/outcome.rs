@@ -65,7 +65,7 @@ pub(super) fn over_repeats(outcomes: impl ExactSizeIterator<Item = Outcome>) -> 
     }
 }
 
-pub(super) fn answer_outcomes(history: &History<'_>, result: &CellResult) -> Vec<Outcome> {
+pub(crate) fn answer_outcomes(history: &History<'_>, result: &CellResult) -> Vec<Outcome> {
     let (benchmark, question) = (history.benchmark, history.question(result));
     let all_failed = || {
         let checks = benchmark.checks(&question.query.text, &question.rubric, "")?;
@@ -87,7 +87,7 @@ pub(crate) fn retrieval_headline(
     Ok(outcomes.first().and_then(|outcome| outcome.share()).map(Share::ratio))
 }
 
-pub(super) fn retrieval_outcomes(
+pub(crate) fn retrieval_outcomes(
     history: &History<'_>,
     result: &CellResult,
 ) -> Result<Vec<Outcome>> {

@@ -76,6 +76,8 @@ struct Bridged {
     code_hash: Key,
     can: Abilities,
     embedding_model: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    models: Vec<String>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -169,6 +171,7 @@ impl From<&SystemVariant> for System {
                 program: bridge.program.to_string(),
                 code_hash: bridge.code,
                 can: bridge.can,
+                models: bridge.other_models.iter().map(|it| it.model.name.to_string()).collect(),
                 embedding_model: bridge.embedder.map(|model| model.name.to_string()),
             }),
         }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use memsweep_benchmarks::{Check, answer_prompt, lay_out};
 use memsweep_domain::history::{Hit, Question, Session, SessionId};
 use memsweep_domain::job::{Answered, Verdict};
-use memsweep_domain::plan::{Access, Setting};
+use memsweep_domain::plan::{Access, Plan, Setting, SystemVariant};
 use memsweep_domain::{BadInput, Failure, input};
 use memsweep_store::Result;
 use serde::{Deserialize, Serialize};
@@ -66,31 +66,22 @@ pub(crate) struct CheckDetail {
 impl QuestionDetail {
     /// Uses the first history that has the question.
     pub(crate) fn find(revision: &Revision<'_>, filter: &QuestionFilter) -> Result<Self> {
-        let plan = &revision.plan;
-        let histories = || plan.benchmarks.iter().flat_map(|benchmark| &benchmark.histories);
-        let labels = plan.benchmarks.iter().map(|benchmark| &benchmark.label);
-        let benchmark = matcher("benchmark", filter.benchmark.as_deref(), labels)?;
-        let horizon =
-            matcher("horizon", filter.horizon.as_deref(), histories().map(|h| &h.horizon))?;
-        let name = matcher("history", filter.history.as_deref(), histories().map(|h| &h.name))?;
-        let system =
-            matcher("system", filter.system.as_deref(), plan.systems.iter().map(|s| &s.label))?;
-
+        let matcher = filter.matcher(&revision.plan)?;
         let (mut detail, mut ids) = (None::<Self>, Vec::new());
         for history in revision.histories() {
             let history = history?;
-            let (label, data) = (&history.variant.label, history.data);
-            if !(benchmark(label) && horizon(&data.horizon) && name(&data.name)) {
+            if !matcher.takes(&history) {
                 continue;
             }
-            let location = format!("{label}, {}, {}", data.horizon, data.name);
+            let location = history.location();
             let has_id = |it: &Question| it.id.eq_ignore_ascii_case(filter.question.trim());
             match (history.questions.iter().position(has_id), &mut detail) {
                 (None, _) => ids.extend(history.questions.into_iter().map(|question| question.id)),
                 (Some(_), Some(first)) => first.other_locations.push(location),
                 (Some(index), None) => {
                     let is_shown = |result: &CellResult| {
-                        result.cell.question == index && system(&history.system(result).label)
+                        result.cell.question == index
+                            && matcher.takes_system(history.system(result))
                     };
                     let shown = attribution::all(&history)?.into_iter().filter(|it| is_shown(it.0));
                     let cells: Vec<_> =
@@ -111,17 +102,50 @@ impl QuestionDetail {
     }
 }
 
-/// A predicate that matches the `given` name, or every name if none is given.
-fn matcher<'a>(
-    kind: &str,
-    given: Option<&str>,
-    known: impl Iterator<Item = &'a String>,
-) -> Result<impl Fn(&String) -> bool, BadInput> {
-    let known = known.unique().collect_vec();
-    let selected =
-        given.map(|given| input::pick(kind, given, &known, |name| name.as_str()).copied());
-    let selected = selected.transpose()?;
-    Ok(move |name: &String| selected.is_none_or(|selected| selected == name))
+/// The names that a filter gives, as the plan spells them.
+pub(crate) struct Matcher<'a> {
+    /// A benchmark, a horizon and a history.
+    place: [Option<&'a String>; 3],
+    system: Option<&'a String>,
+}
+
+impl QuestionFilter {
+    pub(crate) fn matcher<'a>(&self, plan: &'a Plan) -> Result<Matcher<'a>, BadInput> {
+        let pick = |kind, given: &Option<String>, known: Vec<&'a String>| {
+            let known = known.into_iter().unique().collect_vec();
+            given
+                .as_ref()
+                .map(|given| input::pick(kind, given, &known, |name| name.as_str()).copied())
+                .transpose()
+        };
+        let histories = || plan.benchmarks.iter().flat_map(|benchmark| &benchmark.histories);
+        let place = [
+            pick(
+                "benchmark",
+                &self.benchmark,
+                plan.benchmarks.iter().map(|it| &it.label).collect(),
+            )?,
+            pick("horizon", &self.horizon, histories().map(|it| &it.horizon).collect())?,
+            pick("history", &self.history, histories().map(|it| &it.name).collect())?,
+        ];
+        let system =
+            pick("system", &self.system, plan.systems.iter().map(|it| &it.label).collect())?;
+        Ok(Matcher { place, system })
+    }
+}
+
+impl Matcher<'_> {
+    pub(crate) fn takes(&self, history: &History<'_>) -> bool {
+        let names = [&history.variant.label, &history.data.horizon, &history.data.name];
+        self.place
+            .iter()
+            .zip(names)
+            .all(|(wanted, name)| wanted.is_none_or(|wanted| wanted == name))
+    }
+
+    pub(crate) fn takes_system(&self, system: &SystemVariant) -> bool {
+        self.system.is_none_or(|wanted| *wanted == system.label)
+    }
 }
 
 fn cell(

@@ -138,6 +138,11 @@ impl<'a> History<'a> {
         self.variant.histories.iter().position(|it| it.horizon == self.data.horizon).unwrap_or(0)
     }
 
+    /// Its benchmark, horizon and name.
+    pub(crate) fn location(&self) -> String {
+        format!("{}, {}, {}", self.variant.label, self.data.horizon, self.data.name)
+    }
+
     pub(crate) fn results_by_system(&self) -> impl Iterator<Item = &[CellResult]> {
         self.results.chunk_by(|a, b| a.cell.system == b.cell.system)
     }

@@ -71,6 +71,10 @@ impl<'a> Revision<'a> {
         self.ledger.served_to(job, &self.plan.name)
     }
 
+    pub(crate) fn log(&self, job: Key) -> Result<Option<String>> {
+        Ok(self.ledger.log(job)?.map(|text| self.redactor.message(&text)))
+    }
+
     pub(crate) fn cost(&self) -> Result<Cost> {
         self.ledger.cost(&self.plan.name)
     }

@@ -10,6 +10,7 @@ mod cost;
 mod csv;
 mod html;
 mod latex;
+mod listing;
 mod markdown;
 mod numbers;
 mod question;
@@ -18,11 +19,13 @@ mod scores;
 mod spending;
 mod text;
 
+use memsweep_domain::input::printable;
 use memsweep_domain::{BadInput, Format};
 use serde::Serialize;
 
 pub use self::csv::spreadsheet;
 pub use self::spending::{CALL_COLUMNS, CALL_PREFIX};
+use crate::export::logs::Log;
 use crate::query::Data;
 
 /// Formats data for printing. `full` adds finer slices and every pair of systems to a report's tables.
@@ -50,6 +53,8 @@ pub fn render(data: Data, format: Format, full: bool) -> Result<String, BadInput
         Data::Calibration(it) => {
             document(&it, calibration::blocks(&it), &[], format, "calibration")?
         }
+        Data::Listing(it) => document(&it, listing::blocks(&it), &[], format, "list")?,
+        Data::Log(Log { job, text }) => printable(&format!("--- {job}\n{}\n", text.trim_end())),
         Data::Spending(it) => spending::sums(&it, format)?,
         Data::Calls(calls) => spending::calls(&calls),
         Data::Question(it) => question::write(&it),

@@ -1,6 +1,7 @@
 //! One open memory in a program of its own, and the operations of the protocol.
 
 use std::fs::File;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,17 +14,13 @@ use memsweep_domain::{Failure, Key, Reason};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use super::dependencies::Tracker;
 use super::describe::{Described, PROTOCOL, agrees};
+use super::host::{Host, MEMORY};
 use super::launch::{ACCESS_LOG, new_folder};
-use super::link::{Link, read};
-use super::proxy::Proxy;
+use super::link::read;
 use super::{BridgeDirs, Meter, Spent, check_copy, failed, off_thread, secret, snapshot};
-
-/// In a child's folder, what a snapshot holds: the system's `state`, and our `about.json`.
-const MEMORY: &str = "memory";
 
 /// The memory that a child is to hold.
 pub struct Opening<'a> {
@@ -38,6 +35,10 @@ pub struct Opening<'a> {
     pub identity: Key,
     /// The blob of the sessions that an empty one is to be given.
     pub sessions: Option<Key>,
+    /// The number of the state of its packages, which a warm process must have been started in.
+    pub environment: u32,
+    /// A child that is no longer needed. It lends its process if that is warm.
+    pub previous: Option<Child>,
 }
 
 /// What a memory was built from, so that the first of its steps can be replayed.
@@ -70,13 +71,8 @@ struct About {
 
 /// Dropping it ends the program and deletes its folder. After a failure, do that.
 pub struct Child {
-    // Dropped in this order.
-    link: Link,
-    proxy: Proxy,
-    folder: Arc<TempDir>,
+    host: Host,
     name: String,
-    /// Identifies the memory within its server. `None` once it is closed.
-    id: Option<String>,
     about: About,
     is_external: bool,
     /// Its bridge is known to leave a memory as it is, unless it declares otherwise.
@@ -98,38 +94,49 @@ impl Child {
     /// Starts the program, and has it open the memory.
     pub async fn open(
         dirs: &BridgeDirs,
-        opening: Opening<'_>,
+        mut opening: Opening<'_>,
         meter: &Meter<'_>,
     ) -> Result<Self, Failure> {
-        let Opening { name, runtime, can, mut options, snapshot, identity, sessions } = opening;
+        let Opening { name, runtime, can, identity, sessions, environment, .. } = opening;
         let (began, origin) =
             (Instant::now(), sessions.map(|sessions| Origin { sessions, identity }));
-        options.remove(SEARCH_CODE);
         let named =
             |failure: Failure| Failure { detail: format!("{name}: {}", failure.detail), ..failure };
+        let key = Key::of("program", &(runtime, environment));
+        let warm = match opening.previous.take().map(|it| it.host).filter(|it| it.key == key) {
+            Some(host) => host.into_warm().await,
+            None => None,
+        };
         // Always a new name, since a service may still hold part of an earlier try.
         let is_external = can.contains(&Ability::External);
         let unique = if is_external { secret() } else { format!("{identity:.32}") };
-        let (root, copy) = (dirs.root.clone(), runtime.clone());
+        let (root, copy, snapshot) = (dirs.root.clone(), runtime.clone(), opening.snapshot.take());
+        let folder = warm
+            .as_ref()
+            .map_or_else(|| new_folder().map(Arc::new), |it| Ok(Arc::clone(&it.folder)));
         let (folder, about) = off_thread(move || {
             check_copy(&root, &copy).map_err(|error| failed(error.inline()))?;
-            restore(snapshot, format!("memsweep-{unique}"), origin)
+            let folder = folder?;
+            let about = restore(
+                &folder.path().join(MEMORY),
+                snapshot,
+                format!("memsweep-{unique}"),
+                origin,
+            )?;
+            Ok((folder, about))
         })
         .await
         .map_err(named)?;
 
-        let (proxy, state) = (Proxy::start().await?, folder.path().join(MEMORY).join("state"));
-        let variables = [
-            ("OPENAI_BASE_URL", &proxy.base_url),
-            ("OPENAI_API_BASE", &proxy.base_url),
-            ("OPENAI_API_KEY", &proxy.key),
-        ];
-        let variables = variables.map(|(name, value)| (name, value.clone())).into();
-        let tracker = Tracker::new(runtime, dirs);
-        let mut link = Link::start(&runtime.program, dirs, (folder.path(), &state), variables)
-            .await
-            .map_err(named)?;
-        link.redactor.variable("options", &json!(options).to_string());
+        let (tracker, state) =
+            (Tracker::new(runtime, dirs), folder.path().join(MEMORY).join("state"));
+        let mut host = match warm {
+            Some(host) => host,
+            None => Host::start(name, &runtime.program, dirs, folder, key).await.map_err(named)?,
+        };
+        let (mut options, proxy) = (opening.options, &host.proxy);
+        options.remove(SEARCH_CODE);
+        host.link.output.begin(&json!(options).to_string());
         let request = json!({
             "op": "open", "protocol": PROTOCOL, "state": state.to_string_lossy(), "options": options, "namespace": about.namespace,
             "proxy": {
@@ -138,12 +145,10 @@ impl Child {
                 "embedding_model": meter.embedder.map(|(_, model)| &model.name.id),
             },
         });
+        host.memory = Some(secret());
         let mut child = Self {
-            link,
-            proxy,
-            folder: Arc::new(folder),
+            host,
             name: name.to_owned(),
-            id: Some(secret()),
             about,
             is_external,
             is_trusted: matches!(runtime.program.start, Start::Library { .. }),
@@ -165,7 +170,7 @@ impl Child {
         };
         let log = child.step(request, meter, check).await?;
         child.startup = began.elapsed();
-        child.tracker.log = Some(log.unwrap_or(child.folder.path().join(ACCESS_LOG)));
+        child.tracker.log = Some(log.unwrap_or(child.host.folder.path().join(ACCESS_LOG)));
         child.tracker.update().await?;
         // Data at a service is in no snapshot, and may have been deleted since.
         if is_external {
@@ -213,6 +218,11 @@ impl Child {
             self.name
         );
         Err(Failure::new(Reason::Vanished, detail))
+    }
+
+    /// Whether it is worth keeping for [`Opening::previous`].
+    pub fn may_be_warm(&self) -> bool {
+        self.host.link.can_reset
     }
 
     /// Whether it has been searched or asked a question.
@@ -272,20 +282,23 @@ impl Child {
     /// Closes it, and gives its snapshot. With a `mark`, no other snapshot has the same bytes.
     pub async fn close(&mut self, mark: Option<Key>, meter: &Meter<'_>) -> Result<File, Failure> {
         self.step(json!({"op": "close"}), meter, |_: Value| Ok(())).await?;
-        (self.id, self.about.mark) = (None, mark);
-        self.link.hang_up().await;
+        (self.host.memory, self.about.mark) = (None, mark);
+        self.host.link.reset().await;
         self.tracker.update().await?;
         self.check_idle("close")?;
-        let mut state =
-            std::fs::read_dir(self.folder.path().join(MEMORY).join("state")).into_iter().flatten();
+        let mut state = std::fs::read_dir(self.host.folder.path().join(MEMORY).join("state"))
+            .into_iter()
+            .flatten();
         if !self.is_external && self.about.items > Some(0) && state.next().is_none() {
             let cause = "holds items, but `close` left its `state` empty, and nothing else is kept";
             return Err(failed(format!("{} {cause}", self.name)));
         }
-        let (memory, about) = (self.folder.path().join(MEMORY), json!(self.about).to_string());
+        let (memory, about) = (self.host.folder.path().join(MEMORY), json!(self.about).to_string());
         let name = self.name.clone();
         let pack = move || {
-            std::fs::write(memory.join("about.json"), about).and_then(|()| snapshot::pack(&memory))
+            std::fs::write(memory.join("about.json"), about)?;
+            // A warm process may now wait for long, and its state may be large.
+            snapshot::pack(&memory).inspect(|_| _ = std::fs::remove_dir_all(&memory))
         };
         off_thread(move || {
             pack().map_err(|error| failed(format!("{name}: its state cannot be copied: {error}")))
@@ -295,7 +308,7 @@ impl Child {
 
     /// Work that goes on in the background would be missing from the snapshot.
     fn check_idle(&self, op: &str) -> Result<(), Failure> {
-        if !self.spent.left_running && self.proxy.calls.is_empty() {
+        if !self.spent.left_running && self.host.proxy.calls.is_empty() {
             return Ok(());
         }
         Err(failed(format!(
@@ -315,7 +328,7 @@ impl Child {
         if self.is_trusted || self.effect == Effect::Changed {
             return self.step(request, meter, check).await;
         }
-        let state = self.folder.path().join(MEMORY).join("state");
+        let state = self.host.folder.path().join(MEMORY).join("state");
         if self.files.is_none() {
             let state = state.clone();
             self.files = Some(off_thread(move || Ok(snapshot::settled_listing(&state))).await?);
@@ -344,52 +357,53 @@ impl Child {
         meter: &Meter<'_>,
         check: impl FnOnce(Reply) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        request["memory"] = json!(self.id);
+        request["memory"] = json!(self.host.memory);
         let session = request["session"]["id"].as_u64().map(|id| format!(" of session {id}"));
         let what = format!(
             "`{}`{}",
             request["op"].as_str().unwrap_or_default(),
             session.unwrap_or_default()
         );
-        let asked =
-            meter.run(self.link.ask(request), &mut self.proxy.calls, self.timeout, &mut self.spent);
-        match asked.await.and_then(read).and_then(check) {
+        let asked = meter.run(
+            self.host.link.ask(request),
+            &mut self.host.proxy.calls,
+            self.timeout,
+            &mut self.spent,
+        );
+        let outcome = match asked.await.and_then(read).and_then(check) {
             Err(Failure { reason, detail }) if reason != Reason::Pending => {
                 let detail = format!("{} failed at {what}: {detail}", self.name);
-                Err(self.link.explain(Failure { reason, detail }).await)
+                Err(self.host.link.explain(Failure { reason, detail }).await)
             }
             Err(failure) => Err(failure),
             Ok(value) => self.tracker.update().await.map(|()| value),
+        };
+        if let Some(log) = meter.log {
+            log.push(&self.host.link.output.take().await);
         }
+        outcome
     }
 }
 
-impl Drop for Child {
-    fn drop(&mut self) {
-        if let Some(id) = &self.id {
-            self.link.abandon(json!({"op": "close", "memory": id}), Arc::clone(&self.folder));
-        }
-    }
-}
-
+/// Replaces all that is in the folder `memory`.
 fn restore(
+    memory: &Path,
     snapshot: Option<File>,
     namespace: String,
     origin: Option<Origin>,
-) -> Result<(TempDir, About), Failure> {
-    let folder = new_folder()?;
-    let memory = folder.path().join(MEMORY);
-    let about = std::fs::create_dir_all(memory.join("state")).and_then(|()| {
+) -> Result<About, Failure> {
+    let restore = || -> std::io::Result<About> {
+        if memory.exists() {
+            std::fs::remove_dir_all(memory)?;
+        }
+        std::fs::create_dir_all(memory.join("state"))?;
         let Some(snapshot) = snapshot else {
             return Ok(About { namespace, dates: Vec::new(), items: None, mark: None, origin });
         };
-        snapshot::unpack(snapshot, &memory)?;
+        snapshot::unpack(snapshot, memory)?;
         Ok(serde_json::from_slice(&std::fs::read(memory.join("about.json"))?)?)
-    });
-    Ok((
-        folder,
-        about.map_err(|error| failed(format!("its snapshot cannot be restored: {error}")))?,
-    ))
+    };
+    restore().map_err(|error| failed(format!("its snapshot cannot be restored: {error}")))
 }
 
 #[derive(Deserialize)]

@@ -19,7 +19,7 @@ use super::describe::describe_with_log;
 use super::fingerprint::{self, MAX_TEXT_BYTES, changed_at, has_extension, is_settings};
 use super::launch::passed_variables;
 use super::sources::relative;
-use super::{BridgeDirs, off_thread};
+use super::{BridgeDirs, off_thread, user_settings};
 
 /// Besides settings, the kinds of file that count if a source names them.
 const NAMED: [&str; 10] = ["cjs", "j2", "jinja", "js", "md", "mjs", "prompt", "ts", "txt", "xml"];
@@ -42,6 +42,8 @@ pub(super) struct Tracker {
     runtime: Runtime,
     /// The files whose hashes are in its keys already.
     sources: HashSet<PathBuf>,
+    /// Where downloaded models are, which are too large to hash on every run.
+    caches: Vec<PathBuf>,
     started: SystemTime,
     pub(super) log: Option<PathBuf>,
     log_offset: u64,
@@ -55,10 +57,12 @@ impl Tracker {
     pub(super) fn new(runtime: &Runtime, dirs: &BridgeDirs) -> Self {
         let sources =
             runtime.sources.keys().filter_map(|it| dirs.root.join(it).canonicalize().ok());
+        let caches = user_settings::caches().map(|(_, folder)| folder);
         Self {
             root: dirs.root.clone(),
             runtime: runtime.clone(),
             sources: sources.collect(),
+            caches: caches.filter(|it| dirs.is_own_machine && !dirs.root.starts_with(it)).collect(),
             started: SystemTime::now(),
             log: None,
             log_offset: 0,
@@ -173,9 +177,10 @@ impl Tracker {
             && !path.starts_with(&self.root)
             && !is_settings(path);
         let is_source = path.canonicalize().is_ok_and(|path| self.sources.contains(&path));
+        let is_cached = self.caches.iter().any(|folder| path.starts_with(folder));
         match in_package {
             Some(dependency) => self.add(dependency, access),
-            None if is_systems || is_source || is_installed(path) => {}
+            None if is_systems || is_source || is_cached || is_installed(path) => {}
             None => self.add(Dependency::File(self.name_of(path)), access),
         }
     }

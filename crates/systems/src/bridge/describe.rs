@@ -23,6 +23,11 @@ pub struct Described {
     can: Vec<String>,
     #[serde(default)]
     pub sources: Vec<PathBuf>,
+    /// The files and the options that affect only search.
+    #[serde(default)]
+    pub search_sources: Vec<PathBuf>,
+    #[serde(default)]
+    pub search_options: Vec<String>,
     /// Where it imports packages from, by their names.
     #[serde(default)]
     pub(super) packages: BTreeMap<String, PathBuf>,
@@ -63,7 +68,8 @@ pub(super) async fn describe_with_log(
     packages: Option<&[String]>,
 ) -> Result<(Described, NamedTempFile), Failure> {
     let folder = new_folder()?;
-    let mut link = Link::start(program, dirs, (folder.path(), folder.path()), Vec::new()).await?;
+    let mut link =
+        Link::start(program, dirs, (folder.path(), folder.path()), Vec::new(), "").await?;
     let request = json!({"op": "describe", "protocol": PROTOCOL, "packages": packages.unwrap_or_default(), "import_all": packages.is_none()});
     let asked = tokio::time::timeout(limit, link.ask(request));
     let silent = || failed(format!("no reply within {}", humantime::format_duration(limit)));

@@ -6,8 +6,8 @@ use std::process::{Command, Stdio};
 
 use memsweep_domain::{Failure, Key};
 
+use super::output::last_lines;
 use super::package::write_package;
-use super::process::last_lines;
 use super::{BridgeDirs, Library, failed};
 
 /// Written last, so that an install which was cut short is begun again.

@@ -38,7 +38,8 @@ pub(super) fn of_variable(name: &str) -> Option<Key> {
 pub(super) fn of_file(path: &Path) -> Option<Key> {
     let about = fs::metadata(path).ok().filter(|about| about.is_file() && about.len() > 0)?;
     let name = path.file_name()?.to_string_lossy();
-    if name.starts_with("ledger.sqlite") {
+    let is_lock = name.starts_with("lock") && path.with_file_name("ledger.sqlite").exists();
+    if is_lock || name.starts_with("ledger.sqlite") {
         return None;
     }
     let text = (about.len() <= MAX_TEXT_BYTES).then(|| fs::read_to_string(path).ok()).flatten();

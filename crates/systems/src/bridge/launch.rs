@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use super::environment::python_in;
 use super::package::{file, write_package};
-use super::{BridgeDirs, failed, find_library};
+use super::{BridgeDirs, failed, find_library, user_settings};
 
 /// What programs need in order to start at all.
 const INHERITED: [&str; 5] =
@@ -138,6 +138,9 @@ pub(super) fn launch(
             .or(env::home_dir().map(|it| it.join(".local").into()))
             .map(|it| ("PYTHONUSERBASE", it)),
     );
+    if dirs.is_own_machine {
+        command.envs(user_settings::variables());
+    }
     let passed = passed_variables(program).into_iter().filter_map(|name| inherit(&name));
     command.envs(variables).envs(passed).envs(&program.env);
     command.env(

@@ -7,9 +7,8 @@ use std::time::Duration;
 use memsweep_domain::Failure;
 use memsweep_domain::bridge::{Program, Start};
 use memsweep_domain::input::excerpt;
-use memsweep_domain::redact::Redactor;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -17,10 +16,11 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
-use super::launch::{launch, passed_variables};
+use super::launch::launch;
 use super::listener::check_owner;
-use super::process::{Process, last_lines};
-use super::{BridgeDirs, failed, off_thread, secret};
+use super::output::Output;
+use super::process::Process;
+use super::{BridgeDirs, Console, failed, off_thread, secret};
 
 const MAX_REPLY_BYTES: usize = 64 << 20;
 /// How long to wait for an exiting process and its last output.
@@ -31,10 +31,9 @@ static CLOSING: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
 pub(super) struct Link {
     transport: Transport,
     requests: u64,
-    /// The values of the worker's variables that it was passed, which no failure may quote.
-    passed: Vec<String>,
-    /// Knows the secrets among those, and in its `env`, command and options.
-    pub(super) redactor: Redactor,
+    pub(super) output: Output,
+    /// Whether it is memsweep's Python package that answers, which may keep a warm process.
+    pub(super) can_reset: bool,
 }
 
 #[allow(clippy::large_enum_variant, reason = "there is one for each child")]
@@ -58,15 +57,10 @@ impl Link {
         dirs: &BridgeDirs,
         (folder, state): (&Path, &Path),
         variables: Vec<(&'static str, String)>,
+        name: &str,
     ) -> Result<Self, Failure> {
-        let (mut redactor, mut passed) = (Redactor::default(), Vec::new());
-        redactor.program(&mut program.clone());
-        for name in passed_variables(program) {
-            let value = std::env::var(&name).unwrap_or_default();
-            redactor.variable(&name, &value);
-            // A short value, such as `1`, is no key, and is found in any text.
-            passed.extend((value.len() >= 8).then_some(value));
-        }
+        let mut output = Output::new(program);
+        let can_reset = cfg!(target_os = "linux") && matches!(program.start, Start::Module { .. });
         if let Start::Url(url) = &program.start {
             check_owner(url)?;
             // Plain HTTP on loopback needs no certificates, and must meet no proxy.
@@ -76,7 +70,7 @@ impl Link {
                 .build()
                 .map_err(Failure::internal)?;
             let transport = Transport::Http { client, url: url.clone() };
-            return Ok(Self { transport, requests: 0, passed, redactor });
+            return Ok(Self { transport, requests: 0, output, can_reset });
         }
         let listener = TcpListener::bind("127.0.0.1:0").await.map_err(Failure::internal)?;
         let (address, token) = (listener.local_addr().map_err(Failure::internal)?, secret());
@@ -84,16 +78,23 @@ impl Link {
             [("MEMSWEEP_BRIDGE", address.to_string()), ("MEMSWEEP_BRIDGE_TOKEN", token.clone())];
         let (program, dirs, folder, state) =
             (program.clone(), dirs.clone(), folder.to_owned(), state.to_owned());
+        // A program that only describes itself has no name yet, and nothing to show.
+        let pipe = match dirs.console {
+            Console::Attached => None,
+            _ if name.is_empty() => Some(output.capture(name, Console::Captured)),
+            console => Some(output.capture(name, console)),
+        };
+        let pipe = pipe.transpose().map_err(Failure::internal)?;
         let process = off_thread(move || {
             let mut command = launch(&program, &dirs, &folder)?;
             command.current_dir(state).envs(variables).envs(own);
             let name = command.get_program().display().to_string();
-            Process::start(command, &folder)
+            Process::start(command, &folder, pipe)
                 .map_err(|error| failed(format!("cannot start `{name}`: {error}")))
         })
         .await?;
         let transport = Transport::Lines { process, listener, token, socket: None };
-        Ok(Self { transport, requests: 0, passed, redactor })
+        Ok(Self { transport, requests: 0, output, can_reset })
     }
 
     /// Sends a request, and gives its result. Whoever calls sets the time limit.
@@ -135,7 +136,7 @@ impl Link {
             (true, Value::String(error), _) => Err(failed(error)),
             (true, Value::Null, Value::Object(_)) => Ok(message["result"].take()),
             _ => {
-                let sent = excerpt(self.hide(&String::from_utf8_lossy(reply)).trim(), 200);
+                let sent = excerpt(self.output.hide(&String::from_utf8_lossy(reply)).trim(), 200);
                 Err(failed(format!(
                     "it sent {sent:?}, and no object with `id` {id} and a `result` or an `error`"
                 )))
@@ -146,28 +147,30 @@ impl Link {
     /// Adds the program's last output to a failure, with secrets redacted.
     pub(super) async fn explain(&self, Failure { reason, detail }: Failure) -> Failure {
         // Redact first: truncating could leave part of a secret unrecognised.
-        let mut detail = excerpt(&self.hide(&detail), 1000);
-        if let Transport::Lines { process, .. } = &self.transport {
+        let mut detail = excerpt(&self.output.hide(&detail), 1000);
+        if let Transport::Lines { .. } = &self.transport {
             sleep(EXIT_TIMEOUT).await;
-            let printed =
-                last_lines(self.hide(&String::from_utf8_lossy(&process.printed())).as_bytes());
+            let printed = self.output.last_lines();
             detail.extend((!printed.is_empty()).then(|| format!("\nIt last printed:\n{printed}")));
         }
         Failure { reason, detail }
     }
 
-    fn hide(&self, text: &str) -> String {
-        let text =
-            self.passed.iter().fold(text.to_owned(), |text, it| text.replace(it, "[hidden]"));
-        self.redactor.message(&text)
-    }
-
-    /// Closes the connection, and gives the process a moment to exit.
-    pub(super) async fn hang_up(&mut self) {
-        if let Transport::Lines { process, socket, .. } = &mut self.transport {
-            *socket = None;
-            let _ = timeout(30 * EXIT_TIMEOUT, process.ended()).await;
-        }
+    /// Has the process that held the memory exit, and gives it a moment for that. Says whether a warm
+    /// one is left, which can open another.
+    pub(super) async fn reset(&mut self) -> bool {
+        let reset = async {
+            if self.can_reset && self.ask(json!({"op": "reset"})).await.is_ok() {
+                return true;
+            }
+            if let Transport::Lines { process, socket, .. } = &mut self.transport {
+                *socket = None;
+                process.ended().await;
+            }
+            false
+        };
+        self.can_reset = timeout(30 * EXIT_TIMEOUT, reset).await.unwrap_or(false);
+        self.can_reset
     }
 
     /// Tells a server to let go of a memory, without waiting. A process is ended instead.

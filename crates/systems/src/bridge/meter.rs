@@ -10,14 +10,14 @@ use std::time::Duration;
 use base64::Engine;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use memsweep_domain::model::{Model, Options, WireFormat};
+use memsweep_domain::model::{Model, ModelName, Options, WireFormat};
 use memsweep_domain::{Failure, Key, Reason};
 use memsweep_gateway::{CallLedger, Caller, Gateway, Relayed, Stopwatch};
 use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::failed;
 use super::proxy::{Call, Kind};
+use super::{Log, failed};
 
 /// Ends a runaway loop of calls, which the time limit would not, since it excludes calls.
 const MAX_CALLS: u32 = 10_000;
@@ -25,15 +25,17 @@ const MAX_CALLS: u32 = 10_000;
 /// For how long a child has neither replied nor had a call in flight.
 pub type Silence = tokio::sync::watch::Sender<Duration>;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Meter<'a> {
     pub gateway: &'a Gateway,
-    /// The model that serves every chat request, whichever one the request names.
+    /// The model that serves every chat request, whichever one that names, unless it is one of the others.
     pub chat: Option<(Caller<'a>, Relayed<'a>)>,
+    pub other_models: Vec<(&'a ModelName, Caller<'a>, Relayed<'a>)>,
     pub embedder: Option<(Caller<'a>, &'a Model)>,
     /// The job, if there is one to say when to stop.
     pub job: Option<&'a dyn CallLedger>,
     pub silence: Option<&'a Silence>,
+    pub log: Option<&'a Log>,
     /// Names the step, so that a repeat of it gets the same stored replies.
     pub step: Key,
 }
@@ -100,6 +102,14 @@ impl Meter<'_> {
         outcome
     }
 
+    fn chat_model(&self, request: &Options) -> Option<(Caller<'_>, Relayed<'_>)> {
+        let named = request.get("model").and_then(Value::as_str).unwrap_or_default();
+        let is_named =
+            |name: &ModelName| named == name.id || named.eq_ignore_ascii_case(&name.to_string());
+        let other = self.other_models.iter().find(|(name, ..)| is_named(name));
+        other.map(|&(_, caller, to)| (caller, to)).or(self.chat)
+    }
+
     async fn serve(
         &self,
         Call { request, reply, .. }: Call,
@@ -112,7 +122,8 @@ impl Meter<'_> {
         let served = async {
             match request? {
                 (Kind::Chat, body) => {
-                    let (caller, to) = self.chat.ok_or_else(|| lacks("chat", "model"))?;
+                    let (caller, to) =
+                        self.chat_model(&body).ok_or_else(|| lacks("chat", "model"))?;
                     self.gateway.relay(Caller { variation, ..caller }, to, &body).await
                 }
                 (Kind::Embeddings, body) => {

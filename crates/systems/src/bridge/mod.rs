@@ -4,10 +4,12 @@
 //! worker ── open, add, flush, search, … ──▶ child ── chat, embeddings ──▶ proxy ──▶ gateway
 //! ```
 //!
-//! - `child` is one open memory, and the operations on it; `link` carries them.
+//! - `child` is one open memory, and the operations on it; `link` carries them to its `host`.
 //! - `describe` asks a program what it is.
 //! - `launch` says how a program is started, `process` runs it, and `supervisor` sees that it ends.
-//! - `proxy` takes the child's model calls, and `meter` makes them, a step at a time.
+//! - `output` keeps what it prints, and `user_settings` is what it gets of its user's machine.
+//! - `proxy` takes the child's model calls, and `meter` makes them, a step at a time. `responses` and
+//!   `streaming` put them in the forms that clients ask for.
 //! - `snapshot` copies its state, and `sources` names its code.
 //! - `dependencies` finds what else it uses, and `fingerprint` hashes that.
 //! - `listener` checks whose server a `url` leads to.
@@ -19,19 +21,23 @@ mod dependencies;
 mod describe;
 mod environment;
 mod fingerprint;
+mod host;
 mod launch;
 mod libraries;
 mod link;
 mod listener;
 mod meter;
+mod output;
 mod package;
 mod process;
 mod proxy;
+mod responses;
 mod snapshot;
 mod sources;
 mod streaming;
 #[cfg(unix)]
 mod supervisor;
+mod user_settings;
 
 use std::path::PathBuf;
 
@@ -43,6 +49,7 @@ pub use self::describe::{Described, describe};
 pub use self::libraries::{Library, find_library, libraries};
 pub use self::link::finish_closing;
 pub use self::meter::{Meter, Silence, Spent};
+pub use self::output::Log;
 pub use self::sources::{check_copy, hash_sources, relative};
 #[cfg(unix)]
 pub use self::supervisor::supervise_if_asked;
@@ -57,6 +64,20 @@ pub struct BridgeDirs {
     pub root: PathBuf,
     /// Where the makers' environments are kept, if there is anywhere.
     pub environments: Option<PathBuf>,
+    /// Whether the machine is that of the sweep's author, whose GPUs and model caches a system may use.
+    pub is_own_machine: bool,
+    pub console: Console,
+}
+
+/// Where a system's output goes.
+#[derive(Debug, Clone, Copy)]
+pub enum Console {
+    /// To its job's log.
+    Captured,
+    /// Also to this function, line by line.
+    Echoed(fn(&str)),
+    /// To this process's terminal, from which it can read too.
+    Attached,
 }
 
 fn failed(detail: impl Into<String>) -> Failure {

@@ -20,8 +20,9 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
-use super::{failed, secret, streaming};
+use super::{failed, responses, secret, streaming};
 
+const RESPONSES: &str = "/v1/responses";
 const JSON: &str = "application/json";
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 /// A call may wait for hours in an outage. A blank line this often keeps the child's client from
@@ -106,7 +107,12 @@ async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Response<
     let mut body = Box::pin(async move {
         let replied = replied.await.unwrap_or_else(|_| Err(failed("its job has ended")));
         flight.finish();
-        replied.map(|whole| if is_streamed { streaming::events(&whole) } else { whole.to_string() })
+        replied.map(|whole| match (path == RESPONSES, is_streamed) {
+            (true, true) => responses::events(&responses::from_chat(&whole)),
+            (true, false) => responses::from_chat(&whole).to_string(),
+            (false, true) => streaming::events(&whole),
+            (false, false) => whole.to_string(),
+        })
     });
     match timeout(KEEP_ALIVE, &mut body).await {
         Ok(Ok(body)) => respond(StatusCode::OK, kind, body),
@@ -128,11 +134,11 @@ async fn serve(State(shared): State<Arc<Shared>>, request: Request) -> Response<
 
 async fn read(path: &str, body: Body) -> Result<(Kind, Options), Failure> {
     let kind = match path {
-        "/v1/chat/completions" => Kind::Chat,
+        "/v1/chat/completions" | RESPONSES => Kind::Chat,
         "/v1/embeddings" => Kind::Embeddings,
         _ => {
             return Err(failed(format!(
-                "it called {path:?}, and the proxy has only /v1/chat/completions and /v1/embeddings"
+                "it called {path:?}, and the proxy has only /v1/chat/completions, /v1/responses and /v1/embeddings"
             )));
         }
     };
@@ -141,7 +147,8 @@ async fn read(path: &str, body: Body) -> Result<(Kind, Options), Failure> {
     };
     let body =
         axum::body::to_bytes(body, MAX_REQUEST_BYTES).await.map_err(|error| unreadable(&error))?;
-    Ok((kind, serde_json::from_slice(&body).map_err(|error| unreadable(&error))?))
+    let request = serde_json::from_slice(&body).map_err(|error| unreadable(&error))?;
+    Ok((kind, if path == RESPONSES { responses::to_chat(request)? } else { request }))
 }
 
 impl Shared {

@@ -45,14 +45,14 @@ pub(super) async fn check(
 }
 
 async fn forgets(runner: &Runner<'_>, memory: Memory<'_>) -> Result<bool, Failure> {
-    let _permit = runner.permit(None).await?;
-    let mut child = runner.reopen(memory).await?;
+    let (_permit, _) = runner.permit(None).await?;
+    let mut child = runner.reopen(memory, None).await?;
     let Some(origin) = child.origin() else { return Ok(false) };
     let mut sessions: Vec<Session> = parse(&runner.job.worker.link.blob(origin.sessions).await?)?;
     sessions.truncate(MAX_SESSIONS);
     // The steps have the names that they had in the build, and so get the same replies.
     let runner = &Runner {
-        meter: Meter { step: origin.identity, ..runner.meter },
+        meter: Meter { step: origin.identity, ..runner.meter.clone() },
         past: Vec::new(),
         ..*runner
     };
@@ -70,7 +70,7 @@ async fn forgets(runner: &Runner<'_>, memory: Memory<'_>) -> Result<bool, Failur
     let mut child = replay(runner, memory, &sessions).await?;
     let snapshot = child.close(None, &runner.meter("close")).await?;
     drop(child);
-    let mut child = runner.open(Some(snapshot), runner.options(memory), 0, None).await?;
+    let mut child = runner.open(Some(snapshot), runner.options(memory), 0, None, None).await?;
     Ok(!finds_any(runner, &mut child, &sessions).await?)
 }
 
@@ -79,7 +79,7 @@ async fn replay(
     memory: Memory<'_>,
     sessions: &[Session],
 ) -> Result<Child, Failure> {
-    let mut child = runner.open(None, runner.options(memory), 0, None).await?;
+    let mut child = runner.open(None, runner.options(memory), 0, None, None).await?;
     for session in sessions {
         child.add(session, &runner.meter(&format!("add {}", session.id))).await?;
     }

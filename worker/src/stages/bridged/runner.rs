@@ -14,7 +14,7 @@ use memsweep_gateway::{CallLedger, Relayed};
 use memsweep_systems::Journal;
 use memsweep_systems::bridge::{Child, Effect, Meter, Opening, Spent};
 
-use crate::children::{Holder, Permit};
+use crate::children::{Holder, Permit, Previous};
 use crate::job::Job;
 
 /// The name of the only step in a search or an answer.
@@ -57,7 +57,11 @@ impl<'a> Runner<'a> {
         let embedder =
             system.embedder().map(|model| job.caller_of(model).map(|caller| (caller, model)));
         let (chat, embedder) = (chat.transpose()?, embedder.transpose()?);
+        let other_models =
+            Relayed::others(bridge).map(|(name, to)| Ok((name, job.caller_of(to.model)?, to)));
         let meter = Meter {
+            other_models: other_models.collect::<Result<_, Failure>>()?,
+            log: Some(&job.remains.log),
             gateway: &job.worker.gateway,
             chat,
             embedder,
@@ -74,7 +78,7 @@ impl<'a> Runner<'a> {
 
     pub(super) fn meter(&self, step: &str) -> Meter<'a> {
         let faults = self.count_entries(&Entry::Faulted(step.to_owned()));
-        Meter { step: Key::of("step", &(self.meter.step, step, faults)), ..self.meter }
+        Meter { step: Key::of("step", &(self.meter.step, step, faults)), ..self.meter.clone() }
     }
 
     /// Records a step's time, and adds its number of calls to its outcome. If the system failed after
@@ -110,7 +114,7 @@ impl<'a> Runner<'a> {
     pub(super) async fn permit(
         &self,
         memory: Option<Key>,
-    ) -> Result<(Permit<'a>, Option<Child>), Failure> {
+    ) -> Result<(Permit<'a>, Option<Previous>), Failure> {
         // An external memory has no snapshot, and would be built and paid for again from the start.
         let interrupt = (!self.bridge.can(Ability::External)).then(|| self.job.interrupt.clone());
         let holder = Holder { silence: self.job.silence.clone(), interrupt };
@@ -126,6 +130,7 @@ impl<'a> Runner<'a> {
         options: Options,
         after: usize,
         sessions: Option<Key>,
+        previous: Option<Child>,
     ) -> Result<Child, Failure> {
         let (name, can) = (&self.system.name, &self.bridge.can);
         let opening = Opening {
@@ -136,6 +141,8 @@ impl<'a> Runner<'a> {
             snapshot,
             identity: self.meter.step,
             sessions,
+            environment: self.bridge.environment,
+            previous,
         };
         let (dirs, step) = (&self.job.worker.options.bridges.dirs, format!("open {after}"));
         let opened = Child::open(dirs, opening, &self.meter(&step)).await;
@@ -150,14 +157,22 @@ impl<'a> Runner<'a> {
         self.system.write_options.clone().into_iter().chain(memory.read_options.clone()).collect()
     }
 
-    pub(super) async fn reopen(&self, memory: Memory<'_>) -> Result<Child, Failure> {
+    pub(super) async fn reopen(
+        &self,
+        memory: Memory<'_>,
+        previous: Option<Child>,
+    ) -> Result<Child, Failure> {
         let snapshot = self.job.worker.link.blob_file(memory.snapshot).await?;
-        self.open(Some(snapshot), self.options(memory), 0, None).await
+        self.open(Some(snapshot), self.options(memory), 0, None, previous).await
     }
 
     /// A child that no question has touched. The first for each memory counts its items.
-    async fn new_child(&self, memory: Memory<'_>) -> Result<Child, Failure> {
-        let mut child = self.reopen(memory).await?;
+    async fn new_child(
+        &self,
+        memory: Memory<'_>,
+        previous: Option<Child>,
+    ) -> Result<Child, Failure> {
+        let mut child = self.reopen(memory, previous).await?;
         if self.bridge.can(Ability::External) || self.runtime.program.is_pinned() {
             return Ok(child);
         }
@@ -170,8 +185,7 @@ impl<'a> Runner<'a> {
         };
         self.job.worker.children.verdicts.get(Key::of("count", &memory.build), count).await?;
         if is_touched {
-            drop(child);
-            return self.reopen(memory).await;
+            return self.reopen(memory, Some(child)).await;
         }
         Ok(child)
     }
@@ -194,7 +208,13 @@ impl<'a> Runner<'a> {
 
         // The reply of a used child, if it has to be compared with a new one's.
         let mut audited = None;
-        if let Some(child) = idle.filter(|child| audits.allow_reuse(system, child)) {
+        let (open, mut previous) = match idle {
+            Some(Previous::Open(child)) if audits.allow_reuse(system, &child) => {
+                (Some(child), None)
+            }
+            other => (None, other.map(Previous::into_child)),
+        };
+        if let Some(child) = open {
             let is_due = child.effect == Effect::Unknown && audits.is_due(system);
             let (outcome, child) = question(child).await;
             // Retry in a new child if this one died while idle, or if this question changed it: an
@@ -208,9 +228,10 @@ impl<'a> Runner<'a> {
                 _ if is_suspect => {}
                 outcome => return self.finish(permit, child, system, outcome.and_then(read)).await,
             }
+            previous = Some(child);
         }
 
-        let (outcome, mut child) = question(self.new_child(memory).await?).await;
+        let (outcome, mut child) = question(self.new_child(memory, previous).await?).await;
         if let Ok(reply) = &outcome {
             if audited.is_some_and(|other| other != *reply) {
                 audits.fail(system);
@@ -240,9 +261,8 @@ impl<'a> Runner<'a> {
         if !used.0.is_empty() {
             self.job.append(Entry::Used(used)).await?;
         }
-        if self.job.worker.children.audits.allow_reuse(system, &child) {
-            permit.keep_idle(child);
-        }
+        let is_reusable = self.job.worker.children.audits.allow_reuse(system, &child);
+        permit.keep_idle(child, is_reusable);
         Ok(value)
     }
 }

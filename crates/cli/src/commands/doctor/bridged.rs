@@ -1,22 +1,22 @@
 //! Tests a bridged system: stores a fact, copies the state, and looks for the fact in the copy.
 
 use std::fs::File;
-use std::sync::Arc;
 
 use itertools::Itertools;
 use memsweep_client::Error;
 use memsweep_domain::bridge::Ability;
 use memsweep_domain::history::{Hit, Query, SessionId};
 use memsweep_domain::job::Recall;
-use memsweep_domain::model::{Decoding, Model};
+use memsweep_domain::model::Decoding;
 use memsweep_domain::plan::SystemVariant;
 use memsweep_domain::{BadInput, Failure, Key};
-use memsweep_gateway::{DirectClient, Gateway, InProcessLimiter, Relayed};
+use memsweep_gateway::{DirectClient, Relayed};
 use memsweep_planner::prepare::Draft;
 use memsweep_systems::bridge::{BridgeDirs, Child, Meter, Opening};
 
 use super::checks::{CheckResult, Checks};
 use super::systems::{CALL_TIMEOUT, FACT, OTHER_FACT, QUESTION, WORD, has_word, session};
+use crate::direct_meter::DirectMeter;
 use crate::libraries::install_for;
 use crate::sweep::LoadedSweep;
 
@@ -48,34 +48,17 @@ async fn try_system(
     loaded: &LoadedSweep,
 ) -> Result<Vec<CheckResult>, BadInput> {
     install_for(std::slice::from_ref(system), &loaded.dirs).await.map_err(Error::into_bad_input)?;
-    let connect = |model: &Model| {
-        let (name, providers) = (&model.name.provider, draft.providers());
-        let Some(provider) = providers.get(name) else { return Ok(None) };
+    let connect = |name: &str| {
+        let Some(provider) = draft.providers().get(name) else { return Ok(None) };
         loaded
             .key(name, provider)
             .map(|key| Some(DirectClient::new(provider.clone(), key, CALL_TIMEOUT)))
     };
     let reader = draft.reader().filter(|_| system.declares(Ability::Answer));
+    let direct = DirectMeter::new(&system.setup, reader, connect)?;
     let reader =
         reader.map(|model| Relayed { model, decoding: ANSWER_DECODING, temperature: None });
-    let (own, embedder) = (Relayed::of(&system.setup), system.setup.embedder());
-    let [to_own, to_reader, to_embedder] =
-        [own.map(|it| it.model), reader.map(|it| it.model), embedder]
-            .map(|model| model.map_or(Ok(None), connect));
-    let (to_own, to_reader, to_embedder) = (to_own?, to_reader?, to_embedder?);
-    let meter = Meter {
-        gateway: &Gateway::new(Arc::new(InProcessLimiter::default())),
-        chat: to_own.as_ref().map(DirectClient::caller).zip(own),
-        embedder: to_embedder.as_ref().map(DirectClient::caller).zip(embedder),
-        job: None,
-        silence: None,
-        step: Key([0; 32]),
-    };
-    let answering = to_reader
-        .as_ref()
-        .map(DirectClient::caller)
-        .zip(reader)
-        .map(|chat| Meter { chat: Some(chat), ..meter });
+    let (meter, answering) = (direct.meter(None), reader.map(|_| direct.meter(reader)));
     let identity = Key::of("doctor", &fastrand::u64(..));
     let test = SystemTest { system, dirs: &loaded.dirs, meter, answering, identity };
     test.findings().await.map_err(|failure| BadInput::new(failure.detail))
@@ -172,6 +155,8 @@ impl SystemTest<'_> {
                 snapshot,
                 identity,
                 sessions: None,
+                environment: 0,
+                previous: None,
             },
             meter,
         )

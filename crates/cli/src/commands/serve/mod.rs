@@ -14,6 +14,7 @@ use memsweep_planner::prepare::read_text;
 use memsweep_proto::root_cause;
 use memsweep_queue::RedisStreams;
 use memsweep_store::Ledger;
+use memsweep_systems::bridge::BridgeDirs;
 use memsweep_worker::{Bridges, Liveness};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -71,7 +72,7 @@ pub(crate) async fn coordinator(mut flags: CoordinatorFlags) -> Result<(), Error
     let meters = telemetry::SweepMeters::start(probed.is_some());
     let options = memsweep_coordinator::Options {
         lease,
-        resume: true,
+        is_local: false,
         ceilings: settings.ceilings,
         meters: Some(meters),
     };
@@ -111,11 +112,22 @@ pub(crate) async fn worker(mut flags: WorkerFlags) -> Result<(), Error> {
     probes::serve(probed, probes::worker_routes(liveness.clone(), redis.clone(), stop.clone()));
     let lanes = LaneFilter::new(settings.lanes.iter().flatten().map(String::as_str));
     let bridges = Bridges {
-        dirs: libraries::bridge_dirs(&settings.systems_dir.unwrap_or_default())?,
+        dirs: BridgeDirs {
+            is_own_machine: false,
+            ..libraries::bridge_dirs(&settings.systems_dir.unwrap_or_default())?
+        },
         allowed: settings.allow_system.unwrap_or_default(),
         max_children: settings.children.unwrap_or(DEFAULT_CHILDREN),
     };
-    let options = memsweep_worker::Options { name, concurrency, keys, lanes, liveness, bridges };
+    let options = memsweep_worker::Options {
+        name,
+        concurrency,
+        keys,
+        lanes,
+        revision: None,
+        liveness,
+        bridges,
+    };
     let (queue, limiter) =
         (Arc::new(RedisStreams::new(redis.clone())), Arc::new(RedisLimiter::new(redis)));
     let drain_timeout = async {
@@ -125,7 +137,7 @@ pub(crate) async fn worker(mut flags: WorkerFlags) -> Result<(), Error> {
         let _ = tokio::time::timeout(drain, signals.next()).await;
     };
     tokio::select! {
-        ended = memsweep_worker::run(client, queue, limiter, options, stop.clone()) => Ok(ended?),
+        ended = memsweep_worker::run(client, Some(queue), limiter, options, stop.clone()) => Ok(ended?),
         () = drain_timeout => Err(Error::other("stopped before it had drained; its leases will lapse")),
     }
 }

@@ -38,9 +38,10 @@ fn a_child_has_a_home_of_its_own_and_none_of_the_workers_keys() {
     let opened = noted(&project, "open");
     assert!(!project.read("calls.jsonl").contains("the-real-key"));
     assert_eq!([&opened[0][2]["GIVEN"], &opened[0][2]["PASSED"]], ["a", "b"]);
-    for own in ["HOME", "TMPDIR", "OPENAI_API_KEY"] {
-        assert!(opened.iter().map(|line| line[2][own].as_str().unwrap()).all_unique(), "{own}");
-    }
+    // Forks of one warm process, which run one at a time, share these.
+    let own = |line: &Value| ["HOME", "TMPDIR", "OPENAI_API_KEY"].map(|it| line[2][it].to_string());
+    let children = opened.iter().map(own).unique().collect_vec();
+    assert!(children.len() > 1 && children.iter().flatten().all_unique(), "{children:?}");
     assert!(opened.len() < 3 + 24, "a child serves more than one question");
     for line in &opened {
         let home = std::path::Path::new(line[2]["HOME"].as_str().unwrap());
@@ -295,7 +296,7 @@ fn a_system_in_a_config_map_is_the_same_in_every_pod() {
     // As the kubelet lays a volume out.
     for pod in ["job", "worker"] {
         let link = |to: &str, name: &str| {
-            std::os::unix::fs::symlink(to, project.path(&format!("{pod}/{name}"))).unwrap()
+            std::os::unix::fs::symlink(to, project.path(&format!("{pod}/{name}"))).unwrap();
         };
         let files = [
             ("mine.py", system),

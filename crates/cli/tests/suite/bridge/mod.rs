@@ -1,7 +1,9 @@
 //! Bridged systems, as real child processes.
 
+mod debugging;
 mod dependencies;
 mod forgetting;
+mod grids;
 mod libraries;
 mod lifetime;
 mod mistakes;
@@ -10,6 +12,7 @@ mod privacy;
 mod proxy;
 mod reading;
 mod spending;
+mod warm;
 
 use std::path::Path;
 use std::process::Command;
@@ -22,7 +25,7 @@ use crate::project::{Project, SAMPLE};
 /// One world of the sample: 6 sessions and 8 questions.
 const BAKERY: &str = "personas = 'benchmark_bakery'\njudges = 'builtin/rules'";
 
-fn repository() -> &'static Path {
+pub(crate) fn repository() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
 }
 
@@ -30,6 +33,11 @@ fn repository() -> &'static Path {
 pub(crate) fn python() -> String {
     let asked = Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).output();
     String::from_utf8(asked.unwrap().stdout).unwrap().trim().to_owned()
+}
+
+/// A `PATH` on which `python3` is that interpreter.
+pub(crate) fn path_to_python() -> String {
+    format!("{}:/usr/bin:/bin", Path::new(&python()).parent().unwrap().display())
 }
 
 /// A project with `systems.py`.

@@ -1,12 +1,13 @@
 //! What a child's model calls become, and what becomes of their failures.
 
+use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use memsweep_testkit::{Reply, Server, eventually, needs};
 use serde_json::{Value, json};
 
-use super::{BAKERY, noted, project, system};
-use crate::project::{Project, SAMPLE, column, pooled_by};
+use super::{BAKERY, noted, project, python, system};
+use crate::project::{Project, SAMPLE, column, finish, pooled_by};
 use crate::stand_in::{self, asked};
 
 const MODELS: &str = "model = 'p/writer', embedding_model = 'e/embedder'";
@@ -112,7 +113,7 @@ fn a_failure_that_the_library_swallowed_still_fails_the_step() {
     project.run("run s.toml").exits(0);
     assert_eq!(server.requests().len(), 3, "the first reply was kept");
 
-    sweep(&project, "", &server.url, "['/responses', {}]");
+    sweep(&project, "", &server.url, "['/moderations', {}]");
     assert_eq!(reasons(), json!(["system_failed"]));
     sweep(&project, "", &server.url, &format!("[{HELLO}, {{ key = 'EMPTY' }}]"));
     assert_eq!(reasons(), json!(["system_failed"]));
@@ -168,4 +169,71 @@ fn a_reply_that_the_system_failed_on_is_not_served_to_it_again() {
         project.run("run s.toml").exits(3);
         assert_eq!(server.requests().len(), calls, "the first session's is");
     }
+}
+
+#[needs("python3")]
+#[test]
+fn a_request_that_names_one_of_a_systems_other_models_goes_to_that_and_is_booked_to_it() {
+    let (project, server) = (project(), stand_in::start());
+    let ask = |model| format!("['/chat/completions', {{ model = '{model}', messages = [] }}]");
+    sweep(&project, "", &server.url, &["small", "e/big", "unknown"].map(ask).join(", "));
+    project.write("s.toml", project.read("s.toml") + "models = ['p/small', 'e/big']");
+    let report = project.run("run s.toml --format json").exits(0).json();
+    let sent: Vec<_> =
+        server.requests().iter().map(|it| json!([it.path, it.json["model"]])).collect();
+    let [own, other] = ["/chat/completions", "/e/chat/completions"];
+    assert_eq!(json!(sent), json!([[own, "small"], [other, "big"], [own, "writer"]]));
+    let by_model = pooled_by(&report, &["model"]);
+    assert_eq!(
+        [column(by_model.clone(), "model"), column(by_model, "calls")],
+        [json!(["p/writer", "p/small", "e/big", "e/embedder"]), json!([1, 1, 1, 0])]
+    );
+}
+
+const RESPONDING: &str = r#"
+from openai import OpenAI
+from systems import Keeper
+
+class Responding(Keeper):
+    def add(self, session):
+        if session.id == 1:
+            ask = OpenAI(_strict_response_validation=True).responses
+            tools = [{"type": "function", "name": "f", "parameters": {}, "strict": False}]
+            first = ask.create(model="m", instructions="Be brief.", input="hi", tools=tools)
+            result = {"type": "function_call_output", "call_id": first.output[0].call_id, "output": "7"}
+            with ask.stream(model="m", input=[{"role": "user", "content": "hi"}, *first.output, result]) as events:
+                self.note("reply", "".join(getattr(event, "delta", "") for event in events))
+                self.note("reply", events.get_final_response().output_text)
+        self.kept.append([session.id, ""])
+"#;
+
+#[needs("uv")]
+#[test]
+fn openais_own_client_gets_responses_with_tools_and_streams() {
+    let project = project();
+    let install = "uv venv --quiet && uv pip install --quiet openai==3.76.1";
+    finish(Command::new("sh").args(["-c", install]).current_dir(project.path(""))).exits(0);
+    let call = json!({"id": "c", "type": "function", "function": {"name": "f", "arguments": "{}"}});
+    let choice = json!({"message": {"tool_calls": [call]}, "finish_reason": "tool_calls"});
+    let whole = json!({"model": "stand-in", "choices": [choice]});
+    let server = Server::start(move |request| match request.json.get("tools") {
+        Some(_) => Reply::new(200, whole.to_string()),
+        None => stand_in::chat("Seven."),
+    });
+    project.write("responding.py", RESPONDING);
+    sweep(&project, "", &server.url, "");
+    project.edit("s.toml", "systems:Caller", "responding");
+    project.edit("s.toml", &python(), ".venv/bin/python");
+    assert_eq!(project.run("run s.toml --format json").exits(0).json()["cost"]["calls"], 2);
+
+    assert_eq!(replies(&project), ["Seven.", "Seven."]);
+    let sent = server.requests();
+    let hi = json!({"role": "user", "content": "hi"});
+    assert_eq!(sent[0].json["messages"], json!([{"role": "system", "content": "Be brief."}, hi]));
+    assert_eq!(sent[0].json["tools"][0]["function"]["name"], "f");
+    let result = json!({"role": "tool", "tool_call_id": "c", "content": "7"});
+    assert_eq!(
+        sent[1].json["messages"],
+        json!([hi, {"role": "assistant", "tool_calls": [call]}, result])
+    );
 }
