@@ -19,20 +19,41 @@ jobs:
           - { os: ubuntu-22.04, name: linux-x86_64 }
           - { os: ubuntu-22.04-arm, name: linux-aarch64 }
           - { os: macos-15, name: macos-aarch64 }
+          - { os: macos-15-intel, name: macos-x86_64 }
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v5
         with: { persist-credentials: false }
-      - run: cargo build --release --locked --package memsweep
-      - name: Check its version against the tag, and run the sample
+      - uses: PyO3/maturin-action@v1
+        with: { args: --release --out dist, manylinux: "2_28" }
+      - uses: actions/setup-python@v6
+        with: { python-version: "3.10" }
+      - name: Install the wheel, check its version against the tag, and run the sample
         run: |
-          test "$(target/release/memsweep --version)" = "memsweep ${GITHUB_REF_NAME#v}"
-          target/release/memsweep run
-      - run: tar -czf "memsweep-$GITHUB_REF_NAME-${{ matrix.name }}.tar.gz" LICENSE -C target/release memsweep
+          python -m venv "$RUNNER_TEMP/venv"
+          cd "$RUNNER_TEMP"
+          venv/bin/pip install "$GITHUB_WORKSPACE"/dist/*.whl
+          test "$(venv/bin/memsweep --version)" = "memsweep ${GITHUB_REF_NAME#v}"
+          venv/bin/python -c 'import memsweep; assert memsweep.run().complete'
+      - run: tar -czf "memsweep-$GITHUB_REF_NAME-${{ matrix.name }}.tar.gz" LICENSE -C "$RUNNER_TEMP/venv/bin" memsweep
       - uses: actions/upload-artifact@v4
         with:
-          name: ${{ matrix.name }}
+          name: archive-${{ matrix.name }}
           path: memsweep-*.tar.gz
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheel-${{ matrix.name }}
+          path: dist/*.whl
+
+  pypi:
+    needs: publish
+    if: vars.PUBLISH_TO_PYPI == 'true'
+    runs-on: ubuntu-24.04
+    permissions: { id-token: write }
+    steps:
+      - uses: actions/download-artifact@v5
+        with: { pattern: wheel-*, path: dist, merge-multiple: true }
+      - uses: pypa/gh-action-pypi-publish@release/v1
 
   publish:
     needs: binaries

@@ -40,6 +40,7 @@ mod private;
 mod processes;
 mod project;
 mod providers;
+mod python;
 mod real_data;
 mod released;
 mod replies;
