@@ -1,4 +1,4 @@
-"""Measures memory systems. The manual is `docs/python.md`, and for `System` `docs/bridge.md`."""
+"""Measures memory systems. The manual's guides `python.md` and `own-system.md` cover it."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

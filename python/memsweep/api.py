@@ -69,6 +69,10 @@ class Result:
     def _repr_html_(self) -> str:
         return notebook.frame(self.render("html"))
 
+    def _place(self) -> str | Path:
+        store = self._target["store"] or os.environ.get("MEMSWEEP_STORE") or ".memsweep"
+        return self._target["coordinator"] or (self._folder / store).resolve()
+
     def _arguments(self) -> list[str]:
         return [*flags(self._target), "--", self.name]
 
@@ -87,7 +91,7 @@ def run(
     """
     if settings.get("detach"):
         raise BadInput("`run` waits for its result, and cannot detach")
-    chosen = {**_sweep_settings(system, options, grid), **settings, "format": "json"}
+    chosen = {**_sweep_settings(system, options, grid, settings), "format": "json"}
     return Result(_json("run", chosen, sweep), settings)
 
 
@@ -100,9 +104,7 @@ def plan(
     **settings: Any,
 ) -> Row:
     """What `run` would take in `jobs`, `calls`, tokens, `usd` and `seconds`. It calls nothing."""
-    return _json(
-        "plan", {**_sweep_settings(system, options, grid), **settings, "json": True}, sweep
-    )
+    return _json("plan", {**_sweep_settings(system, options, grid, settings), "json": True}, sweep)
 
 
 def load(name: str, **settings: Any) -> Result:
@@ -112,8 +114,10 @@ def load(name: str, **settings: Any) -> Result:
 
 def compare(a: Result | str, b: Result | str, **settings: Any) -> Row:
     """How `b` differs from `a`. Each is a result, or `NAME[@REVISION][:SYSTEM]`."""
-    result = next((side for side in (a, b) if isinstance(side, Result)), None)
-    target, folder = (result._target, result._folder) if result else ({}, None)
+    results = [side for side in (a, b) if isinstance(side, Result)]
+    if len({result._place() for result in results}) > 1:
+        raise BadInput("the two results are in different stores; run both with the same `store`")
+    target, folder = (results[0]._target, results[0]._folder) if results else ({}, None)
     names = [side.name if isinstance(side, Result) else side for side in (a, b)]
     # The result's `regressed` tells what the gate's exit code would.
     chosen = {**target, **settings, "format": "json", "fail_on_regression": None}
@@ -136,8 +140,12 @@ def _sweep_settings(
     system: SystemName | Iterable[SystemName] | None,
     options: Mapping[str, Any] | None,
     grid: Mapping[str, Iterable[Any]] | None,
+    others: Mapping[str, Any],
 ) -> Row:
+    if "option" in others:
+        raise BadInput("give options as a dict, in `options`")
     return {
+        **others,
         "system": None if system is None else [_system_name(one) for one in as_list(system)],
         "option": {key: _to_json(key, value) for key, value in (options or {}).items()},
         "grid": {key: _to_json(key, as_list(values)) for key, values in (grid or {}).items()},

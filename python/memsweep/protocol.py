@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from . import imports
+from . import imports, search_only
 from .proxy import Proxy
 from .rollback import Rollback
 from .system import Hit, Query, Session, System, Turn
@@ -70,14 +70,11 @@ class Responder:
                 names = imports.imported_packages(files).union(request.get("packages", ()))
                 if request.get("import_all"):
                     imports.import_installed(names)
-                folder = Path(inspect.getfile(self._kind)).resolve().parent
                 return {
                     "protocol": VERSION,
                     "can": self._can(),
-                    "search_options": _names(self._kind.search_options),
-                    "search_sources": [
-                        str(folder / it) for it in _names(self._kind.search_sources)
-                    ],
+                    "search_options": search_only.declared(self._kind.search_options),
+                    "search_sources": [str(file) for file in search_only.sources(self._kind)],
                     "sources": [str(file) for file in files],
                     "packages": imports.locate(names),
                 }
@@ -94,6 +91,10 @@ class Responder:
                 self._rollbacks.pop(request["memory"], None)
                 self._open.pop(request["memory"]).close()
                 return {}
+            # In a server, another thread may be searching.
+            case "add" if not self._is_shared:
+                with search_only.forbidden(system := self._open[request["memory"]]):
+                    return _ask(system, request)
         memory = request["memory"]
         if not request.get("read_only"):
             return _ask(self._open[memory], request)
@@ -106,12 +107,6 @@ class Responder:
     def _can(self) -> list[str]:
         overridden = [op for op in _OPTIONAL if getattr(self._kind, op) is not getattr(System, op)]
         return overridden + [trait for trait in _TRAITS if getattr(self._kind, trait)]
-
-
-def _names(declared: object) -> list[str]:
-    if isinstance(declared, str):
-        return [declared]
-    return [str(name) for name in declared] if isinstance(declared, (list, tuple, set)) else []
 
 
 def _ask(system: System, request: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """A warm process, which imports a system's packages once and forks for each memory. Linux only.
 
-A fork starts from the state that a new process would have reached, so no memory sees another's.
-Only the imports that come before any other statement of the system's own code are shared, since
-that code may set things up for the later ones.
+No memory sees another's, since each has a fork of its own. Only the imports that come before any
+other statement of the system's own code are shared, since that code may set things up for the
+later ones.
 """
 
 import ast
@@ -10,6 +10,7 @@ import importlib
 import importlib.util
 import mmap
 import os
+import random
 import shutil
 import signal
 import struct
@@ -30,30 +31,37 @@ _reset_id = mmap.mmap(-1, 8)
 
 def preload(module: str) -> bool:
     """Imports the packages that a module begins with, and says whether it is then safe to fork."""
-    if sys.platform != "linux" or "MEMSWEEP_ACCESS_LOG" not in os.environ:
+    # A library has no access log, and `memsweep debug` no supervisor.
+    if sys.platform != "linux" or not {"MEMSWEEP_CHILD", "MEMSWEEP_ACCESS_LOG"} <= set(os.environ):
         return False
-    state, descriptors, touched = str(Path.cwd()), _count("fd"), []
+    state, descriptors, drawn = Path.cwd(), _count("fd"), random.getstate()
+    is_importing, is_state_touched = True, False
 
     def watch(event: str, arguments: tuple[Any, ...]) -> None:
-        if state and event in ("open", "os.mkdir", "sqlite3.connect"):
+        nonlocal is_state_touched
+        if is_importing and event in ("open", "os.mkdir", "sqlite3.connect"):
             with suppress(TypeError):
-                touched.append(Path(os.fsdecode(arguments[0])).absolute().is_relative_to(state))
+                is_state_touched |= Path(os.fsdecode(arguments[0])).absolute().is_relative_to(state)
 
+    # No audit hook can be removed.
     sys.addaudithook(watch)
     try:
         _import_leading(module, set())
         _adopt_orphans()
+        is_seeded = random.getstate() != drawn or _is_seeded()
     except Exception:
         # The system's own import will show the error.
         return False
     finally:
-        state = ""
+        is_importing = False
+    if is_state_touched or is_seeded:
+        return False
     # Some libraries, such as NumPy's, end their threads at a fork and start them again on demand.
     if os.fork() == 0:
         os._exit(0)
     os.wait()
     is_alone = _count("task") == 1 and not _has_children()
-    return is_alone and _count("fd") == descriptors and not any(touched)
+    return is_alone and _count("fd") == descriptors
 
 
 def fork_for_each(
@@ -64,7 +72,8 @@ def fork_for_each(
     while (fork := os.fork()) != 0:
         while (ended := os.wait())[0] != fork:
             pass
-        (reset_id,), _reset_id[:] = struct.unpack("q", _reset_id), bytes(8)
+        (reset_id,) = struct.unpack("q", _reset_id)
+        _reset_id[:] = bytes(8)
         # If a helper is left, the supervisor ends it once this process is gone.
         if not reset_id or _has_children():
             _exit_as(ended[1])
@@ -126,6 +135,16 @@ def _save_files() -> Callable[[], None]:
             os.truncate(log, logged)
 
     return restore
+
+
+def _is_seeded() -> bool:
+    """Whether an import has chosen a seed, which `_reseed` would undo."""
+    numpy_random = sys.modules.get("numpy.random")
+    generator = getattr(sys.modules.get("torch"), "default_generator", None)
+    # NumPy's `seed` drops the sequence, and torch's own seeds are larger than people's.
+    if numpy_random and numpy_random.get_bit_generator()._seed_seq is None:
+        return True
+    return generator is not None and generator.initial_seed() < 2**32
 
 
 def _reseed() -> None:

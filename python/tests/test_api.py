@@ -121,6 +121,8 @@ class Api(unittest.TestCase):
         self.assertEqual(plan["cached_jobs"], plan["jobs"])
         self.assertIs(memsweep.compare(worse, better)["regressed"], False)
         self.assertIs(memsweep.compare(better, "custom@1")["regressed"], True)
+        with self.assertRaisesRegex(memsweep.BadInput, "different stores"):
+            memsweep.compare(worse, memsweep.run(**DATA, system="bm25", store="other"))
 
     def test_failed_questions_give_a_result_and_bad_input_the_binarys_message(self):
         result = memsweep.run(**DATA, system="mine.py", options={"fail": True})

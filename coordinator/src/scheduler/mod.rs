@@ -34,7 +34,7 @@ pub(crate) use self::records::{Assignment, Journaled, ParkedJob};
 pub(crate) use self::run::Run;
 pub(crate) use self::windows::QueueId;
 use self::windows::Window;
-use self::workers::Workers;
+pub(crate) use self::workers::Workers;
 
 /// How many workers in turn may fall silent on one job. It may be what kills them.
 const MAX_ATTEMPTS: u32 = 8;
@@ -194,7 +194,7 @@ impl Scheduler {
         if let Some(token) = self.leases.follow(job, revision) {
             return Ok(Claim::Followed(token));
         }
-        if let Some(failure) = task.bridge().and_then(|_| run.skips(job)) {
+        if let Some(failure) = task.bridge().and_then(|_| run.skip(job)) {
             return records::park(ledger, run, ticket, &failure, None).map(Claim::Parked);
         }
         let (mut message, enclosed) = records::assignment(ledger, run, job, &task)?;

@@ -35,6 +35,9 @@ pub(crate) struct Run {
     is_capped: bool,
     pub(super) gate: BudgetGate,
     breakers: Breakers,
+    /// Set if this revision has run before. No system is then stopped early, since that would skip
+    /// the same questions each time.
+    pub(crate) is_rerun: bool,
     /// Why systems were stopped early.
     notices: BTreeSet<String>,
     traces: Traces,
@@ -65,6 +68,7 @@ impl Run {
             progress: Stage::ALL.iter().map(stage).collect(),
             attempts: HashMap::new(),
             breakers: Breakers::default(),
+            is_rerun: false,
             notices: BTreeSet::new(),
             is_capped: costs.is_some(),
             gate: costs.map(|it| BudgetGate::new(graph.questions(&tasks), it)).unwrap_or_default(),
@@ -205,16 +209,22 @@ impl Run {
         }
     }
 
-    /// Why a job is not run, if its system has only failed at it, or at all that its result is for.
-    pub(super) fn skips(&mut self, job: Key) -> Option<Failure> {
-        let (index, nodes) = (self.graph.find(job)?, &self.graph.nodes);
-        let blocks = |index: usize| Some((&nodes[index], self.breakers.blocks(&nodes[index])?));
-        let of_dependents =
-            || self.graph.dag.dependents(index).map(blocks).collect::<Option<Vec<_>>>()?.pop();
-        let (Node { cell, stage, .. }, first) = blocks(index).or_else(of_dependents)?;
+    /// Gives a failure for a job that is not worth running, and tells the user of it. That is a job whose
+    /// system has only failed at it, or at all that its result is for.
+    pub(super) fn skip(&mut self, job: Key) -> Option<Failure> {
+        let index = self.graph.find(job).filter(|_| !self.is_rerun)?;
+        let blocks = |index: usize| self.breakers.blocks(&self.graph.nodes[index]);
+        let dependents = || self.graph.dag.dependents(index);
+        let blocked = match blocks(index) {
+            Some(_) => index,
+            None if dependents().all(|it| blocks(it).is_some()) => dependents().next()?,
+            None => return None,
+        };
+        let (Node { cell, stage, .. }, first) = (&self.graph.nodes[blocked], blocks(blocked)?);
         let (system, cause) = (&self.tasks.plan.systems[cell.system].label, &first.detail);
         let detail = format!(
-            "{system} was stopped early, since every `{stage}` job of it had failed: {cause}"
+            "{system} was stopped early, since every `{stage}` job of it had failed. Run it again \
+             unchanged to ask it everything. The first failure: {cause}"
         );
         self.notices.insert(self.redactor.message(&detail));
         Some(Failure::new(first.reason, detail))

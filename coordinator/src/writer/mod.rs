@@ -6,6 +6,7 @@
 mod overview;
 mod progress;
 mod state;
+mod suspensions;
 
 use std::path::Path;
 use std::sync::Arc;

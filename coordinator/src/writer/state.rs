@@ -18,6 +18,7 @@ use tokio::sync::{Notify, oneshot, watch};
 
 use super::overview::Overview;
 use super::progress::Watchers;
+use super::suspensions::Suspensions;
 use crate::admission::{
     AdmissionControl, Answer, Budget, CallContext, Decision, PendingCall, lease_ended,
 };
@@ -51,6 +52,7 @@ pub(crate) struct State {
     pub(crate) sweeps_added: u64,
     /// Counts the deletions, which may take results that a plan was prepared with.
     pub(crate) sweeps_deleted: u64,
+    suspensions: Suspensions,
     watchers: Watchers,
     pub(crate) status: watch::Sender<LiveStatus>,
     pub(crate) jobs_ready: Arc<Notify>,
@@ -70,6 +72,7 @@ impl State {
             settings_error: None,
             sweeps_added: 0,
             sweeps_deleted: 0,
+            suspensions: Suspensions::default(),
             watchers: Watchers::default(),
             status: watch::Sender::default(),
             jobs_ready: Arc::default(),
@@ -130,12 +133,15 @@ impl State {
         Ok(())
     }
 
-    /// Ends the local runs and leases whose process is gone.
+    /// Ends the local runs whose process is gone, and the leases of one that is gone or suspended.
     fn end_orphans(&mut self) -> Result<()> {
         // If the locks cannot be read now, the next tick looks again.
         let found = self.options.is_local.then(|| LocalRuns::find(self.ledger.folder()));
         let Some(Ok(live)) = found else { return Ok(()) };
-        let orphans = self.scheduler.leases().filter(|lease| !live.has_worker(&lease.worker));
+        let (workers, leases) = (&self.scheduler.workers, || self.scheduler.leases());
+        let suspended = self.suspensions.tick(workers, leases().map(|lease| &lease.worker));
+        let orphans =
+            leases().filter(|it| !live.has_worker(&it.worker) || suspended.contains(&it.worker));
         for token in orphans.map(|lease| lease.token).collect::<Vec<_>>() {
             self.end_lease(token, Ending::Expired)?;
         }
@@ -384,7 +390,9 @@ impl State {
         let Prepared { tasks, graph, states, costs, estimate, .. } = prepared;
         tracing::info!("{}@{} is running", tasks.plan.name, revision.number);
         let Metadata { owner, priority, .. } = self.ledger.metadata(&tasks.plan.name)?;
-        let run = Run::new(revision.number, tasks, graph, &states, costs);
+        let mut run = Run::new(revision.number, tasks, graph, &states, costs);
+        run.is_rerun =
+            self.ledger.summaries(Some(revision.id))?.iter().any(|it| it.progress.is_some());
         let state = if run.is_over() { run.final_state() } else { RunState::Running };
         self.admission.start(
             revision.id,

@@ -44,13 +44,24 @@ impl LoadedSweep {
         self.sweep.name.as_deref().unwrap_or_default()
     }
 
-    /// The commit of the repository that its folder is in, with `-dirty` if files have been edited since.
+    /// The commit of the repository that its folder is in. It ends in `-dirty` if files have been
+    /// edited since, or if there is Python that the commit lacks.
     pub(crate) fn git_commit(&self) -> Option<String> {
-        let mut git = Command::new("git");
-        git.args(["describe", "--always", "--dirty", "--abbrev=64", "--exclude=*"])
-            .current_dir(&self.dirs.root);
-        let output = git.output().ok().filter(|output| output.status.success())?;
-        Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+        let git = |args: &[&str]| {
+            let output =
+                Command::new("git").args(args).current_dir(&self.dirs.root).output().ok()?;
+            output
+                .status
+                .success()
+                .then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+        };
+        let commit = git(&["describe", "--always", "--dirty", "--abbrev=64", "--exclude=*"])?;
+        let untracked = git(&["ls-files", "--others", "--exclude-standard", "*.py"])?;
+        Some(if untracked.is_empty() || commit.ends_with("-dirty") {
+            commit
+        } else {
+            commit + "-dirty"
+        })
     }
 
     pub(crate) async fn connect(&self, target: &TargetArgs) -> Result<Client, Error> {
@@ -227,12 +238,19 @@ fn apply(flags: SweepFlags, sweep: &mut Sweep, source: &mut Source) -> Result<()
         |given| in_file(given).map_or(given, |it| it.label.as_ref().unwrap_or(&it.name)).clone();
     let wanted: Vec<_> = flags.system.iter().map(name).collect();
     choose(&mut sweep.systems, &wanted, |table| (&table.name, table.label.as_ref()), new);
+    if !wanted.is_empty() {
+        system_flags::label_namesakes(&mut sweep.systems);
+    }
+    if !flags.top_k.is_empty() && flags.grid.iter().any(|(key, _)| key.ends_with("top_k")) {
+        return Err(BadInput::new("give `top_k` with --top-k or --grid, not both"));
+    }
     system_flags::apply(&mut sweep.systems, flags.option, flags.grid)?;
     for table in &mut sweep.systems {
         let known = memsweep_systems::find(&table.name);
         let access = known.map_or(Access::Ranked, |system| system.about().access);
         if access == Access::Ranked {
             replace(&mut table.top_k, &flags.top_k);
+            table.grid.retain(|key, _| key != "top_k" || flags.top_k.is_empty());
         }
         // The oracle and the no-context baseline have no memory of their own to read back.
         if !matches!(access, Access::Evidence | Access::Nothing) {

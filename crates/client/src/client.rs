@@ -30,7 +30,7 @@ use crate::socket;
 const MAX_CONCURRENT_UPLOADS: usize = 8;
 const HASHES_PER_REQUEST: usize = 10_000;
 /// A run in another terminal may be suspended.
-const PING_TIMEOUT: Duration = Duration::from_secs(2);
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
 const LOCK_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
@@ -74,20 +74,27 @@ impl Client {
 
     /// For what a writer knows or has to do: in a local store, the run that has it, if one does.
     pub(crate) async fn writer(&self) -> GrpcClient {
-        self.join().await.unwrap_or_else(|| self.grpc())
+        self.join().await.ok().flatten().unwrap_or_else(|| self.grpc())
     }
 
-    async fn join(&self) -> Option<GrpcClient> {
-        let Target::Store(store) = &self.target else { return None };
-        let mut grpc = memsweep_proto::client(socket::connect(store).await?, None);
-        timeout(PING_TIMEOUT, grpc.missing_blobs(v1::Hashes::default())).await.ok()?.ok()?;
-        Some(grpc)
+    /// `None` if no local run has the store.
+    async fn join(&self) -> Result<Option<GrpcClient>> {
+        let Target::Store(store) = &self.target else { return Ok(None) };
+        let Some(channel) = socket::connect(store).await else { return Ok(None) };
+        let mut grpc = memsweep_proto::client(channel, None);
+        let Ok(reply) = timeout(PING_TIMEOUT, grpc.missing_blobs(v1::Hashes::default())).await
+        else {
+            let error =
+                BadInput::new("the run that has this store does not answer").at(store.display());
+            return Err(error.hint("if it is suspended, resume it with `fg`").into());
+        };
+        Ok(reply.is_ok().then_some(grpc))
     }
 
     /// For a change to a running sweep.
     async fn coordinator(&self) -> Result<GrpcClient> {
         let idle = || BadInput::new("no sweep is running in this store").into();
-        if self.is_local() { self.join().await.ok_or_else(idle) } else { Ok(self.grpc()) }
+        if self.is_local() { self.join().await?.ok_or_else(idle) } else { Ok(self.grpc()) }
     }
 
     /// Estimates what is left to do of a sweep. Nothing is run, and a local store is not written.
@@ -145,6 +152,7 @@ impl Client {
                 submit(&self.grpc, submission.plan(), submission.blobs(), options, None).await?;
             return Ok(Run::new(self.grpc(), started, None));
         };
+        self.join().await?;
         let mut embedded = Embedded::start(store, lock).await?;
         let start = async {
             // The coordinator may be in another process, whose files and variables are not ours.
@@ -217,7 +225,7 @@ impl Client {
     pub async fn status(&self, sweep: Option<&str>) -> Result<v1::StatusReply> {
         let request = v1::SweepRef { sweep: sweep.unwrap_or_default().into() };
         // A local run may end at any moment, and then the store alone tells.
-        if let Some(mut run) = self.join().await
+        if let Ok(Some(mut run)) = self.join().await
             && let Ok(status) = run.status(request.clone()).await
         {
             return Ok(status.into_inner());

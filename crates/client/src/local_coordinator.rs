@@ -47,9 +47,9 @@ enum Route {
 impl LocalCoordinator {
     /// One that this process starts, now or later, runs until `stop` is cancelled.
     pub(crate) async fn join_or_start(store: &Path, stop: CancellationToken) -> Result<Arc<Self>> {
-        let (route, ended) = <_>::default();
-        let (this, deadline) =
-            (Self { store: store.into(), route, ended, stop }, Instant::now() + JOIN_TIMEOUT);
+        let (route, ended) = (Mutex::new(None), watch::Sender::new(None));
+        let this = Self { store: store.into(), route, ended, stop };
+        let deadline = Instant::now() + JOIN_TIMEOUT;
         while this.route().await?.is_none() {
             if Instant::now() > deadline {
                 return Err(Ledger::in_use(store).into());
@@ -77,8 +77,11 @@ impl LocalCoordinator {
     }
 
     async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, Status> {
-        let route = self.route().await.map_err(|error| self.ended.send_replace(Some(Err(error))));
-        match route.ok().flatten() {
+        let route = self.route().await.unwrap_or_else(|error| {
+            self.ended.send_replace(Some(Err(error)));
+            None
+        });
+        match route {
             None => Err(Status::unavailable("another process has the store")),
             Some(Route::Own(service)) => {
                 let Ok(response) = Service::clone(&service).into_server().oneshot(request).await;

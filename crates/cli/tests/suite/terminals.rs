@@ -121,3 +121,46 @@ fn runs_meet_at_a_socket_that_only_their_user_can_reach() {
     hold.store(false, Ordering::Relaxed);
     assert!(first.wait().success() && !folder.exists());
 }
+
+#[test]
+fn a_suspended_run_keeps_no_other_waiting() {
+    let (project, server, hold, mut first) = running();
+    project.write("t.toml", project.read("s.toml").replace("reader", "other"));
+    eventually("all its slots to be taken", || server.requests().get(3).cloned());
+    first.signal("STOP");
+    assert!(project.run("run t.toml").exits(2).stderr.contains("resume it with `fg`"));
+    first.signal("CONT");
+
+    project.edit("t.toml", "= 4", "= 5");
+    let mut second = project.start("run t.toml");
+    eventually("the second run's call", || asked(&server, "other").pop());
+    second.signal("STOP");
+    hold.store(false, Ordering::Relaxed);
+    assert!(first.wait().success());
+    second.signal("CONT");
+    assert!(second.wait().success(), "{}", project.read("log"));
+    assert_eq!(asked(&server, "other").len(), 24);
+}
+
+#[test]
+fn a_suspended_run_that_holds_every_slot_loses_them() {
+    let (server, hold) = stand_in::holding();
+    let other = stand_in::start();
+    let rest = format!(
+        "concurrency = 1\n[providers.q]\nbase_url = '{}'\n{SAMPLE}\njudges = 'p/judge'\n{BM25}",
+        other.url
+    );
+    let project = Project::with_sweep(&server.url, &rest);
+    let (idle, release) = stand_in::holding();
+    project.write("idle.toml", project.read("s.toml").replace(&server.url, &idle.url));
+    let mut host = project.start("run idle.toml");
+    eventually("the host's call", || idle.requests().pop());
+    let mut suspended = project.start("run s.toml");
+    eventually("a call", || server.requests().pop());
+    suspended.signal("STOP");
+    hold.store(false, Ordering::Relaxed);
+    project.run("run s.toml --name third --model q/reader --limit 2").exits(0);
+    suspended.signal("CONT");
+    release.store(false, Ordering::Relaxed);
+    assert!(suspended.wait().success() && host.wait().success(), "{}", project.read("log"));
+}

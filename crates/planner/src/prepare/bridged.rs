@@ -56,6 +56,13 @@ pub async fn describe_systems(sweep: &mut Sweep, source: &Source, dirs: &BridgeD
         for file in &described.search_sources {
             table.search_sources.get_or_insert(List(Vec::new())).0.push(name_of(file));
         }
+        let is_model = |key: &&String| ["model", "embedding_model"].contains(&key.as_str());
+        if let Some(key) = described.search_options.iter().find(is_model) {
+            let error = location.error(format!("`{key}` cannot be a search option"));
+            return Err(
+                error.hint("list a model for search in `models`, and name it in another option")
+            );
+        }
         table.declared_search_options = described.search_options;
         for (key, value) in std::mem::take(&mut table.options) {
             if table.declared_search_options.contains(&key) {

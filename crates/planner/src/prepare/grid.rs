@@ -36,28 +36,34 @@ pub(super) fn spread(
         if tables.len() * values.len() > MAX_VARIANTS {
             return Err(at_key.error("a grid has at most 1,000 combinations"));
         }
+        let marks = marks(key, values);
         let vary =
-            |((mut table, mut mark), (index, value)): ((SystemTable, String), (usize, &Value))| {
+            |((mut table, label), (value, mark)): ((SystemTable, String), (&Value, &String))| {
                 table.set_option(key, value.clone());
-                mark.extend(
-                    (values.len() > 1).then(|| format!("@{key}={}", shown(key, value, index))),
-                );
-                (table, mark)
+                (table, label + mark)
             };
         tables =
-            tables.into_iter().cartesian_product(values.iter().enumerate()).map(vary).collect();
+            tables.into_iter().cartesian_product(values.iter().zip(&marks)).map(vary).collect();
     }
     Ok(tables)
 }
 
-/// Labels are never redacted, so they must hold no secret.
-fn shown(key: &str, value: &Value, index: usize) -> String {
-    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let is_plain =
-        text.len() <= MAX_SHOWN_LEN && !text.contains(char::is_control) && !value.is_object();
-    if is_plain && Redactor::default().variable(key, &text) == text {
-        text
-    } else {
-        format!("#{}", index + 1)
+/// What each value adds to a label. Labels match in any letter case, and are never redacted.
+fn marks(key: &str, values: &[Value]) -> Vec<String> {
+    if values.len() == 1 {
+        return vec![String::new()];
     }
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let are_distinct = values.iter().map(|it| text(it).to_lowercase()).all_unique();
+    let mark = |(index, value): (usize, &Value)| {
+        let text = text(value);
+        let is_plain =
+            text.len() <= MAX_SHOWN_LEN && !text.contains(char::is_control) && !value.is_object();
+        if are_distinct && is_plain && Redactor::default().variable(key, &text) == text {
+            format!("@{key}={text}")
+        } else {
+            format!("@{key}=#{}", index + 1)
+        }
+    };
+    values.iter().enumerate().map(mark).collect()
 }

@@ -51,7 +51,7 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    /// The values of the worker's variables that it was passed.
+    /// Each line of the worker's variables that it was passed, since output is shown line by line.
     passed: Vec<String>,
     /// Knows the secrets among those, and in its `env`, command and options.
     redactor: Redactor,
@@ -68,7 +68,7 @@ impl Output {
             let value = std::env::var(&name).unwrap_or_default();
             state.redactor.variable(&name, &value);
             // A short value, such as `1`, is no key, and is found in any text.
-            state.passed.extend((value.len() >= 8).then_some(value));
+            state.passed.extend(value.lines().filter(|line| line.len() >= 8).map(str::to_owned));
         }
         Self { shared: Shared { state: state.into(), ..Shared::default() }.into(), pipe: None }
     }

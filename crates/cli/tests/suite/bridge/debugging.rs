@@ -40,7 +40,8 @@ fn first_question(project: &Project) -> [String; 2] {
 #[needs("python3")]
 #[test]
 fn what_a_system_prints_is_kept_by_job_and_streamed_on_request_less_its_secrets() {
-    let (project, key) = (project(), [("MY_KEY", "the-key-itself")]);
+    let (project, key) =
+        (project(), [("MY_KEY", "-----BEGIN-----\nthe-key-itself\n-----END-----")]);
     searching(&project, &format!("{}pass_env = 'MY_KEY'", table(&project, "Loud", "")));
     let quiet = project.run_with(&key, "run s.toml").exits(0).stderr;
     let verbose = project.run_with(&key, "run s.toml --verbose --fresh loud").exits(0).stderr;
@@ -122,4 +123,21 @@ fn a_system_that_fails_on_one_history_is_still_asked_about_the_others() {
     for row in project.export("s") {
         assert_eq!(row["reason"] == "system_failed", row["history"] == "h0", "{row}");
     }
+}
+
+#[needs("python3")]
+#[test]
+fn a_system_that_was_stopped_early_is_asked_everything_by_the_next_run() {
+    let project = project();
+    project.write("data/sessions.jsonl", r#"{"messages": [{"role": "user", "content": "a"}]}"#);
+    let questions = (10..30).map(|n| format!(r#"{{"question": "{n}", "answer": "a"}}"#));
+    project.write("data/questions.jsonl", questions.collect::<Vec<_>>().join("\n"));
+    let late = table(&project, "Broken", "") + "processes = 1";
+    project.edit("loud.py", "self.options['when'] in self.kept[0][1]", "query.text < '28'");
+    project.write("s.toml", format!("[[benchmarks]]\nname = 'custom'\npath = 'data'\n{late}"));
+    let failed = || {
+        project.run("run s.toml").exits(3);
+        project.export("s").iter().filter(|row| row["reason"] == "system_failed").count()
+    };
+    assert_eq!([failed(), failed()], [20, 18]);
 }

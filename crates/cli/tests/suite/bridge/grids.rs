@@ -79,6 +79,10 @@ fn a_mistake_in_a_system_an_option_or_a_grid_is_named() {
         ("--system mine.py --grid last=", "the grid has no value for `last`"),
         ("--system mine.py --grid last=1,1", "twice"),
         ("--system mine.py --grid top_k=0", "a whole number above 0"),
+        ("--system mine.py --grid last=1 --grid last=2", "given twice"),
+        ("--system mine.py,bm25 --option bm52.k1=2", "no system `bm52`"),
+        ("--system mine.py --option mine.py.top_k=2", "--top-k"),
+        ("--system mine.py --grid top_k=1,2 --top-k 7", "not both"),
         ("--system bm25", "log"),
     ] {
         let stderr = run(&project, flags).exits(2).stderr;
@@ -96,7 +100,7 @@ fn list_gives_each_revision_with_its_note_its_commit_and_its_scores() {
         git.args(["-c", "user.name=test", "-c", "user.email=test@example.org"]);
         finish(git.args(args.split(' ')).current_dir(project.path(""))).exits(0).stdout
     };
-    ["init", "add ranking.py", "commit --no-gpg-sign -m first"].map(git).concat();
+    ["init", "add *.py", "commit --no-gpg-sign -m first"].map(git).concat();
     let commit = git("rev-parse HEAD").trim().to_owned();
     let first = run(&project, "--system mine.py --note newest").exits(0).json();
     project.edit("ranking.py", "hits[-last:]", "hits");
@@ -111,4 +115,34 @@ fn list_gives_each_revision_with_its_note_its_commit_and_its_scores() {
     assert_eq!(column(revisions.iter().map(|it| &it["scores"][0]), "value"), json!(values));
     let text = project.run("list atlas --last 1").exits(0).stdout;
     assert!(text.contains("atlas@2") && text.contains("100.0") && !text.contains("atlas@1"));
+}
+
+#[needs("python3")]
+#[test]
+fn a_build_that_uses_what_is_declared_for_search_alone_fails() {
+    for (used, cause) in [
+        ("ranking.rank([], 1)", "search_sources"),
+        ("self.options.get('last', 1)", "search_options"),
+    ] {
+        let project = mine();
+        project.write("mine.py", format!("{MINE}\n    def add(self, session):\n        {used}\n"));
+        let report = run(&project, "--system mine.py").exits(3).json();
+        assert!(
+            report["unscored"][0]["example"].to_string().contains(cause),
+            "{}",
+            report["unscored"]
+        );
+    }
+}
+
+#[needs("python3")]
+#[test]
+fn systems_and_values_that_look_alike_get_labels_of_their_own() {
+    let project = mine();
+    project.write("v2/mine.py", "from systems import Keeper\nclass Other(Keeper): pass");
+    let report = run(&project, "--system mine.py,v2/mine.py --grid mine.py.word=Rye,rye");
+    assert_eq!(
+        labels(&report.exits(0).json()),
+        json!(["mine.py@word=#1", "mine.py@word=#2", "v2/mine.py"])
+    );
 }

@@ -59,7 +59,12 @@ fn packages_are_imported_once_for_all_memories_and_once_to_describe_the_system()
 #[test]
 fn a_package_that_a_fork_would_break_is_imported_for_each_memory() {
     let thread = "import threading, time\nthreading.Thread(target=time.sleep, args=[99], daemon=True).start()";
-    for code in [thread, "held = open(__file__)", "open('in-the-state', 'w').close()"] {
+    for code in [
+        thread,
+        "import random; random.seed()",
+        "held = open(__file__)",
+        "open('in-the-state', 'w').close()",
+    ] {
         assert!(imports_of_a_package(code) > 6, "{code}");
     }
 }
