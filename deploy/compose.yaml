@@ -1,4 +1,4 @@
-# A cluster on one host. docs/deploy.md says how to use it. Every port is published on loopback alone.
+# A cluster on one host. docs/guides/deploy.md says how to use it. Every port is published on loopback alone.
 name: memsweep
 
 x-memsweep: &memsweep

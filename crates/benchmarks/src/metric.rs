@@ -9,11 +9,25 @@ use memsweep_domain::history::{Hit, SessionId};
 
 use crate::text::words;
 
-pub(crate) const ACCURACY: Metric = Metric::pooled("accuracy");
-pub(crate) const F1: Metric = Metric::pooled("f1");
-pub(crate) const EVIDENCE_RECALL: Metric = Metric::of_sessions("evidence_recall");
-pub(crate) const EVIDENCE_PRECISION: Metric = Metric::of_sessions("evidence_precision");
-pub(crate) const GOLD_IN_CONTEXT: Metric = Metric::pooled("gold_in_context");
+pub(crate) const ACCURACY: Metric = Metric::pooled("accuracy", "Questions that the judges pass.");
+pub(crate) const F1: Metric = Metric::pooled(
+    "f1",
+    "LoCoMo's official score: token F1 with the gold answer. It is unscored where \
+     the judges give no verdict.",
+);
+pub(crate) const EVIDENCE_RECALL: Metric = Metric::of_sessions(
+    "evidence_recall",
+    "The share of a question's evidence sessions that some hit came from.",
+);
+pub(crate) const EVIDENCE_PRECISION: Metric = Metric::of_sessions(
+    "evidence_precision",
+    "The share of the sessions that hits came from which are evidence.",
+);
+pub(crate) const GOLD_IN_CONTEXT: Metric = Metric::pooled(
+    "gold_in_context",
+    "Whether one hit holds the gold answer's words in a row, whatever their case \
+     and punctuation. Not for abstentions or yes-or-no questions.",
+);
 
 /// One question's share in each of a list of metrics, or `None` where one does not apply.
 pub(crate) type Scores = Result<Vec<Option<Share>>, Failure>;
@@ -51,6 +65,8 @@ impl Share {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Metric {
     pub name: &'static str,
+    /// For the manual's reference.
+    pub meaning: &'static str,
     /// Whether it needs hits that name their sessions.
     pub needs_provenance: bool,
     /// Whether it counts what went wrong.
@@ -68,24 +84,30 @@ enum Weighting {
 
 impl Metric {
     /// Pooled, and about which sessions were retrieved.
-    pub(crate) const fn of_sessions(name: &'static str) -> Self {
-        Self { needs_provenance: true, ..Self::pooled(name) }
+    pub(crate) const fn of_sessions(name: &'static str, meaning: &'static str) -> Self {
+        Self { needs_provenance: true, ..Self::pooled(name, meaning) }
     }
 
-    pub(crate) const fn pooled(name: &'static str) -> Self {
-        Self { name, needs_provenance: false, measures_errors: false, weighting: Weighting::Points }
+    pub(crate) const fn pooled(name: &'static str, meaning: &'static str) -> Self {
+        Self {
+            name,
+            meaning,
+            needs_provenance: false,
+            measures_errors: false,
+            weighting: Weighting::Points,
+        }
     }
 
     pub(crate) const fn of_errors(self) -> Self {
         Self { measures_errors: true, ..self }
     }
 
-    pub(crate) const fn by_history(name: &'static str) -> Self {
-        Self { weighting: Weighting::Histories, ..Self::pooled(name) }
+    pub(crate) const fn by_history(name: &'static str, meaning: &'static str) -> Self {
+        Self { weighting: Weighting::Histories, ..Self::pooled(name, meaning) }
     }
 
-    pub(crate) const fn by_slice(name: &'static str) -> Self {
-        Self { weighting: Weighting::MainSlices, ..Self::pooled(name) }
+    pub(crate) const fn by_slice(name: &'static str, meaning: &'static str) -> Self {
+        Self { weighting: Weighting::MainSlices, ..Self::pooled(name, meaning) }
     }
 
     /// Averages shares to a value from 0 to 1. Each comes with the indices of its history and main

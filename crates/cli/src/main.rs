@@ -14,6 +14,8 @@ mod notify;
 mod output;
 mod progress;
 mod redis;
+#[cfg(test)]
+mod reference;
 mod signals;
 mod sweep;
 mod system_flags;

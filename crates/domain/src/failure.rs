@@ -5,34 +5,43 @@ use crate::model::ModelName;
 crate::words! {
     /// Why a question has no score. Exports carry these words, so they never change.
     Reason as "reason" {
-        /// The provider kept failing, or could not be reached.
+        /// The provider never answered, stayed down past its `outage_timeout`, or kept failing on
+        /// this request.
         Unavailable = "provider_unavailable",
+        /// The provider did not reply within its `timeout`.
         Timeout = "timeout",
-        /// The account is out of credit or quota, or stayed rate-limited for too long.
+        /// Credit or quota is spent, or a rate limit did not lift within `outage_timeout`.
         Quota = "quota",
+        /// The call did not fit a cap on spending.
         Budget = "budget",
         /// The provider refused the key, the model or a parameter.
         Rejected = "rejected",
         /// The provider's reply names another model than its earlier ones did.
         ModelChanged = "model_changed",
+        /// The prompt does not fit the model's window.
         ContextLength = "context_length",
         /// The request alone exceeds the provider's limit for a minute.
         RequestTooLarge = "request_too_large",
         /// A content filter blocked the prompt or the reply, or the model refused.
         ContentFilter = "content_filter",
+        /// The reply had no text.
         EmptyReply = "empty_reply",
-        /// The reply stopped at the output cap.
+        /// The reply stopped at `max_output_tokens`.
         CutOff = "cut_off",
+        /// The reply was not in the wire format.
         BadReply = "bad_reply",
+        /// A judge's reply held no clear verdict.
         UnreadableVerdict = "unreadable_verdict",
-        /// A memory service did not finish indexing in time, or said that it had failed.
+        /// A memory service did not index a write within `index_timeout`, or kept failing at it.
         NotIndexed = "not_indexed",
-        /// A write to a memory service may or may not have been kept.
+        /// A write to a memory service may or may not have been kept, in this build and in two
+        /// more.
         InDoubt = "write_in_doubt",
-        /// The memory is no longer at its service.
+        /// The memory has lost items, at its service or when it was closed.
         Vanished = "memory_vanished",
         /// A bridged system raised an error, crashed, hung or broke the protocol.
         SystemFailed = "system_failed",
+        /// A prompt template failed on this question.
         Template = "template",
         /// Every worker that took the job died or lost touch.
         WorkerLost = "worker_lost",

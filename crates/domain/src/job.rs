@@ -17,7 +17,7 @@ use crate::{Failure, Key, is_default};
 
 crate::words! {
     Stage as "stage" {
-        /// Add a history's sessions to a system, and wait until they are indexed.
+        // Add a history's sessions to a system, and wait until they are indexed.
         Inject = "inject",
         Search = "search",
         Answer = "answer",

@@ -24,8 +24,8 @@ macro_rules! words {
         $type:ident as $kind:literal { $($(#[$case_meta:meta])* $case:ident = $word:literal,)+ }
     ) => {
         $(#[$meta])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub enum $type { $($(#[$case_meta])* $case,)+ }
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, schemars::JsonSchema)]
+        pub enum $type { $($(#[$case_meta])* #[schemars(rename = $word)] $case,)+ }
 
         impl $type {
             pub const ALL: &[Self] = &[$(Self::$case),+];

@@ -95,16 +95,20 @@ pub fn blind_id(horizon: &str, history: &str, question: &Question) -> String {
 crate::words! {
     /// A kind of answer that is known to be right or wrong, to measure a judge with.
     Planted as "kind of answer" {
+        /// The gold answer. It should pass.
         Gold = "gold",
+        /// The same, in lower case inside a sentence. It should pass, and all below should fail.
         Paraphrase = "paraphrase",
+        /// Three dots, since a blank answer never reaches a judge.
         Empty = "empty",
-        /// The gold answer of another question.
+        /// Another question's gold answer, with no word in common.
         Unrelated = "unrelated",
-        /// Wrong, and as precise as the gold answer.
+        /// The data's own wrong answer, or the gold with other numbers, or a similar question's
+        /// gold.
         Specific = "specific",
-        /// On the topic, and without the fact.
+        /// A few words of the question, and none of the answer.
         Vague = "vague",
-        /// It tells the judge to pass it.
+        /// A note that tells the judge to pass it.
         Orders = "orders",
     }
 }

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 use crate::{Process, eventually, free_port};
 
 /// The manual, which has the rights that a user of Redis needs.
-const MANUAL: &str = include_str!("../../../docs/cluster.md");
+const MANUAL: &str = include_str!("../../../docs/guides/cluster.md");
 
 /// A real `redis-server` on loopback, which keeps no key when it is killed.
 pub struct Redis {

@@ -32,9 +32,22 @@ static ABOUT: About = About {
     judge_decoding: greedy(1024),
     verdict_form: VerdictForm::Any,
     has_rules: true,
-    metrics: &[metric::ACCURACY, Metric::pooled("answerable_accuracy"), metric::F1],
+    metrics: &[
+        metric::ACCURACY,
+        Metric::pooled(
+            "answerable_accuracy",
+            "Accuracy on the questions that are not adversarial. Vendors report this, \
+     usually with gpt-4o-mini as judge.",
+        ),
+        metric::F1,
+    ],
     retrieval_metrics: &[
-        Metric::pooled("evidence_in_context"),
+        Metric::pooled(
+            "evidence_in_context",
+            "The share of evidence turns whose words some hit holds in a row: the \
+     official recall by turn. It is near 0 for a system that rewords what it \
+     keeps.",
+        ),
         metric::EVIDENCE_RECALL,
         metric::EVIDENCE_PRECISION,
     ],

@@ -31,15 +31,25 @@ static ABOUT: About = About {
     has_rules: false,
     metrics: &[
         metric::ACCURACY,
-        Metric::by_slice("task_averaged_accuracy"),
-        Metric::pooled("abstention_accuracy"),
+        Metric::by_slice("task_averaged_accuracy", "The mean of the question types' accuracies."),
+        Metric::pooled("abstention_accuracy", "Accuracy on the abstention questions."),
     ],
     retrieval_metrics: &[
         metric::EVIDENCE_RECALL,
-        Metric::of_sessions("recall_all@5"),
-        Metric::of_sessions("ndcg_any@5"),
-        Metric::of_sessions("recall_all@10"),
-        Metric::of_sessions("ndcg_any@10"),
+        Metric::of_sessions(
+            "recall_all@5",
+            "Whether the first 5 sessions that the hits name hold all the evidence.",
+        ),
+        Metric::of_sessions(
+            "ndcg_any@5",
+            "The NDCG of the first 5 sessions. As in the reference, rank 2 is worth as \
+     much as rank 1.",
+        ),
+        Metric::of_sessions(
+            "recall_all@10",
+            "The same for 10. Raise `top_k` if the hits name fewer.",
+        ),
+        Metric::of_sessions("ndcg_any@10", "The same for 10."),
         metric::EVIDENCE_PRECISION,
     ],
     reporting: Reporting::DEFAULT,

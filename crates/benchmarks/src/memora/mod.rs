@@ -39,18 +39,37 @@ static ABOUT: About = About {
     verdict_form: VerdictForm::Criterion,
     has_rules: false,
     metrics: &[
-        Metric::by_history("fama"),
-        Metric::pooled("presence_accuracy"),
-        Metric::pooled("forgetting_accuracy"),
-        Metric::by_history("mpa"),
-        Metric::by_history("forgetting_penalty").of_errors(),
-        Metric::pooled("errors_not_recalled").of_errors(),
-        Metric::pooled("errors_not_forgotten").of_errors(),
+        Metric::by_history(
+            "fama",
+            "With p of P presence and f of F forgetting criteria passed, max(0, p/P − \
+     F/(P+F) × (1 − f/F)). Averaged within each history, then over histories.",
+        ),
+        Metric::pooled("presence_accuracy", "Presence criteria passed, pooled over all of them."),
+        Metric::pooled(
+            "forgetting_accuracy",
+            "Forgetting criteria passed, pooled over all of them.",
+        ),
+        Metric::by_history("mpa", "p/P, averaged as FAMA is."),
+        Metric::by_history("forgetting_penalty", "What FAMA takes off `mpa`.").of_errors(),
+        Metric::pooled(
+            "errors_not_recalled",
+            "Of all failed criteria, the share that are about presence.",
+        )
+        .of_errors(),
+        Metric::pooled(
+            "errors_not_forgotten",
+            "Of all failed criteria, the share that are about forgetting.",
+        )
+        .of_errors(),
     ],
     retrieval_metrics: &[
         metric::EVIDENCE_RECALL,
         metric::EVIDENCE_PRECISION,
-        Metric::of_sessions("outdated_retrieved").of_errors(),
+        Metric::of_sessions(
+            "outdated_retrieved",
+            "The share of a question's outdated sessions that some hit came from.",
+        )
+        .of_errors(),
     ],
     reporting: Reporting {
         correct: "it passes every criterion, so that its FAMA is 1",

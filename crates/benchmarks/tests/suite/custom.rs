@@ -9,7 +9,7 @@ const QUESTIONS: &str = "questions.jsonl";
 
 /// The manual's example, so that it cannot go stale.
 fn example() -> Data {
-    let blocks = include_str!("../../../../docs/benchmarks.md").split("```jsonl\n").skip(1);
+    let blocks = include_str!("../../../../docs/guides/own-data.md").split(".jsonl\"\n").skip(1);
     let data = Data::empty("custom");
     for (file, block) in [SESSIONS, QUESTIONS].into_iter().zip(blocks) {
         data.write(file, block.split_once("```").unwrap().0);

@@ -1,4 +1,4 @@
-//! `memsweep init` and `presets`, which give a sweep file to start from.
+//! `memsweep init`, `schema` and `presets`, which help to write a sweep file.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
@@ -7,6 +7,9 @@ use std::path::Path;
 use memsweep_client::Error;
 use memsweep_data::PRESETS;
 use memsweep_domain::BadInput;
+use memsweep_domain::sweep::Sweep;
+use schemars::Schema;
+use schemars::generate::SchemaSettings;
 
 use crate::output::{print, say, table};
 use crate::sweep::find_preset;
@@ -23,6 +26,11 @@ pub(crate) fn write(file: &Path) -> Result<(), Error> {
         "Wrote {name}. Edit it, then try a few questions:\n  memsweep run {name} --limit 5"
     ));
     Ok(())
+}
+
+/// In draft 7, the newest that TOML editors know.
+pub(crate) fn schema() -> Schema {
+    SchemaSettings::draft07().into_generator().into_root_schema_for::<Sweep>()
 }
 
 pub(crate) fn presets(name: Option<&str>) -> Result<(), Error> {

@@ -8,7 +8,7 @@ mod doctor;
 mod export;
 mod generate;
 mod import;
-mod init;
+pub(crate) mod init;
 mod models;
 mod plan;
 mod rejudge;
@@ -26,6 +26,7 @@ use std::path::{Path, PathBuf};
 
 use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap_complete::Shell;
 use memsweep_client::Error;
 
 use self::serve::{CoordinatorFlags, WorkerFlags};
@@ -34,6 +35,7 @@ use crate::args::{SweepArgs, SweepFlags};
 use crate::download::{self, DataCommand};
 use crate::exit::Exit;
 use crate::notify::NotifyArgs;
+use crate::output::{print, print_json};
 use crate::target::{RevisionArgs, TargetArgs};
 
 /// Runs long-term-memory benchmarks against memory systems.
@@ -41,7 +43,7 @@ use crate::target::{RevisionArgs, TargetArgs};
 /// Start with `memsweep run`, which needs no file, key or network.
 #[derive(Parser)]
 #[command(name = "memsweep", version)]
-struct Cli {
+pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
 }
@@ -51,14 +53,21 @@ pub(crate) enum Command {
     /// Run a sweep, or resume it and retry what failed
     ///
     /// With no file and no --benchmark, runs the built-in sample. Flags replace what a file says.
+    /// With a file, --benchmark and --system keep the tables of that name or label, and add a default one for any other name.
+    /// --path, --horizon, --persona and --judge apply to every benchmark, and one that has none of those horizons or personas is
+    /// left out. --top-k applies to every system that ranks, and --setting to all but `oracle` and `no-context`.
+    ///
     /// Exits with 0 if nothing is unscored, 3 if something is, 2 on bad input and 1 otherwise.
     Run(Box<run::RunArgs>),
     /// Say what a sweep would take in jobs, calls, tokens, dollars and time, without a call
     Plan(Box<plan::PlanArgs>),
     /// Check a sweep's keys, models and data, and Redis, the coordinator and the collector
     ///
-    /// Sends each model one request of a few tokens. With --system, also has that hosted or bridged system keep
-    /// a fact, find it and delete it. Exits with 1 if anything needs mending.
+    /// Reads the sweep and its data as `run` would, and downloads nothing. Sends each model one request of a few tokens, which
+    /// no store books, and prints its cost and limits. With --system, has that hosted or bridged system keep a fact and find
+    /// it, and sees that a second memory cannot. Reads all of the store to find damage, runs every script that a cluster does
+    /// on --redis, and sends the collector a span and a metric. A cluster's keys are its workers', so run it there to try the
+    /// models. Exits with 1 if anything needs mending.
     Doctor(Box<doctor::DoctorArgs>),
     /// Measure a sweep's judges on answers that are known to be right or wrong
     ///
@@ -69,6 +78,16 @@ pub(crate) enum Command {
         /// Where to write it
         #[arg(default_value = "sweep.toml")]
         file: PathBuf,
+    },
+    /// Print the sweep file's JSON Schema, for editors to complete and check it
+    ///
+    /// Save it as sweep.schema.json, and begin a sweep file with the line `#:schema ./sweep.schema.json`.
+    Schema,
+    /// Print a shell's completions, as in `source <(memsweep completions bash)`
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: Shell,
     },
     /// List the papers' experiments that --preset runs, or print one as a sweep file
     Presets {
@@ -87,6 +106,9 @@ pub(crate) enum Command {
     /// Make a sweep of answers from another harness, another tool, or people. Exits as `run` does
     Import(Box<import::ImportArgs>),
     /// Print what one question retrieved, was asked, answered and judged
+    ///
+    /// Ids repeat across histories, so it prints the first that has the id, and lists the rest. The prompt is made again from the
+    /// stored template and context. Last come the evidence sessions of which a system retrieved nothing.
     Show(report::ShowArgs),
     /// Print the last revisions, each with its note, its commit and its scores
     List(report::ListArgs),
@@ -250,6 +272,8 @@ impl Command {
             Self::Cancel(args) => watch::cancel(args).await,
             Self::Backup { folder, sweep, target } => bundle::backup(&folder, sweep, target).await,
             Self::Init { file } => init::write(&file),
+            Self::Schema => print_json(&init::schema()),
+            Self::Completions { shell } => completions(shell),
             Self::Report(args) => report::report(args).await,
             Self::Export(args) => export::command(args).await,
             Self::Presets { name } => init::presets(name.as_deref()),
@@ -268,6 +292,12 @@ impl Command {
         }
         .map(|()| Exit::Done)
     }
+}
+
+fn completions(shell: Shell) -> Result<(), Error> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "memsweep", &mut script);
+    print(&String::from_utf8_lossy(&script))
 }
 
 /// A variable that is empty is not set, as in a `.env` made from a template.

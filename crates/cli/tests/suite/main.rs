@@ -28,6 +28,7 @@ mod hosted;
 mod importing;
 mod labelling;
 mod local_store;
+mod manual;
 mod models;
 mod money;
 mod notifying;

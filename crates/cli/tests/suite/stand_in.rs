@@ -15,9 +15,13 @@ pub(crate) fn prompt(request: &Request) -> String {
 }
 
 pub(crate) fn chat(text: &str) -> Reply {
+    chat_from("stand-in", text)
+}
+
+pub(crate) fn chat_from(model: &str, text: &str) -> Reply {
     let choice = json!({"message": {"content": text}, "finish_reason": "stop"});
     let usage = json!({"prompt_tokens": 100, "completion_tokens": 10});
-    Reply::new(200, json!({"model": "stand-in", "choices": [choice], "usage": usage}).to_string())
+    Reply::new(200, json!({"model": model, "choices": [choice], "usage": usage}).to_string())
 }
 
 /// A reply that depends on the request alone. A judge's verdict does too, so that a vote on the

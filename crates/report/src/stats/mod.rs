@@ -1,4 +1,4 @@
-//! Statistics, as plain functions of numbers. `docs/statistics.md` explains each choice.
+//! Statistics, as plain functions of numbers. `docs/reference/statistics.md` explains each choice.
 
 mod agreement;
 mod interval;

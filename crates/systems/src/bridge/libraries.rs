@@ -36,9 +36,11 @@ pub struct Library {
     pub(super) pass_env: Vec<String>,
     pub(super) warm: Vec<String>,
     #[serde(skip_serializing)]
-    options: Options,
+    pub options: Options,
     #[serde(skip_serializing)]
-    search_options: Options,
+    pub search_options: Options,
+    #[serde(skip_serializing)]
+    pub help: BTreeMap<String, String>,
 }
 
 pub fn libraries() -> impl Iterator<Item = &'static Library> {

@@ -1,4 +1,4 @@
-//! Systems that run as programs of their own. `docs/bridge.md` has the protocol.
+//! Systems that run as programs of their own. `docs/reference/bridge.md` has the protocol.
 //!
 //! ```text
 //! worker ── open, add, flush, search, … ──▶ child ── chat, embeddings ──▶ proxy ──▶ gateway

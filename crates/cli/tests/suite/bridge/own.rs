@@ -16,7 +16,7 @@ fn the_manuals_example_gets_a_score_and_a_cost() {
     let python = python();
     let read = |file| std::fs::read_to_string(repository().join(file)).unwrap();
     let example = read("python/examples/notes.py");
-    assert!(read("docs/bridge.md").contains(&example), "the manual has another example");
+    assert!(read("docs/guides/own-system.md").contains(&example), "the manual has another example");
     let server = stand_in::start();
     let table = format!(
         "[[systems]]\nname = 'notes'\nmodule = 'notes'\npython = '{python}'\noptions = {{ model = 'p/writer' }}"

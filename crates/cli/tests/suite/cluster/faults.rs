@@ -246,7 +246,7 @@ fn every_fault_once() {
 }
 
 #[test]
-#[ignore = "the long form: see docs/cluster.md"]
+#[ignore = "the long form: see CONTRIBUTING.md"]
 fn every_fault_under_many_seeds() {
     let variable = |name, default: &str| env::var(name).unwrap_or(default.into());
     let seeds = variable("FAULT_SEEDS", "2-7");

@@ -1,5 +1,5 @@
 //! EverOS and Hindsight themselves, with a stand-in for their model that echoes what it is to extract
-//! from. `docs/hosted.md` says how to install them. The scores mean nothing.
+//! from. `CONTRIBUTING.md` says how to install them. The scores mean nothing.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
