@@ -87,14 +87,15 @@ new_image_and_user() {
   goes_on
 }
 
+running() { uids jobs && uids pod memsweep-coordinator-0; }
 raise_the_ceiling() {
   local before
-  before=$(uids jobs,pod/memsweep-coordinator-0)
+  before=$(running)
   books | jq --exit-status '.peak_in_flight <= 2'
   upgrade --set-string coordinator.ceilings=
   job_is Complete 10m
   books | jq --exit-status '.peak_in_flight > 2'
-  [[ $(uids jobs,pod/memsweep-coordinator-0) == "$before" ]]
+  [[ $(running) == "$before" ]]
 }
 
 check_the_books() {

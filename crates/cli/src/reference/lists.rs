@@ -80,7 +80,11 @@ pub(super) fn metrics() -> Vec<String> {
         let row = |metric: &Metric| {
             let users =
                 all.iter().filter(|it| metrics(it).contains(metric)).map(|it| it.name).join(", ");
-            let direction = if metric.measures_errors { " It counts errors." } else { "" };
+            let direction = if metric.measures_errors {
+                " It counts errors, so more is not better."
+            } else {
+                ""
+            };
             [code(metric.name), users, format!("{}{direction}", metric.meaning)]
         };
         table(

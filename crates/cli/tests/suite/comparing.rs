@@ -224,3 +224,16 @@ fn a_cluster_gives_the_same_views_and_exit_codes() {
         );
     }
 }
+
+#[test]
+fn a_lead_within_one_history_says_that_it_speaks_for_no_other() {
+    let project = Project::new();
+    let run = "run --benchmark atlas --path sample --system full-context,no-context";
+    let says_so = |flags: &str| {
+        project.run(&format!("{run} {flags}")).exits(0);
+        let compared = project.run("compare no-context full-context").exits(0).stdout;
+        assert!(compared.contains("B is better"), "{compared}");
+        compared.contains("says nothing of other histories")
+    };
+    assert_eq!([says_so("--persona benchmark_bakery"), says_so("")], [true, false]);
+}

@@ -102,7 +102,10 @@ fn settling_lost_calls_books_the_invoice_and_frees_the_rest() {
     project.run("run s.toml").exits(0);
     let held = calls(&project, "--held");
     assert!(held.len() == 3 && held.iter().all(|call| call["request_id"] == "timed-out"));
-    assert!(number(&project.report("s")["cost"]["usd_unknown_max"]) > 3.0);
+    let sum: f64 = held.iter().map(|call| call["usd_unknown_max"].parse::<f64>().unwrap()).sum();
+    assert!(
+        sum > 0.3 && (number(&project.report("s")["cost"]["usd_unknown_max"]) - sum).abs() < 1e-9
+    );
 
     assert!(project.run("settle --usd 0.25").exits(2).stderr.contains("3 calls hold $"));
     let served =

@@ -106,7 +106,8 @@ pub struct ProviderTable {
     /// again.
     pub version: Option<Version>,
     /// What models cost where the sweep gives no price: the catalogue's price, nothing, or an
-    /// unknown sum that no budget counts. Default: `listed`.
+    /// unknown sum, of which budgets count only what the provider states.
+    /// Default: `listed`.
     pub pricing: Option<Pricing>,
     /// Requests a minute, for all its models together. By default, limits are learned from its
     /// replies.

@@ -13,6 +13,7 @@ use super::report::FORMAT_VERSION;
 use super::series::{self, Sample, Series, SeriesBuilder, system_name};
 use super::{context, notes, setup};
 use crate::read::{CellResult, Selection};
+use crate::stats::Method;
 
 /// How B differs from the baseline A.
 #[derive(Serialize, Deserialize)]
@@ -101,6 +102,9 @@ pub(crate) fn compare(
     };
     difference::conclude(rows.iter_mut().filter_map(|row| row.overall.as_mut()));
     difference::conclude(rows.iter_mut().flat_map(|row| row.slices.values_mut()));
+    let mut overall = rows.iter().flat_map(|row| &row.overall);
+    let is_independent =
+        overall.any(|it| it.significant && it.observed.ci95_method == Method::Questions);
     Ok(Comparison {
         format_version: FORMAT_VERSION,
         a: a.to_string(),
@@ -116,7 +120,8 @@ pub(crate) fn compare(
         notes: chain!(
             note("A", a),
             note("B", b),
-            rows.iter().find_map(ComparisonRow::size_warning)
+            rows.iter().find_map(ComparisonRow::size_warning),
+            is_independent.then(|| notes::INDEPENDENT.to_owned())
         )
         .collect(),
         differences: setup::differences([&a.revision, &b.revision], &pairs),

@@ -86,7 +86,7 @@ enum Test {
 pub(crate) struct Tested {
     pub(crate) difference: f64,
     pub(crate) ci95: [f64; 2],
-    ci95_method: Method,
+    pub(crate) ci95_method: Method,
     /// The minimum detectable drop, at 80% power. `None` if that is over 100 points.
     pub(crate) detectable: Option<f64>,
     test: Test,

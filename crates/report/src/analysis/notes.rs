@@ -18,6 +18,8 @@ use super::{attribution, context, published};
 use crate::read::History;
 use crate::stats::{Method, RESAMPLES, SEED};
 
+pub(super) const INDEPENDENT: &str = "With one history, or no spread, a 95% interval takes questions as independent, and says nothing of other histories.";
+
 /// A sample from fewer histories says little of any others.
 const FEW_HISTORIES: usize = 5;
 /// Undecided pairs that a note names. `--full` lists them all.
@@ -277,7 +279,6 @@ pub(crate) fn about_statistics(scores: &[Score], boards: &[Leaderboard]) -> Vec<
     let bootstrap = format!(
         "Headline intervals are the paper's: {RESAMPLES} resamples of questions within main slices, seed {SEED}. They ignore that questions share histories."
     );
-    let independent = "With one history, or no spread, a 95% interval takes questions as independent, and says nothing of other histories.";
     let pairs = if tests == 1 { "pair" } else { "pairs" };
     let undecided = undecided(boards);
     let shared = if undecided.is_some() { "one that the evidence leaves open" } else { "a tie" };
@@ -289,7 +290,7 @@ pub(crate) fn about_statistics(scores: &[Score], boards: &[Leaderboard]) -> Vec<
     applicable([
         (used(Method::ClusteredT), clustered.to_owned()),
         (used(Method::Bootstrap), bootstrap),
-        (used(Method::Questions), independent.to_owned()),
+        (used(Method::Questions), INDEPENDENT.to_owned()),
         (tests > 0, ranks),
         (undecided.is_some(), undecided.unwrap_or_default()),
         (overall.clone().any(|score| score.figure.open_bounds().is_some()), bounds.to_owned()),

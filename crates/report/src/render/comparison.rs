@@ -33,8 +33,10 @@ pub(super) fn blocks(comparison: &Comparison) -> Vec<Block> {
     blocks.extend(section("What else differs", Block::List(differences.collect())));
 
     let drops = rows.iter().filter(|row| row.drops_beyond(*margin)).count();
-    let mut outcome =
-        vec![format!("{drops} of {} scores dropped by more than {margin} points.", rows.len())];
+    let mut outcome = vec![format!(
+        "{drops} of {} scores dropped by more than {margin} points, significantly or not.",
+        rows.len()
+    )];
     if *outages > 0 {
         outcome.push(format!("Failed or stopped jobs left {outages} of B's rows unscored."));
     }
@@ -72,6 +74,10 @@ fn summary(row: &ComparisonRow) -> Vec<String> {
     ] {
         summary.extend((count > 0).then(|| format!("Left out: {count} {why}.")));
     }
+    let with_failures = row.overall.as_ref().filter(|_| row.became_unscored > 0);
+    summary.extend(with_failures.map(|it| {
+        format!("With failed questions scored 0, B - A is {:+.1}.", it.between_low_bounds)
+    }));
     let drops = row.flipped.iter().take(MAX_CHANGES).filter(|it| it.b < it.a);
     let gains = row.flipped.iter().rev().take(MAX_CHANGES).filter(|it| it.b > it.a);
     let line = |ChangedQuestion { history, question_id, question, a, b }: &ChangedQuestion| {
