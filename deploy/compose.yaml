@@ -48,6 +48,15 @@ services:
     stop_grace_period: 10m45s
     restart: unless-stopped
 
+  ui:
+    <<: *memsweep
+    pull_policy: never
+    command: [ui, --listen=0.0.0.0:7072]
+    # Without a token of its own, it asks for the cluster's.
+    environment: { <<: *client, MEMSWEEP_UI_TOKEN: "${MEMSWEEP_UI_TOKEN:-}" }
+    ports: [127.0.0.1:7072:7072]
+    restart: unless-stopped
+
   # docker compose run --rm client run sweep.toml
   client:
     <<: *memsweep

@@ -8,8 +8,8 @@ image:
   pullSecrets: []
 
 auth:
-  # A Secret with `token`, and `redis-password` (letters and digits) for the bundled Redis. Left
-  # empty, both are generated once. Tools that only render a chart would make new ones each time.
+  # A Secret with `token`, `redis-password` (letters and digits) for the bundled Redis, and `ui-token` for `ui`.
+  # Left empty, all are generated once. Tools that only render a chart would make new ones each time.
   existingSecret: ""
 
 # For every pod. The coordinator, a pool, Redis and the sweep each add their own.
@@ -69,6 +69,20 @@ metrics:
     interval: ""
     # Those that your Prometheus selects by.
     labels: {}
+
+# `memsweep ui`, at port 7072 of the Service NAME-ui. Its token shows every sweep, and can change none.
+ui:
+  enabled: false
+  # The names that it answers to besides localhost, such as that of your own Ingress.
+  hosts: []
+  # The peers that may reach it. A port-forward needs none.
+  clients: []
+  resources:
+    requests: { cpu: 50m, memory: 128Mi }
+    limits: { memory: 2Gi }
+  scheduling: {}
+  podAnnotations: {}
+  podLabels: {}
 
 coordinator:
   lease: 30s

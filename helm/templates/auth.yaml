@@ -7,7 +7,7 @@ metadata:
   name: {{ $name }}
   labels: {{- include "memsweep.labels" (list .) | nindent 4 }}
 data:
-  {{- range list "token" "redis-password" }}
+  {{- range list "token" "redis-password" "ui-token" }}
   {{ . }}: {{ get $kept . | default (randAlphaNum 40 | b64enc) | quote }}
   {{- end }}
 {{- end }}

@@ -6,13 +6,12 @@ use memsweep_domain::{BadInput, Format};
 use memsweep_planner::RunOptions;
 use memsweep_planner::prepare::Submission;
 use memsweep_proto::v1::Progress;
-use memsweep_report::{Labels, Query, render};
 
 use crate::exit::Exit;
 use crate::output::{print, say};
 use crate::signals::{Signals, was_interrupted};
 use crate::sweep::LoadedSweep;
-use crate::{libraries, notify, progress, telemetry};
+use crate::{libraries, notify, progress, reports, telemetry};
 
 #[derive(Clone, Copy)]
 pub(crate) struct RunOutput {
@@ -116,9 +115,8 @@ pub(crate) async fn attach(
 }
 
 async fn print_report(client: &Client, revision: &str, format: Format) -> Result<Exit, Error> {
-    let report = client.report(revision, &Query::report(format, Labels::new())).await?;
-    let has_unscored = report.has_unscored();
-    match print(&render(report, format, false)?) {
+    let (report, has_unscored) = reports::format(client, revision, &[], format.into()).await?;
+    match print(&report) {
         printed if !has_unscored => return printed.map(|()| Exit::Done),
         // The terminal is gone, or nobody reads the pipe.
         Err(_) if was_interrupted() => {}

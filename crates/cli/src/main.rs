@@ -16,6 +16,7 @@ mod progress;
 mod redis;
 #[cfg(test)]
 mod reference;
+mod reports;
 mod signals;
 mod sweep;
 mod system_flags;

@@ -60,7 +60,7 @@ impl Remote {
             let error = BadInput::new("this would send the token unencrypted").at("--tls-ca");
             return Err(error.hint("begin the coordinator's address with https://"));
         }
-        let token = match token::parse(self.token.as_deref())? {
+        let token = match token::parse(self.token.as_deref(), "MEMSWEEP_TOKEN")? {
             // This user's own token never leaves the machine.
             None if self.origin.is_loopback() => Some(token::load_or_create()?),
             given => given,

@@ -8,11 +8,10 @@ use etcetera::BaseStrategy;
 use memsweep_domain::{BadInput, Key};
 
 /// Checks a token, and trims the newline that a secrets file leaves on it. Empty means `None`.
-pub fn parse(token: Option<&str>) -> Result<Option<String>, BadInput> {
+pub fn parse(token: Option<&str>, place: &str) -> Result<Option<String>, BadInput> {
     let token = token.map(str::trim).filter(|token| !token.is_empty());
     if token.is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
-        return Err(BadInput::new("a token is made of ASCII letters, digits and signs")
-            .at("MEMSWEEP_TOKEN"));
+        return Err(BadInput::new("a token is made of ASCII letters, digits and signs").at(place));
     }
     Ok(token.map(str::to_owned))
 }
@@ -31,7 +30,8 @@ pub fn load_or_create() -> Result<String, BadInput> {
         check_private(&file).and_then(|()| fs::read_to_string(&file))
     };
     let token = read().map_err(|error| unusable(error.to_string()).at(file.display()))?;
-    parse(Some(&token))?.ok_or_else(|| unusable("it is empty".into()).at(file.display()))
+    parse(Some(&token), &file.display().to_string())?
+        .ok_or_else(|| unusable("it is empty".into()).at(file.display()))
 }
 
 fn create(folder: &Path, file: &Path) -> io::Result<()> {

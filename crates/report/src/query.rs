@@ -2,18 +2,20 @@
 
 use std::num::NonZeroUsize;
 
-use memsweep_domain::{BadInput, Format, SpendKey};
+use itertools::chain;
+use memsweep_domain::{BadInput, SpendKey};
 use memsweep_store::{BilledCall, CallFilter, Ledger, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::calibration::Calibration;
 use crate::analysis::compare::{Comparison, compare};
-use crate::analysis::explorer::Explorer;
 use crate::analysis::listing::{self, Listed};
 use crate::analysis::question::{QuestionDetail, QuestionFilter};
 use crate::analysis::report::Report;
 use crate::analysis::spending::Spending;
+use crate::analysis::summary::Summary;
 use crate::export::{logs, reference, rows, spreadsheets};
+use crate::page::{self, PagePart};
 use crate::read::{Labels, Revision, Selection};
 
 const CALLS_PER_PAGE: usize = 5000;
@@ -21,8 +23,12 @@ const CALLS_PER_PAGE: usize = 5000;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Query {
-    /// Scores and cost. Judges are checked against any `labels`. HTML needs the `explorer` too.
-    Report { labels: Labels, explorer: bool },
+    /// Scores and cost. Judges are checked against any `labels`.
+    Report { labels: Labels },
+    /// Systems by benchmarks, for this sweep and the `others`.
+    Summary { others: Vec<String> },
+    /// Data for the web page.
+    Page(PagePart),
     /// How `other` (`NAME[@REVISION][:SYSTEM]`) differs. A drop of over `margin` points is a regression.
     Comparison { other: String, margin: f64, metric: Option<String> },
     /// The judges' errors on planted answers.
@@ -48,11 +54,6 @@ pub enum Query {
 }
 
 impl Query {
-    /// Asks for the report data that this format needs.
-    pub fn report(format: Format, labels: Labels) -> Self {
-        Self::Report { labels, explorer: format == Format::Html }
-    }
-
     /// Asks for a comparison. The margin is checked here, since JSON cannot carry a NaN.
     pub fn comparison(
         other: String,
@@ -70,8 +71,9 @@ impl Query {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Data {
-    /// Scores and cost, with the question explorer if it was asked for.
-    Report(Box<Report>, Option<Explorer>),
+    Report(Box<Report>),
+    Summary(Summary),
+    Page(serde_json::Value),
     Comparison(Comparison),
     Calibration(Calibration),
     Question(QuestionDetail),
@@ -87,7 +89,8 @@ pub enum Data {
 impl Data {
     /// Whether a report or a comparison lacks scores that it should have.
     pub fn has_unscored(&self) -> bool {
-        matches!(self, Self::Report(report, _) if !report.unscored.is_empty())
+        matches!(self, Self::Report(report) if !report.unscored.is_empty())
+            || matches!(self, Self::Page(page) if page["overview"]["report"]["unscored"][0].is_object())
             || matches!(self, Self::Comparison(comparison) if comparison.incomplete)
             || matches!(self, Self::Calibration(it) if it.rates.iter().any(|rate| rate.unscored > 0))
     }
@@ -115,11 +118,13 @@ pub fn query(
             return logs::each(&revision()?, filter, |log| emit(Data::Log(log)));
         }
         Query::Listing { last } => Data::Listing(listing::newest(ledger, sweep, last)?),
-        Query::Report { ref labels, explorer } => {
-            let revision = revision()?;
-            let report = Report::new(&revision, labels)?;
-            Data::Report(report.into(), explorer.then(|| Explorer::new(&revision)).transpose()?)
+        Query::Report { ref labels } => Data::Report(Report::new(&revision()?, labels)?.into()),
+        Query::Summary { ref others } => {
+            let all = chain([sweep], others.iter().map(String::as_str))
+                .map(|it| Revision::find(ledger, it));
+            Data::Summary(Summary::new(&all.collect::<Result<Vec<_>>>()?)?)
         }
+        Query::Page(ref part) => Data::Page(page::part(&revision()?, part)?),
         Query::Comparison { ref other, margin, ref metric } => Data::Comparison(compare(
             &Selection::find_both(ledger, sweep, other)?,
             margin,
@@ -153,6 +158,8 @@ pub fn query(
 
 #[cfg(test)]
 mod tests {
+    use memsweep_domain::Format;
+
     use super::*;
     use crate::render;
 

@@ -5,6 +5,9 @@
 #![allow(clippy::unwrap_used, clippy::print_stdout, reason = "a benchmark reports, or fails")]
 
 #[allow(dead_code, reason = "shared with the tests")]
+#[path = "../../tests/suite/browser.rs"]
+mod browser;
+#[allow(dead_code, reason = "shared with the tests")]
 #[path = "../../tests/suite/cluster/harness.rs"]
 mod harness;
 #[allow(dead_code, reason = "shared with the tests")]
@@ -14,6 +17,7 @@ mod project;
 mod limits;
 mod load;
 mod overhead;
+mod page;
 mod real_data;
 mod usage;
 mod workload;
@@ -25,6 +29,7 @@ const SCENARIOS: &[(&str, fn())] = &[
     ("memora", real_data::memora),
     ("rerun", real_data::rerun),
     ("million", load::million_jobs),
+    ("page", page::large_sweep),
     ("workers", load::many_workers),
     ("limits", limits::one_limit),
     ("scaling", limits::scaling),

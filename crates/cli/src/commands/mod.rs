@@ -18,6 +18,7 @@ mod serve;
 mod spend;
 mod status;
 mod systems;
+mod ui;
 mod validate;
 mod watch;
 
@@ -96,6 +97,10 @@ pub(crate) enum Command {
     },
     /// Print a sweep's scores and cost
     Report(report::ReportArgs),
+    /// Watch and explore sweeps in a browser
+    ///
+    /// It only reads. It prints its address with a new token, unless `MEMSWEEP_UI_TOKEN` or else `MEMSWEEP_TOKEN` gives one.
+    Ui(ui::UiArgs),
     /// Say how two systems, sweeps or revisions differ, and how surely
     ///
     /// Only questions that are scored on both sides count. With --fail-on-regression it is a gate:
@@ -274,6 +279,7 @@ impl Command {
             Self::Init { file } => init::write(&file),
             Self::Schema => print_json(&init::schema()),
             Self::Completions { shell } => completions(shell),
+            Self::Ui(args) => ui::command(args).await,
             Self::Report(args) => report::report(args).await,
             Self::Export(args) => export::command(args).await,
             Self::Presets { name } => init::presets(name.as_deref()),

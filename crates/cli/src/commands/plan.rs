@@ -3,7 +3,6 @@
 use clap::Args;
 use clap::builder::FalseyValueParser;
 use memsweep_client::Error;
-use memsweep_domain::Format;
 use memsweep_report::{Labels, Query};
 
 use crate::args::{RunFlags, SweepArgs};
@@ -45,7 +44,7 @@ pub(crate) async fn command(args: PlanArgs) -> Result<Exit, Error> {
         let pilot = submission.pilot()?;
         say("Running a pilot. What it pays for is kept, and counts against the sweep's budget.");
         let revision = execute::run(&client, pilot, &options, &loaded).await?;
-        let query = Query::report(Format::Json, Labels::new());
+        let query = Query::Report { labels: Labels::new() };
         if client.report(&revision, &query).await?.has_unscored() {
             say(format!(
                 "warning: some of the pilot failed; `memsweep report {revision}` says why"

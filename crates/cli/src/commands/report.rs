@@ -6,17 +6,21 @@ use clap::Args;
 use clap::builder::FalseyValueParser;
 use memsweep_client::Error;
 use memsweep_domain::{BadInput, Format, input};
-use memsweep_report::{Labels, Query, QuestionFilter, render};
+use memsweep_report::{Data, Labels, Query, QuestionFilter, chart_files, render};
 
 use crate::args::parse_name;
 use crate::exit::Exit;
 use crate::output::{print, say};
+use crate::reports::{self, ReportOptions};
 use crate::target::{RevisionArgs, TargetArgs};
 
 #[derive(Args)]
 pub(crate) struct ReportArgs {
     #[command(flatten)]
     revision: RevisionArgs,
+    /// More sweeps, for one table of them all
+    #[arg(value_name = "MORE", conflicts_with = "labels")]
+    others: Vec<String>,
     /// How to print it: text, json, md, csv, html or latex
     #[arg(long, env = "MEMSWEEP_FORMAT", default_value = "text", value_parser = parse_name::<Format>)]
     format: Format,
@@ -26,6 +30,12 @@ pub(crate) struct ReportArgs {
     /// Set the judges against your own labels: a filled-in sheet from `export --format verdicts`
     #[arg(long, env = "MEMSWEEP_LABELS", value_name = "CSV")]
     labels: Option<PathBuf>,
+    /// Print one LaTeX table alone, by the end of its label: `main` is systems by benchmarks, and the rest are numbered
+    #[arg(long, value_name = "LABEL")]
+    table: Option<String>,
+    /// Write each chart as an SVG file in this folder, and print their paths in place of the report
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["others", "table"])]
+    charts: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -117,11 +127,35 @@ impl FilterArgs {
 }
 
 pub(crate) async fn report(args: ReportArgs) -> Result<(), Error> {
-    let ReportArgs { revision, format, full, labels } = args;
+    let ReportArgs { revision, others, format, full, labels, table, charts } = args;
     let labels = labels.map(|file| read_labels(&file).map_err(|error| error.at(file.display())));
-    let labels = labels.transpose()?.unwrap_or_default();
-    let query = Query::report(format, labels);
-    print(&render(revision.connect().await?.report(&revision.sweep, &query).await?, format, full)?)
+    let (labels, client) = (labels.transpose()?.unwrap_or_default(), revision.connect().await?);
+    if let Some(folder) = charts {
+        return write_charts(
+            &client.report(&revision.sweep, &Query::Report { labels }).await?,
+            &folder,
+        );
+    }
+    let format = if table.is_some() { Format::Latex } else { format };
+    let options = ReportOptions { format, full, labels, table };
+    print(&reports::format(&client, &revision.sweep, &others, options).await?.0)
+}
+
+fn write_charts(report: &Data, folder: &Path) -> Result<(), Error> {
+    let files = chart_files(report);
+    if files.is_empty() {
+        return Err(BadInput::new("the sweep has no ranked scores to draw").into());
+    }
+    for file in files {
+        let path = folder.join(file.path);
+        let written =
+            std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, file.text));
+        written.map_err(|error| {
+            BadInput::new(format!("cannot be written: {error}")).at(path.display())
+        })?;
+        print(&format!("{}\n", path.display()))?;
+    }
+    Ok(())
 }
 
 /// Ids and labels are ASCII, so other text may be in any encoding.

@@ -26,6 +26,7 @@ With OPENAI_API_KEY set, this answers and judges five questions:
 For anything larger, `memsweep init` writes a sweep file.";
 
 #[derive(Args)]
+#[allow(clippy::struct_excessive_bools, reason = "they are flags")]
 pub(crate) struct RunArgs {
     /// How to print the report: text, json, md, csv, html or latex
     #[arg(long, env = "MEMSWEEP_FORMAT", default_value = "text", value_parser = parse_name::<Format>)]
@@ -39,6 +40,9 @@ pub(crate) struct RunArgs {
     /// Show what systems of your own print, as they print it
     #[arg(long, short, env = "MEMSWEEP_VERBOSE", value_parser = FalseyValueParser::new())]
     verbose: bool,
+    /// Serve the page of `memsweep ui` for as long as it runs
+    #[arg(long, conflicts_with = "detach")]
+    ui: bool,
     #[command(flatten)]
     flags: RunFlags,
     #[command(flatten)]
@@ -80,6 +84,9 @@ pub(crate) async fn command(args: RunArgs) -> Result<Exit, Error> {
         ready?;
     }
     target.remember(&client, &submission.plan().name, file.as_deref());
+    if args.ui {
+        super::ui::beside_run(&client, &submission.plan().name).await?;
+    }
     let exit = run_and_report(&client, submission, &options, &loaded, output).await?;
     match loaded.sample {
         Some(_) if Path::new("sweep.toml").exists() => {

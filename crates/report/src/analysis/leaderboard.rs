@@ -44,9 +44,9 @@ pub(crate) struct Entry {
     /// Whether its hits come with their sessions or dates. `None` if it has none.
     pub(crate) has_headers: Option<bool>,
     /// The median search plus the median answer.
-    seconds: Option<f64>,
-    on_usd_frontier: bool,
-    on_seconds_frontier: bool,
+    pub(crate) seconds: Option<f64>,
+    pub(crate) on_usd_frontier: bool,
+    pub(crate) on_seconds_frontier: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

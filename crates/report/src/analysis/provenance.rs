@@ -38,7 +38,7 @@ pub(crate) struct Provenance {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Benchmark {
     pub(crate) label: String,
-    name: String,
+    pub(crate) name: String,
     /// A hash of the loaded sessions and questions, so it does not depend on file formatting.
     pub(crate) data_hash: Key,
     pub(crate) histories: usize,

@@ -201,7 +201,7 @@ fn missed_sessions(history: &History<'_>, cells: &[CellDetail]) -> Result<Option
 }
 
 /// Rebuilds the answer prompt, which the ledger does not store. `None` if none was sent.
-fn prompt(
+pub(crate) fn prompt(
     history: &History<'_>,
     result: &CellResult,
     hits: &[Hit],

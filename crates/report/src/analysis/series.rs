@@ -231,7 +231,7 @@ impl<'a> SeriesBuilder<'a> {
 }
 
 /// The questions for which a system with no memory has scores, none of them full marks.
-fn failed_without_context(history: &History<'_>) -> HashSet<usize> {
+pub(crate) fn failed_without_context(history: &History<'_>) -> HashSet<usize> {
     let floor = history.results.iter().filter(|it| history.system(it).access == Access::Nothing);
     let best = floor
         .filter_map(|it| Some((it.cell.question, it.score()? >= 1.0)))

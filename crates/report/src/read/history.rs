@@ -15,7 +15,7 @@ use memsweep_domain::plan::{
 };
 use memsweep_domain::saved::SAVED_JUDGE;
 use memsweep_domain::service::BuildStats;
-use memsweep_domain::{Failure, Key, Reason};
+use memsweep_domain::{BadInput, Failure, Key, Reason};
 use memsweep_store::{JobStatus, Result};
 
 use super::revision::Revision;
@@ -102,6 +102,16 @@ impl Revision<'_> {
         benchmarks
             .flat_map(|(b, variant)| (0..variant.histories.len()).map(move |h| (b, h)))
             .map(move |(benchmark, index)| History::read(self, benchmark, index, &mut served))
+    }
+
+    /// One of those alone, by its place among them.
+    pub(crate) fn history(&self, number: usize) -> Result<History<'_>> {
+        let benchmarks = self.plan.benchmarks.iter().enumerate();
+        let mut places =
+            benchmarks.flat_map(|(b, it)| (0..it.histories.len()).map(move |h| (b, h)));
+        let (benchmark, index) =
+            places.nth(number).ok_or(BadInput::new("there is no such history"))?;
+        History::read(self, benchmark, index, &mut FirstServed::default())
     }
 }
 

@@ -28,17 +28,24 @@ pub(super) struct Cell {
     pub(super) text: String,
     /// Follows the text, in smaller type if the format allows.
     pub(super) detail: String,
+    /// Each on a line of its own if the format allows, and otherwise in parentheses.
+    pub(super) below: Vec<String>,
+    /// In plain text it is starred.
+    pub(super) is_bold: bool,
 }
 
 impl Cell {
     pub(super) fn plain(&self) -> String {
-        [&self.text, &self.detail].into_iter().filter(|part| !part.is_empty()).join(" ")
+        let text = format!("{}{}", self.text, if self.is_bold { "*" } else { "" });
+        let below = Some(self.below.join(", ")).filter(|it| !it.is_empty());
+        let below = below.map(|it| format!("({it})")).unwrap_or_default();
+        [&text, &self.detail, &below].into_iter().filter(|part| !part.is_empty()).join(" ")
     }
 }
 
 impl<T: Into<String>> From<T> for Cell {
     fn from(text: T) -> Self {
-        Self { text: text.into(), detail: String::new() }
+        Self { text: text.into(), ..Self::default() }
     }
 }
 

@@ -1,60 +1,96 @@
 //! Writes blocks as LaTeX: each table as a float, and everything else as comments.
 
 use itertools::Itertools;
-use memsweep_domain::input::printable;
+use memsweep_domain::BadInput;
+use memsweep_domain::input::{self, printable};
 
 use super::blocks::{Block, Cell};
 
 /// A float cannot break across pages.
-const MAX_ROWS: usize = 36;
+const MAX_LINES: usize = 36;
 
-/// `warnings` go in every caption, since a paper's readers do not see the comments.
-pub(super) fn write(blocks: Vec<Block>, warnings: &[String]) -> String {
-    let mut page = "% Needs \\usepackage{booktabs,graphicx}\n".to_owned();
-    let (mut caption, mut floats, mut under_heading) = (String::new(), 0, 0);
-    // Comments are escaped too: TeX reads `^^M` as the end of a line.
-    let comment = |text: &str| format!("% {}\n", escape(text));
-    for block in blocks {
-        match block {
-            Block::Heading(heading) => {
-                page = page + "\n" + &comment(&heading);
-                (caption, under_heading) = (heading, 0);
-            }
-            Block::List(items) => page.extend(items.iter().map(|item| comment(item))),
-            Block::Table(rows) => {
-                for body in rows[1..].chunks(MAX_ROWS) {
-                    (floats, under_heading) = (floats + 1, under_heading + 1);
-                    let part = (under_heading > 1).then(|| format!(", part {under_heading}"));
-                    let part = part.unwrap_or_default();
-                    let has_intervals =
-                        body.iter().flatten().any(|cell| cell.detail.starts_with('['));
-                    let brackets = has_intervals.then_some("Brackets are 95% intervals.");
-                    let notes = brackets.into_iter().chain(warnings.iter().map(String::as_str));
-                    let caption = format!("{caption}{part}. {}", notes.format(" "));
-                    page += &table(caption.trim_end(), floats, &rows[0], body);
+/// The start of a LaTeX file, and then its floats with the comments between them.
+#[derive(Default)]
+pub(super) struct Document {
+    /// Each part's text. A float has the end of its label too.
+    parts: Vec<(Option<String>, String)>,
+    numbered: usize,
+}
+
+impl Document {
+    /// `warnings` go in every caption, since a paper's readers do not see the comments. Floats are
+    /// numbered, but for the first of blocks that have a `name`.
+    pub(super) fn add(&mut self, blocks: Vec<Block>, warnings: &[String], mut name: Option<&str>) {
+        let (mut caption, mut under_heading) = (String::new(), 0);
+        // Comments are escaped too: TeX reads `^^M` as the end of a line.
+        let comment = |text: &str| format!("% {}\n", escape(text));
+        for block in blocks {
+            match block {
+                Block::Heading(heading) => {
+                    self.parts.push((None, format!("\n{}", comment(&heading))));
+                    (caption, under_heading) = (heading, 0);
+                }
+                Block::List(items) => self.parts.extend(items.iter().map(|it| (None, comment(it)))),
+                Block::Table(rows) => {
+                    let lines = rows.iter().flatten().map(|cell| 1 + cell.below.len()).max();
+                    for body in rows[1..].chunks(MAX_LINES / lines.unwrap_or(1)) {
+                        under_heading += 1;
+                        let part = (under_heading > 1).then(|| format!(", part {under_heading}"));
+                        let has_intervals =
+                            body.iter().flatten().any(|cell| cell.detail.starts_with('['));
+                        let brackets = has_intervals.then_some("Brackets are 95% intervals.");
+                        let notes = brackets.into_iter().chain(warnings.iter().map(String::as_str));
+                        let caption =
+                            format!("{caption}{}. {}", part.unwrap_or_default(), notes.format(" "));
+                        self.numbered += usize::from(name.is_none());
+                        let label = name.take().map_or(self.numbered.to_string(), str::to_owned);
+                        let float = table(caption.trim_end(), &label, &rows[0], body);
+                        self.parts.push((Some(label), float));
+                    }
                 }
             }
         }
     }
-    page
+
+    /// All of it, or `only` the float whose label ends so.
+    pub(super) fn write(&self, only: Option<&str>) -> Result<String, BadInput> {
+        let floats = self
+            .parts
+            .iter()
+            .filter_map(|(label, text)| Some((label.as_deref()?, text)))
+            .collect_vec();
+        let body = match only {
+            Some(only) => input::pick("table", only, &floats, |(label, _)| label)?.1.clone(),
+            None => self.parts.iter().map(|(_, text)| text).join(""),
+        };
+        Ok(format!("% Needs \\usepackage{{booktabs,graphicx}}\n{body}"))
+    }
 }
 
-fn table(caption: &str, number: usize, header: &[Cell], body: &[Vec<Cell>]) -> String {
+fn table(caption: &str, label: &str, header: &[Cell], body: &[Vec<Cell>]) -> String {
     let row = |cells: &[Cell]| format!("    {} \\\\\n", cells.iter().map(cell).join(" & "));
     let (caption, columns) = (escape(caption), "r".repeat(header.len() - 1));
     let (header, body) = (row(header), body.iter().map(|cells| row(cells)).join(""));
     format!(
-        "\\begin{{table}}[htbp]\n  \\centering\\small\n  \\caption{{{caption}}}\n  \\label{{tab:memsweep-{number}}}\n  \
+        "\\begin{{table}}[htbp]\n  \\centering\\small\n  \\caption{{{caption}}}\n  \\label{{tab:memsweep-{label}}}\n  \
          \\resizebox{{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}}{{!}}{{%\n  \
          \\begin{{tabular}}{{l{columns}}}\n    \\toprule\n{header}    \\midrule\n{body}    \
          \\bottomrule\n  \\end{{tabular}}}}\n\\end{{table}}\n"
     )
 }
 
-fn cell(Cell { text, detail }: &Cell) -> String {
+fn cell(Cell { text, detail, below, is_bold }: &Cell) -> String {
     let indent = if text.starts_with(' ') { "\\quad " } else { "" };
-    let detail = (!detail.is_empty()).then(|| format!(" {{\\scriptsize {}}}", escape(detail)));
-    format!("{indent}{}{}", escape(text.trim_start()), detail.unwrap_or_default())
+    let small = |text: &str| format!(" {{\\scriptsize {}}}", escape(text));
+    let detail = if detail.is_empty() { String::new() } else { small(detail) };
+    let text = escape(text.trim_start());
+    let text = if *is_bold { format!("\\textbf{{{text}}}") } else { text };
+    if below.is_empty() {
+        return format!("{indent}{text}{detail}");
+    }
+    // Side by side, they would make a table so wide that it is shrunk past reading.
+    let below = below.iter().map(|line| small(line)).format(" \\\\");
+    format!("\\begin{{tabular}}[t]{{@{{}}r@{{}}}}{text}{detail} \\\\{below}\\end{{tabular}}")
 }
 
 /// Escapes anything that TeX would read as a command, an optional argument or a ligature.
@@ -70,6 +106,7 @@ fn escape(text: &str) -> String {
             '~' => "\\textasciitilde{}".to_owned(),
             '<' => "\\textless{}".to_owned(),
             '>' => "\\textgreater{}".to_owned(),
+            '†' => "$^\\dagger$".to_owned(),
             '|' => "\\textbar{}".to_owned(),
             '`' => "\\textasciigrave{}".to_owned(),
             '"' => "\\texttt{\"}".to_owned(),

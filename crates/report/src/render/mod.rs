@@ -5,10 +5,10 @@
 
 mod blocks;
 mod calibration;
+mod charts;
 mod comparison;
 mod cost;
 mod csv;
-mod html;
 mod latex;
 mod listing;
 mod markdown;
@@ -17,13 +17,17 @@ mod question;
 mod report;
 mod scores;
 mod spending;
+mod summary;
 mod text;
 
 use memsweep_domain::input::printable;
 use memsweep_domain::{BadInput, Format};
 use serde::Serialize;
 
+pub use self::charts::chart_files;
+pub(crate) use self::charts::plots;
 pub use self::csv::spreadsheet;
+pub(crate) use self::report::provenance_lines;
 pub use self::spending::{CALL_COLUMNS, CALL_PREFIX};
 use crate::export::logs::Log;
 use crate::query::Data;
@@ -34,19 +38,15 @@ use crate::query::Data;
 /// and rows and files are JSON lines.
 pub fn render(data: Data, format: Format, full: bool) -> Result<String, BadInput> {
     Ok(match data {
-        Data::Report(it, explorer) => match format {
-            Format::Text => text::write(report::blocks(&it, full)),
-            Format::Markdown => markdown::write(report::blocks(&it, full)),
-            Format::Latex => {
-                latex::write(report::blocks(&it, true), it.partial_run_note.as_slice())
-            }
-            Format::Csv => csv::scores(&it),
-            Format::Json => json(&it.into_public()),
-            Format::Html => {
-                let missing = || BadInput::new("an HTML report needs the question explorer's data");
-                html::write(&it.into_public(), explorer.ok_or_else(missing)?)
-            }
-        },
+        Data::Report(it) if format == Format::Csv => csv::scores(&it),
+        Data::Report(it) => {
+            let (blocks, warnings) = (report::blocks(&it, full), it.partial_run_note.clone());
+            document(&it.into_public(), blocks, warnings.as_slice(), format, "report")?
+        }
+        Data::Summary(it) => {
+            document(&it, summary::blocks(&it, "starred"), &[], format, "summary")?
+        }
+        Data::Page(it) => json(&it),
         Data::Comparison(it) => {
             document(&it, comparison::blocks(&it), &it.notes, format, "comparison")?
         }
@@ -64,6 +64,33 @@ pub fn render(data: Data, format: Format, full: bool) -> Result<String, BadInput
     })
 }
 
+/// A summary and then its sweeps' reports, as text, Markdown or LaTeX. LaTeX may be cut down to one `table`.
+pub fn render_with_summary(
+    all: Vec<Data>,
+    format: Format,
+    full: bool,
+    table: Option<&str>,
+) -> Result<String, BadInput> {
+    if format != Format::Latex {
+        let parts: Vec<_> =
+            all.into_iter().map(|it| render(it, format, full)).collect::<Result<_, _>>()?;
+        return Ok(parts.join("\n"));
+    }
+    let mut document = latex::Document::default();
+    for data in all {
+        match data {
+            Data::Summary(it) => {
+                document.add(summary::blocks(&it, "in bold"), &it.warnings, Some("main"));
+            }
+            Data::Report(it) => {
+                document.add(report::blocks(&it, true), it.partial_run_note.as_slice(), None);
+            }
+            _ => {}
+        }
+    }
+    document.write(table).map_err(|error| error.at("--table"))
+}
+
 /// Writes what has tables and JSON, and no page or sheet of its own.
 fn document(
     data: &impl Serialize,
@@ -75,7 +102,11 @@ fn document(
     Ok(match format {
         Format::Text => text::write(blocks),
         Format::Markdown => markdown::write(blocks),
-        Format::Latex => latex::write(blocks, warnings),
+        Format::Latex => {
+            let mut document = latex::Document::default();
+            document.add(blocks, warnings, None);
+            document.write(None)?
+        }
         Format::Json => json(data),
         Format::Csv | Format::Html => {
             let error = BadInput::new(format!("a {what} cannot be written as {format}"));

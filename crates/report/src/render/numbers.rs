@@ -1,6 +1,5 @@
 //! Formats numbers for table cells.
 
-use itertools::Itertools;
 use memsweep_domain::money::dollars;
 
 use super::blocks::Cell;
@@ -14,6 +13,7 @@ pub(super) fn estimate(value: Option<f64>, ci95: Option<[f64; 2]>) -> Cell {
     Cell {
         text: value.map_or("-".into(), |value| format!("{value:.1}")),
         detail: ci95.map(ends).unwrap_or_default(),
+        ..Cell::default()
     }
 }
 
@@ -22,7 +22,6 @@ pub(super) fn score(figure: &Figure, questions: usize, with_fraction: bool) -> C
     if figure.applicable() == 0 {
         return "n/a".into();
     }
-    let mut cell = estimate(figure.value, figure.ci95);
     let points = |points: f64| (points * 100.0).round() / 100.0;
     let fraction = figure.numerator.zip(figure.denominator).filter(|_| with_fraction);
     let fraction =
@@ -31,18 +30,15 @@ pub(super) fn score(figure: &Figure, questions: usize, with_fraction: bool) -> C
         [(figure.unscored, "unscored"), (questions.saturating_sub(figure.applicable()), "n/a")];
     let lacks = lacks.iter().filter(|(n, _)| *n > 0).map(|(n, why)| format!("{n} {why}"));
     let bounds = figure.open_bounds().map(|[low, high]| format!("bounds {low:.1} to {high:.1}"));
-    let counts = fraction.into_iter().chain(lacks).chain(bounds).join(", ");
-    if !counts.is_empty() {
-        cell.detail = format!("{} ({counts})", cell.detail).trim_start().to_owned();
-    }
-    cell
+    let below = fraction.into_iter().chain(lacks).chain(bounds).collect();
+    Cell { below, ..estimate(figure.value, figure.ci95) }
 }
 
 pub(super) fn difference(Difference { observed, worst_case, .. }: &Difference) -> Cell {
     let [low, high] = observed.ci95;
     let worst = worst_case.as_ref().map(|it| format!(" (at worst {:+.1})", it.difference));
     let detail = format!("[{low:+.1}, {high:+.1}]{}", worst.unwrap_or_default());
-    Cell { text: format!("{:+.1}", observed.difference), detail }
+    Cell { text: format!("{:+.1}", observed.difference), detail, ..Cell::default() }
 }
 
 pub(super) fn usd(amount: Option<f64>) -> String {

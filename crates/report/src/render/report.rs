@@ -29,7 +29,7 @@ pub(super) fn blocks(report: &Report, full: bool) -> Vec<Block> {
     blocks
 }
 
-pub(super) fn provenance_lines(provenance: &Provenance) -> Vec<String> {
+pub(crate) fn provenance_lines(provenance: &Provenance) -> Vec<String> {
     let Provenance { memsweep, protocol, repeats, repeat_from, jobs, reused_jobs, .. } = provenance;
     let mut lines = vec![format!(
         "memsweep {memsweep}, {protocol} protocol, {jobs} jobs ({reused_jobs} reused)"

@@ -45,7 +45,7 @@ pub(crate) async fn coordinator(mut flags: CoordinatorFlags) -> Result<(), Error
     let mut signals = start("memsweep-coordinator")?;
     let lease = duration("--lease", settings.lease.as_deref(), DEFAULT_LEASE)?;
     NotifyArgs { notify: settings.notify, notify_stall: settings.notify_stall }.start()?;
-    let token = token::parse(settings.token.as_deref())?;
+    let token = token::parse(settings.token.as_deref(), "MEMSWEEP_TOKEN")?;
     let tls = match (&settings.tls_cert, &settings.tls_key) {
         (Some(certificate), Some(key)) => {
             Some(Identity::from_pem(read_text(certificate)?, read_text(key)?))

@@ -84,6 +84,7 @@ fn a_release_with_pools_tls_and_an_outside_redis_scales_from_zero_and_finishes_i
         "coordinator": {"ceilings": ceilings, "notify": {"existingSecret": "webhook"}},
         "redis": {"existingSecret": "redis"},
         "tls": {"existingSecret": "tls"},
+        "ui": {"enabled": true},
         "telemetry": {"endpoint": collector.url, "existingSecret": "otlp"},
         "workers": {
             "default": {"lanes": ["local"]},
@@ -126,6 +127,9 @@ fn a_release_with_pools_tls_and_an_outside_redis_scales_from_zero_and_finishes_i
     let report = release.complete("sweep");
     assert_eq!(serde_json::from_str::<Value>(&report).unwrap()["complete"], true);
     assert_eq!(release.demand(), 0);
+    let _ui = release.start("ui");
+    assert!(release.ask_ui("/api/v1/sweeps/sweep/overview", "ui-token").1.contains("bm25"));
+    assert_eq!(release.ask_ui("/api/v1/sweeps", "token").0, 401);
     assert_eq!(provider.requests()[0].headers["authorization"], "Bearer the-providers-key");
     assert_eq!(eventually("spans", || collector.requests().pop()).headers["x-team"], "memory");
     assert_eq!(eventually("a message", || webhook.requests().pop()).json["event"], "ended");

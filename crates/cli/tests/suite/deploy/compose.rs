@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use memsweep_testkit::{Reply, Server, free_port, needs};
+use memsweep_testkit::{Reply, Server, eventually, free_port, needs};
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::common::v1::KeyValue;
 use opentelemetry_proto::tonic::metrics::v1::{Metric, metric::Data};
 use serde_json::Value;
 
-use super::host::{Container, Network};
+use super::host::{Container, Network, get};
 use super::{each, in_repository, run, text, tool};
 use crate::project::{BM25, Project, SAMPLE, finish};
 use crate::stand_in;
@@ -61,7 +61,7 @@ fn its_services_finish_a_sweep_and_emit_all_that_the_dashboard_queries() {
         }
     }
 
-    let names = ["worker", "coordinator", "redis", "client"];
+    let names = ["worker", "coordinator", "redis", "client", "ui"];
     let containers = names.map(|name| container(&project, name, &services[name]));
     let mut network = Network::new();
     for (name, container) in names.iter().zip(&containers) {
@@ -84,6 +84,9 @@ fn its_services_finish_a_sweep_and_emit_all_that_the_dashboard_queries() {
         |flags: &[&str]| finish(containers[3].exec(&network, &containers[3].command).args(flags));
     client(&["run", "s.toml", "--run-budget", "2"]).exits(3);
     client(&["run", "s.toml"]).exits(0);
+    let _ui = containers[4].start(&network);
+    let listed = eventually("the page", || get(network["ui:7072"], "/api/v1/sweeps?token=a-token"));
+    assert!(listed.1.contains("finished"));
     for process in &mut processes {
         process.signal("TERM");
         assert!(process.wait().success());

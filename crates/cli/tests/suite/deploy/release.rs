@@ -136,6 +136,9 @@ impl<'a> Release<'a> {
             let reply = get(port_of(container, spec, &http["port"]), &text(&http["path"]));
             return reply.is_some_and(|(status, _)| status == 200);
         }
+        if let Some(tcp) = spec[probe].get("tcpSocket") {
+            return get(port_of(container, spec, &tcp["port"]), "/").is_some();
+        }
         let command: Vec<_> = each(&spec[probe]["exec"]["command"]).map(text).collect();
         finish(&mut container.exec(&self.network, &command)).code == 0
     }
@@ -168,6 +171,12 @@ impl<'a> Release<'a> {
     pub(super) fn final_exit_codes(&self) -> Vec<&Value> {
         let rules = &self.of_kind("Job").next().unwrap()["spec"]["podFailurePolicy"]["rules"];
         each(rules).flat_map(|rule| each(&rule["onExitCodes"]["values"])).collect()
+    }
+
+    /// What the page's Service says to a request with one of the release's tokens.
+    pub(super) fn ask_ui(&self, path: &str, token: &str) -> (u16, String) {
+        let token = &self.data("Secret", &json!("memsweep-auth"))[token];
+        get(self.network["memsweep-ui:7072"], &format!("{path}?token={token}")).unwrap()
     }
 
     /// What KEDA would read for the one pool that it scales.
