@@ -1,6 +1,6 @@
 // Every question of one leaderboard, with two systems side by side.
 
-import { figure, view } from "./address.js";
+import { figure, isFiltered, link, view } from "./address.js";
 import { boardName, horizonsOf } from "./boards.js";
 import { controls, html, loaded, menu, section, small, table } from "./dom.js";
 import { count, oneOf, unique, words } from "./format.js";
@@ -20,6 +20,12 @@ const OUTCOMES = new Map([
   ["unscored", ["A is unscored", isUnscored]],
   ...STEPS.map((step) => [step, [`A's step: ${words(step)}`, (a) => a.step === step]]),
 ]);
+
+/** Listing a running sweep's questions again and again slows it, so that waits to be asked for. */
+function withQuestions(revision, draw) {
+  if (!revision.isRunning || isFiltered() || view.a) return loaded(revision.questions(), draw);
+  return link({ shown: PAGE_SIZE }, null, "Show the questions so far");
+}
 
 /** The columns of A and B. Unless the view says, they are the two best that compete. */
 function chosenColumns({ columns }, board) {
@@ -104,7 +110,7 @@ export function explorer(revision, overview, board) {
     ];
   };
   const about = `Scores are of ${words(board.metric)}, from 0 to 1.`;
-  return section("Questions", about, loaded(revision.questions(), draw));
+  return section("Questions", about, withQuestions(revision, draw));
 }
 
 /** Where the unscored questions are, over all boards. */
@@ -126,6 +132,6 @@ export function unscoredQuestions(revision, { report, columns }) {
   };
   const draw = (all) => table(["Reason", "Board", "System", "Questions"], rows(all), "wordy");
   return (
-    report.unscored.length > 0 && section("Unscored", null, loaded(revision.questions(), draw))
+    report.unscored.length > 0 && section("Unscored", null, withQuestions(revision, draw))
   );
 }

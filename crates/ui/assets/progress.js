@@ -3,6 +3,7 @@
 import { link } from "./address.js";
 import { legend, meter } from "./bars.js";
 import { html, section, soft, table, warning } from "./dom.js";
+import { PAGE_SIZE } from "./explorer.js";
 import { count, dollars, duration, spent, words } from "./format.js";
 
 /** For each stage of each run: when it was first seen to move, and how far it had come. */
@@ -47,7 +48,7 @@ export function progressSection({ sweeps: [sweep], lanes, workers }) {
   const failure = (it) => [
     words(it.reason),
     it.stage,
-    link({}, "unscored", count(it.jobs)),
+    link({ shown: PAGE_SIZE }, "unscored", count(it.jobs)),
     it.detail,
   ];
   const lane = (it) => [it.name, ...[it.waiting, it.ready, it.running].map(count), it.waits_for];

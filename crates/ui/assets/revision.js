@@ -3,7 +3,7 @@
 import { link, linkTo, view } from "./address.js";
 import { boardName, boardsOf } from "./boards.js";
 import { bullets, html, loaded, menu, section, soft, warning } from "./dom.js";
-import { explorer, unscoredQuestions } from "./explorer.js";
+import { explorer, PAGE_SIZE, unscoredQuestions } from "./explorer.js";
 import { count, dotted, spent, words } from "./format.js";
 import { progressSection } from "./progress.js";
 import { SECTIONS } from "./sections.js";
@@ -12,7 +12,7 @@ import { isLive, readRevision } from "./source.js";
 function alerts({ unscored, notes }, isRunning) {
   const lacking = (it) =>
     warning(
-      link({}, "unscored", `${count(it.count)} unscored`),
+      link({ shown: PAGE_SIZE }, "unscored", `${count(it.count)} unscored`),
       ` (${words(it.reason)}): ${it.example}`,
     );
   const isWarning = (note) => /^(Warning|Limited run|Smoke run|Pilot):/.test(note);
@@ -46,6 +46,8 @@ export function revisionPage() {
   const revision = readRevision(view.sweep);
   const { value: status, error } = revision.status;
   const overview = revision.overview();
+  // So that the server works on both at once.
+  if (!revision.isRunning) revision.questions();
   const [progress, report] = [status?.sweeps[0].progress, overview.value?.report];
   const { sweep = view.sweep, revision: number } = progress ?? report ?? {};
   const state = progress?.state ?? (report?.complete === false && "incomplete");

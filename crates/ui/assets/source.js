@@ -128,6 +128,7 @@ export function readRevision(name) {
     version,
     overview: () => get(one, ["overview"]),
     questions: () => get(all, ["questions"]),
+    isRunning: version === CHANGING,
     question: ([history, number]) => get(one, ["histories", history, "questions", number]),
     sessions: (history, offset, limit) =>
       get(paged, ["histories", history, "sessions"], offset, limit),

@@ -4,7 +4,7 @@ import { linkTo } from "./address.js";
 import { meter } from "./bars.js";
 import { loaded, section, small, soft, table } from "./dom.js";
 import { dollars, sum, time, words } from "./format.js";
-import { readSweeps } from "./source.js";
+import { readRevision, readSweeps } from "./source.js";
 
 /** `NAME@NUMBER` for each of a sweep's revisions, the latest first. */
 export const revisionsOf = ({ name, progress: { revision } }) =>
@@ -29,6 +29,8 @@ export function sweepsPage() {
   const header = ["Sweep", "State", "", "Spent", "Owner", "Started", "Revisions"];
   const draw = (sweeps) => {
     if (!sweeps.length) return soft("No sweep has been run here. `memsweep run` starts one.");
+    // The latest is likely to be opened next, and the server keeps what it has worked out.
+    if (!sweeps[0].progress.running) readRevision(sweeps[0].name).overview();
     const [other, base = other] = sweeps.slice(0, 2).flatMap(revisionsOf);
     return [
       soft(linkTo({ base, other }, "Compare two revisions or systems")),

@@ -8,7 +8,7 @@ use crate::browser::{Browser, serve};
 use crate::project::{NOWHERE, Project};
 use crate::workload::{self, BENCHMARK, Size};
 
-const SYSTEMS: &str = "[[systems]]\nname = 'bm25'\ngrid.top_k = [1, 3]\n\
+const SYSTEMS: &str = "[[systems]]\nname = 'bm25'\ntop_k = [1, 3]\n\
                        [[systems]]\nname = 'full-context'\n[[systems]]\nname = 'no-context'";
 
 /// It calls nothing, so that the run wants all the CPU that watching takes.
