@@ -35,7 +35,7 @@ pub(crate) fn delete(
         let is_own = |lease: &Lease| revisions.iter().any(|it| it.id == lease.revision);
         jobs.extend(ledger.leases()?.into_iter().filter(is_own).map(|lease| lease.job));
         // It also pays for calls of jobs that it shares, under another sweep's lease.
-        let calls = ledger.open_calls()?.into_iter().map(|(_, call)| call);
+        let calls = ledger.open_calls(None)?.into_iter().map(|(_, call)| call);
         jobs.extend(calls.filter(|call| call.sweep == *sweep).map(|call| call.job));
     }
     let mut reply = DeleteReply {

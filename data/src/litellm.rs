@@ -128,6 +128,10 @@ fn price(row: &Value) -> Option<Options> {
             price["tiers"][tier.as_str()] = times.into();
         }
     }
+    let cache_read = |suffix| rate(RATES[1].1, suffix);
+    if cache_read("_flex").is_some() && cache_read("_flex") == cache_read("") {
+        price["full_price_cache"] = true.into();
+    }
     let price = without_nulls(price);
     let table = PriceTable::deserialize(&price).ok()?;
     (table.price().is_ok() && (row["mode"] == "embedding" || !table.lacks_output()))

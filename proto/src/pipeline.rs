@@ -59,6 +59,7 @@ requests! {
     open_call: OpenCall(OpenCallRequest) -> OpenCallReply;
     record_call: RecordCall(RecordCallRequest) -> RecordCallReply;
     journal: Journal(JournalRequest) -> JournalReply;
+    journal_batch: JournalBatch(JournalBatchRequest) -> JournalReply;
     /// Ends a lease.
     complete: Complete(CompleteRequest) -> Empty;
 }

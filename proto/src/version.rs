@@ -6,7 +6,7 @@ use tonic::Status;
 use crate::v1::Worker;
 
 /// Goes up when a worker that knows only the old contract would misbehave under the new one.
-const PROTOCOL: u32 = 7;
+const PROTOCOL: u32 = 8;
 
 impl Worker {
     pub fn new(name: String) -> Self {

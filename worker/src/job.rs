@@ -42,6 +42,8 @@ pub(crate) struct Job<'a> {
     /// By name. Only a bridged system has more than one.
     providers: HashMap<&'a str, Provider>,
     journal: &'a [String],
+    /// For a third judge: on which checks the first two agree.
+    pub(crate) agreed: &'a [bool],
     calls_opened: AtomicU32,
     entries_made: AtomicU32,
     /// The blob that came with the job.
@@ -71,6 +73,7 @@ impl<'a> Job<'a> {
             lane,
             lease: claimed.lease,
             journal: &claimed.journal_json,
+            agreed: &claimed.agreed,
             calls_opened: 0.into(),
             entries_made: 0.into(),
             enclosed: claimed.enclosed.as_deref(),
@@ -125,7 +128,10 @@ impl<'a> Job<'a> {
     pub(crate) async fn ask<T>(&self, request: Request<'_, T>) -> Result<T, Failure> {
         let Request { asked: Asked { model, decoding, .. }, prompt, variation, read } = request;
         let read = |Completion { text, served_by }| read(text, served_by);
-        self.worker.gateway.chat(self.caller(&variation)?, model, &prompt, *decoding, read).await
+        self.worker
+            .gateway
+            .chat_deferred(self.caller(&variation)?, model, &prompt, *decoding, read)
+            .await
     }
 
     /// The job as the gateway sees it. Equal requests with an equal `variation` are one call.

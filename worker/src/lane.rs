@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use memsweep_domain::BadInput;
 use memsweep_domain::bridge::Runtime;
 use memsweep_domain::model::{DEFAULT_CONCURRENCY, Origin};
-use memsweep_gateway::Secret;
+use memsweep_gateway::{BATCH_SLOTS, Secret};
 use memsweep_proto::{from_json, root_cause, v1};
 use memsweep_queue::Offer;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -57,7 +57,9 @@ impl Route {
             variable.as_deref().map(|name| worker.options.keys.read(name, &origin)).transpose()?;
         let declared = account.concurrency.unwrap_or(DEFAULT_CONCURRENCY) as usize;
         let calls = worker.options.concurrency.map_or(declared, NonZeroUsize::get);
-        let slots = Self::unconnected(calls.saturating_mul(SLOTS_PER_CALL));
+        let slots =
+            if account.is_batched { BATCH_SLOTS } else { calls.saturating_mul(SLOTS_PER_CALL) };
+        let slots = Self::unconnected(slots);
         Ok(Self { origin: Some(origin), variable, key, ..slots })
     }
 

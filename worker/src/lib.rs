@@ -51,14 +51,15 @@ pub async fn run(
     options: Options,
     stop: CancellationToken,
 ) -> Result<(), Status> {
+    let link = Arc::new(link::Link::new(client));
     let worker = Worker {
         identity: v1::Worker::new(options.name.clone()),
         renewed_until: options.liveness.0.clone(),
         children: children::Children::new(options.bridges.max_children),
         options,
-        link: link::Link::new(client),
         queue,
-        gateway: Gateway::new(limiter),
+        gateway: Gateway::new(limiter).with_batches(Arc::clone(&link) as _),
+        link,
         caches: Caches::default(),
         local_slots: Semaphore::new(LOCAL_RUNNING),
         leases: Mutex::default(),

@@ -4,7 +4,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use memsweep_domain::{Failure, Key};
+use memsweep_gateway::BatchJournal;
 use memsweep_proto::{
     Client, Pipeline, get_blob, key, micros, put_blob, retry_while_unreachable, v1,
 };
@@ -83,6 +85,20 @@ impl Link {
         let unusable = |why| Status::aborted(format!("a temporary file cannot be used: {why}"));
         let attempt = || async { send(self.client.clone(), open().map_err(unusable)?).await };
         retry_while_unreachable(attempt).await.map_err(failure)
+    }
+}
+
+#[async_trait]
+impl BatchJournal for Link {
+    async fn sending(&self, tag: Key, calls: &[u64]) -> Result<bool, Failure> {
+        let request = v1::JournalBatchRequest { tag: tag.0.into(), calls: calls.into(), id: None };
+        Ok(self.jobs.journal_batch(request).await.map_err(failure)?.accepted)
+    }
+
+    async fn made(&self, tag: Key, id: &str) -> Result<(), Failure> {
+        let request =
+            v1::JournalBatchRequest { tag: tag.0.into(), calls: Vec::new(), id: Some(id.into()) };
+        self.jobs.journal_batch(request).await.map(drop).map_err(failure)
     }
 }
 

@@ -21,7 +21,7 @@ use crate::window::Context;
 pub(crate) struct Worker {
     pub(crate) identity: v1::Worker,
     pub(crate) options: Options,
-    pub(crate) link: Link,
+    pub(crate) link: Arc<Link>,
     pub(crate) queue: Option<Arc<dyn Queue>>,
     pub(crate) gateway: Gateway,
     pub(crate) caches: Caches,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use itertools::Itertools;
 use memsweep_domain::job::Stage;
 use memsweep_domain::model::{ModelName, WireFormat};
-use memsweep_domain::money::{Price, Usage, Usd};
+use memsweep_domain::money::{Price, Tier, Usage, Usd};
 use memsweep_domain::{Day, Failure, Key};
 use memsweep_gateway::Payer;
 use memsweep_planner::budget::{Cap, Caps, Room};
@@ -139,21 +139,26 @@ impl Budget {
         if markup.is_none() && !self.caps.is_empty() && open.clone().any(is_alike) {
             return Ok(Reservation::Wait);
         }
-        let price = self.payer.price(&call.model);
+        let price = self.payer.price(&call.model).map(|price| as_sent(*price, call));
         let cost = price.map_or(Usd(0), |price| price.most(call.prompt_bytes, output_cap));
         let cost = cost.times(markup.unwrap_or(1.0));
         let is_operator_priced = self.operator_priced.contains(&call.model);
         let room = self.caps.tightest(ledger, &call.sweep, is_operator_priced)?;
         let mut own = open.clone().filter(|(other, _)| other.sweep == call.sweep);
         let is_too_much = |room: &Room| {
-            let reserved: Usd = own.clone().map(|(_, reserved)| reserved.usd).sum();
+            // A batch is not lost with a connection.
+            let reserved: Usd = own
+                .clone()
+                .filter(|(other, _)| !other.is_batched)
+                .map(|(_, reserved)| reserved.usd)
+                .sum();
             reserved.min(cost) > Usd(0)
                 && reserved + cost > (room.left + reserved).times(MAX_RESERVED_SHARE)
         };
         let room = match room {
-            Some(room) if !room.fits(cost) || is_too_much(&room) => room,
+            Some(room) if !room.fits(cost) || (!call.is_batched && is_too_much(&room)) => room,
             _ => {
-                let number = ledger.open_call(call, price, cost, is_operator_priced)?;
+                let number = ledger.open_call(call, price.as_ref(), cost, is_operator_priced)?;
                 return Ok(Reservation::Made(number, Reserved { usd: cost, is_operator_priced }));
             }
         };
@@ -178,7 +183,7 @@ impl Budget {
         &mut self,
         ledger: &Ledger,
         call: u64,
-        name: &ModelName,
+        entry @ OpenCall { model: name, .. }: &OpenCall,
         served_by: &str,
         has_job: impl Fn(Key) -> bool,
     ) -> Result<Option<Failure>> {
@@ -186,7 +191,7 @@ impl Budget {
         if let Some(price) = self.payer.price(name) {
             let actual = memsweep_data::price_as_served(model, price, served_by);
             if actual != Some(*price) {
-                ledger.reprice_call(call, actual.as_ref())?;
+                ledger.reprice_call(call, actual.map(|price| as_sent(price, entry)).as_ref())?;
             }
             // A router states each call's cost, and needs no price.
             if actual.is_none() && !self.caps.is_empty() && model.kind != WireFormat::OpenRouter {
@@ -202,4 +207,9 @@ impl Budget {
     pub(super) fn learn_cost(&mut self, name: &ModelName, usage: Option<Usage>, cost: Option<Usd>) {
         self.served.learn_cost(&self.payer, name, usage, cost);
     }
+}
+
+/// A batch's lines are priced by their route, since a reply may name another tier.
+fn as_sent(price: Price, call: &OpenCall) -> Price {
+    if call.is_batched { price.in_tier(Tier::Batch) } else { price }
 }

@@ -10,6 +10,7 @@
 //!
 //! The call of a job that several sweeps want waits in the turns of each, and the first to reach it pays.
 //! A granted call stays open until it is recorded or abandoned, whatever becomes of its lease.
+//! A call for a batch needs only the budget. If an earlier lease has left it in one, it is resumed.
 //! A run's [`RetryPolicy`] says what follows an error. A 429 also slows its account, in [`AccountLimits`].
 
 mod budget;
@@ -19,11 +20,11 @@ mod served_models;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::{Instant, SystemTime};
 
 use itertools::Itertools;
-use memsweep_domain::call::{Admission, CallRequest, Grant, Outcome, Receipt, Recorded};
+use memsweep_domain::call::{Admission, CallRequest, Delivery, Grant, Outcome, Receipt, Recorded};
 use memsweep_domain::model::ModelName;
 use memsweep_domain::{Failure, Key, Reason};
 use memsweep_gateway::{AccountLimits, Action, Circuit, RetryPolicy, Slot};
@@ -80,16 +81,32 @@ struct AdmittedCall {
     entry: OpenCall,
     /// `None` if it was found at a restart, and its sweep has not resumed.
     context: Option<CallContext>,
-    /// `None` after any restart, which also forgets its earlier tries.
+    /// `None` after any restart, which also forgets its earlier tries, and in a batch.
     sent: Option<(Circuit, CallRequest)>,
     reserved: Reserved,
     granted_at: SystemTime,
 }
 
 impl AdmittedCall {
-    fn slot(&self) -> Slot<'_> {
+    /// One that this process did not grant.
+    fn taken_over(entry: OpenCall, context: Option<CallContext>) -> Self {
+        Self {
+            entry,
+            context,
+            sent: None,
+            reserved: Reserved::default(),
+            granted_at: SystemTime::now(),
+        }
+    }
+
+    /// A batch draws on no ordinary limit.
+    fn slot(&self) -> Option<Slot<'_>> {
         let worker = self.context.as_ref().map_or("", |context| &context.worker);
-        Slot { sweep: &self.entry.sweep, worker, model: &self.entry.model.id }
+        (!self.entry.is_batched).then_some(Slot {
+            sweep: &self.entry.sweep,
+            worker,
+            model: &self.entry.model.id,
+        })
     }
 }
 
@@ -128,6 +145,8 @@ pub(crate) struct AdmissionControl {
     /// In order of arrival.
     waiting: BTreeMap<u64, PendingCall>,
     arrivals: u64,
+    /// The lanes in which a call for a batch has to wait just now. Thousands behind it would too.
+    stalled: HashSet<(RevisionId, String)>,
     /// Answers that are owed to the calls of runs that have ended.
     refusals: Vec<Decision>,
     prompt_cache: PromptCache,
@@ -169,18 +188,9 @@ impl AdmissionControl {
         ledger: &Ledger,
         context_of: impl Fn(u64) -> Option<CallContext>,
     ) -> Result<()> {
-        for (number, entry) in ledger.open_calls()? {
-            let (context, granted_at) = (context_of(entry.lease), SystemTime::now());
-            self.open(
-                number,
-                AdmittedCall {
-                    entry,
-                    context,
-                    sent: None,
-                    reserved: Reserved::default(),
-                    granted_at,
-                },
-            );
+        for (number, entry) in ledger.open_calls(None)? {
+            let context = context_of(entry.lease);
+            self.open(number, AdmittedCall::taken_over(entry, context));
         }
         Ok(())
     }
@@ -233,7 +243,12 @@ impl AdmissionControl {
         let Some(run) = self.runs.get(&revision) else { return Vec::new() };
         let mut notices =
             run.retries.notices(lane, &workers.serving(revision, lane), Instant::now());
-        let oldest = self.open_in(revision, lane).min_by_key(|call| call.granted_at);
+        let (batched, ordinary): (Vec<_>, Vec<_>) =
+            self.open_in(revision, lane).partition(|it| it.entry.is_batched);
+        notices.extend(batched.first().map(|it| {
+            format!("waiting for a batch of {}, which may take a day; if you stop, the next run picks it up", it.entry.model)
+        }));
+        let oldest = ordinary.into_iter().min_by_key(|call| call.granted_at);
         let oldest = oldest.filter(|_| notices.is_empty());
         notices.extend(
             oldest.and_then(|it| run.retries.silence(lane, &it.entry.model, it.granted_at)),
@@ -285,6 +300,7 @@ impl AdmissionControl {
     ) -> Result<Vec<Decision>> {
         let (mut decisions, mut queues) =
             (std::mem::take(&mut self.refusals), std::mem::take(&mut self.queues));
+        self.stalled.clear();
         for (account, queue) in &mut queues {
             let mut skipped = Vec::new();
             while !self.accounts[account].is_full()
@@ -325,7 +341,8 @@ impl AdmissionControl {
         now: Instant,
         has_job: impl Fn(RevisionId, Key) -> bool,
     ) -> Result<(Recorded, Option<Settled>)> {
-        if let Some(AdmittedCall { entry, context, sent, .. }) = self.open.get(&number) {
+        let ordinary = self.open.get(&number).filter(|it| !it.entry.is_batched);
+        if let Some(AdmittedCall { entry, context, sent, .. }) = ordinary {
             let limits = self.accounts.entry(entry.account.clone()).or_default();
             limits.learn(&entry.model.id, entry.prompt_bytes, receipt, now);
             self.prompt_cache.learn(number, &entry.model, &receipt.outcome, now);
@@ -342,12 +359,12 @@ impl AdmissionControl {
         }
         let mut paid_by = call.and_then(|call| {
             let revision = call.context?.revision;
-            Some((revision, call.entry.model, &mut self.runs.get_mut(&revision)?.budget))
+            Some((revision, call.entry, &mut self.runs.get_mut(&revision)?.budget))
         });
-        if let Some((revision, model, budget)) = &mut paid_by
+        if let Some((revision, entry, budget)) = &mut paid_by
             && let Outcome::Served { served_by: Some(name), reply, .. } = &mut receipt.outcome
             && let Some(failure) =
-                budget.check_served(ledger, number, model, name, |job| has_job(*revision, job))?
+                budget.check_served(ledger, number, entry, name, |job| has_job(*revision, job))?
         {
             self.failures.insert(number, failure);
             *reply = None;
@@ -355,8 +372,8 @@ impl AdmissionControl {
         let settled = ledger.record_call(number, receipt)?;
         let cost = ledger.cost_of_call(number)?;
         let is_served = matches!(receipt.outcome, Outcome::Served { .. });
-        if let Some((_, model, budget)) = paid_by.filter(|_| is_served) {
-            budget.learn_cost(&model, receipt.outcome.usage(), cost);
+        if let Some((_, entry, budget)) = paid_by.filter(|_| is_served) {
+            budget.learn_cost(&entry.model, receipt.outcome.usage(), cost);
         }
         Ok((Recorded { cost, failure: self.failures.get(&number).cloned() }, settled))
     }
@@ -443,7 +460,7 @@ impl AdmissionControl {
         }
     }
 
-    /// The stored reply, or a grant that this call was given and its worker never received.
+    /// The stored reply, a call that was left in a batch, or a grant that its worker never received.
     fn earlier_answer(
         &mut self,
         ledger: &Ledger,
@@ -455,12 +472,48 @@ impl AdmissionControl {
             (lease, theirs) == (context.lease, *nonce)
         };
         if let Some(number) = self.by_key.get(&request.key).copied().filter(is_same) {
-            return Ok(Some(self.grant(number, request, now)));
+            return self.grant(ledger, number, request, now).map(Some);
         }
-        if request.skip_kept {
-            return Ok(None);
+        if !request.skip_kept
+            && let Some(reply) = ledger.use_kept_reply(context.job, request.key)?
+        {
+            return Ok(Some(Admission::Kept(reply)));
         }
-        Ok(ledger.use_kept_reply(context.job, request.key)?.map(Admission::Kept))
+        let account =
+            || Some(self.budget(context.revision)?.payer.provider(&request.model)?.account());
+        let left = ledger
+            .left_in_batch(request.key)?
+            .filter(|(_, theirs)| Some(theirs) == account().as_ref());
+        let Some((number, _)) = left else { return Ok(None) };
+        ledger.resume_call(number, context.job, context.lease, *nonce)?;
+        for (number, entry) in ledger.open_calls(Some(number))? {
+            self.open(number, AdmittedCall::taken_over(entry, Some(context.clone())));
+        }
+        self.grant(ledger, number, request, now).map(Some)
+    }
+
+    /// Whether a call goes in a batch. `None` if it has to wait.
+    ///
+    /// A bad parameter would show a day later, on every line. So until a sweep has been served by a
+    /// model, its calls go one at a time as ordinary ones.
+    fn goes_in_batch(
+        &mut self,
+        ledger: &Ledger,
+        account: &str,
+        Queued { context, circuit, .. }: &Queued,
+    ) -> Result<Option<bool>> {
+        let lane = (context.revision, context.lane.clone());
+        let run = self.runs.get_mut(&context.revision).filter(|_| !self.stalled.contains(&lane));
+        let Some(RunState { budget, retries, .. }) = run else { return Ok(None) };
+        if retries.has_served(circuit)
+            || ledger.was_served(&budget.payer.name, account, &circuit.target)?
+        {
+            retries.mark_served(circuit);
+            return Ok(Some(true));
+        }
+        let is_first = self.open_in(context.revision, &context.lane).all(|it| it.entry.is_batched);
+        self.stalled.insert(lane);
+        Ok(is_first.then_some(false))
     }
 
     /// `None` if the call has to go on waiting.
@@ -469,21 +522,29 @@ impl AdmissionControl {
         ledger: &Ledger,
         account: &str,
         call: &PendingCall,
-        Queued { context, circuit, .. }: &Queued,
+        queued @ Queued { context, circuit, .. }: &Queued,
         workers: &impl Workers,
         now: Instant,
     ) -> Result<Option<Answer>> {
         let PendingCall { nonce, request, worker_slots, .. } = call;
-        let is_wanted = !call.reply.is_closed() && workers.wants(context);
-        let Some(run) = self.runs.get(&context.revision).filter(|_| is_wanted) else {
+        if call.reply.is_closed()
+            || !workers.wants(context)
+            || !self.runs.contains_key(&context.revision)
+        {
             return Ok(Some(Err(lease_ended())));
+        }
+        let may_batch = request.may_batch && !request.is_probe;
+        let goes_in_batch =
+            if may_batch { self.goes_in_batch(ledger, account, queued)? } else { Some(false) };
+        let (Some(is_batched), run) = (goes_in_batch, &self.runs[&context.revision]) else {
+            return Ok(None);
         };
-        let action = run.retries.check(
-            circuit,
-            request,
-            || workers.serving(context.revision, &context.lane),
-            now,
-        );
+        let serving = || workers.serving(context.revision, &context.lane);
+        let action = match run.retries.check(circuit, request, serving, now) {
+            refusal @ Action::Refuse(_) => refusal,
+            _ if is_batched => Action::Send,
+            action => action,
+        };
         // Only a job's own sweep probes with it.
         let is_follower = context.revision != call.context.revision;
         let slot = Slot {
@@ -495,7 +556,7 @@ impl AdmissionControl {
             || (is_follower && (action != Action::Send || request.is_probe))
             || !self.accounts[account].allows(slot, *worker_slots, now)
             || self.prompt_cache.must_wait(request);
-        if must_wait && !matches!(action, Action::Refuse(_)) {
+        if must_wait && !is_batched && !matches!(action, Action::Refuse(_)) {
             return Ok(None);
         }
         if let Some(admission) = self.earlier_answer(ledger, call, now)? {
@@ -525,40 +586,53 @@ impl AdmissionControl {
             account: account.to_owned(),
             model: request.model.clone(),
             prompt_bytes: request.prompt_bytes,
+            is_batched,
         };
         let (stage, open) = (context.kind.as_ref().map(|it| it.stage), self.open.values());
         let open = open.map(|it| (&it.entry, it.reserved));
         match budget.reserve(ledger, &entry, request.output_cap, stage, open)? {
-            Reservation::Wait => Ok(None),
+            Reservation::Wait => {
+                self.stalled.extend(is_batched.then(|| (context.revision, context.lane.clone())));
+                Ok(None)
+            }
             Reservation::Refused(failure) => Ok(Some(Err(failure))),
             Reservation::Made(number, reserved) => {
-                let sent = CallRequest { is_probe, ..request.clone() };
                 if is_probe {
                     retries.probe_sent(circuit);
                 }
-                self.prompt_cache.opened(number, request, now);
-                let (context, sent) = (Some(context.clone()), Some((circuit.clone(), sent)));
-                let granted_at = SystemTime::now();
+                let sent = (!is_batched).then(|| {
+                    self.prompt_cache.opened(number, request, now);
+                    (circuit.clone(), CallRequest { is_probe, ..request.clone() })
+                });
+                let (context, granted_at) = (Some(context.clone()), SystemTime::now());
                 self.open(number, AdmittedCall { entry, context, sent, reserved, granted_at });
-                Ok(Some(Ok(self.grant(number, request, now))))
+                Ok(Some(Ok(self.grant(ledger, number, request, now)?)))
             }
         }
     }
 
-    fn grant(&mut self, call: u64, request: &CallRequest, now: Instant) -> Admission {
-        let OpenCall { account, sweep, .. } = &self.open[&call].entry;
-        let (limits, warm) = (
-            self.accounts.entry(account.clone()).or_default(),
-            self.prompt_cache.is_warm(request, now),
-        );
-        Admission::Granted(Grant {
-            call,
-            charges: limits.charge(account, sweep, request, warm, now),
-        })
+    fn grant(
+        &mut self,
+        ledger: &Ledger,
+        call: u64,
+        request: &CallRequest,
+        now: Instant,
+    ) -> Result<Admission> {
+        let OpenCall { account, sweep, is_batched, .. } = &self.open[&call].entry;
+        let (charges, delivery) = if *is_batched {
+            (Vec::new(), ledger.delivery(call)?)
+        } else {
+            let is_warm = self.prompt_cache.is_warm(request, now);
+            let limits = self.accounts.entry(account.clone()).or_default();
+            (limits.charge(account, sweep, request, is_warm, now), Delivery::Direct)
+        };
+        Ok(Admission::Granted(Grant { call, charges, delivery }))
     }
 
     fn open(&mut self, number: u64, call: AdmittedCall) {
-        self.account(&call.entry.account).acquire(call.slot());
+        if let Some(slot) = call.slot() {
+            self.account(&call.entry.account).acquire(slot);
+        }
         self.by_key.insert(call.entry.key, number);
         self.by_lease.insert((call.entry.lease, number));
         self.open.insert(number, call);
@@ -569,7 +643,9 @@ impl AdmissionControl {
         self.by_key.remove(&call.entry.key);
         self.by_lease.remove(&(call.entry.lease, number));
         self.prompt_cache.closed(number);
-        self.account(&call.entry.account).release(call.slot());
+        if let Some(slot) = call.slot() {
+            self.account(&call.entry.account).release(slot);
+        }
         Some(call)
     }
 

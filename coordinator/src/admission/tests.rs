@@ -47,6 +47,7 @@ impl Fixture {
             timeout: SECOND,
             index_timeout: SECOND,
             outage_timeout: None,
+            batch_poll: None,
             attempts: NonZeroU32::MIN,
         };
         let rates = Rates { input: Usd(1_000_000), ..Rates::default() };

@@ -2,11 +2,13 @@
 //!
 //! - `states` follows the job graph, and `run` orders the ready jobs of one revision.
 //! - `budget_gate` holds jobs back under a cap on spending, and `breaker` those of a system that only fails.
+//! - `history_gate` holds back the histories that a ranking may turn out not to need.
 //! - `windows` says which of them are on offer, and `leases` and `workers` say who has what.
 //! - `records` is what the ledger is told, and `traces` what telemetry is.
 
 mod breaker;
 mod budget_gate;
+mod history_gate;
 mod leases;
 mod records;
 mod run;
@@ -183,7 +185,7 @@ impl Scheduler {
         if let Some(lease) = self.leases.claimed_with(job, nonce)
             && let Some(task) = run.task(job)
         {
-            let (message, enclosed) = records::assignment(ledger, run, job, &task)?;
+            let (message, enclosed) = records::assignment(ledger, run, ticket, &task)?;
             return Ok(Claim::Leased((v1::Job { lease, ..message }, enclosed).into()));
         }
         let Some(task) = run.take(job) else { return Ok(Claim::Stale) };
@@ -197,7 +199,7 @@ impl Scheduler {
         if let Some(failure) = task.bridge().and_then(|_| run.skip(job)) {
             return records::park(ledger, run, ticket, &failure, None).map(Claim::Parked);
         }
-        let (mut message, enclosed) = records::assignment(ledger, run, job, &task)?;
+        let (mut message, enclosed) = records::assignment(ledger, run, ticket, &task)?;
         let lease = ledger.lease(revision, job, worker)?;
         message.lease = lease.token;
         self.leases.insert(lease, nonce, now + self.lease_term);
@@ -279,6 +281,14 @@ impl Scheduler {
             self.requeue(Ticket { revision, job });
         }
         Ok(parked)
+    }
+
+    /// Opens the next histories of the runs that stop once decided, and skips what they do not need.
+    /// False if nothing has changed.
+    pub(crate) fn open_histories(&mut self, ledger: &Ledger) -> Result<bool> {
+        self.runs
+            .values_mut()
+            .try_fold(false, |changed, run| Ok(run.open_histories(ledger)? || changed))
     }
 
     /// Lets as many of a run's gated jobs start as this much money covers. False if that is none.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use memsweep_domain::job::{Answer, Inject, Output, Search, Stage, Task};
+use memsweep_domain::job::{Answer, Inject, Judge, Output, Search, Stage, Task};
 use memsweep_domain::model::Model;
 use memsweep_domain::service::Entry;
 use memsweep_domain::{Failure, Key, Reason};
@@ -10,7 +10,7 @@ use memsweep_planner::environments::note_use;
 use memsweep_planner::graph::JobState;
 use memsweep_proto::{MAX_ENCLOSED_BYTES, to_json, v1};
 use memsweep_queue::Ticket;
-use memsweep_store::{Blob, Lease, Ledger, Result};
+use memsweep_store::{Blob, JobStatus, Lease, Ledger, Result, RevisionId};
 
 use super::run::Run;
 
@@ -34,7 +34,12 @@ pub(crate) struct ParkedJob {
 }
 
 /// The message for a job, still without its lease.
-pub(super) fn assignment(ledger: &Ledger, run: &Run, job: Key, task: &Task) -> Result<Assignment> {
+pub(super) fn assignment(
+    ledger: &Ledger,
+    run: &Run,
+    Ticket { revision, job }: Ticket,
+    task: &Task,
+) -> Result<Assignment> {
     let input = task.input().map(|input| ledger.result(input)).transpose()?.flatten();
     // A fitted context is a whole history, which the worker fetches once for all of its questions.
     let enclosed = match (task, &input) {
@@ -52,9 +57,26 @@ pub(super) fn assignment(ledger: &Ledger, run: &Run, job: Key, task: &Task) -> R
         input_json: input.as_ref().map(to_json),
         providers_json: task.models().filter_map(provider).collect(),
         journal_json: if has_journal { ledger.journal_of(job)? } else { Vec::new() },
+        agreed: agreed(ledger, revision, task)?,
         ..v1::Job::default()
     };
     Ok((message, enclosed))
+}
+
+/// For a third judge: whether the first two have voted alike on each check.
+fn agreed(ledger: &Ledger, revision: RevisionId, task: &Task) -> Result<Vec<bool>> {
+    let Task::Judge(Judge { breaks_ties_of: Some([first, second]), .. }) = task else {
+        return Ok(Vec::new());
+    };
+    let votes = |job: &Key| -> Result<_> {
+        Ok(match ledger.job_status(revision, *job)? {
+            JobStatus::Done { output: Output::Votes(votes), .. }
+            | JobStatus::Failed { partial: Some(Output::Votes(votes)), .. } => votes,
+            _ => Vec::new(),
+        })
+    };
+    let pairs = votes(first)?.into_iter().zip(votes(second)?);
+    Ok(pairs.map(|pair| matches!(pair, (Ok(a), Ok(b)) if a.passed == b.passed)).collect())
 }
 
 /// `run` is `None` if the lease's sweep has been stopped.

@@ -1,4 +1,4 @@
-//! One running revision: the state of its jobs, and the order in which they are offered. No I/O.
+//! One running revision: the state of its jobs, and the order in which they are offered.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap, HashMap};
@@ -12,10 +12,11 @@ use memsweep_domain::{Failure, Key, Reason, State};
 use memsweep_planner::graph::{Graph, JobState, Lane, Node};
 use memsweep_planner::tasks::Tasks;
 use memsweep_proto::v1::StageProgress;
-use memsweep_store::CallKind;
+use memsweep_store::{CallKind, Ledger, Result};
 
 use super::breaker::Breakers;
 use super::budget_gate::BudgetGate;
+use super::history_gate::{Changes, HistoryGate};
 use super::states::{JobStates, Transition};
 use super::traces::Traces;
 
@@ -26,7 +27,7 @@ pub(crate) struct Run {
     /// For each lane, the ready jobs that have not been offered yet, by priority and then by index.
     ready: Vec<BinaryHeap<(usize, Reverse<usize>)>>,
     /// For each lane, the number of its jobs in each state.
-    counts: Vec<[u64; 5]>,
+    counts: Vec<[u64; 6]>,
     /// The sessions of its longest history.
     max_sessions: usize,
     /// One for each stage.
@@ -34,6 +35,7 @@ pub(crate) struct Run {
     pub(super) attempts: HashMap<Key, u32>,
     is_capped: bool,
     pub(super) gate: BudgetGate,
+    histories: Option<HistoryGate>,
     breakers: Breakers,
     /// Set if this revision has run before. No system is then stopped early, since that would skip
     /// the same questions each time.
@@ -62,11 +64,12 @@ impl Run {
         let histories = tasks.plan.benchmarks.iter().flat_map(|benchmark| &benchmark.histories);
         let mut run = Self {
             max_sessions: histories.map(|history| history.session_count).max().unwrap_or(0),
-            states: JobStates::waiting(graph.nodes.len()),
+            states: JobStates::new(graph.nodes.len()),
             ready: vec![BinaryHeap::new(); graph.lanes.len()],
-            counts: vec![[0; 5]; graph.lanes.len()],
+            counts: vec![[0; 6]; graph.lanes.len()],
             progress: Stage::ALL.iter().map(stage).collect(),
             attempts: HashMap::new(),
+            histories: HistoryGate::new(&tasks, &graph),
             breakers: Breakers::default(),
             is_rerun: false,
             notices: BTreeSet::new(),
@@ -86,9 +89,10 @@ impl Run {
         for (index, &state) in stored.iter().enumerate() {
             if state != JobState::Waiting {
                 run.set(index, state);
-            } else if run.graph.dag.dependencies(index).next().is_none() {
-                run.set(index, JobState::Ready);
             }
+        }
+        if run.histories.is_none() {
+            (0..stored.len()).for_each(|index| run.release(index));
         }
         for stage in &mut run.progress {
             stage.kept = stage.done;
@@ -190,9 +194,27 @@ impl Run {
     pub(super) fn drain_gate(&mut self) -> Vec<Key> {
         let held = self.gate.drain();
         let is_first = |index: &&usize| {
-            self.graph.dag.dependencies(**index).all(|other| held.binary_search(&other).is_err())
+            self.graph.parent(**index).is_none_or(|it| held.binary_search(&it).is_err())
         };
         held.iter().filter(is_first).map(|index| self.graph.nodes[*index].key).collect()
+    }
+
+    /// False if nothing has changed.
+    pub(super) fn open_histories(&mut self, ledger: &Ledger) -> Result<bool> {
+        let Some(gate) = &mut self.histories else { return Ok(false) };
+        let revision = format!("{}@{}", self.tasks.plan.name, self.number);
+        let Changes { released, skipped } =
+            gate.advance(ledger, &revision, |job| self.states.has_ended(job))?;
+        for index in skipped {
+            // One that a worker has taken is paid for by now.
+            if self.states.get(index) != JobState::Taken {
+                self.set(index, JobState::Skipped);
+            }
+        }
+        for index in &released {
+            self.release(*index);
+        }
+        Ok(!released.is_empty())
     }
 
     /// Takes a job and gives its task, unless it is not ready.
@@ -245,6 +267,12 @@ impl Run {
         }
     }
 
+    fn release(&mut self, index: usize) {
+        if self.states.release(&self.graph.dag, index) {
+            self.set(index, JobState::Ready);
+        }
+    }
+
     fn set(&mut self, index: usize, state: JobState) {
         for Transition { job, from, to } in self.states.set(&self.graph.dag, index, state) {
             let node = &self.graph.nodes[job];
@@ -262,7 +290,11 @@ impl Run {
                 self.gate.finished(job);
                 self.traces.finished(node);
                 let progress = &mut self.progress[node.stage as usize];
-                *if to == JobState::Done { &mut progress.done } else { &mut progress.failed } += 1;
+                match to {
+                    JobState::Done => progress.done += 1,
+                    JobState::Skipped => progress.jobs -= 1,
+                    _ => progress.failed += 1,
+                }
             }
         }
     }

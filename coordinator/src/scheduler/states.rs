@@ -6,10 +6,11 @@
 //!    └─────▶ failed ◀─────┘
 //! ```
 //!
-//! A job is ready once all of its dependencies are done, and fails as soon as one of them does.
+//! A job is ready once all of its dependencies have ended, unless it is held. It fails as soon as its
+//! parent does. One that has not been taken can be skipped.
 
 use memsweep_planner::dag::Dag;
-use memsweep_planner::graph::JobState::{self, Done, Failed, Ready, Waiting};
+use memsweep_planner::graph::JobState::{self, Done, Failed, Ready, Skipped, Waiting};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Transition {
@@ -18,29 +19,41 @@ pub(super) struct Transition {
     pub(super) to: JobState,
 }
 
-pub(super) struct JobStates(Vec<JobState>);
+pub(super) struct JobStates {
+    states: Vec<JobState>,
+    is_held: Vec<bool>,
+}
 
 impl JobStates {
-    pub(super) fn waiting(jobs: usize) -> Self {
-        Self(vec![Waiting; jobs])
+    /// All are waiting, and held.
+    pub(super) fn new(jobs: usize) -> Self {
+        Self { states: vec![Waiting; jobs], is_held: vec![true; jobs] }
     }
 
     pub(super) fn get(&self, job: usize) -> JobState {
-        self.0[job]
+        self.states[job]
     }
 
-    /// Moves a job that has not finished, and then the jobs that this readies or fails.
+    pub(super) fn has_ended(&self, job: usize) -> bool {
+        matches!(self.states[job], Done | Failed | Skipped)
+    }
+
+    /// Holds a job no longer, and says whether it should now be set as ready.
+    pub(super) fn release(&mut self, dag: &Dag, job: usize) -> bool {
+        self.is_held[job] = false;
+        self.can_start(dag, job)
+    }
+
+    /// Moves a job that has not ended, and then the jobs that this readies or fails.
     pub(super) fn set(&mut self, dag: &Dag, job: usize, to: JobState) -> Vec<Transition> {
         let mut transitions = Vec::from_iter(self.transition(job, to));
         let mut next = 0;
         while let Some(&Transition { job, to, .. }) = transitions.get(next) {
             next += 1;
             for dependent in dag.dependents(job).filter(|_| matches!(to, Done | Failed)) {
-                if to == Failed {
+                if to == Failed && dag.parent(dependent) == Some(job) {
                     transitions.extend(self.transition(dependent, Failed));
-                } else if self.0[dependent] == Waiting
-                    && dag.dependencies(dependent).all(|other| self.0[other] == Done)
-                {
+                } else if self.can_start(dag, dependent) {
                     transitions.extend(self.transition(dependent, Ready));
                 }
             }
@@ -48,9 +61,19 @@ impl JobStates {
         transitions
     }
 
+    fn can_start(&self, dag: &Dag, job: usize) -> bool {
+        self.states[job] == Waiting
+            && !self.is_held[job]
+            && dag.parent(job).is_none_or(|parent| self.states[parent] == Done)
+            && dag.dependencies(job).all(|other| self.has_ended(other))
+    }
+
     fn transition(&mut self, job: usize, to: JobState) -> Option<Transition> {
-        let is_open = !matches!(self.0[job], Done | Failed);
-        is_open.then(|| Transition { job, from: std::mem::replace(&mut self.0[job], to), to })
+        (!self.has_ended(job)).then(|| Transition {
+            job,
+            from: std::mem::replace(&mut self.states[job], to),
+            to,
+        })
     }
 }
 
@@ -58,38 +81,39 @@ impl JobStates {
 mod tests {
     use super::*;
 
-    /// An answer (0), two judges (1, 2), a third that needs both (3), and a job after that (4).
+    /// An answer (0), two judges (1, 2), a third that waits for both (3), and a job after that (4).
     fn diamond() -> (Dag, JobStates) {
-        let mut dag = Dag::default();
-        for dependencies in [&[][..], &[0], &[0], &[1, 2], &[3]] {
-            dag.push(dependencies.iter().copied());
+        let (mut dag, mut states) = (Dag::default(), JobStates::new(5));
+        for (parent, others) in
+            [(None, &[][..]), (Some(0), &[]), (Some(0), &[]), (Some(0), &[1, 2]), (Some(3), &[])]
+        {
+            dag.push(parent, others.iter().copied());
         }
-        (dag, JobStates::waiting(5))
+        assert_eq!(
+            [0, 1, 2, 3, 4].map(|job| states.release(&dag, job)),
+            [true, false, false, false, false]
+        );
+        (dag, states)
     }
 
     #[test]
-    fn a_job_is_ready_once_all_of_its_dependencies_are_done() {
-        for [first, second] in [[1, 2], [2, 1]] {
+    fn a_job_is_ready_once_all_of_its_dependencies_have_ended() {
+        for ([first, second], ending) in itertools::iproduct!([[1, 2], [2, 1]], [Done, Failed]) {
             let (dag, mut states) = diamond();
             states.set(&dag, 0, Done);
-            assert_eq!(states.0, [Done, Ready, Ready, Waiting, Waiting]);
-            states.set(&dag, first, Done);
+            assert_eq!(states.states, [Done, Ready, Ready, Waiting, Waiting]);
+            states.set(&dag, first, ending);
             assert_eq!(states.get(3), Waiting);
-            states.set(&dag, second, Done);
-            assert_eq!(states.0, [Done, Done, Done, Ready, Waiting]);
+            states.set(&dag, second, ending);
+            assert_eq!(states.states, [Done, ending, ending, Ready, Waiting]);
         }
     }
 
     #[test]
-    fn one_failed_dependency_fails_all_that_follows_it_once() {
-        let (dag, mut states) = diamond();
-        states.set(&dag, 0, Done);
-        assert_eq!(states.set(&dag, 1, Failed).len(), 3);
-        assert_eq!(states.set(&dag, 2, Done).len(), 1);
-        assert_eq!(states.0, [Done, Failed, Done, Failed, Failed]);
-
+    fn a_failed_parent_fails_all_that_follows_it_once() {
         let (dag, mut states) = diamond();
         assert_eq!(states.set(&dag, 0, Failed).len(), 5);
+        assert_eq!(states.states, [Failed; 5]);
     }
 
     #[test]
@@ -97,6 +121,13 @@ mod tests {
         let (dag, mut states) = diamond();
         states.set(&dag, 1, Done);
         states.set(&dag, 0, Done);
-        assert_eq!(states.0, [Done, Done, Ready, Waiting, Waiting]);
+        assert_eq!(states.states, [Done, Done, Ready, Waiting, Waiting]);
+    }
+
+    #[test]
+    fn a_held_job_waits_for_its_release() {
+        let (dag, mut states) = (diamond().0, JobStates::new(5));
+        states.set(&dag, 0, Done);
+        assert!(states.get(1) == Waiting && states.release(&dag, 1));
     }
 }

@@ -46,6 +46,9 @@ async fn answer(
         Request::OpenCall(request) => open_call(writer, request).await.map(Reply::OpenCall),
         Request::RecordCall(request) => record_call(writer, request).await.map(Reply::RecordCall),
         Request::Journal(request) => journal(writer, request).await.map(Reply::Journal),
+        Request::JournalBatch(request) => {
+            journal_batch(writer, request).await.map(Reply::JournalBatch)
+        }
         Request::Complete(request) => complete(writer, request).await.map(Reply::Complete),
         Request::Uploaded(_) => Err(Status::invalid_argument("an upload holds another")),
     }
@@ -86,6 +89,18 @@ async fn record_call(
 async fn journal(writer: &Handle, request: v1::JournalRequest) -> Result<v1::JournalReply, Status> {
     let entry = from_json(&request.entry_json)?;
     let accepted = writer.ask(move |state| state.journal(request.lease, request.number, &entry));
+    Ok(v1::JournalReply { accepted: accepted.await? })
+}
+
+async fn journal_batch(
+    writer: &Handle,
+    request: v1::JournalBatchRequest,
+) -> Result<v1::JournalReply, Status> {
+    let tag = key(&request.tag)?;
+    let accepted = writer.ask(move |state| match &request.id {
+        Some(id) => state.ledger.put_batch_id(tag, id).map(|()| true),
+        None => state.ledger.journal_batch(tag, &request.calls),
+    });
     Ok(v1::JournalReply { accepted: accepted.await? })
 }
 

@@ -50,26 +50,30 @@ impl Overview<'_> {
 
     /// Of `only` one revision, if the worker serves no other.
     pub(super) fn lanes_for(&self, worker: &str, only: Option<RevisionId>) -> Vec<v1::Lane> {
-        let message =
-            |(queue, run, Lane { name, provider, bridged, .. }): (QueueId, &Run, &Lane)| {
-                let account = |provider: &Provider| v1::Account {
-                    origin: provider.origin.to_string(),
-                    api_key_env: provider.api_key_env.clone(),
-                    concurrency: (self.admission.limits(&provider.account()))
-                        .and_then(|limits| limits.concurrency_of(&run.plan().name)),
-                };
-                v1::Lane {
-                    name: name.clone(),
-                    queue: queue.to_string(),
-                    account: provider.as_ref().filter(|_| bridged.is_none()).map(account),
-                    runtime_json: bridged.as_ref().map(|(runtime, _)| to_json(runtime)),
-                    accounts: bridged
-                        .iter()
-                        .flat_map(|(_, providers)| providers)
-                        .map(account)
-                        .collect(),
-                }
+        let message = |(queue, run, Lane { name, provider, bridged, is_batched, .. }): (
+            QueueId,
+            &Run,
+            &Lane,
+        )| {
+            let account = |provider: &Provider| v1::Account {
+                origin: provider.origin.to_string(),
+                api_key_env: provider.api_key_env.clone(),
+                is_batched: *is_batched,
+                concurrency: (self.admission.limits(&provider.account()))
+                    .and_then(|limits| limits.concurrency_of(&run.plan().name)),
             };
+            v1::Lane {
+                name: name.clone(),
+                queue: queue.to_string(),
+                account: provider.as_ref().filter(|_| bridged.is_none()).map(account),
+                runtime_json: bridged.as_ref().map(|(runtime, _)| to_json(runtime)),
+                accounts: bridged
+                    .iter()
+                    .flat_map(|(_, providers)| providers)
+                    .map(account)
+                    .collect(),
+            }
+        };
         let is_barred = |it: &QueueId| {
             only.is_some_and(|only| only != it.revision)
                 || self.admission.bars(it.revision, worker, &it.lane, self.scheduler)

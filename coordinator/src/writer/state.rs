@@ -99,6 +99,9 @@ impl State {
     pub(super) fn transact(&mut self, changes: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         self.ledger.begin()?;
         changes(self)?;
+        if self.scheduler.open_histories(&self.ledger)? {
+            self.jobs_ready.notify_one();
+        }
         while let Some(revision) = self.find_run(Run::is_over) {
             self.end_run(revision, self.scheduler.runs()[&revision].final_state(), None)?;
         }
@@ -393,13 +396,15 @@ impl State {
         let mut run = Run::new(revision.number, tasks, graph, &states, costs);
         run.is_rerun =
             self.ledger.summaries(Some(revision.id))?.iter().any(|it| it.progress.is_some());
-        let state = if run.is_over() { run.final_state() } else { RunState::Running };
         self.admission.start(
             revision.id,
             Budget::of_sweep(revision, owner, &self.options.ceilings),
             priority,
         );
         self.scheduler.start(revision.id, run);
+        self.scheduler.open_histories(&self.ledger)?;
+        let run = &self.scheduler.runs()[&revision.id];
+        let state = if run.is_over() { run.final_state() } else { RunState::Running };
         self.sweeps_added += 1;
         let progress = self.publish_progress(revision.id, state, None)?;
         self.publish_lanes();

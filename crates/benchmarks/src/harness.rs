@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use memsweep_domain::BadInput;
+use memsweep_domain::Reason;
 use memsweep_domain::history::{Hit, Question, Session, When};
 use memsweep_domain::job::{Stage, Verdict};
 use memsweep_domain::plan::NamedTemplate;
@@ -57,7 +58,7 @@ pub struct Judged<'a> {
     /// The hits as the reader saw them.
     pub context: String,
     pub answer: &'a str,
-    pub votes: Vec<Vec<Option<&'a Verdict>>>,
+    pub votes: Vec<Vec<Result<&'a Verdict, Reason>>>,
     pub passed: Vec<bool>,
     /// The headline metric, from 0 to 1.
     pub score: f64,

@@ -6,7 +6,7 @@
 use memsweep_domain::input::excerpt;
 use memsweep_domain::job::{Answer, Answered, Asked, Judge, Verdict, Vote};
 use memsweep_domain::model::Prompt;
-use memsweep_domain::{Failure, Reason};
+use memsweep_domain::{Failure, Key, Reason};
 use serde_json::{Value, json};
 
 use crate::benchmark::Check;
@@ -99,6 +99,12 @@ pub fn judge<'a>(
         }))
     };
     Ok(benchmark.checks(&task.question, &task.rubric, answer)?.into_iter().map(step).collect())
+}
+
+/// Whether a check is in the tenth that a third judge is asked about anyway, to measure agreement.
+pub fn asks_every_judge(question: &str, rubric: &Value, answer: &str, check: usize) -> bool {
+    let hash = Key::of("agreement sample", &(question, rubric, answer, check));
+    u64::from_le_bytes(hash.0.as_chunks().0[0]).is_multiple_of(10)
 }
 
 /// What today's rules make of stored votes, each of which quotes its judge's reply.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use memsweep_domain::input::printable;
 use memsweep_domain::job::Stage;
 use memsweep_domain::money::dollars;
-use memsweep_proto::v1::{Bottleneck, Estimate, EstimateLine};
+use memsweep_proto::v1::{Bottleneck, Estimate, EstimateLine, TierEstimate};
 
 use crate::output::table;
 
@@ -26,8 +26,9 @@ pub(crate) fn page(estimate: &Estimate) -> String {
         if lines.is_empty() { String::new() } else { format!("\n{heading}\n{}", lines.concat()) }
     };
     printable(&format!(
-        "{sweep}: {jobs} jobs, {cached_jobs} of them done already\n\n{rows}\n{}\n{}{}{}{}{}",
+        "{sweep}: {jobs} jobs, {cached_jobs} of them done already\n\n{rows}\n{}\n{}{}{}{}{}{}",
         summary(estimate),
+        tiers(estimate),
         section("Sample", sample(estimate).into_iter().collect()),
         section("Changed since the last revision", estimate.changes.clone()),
         section("Kept from an earlier version; --upgrade would change", estimate.upgrades.clone()),
@@ -55,6 +56,35 @@ pub(crate) fn summary(estimate: &Estimate) -> String {
     let short = usd_left.filter(|left| *left < usd_priced);
     let short = short.map(|left| format!("\nThe budget leaves {}. {order}", dollars(left)));
     format!("Estimate: {calls} calls, {cost}{time}.{}", short.unwrap_or_default())
+        + &dearer_batches(estimate, "batch")
+}
+
+fn tiers(estimate: &Estimate) -> String {
+    let row = |it: &TierEstimate| {
+        let [ordinary, flex, batch] =
+            [Some(it.ordinary), it.flex, it.batch].map(|usd| usd.map_or("-".into(), dollars));
+        [it.model.clone(), ordinary, flex, batch, it.chosen.clone()]
+    };
+    let rows =
+        table(["model", "ordinary", "flex", "batch", "chosen"], estimate.tiers.iter().map(row));
+    let dearer = dearer_batches(estimate, "ordinary") + &dearer_batches(estimate, "flex");
+    rows.map(|rows| {
+        format!("\nAnswers and verdicts, by how they are sent\n{}{dearer}\n", rows.trim_end())
+    })
+    .unwrap_or_default()
+}
+
+/// A line for each model that is sent in the `chosen` way, and whose batches cost more than they save.
+fn dearer_batches(estimate: &Estimate, chosen: &str) -> String {
+    let line = |it: &TierEstimate| {
+        let [batch, cached] =
+            [it.batch.filter(|batch| *batch > it.ordinary)?, it.ordinary].map(dollars);
+        Some(format!(
+            "\nBatches of {} cost more than its cached calls: {batch} against {cached}.",
+            it.model
+        ))
+    };
+    estimate.tiers.iter().filter(|it| it.chosen == chosen).filter_map(line).collect()
 }
 
 /// Each history is injected whole, however few of its questions were drawn.
@@ -90,9 +120,12 @@ fn row(line: &EstimateLine) -> [String; 10] {
 }
 
 fn limit(Bottleneck { provider, limit, seconds }: &Bottleneck) -> String {
-    match limit.as_ref().zip(*seconds) {
-        Some((limit, seconds)) => format!("{provider}: {limit}, for {}", time(seconds)),
-        None => format!("{provider}: no rate is declared and no call timed; --pilot measures both"),
+    match (limit, seconds) {
+        (Some(limit), Some(seconds)) => format!("{provider}: {limit}, for {}", time(*seconds)),
+        (Some(limit), None) => format!("{provider}: {limit}"),
+        (None, _) => {
+            format!("{provider}: no rate is declared and no call timed; --pilot measures both")
+        }
     }
 }
 

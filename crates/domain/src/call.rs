@@ -27,13 +27,25 @@ pub struct CallRequest {
     pub parameters: Option<Key>,
     /// Set in answer to [`Admission::Probe`].
     pub is_probe: bool,
+    /// Whether it would go in a batch.
+    pub may_batch: bool,
 }
 
 impl CallRequest {
     pub fn new(key: Key, model: ModelName, prompt_bytes: usize, output_cap: u32) -> Self {
         let prompt_bytes = prompt_bytes.try_into().unwrap_or(u32::MAX);
-        let (prefix, skip_kept, parameters, is_probe) = <_>::default();
-        Self { key, model, prompt_bytes, output_cap, prefix, skip_kept, parameters, is_probe }
+        let (prefix, skip_kept, parameters, is_probe, may_batch) = <_>::default();
+        Self {
+            key,
+            model,
+            prompt_bytes,
+            output_cap,
+            prefix,
+            skip_kept,
+            parameters,
+            is_probe,
+            may_batch,
+        }
     }
 }
 
@@ -46,12 +58,35 @@ pub enum Admission {
     Probe,
 }
 
-/// Permission to make one call. It holds a concurrency slot and a share of the budget until recorded.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+/// Permission to make one call. Until recorded, it holds a share of the budget and, unless it is
+/// batched, a concurrency slot.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Grant {
     pub call: u64,
     /// What to pay the limiter before sending.
     pub charges: Vec<Charge>,
+    pub delivery: Delivery,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Delivery {
+    #[default]
+    Direct,
+    NextBatch,
+    /// An earlier holder of the call has put it in this one, so only its reply is left to fetch.
+    InBatch(Batch),
+}
+
+/// A batch as it is journaled, which is just before it is made.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Batch {
+    /// Our own name for it.
+    pub tag: Key,
+    pub lines: usize,
+    /// The provider's. Without it, nobody knows whether the batch was made.
+    pub id: Option<String>,
+    /// The time since it was journaled.
+    pub age: Duration,
 }
 
 /// A call's share of one rate limit, as the time that the limit takes to earn it back.
@@ -66,7 +101,7 @@ pub struct Charge {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipt {
-    /// From sending to the end of the reply.
+    /// From sending to the end of the reply. Zero in a batch, where a call has no time of its own.
     pub duration: Duration,
     /// How long the request has waited for limits so far, its earlier tries included.
     pub waited: Duration,

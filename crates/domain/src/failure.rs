@@ -53,6 +53,8 @@ crate::words! {
         Pending = "pending",
         /// The sweep was told to stop before judging. No failure.
         NotJudged = "not_judged",
+        /// A third judge was not asked, since the first two agree. No failure.
+        NotNeeded = "not_needed",
         /// The setting cannot serve this question, as when no evidence is named. No failure.
         NotApplicable = "not_applicable",
     }

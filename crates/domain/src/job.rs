@@ -13,7 +13,7 @@ use crate::history::{Query, SessionId};
 use crate::model::{Decoding, Model, Options, Template};
 use crate::overrides::{ContextLimit, Layout};
 use crate::service::Built;
-use crate::{Failure, Key, is_default};
+use crate::{Failure, Key, Reason, is_default};
 
 crate::words! {
     Stage as "stage" {
@@ -256,6 +256,9 @@ pub struct Judge {
     /// Set if the verdicts are imported, and nobody is asked.
     #[serde(default, skip_serializing_if = "is_default")]
     pub saved: Option<SavedAnswerRef>,
+    /// Set for a third judge: the jobs of the first two. It is asked where they do not agree.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub breaks_ties_of: Option<[Key; 2]>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -291,7 +294,10 @@ impl Output {
     /// other nineteen count.
     pub fn shortfalls(&self) -> impl Iterator<Item = &Failure> {
         let votes = if let Self::Votes(votes) = self { votes.as_slice() } else { &[] };
-        votes.iter().filter_map(|vote| vote.as_ref().err())
+        votes
+            .iter()
+            .filter_map(|vote| vote.as_ref().err())
+            .filter(|it| it.reason != Reason::NotNeeded)
     }
 }
 

@@ -15,6 +15,10 @@ use crate::{BadInput, is_default};
 /// One worker's calls in flight to a provider for which nobody has given a number.
 pub const DEFAULT_CONCURRENCY: u32 = 32;
 
+pub const DEFAULT_BATCH_POLL: Duration = Duration::from_mins(1);
+/// Long enough to outlast a provider's bad night.
+const DEFAULT_OUTAGE_TIMEOUT: Duration = Duration::from_hours(6);
+
 /// Open-ended settings: a system's options, or extra fields of a request.
 pub type Options = serde_json::Map<String, serde_json::Value>;
 
@@ -182,6 +186,9 @@ pub struct Provider {
     /// How long an outage is waited for. Left out at its default, so that stored plans still match.
     #[serde(default, skip_serializing_if = "is_default")]
     pub outage_timeout: Option<Duration>,
+    /// Set if answers and verdicts go in batches: how often one is made, and asked after.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub batch_poll: Option<Duration>,
     /// How often a call is sent before it counts as failed. A rate limit or an outage uses none.
     pub attempts: NonZeroU32,
 }
@@ -198,11 +205,17 @@ pub struct WireOptions {
     pub states_daily_requests: bool,
     /// Its own words for a whole reply, beside the usual ones.
     pub finish_reasons: Vec<String>,
+    /// Whether its answers and verdicts ask for the flex tier.
+    pub flex: bool,
 }
 
 impl Provider {
     pub fn options(&self, model: &ModelName) -> WireOptions {
         self.model_options.get(&model.id).cloned().unwrap_or_default()
+    }
+
+    pub fn max_outage(&self) -> Duration {
+        self.outage_timeout.unwrap_or(DEFAULT_OUTAGE_TIMEOUT)
     }
 
     /// Names the account that limits belong to, however many sweeps or tables declare it.

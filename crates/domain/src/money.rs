@@ -100,6 +100,7 @@ crate::words! {
         Flex = "flex",
         Priority = "priority",
         Ultrafast = "ultrafast",
+        Batch = "batch",
     }
 }
 
@@ -130,16 +131,42 @@ pub struct Price {
     pub request: Usd,
     /// What tokens cost in each [`Tier`], in percent of the rates, where that differs.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub tiers: [Option<u32>; 3],
+    pub tiers: [Option<u32>; 4],
+    /// Whether cache reads get no discount in any tier.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub full_price_cache: bool,
     /// Whether it is the catalogue's, found by the name that was asked for.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_listed: bool,
 }
 
 impl Price {
+    /// What calls cost in a tier, whichever their replies then name.
+    pub fn in_tier(&self, tier: Tier) -> Self {
+        // The catalogue lists flex for each model that has it.
+        let is_half = tier == Tier::Batch || (tier == Tier::Flex && !self.is_listed);
+        let percent = self.tiers[tier as usize].unwrap_or(if is_half { 50 } else { 100 });
+        // A percentage, as a count of millionths.
+        let scale = |rate| total(&[(percent.saturating_mul(10_000), rate)]);
+        let scaled = |Rates { input, cached_input, cache_write, output, reasoning }| Rates {
+            input: scale(input),
+            cached_input: scale(cached_input).max(if self.full_price_cache {
+                cached_input
+            } else {
+                Usd(0)
+            }),
+            cache_write: scale(cache_write),
+            output: scale(output),
+            reasoning: scale(reasoning),
+        };
+        let long_context = self.long_context.map(|(above, rates)| (above, scaled(rates)));
+        Self { rates: scaled(self.rates), long_context, tiers: [Some(100); 4], ..*self }
+    }
+
     pub fn of(&self, usage: Usage) -> Usd {
-        let long = self.long_context.filter(|(above, _)| usage.input_tokens > *above);
-        let rates = long.map_or(self.rates, |(_, rates)| rates);
+        let price = usage.tier.map_or(*self, |tier| self.in_tier(tier));
+        let long = price.long_context.filter(|(above, _)| usage.input_tokens > *above);
+        let rates = long.map_or(price.rates, |(_, rates)| rates);
         let cached = usage.cached_tokens.min(usage.input_tokens);
         let written = usage.cache_write_tokens.min(usage.input_tokens - cached);
         let reasoning = usage.reasoning_tokens.min(usage.output_tokens);
@@ -150,9 +177,7 @@ impl Price {
             (usage.output_tokens - reasoning, rates.output),
             (reasoning, rates.reasoning),
         ]);
-        let percent = usage.tier.and_then(|tier| self.tiers[tier as usize]).unwrap_or(100);
-        // A percentage, as a count of millionths.
-        self.request + total(&[(percent.saturating_mul(10_000), tokens)])
+        self.request + tokens
     }
 
     /// How many times this price, in the standard tier, a call has cost, and at least 1.
@@ -223,13 +248,27 @@ mod tests {
 
     #[test]
     fn a_tier_scales_the_tokens_and_shows_as_a_markup() {
-        let price =
-            Price { rates: rates([10; 5]), tiers: [Some(50), Some(180), None], ..Price::default() };
+        let price = Price {
+            rates: rates([10; 5]),
+            tiers: [Some(50), Some(180), None, None],
+            ..Price::default()
+        };
         let served = |tier| Usage { tier: Some(tier), ..usage([10, 0, 0, 0, 0]) };
         let costs =
             [Tier::Flex, Tier::Priority, Tier::Ultrafast].map(|tier| price.of(served(tier)));
         assert_eq!(costs, [50, 180, 100].map(Usd));
         assert!((price.markup(served(Tier::Priority), costs[1]) - 1.8).abs() < 1e-9);
+    }
+
+    #[test]
+    fn a_batch_is_halved_once_and_its_cache_reads_only_if_they_get_the_discount() {
+        let price = Price { rates: rates([10, 2, 10, 40, 40]), ..Price::default() };
+        let used = |tier| Usage { tier, ..usage([20, 10, 0, 1, 0]) };
+        for tier in [None, Some(Tier::Flex), Some(Tier::Batch), Some(Tier::Priority)] {
+            assert_eq!(price.in_tier(Tier::Batch).of(used(tier)), Usd(50 + 10 + 20));
+        }
+        let price = Price { full_price_cache: true, ..price };
+        assert_eq!(price.in_tier(Tier::Batch).of(used(None)), Usd(50 + 20 + 20));
     }
 
     #[test]

@@ -37,6 +37,12 @@ pub struct Plan {
     pub sampling: Option<Sampling>,
     /// Whether it is a few questions of a larger plan, run to measure what that will cost.
     pub pilot: bool,
+    /// With `decided`, each horizon's histories are in the order in which they run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stop: Stop,
+    /// Whether the third of three judges is asked only where it matters.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub third_judge_breaks_ties: bool,
     pub providers: BTreeMap<String, Provider>,
     pub prices: BTreeMap<String, Price>,
     /// The prices that take over on a day still to come.
@@ -79,6 +85,16 @@ crate::words! {
         Standard = "standard",
         /// The reference harness's choices, to compare with published figures.
         Paper = "paper",
+    }
+}
+
+crate::words! {
+    #[derive(Default)]
+    Stop as "stopping rule" {
+        #[default]
+        Never = "never",
+        /// A system is dropped once each of its pairs is decided.
+        Decided = "decided",
     }
 }
 
@@ -334,6 +350,11 @@ impl Plan {
 
     pub fn runs(&self, stage: Stage) -> bool {
         stage <= self.last_stage && (stage < Stage::Answer || !self.readers.is_empty())
+    }
+
+    /// Whether a panel's last judge is asked only where the first two differ, and on a sample.
+    pub fn has_tie_breaker(&self, judges: &[Role]) -> bool {
+        self.third_judge_breaks_ties && matches!(judges, [_, _, third] if third.remote.is_some())
     }
 
     /// Every remote model that it calls. Some may come twice.

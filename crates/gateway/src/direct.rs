@@ -59,7 +59,7 @@ impl DirectClient {
 #[async_trait]
 impl CallLedger for DirectClient {
     async fn open(&self, _: &CallRequest) -> Result<Admission, Failure> {
-        Ok(Admission::Granted(Grant { call: 0, charges: Vec::new() }))
+        Ok(Admission::Granted(Grant::default()))
     }
 
     async fn record(&self, _: u64, receipt: Receipt) -> Result<Recorded, Failure> {

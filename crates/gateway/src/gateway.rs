@@ -8,20 +8,24 @@
 //!
 //! The ledger decides when a call may start, and when it has been tried enough. In an outage it holds
 //! calls back, and has one of them send a cheap probe in place of its own request.
+//!
+//! A grant may also say that the call goes in a batch, which changes only how it is sent.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use memsweep_domain::call::{
-    Admission, Bill, CallError, CallRequest, Charge, ErrorClass, Grant, Outcome, Receipt, Recorded,
+    Admission, Bill, CallError, CallRequest, Charge, Delivery, ErrorClass, Grant, Outcome, Receipt,
+    Recorded,
 };
 use memsweep_domain::input::excerpt;
-use memsweep_domain::model::{ModelName, Provider, WireOptions};
+use memsweep_domain::model::{Model, ModelName, Provider, WireOptions};
 use memsweep_domain::{Failure, Key, Reason};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
+use crate::batch::{self, BatchJournal, Batches};
 use crate::http::{Http, HttpRequest, Response};
 use crate::span::CallSpan;
 use crate::{CallLedger, Limiter, Secret, wire};
@@ -32,9 +36,14 @@ const MAX_BACKOFF: Duration = Duration::from_secs(8);
 const MAX_WAIT: Duration = Duration::from_mins(15);
 /// A probe asks for a word, so a provider that takes longer than this is not back yet.
 const PROBE_TIMEOUT: Duration = Duration::from_mins(1);
+/// A call that fails in this many batches is then sent alone.
+const MAX_BATCH_FAILURES: u32 = 2;
+/// How long the batches ahead of a call can keep a provider's queue full.
+const BATCH_WINDOW: Duration = Duration::from_hours(24);
 
 pub struct Gateway {
-    http: Http,
+    http: Arc<Http>,
+    batches: Option<Batches>,
     limiter: Arc<dyn Limiter>,
     /// By lane, the latest listing that a memory service has served. It is that service's probe.
     pub(crate) service_probes: Mutex<HashMap<String, Prepared>>,
@@ -59,6 +68,16 @@ pub(crate) trait Exchange {
 
     /// Done only once the call has a slot, since a prompt may be large.
     fn prepare(&self, caller: Caller<'_>) -> Result<Prepared, Failure>;
+
+    /// The size of its prompt, if it would go in a batch.
+    fn batch_bytes(&self, _: Caller<'_>) -> Option<usize> {
+        None
+    }
+
+    /// The request as a batch holds it.
+    fn batch_line(&self, _: Caller<'_>) -> Result<(&Model, HttpRequest), Failure> {
+        Err(Failure::internal("only a model's calls go in a batch"))
+    }
 
     /// A cheap request that shows whether the provider is up. With `None`, this one has to.
     fn probe(&self, caller: Caller<'_>) -> Result<Option<Prepared>, Failure>;
@@ -86,7 +105,11 @@ pub(crate) struct Prepared {
 
 impl Gateway {
     pub fn new(limiter: Arc<dyn Limiter>) -> Self {
-        Self { http: Http::default(), limiter, service_probes: Mutex::default() }
+        Self { http: Arc::default(), batches: None, limiter, service_probes: Mutex::default() }
+    }
+
+    pub fn with_batches(self, journal: Arc<dyn BatchJournal>) -> Self {
+        Self { batches: Some(Batches::new(Arc::clone(&self.http), journal)), ..self }
     }
 
     /// Why calls under a rate limit cannot be sent, if they cannot.
@@ -107,14 +130,17 @@ impl Gateway {
     ) -> Result<E::Value, Failure> {
         let ledger = caller.ledger;
         let (mut waiting_since, mut waited) = (Instant::now(), Duration::ZERO);
-        let _slot = unless_interrupted(ledger, caller.slots.acquire()).await?;
+        let batch_bytes = exchange.batch_bytes(caller);
+        let slots = caller.slots.acquire_many(batch_bytes.map_or(1, batch::slots_for));
+        let _slots = unless_interrupted(ledger, slots).await?;
         let mut own = exchange.prepare(caller)?;
-        let mut retries = 0;
+        let (began, mut retries, mut batch_failures) = (Instant::now(), 0, 0);
         loop {
+            own.request.may_batch = batch_bytes.is_some() && batch_failures < MAX_BATCH_FAILURES;
             let admission = self.admit(ledger, &own.request).await?;
             own.request.is_probe = false;
-            let call = match admission {
-                Admission::Granted(Grant { call, .. }) => call,
+            let grant = match admission {
+                Admission::Granted(grant) => grant,
                 Admission::Kept(bytes) => {
                     if let Some(value) = exchange.read_stored(&bytes) {
                         return Ok(value);
@@ -133,12 +159,25 @@ impl Gateway {
             unless_interrupted(ledger, ledger.may_send()).await??;
             let sent = Instant::now();
             waited += sent - waiting_since;
-            let error = match self.send(caller, &exchange, &own, call, Some(waited)).await? {
+            let error = match self.send(caller, &exchange, &own, &grant, Some(waited)).await? {
                 Ok(value) => return Ok(value),
                 Err(error) => error,
             };
             if error.class == ErrorClass::Request || error.failure.reason == Reason::InDoubt {
                 return Err(error.failure);
+            }
+            // The ledger's retry policy is of ordinary calls alone.
+            if grant.delivery != Delivery::Direct {
+                batch_failures += u32::from(error.class != ErrorClass::Throttled);
+                let queue_time = if error.failure.reason == Reason::Quota {
+                    BATCH_WINDOW
+                } else {
+                    Duration::ZERO
+                };
+                let patience = caller.provider.max_outage().saturating_add(queue_time);
+                if error.class == ErrorClass::Throttled && began.elapsed() > patience {
+                    return Err(error.failure);
+                }
             }
             let pause = backoff(retries).max(error.wait.min(MAX_WAIT));
             unless_interrupted(ledger, sleep(pause)).await?;
@@ -172,7 +211,7 @@ impl Gateway {
         (probe.request.is_probe, probe.request.skip_kept) = (true, true);
         probe.request.key = Key::of("probe", &fastrand::u128(..));
         if let Admission::Granted(grant) = self.admit(caller.ledger, &probe.request).await? {
-            drop(self.send(caller, exchange, &probe, grant.call, None).await?);
+            drop(self.send(caller, exchange, &probe, &grant, None).await?);
         }
         Ok(())
     }
@@ -181,22 +220,30 @@ impl Gateway {
     /// `waited` is `None` for a probe, whose reply is not kept.
     async fn send<E: Exchange>(
         &self,
-        Caller { ledger, provider, key, .. }: Caller<'_>,
+        caller @ Caller { ledger, provider, key, .. }: Caller<'_>,
         exchange: &E,
         Prepared { outgoing, request, repeatable }: &Prepared,
-        call: u64,
+        grant: &Grant,
         waited: Option<Duration>,
     ) -> Result<Result<E::Value, CallError>, Failure> {
         let (span, sent, is_probe) = (exchange.span(), Instant::now(), waited.is_none());
         let timeout = provider.timeout.min(if is_probe { PROBE_TIMEOUT } else { Duration::MAX });
-        let response = self.http.send(outgoing, timeout).await;
-        let duration = sent.elapsed();
+        let sanitize = |failure| sanitize(failure, &request.model, key);
+        let (response, duration) = if grant.delivery == Delivery::Direct {
+            (self.http.send(outgoing, timeout).await, sent.elapsed())
+        } else {
+            // The batch goes on if the job stops here, and the ledger keeps the call for the next.
+            let batches =
+                self.batches.as_ref().ok_or_else(|| Failure::internal("batches need a journal"))?;
+            let (model, line) = exchange.batch_line(caller)?;
+            let reply = Box::pin(batches.send(model, provider, key, line, grant));
+            (unless_interrupted(ledger, reply).await?.map_err(sanitize)?, Duration::ZERO)
+        };
         let options = provider.options(&request.model);
         let mut advertised = response.as_ref().map(wire::advertised_limits).unwrap_or_default();
         advertised.rpm = advertised.rpm.filter(|_| !options.states_daily_requests);
         let request_id = response.as_ref().ok().and_then(wire::request_id);
         let request_id = request_id.filter(|id| key.is_none_or(|key| key.redact(id) == *id));
-        let sanitize = |failure| sanitize(failure, &request.model, key);
         let (mut outcome, value) = match response.and_then(|it| exchange.read(&it, &options, &span))
         {
             Ok((outcome, value)) => (outcome, value.map_err(|why| request_error(sanitize(why)))),
@@ -215,13 +262,14 @@ impl Gateway {
         }
         let receipt = Receipt {
             duration,
-            waited: waited.unwrap_or_default(),
+            waited: waited.unwrap_or_default()
+                + if duration.is_zero() { sent.elapsed() } else { Duration::ZERO },
             advertised,
             request_id,
             outcome,
         };
         span.receipt(&receipt);
-        let Recorded { cost, failure } = ledger.record(call, receipt).await?;
+        let Recorded { cost, failure } = ledger.record(grant.call, receipt).await?;
         span.end(cost);
         failure.map_or(Ok(value), Err)
     }

@@ -23,7 +23,7 @@ pub(crate) struct HttpRequest {
     pub(crate) method: Method,
     pub(crate) url: String,
     pub(crate) headers: Vec<(&'static str, String)>,
-    /// JSON.
+    /// JSON, unless a header says otherwise.
     pub(crate) body: Option<Vec<u8>>,
 }
 
@@ -67,7 +67,10 @@ impl Http {
             .map_err(|failure| call_error(ErrorClass::Lane, failure.clone(), Bill::None))?;
         let mut request = client.request(method.clone(), url);
         if let Some(body) = body {
-            request = request.header(CONTENT_TYPE, "application/json").body(body.clone());
+            if headers.iter().all(|(name, _)| *name != CONTENT_TYPE) {
+                request = request.header(CONTENT_TYPE, "application/json");
+            }
+            request = request.body(body.clone());
         }
         for (name, value) in headers {
             // Marked so that HTTP/2 never compresses a key together with a prompt.
@@ -129,6 +132,6 @@ fn transport_error(error: &reqwest::Error) -> CallError {
     call_error(ErrorClass::Transient, Failure::new(Reason::Unavailable, detail), bill)
 }
 
-fn call_error(class: ErrorClass, failure: Failure, bill: Bill) -> CallError {
+pub(crate) fn call_error(class: ErrorClass, failure: Failure, bill: Bill) -> CallError {
     CallError { class, failure, bill, wait: Duration::ZERO }
 }

@@ -4,10 +4,12 @@
 //! - `model` and `service`: what is sent to a model or a memory service, and how it is read.
 //! - `relay`: a chat request that a bridged system wrote. `direct`: calls outside any sweep.
 //! - `wire`: the wire formats. `wire::errors` classifies each HTTP status, such as a 429.
+//! - `batch`: calls that go together through a provider's batch API, at half price.
 //! - `retry`: what follows an error: another try, a wait behind a circuit breaker, or a failure.
 //! - `limits`: an account's limits, declared and learned. `limiter`: pacing under them.
 //! - `span`: a call's telemetry.
 
+mod batch;
 mod clock;
 mod direct;
 mod gateway;
@@ -31,6 +33,7 @@ use memsweep_domain::call::{Admission, CallRequest, Receipt, Recorded};
 use memsweep_domain::model::{Model, ModelName, Provider};
 use memsweep_domain::money::Price;
 
+pub use batch::{BATCH_SLOTS, BatchJournal};
 pub use clock::Stopwatch;
 pub use direct::DirectClient;
 pub use gateway::{Caller, Gateway};

@@ -3,6 +3,7 @@
 use futures::future::join_all;
 use memsweep_domain::call::{CallError, CallRequest, Outcome};
 use memsweep_domain::model::{Decoding, Model, Prompt, WireOptions};
+use memsweep_domain::money::Tier;
 use memsweep_domain::{Failure, Key, Reason};
 use reqwest::Method;
 use serde_json::Value;
@@ -29,11 +30,20 @@ impl Gateway {
         decoding: Decoding,
         read: impl Fn(Completion) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let content = |served: &ServedReply| {
-            served.check_prompt(prompt.texts()).and(served.completion(decoding))
-        };
-        self.call(caller, ModelCall { model, asked: Input::Chat(prompt, decoding), content, read })
-            .await
+        self.call(caller, chat_call(model, prompt, decoding, false, read)).await
+    }
+
+    /// The same for a caller that can wait for hours. It goes in a batch or the flex tier, if its
+    /// provider is set to.
+    pub async fn chat_deferred<T>(
+        &self,
+        caller: Caller<'_>,
+        model: &Model,
+        prompt: &Prompt,
+        decoding: Decoding,
+        read: impl Fn(Completion) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        self.call(caller, chat_call(model, prompt, decoding, true, read)).await
     }
 
     /// Embeds texts in as few requests as the provider allows, and gives their vectors in order.
@@ -47,11 +57,27 @@ impl Gateway {
         let format = wire::format(model);
         let batches = texts.chunks(format.max_texts()).map(|texts| {
             let content = move |served: &ServedReply| served.embeddings(format, texts.len());
-            self.call(caller, ModelCall { model, asked: Input::Embed(texts), content, read: Ok })
+            self.call(
+                caller,
+                ModelCall { model, asked: Input::Embed(texts), can_wait: false, content, read: Ok },
+            )
         });
         let batches = join_all(batches).await.into_iter().collect::<Result<Vec<_>, _>>()?;
         Ok(batches.into_iter().flatten().collect())
     }
+}
+
+fn chat_call<'a, T>(
+    model: &'a Model,
+    prompt: &'a Prompt,
+    decoding: Decoding,
+    can_wait: bool,
+    read: impl Fn(Completion) -> Result<T, Failure>,
+) -> impl Exchange<Value = T> {
+    let content = move |served: &ServedReply| {
+        served.check_prompt(prompt.texts()).and(served.completion(decoding))
+    };
+    ModelCall { model, asked: Input::Chat(prompt, decoding), can_wait, content, read }
 }
 
 /// The key under which the reply to a prompt is kept. Nothing is sent.
@@ -80,12 +106,17 @@ pub(crate) fn probe(model: &Model, is_chat: bool, caller: Caller<'_>) -> Result<
     let user = format!("Health check {}: reply with OK.", fastrand::u32(..));
     let (texts, prompt) = ([user.clone()], Prompt { user, ..Prompt::default() });
     let chat = Input::Chat(&prompt, Decoding::new(0.0, PROBE_OUTPUT_CAP));
-    prepare(model, if is_chat { chat } else { Input::Embed(&texts) }, caller)
+    prepare(model, if is_chat { chat } else { Input::Embed(&texts) }, None, caller)
 }
 
 /// A whole reply is the same under any cap. So unless cut ones are kept too, the cap stays out
 /// of the key, and raising it for the few replies that it cut pays for those alone.
-fn prepare(model: &Model, input: Input<'_>, caller: Caller<'_>) -> Result<Prepared, Failure> {
+fn prepare(
+    model: &Model,
+    input: Input<'_>,
+    tier: Option<Tier>,
+    caller: Caller<'_>,
+) -> Result<Prepared, Failure> {
     let format = wire::format(model);
     let (request, prompt_bytes, decoding) = match input {
         Input::Chat(prompt, decoding) => {
@@ -103,7 +134,8 @@ fn prepare(model: &Model, input: Input<'_>, caller: Caller<'_>) -> Result<Prepar
     request.parameters = Some(Key::of("parameters", &(model, decoding)));
     if let Input::Chat(prompt, decoding) = input {
         request.key = with_cap(request.key, decoding);
-        let prefix = Prefix::of(model, prompt);
+        // A batch's calls run at once, so each would pay to write the cache and none would read it.
+        let prefix = Prefix::of(model, prompt).filter(|_| tier != Some(Tier::Batch));
         (request.output_cap, request.prefix) = (decoding.max_output_tokens, prefix.map(|p| p.key));
         format.finish(
             &mut body,
@@ -113,9 +145,12 @@ fn prepare(model: &Model, input: Input<'_>, caller: Caller<'_>) -> Result<Prepar
             &caller.provider.options(&model.name),
         );
     }
+    let mut headers = format.headers(caller.key);
+    if tier == Some(Tier::Flex) {
+        headers.extend(wire::ask_for_flex(&mut body, model, caller.provider.timeout));
+    }
     let body = Some(serde_json::to_vec(&body).map_err(Failure::internal)?);
-    let outgoing =
-        HttpRequest { method: Method::POST, url, headers: format.headers(caller.key), body };
+    let outgoing = HttpRequest { method: Method::POST, url, headers, body };
     Ok(Prepared { outgoing, request, repeatable: true })
 }
 
@@ -129,6 +164,7 @@ enum Input<'a> {
 struct ModelCall<'a, Content, Read> {
     model: &'a Model,
     asked: Input<'a>,
+    can_wait: bool,
     content: Content,
     read: Read,
 }
@@ -141,7 +177,17 @@ where
     type Value = T;
 
     fn prepare(&self, caller: Caller<'_>) -> Result<Prepared, Failure> {
-        prepare(self.model, self.asked, caller)
+        let is_flex = self.can_wait && caller.provider.options(&self.model.name).flex;
+        prepare(self.model, self.asked, is_flex.then_some(Tier::Flex), caller)
+    }
+
+    fn batch_bytes(&self, caller: Caller<'_>) -> Option<usize> {
+        let Input::Chat(prompt, _) = self.asked else { return None };
+        (self.can_wait && caller.provider.batch_poll.is_some()).then(|| prompt.bytes())
+    }
+
+    fn batch_line(&self, caller: Caller<'_>) -> Result<(&Model, HttpRequest), Failure> {
+        Ok((self.model, prepare(self.model, self.asked, Some(Tier::Batch), caller)?.outgoing))
     }
 
     fn probe(&self, caller: Caller<'_>) -> Result<Option<Prepared>, Failure> {

@@ -21,27 +21,35 @@ impl Lists {
     }
 }
 
-/// Which nodes depend on which. A node may have any number of dependencies, all added before it.
+/// Which nodes depend on which. A node's dependencies are all added before it.
 #[derive(Debug, Default)]
 pub struct Dag {
+    /// Each node's parent, or [`NONE`].
+    parents: Vec<u32>,
     dependencies: Lists,
-    /// The reverse edges are linked lists: each node's latest edge, or [`NO_EDGE`].
+    /// The reverse edges are linked lists: each node's latest edge, or [`NONE`].
     latest_edge: Vec<u32>,
     /// A dependent, and the edge before it from the same node.
     edges: Vec<(u32, u32)>,
 }
 
-const NO_EDGE: u32 = u32::MAX;
+const NONE: u32 = u32::MAX;
 
 impl Dag {
-    pub fn push(&mut self, dependencies: impl IntoIterator<Item = usize>) {
+    /// A node needs its `parent` to succeed. The `others` need only have ended.
+    pub fn push(&mut self, parent: Option<usize>, others: impl IntoIterator<Item = usize>) {
         let node = self.latest_edge.len();
-        self.dependencies.push(dependencies.into_iter().map(narrow));
+        self.parents.push(parent.map_or(NONE, narrow));
+        self.dependencies.push(parent.into_iter().chain(others).map(narrow));
         for &dependency in self.dependencies.get(node) {
             let latest = &mut self.latest_edge[dependency as usize];
             self.edges.push((narrow(node), std::mem::replace(latest, narrow(self.edges.len()))));
         }
-        self.latest_edge.push(NO_EDGE);
+        self.latest_edge.push(NONE);
+    }
+
+    pub fn parent(&self, node: usize) -> Option<usize> {
+        Some(self.parents[node]).filter(|parent| *parent != NONE).map(|parent| parent as usize)
     }
 
     pub fn dependencies(&self, node: usize) -> impl Iterator<Item = usize> {

@@ -5,6 +5,8 @@
 //!         └─ …       └─ …       └─ …
 //! ```
 //!
+//! A third judge that breaks ties also waits for the first two, whether or not they succeed.
+//!
 //! Cells whose tasks are equal meet in one node, which is how variants come to share a memory.
 //! A node holds no task, only what is needed to make it again, so a million of them stay small.
 
@@ -13,6 +15,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use hashbrown::HashTable;
+use itertools::Itertools;
 use memsweep_domain::Key;
 use memsweep_domain::bridge::Runtime;
 use memsweep_domain::job::{Output, Stage, Task};
@@ -37,6 +40,8 @@ pub enum JobState {
     Done,
     /// It failed, or one of its dependencies did.
     Failed,
+    /// The sweep has stopped short of it, since the ranking is decided.
+    Skipped,
 }
 
 #[derive(Debug)]
@@ -61,6 +66,8 @@ pub struct Lane {
     pub model: Option<ModelName>,
     /// For a bridged system: how it is run, and the providers of all its models.
     pub bridged: Option<(Runtime, Vec<Provider>)>,
+    /// Whether it has answers or verdicts that go in batches.
+    pub is_batched: bool,
 }
 
 impl Lane {
@@ -72,7 +79,7 @@ impl Lane {
         let runtime = system.runtime.clone().filter(|_| task.bridge().is_some());
         let bridged =
             runtime.map(|runtime| (runtime, remotes.iter().map(|(p, _)| (*p).clone()).collect()));
-        Self { name: Self::name(plan, system, task), provider, model, bridged }
+        Self { name: Self::name(plan, system, task), provider, model, bridged, is_batched: false }
     }
 
     /// A bridged system has a lane for each state of its code, since a worker may have only one.
@@ -200,7 +207,7 @@ impl Graph {
         let key = |step| {
             if is_answered { self.add(tasks, cell, step) } else { tasks.task(cell, step).key() }
         };
-        jobs.extend(judges(tasks, cell, after).map(key));
+        jobs.extend(judges(tasks, cell, after, key));
         Ok(jobs)
     }
 
@@ -225,9 +232,9 @@ impl Graph {
         found.map(|index| *index as usize)
     }
 
-    /// A node's first dependency, whose key its task names.
+    /// The node whose output is another's input.
     pub fn parent(&self, index: usize) -> Option<usize> {
-        self.dag.dependencies(index).next()
+        self.dag.parent(index)
     }
 
     pub fn task(&self, tasks: &Tasks, index: usize) -> Task {
@@ -242,7 +249,11 @@ impl Graph {
                 let memory = inject.map_or(after, |inject| self.nodes[inject].key);
                 Step::Answer { after, reader: cell.reader.unwrap_or_default(), memory }
             }
-            Stage::Judge => Step::Judge { after, judge },
+            Stage::Judge => {
+                let others = self.dag.dependencies(index).filter(|it| Some(*it) != parent);
+                let breaks_ties_of = others.map(|it| self.nodes[it].key).collect_array();
+                Step::Judge { after, judge, breaks_ties_of }
+            }
         };
         tasks.task(cell, step)
     }
@@ -281,16 +292,22 @@ impl Graph {
             self.lanes.push(Lane::of(plan, system, &task));
             self.lanes.len() - 1
         });
-        let (after, judge) = match step {
-            Step::Inject { build } => (build, 0),
-            Step::Search { after } | Step::Answer { after, .. } => (after, 0),
-            Step::Judge { after, judge } => (after, judge),
+        let Lane { provider, bridged, is_batched, .. } = &mut self.lanes[lane];
+        *is_batched |= task.stage() >= Stage::Answer
+            && bridged.is_none()
+            && provider.as_ref().is_some_and(|it| it.batch_poll.is_some());
+        let (after, judge, first_two) = match step {
+            Step::Inject { build } => (build, 0, None),
+            Step::Search { after } | Step::Answer { after, .. } => (after, 0, None),
+            Step::Judge { after, judge, breaks_ties_of } => (after, judge, breaks_ties_of),
         };
         let dependency = task.after().and_then(|after| self.find(after));
         if dependency.is_none() {
             self.roots.insert(index, after);
         }
-        self.dag.push(dependency);
+        let first_two =
+            first_two.into_iter().flatten().filter_map(|job| self.find(job)).collect_vec();
+        self.dag.push(dependency, first_two);
         self.nodes.push(Node { key, stage: task.stage(), cell, lane, judge: narrow(judge) });
         let rehash = |index: &u32| hash(self.nodes[*index as usize].key);
         self.by_key.insert_unique(hash(key), narrow(index), rehash);
@@ -318,12 +335,16 @@ pub fn chain(
     if let Some(reader) = cell.reader {
         jobs.push(key_of(Step::Answer { after: jobs[jobs.len() - 1], reader, memory }));
     }
-    jobs.extend(judges(tasks, cell, jobs[jobs.len() - 1]).map(key_of));
+    jobs.extend(judges(tasks, cell, jobs[jobs.len() - 1], key_of));
     jobs
 }
 
-fn judges(tasks: &Tasks, cell: Cell, after: Key) -> impl Iterator<Item = Step> {
-    let panel = tasks.plan.benchmarks[cell.benchmark].judges.len();
-    let panel = if tasks.plan.runs(Stage::Judge) { panel } else { 0 };
-    (0..panel).map(move |judge| Step::Judge { after, judge })
+fn judges(tasks: &Tasks, cell: Cell, after: Key, mut key_of: impl FnMut(Step) -> Key) -> Vec<Key> {
+    let (plan, mut jobs) = (&tasks.plan, Vec::new());
+    let panel = &plan.benchmarks[cell.benchmark].judges;
+    for judge in (0..panel.len()).filter(|_| plan.runs(Stage::Judge)) {
+        let breaks_ties_of = jobs[..].try_into().ok().filter(|_| plan.has_tie_breaker(panel));
+        jobs.push(key_of(Step::Judge { after, judge, breaks_ties_of }));
+    }
+    jobs
 }

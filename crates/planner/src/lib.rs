@@ -24,6 +24,7 @@ pub mod rejudging;
 pub mod rereading;
 mod run_options;
 pub mod tasks;
+mod tiers;
 
 pub use backup::backup;
 pub use ceilings::{Ceiling, Ceilings};

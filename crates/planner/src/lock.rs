@@ -15,7 +15,7 @@ use memsweep_benchmarks::About;
 use memsweep_domain::Key;
 use memsweep_domain::model::{Decoding, ModelName, Options};
 use memsweep_domain::overrides::ProtocolOverrides;
-use memsweep_domain::plan::{Defaults, Plan, Protocol, Sampling, Setting};
+use memsweep_domain::plan::{Defaults, Plan, Protocol, Role, Sampling, Setting};
 use memsweep_domain::sweep::{List, ModelTable};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -23,6 +23,7 @@ use serde_json::{Value, json};
 
 const WINDOW: &str = "context_window";
 const ROOM_TO_THINK: &str = "room to think";
+const BREAKS_TIES: &str = "the third judge only breaks ties";
 const MODEL_FACTS: [&str; 7] = [
     "reasons",
     "refuses_temperature",
@@ -38,6 +39,7 @@ pub(crate) enum Subject<'a> {
     Benchmark(&'a str),
     System(&'a str),
     BridgedSystems,
+    Panels,
     Model(&'a ModelName),
 }
 
@@ -47,6 +49,7 @@ impl fmt::Display for Subject<'_> {
             Self::Benchmark(name) => write!(f, "benchmark {name}"),
             Self::System(name) => write!(f, "system {}", name.trim().to_lowercase()),
             Self::BridgedSystems => f.write_str("bridged systems"),
+            Self::Panels => f.write_str("panels of three"),
             // An open model differs from host to host. Any other is the same at every provider.
             Self::Model(name)
                 if memsweep_data::providers()
@@ -153,6 +156,19 @@ impl Lock {
         }
     }
 
+    /// Whether the third judge of any of these panels only breaks ties.
+    pub(crate) fn breaks_ties<'a>(
+        &mut self,
+        full_panel: Option<bool>,
+        protocol: Protocol,
+        mut panels: impl Iterator<Item = &'a Vec<Role>>,
+    ) -> bool {
+        let by_default =
+            || protocol == Protocol::Standard && self.keep(Subject::Panels, BREAKS_TIES, true);
+        panels.any(|judges| judges.len() == 3)
+            && full_panel.map_or_else(by_default, |is_full| !is_full)
+    }
+
     pub(crate) fn has_room_to_think(&mut self, name: &ModelName) -> bool {
         self.keep(Subject::Model(name), ROOM_TO_THINK, Some(true)).is_some()
     }
@@ -242,6 +258,9 @@ fn implied_by(plan: &Plan) -> Defaults {
             let name = built_in.and_then(|names| names.get(&Key::of_bytes(text.as_bytes())));
             entries.extend(name.map(|name| (name.clone(), json!(text))));
         }
+    }
+    if plan.benchmarks.iter().any(|benchmark| benchmark.judges.len() == 3) {
+        entries(&mut all, Subject::Panels).insert(BREAKS_TIES.into(), false.into());
     }
     for system in &plan.systems {
         if system.setup.bridge.is_some() {

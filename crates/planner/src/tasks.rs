@@ -28,7 +28,7 @@ pub enum Step {
     Inject { build: Key },
     Search { after: Key },
     Answer { after: Key, reader: usize, memory: Key },
-    Judge { after: Key, judge: usize },
+    Judge { after: Key, judge: usize, breaks_ties_of: Option<[Key; 2]> },
 }
 
 /// The order of one history's cells.
@@ -192,7 +192,7 @@ impl Tasks {
                     saved: self.saved(cell),
                 })
             }
-            Step::Judge { after, judge } => {
+            Step::Judge { after, judge, breaks_ties_of } => {
                 let Role { name, remote } = &benchmark.judges[judge];
                 let standard = overrides.judge.unwrap_or(defaults.judge_decoding);
                 let template = &benchmark.judge_prompt.template;
@@ -205,6 +205,7 @@ impl Tasks {
                     judge: remote.as_ref().map(|remote| asked(remote, template, standard)),
                     repeat: repeat(Stage::Judge),
                     saved: self.saved(cell).filter(|_| name == SAVED_JUDGE),
+                    breaks_ties_of,
                 })
             }
         }

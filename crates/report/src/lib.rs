@@ -25,7 +25,7 @@ pub use analysis::question::QuestionFilter;
 pub use export::reference::ExportedFile;
 pub use page::PagePart;
 pub use query::{Data, Query, query};
-pub use read::{Labels, read_answers, read_errata, read_labels};
+pub use read::{Labels, Need, Ranking, Stopping, read_answers, read_errata, read_labels};
 pub use render::{
     CALL_COLUMNS, CALL_PREFIX, chart_files, render, render_with_summary, spreadsheet,
 };

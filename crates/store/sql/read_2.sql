@@ -15,3 +15,6 @@ CREATE TEMP VIEW annotations AS
 
 CREATE TEMP VIEW logs AS
     SELECT NULL AS job, NULL AS text WHERE false;
+
+CREATE TEMP VIEW batched_calls AS
+    SELECT NULL AS call, NULL AS key, NULL AS batch, NULL AS resumed WHERE false;

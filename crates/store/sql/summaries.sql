@@ -22,6 +22,26 @@ CREATE TABLE logs (
     text TEXT NOT NULL
 ) STRICT;
 
+-- Each batch, from just before it is made at a provider.
+CREATE TABLE batches (
+    tag          BLOB PRIMARY KEY,
+    lines        INTEGER NOT NULL,
+    -- The provider's. Null while nobody knows whether the batch was made.
+    id           TEXT,
+    journaled_at REAL NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- The calls that were granted for a batch, and have no receipt yet.
+CREATE TABLE batched_calls (
+    call    INTEGER PRIMARY KEY,
+    key     BLOB NOT NULL,
+    -- Null until it is journaled, and so surely not sent.
+    batch   BLOB,
+    resumed INTEGER NOT NULL DEFAULT false
+) STRICT;
+
+CREATE INDEX batched_keys ON batched_calls (key);
+
 -- Sums over each sweep's calls.
 CREATE TABLE totals (
     sweep          INTEGER PRIMARY KEY REFERENCES sweeps,

@@ -120,12 +120,7 @@ impl Ledger {
             let share = amount_left * weight / weight_left;
             (amount_left, weight_left) = (amount_left - share, weight_left - weight);
             let share = u64::try_from(share).unwrap_or(billed.0);
-            // A run's cap is on top of what earlier runs were charged, and so moves with that.
-            self.execute(
-                "UPDATE revisions SET run_cap = max(0, run_cap + ?1 - coalesce(charge, 0)) FROM calls
-                 WHERE calls.id = ?2 AND calls.sweep = revisions.sweep AND running AND opened_at < last_run_at + 1",
-                (share, call),
-            )?;
+            self.move_run_cap(*call, Usd(share))?;
             // A usage, even of nothing, marks a charge as known.
             self.execute(
                 "UPDATE calls SET charge = ?, settled_at = unixepoch(), input_tokens = 0, cached_tokens = 0,

@@ -23,6 +23,7 @@ pub struct OpenCall {
     pub account: String,
     pub model: ModelName,
     pub prompt_bytes: u32,
+    pub is_batched: bool,
 }
 
 /// A call whose receipt has just been booked.
@@ -59,7 +60,8 @@ impl Ledger {
         reserved: Usd,
         operators_price: bool,
     ) -> Result<u64> {
-        let OpenCall { sweep, owner, job, lease, nonce, key, account, model, prompt_bytes } = call;
+        let OpenCall { sweep, owner, job, lease, nonce, key, account, model, prompt_bytes, .. } =
+            call;
         let charge = price.map(|_| reserved.0);
         let number = self.insert(
             "INSERT INTO calls
@@ -84,6 +86,9 @@ impl Ledger {
                 owner
             ],
         )?;
+        if call.is_batched {
+            self.execute("INSERT INTO batched_calls (call, key) VALUES (?, ?)", (number, key.0))?;
+        }
         self.note_use(*job, number).map(|()| number)
     }
 
@@ -97,20 +102,14 @@ impl Ledger {
     /// Settles a call, even one that was given up as lost. A second time it does nothing, and
     /// gives `None`.
     pub fn record_call(&self, call: u64, receipt: &Receipt) -> Result<Option<Settled>> {
+        type Unsettled = (String, bool, String, Option<Json<Price>>, u32, Option<bool>);
         // A deleted sweep's reply is kept only if another sweep's job uses it.
         let sql = "SELECT name, deleted_at IS NOT NULL AND NOT EXISTS (SELECT 1 FROM uses WHERE uses.job = calls.job AND call = calls.id),
-                       model, price, prompt_bytes
+                       model, price, prompt_bytes, (SELECT resumed FROM batched_calls WHERE call = calls.id)
                    FROM calls JOIN sweeps ON sweeps.id = sweep
                    WHERE calls.id = ? AND seconds IS NULL AND state IN ('open', 'lost') AND settled_at IS NULL";
-        let unsettled = self.first(sql, [call], |row| row.try_into())?;
-        let Some((sweep, is_unwanted, model, price, prompt_bytes)): Option<(
-            _,
-            bool,
-            _,
-            Option<Json<Price>>,
-            _,
-        )> = unsettled
-        else {
+        let unsettled: Option<Unsettled> = self.first(sql, [call], |row| row.try_into())?;
+        let Some((sweep, is_unwanted, model, price, prompt_bytes, was_resumed)) = unsettled else {
             return Ok(None);
         };
         let (usage, price) = (receipt.outcome.usage(), price.map(|price| price.0));
@@ -127,6 +126,10 @@ impl Ledger {
         };
         if let Outcome::Served { served_by: by, host: at, reply: kept, .. } = &receipt.outcome {
             (served_by, host, reply) = (by.as_deref(), at.as_deref(), kept.as_deref());
+        }
+        if let Some(was_resumed) = was_resumed {
+            self.execute("DELETE FROM batched_calls WHERE call = ?", [call])?;
+            charge.filter(|_| was_resumed).map_or(Ok(()), |it| self.move_run_cap(call, it))?;
         }
         self.execute(
             "UPDATE calls SET state = ?, charge = coalesce(?, charge), served_by = ?, host = ?,
@@ -167,9 +170,12 @@ impl Ledger {
         Ok(self.first(sql, [sweep, account, target], |_| Ok(()))?.is_some())
     }
 
-    /// Settles a call that will get no receipt. Unless it was never sent, it stays charged.
+    /// Settles a call that will get no receipt. Unless it was never sent, it stays charged. Of a
+    /// batched call, the journal knows which.
     pub fn abandon_call(&self, call: u64, never_sent: bool) -> Result<()> {
-        let sql = if never_sent {
+        let sql = "SELECT batch IS NULL FROM batched_calls WHERE call = ?";
+        let sql = if self.first(sql, [call], |row| row.get(0))?.unwrap_or(never_sent) {
+            self.execute("DELETE FROM batched_calls WHERE call = ?", [call])?;
             "UPDATE calls SET state = 'unbilled', charge = charge * 0 WHERE id = ? AND state = 'open'"
         } else {
             "UPDATE calls SET state = 'lost' WHERE id = ? AND state = 'open'"
@@ -177,17 +183,51 @@ impl Ledger {
         self.execute(sql, [call]).map(drop)
     }
 
-    pub fn open_calls(&self) -> Result<Vec<(u64, OpenCall)>> {
-        let sql = "SELECT calls.id, name, job, lease, nonce, key, account, json_quote(model),
-                          prompt_bytes, calls.owner
-                   FROM calls JOIN sweeps ON sweeps.id = sweep WHERE state = 'open'";
-        self.all(sql, [], |row| {
-            let (number, sweep, job, lease, nonce, key, account, Json(model), prompt_bytes, owner) =
-                row.try_into()?;
+    /// A run's cap is on top of what earlier runs were charged, and so moves when one of their calls
+    /// is about to get this charge.
+    pub(crate) fn move_run_cap(&self, call: u64, charge: Usd) -> Result<()> {
+        let sql = "UPDATE revisions SET run_cap = max(0, run_cap + ?1 - coalesce(charge, 0)) FROM calls
+                   WHERE calls.id = ?2 AND calls.sweep = revisions.sweep AND running AND opened_at < last_run_at + 1";
+        self.execute(sql, (charge.min(Usd::MAX).0, call)).map(drop)
+    }
+
+    /// All of them, or `only` the one of this number.
+    pub fn open_calls(&self, only: Option<u64>) -> Result<Vec<(u64, OpenCall)>> {
+        let sql = format!(
+            "SELECT calls.id, name, job, lease, nonce, key, account, json_quote(model), prompt_bytes,
+                 calls.owner, calls.id IN (SELECT call FROM batched_calls)
+             FROM calls JOIN sweeps ON sweeps.id = sweep WHERE state = 'open' AND {}",
+            if only.is_some() { "calls.id = ?" } else { "? IS NULL" }
+        );
+        self.all(&sql, [only], |row| {
+            let (
+                number,
+                sweep,
+                job,
+                lease,
+                nonce,
+                key,
+                account,
+                Json(model),
+                prompt_bytes,
+                owner,
+                is_batched,
+            ) = row.try_into()?;
             let (job, key) = (Key(job), Key(key));
             Ok((
                 number,
-                OpenCall { sweep, owner, job, lease, nonce, key, account, model, prompt_bytes },
+                OpenCall {
+                    sweep,
+                    owner,
+                    job,
+                    lease,
+                    nonce,
+                    key,
+                    account,
+                    model,
+                    prompt_bytes,
+                    is_batched,
+                },
             ))
         })
     }
@@ -244,11 +284,12 @@ mod tests {
             account: "a".into(),
             model: "p/m".parse().unwrap(),
             prompt_bytes: 10,
+            is_batched: false,
         };
         let price =
             Price { rates: Rates { input: PER_MILLION, ..Rates::default() }, ..Price::default() };
         let number = ledger.open_call(&call, Some(&price), price.most(10, 0), false).unwrap();
-        assert_eq!(ledger.open_calls().unwrap(), [(number, call)]);
+        assert_eq!(ledger.open_calls(None).unwrap(), [(number, call)]);
         (ledger, number)
     }
 

@@ -4,6 +4,7 @@
 //! meanwhile. `sql/` has the schema; each module here has the queries on one part of it.
 
 mod backup;
+mod batches;
 mod billing;
 mod blobs;
 mod calls;

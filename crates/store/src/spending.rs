@@ -65,6 +65,13 @@ pub struct Served {
     pub host: Option<String>,
 }
 
+impl Served {
+    /// `None` for a line of a batch, which has no time of its own.
+    pub fn latency(&self) -> Option<f64> {
+        (self.seconds > 0.0).then_some(self.seconds)
+    }
+}
+
 /// A name that a provider's replies gave for a model.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ServedName {

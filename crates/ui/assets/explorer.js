@@ -131,7 +131,5 @@ export function unscoredQuestions(revision, { report, columns }) {
     });
   };
   const draw = (all) => table(["Reason", "Board", "System", "Questions"], rows(all), "wordy");
-  return (
-    report.unscored.length > 0 && section("Unscored", null, withQuestions(revision, draw))
-  );
+  return report.unscored.length > 0 && section("Unscored", null, withQuestions(revision, draw));
 }

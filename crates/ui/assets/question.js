@@ -7,7 +7,7 @@ import { link, view } from "./address.js";
 import { fold, html, loaded, small, soft, table, warning } from "./dom.js";
 import { count, dollars, dotted, duration, words } from "./format.js";
 
-const NOT_FAILURES = ["not_applicable", "not_judged"];
+const NOT_FAILURES = ["not_applicable", "not_judged", "not_needed"];
 const SESSIONS_PER_PAGE = 20;
 
 export const isUnscored = (cell) =>
@@ -45,7 +45,8 @@ function context({ texts, contexts, questions: [question] }, index) {
 
 function verdicts({ texts, questions: [question] }, cell, judges) {
   const sign = (passed) => {
-    if (passed === null) return html("span", "?");
+    // A vote that is missing has its reason in its place.
+    if (typeof passed === "string") return html("span", passed === "not_needed" ? "–" : "?");
     return passed ? html("span.pass", "✓") : html("span.fail", "✗");
   };
   const vote = ([passed, grounds], judge) =>
@@ -81,6 +82,7 @@ function side(details, { overview, listed, column }) {
     return isSame ? soft("The same again.") : context(details, cell.context);
   };
   const prompt = (parts) => scrolled(parts.filter(Boolean).map((it) => prose(it, "hit.prompt")));
+  if (!repeats.length) return soft("It was not asked, since the ranking was decided.");
   return repeats.map((cell, repeat) => [
     html("p", repeats.length > 1 && `Repeat ${repeat}: `, outcome(cell)),
     isUnscored(cell) && prose(cell.detail, "soft"),

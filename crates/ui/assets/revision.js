@@ -15,7 +15,8 @@ function alerts({ unscored, notes }, isRunning) {
       link({ shown: PAGE_SIZE }, "unscored", `${count(it.count)} unscored`),
       ` (${words(it.reason)}): ${it.example}`,
     );
-  const isWarning = (note) => /^(Warning|Limited run|Smoke run|Pilot):/.test(note);
+  const isWarning = (note) =>
+    /^(Warning|Stopped|Early stopping|Limited run|Smoke run|Pilot):/.test(note);
   return [
     isRunning && warning("It is still running, so these figures are partial."),
     unscored.filter((it) => !isRunning || it.reason !== "pending").map(lacking),

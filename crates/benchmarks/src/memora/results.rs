@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use memsweep_domain::BadInput;
+use memsweep_domain::Reason;
 use memsweep_domain::job::Verdict;
 use memsweep_domain::saved::{Passed, Row, RunLabels};
 use serde::Deserialize;
@@ -199,8 +200,9 @@ fn row(run: &Run<'_>, it: &Judged<'_>) -> Value {
         from_rubric_json::<Rubric>(&it.question.rubric).map(|it| it.criteria).unwrap_or_default();
     let checks = criteria.iter().zip(&it.passed).zip(&it.votes);
     let judge = |(at, name): (usize, &&str)| {
-        let passes = it.votes.iter().filter(|votes| votes[at].is_some_and(|vote| vote.passed));
-        ((*name).to_owned(), tally(passes.count(), criteria.len()))
+        let asked = it.votes.iter().map(|votes| votes[at]).filter(was_asked);
+        let passes = asked.clone().filter(|vote| vote.is_ok_and(|vote| vote.passed));
+        ((*name).to_owned(), tally(passes.count(), asked.count()))
     };
     let mut row = json!({
         "question_id": it.question.id, "question": it.question.query.text, "model_response": it.answer,
@@ -219,11 +221,15 @@ fn row(run: &Run<'_>, it: &Judged<'_>) -> Value {
     row
 }
 
+fn was_asked(vote: &Result<&Verdict, Reason>) -> bool {
+    *vote != Err(Reason::NotNeeded)
+}
+
 fn checked(
     run: &Run<'_>,
     criterion: &Criterion,
     passed: bool,
-    votes: &[Option<&Verdict>],
+    votes: &[Result<&Verdict, Reason>],
 ) -> Value {
     let word = |passed: bool| if passed == criterion.passes_on { "yes" } else { "no" };
     let said = |vote: Option<&Verdict>| match vote {
@@ -233,14 +239,15 @@ fn checked(
         None => json!({"is_correct": false, "llm_answer": "error"}),
     };
     let count = |wanted| votes.iter().flatten().filter(|vote| vote.passed == wanted).count();
+    let asked = run.judges.iter().zip(votes).filter(|(_, vote)| was_asked(vote));
     let (passes, valid) = (count(true), count(true) + count(false));
     json!({
         "evaluation_question": criterion.text, "expected_answer": word(true), "evaluation_type": criterion.kind,
         "evaluation_result": {
             "is_correct": passed, "llm_answer": word(passed), "confidence": null,
             "agreement_rate": ratio(passes.max(valid - passes), valid),
-            "num_judges": votes.len(), "num_valid_judges": valid, "correct_votes": passes,
-            "per_judge_results": run.judges.iter().copied().zip(votes.iter().copied().map(said)).collect::<Value>(),
+            "num_judges": asked.clone().count(), "num_valid_judges": valid, "correct_votes": passes,
+            "per_judge_results": asked.map(|(judge, vote)| (*judge, said(vote.ok()))).collect::<Value>(),
         },
     })
 }

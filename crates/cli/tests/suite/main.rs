@@ -45,6 +45,7 @@ mod python;
 mod real_data;
 mod released;
 mod replies;
+mod savings;
 mod sdk_types;
 mod served;
 mod size;

@@ -22,7 +22,7 @@ use crate::input::BadInput;
 use crate::job::Stage;
 use crate::model::{Effort, Limits, Options, TokenRule, WireFormat};
 use crate::money::{Price, Rates, Tier, Usd};
-use crate::plan::{Pricing, Protocol, Setting};
+use crate::plan::{Pricing, Protocol, Setting, Stop};
 
 /// A sweep: benchmarks × horizons × personas × systems × settings × answer models × repeats.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -57,8 +57,14 @@ pub struct Sweep {
     /// Draws 5 questions, or `limit`, from as few histories as it can, and trims those to their
     /// evidence and last 5 sessions. It tests a set-up, and its scores say nothing.
     pub smoke: bool,
-    /// The seed of the draw. Default: 0.
+    /// `decided` runs histories in a random order, and drops a system once each of its pairs is
+    /// decided. Default: `never`.
+    pub stop: Stop,
+    /// The seed of the draw, and of that order. Default: 0.
     pub seed: u64,
+    /// Asks all of three judges about every check. Otherwise the third is asked where the first two
+    /// differ, and on a tenth of the rest. Default: only under the paper protocol.
+    pub full_panel: Option<bool>,
     /// Cuts every context to this size. A list makes a variant of each, such as `bm25@t1000`.
     pub context_tokens: Option<List<NonZeroUsize>>,
     pub providers: BTreeMap<String, ProviderTable>,
@@ -124,7 +130,18 @@ pub struct ProviderTable {
     /// strictest. `prompt`, Gemini's, is the prompt alone. `used`, Anthropic's, leaves out cache
     /// reads and counts replies at their mean size. Default: `prompt-and-cap`.
     pub token_rule: Option<TokenRule>,
-    /// For one reply. Time that the machine spends asleep does not count. Default: `10m`.
+    /// Sends answers and verdicts in batches, at half price. Each may take a day. For OpenAI,
+    /// Anthropic and Gemini.
+    pub batch: bool,
+    /// How long calls are gathered for a batch, and how often it is then asked after. Default: `60s`.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
+    pub batch_poll: Option<Duration>,
+    /// `flex` sends answers and verdicts as ordinary calls at the batch price, which may be slow or
+    /// have to wait. Default: `default`.
+    pub service_tier: Option<ServiceTier>,
+    /// For one reply. Time that the machine spends asleep does not count. Default: `10m`, or with
+    /// `flex` `15m`.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
     pub timeout: Option<Duration>,
@@ -144,6 +161,13 @@ pub struct ProviderTable {
     /// The variable that gave `base_url`, if the file did not.
     #[serde(skip)]
     pub base_url_from: Option<&'static str>,
+}
+
+crate::words! {
+    ServiceTier as "service tier" {
+        Default = "default",
+        Flex = "flex",
+    }
 }
 
 impl ProviderTable {
@@ -237,9 +261,11 @@ pub struct PriceTable {
     pub long_context: Option<Box<PriceTable>>,
     /// In `long_context` alone: the prompt's tokens.
     pub above: Option<u32>,
-    /// How many times these prices a reply costs that names a service tier, as in `{ flex = 0.5,
-    /// priority = 2, ultrafast = 6 }`.
+    /// How many times these prices a call costs in a batch or a service tier, as in `{ priority = 2,
+    /// ultrafast = 6 }`. Default: 0.5 for `batch` and `flex`, and else 1.
     pub tiers: BTreeMap<Tier, f64>,
+    /// Cache reads cost no less in a batch or in `flex`.
+    pub full_price_cache: bool,
     /// All of its prices from the day `from` on.
     pub later: Option<Box<PriceTable>>,
     /// In `later` alone: a day in UTC.
@@ -272,7 +298,11 @@ impl PriceTable {
             return Err(error.hint("write it as { from = 2027-01-01, input = 4, output = 18 }"));
         };
         let tiers = self.tiers.clone().into_iter().chain(later.tiers.clone()).collect();
-        Ok(Some((from, Self { from: None, tiers, ..later.clone() }.price()?)))
+        Ok(Some((
+            from,
+            Self { from: None, tiers, full_price_cache: self.full_price_cache, ..later.clone() }
+                .price()?,
+        )))
     }
 
     /// Before any later one.
@@ -300,6 +330,7 @@ impl PriceTable {
             long_context: self.long_context.as_deref().map(tier).transpose()?,
             request: Usd::from_dollars(self.request.unwrap_or(0.0))?,
             tiers: std::array::from_fn(percent),
+            full_price_cache: self.full_price_cache,
             is_listed: false,
         })
     }

@@ -22,8 +22,6 @@ use memsweep_domain::{Failure, Key, Reason};
 
 use self::breaker::{CircuitBreaker, RetryLimits, final_failure, may_be_billed};
 
-/// Long enough to outlast a provider's bad night.
-const DEFAULT_OUTAGE_TIMEOUT: Duration = Duration::from_hours(6);
 /// How long a lane's calls go without any reply before the user is told, unless replies have been slow.
 const MIN_SILENCE: Duration = Duration::from_secs(30);
 /// The most tries of a request that may each be billed, or that are each refused.
@@ -156,8 +154,7 @@ impl RetryPolicy {
         self.replies.insert(circuit.lane.clone(), (SystemTime::now(), slowest));
         let limits = RetryLimits {
             attempts: provider.attempts.get(),
-            outage_timeout: (is_busy || self.has_served(circuit))
-                .then(|| provider.outage_timeout.unwrap_or(DEFAULT_OUTAGE_TIMEOUT)),
+            outage_timeout: (is_busy || self.has_served(circuit)).then(|| provider.max_outage()),
         };
         let error = match outcome {
             Outcome::Served { .. } => None,

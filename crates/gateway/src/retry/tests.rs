@@ -53,6 +53,7 @@ impl Lane {
             timeout: HOUR,
             index_timeout: HOUR,
             outage_timeout: Some(HOUR),
+            batch_poll: None,
             attempts: NonZeroU32::new(12).unwrap(),
         };
         let mut policy = RetryPolicy::default();

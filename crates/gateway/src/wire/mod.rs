@@ -16,6 +16,8 @@ mod responses;
 #[cfg(test)]
 mod tests;
 
+use std::time::Duration;
+
 use memsweep_domain::Failure;
 use memsweep_domain::model::{Model, WireFormat, merge};
 use serde_json::Value;
@@ -36,6 +38,17 @@ pub(crate) fn format(model: &Model) -> &'static dyn Format {
         WireFormat::Anthropic => &anthropic::Anthropic,
         WireFormat::Gemini => &gemini::Gemini,
     }
+}
+
+/// Asks for the flex tier. Gives any header that goes with it.
+pub(crate) fn ask_for_flex(
+    body: &mut Value,
+    model: &Model,
+    timeout: Duration,
+) -> Option<(&'static str, String)> {
+    let is_gemini = model.kind == WireFormat::Gemini;
+    body[if is_gemini { "serviceTier" } else { "service_tier" }] = "flex".into();
+    is_gemini.then(|| ("x-server-timeout", timeout.as_secs().to_string()))
 }
 
 /// Lays a model's `extra_body` over a request, table by table.

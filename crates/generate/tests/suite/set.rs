@@ -31,7 +31,7 @@ struct AdmitAll;
 #[async_trait::async_trait]
 impl CallLedger for AdmitAll {
     async fn open(&self, _: &CallRequest) -> Result<Admission, Failure> {
-        Ok(Admission::Granted(Grant { call: 0, charges: Vec::new() }))
+        Ok(Admission::Granted(Grant::default()))
     }
 
     async fn record(&self, _: u64, _: Receipt) -> Result<Recorded, Failure> {
@@ -102,6 +102,7 @@ fn remote(url: &str, id: &str) -> RemoteModel {
         timeout: Duration::from_mins(5),
         index_timeout: Duration::from_mins(5),
         outage_timeout: None,
+        batch_poll: None,
         attempts: NonZeroU32::MIN,
     };
     let (model, decoding) = (serde_json::from_value(model).unwrap(), Decoding::new(0.0, 1000));

@@ -7,7 +7,7 @@ use memsweep_domain::Key;
 use memsweep_domain::job::{Answer, Asked, Judge, Output, Recall, Stage, Task};
 use memsweep_domain::model::ModelName;
 use memsweep_domain::model::{Prompt, TokenRule};
-use memsweep_domain::money::{Price, Usage, Usd};
+use memsweep_domain::money::{Price, Tier, Usage, Usd};
 use memsweep_domain::plan::Cell;
 use memsweep_domain::service::Operation;
 use memsweep_store::{CallKind, Ledger, Measure, Result, UsagePerStep};
@@ -15,6 +15,7 @@ use memsweep_store::{CallKind, Ledger, Measure, Result, UsagePerStep};
 use super::blobs::Blobs;
 use super::dry_run::{DryRun, Traffic, extent};
 use super::kept;
+use super::tiers::tier_of;
 use super::work::{Work, round_count};
 use crate::graph::Graph;
 use crate::tasks::Tasks;
@@ -28,15 +29,20 @@ const THINKING_TOKENS: [f64; 2] = [500.0, 4000.0];
 const LONG_PROMPT_FACTOR: f64 = 1.25;
 const LONG_REPLY_FACTOR: f64 = 2.0;
 
+/// Of the checks: a tenth for agreement, and of the rest a tenth on which the first two judges differ.
+const TIE_BREAKER_SHARE: f64 = 0.19;
+
 /// Assumptions about a hosted system, which has no dry run.
 const POLLS_PER_WRITE: f64 = 3.0;
 const HIT_BYTES: f64 = 160.0;
 const HITS_PER_SESSION: usize = 4;
 
 /// One job's calls, assumed to be of equal size. Each pair is the expected and the high estimate.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Calls {
     count: f64,
+    /// Calls that are made on top only if things run long.
+    spare: f64,
     prompt_bytes: [f64; 2],
     /// The part of a prompt that is read from the provider's cache, or else written to it.
     shared_bytes: f64,
@@ -133,7 +139,24 @@ impl<'a> CallEstimator<'a> {
         }
         let price = lane.model.as_ref().and_then(|model| tasks.plan.price(model));
         let rule = lane.provider.as_ref().map(|provider| provider.token_rule).unwrap_or_default();
-        Ok(calls.work(measure, price, rule))
+        let ordinary = calls.work(measure, price, rule);
+        if node.stage < Stage::Answer {
+            return Ok(ordinary);
+        }
+        let in_tier = |calls: Calls, tier| {
+            calls.work(measure, price.map(|it| it.in_tier(tier)).as_ref(), rule)
+        };
+        let (flex, batch) = (
+            in_tier(calls, Tier::Flex),
+            in_tier(Calls { shared_bytes: 0.0, ..calls }, Tier::Batch),
+        );
+        let chosen = match tier_of(lane) {
+            Some(Tier::Batch) => batch,
+            // A provider may serve a flex call in the standard tier.
+            Some(_) => Work { usd_high: ordinary.usd_high, ..flex },
+            None => ordinary,
+        };
+        Ok(Work { usd_by_tier: [ordinary.usd, flex.usd, batch.usd], ..chosen })
     }
 
     /// What a program asks of its models is known only once it has run.
@@ -259,6 +282,7 @@ impl<'a> CallEstimator<'a> {
         self.answers.insert(index, reply.text);
         Calls {
             count: 1.0,
+            spare: 0.0,
             prompt_bytes: [context + (bare + task.query.text.len()) as f64; 2],
             shared_bytes: if caches { context } else { 0.0 },
             is_cache_hit: caches
@@ -300,8 +324,14 @@ impl<'a> CallEstimator<'a> {
         };
         let kept =
             measure.and(answer).map_or(0, |answer| kept::verdicts(self.ledger, task, &answer));
+        let (left, mut share) = (count.saturating_sub(kept) as f64, 1.0);
+        if task.breaks_ties_of.is_some() {
+            self.assume("the first two judges differ on a tenth of the checks, or on all if things run long".into());
+            share = TIE_BREAKER_SHARE;
+        }
         Ok(Calls {
-            count: count.saturating_sub(kept) as f64,
+            count: left * share,
+            spare: left * (1.0 - share),
             prompt_bytes: answer_bytes.map(|answer| answer + bytes as f64 / count.max(1) as f64),
             reply: self.reply(asked, Stage::Judge, measure),
             ..Calls::default()
@@ -379,7 +409,7 @@ impl Calls {
             stated_cost: None,
             tier: None,
         };
-        let for_all = |each: Usd| Usd(round_count(each.0 as f64 * self.count)).min(Usd::MAX);
+        let for_all = |each: Usd, count: f64| Usd(round_count(each.0 as f64 * count)).min(Usd::MAX);
         let high = |price: &Price| {
             price.most(tokens(long_input * LONG_PROMPT_FACTOR), tokens(long_output))
         };
@@ -388,8 +418,9 @@ impl Calls {
             calls: self.count,
             input_tokens: self.count * input,
             output_tokens: self.count * output,
-            usd: for_all(price.map(|price| price.of(usage)).unwrap_or_default()),
-            usd_high: for_all(price.map(high).unwrap_or_default()),
+            usd: for_all(price.map(|price| price.of(usage)).unwrap_or_default(), self.count),
+            usd_high: for_all(price.map(high).unwrap_or_default(), self.count + self.spare),
+            usd_by_tier: <_>::default(),
             unpriced_calls: if price.is_none() { self.count } else { 0.0 },
             is_unmetered: false,
             counted_input: self.count * if rule == TokenRule::Used { input - read } else { input },

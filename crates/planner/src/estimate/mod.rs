@@ -4,12 +4,13 @@
 //! - `dry_run` runs a system on one history, to see how large its contexts are.
 //! - `calls` sizes each job's calls from that, its prompts, and what earlier calls were like.
 //! - `kept` finds those that have been paid for already.
-//! - `work` sums them, and finds the limit that binds.
+//! - `work` sums them, and finds the limit that binds. `tiers` prices them in batches and flex too.
 
 mod blobs;
 mod calls;
 mod dry_run;
 mod kept;
+mod tiers;
 mod work;
 
 use std::cell::Cell;
@@ -18,7 +19,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use memsweep_domain::model::Provider;
 use memsweep_domain::money::Usd;
-use memsweep_domain::plan::Plan;
+use memsweep_domain::plan::{Plan, Stop};
 use memsweep_proto::v1::{Estimate, EstimateLine};
 use memsweep_store::{Ledger, Result};
 
@@ -123,6 +124,10 @@ impl Estimator<'_> {
 
         let remote = lines.iter().filter(|(_, line)| line.work.calls > 0.0);
         let remote = remote.map(|((_, _, lane), line)| (&graph.lanes[*lane], line.work));
+        let tiers = tiers::side_by_side(plan, remote.clone());
+        if plan.stop == Stop::Decided {
+            unknowns.push("no ranking is decided early, so this is the most that is left".into());
+        }
         let by_account =
             remote.into_group_map_by(|(lane, _)| lane.provider.as_ref().map(Provider::account));
         let limits = by_account.values().map(|lanes| bound(lanes, self.workers));
@@ -163,6 +168,7 @@ impl Estimator<'_> {
                 })
                 .collect(),
             limits,
+            tiers,
             assumptions: calls.assumptions.into_iter().chain(unknowns).unique().collect(),
             ..Estimate::default()
         };

@@ -16,6 +16,8 @@ pub(super) struct Work {
     pub(super) output_tokens: f64,
     pub(super) usd: Usd,
     pub(super) usd_high: Usd,
+    /// What the answers and verdicts among them cost as ordinary calls, in flex and in batches.
+    pub(super) usd_by_tier: [Usd; 3],
     pub(super) unpriced_calls: f64,
     /// A system may make calls of its own on top.
     pub(super) is_unmetered: bool,
@@ -60,6 +62,7 @@ impl Add for Work {
             output_tokens: self.output_tokens + other.output_tokens,
             usd: self.usd + other.usd,
             usd_high: self.usd_high + other.usd_high,
+            usd_by_tier: [0, 1, 2].map(|at| self.usd_by_tier[at] + other.usd_by_tier[at]),
             unpriced_calls: self.unpriced_calls + other.unpriced_calls,
             is_unmetered: self.is_unmetered || other.is_unmetered,
             counted_input: self.counted_input + other.counted_input,
@@ -83,6 +86,10 @@ pub(super) fn bound(work: &[(&Lane, Work)], workers: usize) -> Bottleneck {
     let Some((provider, model)) = first.filter(|_| all.calls > 0.0) else {
         return Bottleneck { seconds: Some(0.0), ..Bottleneck::default() };
     };
+    if work.iter().any(|(lane, work)| lane.is_batched && work.calls > 0.0) {
+        let limit = Some("batches, each of which may take a day".into());
+        return Bottleneck { provider: model.provider.clone(), limit, seconds: None };
+    }
     let of_workers =
         DEFAULT_CONCURRENCY.saturating_mul(workers.try_into().unwrap_or(u32::MAX).max(1));
     let concurrency = provider.limits.concurrency.or(of_workers.try_into().ok());

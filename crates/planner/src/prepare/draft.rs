@@ -9,9 +9,9 @@ use memsweep_data::Dataset;
 use memsweep_domain::job::{RULES_VERSION, Stage};
 use memsweep_domain::model::{Decoding, Model, ModelName, Provider, WireFormat};
 use memsweep_domain::money::Price;
-use memsweep_domain::plan::{BenchmarkVariant, Plan, Role, Sampling, SystemVariant};
+use memsweep_domain::plan::{BenchmarkVariant, Plan, Role, Sampling, Setting, Stop, SystemVariant};
 use memsweep_domain::sweep::{Source, Sweep};
-use memsweep_domain::{BadInput, Result, input};
+use memsweep_domain::{BadInput, Key, Result, input};
 
 use super::benchmarks::{BenchmarkSpec, Data};
 use super::location::{Location, sweep_name, variant_label};
@@ -30,6 +30,7 @@ pub struct Draft {
     plan: Plan,
     specs: Vec<BenchmarkSpec>,
     lock: Lock,
+    seed: u64,
     pub warnings: Vec<String>,
 }
 
@@ -46,6 +47,14 @@ pub fn resolve(
         let readers = models.roles(names, EXTRACTIVE, &root.key("answer").key("models"))?;
         let systems = systems::variants(sweep, &root.key("systems"), models)?;
         systems::check_default_models(sweep, &systems, &root.key("systems"), env)?;
+        let ranked = systems.iter().filter(|system| system.setting == Setting::Search);
+        let searches = sweep
+            .stages
+            .as_ref()
+            .is_none_or(|stages| stages.0.iter().any(|it| *it > Stage::Inject));
+        if sweep.stop == Stop::Decided && (ranked.count() < 2 || !searches) {
+            return Err(root.key("stop").error("a ranking needs two systems that search"));
+        }
         Ok((readers, systems))
     })
 }
@@ -90,6 +99,8 @@ impl Draft {
             repeat_from: sweep.repeat_from.unwrap_or(Stage::Answer),
             sampling: sampling.map(|today| models.lock.sampling(today)),
             pilot: false,
+            stop: sweep.stop,
+            third_judge_breaks_ties: false,
             providers: [].into(),
             prices: [].into(),
             later_prices: [].into(),
@@ -112,10 +123,12 @@ impl Draft {
         systems::check_reasoning(&plan, &root.key("systems"))?;
         bridged::check_agents(&plan, &root.key("systems"))?;
         let judges = specs.iter().flat_map(|spec| &spec.judges);
-        let lock = std::mem::take(&mut models.lock);
+        let (mut lock, panels) =
+            (std::mem::take(&mut models.lock), specs.iter().map(|spec| &spec.judges));
+        plan.third_judge_breaks_ties = lock.breaks_ties(sweep.full_panel, plan.protocol, panels);
         let mut warnings = models.finish(&mut plan, judges)?;
         warnings.extend(systems::warnings(&plan));
-        Ok(Self { plan, specs, lock, warnings })
+        Ok(Self { plan, specs, lock, seed, warnings })
     }
 
     pub fn providers(&self) -> &BTreeMap<String, Provider> {
@@ -192,7 +205,12 @@ impl Draft {
                 Data::Local(path) => path.clone(),
                 Data::Pinned(dataset) => downloaded(dataset),
             };
-            let histories = submission.read(spec, &root)?;
+            let mut histories = submission.read(spec, &root)?;
+            if submission.plan.stop == Stop::Decided {
+                for of_horizon in histories.chunk_by_mut(|a, b| a.horizon == b.horizon) {
+                    of_horizon.sort_by_cached_key(|it| Key::of("order", &(self.seed, &it.name)).0);
+                }
+            }
             // A flag may choose only among another benchmark's histories.
             if histories.is_empty() {
                 continue;

@@ -20,6 +20,7 @@ use super::providers::{BUILTIN, Endpoint, Providers};
 use super::retirement;
 use super::substitutes::Substitutes;
 use crate::lock::Lock;
+use crate::tiers::has_flex;
 
 pub(super) const EXTRACTIVE: &str = "builtin/extractive";
 pub(super) const RULES: &str = "builtin/rules";
@@ -164,7 +165,11 @@ impl<'a> Models<'a> {
             known.responses.filter(|_| matches!(endpoint.known_as, Some("openai" | "azure")));
         let options = wire_options(&name, endpoint, &own, &known);
         let own = self.lock.model(&name, own, known);
+        let listed_price = self.prices.find(&name, endpoint).filter(|(_, is_listed)| *is_listed);
+        let listed_price = listed_price
+            .and_then(|(table, _)| Some(Price { is_listed: true, ..table.price().ok()? }));
         let options = WireOptions {
+            flex: endpoint.wants_flex && has_flex(endpoint.kind, listed_price.as_ref()),
             needs_max_tokens: options.needs_max_tokens && own.reasons == Some(true),
             ..options
         };
@@ -246,10 +251,16 @@ impl<'a> Models<'a> {
         let today = Day::today();
         // A coordinator checks for itself, with its operator's prices.
         let is_capped = plan.budget.is_some_and(|cap| cap < Usd::MAX) && !self.is_for_cluster;
-        let mut retired = Vec::new();
-        for model in of_systems.chain(readers).chain(judges).unique().collect::<Vec<_>>() {
+        let (mut warnings, roles) = (Vec::new(), readers.into_iter().chain(judges).collect_vec());
+        for model in of_systems.chain(roles.clone()).unique().collect::<Vec<_>>() {
             let endpoint = self.providers.get(&model.provider, &self.root)?;
-            retired.extend(
+            if endpoint.wants_flex
+                && roles.contains(&model)
+                && !endpoint.provider.options(&model).flex
+            {
+                warnings.push(format!("`{model}` has no flex tier, so its calls are ordinary"));
+            }
+            warnings.extend(
                 endpoint.known_as.and_then(|provider| retirement::warning(provider, &model, today)),
             );
             plan.providers.insert(model.provider.clone(), endpoint.provider.clone());
@@ -279,7 +290,7 @@ impl<'a> Models<'a> {
         let prices = self.prices.unused(&self.named).map(|name| unused("prices", name));
         let unused = models.map(|name| unused("models", name)).chain(prices);
         plan.stands_for = self.substitutes.stand_for();
-        Ok(retired.into_iter().chain(unused).chain(self.substitutes.unused()).collect())
+        Ok(warnings.into_iter().chain(unused).chain(self.substitutes.unused()).collect())
     }
 }
 
@@ -301,6 +312,7 @@ fn wire_options(
             || provider.map_or(!may_be_openais, |it| it.needs_max_tokens),
         states_daily_requests: provider.is_some_and(|it| it.states_daily_requests),
         finish_reasons: own.finish_reasons.clone().map(|list| list.0).unwrap_or_default(),
+        flex: false,
     }
 }
 

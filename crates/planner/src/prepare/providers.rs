@@ -5,18 +5,21 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use memsweep_data::KnownProvider;
-use memsweep_domain::model::{Limits, Origin, Provider, WireFormat};
+use memsweep_domain::model::{DEFAULT_BATCH_POLL, Limits, Origin, Provider, WireFormat};
 use memsweep_domain::plan::Pricing;
-use memsweep_domain::sweep::ProviderTable;
+use memsweep_domain::sweep::{ProviderTable, ServiceTier};
 use memsweep_domain::{BadInput, input};
 use url::Url;
 
 use super::location::Location;
+use crate::tiers::{has_batches, has_flex};
 
 /// The provider of the reader and the judge that need no model.
 pub(super) const BUILTIN: &str = "builtin";
 /// Long enough for a reasoning model on a full window.
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(10);
+/// As long as a flex call may queue.
+const FLEX_TIMEOUT: Duration = Duration::from_mins(15);
 /// Many times what any maker says that one write takes.
 const DEFAULT_INDEX_TIMEOUT: Duration = Duration::from_mins(30);
 /// With the gateway's backoff, about half a minute of trying one request.
@@ -35,6 +38,7 @@ pub(super) struct Endpoint {
     pub(super) pricing: Pricing,
     pub(super) has_usual_address: bool,
     pub(super) names_key: bool,
+    pub(super) wants_flex: bool,
     /// The well-known provider that it is, whatever the sweep calls it.
     pub(super) known_as: Option<&'static str>,
 }
@@ -154,6 +158,16 @@ fn endpoint(
     let alike =
         known_as.map(|name| memsweep_data::providers()[name].table.clone()).unwrap_or_default();
     let pricing = own.pricing.or(alike.pricing).unwrap_or(Pricing::Listed);
+    let kind = own.kind.or(alike.kind).unwrap_or(WireFormat::OpenAi);
+    let wants_flex = own.service_tier == Some(ServiceTier::Flex);
+    if own.batch && !has_batches(kind, known_as) {
+        let error = BadInput::new("only OpenAI's, Anthropic's and Gemini's batches can be used");
+        return Err(location.key("batch").annotate(error));
+    }
+    if wants_flex && !has_flex(kind, None) {
+        return Err(location.key("service_tier").error(format!("`{name}` has no flex tier")));
+    }
+    let batch_poll = time_out("batch_poll", own.batch_poll, DEFAULT_BATCH_POLL)?;
     Ok(Endpoint {
         provider: Provider {
             origin: Origin::of(url.as_str())?,
@@ -164,12 +178,18 @@ fn endpoint(
             model_options: BTreeMap::new(),
             token_rule: own.token_rule.or(alike.token_rule).unwrap_or_default(),
             unpriced: pricing == Pricing::Unpriced,
-            timeout: time_out("timeout", own.timeout, DEFAULT_TIMEOUT)?,
+            timeout: time_out(
+                "timeout",
+                own.timeout,
+                if wants_flex { FLEX_TIMEOUT } else { DEFAULT_TIMEOUT },
+            )?,
             index_timeout: time_out("index_timeout", own.index_timeout, DEFAULT_INDEX_TIMEOUT)?,
             outage_timeout: own.outage_timeout,
+            batch_poll: own.batch.then_some(batch_poll),
             attempts: own.attempts.or(usual.attempts).unwrap_or(DEFAULT_ATTEMPTS),
         },
-        kind: own.kind.or(alike.kind).unwrap_or(WireFormat::OpenAi),
+        kind,
+        wants_flex,
         has_usual_address: usual.base_url.as_ref() == Some(&base_url),
         names_key: own.api_key_env.is_some(),
         base_url,

@@ -38,6 +38,8 @@ pub fn rejudge(
     let (budget, overridden_budget) = own.budgets()?;
 
     let mut plan = Plan { name, budget, overridden_budget, last_stage: Stage::Judge, ..theirs };
+    plan.third_judge_breaks_ties =
+        Lock::default().breaks_ties(own.full_panel, plan.protocol, [&judges].into_iter());
     plan.providers.clear();
     plan.later_prices.clear();
     plan.prices.retain(|model, _| judges.iter().all(|judge| judge.name != *model));

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use memsweep_benchmarks::Selection;
 use memsweep_domain::history::{History, Question, Session};
-use memsweep_domain::plan::{HistoryRef, Plan};
+use memsweep_domain::plan::{HistoryRef, Plan, Stop};
 use memsweep_domain::{Key, Result};
 use serde::de::DeserializeOwned;
 
@@ -32,7 +32,7 @@ impl Submission {
     /// speed of calls. Its jobs are the sweep's own, so the sweep reuses their results. The exception
     /// is a system that pays for each session that it stores, which gets only the first sessions.
     pub fn pilot(&self) -> Result<Self> {
-        let plan = Plan { pilot: true, repeats: 1, ..self.plan.clone() };
+        let plan = Plan { pilot: true, repeats: 1, stop: Stop::Never, ..self.plan.clone() };
         let mut pilot = Self { plan, blobs: Blobs::default() };
         for (index, variant) in self.plan.benchmarks.iter().enumerate() {
             let Some(history) = variant.histories.first() else { continue };

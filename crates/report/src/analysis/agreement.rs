@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
-use memsweep_benchmarks::{Check, decide};
+use memsweep_benchmarks::{Check, decide, stages};
 use memsweep_domain::history::Question;
 use memsweep_domain::plan::Plan;
 use memsweep_domain::{BadInput, Key};
@@ -69,10 +69,7 @@ pub(crate) struct AgreementBuilder {
 
 impl AgreementBuilder {
     pub(crate) fn add(&mut self, history: &History<'_>, labels: &Labels) {
-        let judges = history.variant.judges.len();
-        let Some(benchmark) = history.results.first().map(|result| result.cell.benchmark) else {
-            return;
-        };
+        let (benchmark, judges) = (history.benchmark_index, history.variant.judges.len());
         if judges < 2 && labels.is_empty() {
             return;
         }
@@ -83,9 +80,19 @@ impl AgreementBuilder {
             // The panel is compared only with the labels, and only if it has several judges.
             let panel = item.decision().filter(|_| judges > 1);
             let raters = [&item.votes[..], &[panel, label]].concat();
+            // Elsewhere a third judge votes only on disputes, and would seem to agree with nobody.
+            let (question, check) = (item.question, item.check);
+            let is_fair = !history.plan.has_tie_breaker(&history.variant.judges)
+                || stages::asks_every_judge(
+                    &question.query.text,
+                    &question.rubric,
+                    item.answer,
+                    check,
+                );
             let voted = raters.iter().enumerate().filter_map(|(at, vote)| Some((at, (*vote)?)));
             for [(first, a), (second, b)] in voted.array_combinations() {
-                if second != judges {
+                let needs_sample = second < judges || first + 1 == judges;
+                if second != judges && (is_fair || !needs_sample) {
                     self.votes.entry([benchmark, first, second]).or_default().add(a, b);
                 }
             }

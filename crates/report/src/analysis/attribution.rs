@@ -10,7 +10,7 @@ use memsweep_domain::plan::{Access, Plan, Setting, SystemVariant};
 use memsweep_store::Result;
 use serde::{Deserialize, Serialize};
 
-use super::outcome::counted_hits;
+use crate::read::outcome::counted_hits;
 use crate::read::{CellResult, History};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

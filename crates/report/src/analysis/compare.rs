@@ -8,10 +8,10 @@ use memsweep_store::Result;
 use serde::{Deserialize, Serialize};
 
 use super::difference::{self, Difference, Matched, Paired};
-use super::outcome::Outcome;
 use super::report::FORMAT_VERSION;
 use super::series::{self, Sample, Series, SeriesBuilder, system_name};
 use super::{context, notes, setup};
+use crate::read::outcome::Outcome;
 use crate::read::{CellResult, Selection};
 use crate::stats::Method;
 

@@ -71,6 +71,9 @@ pub(crate) struct CostRow {
     pub(crate) paid_calls: u64,
     pub(crate) usd_paid: Option<f64>,
     pub(crate) calls: u64,
+    /// Those that went in batches.
+    #[serde(default, skip_serializing_if = "memsweep_domain::is_default")]
+    pub(crate) batched_calls: u64,
     pub(crate) input_tokens: u64,
     pub(crate) cached_tokens: u64,
     cache_write_tokens: u64,
@@ -296,8 +299,11 @@ impl CostBuilder {
             .map(|service| service.operation(Operation::List).to_string());
         for (at, part) in parts.iter_mut().enumerate() {
             let timed = part.calls.iter().filter(|call| Some(&call.model) != check.as_ref());
-            let in_calls: f64 = timed.map(|call| call.seconds).sum();
-            part.seconds = job.seconds.map(|own| in_calls + if at == 0 { own } else { 0.0 });
+            let in_calls: Option<f64> = timed.map(Served::latency).sum();
+            part.seconds = job
+                .seconds
+                .zip(in_calls)
+                .map(|(own, calls)| calls + if at == 0 { own } else { 0.0 });
             part.first = true;
         }
         seen.insert(job.key, parts.iter().map(|part| part.seconds).collect());
@@ -389,12 +395,13 @@ impl RowTotals {
         for call in &part.calls {
             let (row, usage) = (&mut self.row, call.usage.unwrap_or_default());
             row.calls += 1;
+            row.batched_calls += u64::from(call.latency().is_none());
             row.input_tokens += u64::from(usage.input_tokens);
             row.cached_tokens += u64::from(usage.cached_tokens);
             row.cache_write_tokens += u64::from(usage.cache_write_tokens);
             row.output_tokens += u64::from(usage.output_tokens);
             row.reasoning_tokens += u64::from(usage.reasoning_tokens);
-            self.at_provider.push(call.seconds);
+            self.at_provider.extend(call.latency());
             self.waiting.push(call.waited);
         }
     }

@@ -79,6 +79,7 @@ fn flips(pairs: &[Paired<'_>]) -> [u64; 2] {
 enum Test {
     Mcnemar,
     Permutation,
+    EValue,
 }
 
 /// A difference in points, with its interval and its test.
@@ -99,8 +100,9 @@ impl Tested {
         let (difference, changes) = (gap(series, pairs)?, changes(series, pairs));
         let is_binary = |share: Share| share.ratio().fract() == 0.0;
         let equal_weights = changes.iter().all(|o| (o.weight - changes[0].weight).abs() < EPSILON);
-        let (test, p) = if equal_weights && pairs.iter().flat_map(|pair| pair.shares).all(is_binary)
-        {
+        let (test, p) = if series.may_stop() {
+            (Test::EValue, stats::anytime_p(&changes, difference))
+        } else if equal_weights && pairs.iter().flat_map(|pair| pair.shares).all(is_binary) {
             let [better, worse] = flips(pairs);
             (Test::Mcnemar, stats::mcnemar(worse, better))
         } else {
@@ -118,9 +120,10 @@ impl Tested {
         })
     }
 
-    /// The tests assume independent questions, so the clustered interval must also exclude 0.
+    /// A test that assumes independent questions also needs the clustered interval to exclude 0.
     fn shows(&self, sign: f64) -> bool {
-        self.p_holm < ALPHA && self.is_beyond_zero(sign)
+        let is_by_history = matches!(self.test, Test::EValue) && self.difference * sign > 0.0;
+        self.p_holm < ALPHA && (is_by_history || self.is_beyond_zero(sign))
     }
 
     fn is_beyond_zero(&self, sign: f64) -> bool {

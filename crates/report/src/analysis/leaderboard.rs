@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use itertools::Itertools;
 use memsweep_benchmarks::OverHorizons;
 use memsweep_domain::job::Stage;
-use memsweep_domain::plan::{Access, Plan, Setting};
+use memsweep_domain::plan::{Access, Plan, Setting, Stop};
 use serde::{Deserialize, Serialize};
 
 use super::context;
@@ -64,7 +64,9 @@ pub(crate) fn all(plan: &Plan, series: &[Series<'_>], costs: &[CostRow]) -> Vec<
     let mut boards = Vec::new();
     for all in ranked.collect_vec().chunk_by(|a, b| std::ptr::eq(a.benchmark, b.benchmark)) {
         let horizons = series::horizons(all[0].benchmark);
-        let pools = horizons.len() > 1 && all[0].reporting.over_horizons == OverHorizons::Pooled;
+        let pools = horizons.len() > 1
+            && !all[0].may_stop()
+            && all[0].reporting.over_horizons == OverHorizons::Pooled;
         for horizon in horizons.into_iter().map(Some).chain(pools.then_some(None)) {
             for reader in all.iter().map(|series| series.reader).unique_by(|r| r.map(|r| &r.name)) {
                 let ranked = all.iter().copied().filter(|series| series.reader == reader);
@@ -79,7 +81,13 @@ pub(crate) fn all(plan: &Plan, series: &[Series<'_>], costs: &[CostRow]) -> Vec<
     }
     let pairs = boards.iter_mut().flat_map(|board| &mut board.pairs);
     difference::conclude(pairs.map(|pair| &mut pair.difference));
-    boards.iter_mut().for_each(Leaderboard::rank);
+    for board in &mut boards {
+        board.rank();
+        // Scores over different histories do not order systems. Their pairs do.
+        if plan.stop == Stop::Decided {
+            board.systems.sort_by_key(|entry| entry.rank.unwrap_or([usize::MAX; 2]));
+        }
+    }
     boards
 }
 
@@ -111,7 +119,7 @@ impl Leaderboard {
             }));
         }
         let mut systems = entries.into_iter().map(|(_, entry)| entry).collect_vec();
-        let [cheap, quick] = [|e: &Entry| e.usd, |e: &Entry| e.seconds]
+        let [cheap, quick] = [|e: &Entry| Some(e.usd? / e.figure.n as f64), |e: &Entry| e.seconds]
             .map(|cost| pareto_frontier(&systems.iter().map(|e| e.point(cost(e))).collect_vec()));
         for (entry, on) in systems.iter_mut().zip(cheap.into_iter().zip(quick)) {
             (entry.on_usd_frontier, entry.on_seconds_frontier) = on;
@@ -165,6 +173,9 @@ impl Entry {
         };
         let own = costs.iter().filter(is_own).collect_vec();
         let medians = own.iter().filter_map(|row| Some(row.question_seconds?.p50));
+        // Lines of a batch are not timed, and the few other calls would stand for them all.
+        let is_timed =
+            |row: &&CostRow| row.stage != Some(Stage::Answer) || 2 * row.batched_calls <= row.calls;
         let once = |row: &&CostRow| {
             let times = if row.stage >= Some(plan.repeat_from) { plan.repeats } else { 1 };
             Some(row.usd_without_reuse? / f64::from(times))
@@ -181,7 +192,10 @@ impl Entry {
             context_budget: system.context_tokens,
             has_headers: context::has_headers(&contexts),
             // Medians cannot be pooled.
-            seconds: horizon.and(figure.value).and(medians.reduce(|a, b| a + b)),
+            seconds: horizon
+                .and(figure.value)
+                .filter(|_| own.iter().all(is_timed))
+                .and(medians.reduce(|a, b| a + b)),
             on_usd_frontier: false,
             on_seconds_frontier: false,
             figure,

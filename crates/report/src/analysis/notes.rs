@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use memsweep_domain::job::{Stage, Vote};
-use memsweep_domain::plan::{Access, Plan, Protocol, Role, Sampling};
+use memsweep_domain::plan::{Access, Plan, Protocol, Role, Sampling, Stop};
 use memsweep_domain::{Failure, Reason};
 use serde::{Deserialize, Serialize};
 
@@ -79,7 +79,11 @@ impl NotesBuilder {
             if let Some(flag) = result.flag() {
                 *self.flagged.entry([system.label.clone(), flag.to_owned()]).or_default() += 1;
             }
-            let has_all = |votes: &Vec<Vote>| votes.iter().all(Result::is_ok);
+            let has_all = |votes: &Vec<Vote>| {
+                votes
+                    .iter()
+                    .all(|it| it.as_ref().err().is_none_or(|it| it.reason == Reason::NotNeeded))
+            };
             let all_voted = result.votes.iter().all(|judge| judge.as_ref().is_ok_and(has_all));
             self.missing_votes += usize::from(result.shares.is_ok() && !all_voted);
             if let Some(answer) = result.answer.as_ref().ok().filter(|answer| answer.hits_cut > 0) {
@@ -158,6 +162,15 @@ impl NotesBuilder {
 
 /// A warning if the run covers only part of each benchmark.
 pub(crate) fn partial_run(plan: &Plan) -> Option<String> {
+    let stops = (plan.stop == Stop::Decided).then(|| {
+        "Early stopping: a system runs until its pairs are decided, so a gap at the stop is likely \
+         overstated, and scores and costs may be over different histories."
+            .to_owned()
+    });
+    stops.into_iter().chain(sample(plan)).reduce(|first, second| format!("{first} {second}"))
+}
+
+fn sample(plan: &Plan) -> Option<String> {
     if plan.pilot {
         return Some("Pilot: a few questions, run to measure cost. It is not a score.".into());
     }
@@ -257,6 +270,9 @@ fn about_judging(plan: &Plan) -> Vec<String> {
             notes.push(format!("{name} judges its own answers."));
         }
     }
+    if plan.benchmarks.iter().any(|it| plan.has_tie_breaker(&it.judges)) {
+        notes.push("The third judge is asked where the first two differ, and on a tenth of all checks. Agreement is of that tenth.".into());
+    }
     if plan.systems.iter().all(|system| system.access != Access::Nothing) {
         notes.push("The sweep has no floor: some points can be had with no memory at all.".into());
     }
@@ -290,6 +306,11 @@ pub(crate) fn about_statistics(scores: &[Score], boards: &[Leaderboard]) -> Vec<
     applicable([
         (used(Method::ClusteredT), clustered.to_owned()),
         (used(Method::Bootstrap), bootstrap),
+        (
+            used(Method::AnytimeValid),
+            "Intervals are 95% confidence sequences by history, which hold wherever a sweep stops."
+                .to_owned(),
+        ),
         (used(Method::Questions), INDEPENDENT.to_owned()),
         (tests > 0, ranks),
         (undecided.is_some(), undecided.unwrap_or_default()),

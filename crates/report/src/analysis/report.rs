@@ -14,6 +14,7 @@ use super::provenance::Provenance;
 use super::published::{self, PublishedScores};
 use super::scores::{self, Score};
 use super::series::{Depth, SeriesBuilder};
+use super::stopped::{Stopped, StoppedBuilder};
 use super::warnings::MemoryWarnings;
 use super::waterfall::{WaterfallBuilder, WaterfallRow};
 use crate::read::{Labels, Revision};
@@ -29,6 +30,8 @@ pub struct Report {
     /// Nothing is unscored, no stage was left out, and it is not a pilot.
     pub(crate) complete: bool,
     pub(crate) sampling: Option<Sampling>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    stopped: Vec<Stopped>,
     pub(crate) scores: Vec<Score>,
     pub(crate) over_horizons: Vec<Score>,
     pub(crate) leaderboards: Vec<Leaderboard>,
@@ -50,7 +53,7 @@ impl Report {
         let (mut provenance, mut costs) = (Provenance::new(revision), CostBuilder::default());
         let (mut warnings, mut waterfall) =
             (MemoryWarnings::default(), WaterfallBuilder::default());
-        let mut agreement = AgreementBuilder::default();
+        let (mut agreement, mut stopped) = (AgreementBuilder::default(), StoppedBuilder::default());
         for history in revision.histories() {
             let history = history?;
             series.add(&history)?;
@@ -60,6 +63,7 @@ impl Report {
             warnings.add(&history)?;
             waterfall.add(&history)?;
             agreement.add(&history, labels);
+            stopped.add(&history);
         }
         for (model, hosts) in &costs.hosts {
             provenance.models.entry(model.clone()).or_default().hosts.clone_from(hosts);
@@ -74,7 +78,9 @@ impl Report {
         let published =
             published::all(plan, &chain(&scores, &over_horizons).collect_vec(), &waterfall);
         let (agreement, unused_labels) = agreement.finish(plan, labels)?;
+        let (stopped, where_stopped) = stopped.finish(plan, &breakdown);
         let notes = chain!(
+            where_stopped,
             notes.finish(plan, stopped_early, &provenance),
             warnings.finish(plan),
             unused_labels,
@@ -88,6 +94,7 @@ impl Report {
             revision: revision.number,
             complete: unscored.is_empty() && !stopped_early && !plan.pilot,
             sampling: plan.sampling,
+            stopped,
             published,
             scores,
             over_horizons,

@@ -163,7 +163,7 @@ pub(crate) fn over_horizons(all: &[Series<'_>]) -> Vec<Score> {
             Figure::sum(&horizons.iter().map(at).collect_vec())
         };
         scores.extend(match series.reporting.over_horizons {
-            _ if horizons.len() == 1 => continue,
+            _ if horizons.len() == 1 || series.may_stop() => continue,
             OverHorizons::Pooled => by_slice(series, None, metric, |m| Figure::of(series, m)),
             OverHorizons::Summed if !series.is_headline => continue,
             OverHorizons::Summed => by_slice(series, None, &format!("{metric}_sum"), sum),

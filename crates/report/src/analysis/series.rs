@@ -7,12 +7,14 @@ use itertools::{Itertools, chain};
 use memsweep_benchmarks::{Metric, Reporting, Share};
 use memsweep_domain::Key;
 use memsweep_domain::job::Stage;
-use memsweep_domain::plan::{Access, BenchmarkVariant, Protocol, Role, Setting, SystemVariant};
+use memsweep_domain::plan::{
+    Access, BenchmarkVariant, Protocol, Role, Setting, Stop, SystemVariant,
+};
 use memsweep_store::Result;
 use serde::{Deserialize, Serialize};
 
 use super::context::{ContextShape, ContextShapes};
-use super::outcome::{Outcome, answer_outcomes, over_repeats, retrieval_outcomes};
+use crate::read::outcome::{Outcome, answer_outcomes, over_repeats, retrieval_outcomes};
 use crate::read::{CellResult, History};
 use crate::stats::{Method, Observation};
 
@@ -81,6 +83,11 @@ pub(crate) struct Series<'a> {
 impl<'a> Series<'a> {
     pub(crate) fn answer_model(&self) -> Option<String> {
         self.reader.map(|reader| reader.name.clone())
+    }
+
+    /// Whether its sweep may have dropped it early. Its horizons then have any weights, and are not combined.
+    pub(crate) fn may_stop(&self) -> bool {
+        self.method == Method::AnytimeValid
     }
 
     /// The name of one horizon, or of all of them together.
@@ -208,7 +215,11 @@ impl<'a> SeriesBuilder<'a> {
                 metric,
                 reporting,
                 is_headline,
-                method: if bootstraps { Method::Bootstrap } else { Method::ClusteredT },
+                method: match plan.stop {
+                    Stop::Decided => Method::AnytimeValid,
+                    Stop::Never if bootstraps => Method::Bootstrap,
+                    Stop::Never => Method::ClusteredT,
+                },
                 is_sample: plan.sampling.is_some(),
                 samples: Vec::new(),
             });

@@ -11,7 +11,7 @@ use memsweep_store::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::cost::{CostBuilder, QuestionCost};
-use crate::analysis::outcome::{answer_outcomes, retrieval_outcomes};
+use crate::read::outcome::{answer_outcomes, retrieval_outcomes};
 use crate::read::{CellResult, History};
 
 #[derive(Serialize, Deserialize)]

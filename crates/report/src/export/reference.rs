@@ -110,7 +110,9 @@ fn judged<'a>(history: &'a History<'_>, result: &'a CellResult) -> Result<Option
         context: if has_hits { lay_out(&hits, 0, layout) } else { String::new() },
         hits,
         answer: &answer.text,
-        votes: (0..passed.len()).map(|at| result.votes_on(at).map(Result::ok).collect()).collect(),
+        votes: (0..passed.len())
+            .map(|at| result.votes_on(at).map(|vote| vote.map_err(|it| it.reason)).collect())
+            .collect(),
         passed,
         score,
     }))

@@ -89,7 +89,7 @@ impl<'a> Details<'a> {
         let max_grounds = if self.is_whole { usize::MAX } else { MAX_GROUNDS_CHARACTERS };
         let mut vote = |vote: Result<&Verdict, Failure>| match vote {
             Ok(it) => json!([it.passed, self.text(&excerpt(&it.grounds, max_grounds))]),
-            Err(failure) => json!([null, self.text(&failure.to_string())]),
+            Err(failure) => json!([failure.reason, self.text(&failure.to_string())]),
         };
         let votes = (0..checks.map_or(0, |all| all.len()))
             .map(|check| result.votes_on(check).map(&mut vote).collect_vec())
@@ -149,7 +149,7 @@ fn calls(history: &History<'_>, result: &CellResult) -> Result<Vec<Value>> {
             calls.push(json!({
                 "stage": Stage::ALL[at.min(Stage::Judge as usize)], "model": call.model,
                 "input_tokens": call.usage.map(|it| it.input_tokens), "output_tokens": call.usage.map(|it| it.output_tokens),
-                "usd": call.cost.map(Usd::dollars), "seconds": call.seconds, "reused": !call.ours,
+                "usd": call.cost.map(Usd::dollars), "seconds": call.latency(), "reused": !call.ours,
             }));
         }
     }

@@ -1,14 +1,15 @@
 //! The page's list of questions, which is short enough to filter in a browser.
 
 use itertools::{Itertools, chain};
+use memsweep_domain::Reason;
 use memsweep_domain::job::Stage;
 use memsweep_store::Result;
 use serde_json::{Value, json};
 
 use super::Repeats;
 use crate::analysis::attribution::Attribution;
-use crate::analysis::outcome::retrieval_headline;
 use crate::analysis::series::{NEEDS_MEMORY, failed_without_context};
+use crate::read::outcome::retrieval_headline;
 use crate::read::{CellResult, History};
 
 pub(super) fn list(
@@ -35,6 +36,9 @@ pub(super) fn list(
 
 /// Its repeats' mean score, their first reason for having none, and their first miss.
 fn summary(history: &History<'_>, repeats: &Repeats<'_>) -> Result<Value> {
+    if repeats.is_empty() {
+        return Ok(json!({"reason": Reason::NotNeeded, "score": null, "step": null}));
+    }
     let scores: Vec<_> = repeats.iter().map(|(result, _)| score(history, result)).try_collect()?;
     let mut unscored = repeats.iter().zip(&scores).filter(|(_, score)| score.is_none());
     Ok(json!({

@@ -15,7 +15,7 @@ use memsweep_domain::plan::{
 };
 use memsweep_domain::saved::SAVED_JUDGE;
 use memsweep_domain::service::BuildStats;
-use memsweep_domain::{BadInput, Failure, Key, Reason};
+use memsweep_domain::{Failure, Key, Reason};
 use memsweep_store::{JobStatus, Result};
 
 use super::revision::Revision;
@@ -28,11 +28,14 @@ pub(crate) struct History<'a> {
     pub(crate) plan: &'a Plan,
     pub(crate) benchmark: &'static dyn Benchmark,
     pub(crate) variant: &'a BenchmarkVariant,
+    pub(crate) benchmark_index: usize,
     pub(crate) data: &'a HistoryRef,
     pub(crate) index: usize,
     pub(crate) questions: Vec<Question>,
     /// Sorted by system, question, reader and repeat.
     pub(crate) results: Vec<CellResult>,
+    /// For each row that was left out since the ranking was decided, its system.
+    pub(crate) skipped: Vec<usize>,
     contexts: RefCell<LruCache<Key, Rc<Vec<Hit>>>>,
 }
 
@@ -94,29 +97,8 @@ impl CellResult {
     }
 }
 
-impl Revision<'_> {
-    /// Loads one history at a time, so that a large sweep is never all in memory.
-    pub(crate) fn histories(&self) -> impl Iterator<Item = Result<History<'_>>> {
-        let mut served = FirstServed::default();
-        let benchmarks = self.plan.benchmarks.iter().enumerate();
-        benchmarks
-            .flat_map(|(b, variant)| (0..variant.histories.len()).map(move |h| (b, h)))
-            .map(move |(benchmark, index)| History::read(self, benchmark, index, &mut served))
-    }
-
-    /// One of those alone, by its place among them.
-    pub(crate) fn history(&self, number: usize) -> Result<History<'_>> {
-        let benchmarks = self.plan.benchmarks.iter().enumerate();
-        let mut places =
-            benchmarks.flat_map(|(b, it)| (0..it.histories.len()).map(move |h| (b, h)));
-        let (benchmark, index) =
-            places.nth(number).ok_or(BadInput::new("there is no such history"))?;
-        History::read(self, benchmark, index, &mut FirstServed::default())
-    }
-}
-
 impl<'a> History<'a> {
-    fn read(
+    pub(super) fn read(
         revision: &'a Revision<'a>,
         benchmark: usize,
         index: usize,
@@ -129,10 +111,12 @@ impl<'a> History<'a> {
             plan,
             benchmark: memsweep_benchmarks::find(&variant.name)?,
             variant,
+            benchmark_index: benchmark,
             data,
             index,
             questions: revision.questions(data)?,
             results: Vec::new(),
+            skipped: Vec::new(),
             contexts: LruCache::new(CACHED_CONTEXTS).into(),
         };
         for (cell, jobs) in revision.ledger.cells(revision.id, benchmark, index)? {
@@ -289,7 +273,7 @@ fn panel_decisions(judges: &[Result<Vec<Vote>, Failure>]) -> Option<Result<Vec<b
 ///
 /// A run stops when a model changes, but an older store may hold results from both.
 #[derive(Default)]
-struct FirstServed(HashMap<ModelName, String>);
+pub(super) struct FirstServed(HashMap<ModelName, String>);
 
 impl FirstServed {
     /// Fails if this reply came from a different model than the first one did.

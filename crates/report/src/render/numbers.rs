@@ -26,8 +26,13 @@ pub(super) fn score(figure: &Figure, questions: usize, with_fraction: bool) -> C
     let fraction = figure.numerator.zip(figure.denominator).filter(|_| with_fraction);
     let fraction =
         fraction.map(|(earned, possible)| format!("{}/{}", points(earned), points(possible)));
-    let lacks =
-        [(figure.unscored, "unscored"), (questions.saturating_sub(figure.applicable()), "n/a")];
+    let fewer = questions.saturating_sub(figure.applicable());
+    let not_applicable = fewer.min(figure.not_applicable);
+    let lacks = [
+        (figure.unscored, "unscored"),
+        (not_applicable, "n/a"),
+        (fewer - not_applicable, "not run"),
+    ];
     let lacks = lacks.iter().filter(|(n, _)| *n > 0).map(|(n, why)| format!("{n} {why}"));
     let bounds = figure.open_bounds().map(|[low, high]| format!("bounds {low:.1} to {high:.1}"));
     let below = fraction.into_iter().chain(lacks).chain(bounds).collect();

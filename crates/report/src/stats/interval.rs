@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::observation::{ALPHA, Observation, RESAMPLES, SEED, mean};
+use super::sequential::critical_value;
 
 /// The normal distribution's 97.5th percentile.
 const Z: f64 = 1.959_963_984_540_054;
@@ -23,6 +24,8 @@ const EPSILON: f64 = 1e-12;
 pub(crate) enum Method {
     ClusteredT,
     Bootstrap,
+    /// Clustered too, and wide enough to hold wherever the sweep stops.
+    AnytimeValid,
     /// Treats questions as independent. Used when there is no variance between histories.
     Questions,
 }
@@ -77,8 +80,8 @@ pub(crate) fn difference_interval(differences: &[Observation], wanted: Method) -
         Interval { ends, method: Method::Questions }
     };
     let Interval { ends, method } = interval_by(wanted, differences).unwrap_or_else(fallback);
-    let of_histories =
-        StandardError::by_history(differences).filter(|_| method == Method::ClusteredT);
+    let of_histories = StandardError::by_history(differences)
+        .filter(|_| matches!(method, Method::ClusteredT | Method::AnytimeValid));
     let detectable = of_histories.or(of_questions).map_or(0.0, StandardError::detectable);
     let interval = Interval { ends: ends.map(|end| end.clamp(-1.0, 1.0)), method };
     (interval, detectable.max(MIN_FLIPS as f64 / count as f64))
@@ -97,6 +100,11 @@ fn interval_by(method: Method, observations: &[Observation]) -> Option<Interval>
     let ends = match method {
         Method::ClusteredT => StandardError::by_history(observations)?.around(mean(observations)),
         Method::Bootstrap => bootstrap(observations),
+        Method::AnytimeValid => {
+            let StandardError { size, distribution } = StandardError::by_history(observations)?;
+            let half_width = size * critical_value(distribution.freedom() + 1.0);
+            [-half_width, half_width].map(|it| mean(observations) + it)
+        }
         Method::Questions => return None,
     };
     (ends[1] - ends[0] > EPSILON).then_some(Interval { ends, method })

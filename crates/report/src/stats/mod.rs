@@ -3,6 +3,7 @@
 mod agreement;
 mod interval;
 mod observation;
+mod sequential;
 mod significance;
 #[cfg(test)]
 mod tests;
@@ -13,4 +14,5 @@ pub(crate) use interval::{
     sum_interval,
 };
 pub(crate) use observation::{ALPHA, Observation, RESAMPLES, SEED, mean};
+pub(crate) use sequential::{MIN_HISTORIES, anytime_p, e_value};
 pub(crate) use significance::{holm, mcnemar, permutation};

@@ -51,6 +51,8 @@ impl Calibration {
         sweep.systems = vec![SystemTable { name: "no-context".into(), ..SystemTable::default() }];
         sweep.limit = sweep.limit.or(Some(DEFAULT_LIMIT)).filter(|_| self.rows.is_empty());
         (sweep.smoke, sweep.stages, sweep.repeats) = (false, None, None);
+        // Each judge's own error rate needs all of its votes.
+        (sweep.full_panel, sweep.stop) = (Some(true), memsweep_domain::plan::Stop::Never);
         Ok(())
     }
 

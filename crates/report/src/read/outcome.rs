@@ -11,7 +11,8 @@ use memsweep_domain::plan::{Access, Cell, Setting};
 use memsweep_domain::{Failure, Reason};
 use memsweep_store::Result;
 
-use crate::read::{CellResult, History, defaults};
+use super::defaults;
+use super::history::{CellResult, History};
 
 /// One question's result on one metric.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -44,7 +45,7 @@ impl Outcome {
 
 /// The mean of a question's repeats, or unscored if any of them is. A repeat to which the metric
 /// does not apply adds nothing.
-pub(super) fn over_repeats(outcomes: impl ExactSizeIterator<Item = Outcome>) -> Outcome {
+pub(crate) fn over_repeats(outcomes: impl ExactSizeIterator<Item = Outcome>) -> Outcome {
     let (repeats, mut sum) = (outcomes.len() as f64, Share { earned: 0.0, possible: 0.0 });
     let mut is_whole = true;
     for outcome in outcomes {
@@ -114,7 +115,7 @@ pub(crate) fn retrieval_outcomes(
 
 /// The hits as they are measured. A search may name `top_k` sessions, and those that it names after
 /// them do not count, or naming every session would find all the evidence.
-pub(super) fn counted_hits<'a>(
+pub(crate) fn counted_hits<'a>(
     history: &History<'_>,
     result: &CellResult,
     hits: &'a [Hit],
