@@ -1,6 +1,7 @@
 //! What one run may spend.
 
 use std::collections::{BTreeMap, HashSet};
+use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use memsweep_domain::job::Stage;
@@ -17,6 +18,8 @@ use super::served_models::ServedModels;
 /// The share of what a cap still allows that open calls may have reserved. If they are all lost at
 /// once, as when connections are reset, that much stays held.
 const MAX_RESERVED_SHARE: f64 = 1.0 / 3.0;
+/// How long jobs get to pick up the calls that were left in a batch, whose true cost will free money.
+const PICK_UP_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Reserved {
@@ -37,7 +40,7 @@ pub(super) enum Reservation {
 pub(crate) struct Budget {
     pub(super) payer: Payer,
     pub(super) owner: Option<String>,
-    caps: Caps,
+    pub(super) caps: Caps,
     /// By model: a price that takes over on a day still to come.
     later_prices: BTreeMap<String, (Day, Price)>,
     /// The models whose calls count against the operator's ceiling.
@@ -47,6 +50,8 @@ pub(crate) struct Budget {
     served: ServedModels,
     /// Set once a call has not fitted. What is left then goes to judging the answers already bought.
     exhausted: Option<Failure>,
+    /// Since when calls have not fitted, with none open to wait for.
+    short_since: Option<Instant>,
 }
 
 impl Budget {
@@ -60,6 +65,7 @@ impl Budget {
             pins_models: false,
             served: ServedModels::default(),
             exhausted: None,
+            short_since: None,
         }
     }
 
@@ -158,6 +164,7 @@ impl Budget {
         let room = match room {
             Some(room) if !room.fits(cost) || (!call.is_batched && is_too_much(&room)) => room,
             _ => {
+                self.short_since = None;
                 let number = ledger.open_call(call, price.as_ref(), cost, is_operator_priced)?;
                 return Ok(Reservation::Made(number, Reserved { usd: cost, is_operator_priced }));
             }
@@ -169,11 +176,16 @@ impl Budget {
         };
         let may_be_freed: Usd = open.filter(is_under_the_cap).map(|(_, it)| it.usd).sum();
         if own.next().is_some() || (may_be_freed > Usd(0) && cost <= room.left + may_be_freed) {
+            self.short_since = None;
+            return Ok(Reservation::Wait);
+        }
+        let has_batch = ledger.has_left_in_batch(&call.sweep)?;
+        if has_batch && self.short_since.get_or_insert_with(Instant::now).elapsed() < PICK_UP_TIME {
             return Ok(Reservation::Wait);
         }
         let refusal = match self.exhausted.take() {
             Some(first) => first,
-            None => room.refusal(cost, &ledger.cost(&call.sweep)?),
+            None => room.refusal(cost, &ledger.cost(&call.sweep)?, has_batch),
         };
         Ok(Reservation::Refused(self.exhausted.insert(refusal).clone()))
     }

@@ -375,6 +375,10 @@ impl AdmissionControl {
         if let Some((_, entry, budget)) = paid_by.filter(|_| is_served) {
             budget.learn_cost(&entry.model, receipt.outcome.usage(), cost);
         }
+        if let Some(Settled { sweep, run_cap: Some(cap), .. }) = &settled {
+            let own = self.runs.values_mut().filter(|run| run.budget.payer.name == *sweep);
+            own.for_each(|run| run.budget.caps.move_run_cap(*cap));
+        }
         Ok((Recorded { cost, failure: self.failures.get(&number).cloned() }, settled))
     }
 
@@ -532,6 +536,11 @@ impl AdmissionControl {
             || !self.runs.contains_key(&context.revision)
         {
             return Ok(Some(Err(lease_ended())));
+        }
+        // Thousands may wait a day for another job's batch, so the ledger is not asked about each.
+        let twin = self.by_key.get(&request.key).map(|number| &self.open[number].entry);
+        if twin.is_some_and(|it| it.is_batched && (it.lease, it.nonce) != (context.lease, *nonce)) {
+            return Ok(None);
         }
         let may_batch = request.may_batch && !request.is_probe;
         let goes_in_batch =

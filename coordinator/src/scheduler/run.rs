@@ -1,7 +1,7 @@
 //! One running revision: the state of its jobs, and the order in which they are offered.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap, HashMap};
+use std::collections::{BTreeSet, BinaryHeap, HashMap, HashSet};
 use std::time::Instant;
 
 use memsweep_domain::job::{Stage, Task};
@@ -36,6 +36,7 @@ pub(crate) struct Run {
     is_capped: bool,
     pub(super) gate: BudgetGate,
     histories: Option<HistoryGate>,
+    in_batches: HashSet<usize>,
     breakers: Breakers,
     /// Set if this revision has run before. No system is then stopped early, since that would skip
     /// the same questions each time.
@@ -51,14 +52,23 @@ pub(crate) struct Run {
 
 impl Run {
     /// `stored` has each job as done, failed or waiting. Under a cap on spending, `costs` has a high
-    /// estimate for each job that will call a provider.
+    /// estimate for each job that will call a provider. The jobs `in_batches` have calls that are
+    /// billed already, so neither the cap nor an early stop keeps them from their replies.
     pub(crate) fn new(
         number: u32,
         tasks: Tasks,
         graph: Graph,
         stored: &[JobState],
-        costs: Option<Vec<Option<Usd>>>,
+        mut costs: Option<Vec<Option<Usd>>>,
+        in_batches: &[Key],
     ) -> Self {
+        let is_done = |index: usize| stored[index] == JobState::Done;
+        let in_batches = in_batches.iter().filter_map(|job| graph.find(*job));
+        let in_batches: HashSet<_> =
+            in_batches.filter(|it| graph.dag.dependencies(*it).all(is_done)).collect();
+        if let Some(costs) = &mut costs {
+            in_batches.iter().for_each(|index| costs[*index] = None);
+        }
         let stage =
             |stage: &Stage| StageProgress { stage: stage.to_string(), ..Default::default() };
         let histories = tasks.plan.benchmarks.iter().flat_map(|benchmark| &benchmark.histories);
@@ -71,6 +81,7 @@ impl Run {
             attempts: HashMap::new(),
             histories: HistoryGate::new(&tasks, &graph),
             breakers: Breakers::default(),
+            in_batches,
             is_rerun: false,
             notices: BTreeSet::new(),
             is_capped: costs.is_some(),
@@ -203,11 +214,13 @@ impl Run {
     pub(super) fn open_histories(&mut self, ledger: &Ledger) -> Result<bool> {
         let Some(gate) = &mut self.histories else { return Ok(false) };
         let revision = format!("{}@{}", self.tasks.plan.name, self.number);
-        let Changes { released, skipped } =
+        let Changes { mut released, skipped } =
             gate.advance(ledger, &revision, |job| self.states.has_ended(job))?;
         for index in skipped {
             // One that a worker has taken is paid for by now.
-            if self.states.get(index) != JobState::Taken {
+            if self.in_batches.contains(&index) {
+                released.push(index);
+            } else if self.states.get(index) != JobState::Taken {
                 self.set(index, JobState::Skipped);
             }
         }

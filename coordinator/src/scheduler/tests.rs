@@ -16,7 +16,7 @@ fn running(sweeps: &[&str]) -> (Ledger, Scheduler) {
         let prepared = prepare(&ledger, &submission);
         let revision = commit(&ledger, &submission, &prepared).unwrap();
         let Prepared { tasks, graph, states, costs, .. } = prepared;
-        scheduler.start(revision.id, Run::new(1, tasks, graph, &states, costs));
+        scheduler.start(revision.id, Run::new(1, tasks, graph, &states, costs, &[]));
     }
     (ledger, scheduler)
 }

@@ -393,7 +393,8 @@ impl State {
         let Prepared { tasks, graph, states, costs, estimate, .. } = prepared;
         tracing::info!("{}@{} is running", tasks.plan.name, revision.number);
         let Metadata { owner, priority, .. } = self.ledger.metadata(&tasks.plan.name)?;
-        let mut run = Run::new(revision.number, tasks, graph, &states, costs);
+        let in_batches = self.ledger.jobs_in_batches()?;
+        let mut run = Run::new(revision.number, tasks, graph, &states, costs, &in_batches);
         run.is_rerun =
             self.ledger.summaries(Some(revision.id))?.iter().any(|it| it.progress.is_some());
         self.admission.start(

@@ -12,7 +12,7 @@
 //! A grant may also say that the call goes in a batch, which changes only how it is sent.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 use std::time::Duration;
 
 use memsweep_domain::call::{
@@ -169,6 +169,14 @@ impl Gateway {
             // The ledger's retry policy is of ordinary calls alone.
             if grant.delivery != Delivery::Direct {
                 batch_failures += u32::from(error.class != ErrorClass::Throttled);
+                if batch_failures == MAX_BATCH_FAILURES {
+                    static WARNED: Once = Once::new();
+                    WARNED.call_once(|| {
+                        tracing::warn!(
+                            "calls that have failed in two batches now go at the full price"
+                        )
+                    });
+                }
                 let queue_time = if error.failure.reason == Reason::Quota {
                     BATCH_WINDOW
                 } else {
@@ -236,7 +244,8 @@ impl Gateway {
             let batches =
                 self.batches.as_ref().ok_or_else(|| Failure::internal("batches need a journal"))?;
             let (model, line) = exchange.batch_line(caller)?;
-            let reply = Box::pin(batches.send(model, provider, key, line, grant));
+            let reply =
+                Box::pin(batches.send(model, provider, key, (line, request.output_cap), grant));
             (unless_interrupted(ledger, reply).await?.map_err(sanitize)?, Duration::ZERO)
         };
         let options = provider.options(&request.model);

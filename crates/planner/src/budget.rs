@@ -62,7 +62,7 @@ impl Room {
     }
 
     /// `spent` is what the sweep has been charged for.
-    pub fn refusal(self, cost: Usd, spent: &Cost) -> Failure {
+    pub fn refusal(self, cost: Usd, spent: &Cost, has_batch: bool) -> Failure {
         let whose = match self.cap {
             Cap::Sweep => "the sweep's cap",
             Cap::Run => "--run-budget",
@@ -82,7 +82,12 @@ impl Room {
         let held = (spent.usd_unknown_max > 0.0).then(|| {
             let (held, calls) =
                 (dollars(spent.usd_unknown_max), spent.lost_calls + spent.unmetered_calls);
-            format!("; {held} is held for {calls} calls that may be billed and stated no usage, which `memsweep settle` can release")
+            let why = if has_batch {
+                "such as those in a batch that no job has picked up; settling one buys its reply again"
+            } else {
+                "which `memsweep settle` can release"
+            };
+            format!("; {held} is held for {calls} calls that may be billed and stated no usage, {why}")
         });
         Failure::new(Reason::Budget, shortfall + &held.unwrap_or_default())
     }
@@ -118,6 +123,10 @@ impl Caps {
             caps: cap.map(|most| (Cap::Standalone, most)).into_iter().collect(),
             ..Self::default()
         }
+    }
+
+    pub fn move_run_cap(&mut self, to: Usd) {
+        self.caps.iter_mut().filter(|(cap, _)| *cap == Cap::Run).for_each(|(_, most)| *most = to);
     }
 
     pub fn is_empty(&self) -> bool {

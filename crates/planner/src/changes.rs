@@ -37,7 +37,7 @@ fn inputs(plan: &Plan) -> Vec<Input> {
     add("the sweep", "stages", json!(plan.last_stage));
     add("the sweep", "repeats", json!((plan.repeats, plan.repeat_from)));
     add("the sweep", "stop", json!(plan.stop));
-    add("the sweep", "full_panel", json!(plan.third_judge_breaks_ties));
+    add("the sweep", "full_panel", json!(!plan.third_judge_breaks_ties));
     for reader in &plan.readers {
         add("the sweep", "answer models", json!(reader.name));
     }

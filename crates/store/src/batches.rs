@@ -31,6 +31,9 @@ impl Ledger {
     }
 
     pub fn put_batch_id(&self, tag: Key, id: &str) -> Result<()> {
+        // So that a call which stays held can be found on an invoice.
+        let sql = "UPDATE calls SET request_id = ? WHERE id IN (SELECT call FROM batched_calls WHERE batch = ?)";
+        self.execute(sql, (id, tag.0))?;
         self.execute("UPDATE batches SET id = ? WHERE tag = ?", (id, tag.0)).map(drop)
     }
 
@@ -50,6 +53,20 @@ impl Ledger {
         let sql = "SELECT call, account FROM batched_calls JOIN calls ON id = call
                    WHERE batched_calls.key = ? AND state = 'lost' AND settled_at IS NULL";
         self.first(sql, [call.0], |row| row.try_into())
+    }
+
+    /// Whether a sweep has any such call.
+    pub fn has_left_in_batch(&self, sweep: &str) -> Result<bool> {
+        let sql = "SELECT 1 FROM batched_calls JOIN calls ON calls.id = call JOIN sweeps ON sweeps.id = sweep
+                   WHERE name = ? AND state = 'lost' AND settled_at IS NULL";
+        Ok(self.first(sql, [sweep], |_| Ok(()))?.is_some())
+    }
+
+    /// The jobs that have a call in a batch, whether or not they wait for it now.
+    pub fn jobs_in_batches(&self) -> Result<Vec<Key>> {
+        let sql = "SELECT DISTINCT job FROM batched_calls JOIN calls ON id = call
+                   WHERE batch IS NOT NULL AND settled_at IS NULL";
+        self.all(sql, [], |row| key(row, 0))
     }
 
     /// Opens such a call again. The sweep that sent it still pays.

@@ -31,6 +31,8 @@ pub struct OpenCall {
 pub struct Settled {
     pub sweep: String,
     pub model: String,
+    /// The sweep's new cap for this run, if the call was an earlier run's.
+    pub run_cap: Option<Usd>,
 }
 
 impl Ledger {
@@ -127,9 +129,12 @@ impl Ledger {
         if let Outcome::Served { served_by: by, host: at, reply: kept, .. } = &receipt.outcome {
             (served_by, host, reply) = (by.as_deref(), at.as_deref(), kept.as_deref());
         }
+        let mut run_cap = None;
         if let Some(was_resumed) = was_resumed {
             self.execute("DELETE FROM batched_calls WHERE call = ?", [call])?;
-            charge.filter(|_| was_resumed).map_or(Ok(()), |it| self.move_run_cap(call, it))?;
+            run_cap = charge
+                .filter(|_| was_resumed)
+                .map_or(Ok(None), |it| self.move_run_cap(call, it))?;
         }
         self.execute(
             "UPDATE calls SET state = ?, charge = coalesce(?, charge), served_by = ?, host = ?,
@@ -153,7 +158,7 @@ impl Ledger {
                 call
             ],
         )?;
-        Ok(Some(Settled { sweep, model }))
+        Ok(Some(Settled { sweep, model, run_cap }))
     }
 
     /// What a call cost, if it was served and that is known.
@@ -184,11 +189,14 @@ impl Ledger {
     }
 
     /// A run's cap is on top of what earlier runs were charged, and so moves when one of their calls
-    /// is about to get this charge.
-    pub(crate) fn move_run_cap(&self, call: u64, charge: Usd) -> Result<()> {
+    /// is about to get this charge. Gives the new one.
+    pub(crate) fn move_run_cap(&self, call: u64, charge: Usd) -> Result<Option<Usd>> {
         let sql = "UPDATE revisions SET run_cap = max(0, run_cap + ?1 - coalesce(charge, 0)) FROM calls
-                   WHERE calls.id = ?2 AND calls.sweep = revisions.sweep AND running AND opened_at < last_run_at + 1";
-        self.execute(sql, (charge.min(Usd::MAX).0, call)).map(drop)
+                   WHERE calls.id = ?2 AND calls.sweep = revisions.sweep AND running AND opened_at < last_run_at + 1
+                   RETURNING run_cap";
+        let caps: Vec<Option<u64>> =
+            self.all(sql, (charge.min(Usd::MAX).0, call), |row| row.get(0))?;
+        Ok(caps.into_iter().flatten().next().map(Usd))
     }
 
     /// All of them, or `only` the one of this number.

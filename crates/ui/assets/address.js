@@ -2,7 +2,7 @@
 
 import { html } from "./dom.js";
 
-const FILTERS = ["words", "slice", "history", "outcome", "reason", "shown", "q", "sessions"];
+const FILTERS = ["words", "slice", "history", "outcome", "on", "reason", "shown", "q", "sessions"];
 
 const parse = (hash) => Object.fromEntries(new URLSearchParams(hash.slice(1)));
 
@@ -32,10 +32,11 @@ export const linkTo = (choices, ...children) =>
 export const link = (change, to, ...children) =>
   html("a", { href: address({ ...view, ...change }), "data-to": to ?? "" }, children);
 
+export const NO_FILTERS = Object.fromEntries(FILTERS.map((key) => [key, ""]));
+
 /** The attributes of a link from a figure to its questions. Earlier filters are dropped. */
 export function toQuestions(filter) {
-  const none = Object.fromEntries(FILTERS.map((key) => [key, ""]));
-  return { href: address({ ...view, ...none, ...filter }), "data-to": "questions" };
+  return { href: address({ ...view, ...NO_FILTERS, ...filter }), "data-to": "questions" };
 }
 
 export const figure = (filter, ...children) => html("a.figure", toQuestions(filter), children);

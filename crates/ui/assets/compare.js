@@ -32,7 +32,8 @@ function chosenSide(key, label) {
     menu(label, key, names, name),
     menu("System", `${key}_system`, systems, system, (it) => it || "each"),
   ]);
-  return { name, revision, overview, menus, selection: system ? `${name}:${system}` : name };
+  const selector = overview?.columns.find((it) => it.system === system)?.selector;
+  return { name, revision, overview, menus, selection: selector ? `${name}:${selector}` : name };
 }
 
 function verdict(difference) {

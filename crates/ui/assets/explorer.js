@@ -13,6 +13,7 @@ const isAhead = (a, b) => a.score !== null && b.score !== null && a.score > b.sc
 /** By their names in the address: their words in the menu, and a test of A's and B's cells. */
 const OUTCOMES = new Map([
   ["", ["any", () => true]],
+  ["scored", ["A is scored", (a) => a.score !== null]],
   ["differ", ["A and B differ", (a, b) => isAhead(a, b) || isAhead(b, a)]],
   ["better", ["A is better", isAhead]],
   ["worse", ["B is better", (a, b) => isAhead(b, a)]],
@@ -75,15 +76,27 @@ function matching(questions, [a, b]) {
   );
 }
 
+const onMetric = (questions, scores, metric) =>
+  questions.map((question, at) => ({
+    ...question,
+    cells: question.cells.map(({ reason }, column) => ({
+      reason,
+      score: scores[at]?.[column][metric] ?? null,
+    })),
+  }));
+
 export function explorer(revision, overview, board) {
   const horizons = horizonsOf(overview.report, board);
   const { systems, names, sides } = chosenColumns(overview, board);
-  const isOpen = (question) => question.at.join(".") === view.q;
+  // By its names, since the next revision may have it in another place.
+  const nameOf = ({ horizon, history, id }) => `${horizon}/${history}/${id}`;
+  const isOpen = (question) => nameOf(question) === view.q;
+  const metric = view.on ?? board.metric;
   // A link names its systems, since the best two may change as scores arrive.
   const item = (question) => {
     const [a, b] = sides.map((column) => outcome(question.cells[column]));
     return {
-      change: { a: names[0], b: names[1], q: question.at.join(".") },
+      change: { a: names[0], b: names[1], q: nameOf(question) },
       isOpen: isOpen(question),
       body: [html("span.text", question.text), small(question.history), small("A ", a, " · B ", b)],
     };
@@ -109,8 +122,14 @@ export function explorer(revision, overview, board) {
       ),
     ];
   };
-  const about = `Scores are of ${words(board.metric)}, from 0 to 1.`;
-  return section("Questions", about, withQuestions(revision, draw));
+  const rescored = (all) =>
+    loaded(revision.scores(), (scores) => draw(onMetric(all, scores, metric)));
+  const about = `Scores are of ${words(metric)}, from 0 to 1.`;
+  return section(
+    "Questions",
+    about,
+    withQuestions(revision, metric === board.metric ? draw : rescored),
+  );
 }
 
 /** Where the unscored questions are, over all boards. */

@@ -1,6 +1,6 @@
 // The page is a function of the view and the data. Whenever either changes, it is drawn again.
 
-import { address, isFiltered, linkTo, setView, view } from "./address.js";
+import { address, isFiltered, linkTo, NO_FILTERS, setView, view } from "./address.js";
 import { comparePage } from "./compare.js";
 import { html, patch, soft } from "./dom.js";
 import { revisionPage } from "./revision.js";
@@ -10,7 +10,7 @@ import { sweepsPage } from "./sweeps.js";
 const TICK_MS = 500;
 
 /** The id of the section to scroll to, once it has been drawn. */
-let destination = isFiltered() ? "questions" : "";
+let destination = isFiltered() || view.a ? "questions" : "";
 
 function tokenPage() {
   const field = html("label", "Token", html("input", { name: "token", autocomplete: "off" }));
@@ -25,6 +25,7 @@ function currentPage() {
 }
 
 function draw() {
+  if (view.theme) document.documentElement.style.colorScheme = view.theme;
   track(() => {
     const { title, body } = currentPage();
     const theme = html("button.push", { type: "button", id: "theme" }, "Light or dark");
@@ -51,7 +52,7 @@ function toggleTheme() {
   const isDark = style.colorScheme
     ? style.colorScheme === "dark"
     : matchMedia("(prefers-color-scheme: dark)").matches;
-  style.colorScheme = isDark ? "light" : "dark";
+  go(address({ ...view, theme: isDark ? "light" : "dark" }), "replaceState");
 }
 
 function onClick(event) {
@@ -67,7 +68,8 @@ function onClick(event) {
 function onChoice({ type, target }) {
   const isTyping = type === "input";
   if (!target.matches(isTyping ? "[type=search]" : "select")) return;
-  const chosen = address({ ...view, shown: "", [target.name]: target.value });
+  const dropped = target.name === "board" ? NO_FILTERS : { shown: "" };
+  const chosen = address({ ...view, ...dropped, [target.name]: target.value });
   go(chosen, isTyping ? "replaceState" : "pushState");
 }
 

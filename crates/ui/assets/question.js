@@ -84,7 +84,7 @@ function side(details, { overview, listed, column }) {
   const prompt = (parts) => scrolled(parts.filter(Boolean).map((it) => prose(it, "hit.prompt")));
   if (!repeats.length) return soft("It was not asked, since the ranking was decided.");
   return repeats.map((cell, repeat) => [
-    html("p", repeats.length > 1 && `Repeat ${repeat}: `, outcome(cell)),
+    html("p", repeats.length > 1 && `Repeat ${repeat + 1} of ${repeats.length}: `, outcome(cell)),
     isUnscored(cell) && prose(cell.detail, "soft"),
     cell.answer !== null && [
       html("h4", "Answer"),
@@ -116,8 +116,8 @@ function sessions({ revision, listed }, question) {
   const draw = ({ items, total }) => [
     html("p.sessions", [
       turnTo(0, "Hide"),
-      ` · ${first + 1} to ${first + items.length} of ${total} sessions`,
-      page > 1 && [" · ", turnTo(page - 1, "Earlier")],
+      ` · ${items.length ? `${first + 1} to ${first + items.length}` : "none"} of ${total} sessions`,
+      page > 1 && [" · ", turnTo(items.length ? page - 1 : 1, "Earlier")],
       first + items.length < total && [" · ", turnTo(page + 1, "Later")],
     ]),
     scrolled(items.map((it) => hit(question, it.text, [it.id], it.date))),

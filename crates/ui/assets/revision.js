@@ -58,6 +58,9 @@ export function revisionPage() {
     report && !progress?.running && spent(report.cost),
   ]);
   const [other, base] = [number, Math.max(1, number - 1)].map((it) => `${sweep}@${it}`);
+  // A first revision has none before it, so its two best systems are compared.
+  const best = number === 1 ? report?.leaderboards[0]?.systems.map((it) => it.system) : [];
+  const pair = best?.length > 1 && { other_system: best[0], base_system: best[1] };
   const hasNews = progress && (progress.running || progress.state !== "finished");
   return {
     title: sweep,
@@ -67,7 +70,7 @@ export function revisionPage() {
           facts,
           " · ",
           link({}, "notes", "notes"),
-          isLive && [" · ", linkTo({ base, other }, "compare")],
+          isLive && [" · ", linkTo({ base, other, ...pair }, "compare")],
         ),
       status && error && warning(error.message),
       hasNews && progressSection(status),

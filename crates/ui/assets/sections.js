@@ -27,9 +27,17 @@ const fraction = ({ numerator, denominator }) =>
   denominator ? ` ${+numerator.toFixed(2)}/${+denominator.toFixed(2)}` : "";
 const withInterval = ({ value, ci95 }) => [points(value), " ", small(span(ci95))];
 const sliceFilter = (slice) => (slice === "all" ? "" : slice);
+/** The filter for the questions that a score counts. */
+const counted = (score) =>
+  score.slice === "with:excluded"
+    ? { a: systemName(score) }
+    : {
+        a: systemName(score),
+        slice: sliceFilter(score.slice),
+        on: score.metric.replace(/_sum$/, ""),
+        outcome: "scored",
+      };
 const partial = ({ unscored }) => unscored > 0 && html("small.fail", " partial");
-/** A total would make a system that was stopped early look cheap. */
-const perQuestion = (usd, { n }) => (usd === null || n === 0 ? null : usd / n);
 /** One value needs no menu. */
 const choice = (label, key, values, chosen, describe) =>
   values.length > 1 && menu(label, key, values, chosen, describe);
@@ -46,7 +54,7 @@ function leaderboard(_, board) {
     [entry.system, small(entry.agent ? " agent" : roles[entry.access])],
     unique(entry.rank ?? []).join("–"),
     [
-      figure({ a: entry.system }, html("strong", points(entry.value))),
+      figure({ a: entry.system, outcome: "scored" }, html("strong", points(entry.value))),
       small(fraction(entry)),
       html("div", bounds(entry)),
     ],
@@ -55,7 +63,7 @@ function leaderboard(_, board) {
     ...(isRepeated ? [points(entry.repeats?.sd ?? null)] : []),
     [entry.n, unscored(entry)],
     count(entry.context_tokens),
-    [dollars(perQuestion(entry.usd, entry)), entry.usd !== null && partial(entry)],
+    board.setting ? "–" : [dollars(entry.usd_per_question), entry.usd !== null && partial(entry)],
     duration(entry.seconds),
   ];
   const ticks = [0, 25, 50, 75, 100].map((tick) => html("span", { style: `left: ${tick}%` }, tick));
@@ -68,7 +76,7 @@ function leaderboard(_, board) {
     ...(isRepeated ? ["SD of repeats"] : []),
     "Questions",
     "Context tokens",
-    "Cost per scored question",
+    "Cost per question",
     "Latency",
   ];
   const pair = (it) => [
@@ -109,8 +117,7 @@ function charts({ report, charts: all }, board) {
 /** A row for each name that `nameOf` gives, and a column for each system. */
 function heat(scores, nameOf, scale) {
   const systems = unique(scores.map(systemName));
-  const cell = (score) =>
-    score ? shade(score, { a: systemName(score), slice: sliceFilter(score.slice) }, scale) : "–";
+  const cell = (score) => (score ? shade(score, counted(score), scale) : "–");
   const row = ([name, rows]) => {
     const found = systems.map((system) => rows.find((row) => systemName(row) === system));
     const questions = Math.max(...rows.map((row) => row.n + row.unscored));
@@ -176,7 +183,7 @@ function waterfall({ report }, board) {
     return [it.system, ...rates, it.left_out, stack(counts, filterOf), ...figures];
   };
   const header = ["System", "P_preserve", "P_retrieve", "Left out", "", ...STEPS.map(words)];
-  const about = `P_preserve is the share of the oracle's correct answers that are still correct from what the system kept. P_retrieve is the share of those that are still correct from what it found. An answer is correct if ${rows[0].correct_if}.`;
+  const about = `P_preserve is the share of the oracle's correct answers that are still correct from what the system kept. P_retrieve is the share of those that are still correct from what it found. An answer is correct if ${rows[0].correct_if}. Each repeat counts, and a question is listed under its first miss.`;
   return section("Where questions are lost", about, [
     controls(choice("Slice", "fall", names, slice)),
     table(header, rows.filter((it) => it.slice === slice).map(row), "falls"),
@@ -184,32 +191,19 @@ function waterfall({ report }, board) {
   ]);
 }
 
-function stages({ report }, board) {
-  const horizons = horizonsOf(report, board);
-  const isHere = (row) =>
-    row.by.length === 4 && row.benchmark === board.benchmark && horizons.includes(row.horizon);
-  const spending = Map.groupBy(report.breakdown.filter(isHere), systemName);
-  const isOverall = (row) => row.slice === "all" && row.metric === board.metric && row.n > 0;
-  const scores = [...report.scores, ...report.over_horizons].filter(onBoard(board));
-  const costs = scores.filter(isOverall).map((score) => {
-    const rows = spending.get(systemName(score)) ?? [];
-    const ofStage = (stage) => {
-      const parts = rows.filter((row) => row.stage === stage).map((row) => row.usd_without_reuse);
-      return parts.includes(null) ? null : perQuestion(sum(parts), score);
-    };
-    return { score, usd: STAGES.map(ofStage) };
-  });
-  if (!costs.some(({ usd }) => usd.some((part) => part > 0))) return null;
-  const most = Math.max(...costs.map(({ usd }) => sum(usd)));
-  const row = ({ score, usd }) => [
-    [figure({ a: systemName(score) }, systemName(score)), partial(score)],
-    stack(usd, () => ({ a: systemName(score) }), most),
-    ...usd.map(dollars),
+function stages(_, board) {
+  const costed = board.systems.filter((it) => it.usd_by_stage?.some((part) => part !== null));
+  const most = Math.max(...costed.map((it) => sum(it.usd_by_stage)));
+  if (!(most > 0)) return null;
+  const row = (it) => [
+    [figure({ a: it.system }, it.system), partial(it)],
+    stack(it.usd_by_stage, () => ({ a: it.system }), most),
+    ...it.usd_by_stage.map(dollars),
   ];
   const about =
-    "For each scored question: what a system would cost alone in an empty store, with every answer model. An unknown cost has no bar, and a system with no score no row.";
+    "For each question: what a system would cost alone in an empty store. An unknown cost has no bar, and a system with no score no row.";
   return section("Cost by stage", about, [
-    table(["System", "", ...STAGES], costs.map(row), "stages"),
+    table(["System", "", ...STAGES], costed.map(row), "stages"),
     legend(STAGES),
   ]);
 }
@@ -238,7 +232,10 @@ function published({ report }, board) {
     words(it.metric),
     it.slice,
     `${it.n} of ${Math.max(it.published_n ?? 0, it.n + it.unscored)}`,
-    figure({ a: systemName(it), slice: sliceFilter(it.slice) }, withInterval(it)),
+    figure(
+      { a: systemName(it), slice: sliceFilter(it.slice), outcome: "scored" },
+      withInterval(it),
+    ),
     it.published.toFixed(2),
     { false: "outside our interval", null: "ours is partial" }[it.within],
   ];

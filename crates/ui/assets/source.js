@@ -5,6 +5,7 @@
 
 const MAX_PAGE = 10_000;
 const MIN_POLL_MS = 2000;
+const MAX_STATUS_POLL_MS = 4000;
 /** What was slow to get is asked for less often, so that watching takes little from the run. */
 const POLL_TIMES_COST = 60;
 /** The version of data that may change at any time. */
@@ -18,9 +19,9 @@ const entries = new Map();
 let wanted = new Map();
 
 /** `get` is called again when `version` changes. */
-function read(key, get, version) {
+function read(key, get, version, maxPause = Number.POSITIVE_INFINITY) {
   if (!entries.has(key)) entries.set(key, {});
-  wanted.set(key, { get, version });
+  wanted.set(key, { get, version, maxPause });
   return entries.get(key);
 }
 
@@ -36,14 +37,15 @@ export function track(draw) {
 
 /** Gets what the last drawing read and is missing or old, and calls `redraw` as each arrives. */
 export function refresh(redraw) {
-  for (const [key, { get, version }] of wanted) {
+  for (const [key, { get, version, maxPause }] of wanted) {
     const [entry, began] = [entries.get(key), performance.now()];
     const isDue = (version === CHANGING || entry.error) && began >= entry.due;
     if (entry.isLoading || (entry.due && entry.version === version && !isDue)) continue;
     entry.isLoading = true;
     const settle = (result) => {
       const cost = result.error ? 0 : performance.now() - began;
-      const due = performance.now() + Math.max(MIN_POLL_MS, cost * POLL_TIMES_COST);
+      const pause = Math.min(maxPause, Math.max(MIN_POLL_MS, cost * POLL_TIMES_COST));
+      const due = performance.now() + pause;
       Object.assign(entry, { error: null, isLoading: false, version, due }, result);
       redraw();
     };
@@ -98,8 +100,8 @@ export const readComparison = (revisions, query) => {
   return ask(one, ["compare"], versions.includes(CHANGING) ? CHANGING : versions.join(), query);
 };
 
-function unpack(number) {
-  const letters = atob(document.querySelectorAll("script.history")[number].textContent);
+function unpack(base64) {
+  const letters = atob(base64);
   const bytes = new Uint8Array(letters.length).map((_, at) => letters.charCodeAt(at));
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
   return new Response(stream).json();
@@ -109,8 +111,10 @@ const FILE_REVISION = {
   status: {},
   overview: () => ({ value: file.overview }),
   questions: () => ({ value: file.questions }),
+  scores: () => read("scores", () => unpack(file.scores)),
   question([history, number]) {
-    const { value, error } = read(history, () => unpack(history));
+    const packed = () => document.querySelectorAll("script.history")[history].textContent;
+    const { value, error } = read(history, () => unpack(packed()));
     return { value: value && { ...value, questions: [value.questions[number]] }, error };
   },
 };
@@ -118,7 +122,7 @@ const FILE_REVISION = {
 /** What can be read of a revision. Its status comes first, and says when the rest has changed. */
 export function readRevision(name) {
   if (file) return FILE_REVISION;
-  const status = ask(one, ["sweeps", name], CHANGING);
+  const status = read(`status ${name}`, () => one(["sweeps", name]), CHANGING, MAX_STATUS_POLL_MS);
   const sweep = status.value?.sweeps[0];
   const version = sweep?.progress.running ? CHANGING : JSON.stringify(sweep);
   const get = (how, path, ...rest) =>
@@ -128,6 +132,7 @@ export function readRevision(name) {
     version,
     overview: () => get(one, ["overview"]),
     questions: () => get(all, ["questions"]),
+    scores: () => get(all, ["scores"]),
     isRunning: version === CHANGING,
     question: ([history, number]) => get(one, ["histories", history, "questions", number]),
     sessions: (history, offset, limit) =>

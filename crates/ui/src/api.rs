@@ -29,6 +29,7 @@ struct Api {
     client: Client,
     overviews: Cache,
     questions: Cache,
+    scores: Cache,
 }
 
 pub(crate) fn routes(client: Client) -> Router {
@@ -38,6 +39,7 @@ pub(crate) fn routes(client: Client) -> Router {
         .route("/sweeps/{name}", get(status))
         .route("/sweeps/{name}/overview", get(overview))
         .route("/sweeps/{name}/questions", get(questions))
+        .route("/sweeps/{name}/scores", get(scores))
         .route("/sweeps/{name}/histories/{history}/questions/{question}", get(question))
         .route("/sweeps/{name}/histories/{history}/sessions", get(sessions))
         .route("/compare", get(compare))
@@ -47,6 +49,7 @@ pub(crate) fn routes(client: Client) -> Router {
         client,
         overviews,
         questions: all,
+        scores: Cache::new(PagePart::Scores),
     }))
 }
 
@@ -71,6 +74,10 @@ async fn overview(api: Shared, Path(name): Path<String>) -> Reply {
 
 async fn questions(api: Shared, Path(name): Path<String>, Query(paging): Query<Paging>) -> Reply {
     paging.reply(&*api.questions.get(&api.client, &name).await?)
+}
+
+async fn scores(api: Shared, Path(name): Path<String>, Query(paging): Query<Paging>) -> Reply {
+    paging.reply(&*api.scores.get(&api.client, &name).await?)
 }
 
 async fn question(

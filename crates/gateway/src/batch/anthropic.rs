@@ -69,7 +69,8 @@ impl BatchApi for Anthropic {
         let named =
             batch["results_url"].as_str().filter(|named| named.starts_with(&at.model.base_url));
         let lines = at.download(named.map_or(format!("{url}/results"), str::to_owned)).await?;
-        Ok(Some(Ended::new(&lines, read_line, "ended", Bill::InDoubt)))
+        let state = if batch["cancel_initiated_at"].is_string() { "cancelled" } else { "ended" };
+        Ok(Some(Ended::new(&lines, read_line, state, Bill::InDoubt)))
     }
 }
 

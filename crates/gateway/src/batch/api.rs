@@ -193,10 +193,19 @@ impl Ended {
             Reason::Unavailable,
             format!("its batch ended as `{state}`, with no reply to it"),
         );
-        let lines = lines.iter().filter_map(read).map(line).collect();
+        // Somebody meant to stop the spending, so nothing of it is sent again.
+        let is_cancelled = state.to_lowercase().starts_with("cancel");
+        let (class, failure, if_missing) = if is_cancelled {
+            let detail = "its batch was cancelled at the provider; run again to send it anew";
+            (ErrorClass::Request, Failure::new(Reason::Rejected, detail), Bill::None)
+        } else {
+            (ErrorClass::Transient, failure, if_missing)
+        };
+        let lines =
+            lines.iter().filter_map(read).filter(|(_, status, _)| !is_cancelled || *status == 200);
         Self {
-            lines,
-            ..Self::without_lines(call_error(ErrorClass::Transient, failure, if_missing))
+            lines: lines.map(line).collect(),
+            ..Self::without_lines(call_error(class, failure, if_missing))
         }
     }
 

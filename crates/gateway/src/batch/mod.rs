@@ -38,8 +38,9 @@ pub const BATCH_SLOTS: usize = 8192;
 const BYTES_PER_SLOT: usize = 16 << 10;
 /// About two million tokens, which the lowest usage tiers can queue.
 const MAX_BYTES: usize = 8 << 20;
-/// So that the results fit in one reply.
 const MAX_LINES: usize = 4096;
+/// So that the results fit in one reply, however long each is.
+const MAX_OUTPUT_TOKENS: u64 = 20_000_000;
 /// Batches whose results are kept for the calls that resume them later.
 const MAX_KEPT: NonZeroUsize = NonZeroUsize::new(16).unwrap();
 /// How many polls a provider's full queue is left alone.
@@ -88,6 +89,8 @@ struct Lines {
     calls: Vec<u64>,
     /// As JSON lines.
     text: String,
+    /// The sum of their output caps.
+    output_tokens: u64,
     is_closed: bool,
 }
 
@@ -107,7 +110,7 @@ impl Batches {
         model: &Model,
         provider: &Provider,
         key: Option<&Secret>,
-        line: HttpRequest,
+        (line, output_cap): (HttpRequest, u32),
         Grant { call, delivery, .. }: &Grant,
     ) -> Result<Result<Response, CallError>, Failure> {
         let new = || Queue {
@@ -124,7 +127,7 @@ impl Batches {
             drop(line);
             (batch.tag, self.resume(queue, batch).await?)
         } else {
-            let (tag, results) = queue.join(*call, &line.body.unwrap_or_default());
+            let (tag, results) = queue.join(*call, &line.body.unwrap_or_default(), output_cap);
             (tag, results.await?)
         };
         Ok(ended.response(&line_id(tag, *call)))
@@ -150,17 +153,17 @@ impl Batches {
 
 impl Queue {
     /// Adds a call to the batch that is being gathered, or begins the next.
-    fn join(self: &Arc<Self>, call: u64, body: &[u8]) -> (Key, Shared<Results>) {
+    fn join(self: &Arc<Self>, call: u64, body: &[u8], output_cap: u32) -> (Key, Shared<Results>) {
         let mut gathering = lock(&self.gathering);
         if let Some((draft, results)) = &*gathering
             && let Some(results) = results.upgrade()
-            && self.add(draft, call, body)
+            && self.add(draft, call, body, output_cap)
         {
             return (draft.tag, results);
         }
         let draft =
             Arc::new(Draft { tag: Key::random(), lines: Mutex::default(), is_full: Notify::new() });
-        self.add(&draft, call, body);
+        self.add(&draft, call, body, output_cap);
         let results = Arc::clone(self).run(Arc::clone(&draft)).boxed().shared();
         let tag = draft.tag;
         *gathering = results.downgrade().map(|weak| (draft, weak));
@@ -168,15 +171,20 @@ impl Queue {
     }
 
     /// False if it takes no more. It takes its first line whatever the size.
-    fn add(&self, draft: &Draft, call: u64, body: &[u8]) -> bool {
+    fn add(&self, draft: &Draft, call: u64, body: &[u8], output_cap: u32) -> bool {
         let mut lines = lock(&draft.lines);
-        let is_too_large =
-            !lines.calls.is_empty() && lines.text.len() + body.len() > self.max_bytes.load(Relaxed);
-        if lines.is_closed || is_too_large || lines.calls.len() == MAX_LINES {
+        let output_tokens = lines.output_tokens + u64::from(output_cap);
+        let is_too_large = lines.text.len() + body.len() > self.max_bytes.load(Relaxed)
+            || output_tokens > MAX_OUTPUT_TOKENS;
+        if lines.is_closed
+            || (is_too_large && !lines.calls.is_empty())
+            || lines.calls.len() == MAX_LINES
+        {
             draft.is_full.notify_one();
             return false;
         }
         lines.calls.push(call);
+        lines.output_tokens = output_tokens;
         lines.text +=
             &self.endpoint.line(&line_id(draft.tag, call), &String::from_utf8_lossy(body));
         true
@@ -206,6 +214,9 @@ impl Queue {
                 return Ok(ended.into());
             }
         }
+        // The queue may have been full for somebody else's sake, so the size creeps back.
+        let grown = self.max_bytes.load(Relaxed).max(bytes) * 5 / 4;
+        self.max_bytes.store(grown.min(MAX_BYTES), Relaxed);
         drop(making);
         self.follow(batch).await
     }

@@ -125,6 +125,9 @@ impl Estimator<'_> {
         let remote = lines.iter().filter(|(_, line)| line.work.calls > 0.0);
         let remote = remote.map(|((_, _, lane), line)| (&graph.lanes[*lane], line.work));
         let tiers = tiers::side_by_side(plan, remote.clone());
+        if !caps.is_empty() && graph.lanes.iter().any(|lane| lane.is_batched) {
+            unknowns.push("a batch holds only the calls whose highest cost the cap covers, so a tight cap means many rounds of up to a day".into());
+        }
         if plan.stop == Stop::Decided {
             unknowns.push("no ranking is decided early, so this is the most that is left".into());
         }

@@ -4,7 +4,7 @@
 //! addresses, keys and prices are all from the user's own tables.
 
 use memsweep_domain::job::Stage;
-use memsweep_domain::plan::Plan;
+use memsweep_domain::plan::{Plan, Stop};
 use memsweep_domain::sweep::{Source, Sweep};
 use memsweep_domain::{BadInput, Result};
 
@@ -46,7 +46,11 @@ pub fn rejudge(
     // Set aside, so that only the judges are given providers.
     let set_aside = (std::mem::take(&mut plan.systems), std::mem::take(&mut plan.readers));
     let mut stood_for = std::mem::take(&mut plan.stands_for);
-    let warnings = models.finish(&mut plan, judges.iter())?;
+    let mut warnings = models.finish(&mut plan, judges.iter())?;
+    warnings.extend((plan.stop == Stop::Decided).then(|| format!(
+        "`{from}` has answers only as far as it stopped. If the new judges need more histories, those \
+         are unscored until you run it without `stop` and judge that"
+    )));
     (plan.systems, plan.readers) = set_aside;
     let old_judges = plan.benchmarks.iter().flat_map(|benchmark| &benchmark.judges);
     for judge in old_judges.filter(|judge| !plan.readers.contains(judge)) {

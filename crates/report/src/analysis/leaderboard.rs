@@ -1,5 +1,6 @@
 //! Ranks systems by score, with their cost, latency and pairwise differences.
 
+use std::collections::HashSet;
 use std::num::NonZeroUsize;
 
 use itertools::Itertools;
@@ -12,7 +13,7 @@ use super::context;
 use super::cost::{CostRow, GroupBy};
 use super::difference::{self, Difference};
 use super::scores::Figure;
-use super::series::{self, Series};
+use super::series::{self, Sample, Series};
 
 /// The systems of one benchmark, horizon and reader, in the `search` setting.
 #[derive(Debug, Serialize, Deserialize)]
@@ -38,6 +39,10 @@ pub(crate) struct Entry {
     pub(crate) rank: Option<[usize; 2]>,
     /// The cost of one repeat without reuse. Judging is left out, as a cost of the benchmark.
     pub(crate) usd: Option<f64>,
+    /// The same for one question. Each stage is divided by the questions that have been through it.
+    pub(crate) usd_per_question: Option<f64>,
+    /// Its three parts, and then that of judging.
+    pub(crate) usd_by_stage: Vec<Option<f64>>,
     /// What the reader is shown, as a mean for a question.
     pub(crate) context_tokens: Option<f64>,
     pub(crate) context_budget: Option<NonZeroUsize>,
@@ -119,7 +124,7 @@ impl Leaderboard {
             }));
         }
         let mut systems = entries.into_iter().map(|(_, entry)| entry).collect_vec();
-        let [cheap, quick] = [|e: &Entry| Some(e.usd? / e.figure.n as f64), |e: &Entry| e.seconds]
+        let [cheap, quick] = [|e: &Entry| e.usd_per_question, |e: &Entry| e.seconds]
             .map(|cost| pareto_frontier(&systems.iter().map(|e| e.point(cost(e))).collect_vec()));
         for (entry, on) in systems.iter_mut().zip(cheap.into_iter().zip(quick)) {
             (entry.on_usd_frontier, entry.on_seconds_frontier) = on;
@@ -168,10 +173,15 @@ impl Entry {
                             || side_models.contains(&row.model)
                             || (side_models.is_empty() && row.model.is_none())
                     }
-                    stage => stage != Some(Stage::Judge),
+                    _ => true,
                 }
         };
-        let own = costs.iter().filter(is_own).collect_vec();
+        let with_judging = costs.iter().filter(is_own).collect_vec();
+        let own = with_judging
+            .iter()
+            .copied()
+            .filter(|row| row.stage != Some(Stage::Judge))
+            .collect_vec();
         let medians = own.iter().filter_map(|row| Some(row.question_seconds?.p50));
         // Lines of a batch are not timed, and the few other calls would stand for them all.
         let is_timed =
@@ -182,12 +192,20 @@ impl Entry {
         };
         let samples = series.at(horizon);
         let (figure, contexts) = (Figure::of(series, &samples), series::contexts(&samples));
+        let has_cost = figure.value.is_some() && !system.is_imported();
+        let per_question = |stage: &Stage| {
+            let rows = with_judging.iter().copied().filter(|row| row.stage == Some(*stage));
+            cost_per_question(plan, series, &samples, rows).filter(|_| has_cost)
+        };
+        let usd_by_stage = Stage::ALL.iter().map(per_question).collect_vec();
         Self {
+            usd_per_question: usd_by_stage[..Stage::Judge as usize].iter().copied().sum(),
+            usd_by_stage,
             system: system.label.clone(),
             access: system.access,
             agent: system.is_agent(),
             rank: None,
-            usd: figure.value.filter(|_| !system.is_imported()).and(own.iter().map(once).sum()),
+            usd: own.iter().map(once).sum::<Option<f64>>().filter(|_| has_cost),
             context_tokens: context::mean_tokens(&contexts),
             context_budget: system.context_tokens,
             has_headers: context::has_headers(&contexts),
@@ -208,6 +226,39 @@ impl Entry {
         let competes = self.access != Access::Evidence && self.figure.unscored == 0;
         cost.zip(self.figure.value).filter(|_| competes)
     }
+}
+
+/// What one stage costs for one question, from its `rows`. Work that is still to do does not lower it.
+fn cost_per_question<'a>(
+    plan: &Plan,
+    series: &Series<'_>,
+    samples: &[&Sample<'_>],
+    rows: impl Iterator<Item = &'a CostRow>,
+) -> Option<f64> {
+    let asked: HashSet<_> =
+        samples.iter().map(|it| (it.question.horizon, it.question.history)).collect();
+    let histories = series.benchmark.histories.iter();
+    let histories = histories.filter(|it| asked.contains(&(&*it.horizon, &*it.name)));
+    let sessions: usize = histories.map(|it| it.given_to(&series.system.setup).1).sum();
+    let builds = if plan.repeat_from == Stage::Inject { plan.repeats } else { 1 };
+    let is_whole = samples.iter().all(|it| !it.outcome.is_unscored());
+    let of_model = |rows: &[&CostRow]| {
+        let total =
+            |count: fn(&CostRow) -> usize| rows.iter().copied().map(count).sum::<usize>() as f64;
+        let questions = match rows[0].stage {
+            Some(Stage::Inject) if is_whole => samples.len() as f64 * f64::from(builds),
+            Some(Stage::Inject) => {
+                samples.len() as f64 * total(|row| row.sessions) / sessions.max(1) as f64
+            }
+            _ => total(|row| row.questions),
+        };
+        let usd = rows.iter().map(|row| row.usd_without_reuse).sum::<Option<f64>>()?;
+        Some(if questions > 0.0 { usd / questions } else { 0.0 })
+    };
+    let rows = rows.sorted_by_key(|row| &row.model).collect_vec();
+    rows.chunk_by(|a, b| a.model == b.model)
+        .map(of_model)
+        .try_fold(0.0, |sum, usd| Some(sum + usd?))
 }
 
 fn pareto_frontier(points: &[Option<(f64, f64)>]) -> Vec<bool> {

@@ -46,7 +46,9 @@ fn facts(
     let prompt =
         |it: &NamedTemplate| format!("{} {:.12}", it.name, Key::of_bytes(it.template.0.as_bytes()));
     let data = |horizon: &str| {
-        let histories = variant.histories.iter().filter(|h| h.horizon == horizon).collect_vec();
+        let histories = variant.histories.iter().filter(|h| h.horizon == horizon);
+        // `stop` shuffles them.
+        let histories = histories.sorted_by_key(|history| &history.name).collect_vec();
         let hash = Key::of("data", &histories);
         (horizon.to_owned(), format!("{hash:.12} (histories: {})", histories.len()))
     };

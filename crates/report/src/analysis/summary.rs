@@ -1,7 +1,8 @@
 //! Systems by benchmarks, over one sweep or several, with the best of each column and its ties.
 
 use itertools::Itertools;
-use memsweep_domain::plan::{Access, Setting};
+use memsweep_domain::Key;
+use memsweep_domain::plan::{Access, BenchmarkVariant, Setting};
 use memsweep_store::Result;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,8 @@ pub(crate) struct Column {
     pub(crate) horizon: String,
     pub(crate) answer_model: Option<String>,
     pub(crate) metric: String,
+    /// The sweeps that it is from, if another column has the same heading.
+    pub(crate) sweeps: Vec<String>,
     pub(crate) entries: Vec<Entry>,
 }
 
@@ -40,6 +43,8 @@ pub(crate) struct Entry {
 /// A system's results in one column.
 struct Candidate<'a> {
     name: String,
+    /// Its revision.
+    origin: String,
     series: &'a Series<'a>,
     horizon: &'a str,
     figure: Figure,
@@ -70,10 +75,21 @@ impl Summary {
         let warning = |it: &Revision<'_>| {
             Some(format!("{}: {}", it.plan.name, notes::partial_run(&it.plan)?))
         };
-        Ok(Self {
-            columns: columns.iter().enumerate().map(column).collect(),
-            warnings: revisions.iter().filter_map(warning).unique().collect(),
-        })
+        let mut columns = columns.iter().enumerate().map(column).collect_vec();
+        let heading = |it: &Column| {
+            (it.benchmark.clone(), it.horizon.clone(), it.answer_model.clone(), it.metric.clone())
+        };
+        let repeated = columns.iter().map(heading).duplicates().collect_vec();
+        for column in columns.iter_mut().filter(|it| !repeated.contains(&heading(it))) {
+            column.sweeps.clear();
+        }
+        let apart = (!repeated.is_empty()).then(|| {
+            "Columns that name their sweeps differ in their questions or their judging, and do not compare.".to_owned()
+        });
+        let unranked = revisions.iter().zip(&all).filter(|(_, series)| series.is_empty());
+        let unranked = unranked.map(|(it, _)| format!("{} has no ranked scores.", it.plan.name));
+        let warnings = revisions.iter().filter_map(warning).chain(unranked).chain(apart);
+        Ok(Self { columns, warnings: warnings.unique().collect() })
     }
 }
 
@@ -84,7 +100,7 @@ fn headlines<'a>(revision: &'a Revision<'_>) -> Result<Vec<Series<'a>>> {
     Ok(series.finish().into_iter().filter(is_ranked).collect())
 }
 
-/// Sweeps share a column if they have the same benchmark, data, answer model and metric. A system
+/// Sweeps share a column if they have the same benchmark, data, answer model, judging and metric. A system
 /// that is in one column twice is named with its revision everywhere.
 fn candidates<'a>(
     revisions: &[Revision<'_>],
@@ -96,7 +112,12 @@ fn candidates<'a>(
     {
         for horizon in series::horizons(series.benchmark) {
             let histories = series.benchmark.histories.iter().filter(|it| it.horizon == horizon);
-            let data = histories.map(|it| (it.sessions, it.questions)).collect_vec();
+            let data = histories.map(|it| (it.sessions, it.questions)).sorted().collect_vec();
+            let BenchmarkVariant { judges, judge_prompt, excluded, .. } = series.benchmark;
+            let judges = judges.iter().map(|it| &it.name).sorted().collect_vec();
+            let judging =
+                series.reader.map(|_| (judges, &judge_prompt.template, revision.plan.protocol));
+            let data = Key::of("column", &(data, judging, excluded));
             let column =
                 (&series.benchmark.label, horizon, series.answer_model(), series.metric.name, data);
             found.push((column, revision, series, horizon));
@@ -107,12 +128,15 @@ fn candidates<'a>(
     let candidate =
         |&(_, revision, series, horizon): &(_, &Revision<'_>, &'a Series<'a>, &'a str)| {
             let label = &series.system.label;
-            let origin = repeated
-                .contains(&label)
-                .then(|| format!(" ({}@{})", revision.plan.name, revision.number));
+            let origin = format!("{}@{}", revision.plan.name, revision.number);
             let figure = Figure::of(series, &series.at(Some(horizon)));
             Candidate {
-                name: format!("{label}{}", origin.unwrap_or_default()),
+                name: if repeated.contains(&label) {
+                    format!("{label} ({origin})")
+                } else {
+                    label.clone()
+                },
+                origin,
                 series,
                 horizon,
                 figure,
@@ -144,6 +168,7 @@ impl Column {
             horizon: horizon.to_owned(),
             answer_model: series.answer_model(),
             metric: series.metric.name.to_owned(),
+            sweeps: candidates.iter().map(|it| it.origin.clone()).unique().collect(),
             entries: candidates.iter().enumerate().map(entry).collect(),
         }
     }

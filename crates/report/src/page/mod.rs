@@ -15,7 +15,7 @@ use flate2::write::GzEncoder;
 use itertools::{Itertools, chain, iproduct};
 use memsweep_domain::BadInput;
 use memsweep_domain::job::Stage;
-use memsweep_domain::plan::{Plan, SystemVariant};
+use memsweep_domain::plan::{Plan, Setting, SystemVariant};
 use memsweep_store::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -30,12 +30,14 @@ use crate::render;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PagePart {
-    /// `overview`, `questions`, and for each history its details: JSON, gzipped, in Base64.
+    /// `overview`, `questions`, and the `scores` and for each history its details: JSON, gzipped, in Base64.
     Whole(Labels),
     /// The report, its charts, and what the page needs to know about each benchmark.
     Overview,
     /// Each question with its scores, and as `at` the numbers of its history and of itself there.
     Questions,
+    /// In the order of those, each one's scores in each column, on every metric.
+    Scores,
     /// One question with nothing cut, and with its prompts and calls.
     Question {
         history: usize,
@@ -50,7 +52,7 @@ pub enum PagePart {
 type Repeats<'a> = Vec<(&'a CellResult, Option<Attribution>)>;
 
 pub(crate) fn part(revision: &Revision<'_>, part: &PagePart) -> Result<Value> {
-    let (mut listed, mut packed) = (Vec::new(), Vec::new());
+    let (mut listed, mut scores, mut packed) = (Vec::new(), Vec::new(), Vec::new());
     let histories = revision.histories().enumerate();
     Ok(match *part {
         PagePart::Whole(ref labels) => {
@@ -58,9 +60,11 @@ pub(crate) fn part(revision: &Revision<'_>, part: &PagePart) -> Result<Value> {
                 let history = history?;
                 let cells = by_question(&history)?;
                 listed.extend(questions::list(&history, number, &cells)?);
+                scores.extend(every_score(&history, &cells)?);
                 packed.push(pack(&Details::cut(&history)?.of(cells.iter().enumerate())?)?);
             }
-            json!({"overview": overview(revision, labels)?, "questions": listed, "histories": packed})
+            let scores = pack(&scores.into())?;
+            json!({"overview": overview(revision, labels)?, "questions": listed, "scores": scores, "histories": packed})
         }
         PagePart::Overview => overview(revision, &Labels::new())?,
         PagePart::Questions => {
@@ -69,6 +73,13 @@ pub(crate) fn part(revision: &Revision<'_>, part: &PagePart) -> Result<Value> {
                 listed.extend(questions::list(&history, number, &by_question(&history)?)?);
             }
             listed.into()
+        }
+        PagePart::Scores => {
+            for (_, history) in histories {
+                let history = history?;
+                scores.extend(every_score(&history, &by_question(&history)?)?);
+            }
+            scores.into()
         }
         PagePart::Question { history, question } => {
             let history = revision.history(history)?;
@@ -84,6 +95,13 @@ pub(crate) fn part(revision: &Revision<'_>, part: &PagePart) -> Result<Value> {
                 .collect()
         }
     })
+}
+
+fn every_score(history: &History<'_>, cells: &[Vec<Repeats<'_>>]) -> Result<Vec<Value>> {
+    let of_question = |columns: &Vec<_>| {
+        columns.iter().map(|it| questions::on_each_metric(history, it)).collect()
+    };
+    cells.iter().map(of_question).collect()
 }
 
 fn overview(revision: &Revision<'_>, labels: &Labels) -> Result<Value> {
@@ -113,6 +131,7 @@ fn columns(plan: &Plan) -> Vec<Value> {
         let reader = plan.readers.get(reader).filter(|_| plan.runs(Stage::Judge));
         json!({
             "system": system_name(&system.label, system.setting),
+            "selector": if system.setting == Setting::Search { system.label.clone() } else { format!("{}:{}", system.label, system.setting) },
             "answer_model": reader.map(|it| &it.name),
             "imported": system.is_imported(),
         })

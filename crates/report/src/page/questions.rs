@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::Repeats;
 use crate::analysis::attribution::Attribution;
 use crate::analysis::series::{NEEDS_MEMORY, failed_without_context};
-use crate::read::outcome::retrieval_headline;
+use crate::read::outcome::{answer_outcomes, over_repeats, retrieval_headline, retrieval_outcomes};
 use crate::read::{CellResult, History};
 
 pub(super) fn list(
@@ -32,6 +32,19 @@ pub(super) fn list(
         }));
     }
     Ok(listed)
+}
+
+/// One question's scores in one column, by the metrics that count it.
+pub(super) fn on_each_metric(history: &History<'_>, repeats: &Repeats<'_>) -> Result<Value> {
+    let (about, mut all) = (history.benchmark.about(), Vec::new());
+    for (result, _) in repeats.iter().filter(|(result, _)| result.excluded.is_none()) {
+        all.push([answer_outcomes(history, result), retrieval_outcomes(history, result)?].concat());
+    }
+    let metrics = chain(about.metrics, about.retrieval_metrics).enumerate();
+    let scores = metrics.filter_map(|(index, metric)| {
+        Some((metric.name, over_repeats(all.iter().map(|it| it[index])).share()?.ratio()))
+    });
+    Ok(scores.collect())
 }
 
 /// Its repeats' mean score, their first reason for having none, and their first miss.

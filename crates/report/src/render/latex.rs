@@ -8,6 +8,8 @@ use super::blocks::{Block, Cell};
 
 /// A float cannot break across pages.
 const MAX_LINES: usize = 36;
+/// More would be shrunk past reading. This is for a table with a name, whose columns stand alone.
+const MAX_COLUMNS: usize = 5;
 
 /// The start of a LaTeX file, and then its floats with the comments between them.
 #[derive(Default)]
@@ -19,8 +21,8 @@ pub(super) struct Document {
 
 impl Document {
     /// `warnings` go in every caption, since a paper's readers do not see the comments. Floats are
-    /// numbered, but for the first of blocks that have a `name`.
-    pub(super) fn add(&mut self, blocks: Vec<Block>, warnings: &[String], mut name: Option<&str>) {
+    /// numbered, unless their blocks have a `name`.
+    pub(super) fn add(&mut self, blocks: Vec<Block>, warnings: &[String], name: Option<&str>) {
         let (mut caption, mut under_heading) = (String::new(), 0);
         // Comments are escaped too: TeX reads `^^M` as the end of a line.
         let comment = |text: &str| format!("% {}\n", escape(text));
@@ -32,8 +34,8 @@ impl Document {
                 }
                 Block::List(items) => self.parts.extend(items.iter().map(|it| (None, comment(it)))),
                 Block::Table(rows) => {
-                    let lines = rows.iter().flatten().map(|cell| 1 + cell.below.len()).max();
-                    for body in rows[1..].chunks(MAX_LINES / lines.unwrap_or(1)) {
+                    for rows in split(&rows, name.map_or(usize::MAX, |_| MAX_COLUMNS)) {
+                        let body = &rows[1..];
                         under_heading += 1;
                         let part = (under_heading > 1).then(|| format!(", part {under_heading}"));
                         let has_intervals =
@@ -43,7 +45,10 @@ impl Document {
                         let caption =
                             format!("{caption}{}. {}", part.unwrap_or_default(), notes.format(" "));
                         self.numbered += usize::from(name.is_none());
-                        let label = name.take().map_or(self.numbered.to_string(), str::to_owned);
+                        let label = match name {
+                            Some(name) if under_heading > 1 => format!("{name}-{under_heading}"),
+                            _ => name.map_or(self.numbered.to_string(), str::to_owned),
+                        };
                         let float = table(caption.trim_end(), &label, &rows[0], body);
                         self.parts.push((Some(label), float));
                     }
@@ -52,7 +57,7 @@ impl Document {
         }
     }
 
-    /// All of it, or `only` the float whose label ends so.
+    /// All of it, or `only` the float whose label ends so, with its other parts.
     pub(super) fn write(&self, only: Option<&str>) -> Result<String, BadInput> {
         let floats = self
             .parts
@@ -60,11 +65,29 @@ impl Document {
             .filter_map(|(label, text)| Some((label.as_deref()?, text)))
             .collect_vec();
         let body = match only {
-            Some(only) => input::pick("table", only, &floats, |(label, _)| label)?.1.clone(),
+            Some(only) => {
+                let (only, _) = input::pick("table", only, &floats, |(label, _)| label)?;
+                let is_part =
+                    |label: &str| label == *only || label.starts_with(&format!("{only}-"));
+                floats.iter().filter(|(label, _)| is_part(label)).map(|(_, text)| text).join("")
+            }
             None => self.parts.iter().map(|(_, text)| text).join(""),
         };
         Ok(format!("% Needs \\usepackage{{booktabs,graphicx}}\n{body}"))
     }
+}
+
+/// Tables that each fit a page, and have the header and the first column.
+fn split(rows: &[Vec<Cell>], max_columns: usize) -> Vec<Vec<Vec<Cell>>> {
+    let lines = rows.iter().flatten().map(|cell| 1 + cell.below.len()).max().unwrap_or(1);
+    let starts = (1..rows[0].len().max(2)).step_by(max_columns);
+    let part = |(start, body): (usize, &[Vec<Cell>])| {
+        let cut = |row: &Vec<Cell>| {
+            row.iter().take(1).chain(row.iter().skip(start).take(max_columns)).cloned().collect()
+        };
+        rows[..1].iter().chain(body).map(cut).collect()
+    };
+    starts.cartesian_product(rows[1..].chunks(MAX_LINES / lines)).map(part).collect()
 }
 
 fn table(caption: &str, label: &str, header: &[Cell], body: &[Vec<Cell>]) -> String {
@@ -72,7 +95,7 @@ fn table(caption: &str, label: &str, header: &[Cell], body: &[Vec<Cell>]) -> Str
     let (caption, columns) = (escape(caption), "r".repeat(header.len() - 1));
     let (header, body) = (row(header), body.iter().map(|cells| row(cells)).join(""));
     format!(
-        "\\begin{{table}}[htbp]\n  \\centering\\small\n  \\caption{{{caption}}}\n  \\label{{tab:memsweep-{label}}}\n  \
+        "\\begin{{table}}[htbp]\n  \\centering\\small\n  \\caption{{{caption}}}\n  \\label{{tab:memsweep-{label}}}\\smallskip\n  \
          \\resizebox{{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}}{{!}}{{%\n  \
          \\begin{{tabular}}{{l{columns}}}\n    \\toprule\n{header}    \\midrule\n{body}    \
          \\bottomrule\n  \\end{{tabular}}}}\n\\end{{table}}\n"

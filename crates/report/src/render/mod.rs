@@ -44,7 +44,11 @@ pub fn render(data: Data, format: Format, full: bool) -> Result<String, BadInput
             document(&it.into_public(), blocks, warnings.as_slice(), format, "report")?
         }
         Data::Summary(it) => {
-            document(&it, summary::blocks(&it, "starred"), &[], format, "summary")?
+            let mut blocks = summary::blocks(&it, "starred");
+            blocks.extend(
+                (!it.warnings.is_empty()).then(|| blocks::Block::List(it.warnings.clone())),
+            );
+            document(&it, blocks, &[], format, "summary")?
         }
         Data::Page(it) => json(&it),
         Data::Comparison(it) => {
@@ -79,6 +83,9 @@ pub fn render_with_summary(
     let mut document = latex::Document::default();
     for data in all {
         match data {
+            Data::Summary(it) if it.columns.is_empty() && table == Some("main") => {
+                return Err(BadInput::new(it.warnings.join(" ")).at("--table"));
+            }
             Data::Summary(it) => {
                 document.add(summary::blocks(&it, "in bold"), &it.warnings, Some("main"));
             }

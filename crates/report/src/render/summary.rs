@@ -15,6 +15,7 @@ pub(super) fn blocks(Summary { columns, .. }: &Summary, best: &str) -> Vec<Block
     let header = |it: &Column| {
         let horizon = (it.horizon != "full").then(|| it.horizon.clone());
         let below = chain([it.metric.replace('_', " ")], common.is_none().then(|| reader(it)));
+        let below = below.chain(it.sweeps.iter().cloned());
         let text = chain([it.benchmark.clone()], horizon).join(" ");
         Cell { text, below: below.collect(), ..Cell::default() }
     };

@@ -1,6 +1,6 @@
 //! The page as one file, and users' text in every format.
 
-use memsweep_testkit::{Reply, Request, Server, needs};
+use memsweep_testkit::{Reply, Request, Server, eventually, needs};
 use serde_json::json;
 
 use super::{DOWN, ENTER, HOSTILE, TAB, phone};
@@ -122,6 +122,10 @@ fn each_figure_leads_to_its_questions_on_a_phone_in_the_dark() {
     browser.click("option[value=outdated_retrieved]");
     assert!(shade().contains("--red"));
     assert!(browser.texts("[name=metric] :checked")[0].ends_with("(lower is better)"));
+    browser.click(".heat tbody td a");
+    let counted = browser.texts(".heat tbody th small").remove(0);
+    eventually("that metric's questions", || (found(&browser) == counted).then_some(()));
+    assert!(browser.texts("#questions")[0].contains("Scores are of outdated retrieved"));
     browser.click("#theme");
     assert_eq!(background(), light);
     browser.assert_quiet(&address(&project));

@@ -5,7 +5,7 @@ use std::process::Command;
 use memsweep_testkit::needs;
 
 use super::HOSTILE;
-use crate::project::{Project, SAMPLE, finish};
+use crate::project::{Project, SAMPLE, finish, number};
 
 /// `a` and `b` share a benchmark, and `b` has another.
 fn two_sweeps() -> Project {
@@ -53,6 +53,39 @@ fn the_first_table_is_systems_by_benchmarks_and_all_compile() {
         latex.args(["-halt-on-error", "-no-shell-escape", "paper"]).current_dir(project.path("")),
     )
     .exits(0);
+}
+
+#[test]
+fn scores_by_other_judges_or_on_other_questions_get_columns_of_their_own() {
+    let project = Project::new();
+    let head =
+        format!("[answer]\nmodels = ['builtin/extractive']\n{SAMPLE}\njudges = 'builtin/rules'");
+    project.write("all.toml", &head);
+    project.write("some.toml", format!("{head}\nexclude = 'world_modeling'"));
+    for sweep in ["all.toml", "some.toml", "all.toml --name kept --setting readback"] {
+        project.run(&format!("run {sweep} --system bm25")).exits(0);
+    }
+    let main = project.run("report all some kept --table main").exits(0).stdout;
+    for words in ["{lrr}", "all@1", "some@1", "do not compare", "kept has no ranked scores"] {
+        assert!(main.contains(words), "{words}: {main}");
+    }
+    assert!(project.run("report kept --table main").exits(2).stderr.contains("no ranked scores"));
+}
+
+#[test]
+fn a_questions_cost_is_the_same_whatever_is_excluded_or_repeated() {
+    let server = crate::stand_in::start();
+    let cost = |top: &str, benchmark: &str| {
+        let tables = format!("[prices.p]\ninput = 1\noutput = 2\n{SAMPLE}\n{benchmark}");
+        let project = Project::with_sweep(&server.url, &tables);
+        let run = project.run(&format!("run s.toml --system bm25 --format json {top}")).exits(0);
+        number(&run.json()["leaderboards"][0]["systems"][0]["usd_per_question"])
+    };
+    let plain = cost("", "");
+    assert!(plain > 0.0);
+    for other in [cost("--repeats 2", ""), cost("", "exclude = 'world_modeling'")] {
+        assert!((other / plain - 1.0).abs() < 1e-9, "{other} for {plain}");
+    }
 }
 
 #[needs("python3")]

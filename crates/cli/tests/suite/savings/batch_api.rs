@@ -32,6 +32,8 @@ pub(super) struct Books {
     pub(super) queue_limit: Option<usize>,
     /// While it is set, no batch ends.
     pub(super) is_slow: bool,
+    /// OpenAI says of each batch that has ended that it was cancelled.
+    pub(super) cancels: bool,
 }
 
 #[derive(Default)]
@@ -279,7 +281,7 @@ impl Books {
             "openai" => json!({
                 "id": format!("b-{id}"), "object": "batch", "created_at": 1, "completion_window": "24h", "endpoint": made_by["endpoint"],
                 "input_file_id": made_by["input_file_id"], "metadata": made_by["metadata"],
-                "status": state("in_progress", if *is_refused { "failed" } else { "completed" }),
+                "status": state("in_progress", if *is_refused { "failed" } else if self.cancels { "cancelled" } else { "completed" }),
                 "errors": is_refused.then(|| json!({"data": [{"code": "token_limit_exceeded", "message": "Too many tokens are queued"}]})),
                 "output_file_id": file(0, "file"), "error_file_id": file(1, "file"),
             }),

@@ -168,6 +168,46 @@ fn an_open_batch_is_held_against_the_cap_and_picked_up_even_without_the_setting(
     assert_eq!(api.books().ordinary_calls(), 1 + 24);
 }
 
+/// Runs until a batch is open, and presses Ctrl-C.
+fn leave_a_batch(api: &BatchApi, project: &Project, flags: &str, billed: usize) {
+    api.books().is_slow = true;
+    let mut run = project.start(&format!("run s.toml {flags}"));
+    eventually("a batch", || (api.books().billed.len() >= billed).then_some(()));
+    run.signal("INT");
+    run.wait();
+    api.books().is_slow = false;
+}
+
+#[test]
+fn what_a_picked_up_batch_had_reserved_does_not_raise_the_next_runs_cap() {
+    let api = BatchApi::start();
+    let project = project(&api, "openai", BATCH);
+    leave_a_batch(&api, &project, "", 24 + 1);
+    project.run("run s.toml --run-budget 0.01").exits(3);
+    assert_eq!(api.books().billed.len(), 24 + 1);
+    assert_books_agree(&api, &project);
+}
+
+#[test]
+fn a_cap_that_an_open_batch_fills_does_not_stop_the_run_that_picks_it_up() {
+    let api = BatchApi::start();
+    let long_replies = format!("{BATCH}\n[models.'p/reader']\nmax_output_tokens = 8000");
+    let project = project(&api, "openai", &long_replies);
+    leave_a_batch(&api, &project, "--budget-usd 5", 2 + 2);
+    project.run("run s.toml").exits(0);
+    assert_books_agree(&api, &project);
+}
+
+#[test]
+fn a_batch_that_is_cancelled_at_the_provider_is_not_sent_again() {
+    let api = BatchApi::start();
+    api.books().cancels = true;
+    api.books().failures = [1, 0];
+    let project = project(&api, "openai", BATCH);
+    assert!(project.run("run s.toml").exits(3).stdout.contains("cancelled at the provider"));
+    assert_eq!(project.export("s").iter().filter(|row| row["reason"] == "rejected").count(), 1);
+}
+
 #[test]
 fn a_cap_holds_and_a_higher_one_resumes() {
     let api = BatchApi::start();

@@ -11,7 +11,6 @@ use std::collections::HashSet;
 
 use itertools::{Itertools, chain};
 use memsweep_domain::job::Stage;
-use memsweep_domain::money::dollars;
 use memsweep_domain::plan::Setting;
 use serde::Serialize;
 
@@ -19,7 +18,6 @@ use self::plot::{Line, Mark, Plot};
 use self::scale::Scale;
 use self::svg::Element;
 use super::scores::MISSED_AT;
-use crate::analysis::cost::CostRow;
 use crate::analysis::leaderboard::{Entry, Leaderboard};
 use crate::analysis::report::Report;
 use crate::analysis::scores::{Figure, Score};
@@ -53,7 +51,7 @@ pub fn chart_files(data: &Data) -> Vec<ExportedFile> {
             leaderboard(board),
             plots(report, board),
             waterfall(report, board),
-            stages(report, board)
+            stages(board)
         ) {
             let title =
                 format!("{}: {}, {}, {reader}", chart.title, board.benchmark, board.horizon);
@@ -66,14 +64,14 @@ pub fn chart_files(data: &Data) -> Vec<ExportedFile> {
 
 /// Those that set scores against something else. The page has tables in place of the others.
 pub(crate) fn plots(report: &Report, board: &Leaderboard) -> Vec<Chart> {
-    let per_question = |it: &Entry| Some((it.usd? / it.figure.n as f64, it.on_usd_frontier));
+    let per_question = |it: &Entry| Some((it.usd_per_question?, it.on_usd_frontier));
     let latency = |it: &Entry| Some((it.seconds?, it.on_seconds_frontier));
     chain!(
         against(
             board,
-            ["cost", "injecting, searching and answering, for each scored question"],
+            ["cost", "injecting, searching and answering, for each question"],
             per_question,
-            dollars
+            price
         ),
         against(board, ["latency", "median search + median answer"], latency, duration),
         context(board),
@@ -85,6 +83,11 @@ pub(crate) fn plots(report: &Report, board: &Leaderboard) -> Vec<Chart> {
 
 fn words(code: &str) -> String {
     code.replace('_', " ")
+}
+
+/// With no zeros at its end, so that the ticks of an axis look alike.
+fn price(usd: f64) -> String {
+    format!("${}", (usd * 1e9).round() / 1e9 + 0.0)
 }
 
 fn duration(seconds: f64) -> String {
@@ -263,32 +266,18 @@ fn waterfall(report: &Report, board: &Leaderboard) -> Option<Chart> {
     Some(Chart { name: "waterfall", title: "Where questions are lost".into(), about, drawing })
 }
 
-fn stages(report: &Report, board: &Leaderboard) -> Option<Chart> {
-    let row = |entry: &Entry| {
-        let is_own = |it: &&CostRow| {
-            let horizon = it.horizon.as_deref().unwrap_or_default();
-            (it.by.len(), it.setting) == (4, Some(Setting::Search))
-                && (it.benchmark.as_ref(), it.system.as_ref())
-                    == (Some(&board.benchmark), Some(&entry.system))
-                && board.horizon.split('+').contains(&horizon)
-        };
-        let of_stage = |stage: &Stage| {
-            let rows = report.breakdown.iter().filter(is_own).filter(|it| it.stage == Some(*stage));
-            Some(rows.map(|it| it.usd_without_reuse).sum::<Option<f64>>()? / entry.figure.n as f64)
-        };
-        entry.figure.value?;
+fn stages(board: &Leaderboard) -> Option<Chart> {
+    let row = |it: &Entry| {
         Some((
-            label(&entry.system, &entry.figure),
-            Stage::ALL.iter().map(of_stage).collect::<Option<_>>()?,
+            label(&it.system, &it.figure),
+            it.usd_by_stage.iter().copied().collect::<Option<_>>()?,
         ))
     };
     let (rows, names) = (
         board.systems.iter().filter_map(row).collect_vec(),
         Stage::ALL.iter().map(|it| it.as_str()),
     );
-    let drawing = bars::stacks(&rows, &names.collect_vec(), "for each scored question", dollars)?;
-    let about =
-        "What each system would cost alone, with every answer model. An unknown cost has no bar."
-            .into();
+    let drawing = bars::stacks(&rows, &names.collect_vec(), "for each question", price)?;
+    let about = "What each system would cost alone. An unknown cost has no bar.".into();
     Some(Chart { name: "stages", title: "Cost by stage".into(), about, drawing })
 }

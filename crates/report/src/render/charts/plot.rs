@@ -119,10 +119,7 @@ fn labels(mut ends: Vec<([f64; 2], Vec<String>)>) -> (Vec<Element>, f64) {
     for ([x, y], lines) in ends {
         let top = (y - height(&lines) / 2.0).max(next).min(floor - needed);
         let middle = top + height(&lines) / 2.0;
-        parts.push(polyline(
-            "polyline.leader",
-            [[x, y], [margin, y], [margin + 14.0, middle]].into_iter(),
-        ));
+        parts.push(polyline("polyline.leader", [[x, y], [margin + 14.0, middle]].into_iter()));
         parts.push(svg::label(&lines, [margin + 17.0, middle], "start"));
         (next, needed) = (top + height(&lines), needed - height(&lines));
     }
