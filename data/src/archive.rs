@@ -94,7 +94,7 @@ fn kept_as<'a>(dataset: &Dataset, path: &'a Path) -> Option<&'a Path> {
     path.strip_prefix(&dataset.root).ok().filter(|path| dataset.is_data(path))
 }
 
-fn write(entry: &mut impl Read, path: &Path) -> Result<(), AttemptError> {
+pub(crate) fn write(entry: &mut impl Read, path: &Path) -> Result<(), AttemptError> {
     // Read first, to tell a broken archive from a full disk.
     let mut bytes = Vec::new();
     entry.read_to_end(&mut bytes).map_err(broken)?;

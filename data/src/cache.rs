@@ -2,18 +2,16 @@
 //!
 //! A folder under a dataset's own name has therefore passed its check, and readers need no lock.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use etcetera::BaseStrategy;
 
-use crate::dataset::{Check, Dataset, mismatch};
+use crate::dataset::{Check, Dataset, Host, mismatch};
 use crate::entry::CacheEntry;
 use crate::error::{AttemptError, FetchError};
 use crate::{archive, download};
-
-const GITHUB: &str = "https://codeload.github.com";
 
 const RETRY_DELAYS: [Duration; 3] =
     [Duration::from_millis(500), Duration::from_secs(1), Duration::from_secs(2)];
@@ -22,7 +20,7 @@ const RETRY_DELAYS: [Duration; 3] =
 pub struct Cache {
     /// Holds one folder for each dataset and commit. It is made when first needed.
     pub folder: PathBuf,
-    /// Replaces `https://codeload.github.com` in `{mirror}/{repository}/tar.gz/{commit}`.
+    /// Replaces the scheme and the host of each address.
     pub mirror: Option<String>,
 }
 
@@ -39,7 +37,10 @@ impl Cache {
     /// The dataset's folder, if it is there with all its parts. No file is read.
     pub fn find(&self, dataset: &Dataset) -> Option<PathBuf> {
         let place = self.place(dataset);
-        dataset.folders.iter().all(|folder| place.join(folder).is_dir()).then_some(place)
+        dataset
+            .parts()
+            .all(|part| place.join(part).exists())
+            .then(|| self.benchmark_folder(dataset))
     }
 
     /// The dataset's folder, in upstream's layout. Downloads it only if it is absent.
@@ -48,7 +49,7 @@ impl Cache {
     pub async fn fetch(
         &self,
         dataset: &Dataset,
-        mut on_bytes: impl Fn(u64) + Send,
+        on_bytes: impl Fn(u64) + Send + Sync,
     ) -> Result<PathBuf, FetchError> {
         if let Some(folder) = self.find(dataset) {
             return Ok(folder);
@@ -60,14 +61,23 @@ impl Cache {
         }
 
         let url = self.url(dataset);
-        let mut pauses = RETRY_DELAYS.into_iter();
-        loop {
-            match (try_once(&url, dataset, &entry, &mut on_bytes).await, pauses.next()) {
-                (Ok(()), _) => return Ok(self.place(dataset)),
-                (Err(AttemptError::Transient(_)), Some(pause)) => tokio::time::sleep(pause).await,
-                (Err(error), _) => return Err(error.at(&url)),
-            }
+        let mut files = Vec::new();
+        for name in dataset.files() {
+            let before: usize = files.iter().map(|(_, bytes): &(_, Vec<u8>)| bytes.len()).sum();
+            let (url, on_bytes) =
+                (format!("{url}/{name}"), |bytes| on_bytes(before as u64 + bytes));
+            files.push((
+                name,
+                retry(&url, || download::get(&url, download::LIMITS, on_bytes)).await?,
+            ));
         }
+        if files.is_empty() {
+            retry(&url, || fetch_archive(&url, dataset, &entry, &on_bytes)).await?;
+        } else {
+            let write = move |_: &Dataset, staging: &Path| write_files(&files, staging);
+            install(dataset, &entry, write).await.map_err(|error| error.at(&url))?;
+        }
+        Ok(self.benchmark_folder(dataset))
     }
 
     /// Hashes or counts a cached copy again. One that was altered is moved aside, so that the next
@@ -75,50 +85,95 @@ impl Cache {
     pub fn set_aside_if_altered(&self, dataset: &Dataset) -> Result<Option<PathBuf>, FetchError> {
         let place = self.place(dataset);
         let is_intact = || match self.find(dataset) {
-            Some(folder) => mismatch(dataset, &folder).map(|it| it.is_none()),
+            Some(_) => mismatch(dataset, &place).map(|it| it.is_none()),
             None => Ok(false),
         };
         // An intact copy needs no lock, so a cache may be read-only.
         if !place.exists() || matches!(is_intact(), Ok(true)) {
             return Ok(None);
         }
-        let entry = CacheEntry::block_for(place)?;
+        let entry = CacheEntry::block_for(place.clone())?;
         // Whoever held the lock may have repaired it.
         if is_intact()? { Ok(None) } else { entry.set_aside() }
     }
 
-    fn place(&self, dataset: &Dataset) -> PathBuf {
-        self.folder.join(format!("{}-{:.12}", dataset.name, dataset.commit))
+    fn benchmark_folder(&self, dataset: &Dataset) -> PathBuf {
+        self.folder.join(format!("{}-{:.12}", dataset.benchmark(), dataset.commit))
     }
 
+    fn place(&self, dataset: &Dataset) -> PathBuf {
+        let mut place = self.benchmark_folder(dataset);
+        place.extend(dataset.horizon());
+        place
+    }
+
+    /// That of its archive, or of the folder of its files.
     fn url(&self, dataset: &Dataset) -> String {
-        let origin = self.mirror.as_deref().unwrap_or(GITHUB).trim_end_matches('/');
-        format!("{origin}/{}/tar.gz/{}", dataset.repository, dataset.commit)
+        let Dataset { repository, commit, root, .. } = dataset;
+        let (origin, path) = match dataset.host {
+            None => ("https://codeload.github.com", format!("{repository}/tar.gz/{commit}")),
+            Some(Host::Github) => (
+                "https://raw.githubusercontent.com",
+                format!("{repository}/{commit}/{}", root.display()),
+            ),
+            Some(Host::HuggingFace) => {
+                ("https://huggingface.co", format!("datasets/{repository}/resolve/{commit}"))
+            }
+        };
+        format!("{}/{path}", self.mirror.as_deref().unwrap_or(origin).trim_end_matches('/'))
     }
 }
 
-async fn try_once(
+async fn retry<T, F: Future<Output = Result<T, AttemptError>>>(
+    url: &str,
+    attempt: impl Fn() -> F,
+) -> Result<T, FetchError> {
+    let mut pauses = RETRY_DELAYS.into_iter();
+    loop {
+        match (attempt().await, pauses.next()) {
+            (Err(AttemptError::Transient(_)), Some(pause)) => tokio::time::sleep(pause).await,
+            (outcome, _) => return outcome.map_err(|error| error.at(url)),
+        }
+    }
+}
+
+async fn fetch_archive(
     url: &str,
     dataset: &Dataset,
     entry: &Arc<CacheEntry>,
     on_bytes: impl FnMut(u64),
 ) -> Result<(), AttemptError> {
     let tarball = download::get(url, download::LIMITS, on_bytes).await?;
-    // The thread shares the lock, since it runs on if this future is dropped.
-    let (dataset, entry) = (dataset.clone(), Arc::clone(entry));
-    let installing = tokio::task::spawn_blocking(move || install(&tarball, &dataset, &entry));
-    installing.await.map_err(|stopped| AttemptError::Permanent(stopped.to_string()))?
-}
-
-fn install(tarball: &[u8], dataset: &Dataset, entry: &CacheEntry) -> Result<(), AttemptError> {
-    entry.fill(|staging| {
-        let commit = archive::unpack(tarball, archive::LIMITS, dataset, staging)?;
+    let unpack = move |dataset: &Dataset, staging: &Path| {
+        let commit = archive::unpack(&tarball, archive::LIMITS, dataset, staging)?;
         // Where there is a digest, that alone decides.
         if matches!(dataset.check, Check::Counts(_)) && commit != dataset.commit {
             let cause =
                 format!("it is of commit {}, not {}", commit.escape_debug(), dataset.commit);
             return Err(AttemptError::Permanent(cause));
         }
-        mismatch(dataset, staging)?.map_or(Ok(()), |it| Err(AttemptError::Permanent(it)))
-    })
+        Ok(())
+    };
+    install(dataset, entry, unpack).await
+}
+
+fn write_files(files: &[(String, Vec<u8>)], folder: &Path) -> Result<(), AttemptError> {
+    files.iter().try_for_each(|(name, bytes)| archive::write(&mut &bytes[..], &folder.join(name)))
+}
+
+/// Has `write` fill a new folder, and puts that in the dataset's place if it passes its check.
+async fn install(
+    dataset: &Dataset,
+    entry: &Arc<CacheEntry>,
+    write: impl FnOnce(&Dataset, &Path) -> Result<(), AttemptError> + Send + 'static,
+) -> Result<(), AttemptError> {
+    // The thread shares the lock, since it runs on if this future is dropped.
+    let (dataset, entry) = (dataset.clone(), Arc::clone(entry));
+    let installing = tokio::task::spawn_blocking(move || {
+        entry.fill(|staging| {
+            write(&dataset, staging)?;
+            mismatch(&dataset, staging)?.map_or(Ok(()), |it| Err(AttemptError::Permanent(it)))
+        })
+    });
+    installing.await.map_err(|stopped| AttemptError::Permanent(stopped.to_string()))?
 }

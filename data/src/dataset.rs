@@ -15,6 +15,7 @@ use crate::error::{FetchError, at};
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Dataset {
+    /// Its benchmark's, and after a hyphen its horizon, if each has a download of its own.
     pub name: String,
     /// As in `owner/name`.
     pub repository: String,
@@ -24,16 +25,30 @@ pub struct Dataset {
     /// Where in the repository the data folders are.
     #[serde(default)]
     pub(crate) root: PathBuf,
+    #[serde(default)]
     pub(crate) folders: Vec<PathBuf>,
+    /// Set if it is downloaded file by file.
+    pub(crate) host: Option<Host>,
+    /// Each path under the root, with the numbers that take the place of any `{}` in it.
+    #[serde(default)]
+    files: BTreeMap<String, Vec<u32>>,
     pub(crate) check: Check,
 }
 
-/// How a dataset is recognised. `datasets.toml` explains both ways.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Host {
+    Github,
+    HuggingFace,
+}
+
+/// How a dataset is recognised. `datasets.toml` explains each way.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Check {
     Blake3(Key),
     Counts(Vec<Count>),
+    Sha256(BTreeMap<String, Key>),
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -46,10 +61,31 @@ pub(crate) struct Count {
 }
 
 impl Dataset {
+    pub fn benchmark(&self) -> &str {
+        self.name.split_once('-').map_or(&self.name, |(benchmark, _)| benchmark)
+    }
+
+    pub fn horizon(&self) -> Option<&str> {
+        self.name.split_once('-').map(|(_, horizon)| horizon)
+    }
+
+    /// The paths of the files that are downloaded one by one.
+    pub(crate) fn files(&self) -> impl Iterator<Item = String> {
+        self.files.iter().flat_map(|(path, numbers)| {
+            let numbered = numbers.iter().map(|number| path.replace("{}", &number.to_string()));
+            numbered.chain(numbers.is_empty().then(|| path.clone()))
+        })
+    }
+
+    /// The folders or files that a copy must have.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = PathBuf> {
+        self.folders.iter().cloned().chain(self.files().map(PathBuf::from))
+    }
+
     /// Whether a path below the root is data. Only data is checked, so a `.DS_Store` does no harm.
     pub(crate) fn is_data(&self, path: &Path) -> bool {
-        path.extension().is_some_and(|extension| extension == "json")
-            && self.folders.iter().any(|folder| path.starts_with(folder))
+        let is_json = path.extension().is_some_and(|extension| extension == "json");
+        (is_json || self.host.is_some()) && self.parts().any(|part| path.starts_with(part))
     }
 }
 
@@ -65,12 +101,17 @@ pub fn datasets() -> &'static [Dataset] {
     &MANIFEST.datasets
 }
 
+/// A benchmark's downloads, the smallest first.
+pub fn datasets_of(benchmark: &str) -> impl Iterator<Item = &'static Dataset> {
+    datasets().iter().filter(move |dataset| dataset.benchmark() == benchmark)
+}
+
 /// Data files by relative path, written with `/` so that every system sorts and hashes them alike.
 type Files = BTreeMap<String, PathBuf>;
 
 /// The first way in which the folder differs from the pinned data, if it does.
 pub(crate) fn mismatch(dataset: &Dataset, folder: &Path) -> Result<Option<String>, FetchError> {
-    if let Some(missing) = dataset.folders.iter().find(|part| !folder.join(part).exists()) {
+    if let Some(missing) = dataset.parts().find(|part| !folder.join(part).exists()) {
         return Ok(Some(format!("it has no data in {}", dataset.root.join(missing).display())));
     }
     let files = data_files(dataset, folder)?;
@@ -81,6 +122,15 @@ pub(crate) fn mismatch(dataset: &Dataset, folder: &Path) -> Result<Option<String
         }
         Check::Counts(counts) => {
             counts.iter().find_map(|count| miscount(count, &files).transpose()).transpose()
+        }
+        Check::Sha256(pinned) => {
+            for (name, Key(hash)) in pinned {
+                let bytes = fs::read(folder.join(name)).map_err(at(folder))?;
+                if ring::digest::digest(&ring::digest::SHA256, &bytes).as_ref() != hash {
+                    return Ok(Some(format!("its {name} does not have the pinned SHA-256")));
+                }
+            }
+            Ok(None)
         }
     }
 }

@@ -26,7 +26,7 @@ pub mod sample;
 
 pub use cache::Cache;
 pub use catalogue::{Catalogue, CatalogueFile, Listing, catalogue};
-pub use dataset::{Dataset, datasets};
+pub use dataset::{Dataset, datasets, datasets_of};
 pub use download::download;
 pub use environment::Environment;
 pub use error::FetchError;

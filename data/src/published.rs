@@ -43,9 +43,11 @@ pub struct Table {
     pub systems: BTreeMap<String, Vec<f64>>,
 }
 
-static ALL: LazyLock<[(&str, Published); 3]> = LazyLock::new(|| {
+static ALL: LazyLock<[(&str, Published); 5]> = LazyLock::new(|| {
     [
         ("atlas", include_str!("../published/atlas.toml")),
+        ("beam", include_str!("../published/beam.toml")),
+        ("personamem", include_str!("../published/personamem.toml")),
         ("memora", include_str!("../published/memora.toml")),
         ("subtlememory", include_str!("../published/subtlememory.toml")),
     ]

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from . import notebook
+from . import metrics, notebook
 from .binary import BadInput, Error, as_list, call, flags
 from .system import System
 
@@ -38,12 +38,28 @@ class Result:
         self.cost: Row = report["cost"]
         self._target = {key: target.get(key) for key in _TARGET}
         self._folder = Path.cwd()
+        self._added: set[str] = set()
 
     @cached_property
     def questions(self) -> list[Row]:
         """The rows of `export --full`, which are read on first use."""
         with call(["export", "--full", *self._arguments()], self._folder) as lines:
             return [json.loads(line) for line in lines]
+
+    def add_metric(self, metric: metrics.Metric, name: str | None = None) -> list[Row]:
+        """Scores each answered row of `questions` by a function. Gives its rows of `scores`."""
+        name = name or str(getattr(metric, "__name__", "metric"))
+        if any(name in row["metrics"] for row in self.questions) and name not in self._added:
+            raise BadInput(f"the benchmark has a metric `{name}`; give yours another name")
+        rows = list(filter(metrics.has_result, self.questions))
+        values = [metrics.value_of(metric, name, row) for row in rows]
+        for row, value in zip(rows, values, strict=True):
+            row["metrics"].pop(name, None)
+            row["metrics"].update({} if value is None else {name: value})
+        self._added.add(name)
+        pooled = metrics.pool(self.questions, name)
+        self.scores = [score for score in self.scores if score["metric"] != name] + pooled
+        return pooled
 
     def to_pandas(
         self, table: Literal["questions", "scores", "cost"] = "questions"

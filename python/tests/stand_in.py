@@ -57,6 +57,9 @@ class Chat:
         self.tools = {tool["function"]["name"] for tool in body.get("tools") or []}
         choice = body.get("tool_choice")
         self.forced_tool = choice["function"]["name"] if isinstance(choice, dict) else None
+        self.schema: Json = (
+            (body.get("response_format") or {}).get("json_schema", {}).get("schema", {})
+        )
         self.text = "\n".join(map(self.text_of, self.messages))
         users = [message for message in self.messages if message["role"] == "user"]
         self.prompt = self.text_of(users[-1]) if users else ""
@@ -165,6 +168,64 @@ def openclaw(chat: Chat) -> Reply | None:
     return [("memory_search", {"query": chat.prompt.strip().splitlines()[-1]})]
 
 
+def filled(schema: Json, definitions: Json, given: Any = None) -> Any:
+    """The least value that fits a JSON schema, with as much of `given` as it has a place for."""
+    if "$ref" in schema:
+        return filled(definitions[schema["$ref"].rpartition("/")[2]], definitions, given)
+    if "anyOf" in schema:
+        is_optional = {"type": "null"} in schema["anyOf"]
+        return (
+            None
+            if is_optional and given is None
+            else filled(schema["anyOf"][0], definitions, given)
+        )
+    if "properties" in schema:
+        return {
+            name: filled(field, definitions, (given or {}).get(name))
+            for name, field in schema["properties"].items()
+        }
+    if schema.get("type") == "array":
+        return [filled(schema["items"], definitions, item) for item in given or []]
+    least = {"string": "", "integer": 0, "number": 0, "boolean": False}.get(schema.get("type", ""))
+    return schema.get("enum", [least])[0] if given is None else given
+
+
+def topics(transcript: str) -> list[tuple[str, str]]:
+    """Each thing that the user said, after its longest word, for a graph to link the user to."""
+    return [(keywords(fact)[0], fact) for fact in said_by_user(transcript) if words(fact)]
+
+
+def graphiti(chat: Chat) -> Json:
+    message = re.search(r"<CURRENT.MESSAGE>(.*?)</CURRENT.MESSAGE>", chat.prompt, re.DOTALL)
+    said = topics(message[1] if message else "")
+    time = re.search(r"<REFERENCE_TIME>\s*(\S+ \S+)", chat.prompt)
+    edge = {"source_entity_name": "User", "relation_type": "SAID", "valid_at": time and time[1]}
+    return {
+        "extracted_entities": [{"name": name} for name in ["User", *dict(said)]],
+        "edges": [{**edge, "target_entity_name": topic, "fact": fact} for topic, fact in said],
+    }
+
+
+def cognee(chat: Chat) -> Json:
+    said = topics(chat.prompt)
+    edge = {"source_node_id": "User", "relationship_name": "said"}
+    return {
+        "nodes": [
+            {"id": name, "name": name, "type": "Topic", "description": name}
+            for name in ["User", *dict(said)]
+        ],
+        "edges": [{**edge, "target_node_id": topic, "description": fact} for topic, fact in said],
+    }
+
+
+def by_schema(chat: Chat) -> Reply | None:
+    """The graph libraries ask many things. Empty replies do for all but their extraction."""
+    if not chat.schema:
+        return None
+    extract = cognee if "nodes" in chat.schema.get("properties", {}) else graphiti
+    return json.dumps(filled(chat.schema, chat.schema.get("$defs", {}), extract(chat)))
+
+
 # The first that knows the request answers it. Tools tell more surely than words in a prompt.
 SHAPES: list[Callable[[Chat], Reply | None]] = [
     judge,
@@ -175,6 +236,7 @@ SHAPES: list[Callable[[Chat], Reply | None]] = [
     a_mem,
     nemori,
     memoryos,
+    by_schema,
 ]
 
 

@@ -80,6 +80,24 @@ class Api(unittest.TestCase):
         for name, rows in [("sessions", sessions), ("questions", questions)]:
             Path("data", f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
 
+    def test_a_function_is_a_metric_and_a_failure_widens_its_bounds(self):
+        def names_tom(row):
+            return "Tom" in row["hits"][0]["text"]
+
+        result = memsweep.run(**DATA, system="mine.py", grid={"last": [1, 2]})
+        scores = result.add_metric(names_tom)
+        self.assertEqual([(it["value"], it["n"]) for it in scores], [(100, 2), (0, 2)])
+        self.assertEqual(result.scores[-2:], scores)
+        self.assertEqual([row["metrics"]["names_tom"] for row in result.questions], [1, 1, 0, 0])
+        with self.assertRaisesRegex(memsweep.BadInput, "gave 7 for question 1"):
+            result.add_metric(lambda _: 7, "seven")
+        with self.assertRaisesRegex(memsweep.BadInput, "has a metric `evidence_recall`"):
+            result.add_metric(names_tom, "evidence_recall")
+
+        failed = memsweep.run(**DATA, system="mine.py", options={"fail": True})
+        [score] = failed.add_metric(names_tom)
+        self.assertEqual((score["value"], score["bounds"], score["unscored"]), (None, [0, 100], 2))
+
     def test_a_grid_gives_plain_rows_that_load_gives_again(self):
         result = memsweep.run(**DATA, system="mine.py", grid={"last": [1, 2]})
         found = [

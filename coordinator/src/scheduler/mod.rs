@@ -19,7 +19,7 @@ mod traces;
 mod windows;
 mod workers;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use memsweep_domain::job::Output;
@@ -65,6 +65,8 @@ pub(crate) struct Scheduler {
     lease_term: Duration,
     runs: BTreeMap<RevisionId, Run>,
     leases: Leases,
+    /// By lease, [`Run::next_write`] of its job. It outlasts a run that is stopped.
+    next_writes: HashMap<u64, Key>,
     windows: BTreeMap<QueueId, Window>,
     pub(crate) workers: Workers,
 }
@@ -202,6 +204,7 @@ impl Scheduler {
         let (mut message, enclosed) = records::assignment(ledger, run, ticket, &task)?;
         let lease = ledger.lease(revision, job, worker)?;
         message.lease = lease.token;
+        self.next_writes.extend(run.next_write(&task).map(|inject| (lease.token, inject)));
         self.leases.insert(lease, nonce, now + self.lease_term);
         Ok(Claim::Leased((message, enclosed).into()))
     }
@@ -245,7 +248,17 @@ impl Scheduler {
         ledger.end_lease(token)?;
         let ticket = Ticket { revision, job };
         let is_missing = |blob| ledger.has_blob(blob).map(|is_there| !is_there);
+        // A lease from before a restart has no entry, and its run knows the same.
+        let run = self.runs.get(&revision).filter(|run| run.has_remote_parts);
+        let next_write =
+            self.next_writes.remove(&token).or_else(|| run?.next_write(&run?.task(job)?));
         let failed = match ending {
+            // Another sweep that shares the memory has gone ahead, so the output may hold later words.
+            Ending::Output(..) if next_write.map_or(Ok(false), |it| ledger.has_begun(it))? => {
+                let detail =
+                    "another sweep has added later sessions to its memory; run again to rebuild it";
+                Some((Failure::new(Reason::Vanished, detail), None))
+            }
             // `delete` takes every blob that nothing names, and so one whose result is still on its way.
             Ending::Output(output, _) if output.blob().map_or(Ok(false), is_missing)? => {
                 Some((Failure::new(Reason::WorkerLost, "its output did not reach the store"), None))

@@ -51,7 +51,7 @@ pub(super) fn assignment(
     let provider = |model: &Model| {
         Some((model.name.provider.clone(), to_json(run.plan().provider(&model.name)?)))
     };
-    let has_journal = input.is_none() || task.bridge().is_some();
+    let has_journal = task.stage() == Stage::Inject || task.bridge().is_some();
     let message = v1::Job {
         task_json: to_json(task),
         input_json: input.as_ref().map(to_json),
@@ -76,7 +76,9 @@ fn agreed(ledger: &Ledger, revision: RevisionId, task: &Task) -> Result<Vec<bool
         })
     };
     let pairs = votes(first)?.into_iter().zip(votes(second)?);
-    Ok(pairs.map(|pair| matches!(pair, (Ok(a), Ok(b)) if a.passed == b.passed)).collect())
+    Ok(pairs
+        .map(|pair| matches!(pair, (Ok(a), Ok(b)) if (a.passed, a.rating) == (b.passed, b.rating)))
+        .collect())
 }
 
 /// `run` is `None` if the lease's sweep has been stopped.
@@ -88,7 +90,7 @@ pub(super) fn journal(
     entry: &Entry,
 ) -> Result<Journaled> {
     // A stopped sweep may still report the outcome of its last write, but start no other.
-    if run.is_none() && matches!(entry, Entry::Began(_) | Entry::Sending) {
+    if run.is_none() && matches!(entry, Entry::Began(_) | Entry::Started | Entry::Sending) {
         return Ok(Journaled::Refused);
     }
     if let Entry::Used(used) = entry {
@@ -155,12 +157,17 @@ pub(super) fn park(
                 ledger.mark_gone(agent.memory)?;
             }
             // Its last checkpoint has lost items, so it cannot resume from there.
-            Some(Task::Inject(Inject { system, .. })) if system.bridge.is_some() => {
+            Some(task @ Task::Inject(_)) if task.bridge().is_some() => {
                 ledger.end_journal(job)?;
+                task.after().map_or(Ok(()), |last_part| ledger.mark_gone(last_part))?;
             }
             _ => {}
         }
     }
     ledger.park(revision, job, stage, failure, partial)?;
+    // A report reads a cell's own part alone, and must not take it for one that was never tried.
+    for part in run.later_parts(job) {
+        ledger.park(revision, part, stage, failure, None)?;
+    }
     Ok(Some(ParkedJob { sweep: run.plan().name.clone(), stage, reason: failure.reason }))
 }

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap, HashMap, HashSet};
+use std::iter::successors;
 use std::time::Instant;
 
 use memsweep_domain::job::{Stage, Task};
@@ -41,6 +42,8 @@ pub(crate) struct Run {
     /// Set if this revision has run before. No system is then stopped early, since that would skip
     /// the same questions each time.
     pub(crate) is_rerun: bool,
+    /// Whether a service's memory is asked questions in mid-history.
+    pub(super) has_remote_parts: bool,
     /// Why systems were stopped early.
     notices: BTreeSet<String>,
     traces: Traces,
@@ -67,12 +70,16 @@ impl Run {
         let in_batches: HashSet<_> =
             in_batches.filter(|it| graph.dag.dependencies(*it).all(is_done)).collect();
         if let Some(costs) = &mut costs {
-            in_batches.iter().for_each(|index| costs[*index] = None);
+            for index in &in_batches {
+                costs[*index] = None;
+            }
         }
         let stage =
             |stage: &Stage| StageProgress { stage: stage.to_string(), ..Default::default() };
         let histories = tasks.plan.benchmarks.iter().flat_map(|benchmark| &benchmark.histories);
         let mut run = Self {
+            has_remote_parts: histories.clone().any(|history| !history.cutoffs.is_empty())
+                && tasks.plan.systems.iter().any(|system| system.setup.is_remote()),
             max_sessions: histories.map(|history| history.session_count).max().unwrap_or(0),
             states: JobStates::new(graph.nodes.len()),
             ready: vec![BinaryHeap::new(); graph.lanes.len()],
@@ -168,6 +175,19 @@ impl Run {
 
     pub(super) fn task(&self, job: Key) -> Option<Task> {
         Some(self.graph.task(&self.tasks, self.graph.find(job)?))
+    }
+
+    /// The injections that carry on from a job's.
+    pub(super) fn later_parts(&self, job: Key) -> Vec<Key> {
+        let parts = successors(self.graph.find(job), |part| self.graph.next_part(*part));
+        parts.skip(1).map(|part| self.graph.nodes[part].key).collect()
+    }
+
+    /// For a job that reads a memory at a service, the injection that would take it past the question.
+    pub(super) fn next_write(&self, task: &Task) -> Option<Key> {
+        task.system().filter(|system| system.is_remote() && task.stage() != Stage::Inject)?;
+        let next = self.graph.next_part(self.graph.find(task.input()?)?)?;
+        Some(self.graph.nodes[next].key)
     }
 
     /// The steps of a bridged system's job, for each kind of call. `None` for any other job.
@@ -294,7 +314,9 @@ impl Run {
             if to == JobState::Ready {
                 // Later stages go first, so that readers and judges have work while other memories
                 // are built. Injections follow, the longest first, since the sweep ends with it.
-                let priority = self.sessions_to_inject(node).unwrap_or(usize::MAX);
+                // Ahead of all are those in batches, since nothing is offered past a gated job.
+                let later = usize::MAX - usize::from(!self.in_batches.contains(&job));
+                let priority = self.sessions_to_inject(node).unwrap_or(later);
                 self.ready[node.lane].push((priority, Reverse(job)));
             } else if to != JobState::Taken {
                 if to == JobState::Done {

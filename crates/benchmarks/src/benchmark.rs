@@ -13,6 +13,7 @@ use crate::fault::References;
 use crate::harness::Harness;
 use crate::load::{Layout, Selection};
 use crate::metric::{self, Metric, Scores};
+use crate::rating::Scale;
 use crate::verdict::VerdictForm;
 
 /// A dataset, with its way of judging and scoring answers. It calls no model itself.
@@ -67,6 +68,16 @@ pub trait Benchmark: Sync {
         Ok(vec![metric::accuracy(passed)?])
     }
 
+    /// The same, where the judges have rated each check on its [`Scale`].
+    fn score_ratings(&self, _: &Question, _answer: &str, _ratings: &[u32]) -> Scores {
+        Err(Failure::internal(format!("{} asks for no ratings", self.about().name)))
+    }
+
+    /// For a question with options, whether the longest of them is the right one.
+    fn is_longest_right(&self, _: &Question) -> Option<bool> {
+        None
+    }
+
     /// The [`About::retrieval_metrics`]. Which of them apply must depend on the question alone.
     fn measure_retrieval(&self, question: &Question, hits: &[Hit]) -> Scores;
 }
@@ -78,6 +89,7 @@ pub struct About {
     pub top_k: usize,
     /// The built-in answer prompts, as name and template. The first is the default.
     pub answer_prompts: &'static [(&'static str, &'static str)],
+    /// Empty if its rules always decide.
     pub judge_prompt: &'static str,
     pub answer_decoding: Decoding,
     pub judge_decoding: Decoding,
@@ -104,6 +116,8 @@ pub struct Reporting {
     pub optional_slice: Option<&'static str>,
     /// Two metrics to plot against each other.
     pub trade_off: Option<[&'static str; 2]>,
+    /// Whether histories are named `PERSONA-PART`, and those of one persona are not independent.
+    pub clusters_by_persona: bool,
 }
 
 impl Reporting {
@@ -113,6 +127,7 @@ impl Reporting {
         bootstraps: false,
         optional_slice: None,
         trade_off: None,
+        clusters_by_persona: false,
     };
 }
 
@@ -125,7 +140,7 @@ pub enum OverHorizons {
     Summed,
 }
 
-/// One yes-or-no test of an answer.
+/// One test of an answer.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Check {
     Settled(Verdict),
@@ -133,15 +148,26 @@ pub enum Check {
         variables: Value,
         /// The verdict on which the answer passes.
         passes_on: bool,
+        /// Set if the judge gives a number, and not yes or no.
+        scale: Option<Scale>,
     },
 }
 
 impl Check {
     /// Asks a judge, who must say yes. The template gets these `fields`, `question` and `answer`.
     pub(crate) fn ask(question: &str, answer: &str, fields: &impl Serialize) -> Self {
+        Self::rate(question, answer, fields, None)
+    }
+
+    pub(crate) fn rate(
+        question: &str,
+        answer: &str,
+        fields: &impl Serialize,
+        scale: Option<Scale>,
+    ) -> Self {
         let mut variables = to_rubric_json(fields);
         (variables["question"], variables["answer"]) = (question.into(), answer.into());
-        Self::Ask { variables, passes_on: true }
+        Self::Ask { variables, passes_on: true, scale }
     }
 }
 
@@ -152,7 +178,7 @@ pub(crate) const fn greedy(max_output_tokens: u32) -> Decoding {
 
 /// A verdict reached by a rule, with the rule's name as its grounds.
 pub(crate) fn rule_verdict(passed: bool, rule: &str) -> Verdict {
-    Verdict { passed, grounds: rule.to_owned(), served_by: None, flag: None }
+    Verdict { passed, grounds: rule.to_owned(), ..Verdict::default() }
 }
 
 /// Turns a benchmark's rubric into JSON, which is opaque to the rest of memsweep.

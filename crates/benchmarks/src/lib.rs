@@ -14,7 +14,9 @@
 //! A new benchmark is a folder here, one under `prompts/`, and an entry in [`all`].
 
 mod atlas;
+mod beam;
 mod benchmark;
+mod choice;
 mod context;
 mod custom;
 mod fault;
@@ -24,8 +26,10 @@ mod locomo;
 mod longmemeval;
 mod memora;
 mod metric;
+mod personamem;
 mod placeholders;
 mod planted;
+mod rating;
 mod registry;
 mod reply;
 mod sample;
@@ -37,12 +41,14 @@ mod validate;
 mod verdict;
 
 pub use benchmark::{About, Benchmark, Check, OverHorizons, Reporting};
+pub use choice::NO_PICK;
 pub use context::{BYTES_PER_TOKEN, context_tokens, cut_to_budget, lay_out, without_headers};
 pub use fault::{Fault, References};
 pub use load::records::each as read_records;
-pub use load::{Names, Selection};
-pub use metric::{Metric, Share, decide};
+pub use load::{Names, Selection, spreadsheet};
+pub use metric::{Metric, Share, decide, median};
 pub use planted::plant;
+pub use rating::Scale;
 pub use registry::{all, find};
 pub use reply::clean_answer;
 pub use sample::sample;

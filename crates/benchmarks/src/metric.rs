@@ -154,10 +154,16 @@ impl Metric {
 /// More than half of the whole panel must pass the answer. There is no decision while the missing
 /// votes could change it: of three judges, two that agree decide, and two that differ do not.
 pub fn decide(votes: &[Option<bool>]) -> Option<bool> {
-    let count = |wanted| votes.iter().filter(|vote| **vote == wanted).count();
-    let carries = |passes: usize| 2 * passes > votes.len();
-    let (at_worst, at_best) = (count(Some(true)), count(Some(true)) + count(None));
-    (!votes.is_empty() && carries(at_worst) == carries(at_best)).then(|| carries(at_worst))
+    median(votes, [false, true])
+}
+
+/// The highest value that more than half of a panel reach, unless missing votes could change it.
+/// Those may be anything within the `bounds`.
+pub fn median<T: Ord + Copy>(votes: &[Option<T>], bounds: [T; 2]) -> Option<T> {
+    let middle = votes.len().checked_sub(1)? / 2;
+    let [at_worst, at_best] =
+        bounds.map(|missing| votes.iter().map(|vote| vote.unwrap_or(missing)).sorted().nth(middle));
+    at_worst.filter(|_| at_worst == at_best)
 }
 
 /// The fraction of `wanted` that some hit came from, or `None` if nothing is wanted.
@@ -188,7 +194,7 @@ pub(crate) fn accuracy(passed: &[bool]) -> Result<Option<Share>, Failure> {
 }
 
 /// Refuses decisions that cannot belong to a rubric with this many checks.
-pub(crate) fn check_count(checks: usize, passed: &[bool]) -> Result<(), Failure> {
+pub(crate) fn check_count<T>(checks: usize, passed: &[T]) -> Result<(), Failure> {
     if passed.len() == checks {
         return Ok(());
     }

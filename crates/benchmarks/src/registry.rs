@@ -1,7 +1,7 @@
 use memsweep_domain::{BadInput, input};
 
 use crate::benchmark::Benchmark;
-use crate::{atlas, custom, locomo, longmemeval, memora, subtlememory};
+use crate::{atlas, beam, custom, locomo, longmemeval, memora, personamem, subtlememory};
 
 pub fn all() -> &'static [&'static dyn Benchmark] {
     &[
@@ -10,6 +10,8 @@ pub fn all() -> &'static [&'static dyn Benchmark] {
         &subtlememory::SubtleMemory,
         &locomo::Locomo,
         &longmemeval::LongMemEval,
+        &beam::Beam,
+        &personamem::PersonaMem,
         &custom::Custom,
     ]
 }

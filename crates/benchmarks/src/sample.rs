@@ -118,11 +118,12 @@ fn key(seed: u64, history: &History, question: Option<&str>) -> Key {
     Key::of("sample", &(seed, &history.horizon, &history.name, question))
 }
 
-/// Keeps the evidence and the last few sessions, and numbers them from 1 again.
+/// Keeps the evidence, the last few sessions and the one before each cut-off, and numbers them from 1 again.
 fn trim_sessions(History { sessions, questions, .. }: &mut History) {
     let evidence = questions.iter().flat_map(|question| question.evidence.iter().copied());
     let recent = sessions.iter().rev().take(RECENT_SESSIONS).map(|session| session.id);
-    let kept: BTreeSet<_> = evidence.chain(recent).collect();
+    let cutoffs = questions.iter().filter_map(|question| question.cutoff.map(SessionId));
+    let kept: BTreeSet<_> = evidence.chain(recent).chain(cutoffs).collect();
     let new_ids: HashMap<_, _> = kept.into_iter().zip((1..).map(SessionId)).collect();
     let renumber = |id: &mut SessionId| new_ids.get(id).map(|new| *id = *new).is_some();
 
@@ -130,5 +131,7 @@ fn trim_sessions(History { sessions, questions, .. }: &mut History) {
     for question in questions {
         question.evidence.retain_mut(renumber);
         question.outdated.retain_mut(renumber);
+        question.continued.retain_mut(renumber);
+        question.cutoff = question.cutoff.map(|last| new_ids[&SessionId(last)].0);
     }
 }

@@ -77,17 +77,23 @@ pub fn judge<'a>(
         if bytes > MAX_JUDGE_BYTES {
             return Err(Failure::new(Reason::Template, "the answer's prompts have over 64 MB"));
         }
-        let (variables, passes_on) = match check {
+        let (variables, passes_on, scale) = match check {
             Check::Settled(verdict) => return Ok(Step::Done(verdict)),
-            Check::Ask { variables, passes_on } => (variables, passes_on),
+            Check::Ask { variables, passes_on, scale } => (variables, passes_on, scale),
         };
         let answer = answer.to_owned();
         let read = move |reply: String, served_by| {
-            let Some(said) = benchmark.about().verdict_form.read(&reply, &answer) else {
+            let said = match scale {
+                Some(scale) => {
+                    scale.read(&reply).map(|rating| (scale.passes(rating), Some(rating)))
+                }
+                None => benchmark.about().verdict_form.read(&reply, &answer).map(|it| (it, None)),
+            };
+            let Some((said, rating)) = said else {
                 let detail = format!("no verdict in {:?}", excerpt(&reply, 300));
                 return Err(Failure::new(Reason::UnreadableVerdict, detail));
             };
-            Ok(Verdict { passed: said == passes_on, grounds: reply, served_by, flag: None })
+            Ok(Verdict { passed: said == passes_on, rating, grounds: reply, served_by, flag: None })
         };
         let prompt = judge_prompt(&judge.template, &variables)?;
         bytes += prompt.bytes();

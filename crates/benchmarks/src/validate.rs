@@ -8,6 +8,7 @@ use std::path::Path;
 use itertools::Itertools;
 use memsweep_domain::BadInput;
 use memsweep_domain::history::{Question, Session};
+use memsweep_domain::plan::Protocol;
 use serde::Serialize;
 
 use crate::benchmark::Benchmark;
@@ -35,6 +36,9 @@ pub fn recognize(root: &Path) -> Result<&'static dyn Benchmark, BadInput> {
         Layout::Folders(catalog) => {
             Folder::open(root).and_then(|root| catalog.select(&root, &everything)).is_ok()
         }
+        Layout::SharedByHorizon(files) => {
+            Folder::open(root).and_then(|root| files.select(&root, &everything)).is_ok()
+        }
         Layout::Shared(read) => {
             let mut has_one = false;
             // The first history settles it, so reading stops there.
@@ -57,7 +61,7 @@ pub fn validate(benchmark: &dyn Benchmark, root: &Path) -> Result<Validation, Ba
     match &benchmark.about().layout {
         Layout::Folders(catalog) => {
             for found in catalog.select(&Folder::open(root)?, &Selection::default())? {
-                let faults = (catalog.read)(&found).and_then(|content| {
+                let faults = (catalog.read)(&found, Protocol::Standard).and_then(|content| {
                     let mut faults = validation.inspect(benchmark, &content);
                     faults.extend((catalog.audit)(&found)?);
                     Ok(faults)
@@ -65,7 +69,7 @@ pub fn validate(benchmark: &dyn Benchmark, root: &Path) -> Result<Validation, Ba
                 validation.add(&format!("{}/{}", found.horizon, found.name), faults);
             }
         }
-        Layout::Shared(_) => {
+        Layout::Shared(_) | Layout::SharedByHorizon(_) => {
             let read = benchmark.load(root, &Selection::default(), &mut |history| {
                 let faults = validation.inspect(benchmark, &(history.sessions, history.questions));
                 validation.add(&format!("{}/{}", history.horizon, history.name), Ok(faults));

@@ -183,7 +183,7 @@ pub(crate) struct Downloads {
     /// Where downloads are kept [default: the user's cache folder]
     #[arg(long, env = "MEMSWEEP_DATA_DIR", value_name = "DIR")]
     pub(crate) data_dir: Option<PathBuf>,
-    /// A server to download from in place of GitHub
+    /// A server to download from in place of GitHub and Hugging Face
     #[arg(long, env = "MEMSWEEP_DATA_MIRROR", value_name = "URL", hide_env_values = true)]
     pub(crate) data_mirror: Option<String>,
 }

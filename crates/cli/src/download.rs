@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use itertools::Itertools;
 use memsweep_client::Error;
 use memsweep_data::{Cache, Dataset, datasets};
 use memsweep_domain::{BadInput, input};
@@ -48,7 +49,7 @@ pub(crate) fn cache(downloads: &Downloads) -> Result<Cache, BadInput> {
 pub(crate) enum DataCommand {
     /// Download pinned datasets, check them, and print their folders
     Fetch {
-        /// The benchmarks whose data to fetch [default: all]
+        /// The data to fetch, such as `memora` or `beam-100k` [default: each benchmark's smallest]
         names: Vec<String>,
         #[command(flatten)]
         data: Downloads,
@@ -58,7 +59,8 @@ pub(crate) enum DataCommand {
 pub(crate) async fn fetch(names: &[String], downloads: &Downloads) -> Result<(), Error> {
     let named = names.iter().map(|name| input::pick("dataset", name, datasets(), |d| &d.name));
     let named: Vec<_> = named.collect::<Result<_, _>>()?;
-    for dataset in if named.is_empty() { datasets().iter().collect() } else { named } {
+    let smallest = datasets().iter().unique_by(|dataset| dataset.benchmark());
+    for dataset in if named.is_empty() { smallest.collect() } else { named } {
         let altered = cache(downloads)?.set_aside_if_altered(dataset).map_err(Error::other)?;
         if let Some(aside) = altered {
             let (name, aside) = (&dataset.name, aside.display());

@@ -131,6 +131,7 @@ fn takers<'a, 'k>(
         return if named.is_empty() { Err(error) } else { Ok(named) };
     }
     let takes = |table: &SystemTable| match memsweep_systems::find(&table.name) {
+        Ok(_) if table.is_own() => true,
         Err(_) => true,
         Ok(system) if given == "top_k" => system.about().access == Access::Ranked,
         Ok(_) if given.ends_with("model") && find_library(&table.name).is_ok() => true,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::when::When;
 
-/// One persona at one horizon: ordered sessions, and the questions asked after the last of them.
+/// One persona at one horizon: ordered sessions, and the questions about them.
 #[derive(Debug, Clone, PartialEq)]
 pub struct History {
     /// The benchmark's split, or `full` if it has none.
@@ -17,7 +17,7 @@ pub struct History {
     pub name: String,
     /// In the order in which they happened.
     pub sessions: Vec<Session>,
-    /// Their ids are unique within this history.
+    /// In the order of their cut-offs. Their ids are unique within this history.
     pub questions: Vec<Question>,
 }
 
@@ -79,14 +79,14 @@ crate::words! {
 }
 
 /// The part of a question that a system may see.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Query {
     pub text: String,
     /// The day on which it is asked, if the benchmark says. Never a filter.
     pub date: Option<When>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Question {
     /// The benchmark's own id.
     pub id: String,
@@ -102,6 +102,23 @@ pub struct Question {
     pub rubric: serde_json::Value,
     /// A known fault of this question, which reports count and quote.
     pub caveat: Option<String>,
+    /// If it is asked in mid-history, the number of sessions that came before it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cutoff: Option<usize>,
+    /// The evidence sessions that go on from the one before, where another question's cut-off split it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub continued: Vec<SessionId>,
+    /// Its options as the reader is shown them. A search goes without.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub choices: Option<Box<str>>,
+}
+
+impl Query {
+    /// What a reader or an agent is asked, given the question's [`Question::choices`].
+    pub fn with_choices(mut self, choices: Option<&str>) -> Self {
+        self.text.extend(choices.into_iter().flat_map(|choices| ["\n\n", choices]));
+        self
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

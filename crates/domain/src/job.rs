@@ -5,12 +5,13 @@
 
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::bridge::Bridge;
+use crate::bridge::{Ability, Bridge};
 use crate::history::{Query, SessionId};
-use crate::model::{Decoding, Model, Options, Template};
+use crate::model::{Decoding, Model, Options, Template, WireFormat};
 use crate::overrides::{ContextLimit, Layout};
 use crate::service::Built;
 use crate::{Failure, Key, Reason, is_default};
@@ -71,7 +72,7 @@ impl Task {
     /// The job whose output this one needs.
     pub fn after(&self) -> Option<Key> {
         match self {
-            Self::Inject(_) => None,
+            Self::Inject(inject) => inject.previous_part().map(|it| Self::Inject(it).key()),
             Self::Search(Search { after, .. })
             | Self::Answer(Answer { after, .. })
             | Self::Judge(Judge { after, .. }) => Some(*after),
@@ -148,6 +149,12 @@ impl SystemSetup {
     pub fn embedder(&self) -> Option<&Model> {
         self.bridge.as_ref()?.embedder.as_ref()
     }
+
+    /// Whether its memory is at a service, where no earlier state of it can be kept.
+    pub fn is_remote(&self) -> bool {
+        self.model.as_ref().is_some_and(|model| model.kind == WireFormat::Memory)
+            || self.bridge.as_ref().is_some_and(|bridge| bridge.can(Ability::External))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -167,6 +174,29 @@ pub struct Inject {
     pub repeat: u32,
     /// The random id of this build. It names the namespace, and enters every later key.
     pub build: Key,
+    /// For a memory that is built in parts: the number of sessions at the end of each part so far.
+    /// This job adds the last of them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parts: Vec<usize>,
+}
+
+impl Inject {
+    /// The sessions that it adds, of a history with this many.
+    pub fn range(&self, sessions: usize) -> Range<usize> {
+        last_part(&self.parts, sessions)
+    }
+
+    fn previous_part(&self) -> Option<Self> {
+        let (_, earlier) = self.parts.split_last().filter(|(_, earlier)| !earlier.is_empty())?;
+        Some(Self { parts: earlier.to_vec(), ..self.clone() })
+    }
+}
+
+/// The sessions between the last two of these ends. With no ends, all of them.
+pub fn last_part(ends: &[usize], sessions: usize) -> Range<usize> {
+    let mut ends = ends.iter().rev().map(|end| sessions.min(*end));
+    let end = ends.next().unwrap_or(sessions);
+    ends.next().unwrap_or(0).min(end)..end
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -178,6 +208,9 @@ pub struct Search {
     /// The tokens that the hits are cut down to, and the layout that they are counted in.
     #[serde(default, skip_serializing_if = "is_default")]
     pub context_budget: Option<(NonZeroUsize, Option<Layout>)>,
+    /// The question's. A local memory is opened with only so many sessions.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cutoff: Option<usize>,
     /// Which repeat this is, or 0 where the stage is not repeated.
     pub repeat: u32,
 }
@@ -313,10 +346,13 @@ pub struct Answered {
 /// One judge's verdict on one check, or why it gave none.
 pub type Vote = Result<Verdict, Failure>;
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Verdict {
     /// Whether the answer passes. On a check that expects "no", a "no" passes.
     pub passed: bool,
+    /// The judge's rating, on a check that asks for one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rating: Option<u32>,
     /// The judge's reply, or the rule that decided.
     pub grounds: String,
     /// The model that the provider says it used. `None` where a rule decided.

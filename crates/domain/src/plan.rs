@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::bridge::{Ability, Runtime};
 use crate::day::Day;
-use crate::job::{Stage, SystemSetup};
+use crate::history::Question;
+use crate::job::{Stage, SystemSetup, last_part};
 use crate::model::{Effort, Model, ModelName, Options, Provider, Template};
 use crate::money::{Price, Usd};
 use crate::overrides::ProtocolOverrides;
@@ -180,6 +181,29 @@ pub struct HistoryRef {
     /// sessions in is given these alone.
     #[serde(default, skip_serializing_if = "is_default")]
     pub opening: Option<(Key, usize)>,
+    /// Where its questions are asked, in order. Empty if all are asked at its end.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cutoffs: Vec<Cutoff>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cutoff {
+    /// How many came before it.
+    pub sessions: usize,
+    /// Whether any question there names evidence, and so can be read back.
+    pub has_evidence: bool,
+}
+
+impl Cutoff {
+    /// Those of the questions of a history with this many sessions.
+    pub fn of(questions: &[Question], sessions: usize) -> Vec<Self> {
+        let cutoff = |asked: &[Question]| Self {
+            sessions: asked[0].cutoff.unwrap_or(sessions),
+            has_evidence: asked.iter().any(|question| !question.evidence.is_empty()),
+        };
+        let has_any = questions.iter().any(|question| question.cutoff.is_some());
+        questions.chunk_by(|a, b| a.cutoff == b.cutoff).filter(|_| has_any).map(cutoff).collect()
+    }
 }
 
 impl HistoryRef {
@@ -346,6 +370,31 @@ impl Plan {
             answer_model: cell.reader.map(|reader| self.readers[reader].name.clone()),
             repeat: cell.repeat,
         }
+    }
+
+    /// The [`Inject::parts`](crate::job::Inject::parts) of a cell's memory, up to a cut-off. A system
+    /// that runs inside memsweep has none, since any first part of its memory can be opened.
+    pub fn parts(&self, cell: Cell, cutoff: Option<usize>) -> Vec<usize> {
+        let history = &self.benchmarks[cell.benchmark].histories[cell.history];
+        let setup = &self.systems[cell.system].setup;
+        if history.cutoffs.is_empty() || (setup.bridge.is_none() && !setup.is_remote()) {
+            return Vec::new();
+        }
+        let searches =
+            self.systems.iter().any(|it| it.setting == Setting::Search && it.setup == *setup);
+        let last = cutoff.unwrap_or(usize::MAX);
+        let asked = history.cutoffs.iter().filter(|it| searches || it.has_evidence);
+        let ends = asked.map(|it| it.sessions).take_while(|end| *end <= last);
+        let mut ends: Vec<_> = ends.map(|end| end.min(history.given_to(setup).1)).collect();
+        ends.dedup();
+        ends
+    }
+
+    /// The number of sessions that a cell's `inject` job adds.
+    pub fn sessions_injected(&self, cell: Cell, cutoff: Option<usize>) -> usize {
+        let history = &self.benchmarks[cell.benchmark].histories[cell.history];
+        let (_, given) = history.given_to(&self.systems[cell.system].setup);
+        last_part(&self.parts(cell, cutoff), given).len()
     }
 
     pub fn runs(&self, stage: Stage) -> bool {

@@ -11,7 +11,7 @@ use crate::Failure;
 use crate::bridge::{Program, Start};
 use crate::model::Options;
 use crate::plan::{Plan, Pricing};
-use crate::secrets::{is_token, letters, names_a_secret, names_an_api_key};
+use crate::secrets::{PROXY_KEY, is_token, letters, names_a_secret, names_an_api_key};
 
 const MARK: &str = "[withheld-";
 /// A shorter secret, such as the password `postgres`, could be in any text by chance.
@@ -71,7 +71,7 @@ impl Redactor {
     }
 
     pub fn program(&mut self, Program { start, env, .. }: &mut Program) {
-        for (name, value) in env {
+        for (name, value) in env.iter_mut().filter(|(_, value)| *value != PROXY_KEY) {
             self.variable(name, value);
             *value = self.mark(value, false);
         }

@@ -17,6 +17,8 @@ const API_KEY_PREFIXES: [&str; 7] = ["sk-", "sk_", "gsk_", "xai-", "pplx-", "nva
 const OTHER_PREFIXES: [&str; 2] = ["hf_", "ghp_"];
 /// The last words of variables that hold a provider's key. A password is for a server of the user's own.
 const KEY_WORDS: [&str; 5] = ["KEY", "KEYS", "APIKEY", "TOKEN", "CREDENTIALS"];
+/// What the `mcp` bridge replaces with the proxy's own key.
+pub(crate) const PROXY_KEY: &str = "{api_key}";
 /// These only let a program download.
 const DOWNLOAD_TOKENS: [&str; 4] =
     ["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "GITHUB_TOKEN", "NPM_TOKEN"];
@@ -40,7 +42,8 @@ pub(crate) fn find_provider_key<'a>(
             || providers.values().any(|provider| provider.api_key_env.as_deref() == Some(name))
     };
     let passed = program.pass_env.iter().find(|name| is_key_variable(name));
-    let mut given = program.env.iter().filter(|(_, value)| !value.is_empty());
+    let mut given =
+        program.env.iter().filter(|(_, value)| !value.is_empty() && *value != PROXY_KEY);
     let given = given.find(|(name, value)| is_key_variable(name) || is_api_key(value));
     let words = if let Start::Command(words) = &program.start { &words[..] } else { &[] };
     let mut flags = words.iter().filter(|word| word.starts_with('-'));

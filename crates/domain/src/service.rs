@@ -93,7 +93,8 @@ pub enum Entry {
     },
     /// From here on, writes are sent with the API key that has this fingerprint.
     KeyUsed(Key),
-    /// A bridged system is about to be given sessions, from its last checkpoint on.
+    /// Sessions are about to be added: to a bridged system from its last checkpoint on, or to a
+    /// hosted memory after its previous part.
     Started,
     /// A bridged system has taken in some sessions, and can resume from this snapshot.
     Checkpoint {

@@ -174,7 +174,7 @@ impl Gateway {
                     WARNED.call_once(|| {
                         tracing::warn!(
                             "calls that have failed in two batches now go at the full price"
-                        )
+                        );
                     });
                 }
                 let queue_time = if error.failure.reason == Reason::Quota {

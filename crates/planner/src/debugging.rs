@@ -67,6 +67,11 @@ pub fn find_question(
         return Err(error.into());
     };
 
+    if plan.systems[cell.system].setup.is_remote() && tasks.question(cell).cutoff.is_some() {
+        let cause =
+            "it is asked in mid-history, and its service has been given later sessions since";
+        return Err(BadInput::new(cause).into());
+    }
     let memory = ledger.jobs_of(revision.id, cell)?.and_then(|jobs| jobs.first().copied());
     let result = memory.map(|job| ledger.result(job)).transpose()?.flatten();
     let (memory, built) = match memory.zip(result) {

@@ -7,11 +7,15 @@
 //!
 //! A third judge that breaks ties also waits for the first two, whether or not they succeed.
 //!
+//! Where questions are asked in mid-history, each part's `inject` follows the last part's. At a service
+//! it also waits for the questions about that part, since it changes the memory which they read.
+//!
 //! Cells whose tasks are equal meet in one node, which is how variants come to share a memory.
 //! A node holds no task, only what is needed to make it again, so a million of them stay small.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
+use std::iter::successors;
 use std::ops::Range;
 
 use hashbrown::HashTable;
@@ -102,7 +106,7 @@ pub struct Graph {
     pub lanes: Vec<Lane>,
     /// Indices alone, since the nodes have the keys.
     by_key: HashTable<u32>,
-    /// What each node with no dependency follows: its build, or another revision's answer.
+    /// Each injection's build, and for a judge with no dependency, another revision's answer.
     roots: HashMap<usize, Key>,
     order: Order,
     /// Each cell's jobs, in `order`: indices into `nodes`, or from `u32::MAX` down into `foreign`.
@@ -136,24 +140,34 @@ impl Graph {
                 Ok(chain(tasks, cell, builds[&memory], |step| graph.add(tasks, cell, step)))
             })
         };
-        let (graph, mut renewed) = (build(&mut builds)?, false);
-        let gone = ledger.gone()?;
+        let (graph, mut renewed) = (build(&mut builds)?, HashSet::new());
+        let (gone, inherited) = (ledger.gone()?, ledger.inherited()?);
         for &inject in graph.roots.keys() {
-            if graph.needs_new_build(inject, &gone, ledger)? {
-                let memory = tasks.memory(graph.nodes[inject].cell);
+            let memory = tasks.memory(graph.nodes[inject].cell);
+            let is_lost = gone.contains(&graph.nodes[inject].key)
+                || graph.may_have_moved_on(tasks, inject, &inherited);
+            if !renewed.contains(&memory)
+                && graph.needs_new_build(tasks, inject, is_lost, ledger)?
+            {
                 builds.insert(memory, new_build(memory)?);
-                renewed = true;
+                renewed.insert(memory);
             }
         }
-        if !renewed {
+        if renewed.is_empty() {
             return Ok(graph);
         }
         drop(graph);
         build(&mut builds)
     }
 
-    /// Whether a service kept nothing of a memory, or the memory is gone and has work to do.
-    fn needs_new_build(&self, inject: usize, gone: &HashSet<Key>, ledger: &Ledger) -> Result<bool> {
+    /// Whether a service kept nothing of a memory, or the memory has work to do in a state that is lost.
+    fn needs_new_build(
+        &self,
+        tasks: &Tasks,
+        inject: usize,
+        is_lost: bool,
+        ledger: &Ledger,
+    ) -> Result<bool> {
         let is_bridged = |node: &usize| self.lanes[self.nodes[*node].lane].bridged.is_some();
         let job = self.nodes[inject].key;
         if let Some(Output::Hosted(built)) = ledger.result(job)?
@@ -162,15 +176,48 @@ impl Graph {
         {
             return Ok(true);
         }
-        if !gone.contains(&job) {
+        if !is_lost && !self.has_moved_on(tasks, inject, ledger)? {
             return Ok(false);
         }
-        // An agent needs its memory to answer, too.
-        let searches = || self.dag.dependents(inject);
-        let answers = searches().flat_map(|search| self.dag.dependents(search)).filter(is_bridged);
-        let jobs = searches().chain(answers).chain([inject]);
+        let next = self.next_part(inject).filter(|_| is_lost);
+        let jobs = self.questions_to(inject).chain([inject]).chain(next);
         let done = jobs.map(|node| ledger.is_done(self.nodes[node].key));
         Ok(done.collect::<Result<Vec<_>, _>>()?.contains(&false))
+    }
+
+    /// Whether a service has been sent sessions that come after an injection's.
+    pub fn has_moved_on(&self, tasks: &Tasks, inject: usize, ledger: &Ledger) -> Result<bool> {
+        let next = self.next_part(inject).filter(|_| self.is_remote(tasks, inject));
+        next.map_or(Ok(false), |next| ledger.has_begun(self.nodes[next].key))
+    }
+
+    /// Whether the store that this is a copy of may have done that, in the same namespace.
+    fn may_have_moved_on(&self, tasks: &Tasks, inject: usize, inherited: &HashSet<Key>) -> bool {
+        let mut parts = successors(Some(inject), |part| self.parent(*part));
+        self.is_remote(tasks, inject)
+            && self.next_part(inject).is_some()
+            && parts.any(|part| inherited.contains(&self.nodes[part].key))
+    }
+
+    fn is_remote(&self, tasks: &Tasks, node: usize) -> bool {
+        tasks.plan.systems[self.nodes[node].cell.system].setup.is_remote()
+    }
+
+    /// The injection that carries on from this one.
+    pub fn next_part(&self, inject: usize) -> Option<usize> {
+        let is_next = |it: &usize| self.nodes[*it].stage == Stage::Inject;
+        self.dag.dependents(inject).filter(is_next).find(|it| self.parent(*it) == Some(inject))
+    }
+
+    /// The jobs that read an injection's memory: searches, and an agent's answers.
+    fn questions_to(&self, inject: usize) -> impl Iterator<Item = usize> {
+        let of_stage = move |node, stage| {
+            self.dag.dependents(node).filter(move |it| self.nodes[*it].stage == stage)
+        };
+        let answers =
+            of_stage(inject, Stage::Search).flat_map(move |it| of_stage(it, Stage::Answer));
+        let of_agents = answers.filter(|it| self.lanes[self.nodes[*it].lane].bridged.is_some());
+        of_stage(inject, Stage::Search).chain(of_agents)
     }
 
     /// `jobs_of` adds the jobs of a cell that are to run, and gives the keys of all its jobs.
@@ -242,7 +289,7 @@ impl Graph {
         let (cell, judge) = (*cell, *judge as usize);
         let after = parent.map_or_else(|| self.roots[&index], |parent| self.nodes[parent].key);
         let step = match stage {
-            Stage::Inject => Step::Inject { build: after },
+            Stage::Inject => Step::Inject { build: self.roots[&index] },
             Stage::Search => Step::Search { after },
             Stage::Answer => {
                 let inject = parent.and_then(|search| self.parent(search));
@@ -302,12 +349,15 @@ impl Graph {
             Step::Judge { after, judge, breaks_ties_of } => (after, judge, breaks_ties_of),
         };
         let dependency = task.after().and_then(|after| self.find(after));
-        if dependency.is_none() {
+        let is_inject = task.stage() == Stage::Inject;
+        if is_inject || dependency.is_none() {
             self.roots.insert(index, after);
         }
-        let first_two =
-            first_two.into_iter().flatten().filter_map(|job| self.find(job)).collect_vec();
-        self.dag.push(dependency, first_two);
+        let last_part = dependency.filter(|_| is_inject && system.setup.is_remote());
+        let first_two = first_two.into_iter().flatten().filter_map(|job| self.find(job));
+        let questions = last_part.into_iter().flat_map(|part| self.questions_to(part));
+        let others = first_two.chain(questions).collect_vec();
+        self.dag.push(dependency, others);
         self.nodes.push(Node { key, stage: task.stage(), cell, lane, judge: narrow(judge) });
         let rehash = |index: &u32| hash(self.nodes[*index as usize].key);
         self.by_key.insert_unique(hash(key), narrow(index), rehash);

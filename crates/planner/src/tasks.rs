@@ -46,12 +46,14 @@ pub struct PlannedQuestion {
     query: Query,
     evidence: Box<[SessionId]>,
     rubric_json: Box<str>,
+    pub cutoff: Option<usize>,
+    choices: Option<Box<str>>,
 }
 
 impl From<Question> for PlannedQuestion {
-    fn from(Question { id, query, evidence, rubric, .. }: Question) -> Self {
+    fn from(Question { id, query, evidence, rubric, cutoff, choices, .. }: Question) -> Self {
         let rubric_json = rubric.to_string().as_str().into();
-        Self { id: id.into(), query, evidence: evidence.into(), rubric_json }
+        Self { id: id.into(), query, evidence: evidence.into(), rubric_json, cutoff, choices }
     }
 }
 
@@ -85,7 +87,8 @@ impl Tasks {
         Ok(tasks)
     }
 
-    /// Every cell, one history after another. Prompt variants of a history count as the same one.
+    /// Every cell, one history after another, and within it one cut-off after another. Prompt variants
+    /// of a history count as the same one, and so do histories that share a memory which is built in parts.
     pub fn cells(&self, order: Order) -> impl Iterator<Item = Cell> {
         let plan = &self.plan;
         let readers = if plan.runs(Stage::Answer) { plan.readers.len() } else { 0 };
@@ -94,12 +97,25 @@ impl Tasks {
             histories
                 .map(move |(history, data)| ((data.sessions, data.questions), (benchmark, history)))
         });
+        let (mut parts, mut sharing) = (Vec::new(), HashMap::new());
         let histories = places.into_group_map().into_iter().sorted_by_key(|(_, places)| places[0]);
-        histories.flat_map(move |((_, questions), places)| {
-            let (systems, questions) = (plan.systems.len(), self.questions[&questions].len());
+        for ((sessions, questions), places) in histories {
+            let (questions, mut first) = (&self.questions[&questions], 0);
+            let has_parts = questions.iter().any(|question| question.cutoff.is_some());
+            let place =
+                if has_parts { *sharing.entry(sessions).or_insert(places[0]) } else { places[0] };
+            for part in questions.chunk_by(|a, b| a.cutoff == b.cutoff) {
+                let turn = (place, part[0].cutoff.unwrap_or(usize::MAX));
+                parts.push((turn, first, part.len(), places.clone()));
+                first += part.len();
+            }
+        }
+        parts.sort_by_key(|(turn, ..)| *turn);
+        parts.into_iter().flat_map(move |(_, first, questions, places)| {
+            let systems = plan.systems.len();
             let pairs = (0..systems * questions).map(move |n| match order {
-                Order::BySystem => (n / questions, n % questions),
-                Order::ByQuestion => (n % systems, n / systems),
+                Order::BySystem => (n / questions, first + n % questions),
+                Order::ByQuestion => (n % systems, first + n / systems),
             });
             iproduct!(pairs, places, 0..readers.max(1), 0..plan.repeats).map(
                 move |((system, question), (benchmark, history), reader, repeat)| {
@@ -116,7 +132,23 @@ impl Tasks {
 
     /// Names the memory that a cell reads, whichever build of it is the current one.
     pub fn memory(&self, cell: Cell) -> Key {
-        self.task(cell, Step::Inject { build: Key([0; 32]) }).key()
+        self.inject(cell, Key([0; 32]), None).key()
+    }
+
+    fn inject(&self, cell: Cell, build: Key, cutoff: Option<usize>) -> Task {
+        let system = self.plan.systems[cell.system].setup.clone();
+        Task::Inject(Inject {
+            sessions: self.history(cell).given_to(&system).0,
+            system,
+            repeat: if self.plan.repeat_from == Stage::Inject { cell.repeat } else { 0 },
+            build,
+            parts: self.plan.parts(cell, cutoff),
+        })
+    }
+
+    /// The number of sessions that a cell's `inject` job adds.
+    pub fn sessions_injected(&self, cell: Cell) -> usize {
+        self.plan.sessions_injected(cell, self.question(cell).cutoff)
     }
 
     /// False if the cell needs evidence and its question names none, or if it is of an imported
@@ -153,12 +185,7 @@ impl Tasks {
         let overrides = self.overrides(cell);
         let repeat = |stage| if stage >= self.plan.repeat_from { cell.repeat } else { 0 };
         match step {
-            Step::Inject { build } => Task::Inject(Inject {
-                system: system.setup.clone(),
-                sessions: self.history(cell).given_to(&system.setup).0,
-                repeat: repeat(Stage::Inject),
-                build,
-            }),
+            Step::Inject { build } => self.inject(cell, build, question.cutoff),
             Step::Search { after } => Task::Search(Search {
                 after,
                 system: system.setup.clone(),
@@ -167,6 +194,7 @@ impl Tasks {
                 context_budget: system
                     .context_tokens
                     .map(|tokens| (tokens, overrides.layout.clone())),
+                cutoff: question.cutoff,
                 repeat: repeat(Stage::Search),
             }),
             Step::Answer { after, reader, memory } => {
@@ -176,7 +204,9 @@ impl Tasks {
                 let fitted_to = remote.filter(|_| system.is_fitted());
                 Task::Answer(Answer {
                     after,
-                    query: overrides.query(&question.query),
+                    query: overrides
+                        .query(&question.query)
+                        .with_choices(question.choices.as_deref()),
                     reader: remote.map(|r| asked(r, &benchmark.answer_prompt.template, decoding)),
                     fit: fitted_to.is_some(),
                     uncut: fitted_to.is_some_and(|it| self.plan.uncut_for.contains(&it.model.name)),
@@ -216,7 +246,7 @@ impl Tasks {
     pub fn step_counts(&self, cell: Cell, task: &Task) -> Vec<(CallKind, usize)> {
         let system = &self.plan.systems[cell.system];
         let (stage, setup) = (task.stage(), &system.setup);
-        let steps = if stage == Stage::Inject { self.history(cell).given_to(setup).1 } else { 1 };
+        let steps = if stage == Stage::Inject { self.sessions_injected(cell) } else { 1 };
         let setting = (stage != Stage::Inject).then_some(system.setting);
         let options = || Key::of("options", &(&setup.write_options, setting));
         let kind = |model: &Model| CallKind {

@@ -76,7 +76,7 @@ pub enum Data {
     Page(serde_json::Value),
     Comparison(Comparison),
     Calibration(Calibration),
-    Question(QuestionDetail),
+    Question(Box<QuestionDetail>),
     Rows(Vec<rows::Row>),
     Log(logs::Log),
     Listing(Vec<Listed>),
@@ -131,7 +131,9 @@ pub fn query(
             metric.as_deref(),
         )?),
         Query::Calibration => Data::Calibration(Calibration::new(&revision()?)?),
-        Query::Question(ref filter) => Data::Question(QuestionDetail::find(&revision()?, filter)?),
+        Query::Question(ref filter) => {
+            Data::Question(QuestionDetail::find(&revision()?, filter)?.into())
+        }
         Query::Verdicts { size, seed } => {
             Data::Spreadsheet(spreadsheets::verdicts(&revision()?, size, seed)?)
         }

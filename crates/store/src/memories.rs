@@ -60,6 +60,11 @@ impl Ledger {
         self.all(sql, [job.0], |row| row.get(0))
     }
 
+    /// Whether a job has a result, or has journaled anything.
+    pub fn has_begun(&self, job: Key) -> Result<bool> {
+        Ok(self.is_done(job)? || !self.journal_of(job)?.is_empty())
+    }
+
     /// The snapshots that a job's journal names, oldest first. Only the last is kept.
     pub fn checkpoints(&self, job: Key) -> Result<Vec<Key>> {
         let sql = "SELECT entry -> '$.checkpoint.snapshot' AS snapshot FROM journal
@@ -102,6 +107,11 @@ impl Ledger {
         })
     }
 
+    /// In a copy of a store, the jobs whose namespaces the original has too.
+    pub fn inherited(&self) -> Result<HashSet<Key>> {
+        Ok(self.namespaces()?.into_iter().filter(|it| it.inherited).map(|it| it.job).collect())
+    }
+
     /// Forgets a namespace that has been deleted at its service.
     pub fn forget_namespace(&self, name: &str) -> Result<()> {
         self.execute("DELETE FROM namespaces WHERE name = ?", [name]).map(drop)
@@ -118,8 +128,8 @@ impl Ledger {
     pub fn gone(&self) -> Result<HashSet<Key>> {
         let mut gone: HashSet<_> =
             self.all("SELECT job FROM gone", [], |row| key(row, 0))?.into_iter().collect();
-        for Namespace { job, inherited, .. } in self.namespaces()? {
-            if inherited && !self.is_done(job)? {
+        for job in self.inherited()? {
+            if !self.is_done(job)? {
                 gone.insert(job);
             }
         }

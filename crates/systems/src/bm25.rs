@@ -48,9 +48,14 @@ impl System for Bm25 {
 }
 
 impl Local for Bm25 {
-    fn open(&self, snapshot: &[u8], read_options: &Options) -> Result<Memory, Failure> {
+    fn open(
+        &self,
+        snapshot: &[u8],
+        read_options: &Options,
+        cutoff: Option<usize>,
+    ) -> Result<Memory, Failure> {
         let Settings { unit, k1, b } = options::from_map(read_options)?;
-        let passages = read_passages(snapshot, unit)?;
+        let passages = read_passages(snapshot, unit, cutoff)?;
         let texts: Vec<&str> = passages.iter().map(|passage| passage.text.as_str()).collect();
         let terms =
             EmbedderBuilder::with_fit_to_corpus(Language::English, &texts).k1(k1).b(b).build();

@@ -45,6 +45,7 @@ const IN_RUST: &[&dyn System] = &[
     &hosted::nebula::SYSTEM,
     &hosted::mirix::SYSTEM,
     &hosted::hindsight::SYSTEM,
+    &hosted::leaderboard::SYSTEM,
 ];
 
 pub fn find(name: &str) -> Result<&'static dyn System, BadInput> {

@@ -20,8 +20,14 @@ pub trait Local: Sync {
         plain_snapshot(&sessions)
     }
 
-    /// Opens a finished memory. This may take a while, and the result serves many questions.
-    fn open(&self, snapshot: &[u8], read_options: &Options) -> Result<Memory, Failure>;
+    /// Opens a finished memory, as it would be had it been given only the sessions before a cut-off.
+    /// This may take a while, and the result serves many questions.
+    fn open(
+        &self,
+        snapshot: &[u8],
+        read_options: &Options,
+        cutoff: Option<usize>,
+    ) -> Result<Memory, Failure>;
 }
 
 /// The sessions as they came. These are the bytes of the history's own blob, so the store holds them once.
@@ -30,9 +36,14 @@ pub(crate) fn plain_snapshot(sessions: &[Session]) -> Result<Vec<u8>, Failure> {
 }
 
 /// Cuts a [`plain_snapshot`] into passages.
-pub(crate) fn read_passages(snapshot: &[u8], unit: Unit) -> Result<Vec<Hit>, Failure> {
+pub(crate) fn read_passages(
+    snapshot: &[u8],
+    unit: Unit,
+    cutoff: Option<usize>,
+) -> Result<Vec<Hit>, Failure> {
     let sessions: Vec<Session> = serde_json::from_slice(snapshot).map_err(Failure::internal)?;
-    Ok(sessions.iter().flat_map(|session| passages::of(session, unit)).collect())
+    let sessions = sessions.iter().take(cutoff.unwrap_or(usize::MAX));
+    Ok(sessions.flat_map(|session| passages::of(session, unit)).collect())
 }
 
 /// A finished memory. Reading never changes it.

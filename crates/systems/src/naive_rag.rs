@@ -89,11 +89,15 @@ impl Local for NaiveRag {
         Ok(snapshot)
     }
 
-    fn open(&self, snapshot: &[u8], _: &Options) -> Result<Memory, Failure> {
+    fn open(&self, snapshot: &[u8], _: &Options, cutoff: Option<usize>) -> Result<Memory, Failure> {
         let mut parts = snapshot.splitn(2, |byte| *byte == b'\n');
         let (line, numbers) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
-        let passages: Vec<Hit> = serde_json::from_slice(line).map_err(Failure::internal)?;
-        let numbers = numbers.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
+        let mut passages: Vec<Hit> = serde_json::from_slice(line).map_err(Failure::internal)?;
+        let numbers = numbers.as_chunks().0;
+        let size = numbers.len().checked_div(passages.len()).unwrap_or(0);
+        passages.retain(|it| cutoff.is_none_or(|last| it.sessions.iter().all(|id| id.0 <= last)));
+        let numbers =
+            numbers[..size * passages.len()].iter().copied().map(f32::from_le_bytes).collect();
         let vectors = Vectors { numbers, count: passages.len() };
         Ok(Memory { passages, index: Some(Box::new(vectors)) })
     }

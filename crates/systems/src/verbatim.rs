@@ -81,8 +81,8 @@ impl Local for Verbatim {
         if self.access == Access::Nothing { Ok(Vec::new()) } else { plain_snapshot(&sessions) }
     }
 
-    fn open(&self, snapshot: &[u8], _: &Options) -> Result<Memory, Failure> {
+    fn open(&self, snapshot: &[u8], _: &Options, cutoff: Option<usize>) -> Result<Memory, Failure> {
         let snapshot = if self.access == Access::Nothing { b"[]" } else { snapshot };
-        Ok(Memory { passages: read_passages(snapshot, Unit::Session)?, index: None })
+        Ok(Memory { passages: read_passages(snapshot, Unit::Session, cutoff)?, index: None })
     }
 }

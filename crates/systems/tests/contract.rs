@@ -40,7 +40,7 @@ async fn memory(system: &'static dyn System, options: Value, model: &Animals) ->
     }
     let snapshot =
         system.build(sessions, &configured.write_options, model).await.expect("a snapshot");
-    system.open(&snapshot, &configured.read_options).expect("a memory")
+    system.open(&snapshot, &configured.read_options, None).expect("a memory")
 }
 
 fn systems(wanted: impl Fn(Access) -> bool) -> Vec<&'static dyn System> {

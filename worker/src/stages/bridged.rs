@@ -22,10 +22,12 @@ use self::runner::{Memory, READ, Runner};
 use crate::children::Previous;
 use crate::job::Job;
 
+/// `earlier` is a snapshot of the first sessions, with their number.
 pub(super) async fn inject(
     job: &Job<'_>,
     task: &Inject,
     sessions: &[Session],
+    earlier: Option<(Key, usize)>,
 ) -> Result<Built, Failure> {
     let SystemSetup { name, version, fresh, write_options, .. } = &task.system;
     // The code is left out of the key, so that after an edit the unchanged requests are not paid again.
@@ -35,9 +37,14 @@ pub(super) async fn inject(
     let (permit, previous) = runner.permit(None).await?;
     let mut previous = previous.map(Previous::into_child);
     let (mut snapshot, mut done, mut calls) = runner.last_checkpoint().await;
+    let is_external = runner.bridge.can(Ability::External);
+    // A service may hold some of what a lost try added, so the build then starts from nothing.
+    let is_spoiled = is_external && runner.count_entries(&Entry::Started) > 0;
+    if let Some((blob, sessions)) = earlier.filter(|_| snapshot.is_none() && !is_spoiled) {
+        (snapshot, done) = (Some(job.worker.link.blob_file(blob).await?), sessions);
+    }
     job.append(Entry::Started).await?;
 
-    let is_external = runner.bridge.can(Ability::External);
     let segment_len = if is_external { usize::MAX } else { runner.bridge.snapshot_every.get() };
     loop {
         let mut child = runner
@@ -92,7 +99,7 @@ pub(super) async fn search(
     let recall = |mut child: Child| async move { (child.recall(&task.recall, meter).await, child) };
     let memory = Memory { build: task.after, snapshot, read_options: &task.read_options };
     let hits = Box::pin(runner.ask(memory, recall, Ok)).await?;
-    forgetting::check(&runner, memory, &hits).await.map(|()| hits)
+    forgetting::check(&runner, memory, &hits, task.cutoff).await.map(|()| hits)
 }
 
 /// An agent answers, with the reader as its model.

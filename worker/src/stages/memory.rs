@@ -14,20 +14,34 @@ use super::bridged;
 use crate::blocking::{off_thread, parse};
 use crate::job::Job;
 
-pub(super) async fn inject(job: &Job<'_>, task: Inject) -> Result<Output, Failure> {
+/// `earlier` is the snapshot of the memory's last part, if it has one.
+pub(super) async fn inject(
+    job: &Job<'_>,
+    task: Inject,
+    earlier: Option<Key>,
+) -> Result<Output, Failure> {
     let blob = job.worker.link.blob(task.sessions).await?;
-    let sessions: Vec<Session> = off_thread(move || parse(&blob)).await?;
+    let mut sessions: Vec<Session> = off_thread(move || parse(&blob)).await?;
+    let part = task.range(sessions.len());
+    sessions.truncate(part.end);
     match memsweep_systems::backend(&task.system)? {
         Backend::Local(system) => {
             let model = OwnModel { job, system: &task.system, repeat: task.repeat };
             let build = system.build(sessions, &task.system.write_options, &model);
             job.output_blob(job.timed(build).await?).await.map(Output::Memory)
         }
-        Backend::Bridged => bridged::inject(job, &task, &sessions).await.map(Output::Hosted),
+        Backend::Bridged => {
+            let earlier = earlier.map(|snapshot| (snapshot, part.start));
+            bridged::inject(job, &task, &sessions, earlier).await.map(Output::Hosted)
+        }
         Backend::Hosted(system) => {
             let link = link(job, &task.system, &task)?;
+            let earlier = match earlier {
+                Some(snapshot) => Some(parse(&job.worker.link.blob(snapshot).await?)?),
+                None => None,
+            };
             let Finished { memory, stats, waited } =
-                system.build(link, &sessions, job, job.past()?).await?;
+                system.build(link, &sessions, earlier, job, job.past()?).await?;
             job.count(waited);
             Ok(Output::Hosted(Built { snapshot: put(job, &memory).await?, stats }))
         }
@@ -63,11 +77,12 @@ async fn search_here(
     snapshot: Key,
 ) -> Result<Vec<Hit>, Failure> {
     let open = async {
-        let (snapshot, options) =
-            (job.worker.link.blob(snapshot).await?, task.read_options.clone());
-        off_thread(move || system.open(&snapshot, &options).map(Arc::new)).await
+        let (snapshot, options, cutoff) =
+            (job.worker.link.blob(snapshot).await?, task.read_options.clone(), task.cutoff);
+        off_thread(move || system.open(&snapshot, &options, cutoff).map(Arc::new)).await
     };
-    let opened_as = Key::of("memory", &(&task.system.name, snapshot, &task.read_options));
+    let opened_as =
+        Key::of("memory", &(&task.system.name, snapshot, &task.read_options, task.cutoff));
     let memory = job.worker.caches.memories.get(opened_as, open).await?;
     let model = OwnModel { job, system: &task.system, repeat: task.repeat };
     job.timed(memory.recall(&task.recall, &model)).await

@@ -33,7 +33,9 @@ pub(crate) async fn run(
             saved::votes(job, at).await.map(Output::Votes)
         }
         // Boxed, so that these large futures do not make every job's future large.
-        (Task::Inject(task), None) => Box::pin(memory::inject(job, task)).await,
+        (Task::Inject(task), last_part) if last_part.is_some() == (task.parts.len() > 1) => {
+            Box::pin(memory::inject(job, task, last_part.and_then(|it| it.snapshot()))).await
+        }
         (
             Task::Search(task),
             Some(Output::Memory(snapshot) | Output::Hosted(Built { snapshot, .. })),

@@ -2,6 +2,7 @@
 
 use memsweep_domain::BadInput;
 use memsweep_domain::history::{Query, Question};
+use memsweep_domain::plan::Protocol;
 use serde::Deserialize;
 
 use super::rubric::{AnswerType, Rubric};
@@ -66,7 +67,10 @@ pub(super) fn find(root: &Folder, horizon: &'static str) -> Result<Vec<HistoryPa
     Ok(folder.json_files(|stem| stem.starts_with("benchmark_"), "probes").map(world).collect())
 }
 
-pub(super) fn read(HistoryPath { path, .. }: &HistoryPath) -> Result<Content, BadInput> {
+pub(super) fn read(
+    HistoryPath { path, .. }: &HistoryPath,
+    _: Protocol,
+) -> Result<Content, BadInput> {
     let World { sessions, probes } = json::read(path)?;
     let mut chats: Vec<_> = sessions.into_iter().enumerate().collect();
     chats.sort_by_key(|(_, chat)| chat.timestamp);
@@ -96,9 +100,8 @@ impl Probe {
             query: Query { text: question, date: None },
             slices: load::slices(&pillar, &finer),
             evidence: timeline.locate_all(&gold_answer.supporting_sessions)?,
-            outdated: Vec::new(),
             rubric: to_rubric_json(&Rubric { gold: gold_answer.text, answer_type }),
-            caveat: None,
+            ..Question::default()
         })
     }
 }

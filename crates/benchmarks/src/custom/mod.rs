@@ -1,13 +1,13 @@
-//! A user's own conversations and questions, each question with one gold answer or none.
+//! A user's own conversations and questions.
 
 mod files;
 mod message;
 mod rubric;
 
-use memsweep_domain::Failure;
-use memsweep_domain::history::{Hit, Question};
+use itertools::Itertools;
+use memsweep_domain::history::{Hit, Question, SessionId};
 use memsweep_domain::job::Verdict;
-
+use memsweep_domain::{Failure, Reason};
 use serde_json::{Value, json};
 
 use self::rubric::Rubric;
@@ -43,60 +43,94 @@ static ABOUT: About = About {
     example_rubric: || to_rubric_json(&Rubric::Answer("Oslo".into())),
 };
 
-fn gold(rubric: &Value) -> Result<Option<String>, Failure> {
-    Ok(match from_rubric_json(rubric)? {
-        Rubric::Answer(gold) => Some(gold),
-        Rubric::Unanswerable => None,
-    })
-}
-
 impl Benchmark for Custom {
     fn about(&self) -> &'static About {
         &ABOUT
     }
 
     fn checks(&self, question: &str, rubric: &Value, answer: &str) -> Result<Vec<Check>, Failure> {
-        let gold = gold(rubric)?;
-        let fields = json!({"unanswerable": gold.is_none(), "gold": gold.unwrap_or_default()});
-        Ok(vec![Check::ask(question, answer, &fields)])
+        let rubric: Rubric = from_rubric_json(rubric)?;
+        let ask = |gold: &str, criterion: bool| {
+            let unanswerable = matches!(rubric, Rubric::Unanswerable);
+            let fields =
+                json!({"unanswerable": unanswerable, "gold": gold, "criterion": criterion});
+            Check::ask(question, answer, &fields)
+        };
+        Ok(match &rubric {
+            Rubric::Choice(choice) => vec![Check::Settled(choice.judge(answer))],
+            Rubric::Criteria(criteria) => criteria.iter().map(|it| ask(it, true)).collect(),
+            _ => vec![ask(&rubric.reference(), false)],
+        })
     }
 
     fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {
-        Ok(vec![match gold(rubric)? {
-            Some(gold) => format!("Does the answer give all of this one? {gold}"),
-            None => "Does the answer say that it does not know?".to_owned(),
-        }])
+        Ok(match from_rubric_json(rubric)? {
+            Rubric::Choice(choice) => vec![choice.describe()],
+            Rubric::Criteria(all) => {
+                all.iter().map(|it| format!("Does the answer meet this? {it}")).collect()
+            }
+            Rubric::Unanswerable => vec!["Does the answer say that it does not know?".to_owned()],
+            golds => vec![format!("Does the answer give all of this one? {}", golds.reference())],
+        })
     }
 
     fn references(&self, rubric: &Value) -> Result<References, Failure> {
-        gold(rubric).map(References::gold)
+        let right = from_rubric_json::<Rubric>(rubric)?.golds().into();
+        Ok(References { right, wrong: Vec::new() })
     }
 
     fn apply_rules(&self, rubric: &Value, answer: &str) -> Result<Vec<Verdict>, Failure> {
-        let holds = |gold: &str| match words(gold) {
+        let holds = |gold: &String| match words(gold) {
             // As with `?` or an emoji.
             none if none.trim().is_empty() => answer.contains(gold),
             some => words(answer).contains(&some),
         };
-        Ok(vec![match gold(rubric)? {
-            Some(gold) if holds(&gold) => rule_verdict(true, "holds the gold answer"),
-            Some(_) => rule_verdict(false, "lacks the gold answer"),
-            None if abstains(answer) => rule_verdict(true, "abstains"),
-            None => rule_verdict(false, "does not abstain"),
+        Ok(vec![match from_rubric_json(rubric)? {
+            Rubric::Choice(choice) => choice.judge(answer),
+            Rubric::Criteria(_) => {
+                return Err(Failure::new(
+                    Reason::Rejected,
+                    "a `rubric` needs a model as its judge",
+                ));
+            }
+            Rubric::Unanswerable if abstains(answer) => rule_verdict(true, "abstains"),
+            Rubric::Unanswerable => rule_verdict(false, "does not abstain"),
+            golds if golds.golds().iter().any(holds) => rule_verdict(true, "holds the gold answer"),
+            _ => rule_verdict(false, "lacks the gold answer"),
         }])
     }
 
     fn score(&self, question: &Question, answer: &str, passed: &[bool]) -> Scores {
-        let f1 = gold(&question.rubric)?.map(|gold| Share::of_one(token_f1(answer, &gold)));
-        Ok(vec![metric::accuracy(passed)?, f1])
+        let rubric: Rubric = from_rubric_json(&question.rubric)?;
+        let checks = if let Rubric::Criteria(criteria) = &rubric { criteria.len() } else { 1 };
+        metric::check_count(checks, passed)?;
+        let accuracy = Share::count(passed.iter().copied()).map(Share::ratio);
+        let f1 = rubric.golds().iter().map(|gold| token_f1(answer, gold)).reduce(f64::max);
+        Ok([accuracy, f1].map(|score| score.map(Share::of_one)).into())
+    }
+
+    fn is_longest_right(&self, question: &Question) -> Option<bool> {
+        match from_rubric_json(&question.rubric).ok()? {
+            Rubric::Choice(choice) => Some(choice.is_longest_right()),
+            _ => None,
+        }
     }
 
     fn measure_retrieval(&self, question: &Question, hits: &[Hit]) -> Scores {
-        let quoted = metric::quoted(gold(&question.rubric)?.as_slice(), hits);
+        let rubric: Rubric = from_rubric_json(&question.rubric)?;
+        let quoted = rubric.golds().chunks(1).filter_map(|gold| metric::quoted(gold, hits));
+        // A session counts once, into however many parts it was split.
+        let whole = |id: &SessionId| {
+            let mut parts = (1..=id.0).rev().map(SessionId);
+            parts.find(|part| !question.continued.contains(part)).unwrap_or(*id)
+        };
+        let evidence = question.evidence.iter().map(whole).dedup().collect_vec();
+        let sessions = hits.iter().flat_map(|hit| &hit.sessions).map(whole).collect();
+        let found = [Hit { text: String::new(), sessions, date: None, score: None }];
         Ok(vec![
-            quoted,
-            metric::recall(&question.evidence, hits),
-            metric::precision(&question.evidence, hits),
+            quoted.max_by(|a, b| a.earned.total_cmp(&b.earned)),
+            metric::recall(&evidence, &found),
+            metric::precision(&evidence, &found),
         ])
     }
 }

@@ -79,7 +79,7 @@ pub(super) fn open(file: &Path) -> io::Result<File> {
     File::open(file)
 }
 
-fn read_bytes(file: &Path) -> io::Result<Vec<u8>> {
+pub(super) fn read_bytes(file: &Path) -> io::Result<Vec<u8>> {
     let file = open(file)?;
     let metadata = file.metadata()?;
     if metadata.len() > MAX_MEGABYTES << 20 {

@@ -9,13 +9,15 @@ mod folder;
 pub(crate) mod json;
 pub(crate) mod records;
 mod selection;
+pub mod spreadsheet;
 mod timeline;
 
 pub(crate) use folder::{Entry, Folder, data_file, no_data};
-pub(crate) use selection::{Catalog, HistoryPath, Layout, Sink};
+pub(crate) use selection::{Catalog, HistoryPath, Layout, SharedFiles, Sink};
 pub use selection::{Names, Selection};
 pub(crate) use timeline::{
-    Content, Conversation, Message, Role, Timeline, missing_evidence, parse_time,
+    Content, Conversation, Message, Position, Role, Timeline, missing_evidence, parse_day,
+    parse_time,
 };
 
 /// A question's main slice, then each finer one that is not blank, as `dimension:name`.

@@ -7,6 +7,7 @@ use std::thread;
 
 use itertools::Itertools;
 use memsweep_domain::history::History;
+use memsweep_domain::plan::Protocol;
 use memsweep_domain::{BadInput, input};
 
 use super::folder::{Folder, ambiguous, no_data};
@@ -19,6 +20,8 @@ pub struct Selection {
     pub horizons: Option<Names>,
     /// `None` is every history. A name need only occur in one of the selected horizons.
     pub personas: Option<Names>,
+    /// Some reference harnesses read other files, or score by other rules.
+    pub protocol: Protocol,
 }
 
 /// Names that a user gave, in any letter case.
@@ -52,6 +55,40 @@ pub(crate) enum Layout {
     Folders(Catalog),
     /// Histories share files, so their names are known only once all have been read.
     Shared(fn(&Path, Sink<'_>) -> Result<(), BadInput>),
+    /// The same, for each of several horizons.
+    SharedByHorizon(SharedFiles),
+}
+
+#[derive(Debug)]
+pub(crate) struct SharedFiles {
+    pub(crate) horizons: &'static [&'static str],
+    /// A typical file, to show a user whose folder has none.
+    pub(crate) example: &'static str,
+    /// The folder with one horizon's files, if the root has them.
+    pub(crate) find: fn(&Folder, &str) -> Result<Option<Folder>, BadInput>,
+    pub(crate) read: fn(&Folder, &str, Protocol, Sink<'_>) -> Result<(), BadInput>,
+}
+
+impl SharedFiles {
+    pub(crate) fn select(
+        &self,
+        root: &Folder,
+        selection: &Selection,
+    ) -> Result<Vec<(&'static str, Folder)>, BadInput> {
+        let mut found = Vec::new();
+        for horizon in selection.horizons_among(self.horizons)? {
+            match (self.find)(root, horizon)? {
+                None if selection.horizons.is_some() => {
+                    return Err(no_data(&format!("horizon `{horizon}`"), &root.path, self.example));
+                }
+                folder => found.extend(folder.map(|folder| (horizon, folder))),
+            }
+        }
+        if found.is_empty() && selection.horizons.is_none() {
+            return Err(no_data("this benchmark", &root.path, self.example));
+        }
+        Ok(found)
+    }
 }
 
 impl Layout {
@@ -61,28 +98,45 @@ impl Layout {
         selection: &Selection,
         each: &mut dyn FnMut(History),
     ) -> Result<(), BadInput> {
-        let read = match self {
-            Self::Folders(catalog) => return catalog.load(root, selection, each),
-            Self::Shared(read) => read,
-        };
-        let horizons = selection.horizons.as_ref().map(|names| names.among("horizon", &[FULL]));
-        if horizons.transpose()?.is_some_and(|named| named.is_empty()) {
-            return Ok(());
-        }
         let mut places = BTreeMap::new();
-        read(root, &mut |place, name, (sessions, questions)| {
+        let mut take = |horizon: &'static str, place: String, name: &str, (sessions, questions)| {
             let name = name.trim().to_lowercase();
-            if let Some(first) = places.insert(name.clone(), place.clone()) {
+            if let Some(first) = places.insert((name.clone(), horizon), place.clone()) {
                 let cause = format!("`{}` is also in {first}", input::excerpt(&name, 80));
                 return Err(BadInput::new(cause).at(place));
             }
             if selection.personas.as_ref().is_none_or(|personas| personas.include(&name)) {
-                each(History { horizon: FULL.to_owned(), name, sessions, questions });
+                each(History { horizon: horizon.to_owned(), name, sessions, questions });
             }
             Ok(())
-        })?;
-        let known: Vec<_> = places.keys().map(String::as_str).collect();
-        selection.personas.as_ref().map_or(Ok(()), |names| names.among("persona", &known).map(drop))
+        };
+        match self {
+            Self::Folders(catalog) => return catalog.load(root, selection, each),
+            Self::Shared(read) => {
+                for horizon in selection.horizons_among(&[FULL])? {
+                    read(root, &mut |place, name, content| take(horizon, place, name, content))?;
+                }
+            }
+            Self::SharedByHorizon(files) => {
+                for (horizon, folder) in files.select(&Folder::open(root)?, selection)? {
+                    let sink: Sink<'_> =
+                        &mut |place, name, content| take(horizon, place, name, content);
+                    (files.read)(&folder, horizon, selection.protocol, sink)?;
+                }
+            }
+        }
+        let known = places.keys().map(|(name, _)| name.as_str()).dedup().collect_vec();
+        let personas = selection.personas.as_ref().filter(|_| !known.is_empty());
+        personas.map_or(Ok(()), |names| names.among("persona", &known).map(drop))
+    }
+}
+
+impl Selection {
+    /// Those of a benchmark's horizons that are selected, in its own order.
+    pub fn horizons_among<'a>(&self, known: &[&'a str]) -> Result<Vec<&'a str>, BadInput> {
+        self.horizons
+            .as_ref()
+            .map_or_else(|| Ok(known.into()), |names| names.among("horizon", known))
     }
 }
 
@@ -94,7 +148,7 @@ pub(crate) struct Catalog {
     pub(crate) example: &'static str,
     /// Lists the histories of one horizon under the root.
     pub(crate) find: fn(&Folder, &'static str) -> Result<Vec<HistoryPath>, BadInput>,
-    pub(crate) read: fn(&HistoryPath) -> Result<Content, BadInput>,
+    pub(crate) read: fn(&HistoryPath, Protocol) -> Result<Content, BadInput>,
     /// Looks for faults in the parts of the files that `read` ignores.
     pub(crate) audit: fn(&HistoryPath) -> Result<Vec<Fault>, BadInput>,
 }
@@ -108,7 +162,8 @@ impl Catalog {
     ) -> Result<(), BadInput> {
         let mut unread = self.select(&Folder::open(root)?, selection)?.into_iter();
         thread::scope(|scope| {
-            let start = |found: HistoryPath| scope.spawn(|| self.read_one(found));
+            let start =
+                |found: HistoryPath| scope.spawn(|| self.read_one(found, selection.protocol));
             let mut reading: VecDeque<_> = unread.by_ref().take(READ_AHEAD).map(start).collect();
             while let Some(next) = reading.pop_front() {
                 let history = next.join().unwrap_or_else(|panic| resume_unwind(panic))?;
@@ -119,8 +174,8 @@ impl Catalog {
         })
     }
 
-    fn read_one(&self, found: HistoryPath) -> Result<History, BadInput> {
-        let (sessions, questions) = (self.read)(&found)?;
+    fn read_one(&self, found: HistoryPath, protocol: Protocol) -> Result<History, BadInput> {
+        let (sessions, questions) = (self.read)(&found, protocol)?;
         Ok(History { horizon: found.horizon.to_owned(), name: found.name, sessions, questions })
     }
 
@@ -129,11 +184,8 @@ impl Catalog {
         root: &Folder,
         selection: &Selection,
     ) -> Result<Vec<HistoryPath>, BadInput> {
-        let named = selection.horizons.as_ref().map(|names| names.among("horizon", self.horizons));
-        let named = named.transpose()?;
-
-        let mut all = Vec::new();
-        for horizon in named.as_deref().unwrap_or(self.horizons) {
+        let (named, mut all) = (&selection.horizons, Vec::new());
+        for horizon in selection.horizons_among(self.horizons)? {
             let mut found = (self.find)(root, horizon)?;
             if found.is_empty() && named.is_some() {
                 return Err(no_data(&format!("horizon `{horizon}`"), &root.path, self.example));

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt::Display;
+use std::ops::Range;
 
+use itertools::Itertools;
 use jiff::fmt::strtime::BrokenDownTime;
 use memsweep_domain::BadInput;
 use memsweep_domain::history::{Question, Session, SessionId, Speaker, Turn, When};
@@ -13,6 +15,8 @@ use super::json::any_case;
 
 /// Two million tokens. Systems index a message whole, so a longer one stalls a worker.
 const MAX_TEXT_MEGABYTES: usize = 8;
+/// A memory is saved at each, and each job's key lists those before it.
+const MAX_CUTOFFS: usize = 1000;
 
 pub(crate) type Content = (Vec<Session>, Vec<Question>);
 
@@ -57,6 +61,13 @@ pub(crate) fn parse_time(text: &str, format: &str, example: &str) -> Result<When
     time.to_string().parse()
 }
 
+/// The same for a day alone, which may also be written in any of the usual ways.
+pub(crate) fn parse_day(text: &str, format: &str, example: &str) -> Result<When, BadInput> {
+    let day = jiff::civil::Date::strptime(format, text.trim());
+    let read = day.map_or_else(|_| text.parse(), |day| day.to_string().parse());
+    read.map_err(|error: BadInput| error.hint(format!("write it as {example}")))
+}
+
 /// A session that still has the benchmark's own id.
 pub(crate) struct Conversation {
     pub(crate) place: String,
@@ -68,8 +79,14 @@ pub(crate) struct Conversation {
 /// Sessions in order, and a map from the benchmark's ids to ours.
 pub(crate) struct Timeline {
     sessions: Vec<Session>,
-    ids: HashMap<String, (SessionId, String)>,
+    /// Each one's index among the conversations, and its place.
+    ids: HashMap<String, (usize, String)>,
+    /// Where each session ends.
+    ends: Vec<Position>,
 }
+
+/// A point in a history: the index of a conversation, and how many of its turns have passed.
+pub(crate) type Position = (usize, usize);
 
 impl Timeline {
     /// Numbers the conversations, which come in order from `source`.
@@ -84,25 +101,58 @@ impl Timeline {
                 return Err(BadInput::new(cause).at(place));
             }
             turns.iter().try_for_each(|turn| check_length("a message", &turn.text, &place))?;
-            let position = SessionId(sessions.len() + 1);
-            ids.insert(id, (position, place));
-            sessions.push(Session { id: position, date, turns });
+            ids.insert(id, (sessions.len(), place));
+            sessions.push(Session { id: SessionId(sessions.len() + 1), date, turns });
         }
         if sessions.is_empty() {
             return Err(BadInput::new("the history has no sessions").at(source));
         }
-        Ok(Self { sessions, ids })
+        let ends = sessions.iter().map(|session| session.turns.len()).enumerate().collect();
+        Ok(Self { sessions, ids, ends })
     }
 
+    /// Makes two sessions of any that one of these points is inside, so that each is a session's end.
+    pub(crate) fn split_at(&mut self, points: &BTreeSet<Position>) {
+        self.ends.clear();
+        for (index, Session { date, turns, .. }) in
+            std::mem::take(&mut self.sessions).into_iter().enumerate()
+        {
+            let length = turns.len();
+            let inner = points.range((index, 1)..(index, length.max(1))).map(|(_, turns)| *turns);
+            let (mut turns, mut start) = (turns.into_iter(), 0);
+            for end in inner.chain([length]) {
+                let turns = turns.by_ref().take(end - std::mem::replace(&mut start, end)).collect();
+                let id = SessionId(self.sessions.len() + 1);
+                self.sessions.push(Session { id, date: date.clone(), turns });
+                self.ends.push((index, end));
+            }
+        }
+    }
+
+    /// The [`Question::cutoff`] of one that is asked at this point.
+    pub(crate) fn cutoff(&self, point: Position) -> Result<Option<usize>, BadInput> {
+        match self.ends.partition_point(|end| *end <= point) {
+            0 => Err(BadInput::new("no message comes before the cut-off")),
+            sessions => Ok((sessions < self.sessions.len()).then_some(sessions)),
+        }
+    }
+
+    /// The first of the sessions that a conversation has become.
     pub(crate) fn locate(&self, id: &str) -> Result<SessionId, BadInput> {
-        self.ids.get(id).map(|(position, _)| *position).ok_or_else(|| missing_evidence(id))
+        self.parts_of(id).map(|parts| SessionId(parts.start + 1))
     }
 
     /// Our ids for several of the benchmark's: in order, each once.
     pub(crate) fn locate_all(&self, ids: &[String]) -> Result<Vec<SessionId>, BadInput> {
-        let located: BTreeSet<_> =
-            ids.iter().map(|id| self.locate(id)).collect::<Result<_, _>>()?;
-        Ok(located.into_iter().collect())
+        let parts = ids.iter().map(|id| self.parts_of(id)).flatten_ok();
+        let located: BTreeSet<_> = parts.collect::<Result<_, _>>()?;
+        Ok(located.into_iter().map(|index| SessionId(index + 1)).collect())
+    }
+
+    fn parts_of(&self, id: &str) -> Result<Range<usize>, BadInput> {
+        let (index, _) = self.ids.get(id).ok_or_else(|| missing_evidence(id))?;
+        let before = |index: usize| self.ends.partition_point(|(of, _)| *of < index);
+        Ok(before(*index)..before(index + 1))
     }
 
     /// Completes the history with the questions of `source`, each with the place where it was read.
@@ -122,7 +172,13 @@ impl Timeline {
             let cause = format!("two questions have the id `{}`", excerpt(&again.id, 160));
             return Err(BadInput::new(cause).at(place));
         }
-        Ok((self.sessions, questions.into_iter().map(|(_, question)| question).collect()))
+        let mut questions = questions.into_iter().map(|(_, question)| question).collect_vec();
+        questions.sort_by_key(|question| question.cutoff.unwrap_or(usize::MAX));
+        if questions.iter().filter_map(|question| question.cutoff).dedup().count() > MAX_CUTOFFS {
+            let cause = format!("the history's questions have more than {MAX_CUTOFFS} cut-offs");
+            return Err(BadInput::new(cause).at(source));
+        }
+        Ok((self.sessions, questions))
     }
 }
 

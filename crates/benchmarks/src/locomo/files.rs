@@ -149,7 +149,6 @@ impl RawQuestion {
             query: Query { text: self.question.trim().to_owned(), date: None },
             slices: vec![json::word(self.category)],
             evidence: timeline.locate_all(&sessions)?,
-            outdated: Vec::new(),
             caveat: (turns.len() < named.len()).then(|| STRAY_EVIDENCE.to_owned()),
             rubric: to_rubric_json(&Rubric {
                 category: self.category,
@@ -158,6 +157,7 @@ impl RawQuestion {
                 trap: self.adversarial_answer.as_ref().map(|it| it.0.clone()).unwrap_or_default(),
                 turns,
             }),
+            ..Question::default()
         })
     }
 }

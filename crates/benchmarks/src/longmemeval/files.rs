@@ -88,10 +88,10 @@ impl Instance {
             query: Query { text: self.question, date: Some(self.question_date.0) },
             slices: load::slices(&json::word(question_type), &finer),
             evidence: timeline.locate_all(&evidence)?,
-            outdated: Vec::new(),
             rubric: to_rubric_json(&Rubric { gold: self.answer.0, question_type, abstention }),
             caveat: CONTESTED.contains(&&*id).then(|| "its gold answer is contested".to_owned()),
             id,
+            ..Question::default()
         };
         timeline.with_questions(place, vec![(place.to_owned(), question)])
     }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use memsweep_domain::BadInput;
 use memsweep_domain::history::{Query, Question, When};
+use memsweep_domain::plan::Protocol;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -125,7 +126,7 @@ pub(super) fn session_files(folder: &Folder) -> impl Iterator<Item = &Path> {
     folder.json_files(is_numbered, "conversation").map(|file| file.path.as_path())
 }
 
-pub(super) fn read(found: &HistoryPath) -> Result<Content, BadInput> {
+pub(super) fn read(found: &HistoryPath, _: Protocol) -> Result<Content, BadInput> {
     let (ref file, sessions) = parts(found)?;
     let Tasks { remembering, reasoning, recommending } =
         json::read::<QuestionFile>(file)?.questions;
@@ -208,6 +209,7 @@ impl RawQuestion {
             outdated,
             rubric: to_rubric_json(&Rubric { criteria }),
             caveat: misgraded.then(|| MISGRADED.to_owned()),
+            ..Question::default()
         })
     }
 }

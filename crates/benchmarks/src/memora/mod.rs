@@ -72,6 +72,7 @@ static ABOUT: About = About {
         .of_errors(),
     ],
     reporting: Reporting {
+        clusters_by_persona: false,
         correct: "it passes every criterion, so that its FAMA is 1",
         over_horizons: OverHorizons::Summed,
         bootstraps: false,
@@ -101,6 +102,7 @@ impl Benchmark for Memora {
         let ask = |Criterion { text, passes_on, .. }| Check::Ask {
             variables: json!({ "question": question, "answer": answer, "criterion": text }),
             passes_on,
+            scale: None,
         };
         Ok(from_rubric_json::<Rubric>(rubric)?.criteria.into_iter().map(ask).collect())
     }

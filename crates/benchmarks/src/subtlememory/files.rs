@@ -5,6 +5,7 @@ use std::path::Path;
 
 use memsweep_domain::BadInput;
 use memsweep_domain::history::{Query, Question, When};
+use memsweep_domain::plan::Protocol;
 use serde::{Deserialize, Serialize};
 
 use super::rubric::Rubric;
@@ -99,7 +100,7 @@ pub(super) fn find(root: &Folder, horizon: &'static str) -> Result<Vec<HistoryPa
     Ok(found)
 }
 
-pub(super) fn read(bundle: &HistoryPath) -> Result<Content, BadInput> {
+pub(super) fn read(bundle: &HistoryPath, _: Protocol) -> Result<Content, BadInput> {
     let folder = Folder::open(&bundle.path)?;
 
     let (timeline, file) = (read_sessions(folder.required(SESSIONS)?)?, folder.required(CASES)?);
@@ -155,9 +156,8 @@ impl Case {
             query: Query { text: asked.query.trim().to_owned(), date: None },
             slices: load::slices(&rubric.relation_type, &finer),
             evidence: timeline.locate_all(&tidy(&self.session_ids))?,
-            outdated: Vec::new(),
             rubric: to_rubric_json(&rubric),
-            caveat: None,
+            ..Question::default()
         })
     }
 

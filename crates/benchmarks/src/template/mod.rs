@@ -94,7 +94,7 @@ pub fn check_judge_template(
     let rubric = (benchmark.about().example_rubric)();
     match benchmark.checks("A question?", &rubric, "An answer.").as_deref() {
         Ok([Check::Ask { variables, .. }, ..]) => check(template, variables, &["answer"]),
-        _ => unreachable!("an example rubric asks a judge"),
+        _ => Err(BadInput::new(format!("`{}` has no judge", benchmark.about().name))),
     }
 }
 

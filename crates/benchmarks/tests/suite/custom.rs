@@ -2,7 +2,7 @@
 
 use memsweep_benchmarks::Selection;
 
-use crate::fixtures::{Data, hit, ids, refuses};
+use crate::fixtures::{Data, hit, ids, ratios, refuses};
 
 const SESSIONS: &str = "sessions.jsonl";
 const QUESTIONS: &str = "questions.jsonl";
@@ -127,4 +127,67 @@ fn faults_are_refused_with_their_line() {
     refuses(example().rename(QUESTIONS, ".gone"), "", "`questions.jsonl` is missing");
     let error = example().select(SESSIONS, &Selection::default()).unwrap_err();
     assert_eq!(error, "sessions.jsonl: is a file, but this benchmark's data is a folder");
+}
+
+fn asking(fields: &str) -> Data {
+    let data = example();
+    data.write(QUESTIONS, format!(r#"{{"history": "ada", "question": "Where?", {fields}}}"#));
+    data
+}
+
+#[test]
+fn a_question_may_have_several_answers_a_rubric_or_choices() {
+    let several = asking(r#""answers": ["Oslo", "the capital"]"#);
+    assert!(several.rules_pass(0, "In the capital.") && !several.rules_pass(0, "Bergen"));
+    assert_eq!(several.scores(0, "Oslo", true), [Some(1.0); 2]);
+    assert!(several.told(0).contains("- Oslo\n- the capital"));
+
+    let rubric = asking(r#""rubric": ["Names Oslo", "Is brief"]"#);
+    assert!(rubric.told(0).contains("is a requirement") && rubric.told(0).contains("Names Oslo"));
+    let shares = rubric.benchmark.score(&rubric.question(0), "", &[true, false]).unwrap();
+    assert_eq!(ratios(&shares), [Some(0.5), None]);
+
+    for answer in ["oslo", "B"] {
+        let choice = asking(&format!(r#""choices": ["Bergen", "Oslo"], "answer": "{answer}""#));
+        assert!(choice.rules_pass(0, "(b)") && !choice.rules_pass(0, "Bergen"));
+        assert_eq!(choice.benchmark.is_longest_right(&choice.question(0)), Some(false));
+    }
+}
+
+#[test]
+fn a_question_may_be_asked_after_a_session_or_a_message() {
+    let data = asking(
+        r#""answer": "Oslo", "after_session": "move", "after_message": 1, "evidence": ["move"]"#,
+    );
+    let history = &data.histories()[0];
+    assert_eq!((history.sessions.len(), history.questions[0].cutoff), (3, Some(2)));
+    assert_eq!(
+        (&history.questions[0].evidence, &history.sessions[2].date),
+        (&ids(&[2]), &history.sessions[1].date)
+    );
+    for (fields, cause) in [
+        (
+            r#""answer": 1, "after_session": "intro", "evidence": ["move"]"#,
+            "comes after the question",
+        ),
+        (r#""answer": 1, "after_session": "move", "after_message": 3"#, "from 1 to 2"),
+        (r#""answer": 1, "after_session": "gone""#, "`gone`, which is missing"),
+        (r#""answer": 1, "after_message": 1"#, "needs `after_session`"),
+        (r#""answer": 1, "rubric": ["x"]"#, "more than one way"),
+        (r#""answer": "Pune", "choices": ["Bergen", "Oslo"]"#, "none of the options"),
+        (r#""answers": []"#, "`answers` is empty"),
+    ] {
+        refuses(&asking(fields), "questions.jsonl:1:", cause);
+    }
+}
+
+#[test]
+fn a_session_that_another_question_splits_is_still_one_piece_of_evidence() {
+    let data = example();
+    let splits = r#"{"history": "ada", "question": "?", "answer": 1, "after_session": "move", "after_message": 1}"#;
+    data.write(QUESTIONS, data.text(QUESTIONS) + splits);
+    assert_eq!(data.question(1).evidence, ids(&[2, 3]));
+    for part in [2, 3] {
+        assert_eq!(data.retrieval(1, &[hit("Oslo", &[part])]), [Some(1.0); 3]);
+    }
 }

@@ -206,7 +206,11 @@ pub(crate) fn only(horizons: &[&str], personas: &[&str]) -> Selection {
         let names: Vec<_> = names.iter().map(ToString::to_string).collect();
         (!names.is_empty()).then(|| Names { names, place: place.to_owned(), are_shared: false })
     };
-    Selection { horizons: names(horizons, "--horizon"), personas: names(personas, "--persona") }
+    Selection {
+        horizons: names(horizons, "--horizon"),
+        personas: names(personas, "--persona"),
+        ..Selection::default()
+    }
 }
 
 pub(crate) fn ids(numbers: &[usize]) -> Vec<SessionId> {
@@ -246,4 +250,18 @@ pub(crate) fn seeded() -> Config {
         failure_persistence: None,
         ..Config::default()
     }
+}
+
+pub(crate) fn paper() -> Selection {
+    Selection { protocol: memsweep_domain::plan::Protocol::Paper, ..Selection::default() }
+}
+
+/// The lines of a shared dataset's `goldens.jsonl`.
+pub(crate) fn goldens_of(dataset: &str) -> Vec<Value> {
+    let file = memsweep_testkit::shared().join("datasets").join(dataset).join("goldens.jsonl");
+    fs::read_to_string(file)
+        .unwrap()
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }

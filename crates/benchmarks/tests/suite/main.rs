@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod bad_files;
+mod beam;
 mod custom;
 mod fixtures;
 mod goldens;
@@ -10,6 +11,7 @@ mod judging;
 mod loading;
 mod locomo;
 mod longmemeval;
+mod personamem;
 mod prompts;
 mod real_data;
 mod records;

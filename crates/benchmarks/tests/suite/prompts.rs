@@ -37,7 +37,8 @@ fn hits_are_laid_out_under_their_sessions_and_dates() {
 #[test]
 fn built_in_prompts_pass_the_checks_and_end_with_the_question() {
     for benchmark in all() {
-        check_judge_template(*benchmark, &template(benchmark.about().judge_prompt)).unwrap();
+        let judge = benchmark.about().judge_prompt;
+        assert_eq!(check_judge_template(*benchmark, &template(judge)).is_err(), judge.is_empty());
         for (name, source) in benchmark.about().answer_prompts {
             check_answer_template(&template(source)).unwrap();
             // This one keeps the order of Memora's reference, for the paper protocol.

@@ -24,6 +24,7 @@ fn histories() -> Vec<History> {
         outdated: ids(&[1, 17]),
         rubric: serde_json::Value::Null,
         caveat: None,
+        ..Question::default()
     };
     let history = |(horizon, name): (&str, &str)| History {
         horizon: horizon.into(),

@@ -43,7 +43,7 @@ pub(crate) async fn command(args: ValidateArgs) -> Result<Exit, Error> {
         path
     } else {
         let name = named.map(|benchmark| benchmark.about().name).unwrap_or_default();
-        let pinned = memsweep_data::datasets().iter().find(|dataset| dataset.name == name);
+        let pinned = memsweep_data::datasets_of(name).next();
         let no_download =
             || BadInput::new(format!("`{name}` has no download")).hint("name its file or folder");
         download::folder_of(pinned.ok_or_else(no_download)?, &args.downloads).await?

@@ -12,7 +12,8 @@ fn full_rows_hold_what_error_analysis_needs_and_add_up_to_the_report() {
     let rest = format!(
         "{price}\n{SAMPLE}\njudges = ['p/judge-a', 'p/judge-b', 'p/judge-c']\n{BM25}\ntop_k = 2"
     );
-    let project = Project::with_sweep(&server.url, &rest);
+    let project = Project::new();
+    project.sweep("full_panel = true", &server.url, &rest);
     let report = project.run("run s.toml --format json").exits(0).json();
     let stdout = project.run("export s --full").exits(0).stdout;
     let rows: Vec<Value> = stdout.lines().map(|it| serde_json::from_str(it).unwrap()).collect();

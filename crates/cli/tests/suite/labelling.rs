@@ -27,7 +27,8 @@ fn judges_are_set_against_each_other_and_against_labels() {
             "no"
         })
     });
-    let project = Project::with_sweep(&server.url, &format!("{memora}{BM25}"));
+    let project = Project::new();
+    project.sweep("full_panel = true", &server.url, &format!("{memora}{BM25}"));
     let report = project.run("run s.toml --format json").exits(0).json();
     let agreement = report["agreement"].as_array().unwrap();
     assert_eq!(

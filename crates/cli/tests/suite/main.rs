@@ -5,6 +5,7 @@
 mod ablations;
 mod backup;
 mod bad_input;
+mod benchmarks;
 mod bridge;
 mod browser;
 mod bundles;
@@ -12,6 +13,7 @@ mod calibrating;
 mod certificates;
 mod cluster;
 mod comparing;
+mod cutoffs;
 mod damage;
 mod datasets;
 mod default_store;

@@ -134,6 +134,8 @@ fn a_coordinator_and_a_worker_stop_although_their_logs_are_not_read() {
     assert_eq!(interrupt_when_full(coordinator, || listens(&cluster.address)), Some(0));
 
     cluster.start_coordinator("");
+    // A worker that has to try twice writes a warning, and would wait on that before it joins.
+    eventually("the coordinator", || listens(&cluster.address).then_some(()));
     let has_joined = || cluster.project.read("log").contains("has joined");
     assert_eq!(interrupt_when_full(cluster.command("worker"), has_joined), Some(0));
 }

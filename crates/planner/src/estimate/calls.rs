@@ -124,7 +124,7 @@ impl<'a> CallEstimator<'a> {
         let mut calls = match self.graph.task(tasks, index) {
             Task::Inject(_) => {
                 let history = tasks.history(node.cell);
-                let given = history.given_to(&tasks.plan.systems[node.cell.system].setup).1;
+                let given = tasks.sessions_injected(node.cell);
                 let bytes =
                     history.bytes as f64 * given as f64 / history.session_count.max(1) as f64;
                 own(self.dry_run(node.cell).inject, bytes)
@@ -216,8 +216,7 @@ impl<'a> CallEstimator<'a> {
             ));
         }
         let (calls_a_step, indexing) = measured.unwrap_or((1.0 + POLLS_PER_WRITE, 0.0));
-        let [adds, all] =
-            steps.map(|each| each * tasks.history(node.cell).given_to(setup).1 as f64);
+        let [adds, all] = steps.map(|each| each * tasks.sessions_injected(node.cell) as f64);
         let mut work = calls(Operation::Add, adds)
             + calls(Operation::Flush, all - adds)
             + calls(Operation::Status, all * (calls_a_step - 1.0).max(0.0));

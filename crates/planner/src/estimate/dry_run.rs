@@ -62,7 +62,7 @@ impl DryRun {
         };
         let counter = Counter::default();
         let snapshot = block_on(system.build(sessions, &variant.setup.write_options, &counter))?;
-        let memory = system.open(&snapshot, &variant.read_options)?;
+        let memory = system.open(&snapshot, &variant.read_options, None)?;
         let inject = counter.take(history.bytes);
 
         let questions = tasks.questions_of(cell).len();

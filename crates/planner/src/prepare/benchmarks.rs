@@ -6,7 +6,7 @@ use memsweep_benchmarks::{Benchmark, Names, Selection};
 use memsweep_data::Dataset;
 use memsweep_domain::job::Stage;
 use memsweep_domain::model::Template;
-use memsweep_domain::plan::{NamedTemplate, Plan, Role};
+use memsweep_domain::plan::{NamedTemplate, Plan, Role, Stop};
 use memsweep_domain::sweep::{BenchmarkTable, List};
 use memsweep_domain::{BadInput, Result, input};
 
@@ -35,7 +35,8 @@ pub(super) struct BenchmarkSpec {
 
 pub(super) enum Data {
     Local(PathBuf),
-    Pinned(&'static Dataset),
+    /// The downloads that have the selected horizons. They share a folder.
+    Pinned(Vec<&'static Dataset>),
 }
 
 pub(super) fn specs(
@@ -65,15 +66,29 @@ pub(super) fn specs(
         };
         let (judge, at_judge) =
             (table.judge_prompt.as_deref().unwrap_or(STANDARD), location.key("judge_prompt"));
+        if plan.stop == Stop::Decided && benchmark.about().reporting.clusters_by_persona {
+            let cause =
+                format!("`{name}` cannot stop early, since its histories are not independent");
+            return Err(location.error(cause).hint("remove `stop`"));
+        }
+        if plan.readers.is_empty()
+            && plan.last_stage > Stage::Search
+            && benchmark.about().retrieval_metrics.is_empty()
+        {
+            let cause = format!("`{name}` has no retrieval metrics, so it needs an answer model");
+            return Err(location.error(cause).hint("name one in [answer], or with --model"));
+        }
+        let selection = Selection {
+            horizons: names("horizons", &table.horizons)?,
+            personas: names("personas", &table.personas)?,
+            protocol: plan.protocol,
+        };
         Ok(BenchmarkSpec {
             benchmark,
             label: location.key("label").label(table.label.as_deref().unwrap_or(name))?,
             location: location.to_string(),
-            data: data(name, table.path.as_deref(), &location.key("path"))?,
-            selection: Selection {
-                horizons: names("horizons", &table.horizons)?,
-                personas: names("personas", &table.personas)?,
-            },
+            data: data(name, table.path.as_deref(), &selection, &location.key("path"))?,
+            selection,
             exclude: names("exclude", &table.exclude)?,
             errata: table.errata.as_ref().map(|file| location.source.folder.join(file)),
             answer_prompts: answer_prompts(benchmark, table, &location.key("prompts"), lock)?,
@@ -104,17 +119,29 @@ pub(super) fn check_shared_names(selection: &Selection, plan: &Plan) -> Result<(
     check("horizon", &selection.horizons, histories().map(|it| &it.horizon).collect())
 }
 
-fn data(name: &str, path: Option<&Path>, location: &Location<'_>) -> Result<Data> {
-    let pinned = memsweep_data::datasets().iter().find(|dataset| dataset.name == name);
+fn data(
+    name: &str,
+    path: Option<&Path>,
+    selection: &Selection,
+    location: &Location<'_>,
+) -> Result<Data> {
+    let mut pinned: Vec<_> = memsweep_data::datasets_of(name).collect();
     let Some(path) = path else {
-        let error = || location.error(format!("`{name}` has no download, so it needs a `path`"));
-        let hint = "name its file or folder in `path`, or with --path";
-        return pinned.map(Data::Pinned).ok_or_else(|| error().hint(hint));
+        if pinned.is_empty() {
+            let error = location.error(format!("`{name}` has no download, so it needs a `path`"));
+            return Err(error.hint("name its file or folder in `path`, or with --path"));
+        }
+        let known: Vec<_> = pinned.iter().filter_map(|dataset| dataset.horizon()).collect();
+        if !known.is_empty() {
+            let wanted = selection.horizons_among(&known)?;
+            pinned.retain(|dataset| dataset.horizon().is_some_and(|it| wanted.contains(&it)));
+        }
+        return Ok(Data::Pinned(pinned));
     };
     let path = location.source.folder.join(path);
     if !path.exists() {
         let error = BadInput::new(format!("there is no file or folder `{}`", path.display()));
-        let hint = pinned.map(|_| "leave the path out to download the data".to_owned());
+        let hint = pinned.first().map(|_| "leave the path out to download the data".to_owned());
         return Err(location.annotate(BadInput { hint, ..error }));
     }
     Ok(Data::Local(path))
@@ -128,13 +155,16 @@ fn judges(
     models: &mut Models<'_>,
 ) -> Result<Vec<Role>> {
     let about = benchmark.about();
-    let given = table.judges.as_ref().map_or(&[][..], |list| &list.0);
+    // --judge may be meant for the sweep's other benchmarks.
+    let needs_judge = !about.judge_prompt.is_empty();
+    let given = table.judges.as_ref().filter(|_| needs_judge).map_or(&[][..], |list| &list.0);
     let mut judges = models.roles(given, RULES, location)?;
     if !plan.runs(Stage::Judge) {
         return Ok(Vec::new());
     }
-    if location.list(table.judges.as_ref())?.is_none() {
-        let first_model = plan.readers.iter().find(|reader| reader.remote.is_some()).cloned();
+    if location.list(table.judges.as_ref())?.is_none() || !needs_judge {
+        let first_model =
+            plan.readers.iter().find(|it| needs_judge && it.remote.is_some()).cloned();
         judges.push(first_model.unwrap_or(Role { name: RULES.to_owned(), remote: None }));
     }
     if !about.has_rules && judges.iter().any(|judge| judge.remote.is_none()) {

@@ -78,7 +78,7 @@ pub async fn describe_systems(sweep: &mut Sweep, source: &Source, dirs: &BridgeD
 /// An error for each maker's source that is not where the sweep says. It can be planned without.
 pub fn missing_sources(sweep: &Sweep, source: &Source) -> Vec<BadInput> {
     let missing = |(index, table): (usize, &SystemTable)| {
-        let (name, library) = (&table.name, find_library(&table.name).ok()?);
+        let (name, library) = (&table.name, library_of(table)?);
         let cause = match &table.path {
             Some(path) if source.folder.join(path).exists() => return None,
             Some(path) => format!("there is no folder `{path}` with the source of `{name}`"),
@@ -92,6 +92,10 @@ pub fn missing_sources(sweep: &Sweep, source: &Source) -> Vec<BadInput> {
     sweep.systems.iter().enumerate().filter_map(missing).collect()
 }
 
+fn library_of(table: &SystemTable) -> Option<&'static Library> {
+    find_library(&table.name).ok().filter(|_| !table.is_own())
+}
+
 fn items<T>(list: Option<&List<T>>) -> &[T] {
     list.map_or(&[], |list| &list.0)
 }
@@ -100,7 +104,8 @@ fn items<T>(list: Option<&List<T>>) -> &[T] {
 pub(super) fn program(table: &SystemTable, location: &Location<'_>) -> Result<Option<Program>> {
     let refuse = |key: &str, cause: &str| location.key(key).error(cause);
     let SystemTable { command, module, url, python, path, .. } = table.clone();
-    if table.is_own() && memsweep_systems::find(&table.name).is_ok() {
+    // One's own bridge to a library may well have that library's name.
+    if table.is_own() && memsweep_systems::find(&table.name).is_ok_and(|it| !it.about().bridged) {
         return Err(refuse("name", "that name is a built-in system's").hint("give yours another"));
     }
     let is_local =
@@ -156,7 +161,7 @@ pub(super) fn variant(
     location: &Location<'_>,
     models: &mut Models<'_>,
 ) -> Result<SystemVariant> {
-    let (library, at_options) = (find_library(&table.name).ok(), location.key("options"));
+    let (library, at_options) = (library_of(table), location.key("options"));
     let mut options = table.options.clone();
     let [chat, embedding] =
         named_models(&mut options, library).map_err(|error| at_options.annotate(error))?;
@@ -246,7 +251,7 @@ fn named_models(
     let [chat, embedding] = library.map_or([None; 2], Library::default_models);
     let mut take = |key: &str, default: Option<&str>| match options.remove(key) {
         // A maker's system that calls no such model would only demand its key.
-        Some(_) if library.is_some() && default.is_none() => {
+        Some(_) if library.is_some_and(|it| !it.has_optional_models()) && default.is_none() => {
             Err(BadInput::new(format!("this system has no use for `{key}`")))
         }
         Some(given) => given.as_str().map_or(given.to_string(), str::to_owned).parse().map(Some),

@@ -176,9 +176,9 @@ impl Draft {
     }
 
     pub fn downloads(&self) -> impl Iterator<Item = &'static Dataset> {
-        self.specs.iter().filter_map(|spec| match spec.data {
-            Data::Pinned(dataset) => Some(dataset),
-            Data::Local(_) => None,
+        self.specs.iter().flat_map(|spec| match &spec.data {
+            Data::Pinned(datasets) => datasets.clone(),
+            Data::Local(_) => Vec::new(),
         })
     }
 
@@ -203,7 +203,10 @@ impl Draft {
         for spec in &self.specs {
             let root = match &spec.data {
                 Data::Local(path) => path.clone(),
-                Data::Pinned(dataset) => downloaded(dataset),
+                Data::Pinned(datasets) if let Some(dataset) = datasets.first() => {
+                    downloaded(dataset)
+                }
+                Data::Pinned(_) => continue,
             };
             let mut histories = submission.read(spec, &root)?;
             if submission.plan.stop == Stop::Decided {

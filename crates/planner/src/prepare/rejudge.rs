@@ -63,7 +63,9 @@ pub fn rejudge(
             let error = BadInput::new(format!("`{}` has no rules to judge by", about.name));
             return Err(error.at("--judge").hint("name a model"));
         }
-        benchmark.judges = judges.clone();
+        if !about.judge_prompt.is_empty() {
+            benchmark.judges = judges.clone();
+        }
     }
     add_note(&mut plan, &format!("The answers of {from} are judged again here."));
     plan.answers_from = Some(from);

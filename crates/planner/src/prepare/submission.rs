@@ -4,11 +4,13 @@ use std::path::Path;
 
 use memsweep_benchmarks::Selection;
 use memsweep_domain::history::{History, Question, Session};
-use memsweep_domain::plan::{HistoryRef, Plan, Stop};
-use memsweep_domain::{Key, Result};
+use memsweep_domain::job::Stage;
+use memsweep_domain::plan::{Cutoff, HistoryRef, Plan, Stop, SystemVariant};
+use memsweep_domain::{BadInput, Key, Result};
 use serde::de::DeserializeOwned;
 
 use super::benchmarks::BenchmarkSpec;
+use super::models::RULES;
 use crate::estimate::Blobs;
 
 const PILOT_QUESTIONS: usize = 3;
@@ -45,6 +47,7 @@ impl Submission {
             let few = HistoryRef {
                 sessions: pilot.blobs.put(&sessions)?,
                 questions: pilot.blobs.put(&questions)?,
+                cutoffs: Cutoff::of(&questions, sessions.len()),
                 opening: Some((pilot.blobs.put(&opening)?, opening.len())),
                 ..history.clone()
             };
@@ -62,12 +65,36 @@ impl Submission {
         let load = |selection: &Selection, each: &mut dyn FnMut(History)| {
             spec.benchmark.load(root, selection, each)
         };
-        let keep = &mut |history| histories.push(self.keep(history));
+        let keep = &mut |history| {
+            histories.push(self.check(spec, &history).and_then(|()| self.keep(history)))
+        };
         match sampling {
             Some(sampling) => memsweep_benchmarks::sample(load, &spec.selection, sampling, keep)?,
             None => load(&spec.selection, keep)?,
         }
         histories.into_iter().collect()
+    }
+
+    /// Refuses what would be paid for and could give no result.
+    fn check(&self, spec: &BenchmarkSpec, History { questions, .. }: &History) -> Result<()> {
+        let remote = self.plan.systems.iter().find(|system| system.setup.is_remote());
+        let only_injects =
+            !self.plan.runs(Stage::Search) && questions.iter().any(|it| it.cutoff.is_some());
+        if let Some(SystemVariant { table, .. }) = remote.filter(|_| only_injects) {
+            let cause = format!(
+                "`{table}` must be searched as it is built, since questions are asked in mid-history"
+            );
+            return Err(BadInput::new(cause).at(&spec.location).hint("add `search` to `stages`"));
+        }
+        let has_rules = spec.judges.iter().any(|judge| judge.name == RULES);
+        for question in questions.iter().filter(|_| has_rules) {
+            spec.benchmark.apply_rules(&question.rubric, "").map_err(|failure| {
+                let error =
+                    BadInput::new(format!("question `{}`: {}", question.id, failure.detail));
+                error.at(&spec.location).hint("name a model in `judges`, or with --judge")
+            })?;
+        }
+        Ok(())
     }
 
     fn keep(&mut self, history: History) -> Result<HistoryRef> {
@@ -80,6 +107,7 @@ impl Submission {
             sessions: self.blobs.put(&sessions)?,
             questions: self.blobs.put(&questions)?,
             opening: None,
+            cutoffs: Cutoff::of(&questions, sessions.len()),
         })
     }
 }

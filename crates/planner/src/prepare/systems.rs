@@ -61,7 +61,9 @@ pub(super) fn variants(
 
 /// Gives a table each option that it leaves out and whose default has changed since the sweep used it.
 fn inherit_options(table: &mut SystemTable, lock: &mut Lock) {
-    let Ok(system) = memsweep_systems::find(&table.name) else { return };
+    let Some(system) = memsweep_systems::find(&table.name).ok().filter(|_| !table.is_own()) else {
+        return;
+    };
     let (name, defaults) = (system.about().name, system.configure(&Options::new()));
     let defaults = defaults.unwrap_or_default();
     let [chat, embedding] = find_library(name).map_or([None; 2], Library::default_models);

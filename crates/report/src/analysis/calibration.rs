@@ -107,17 +107,7 @@ fn was_planted(result: &CellResult) -> bool {
 
 /// The headline score, had this judge decided alone.
 fn score_by(judge: usize, history: &History<'_>, result: &CellResult) -> Option<f64> {
-    let votes = result.votes[judge].as_ref().ok()?;
-    let passed: Vec<_> =
-        votes.iter().map(|vote| Some(vote.as_ref().ok()?.passed)).collect::<Option<_>>()?;
     let answer = &result.answer.as_ref().ok()?.text;
-    Some(
-        history
-            .benchmark
-            .score(history.question(result), answer, &passed)
-            .ok()?
-            .first()?
-            .as_ref()?
-            .ratio(),
-    )
+    let shares = history.score(history.question(result), answer, &result.votes[judge..=judge])?;
+    Some(shares.ok()?.first()?.as_ref()?.ratio())
 }

@@ -332,7 +332,8 @@ impl CostBuilder {
             let cost = parts.iter().map(|part| part.cost()).sum();
             let totals = self.rows.entry(key).or_default();
             if is_injection {
-                let sessions = history.data.given_to(&history.system(result).setup).1;
+                let sessions =
+                    history.plan.sessions_injected(result.cell, history.question(result).cutoff);
                 totals.inject_cost.add(cost);
                 totals.row.sessions += sessions;
                 totals.sessions.extend((sessions > 0).then(|| seconds / sessions as f64));

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use memsweep_benchmarks::NO_PICK;
 use memsweep_domain::job::{Stage, Vote};
 use memsweep_domain::plan::{Access, Plan, Protocol, Role, Sampling, Stop};
 use memsweep_domain::{Failure, Reason};
@@ -47,6 +48,10 @@ pub(crate) struct NotesBuilder {
     missing_votes: usize,
     /// Imported answers that memsweep would have left unscored, by system and reason.
     flagged: BTreeMap<[String; 2], usize>,
+    /// For each question with options, by benchmark and horizon: whether the longest is right.
+    longest: BTreeMap<[String; 2], Vec<bool>>,
+    /// Answers to those in which no option was found, by system.
+    no_picks: BTreeMap<String, usize>,
 }
 
 #[derive(Default)]
@@ -65,6 +70,14 @@ impl NotesBuilder {
         for _ in history.questions.iter().filter(|question| history.is_excluded(question)) {
             *self.excluded.entry(label.clone()).or_default() += 1;
         }
+        let counted = history.questions.iter().filter(|question| !history.is_excluded(question));
+        for is_right in counted.filter_map(|question| history.benchmark.is_longest_right(question))
+        {
+            self.longest
+                .entry([label.clone(), history.data.horizon.clone()])
+                .or_default()
+                .push(is_right);
+        }
         for result in &history.results {
             let system = history.system(result);
             if let Some(Failure { reason, detail }) = result.failure() {
@@ -75,6 +88,13 @@ impl NotesBuilder {
                 && !system.is_imported()
             {
                 *self.not_applicable.entry([label.clone(), system.label.clone()]).or_default() += 1;
+            }
+            if result
+                .votes_on(0)
+                .next()
+                .is_some_and(|vote| vote.is_ok_and(|it| it.grounds == NO_PICK))
+            {
+                *self.no_picks.entry(system.label.clone()).or_default() += 1;
             }
             if let Some(flag) = result.flag() {
                 *self.flagged.entry([system.label.clone(), flag.to_owned()]).or_default() += 1;
@@ -91,7 +111,8 @@ impl NotesBuilder {
                 let key = [label, &history.data.horizon, &system.label, reader];
                 let truncations = self.truncations.entry(key.map(str::to_owned)).or_default();
                 truncations.answers += 1;
-                truncations.sessions += history.data.session_count;
+                truncations.sessions +=
+                    history.question(result).cutoff.unwrap_or(history.data.session_count);
                 truncations.sessions_cut += answer.hits_cut;
             }
         }
@@ -131,6 +152,17 @@ impl NotesBuilder {
         }
         if plan.runs(Stage::Judge) {
             notes.extend(about_judging(plan).into_iter().unique());
+        }
+        for (system, answers) in self.no_picks {
+            notes.push(format!("{answers} of {system}'s answers pick no option, and are wrong."));
+        }
+        for ([benchmark, horizon], all) in self.longest {
+            let (questions, right) = (all.len(), all.into_iter().filter(|it| *it).count());
+            notes.push(format!(
+                "Always picking the longest option scores {:.1} on these {questions} multiple-choice \
+                 questions of {benchmark} {horizon}.",
+                100.0 * right as f64 / questions as f64
+            ));
         }
         for ([benchmark, horizon, system, reader], truncations) in self.truncations {
             let Truncations { answers, sessions, sessions_cut } = truncations;
@@ -263,7 +295,8 @@ fn about_judging(plan: &Plan) -> Vec<String> {
             "{name} copies a sentence from the context; it is not a language model."
         ));
     }
-    for judge @ Role { name, .. } in plan.benchmarks.iter().flat_map(|it| &it.judges) {
+    let judged = plan.benchmarks.iter().filter(|it| !it.judge_prompt.template.0.is_empty());
+    for judge @ Role { name, .. } in judged.flat_map(|it| &it.judges) {
         if judge.is_built_in() {
             notes.push(format!("{name} matches text, so its scores differ from a model judge's."));
         } else if plan.readers.contains(judge) {
@@ -272,6 +305,13 @@ fn about_judging(plan: &Plan) -> Vec<String> {
     }
     if plan.benchmarks.iter().any(|it| plan.has_tie_breaker(&it.judges)) {
         notes.push("The third judge is asked where the first two differ, and on a tenth of all checks. Agreement is of that tenth.".into());
+    }
+    let abouts = plan
+        .benchmarks
+        .iter()
+        .filter_map(|it| Some(memsweep_benchmarks::find(&it.name).ok()?.about()));
+    for about in abouts.filter(|about| about.reporting.clusters_by_persona) {
+        notes.push(format!("In {}'s intervals, one persona's histories count as one.", about.name));
     }
     if plan.systems.iter().all(|system| system.access != Access::Nothing) {
         notes.push("The sweep has no floor: some points can be had with no memory at all.".into());

@@ -160,7 +160,7 @@ fn cell(
         let judges = history.variant.judges.iter().map(|judge| judge.name.clone());
         let votes = judges.zip(result.votes_on(index).map(Result::<&_, _>::cloned)).collect();
         match check {
-            Check::Ask { variables, passes_on } => CheckDetail { variables, passes_on, votes },
+            Check::Ask { variables, passes_on, .. } => CheckDetail { variables, passes_on, votes },
             Check::Settled(_) => CheckDetail { variables: Value::Null, passes_on: true, votes },
         }
     };
@@ -214,7 +214,8 @@ pub(crate) fn prompt(
     if history.reader(result)?.remote.is_none() || system.is_agent() || has_fixed_answer {
         return None;
     }
-    let query = overrides.query(&history.question(result).query);
+    let question = history.question(result);
+    let query = overrides.query(&question.query).with_choices(question.choices.as_deref());
     let context = lay_out(hits, answer.hits_cut, layout);
     let prompt = answer_prompt(&history.variant.answer_prompt.template, &query, &context).ok()?;
     Some([prompt.system, Some(prompt.user)])

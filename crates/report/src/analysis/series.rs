@@ -173,6 +173,7 @@ impl<'a> SeriesBuilder<'a> {
 
     fn questions(&mut self, history: &History<'a>) -> Vec<Rc<QuestionInfo<'a>>> {
         let (mut asked, needs_memory) = (Vec::new(), failed_without_context(history));
+        let cluster = history.cluster();
         for (index, question) in history.questions.iter().enumerate() {
             let mut finer = history.benchmark.derived_slices(question);
             finer.extend(needs_memory.contains(&index).then(|| NEEDS_MEMORY.to_owned()));
@@ -186,7 +187,7 @@ impl<'a> SeriesBuilder<'a> {
                 slices: question.slices.clone(),
                 finer,
                 content: Key::of("question", &(&question.query, &question.rubric)),
-                groups: (history.index, stratum),
+                groups: (cluster, stratum),
             }));
         }
         asked

@@ -18,6 +18,8 @@ use crate::read::{CellResult, History};
 pub(super) struct Details {
     /// The right answers, one a line, or what each check asks where the data spells none out.
     gold: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    choices: Option<Box<str>>,
     evidence: Vec<SessionId>,
     options: Options,
     hits: Vec<Hit>,
@@ -76,6 +78,7 @@ impl Details {
         });
         Ok(Self {
             gold: Some(gold).filter(|gold| !gold.is_empty()),
+            choices: question.choices.clone(),
             evidence: question.evidence.clone(),
             options,
             hits: hits.map(|hits| hits.to_vec()).unwrap_or_default(),

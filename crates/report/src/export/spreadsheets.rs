@@ -55,18 +55,19 @@ pub(crate) fn questions(
         for (_, label, _, id, question) in of_history.iter().sorted_by_key(|(rank, ..)| *rank) {
             let date = question.query.date.as_ref().map(ToString::to_string).unwrap_or_default();
             let [first, rest] = conversations(question, &sessions);
-            rows.push(row([label, id, &date, &question.query.text, "", &first, &rest]));
+            let text = question.query.clone().with_choices(question.choices.as_deref()).text;
+            rows.push(row([label, id, &date, &text, "", &first, &rest]));
         }
     }
     Ok(rows)
 }
 
-/// The evidence sessions, or the whole history if the data names none, split over two cells.
+/// The evidence sessions, or all before the question if the data names none, split over two cells.
 fn conversations(question: &Question, sessions: &[Session]) -> [String; 2] {
     let is_shown =
         |it: &&Session| question.evidence.is_empty() || question.evidence.contains(&it.id);
     let mut text = String::new();
-    for session in sessions.iter().filter(is_shown) {
+    for session in sessions.iter().take(question.cutoff.unwrap_or(usize::MAX)).filter(is_shown) {
         let date = session.date.iter().map(|date| format!(", {date}")).join("");
         let _ = write!(text, "Session {}{date}\n{}\n\n", session.id, session.transcript());
         if text.len() > 2 * MAX_CELL_BYTES {

@@ -75,7 +75,7 @@ pub(crate) fn part(revision: &Revision<'_>, part: &PagePart) -> Result<Value> {
             listed.into()
         }
         PagePart::Scores => {
-            for (_, history) in histories {
+            for history in revision.histories() {
                 let history = history?;
                 scores.extend(every_score(&history, &by_question(&history)?)?);
             }

@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use std::rc::Rc;
 
 use lru::LruCache;
-use memsweep_benchmarks::{Benchmark, Check, Share, decide};
+use memsweep_benchmarks::{Benchmark, Check, Share, median};
 use memsweep_domain::history::{Hit, Question};
 use memsweep_domain::job::{Answered, Output, Stage, Verdict, Vote};
 use memsweep_domain::model::ModelName;
@@ -78,7 +78,7 @@ impl CellResult {
 
     /// The panel's decision on each check.
     pub(crate) fn passed(&self) -> Option<Vec<bool>> {
-        panel_decisions(&self.votes)?.ok()
+        Some(panel_decisions(&self.votes)?.ok()?.into_iter().map(|(passed, _)| passed).collect())
     }
 
     /// For an imported score, the reason why memsweep would have left it unscored.
@@ -226,16 +226,43 @@ impl<'a> History<'a> {
             _ => Err(wrong_output(Stage::Judge)),
         };
         let votes: Vec<_> = self.variant.judges.iter().map(judge).collect();
-        let passed =
-            answered().and_then(|_| panel_decisions(&votes).unwrap_or(Err(no_job.clone())));
-        let mut shares = passed.and_then(|passed| {
-            self.benchmark.score(&self.questions[cell.question], &answered()?.text, &passed)
+        let mut shares = answered().and_then(|answer| {
+            let score = self.score(&self.questions[cell.question], &answer.text, &votes);
+            score.unwrap_or(Err(no_job.clone()))
         });
         let left_out = || Err(Failure::new(Reason::NotApplicable, "the question is excluded"));
         let excluded = self
             .is_excluded(&self.questions[cell.question])
             .then(|| std::mem::replace(&mut shares, left_out()));
         CellResult { cell, jobs, build_stats, context, answer, votes, shares, excluded }
+    }
+
+    /// An answer's shares by these judges' votes. `None` if there are no judges.
+    pub(crate) fn score(
+        &self,
+        question: &Question,
+        answer: &str,
+        judges: &[Result<Vec<Vote>, Failure>],
+    ) -> Option<Result<Vec<Option<Share>>, Failure>> {
+        Some(panel_decisions(judges)?.and_then(|decisions| {
+            let (passed, ratings): (Vec<_>, Vec<_>) = decisions.into_iter().unzip();
+            if judges.iter().flatten().flatten().flatten().any(|verdict| verdict.rating.is_some()) {
+                self.benchmark.score_ratings(question, answer, &ratings)
+            } else {
+                self.benchmark.score(question, answer, &passed)
+            }
+        }))
+    }
+
+    /// The index of the first history that is not independent of this one.
+    pub(crate) fn cluster(&self) -> usize {
+        fn persona(history: &HistoryRef) -> (&str, Option<&str>) {
+            (&history.horizon, history.name.split('-').next())
+        }
+        let others = self.variant.histories.iter();
+        let mut others =
+            others.take_while(|_| self.benchmark.about().reporting.clusters_by_persona);
+        others.position(|it| persona(it) == persona(self.data)).unwrap_or(self.index)
     }
 
     pub(crate) fn is_excluded(&self, question: &Question) -> bool {
@@ -250,20 +277,25 @@ impl<'a> History<'a> {
     }
 }
 
+/// Whether a check is passed, and its rating or 0.
+type Decision = (bool, u32);
+
 /// The panel's decision on every check, or why a vote that could change one is missing.
 /// `None` if there is no panel.
-fn panel_decisions(judges: &[Result<Vec<Vote>, Failure>]) -> Option<Result<Vec<bool>, Failure>> {
+fn panel_decisions(
+    judges: &[Result<Vec<Vote>, Failure>],
+) -> Option<Result<Vec<Decision>, Failure>> {
     let Some(checks) = judges.iter().flatten().map(Vec::len).max() else {
         return judges.first()?.clone().err().map(Err);
     };
     let decision = |check: usize| {
         let votes = judges.iter().map(|judge| match judge.as_ref()?.get(check) {
-            Some(vote) => vote.as_ref().map(|verdict| Some(verdict.passed)),
+            Some(vote) => vote.as_ref().map(|it| Some((it.passed, it.rating.unwrap_or(0)))),
             None => Ok(None),
         });
         let cast: Vec<_> = votes.clone().map(|vote| vote.ok().flatten()).collect();
         let missing = || votes.clone().find_map(Result::err).cloned();
-        decide(&cast)
+        median(&cast, [(false, 0), (true, u32::MAX)])
             .ok_or_else(|| missing().unwrap_or_else(|| Failure::internal("a vote is missing")))
     };
     Some((0..checks).map(decision).collect())
@@ -304,12 +336,7 @@ mod tests {
     fn decided(judges: &str) -> Result<Vec<bool>, Reason> {
         let vote = |letter| match letter {
             'u' => Err(Failure::new(Reason::UnreadableVerdict, "")),
-            _ => Ok(Verdict {
-                passed: letter == 'p',
-                grounds: String::new(),
-                served_by: None,
-                flag: None,
-            }),
+            _ => Ok(Verdict { passed: letter == 'p', ..Verdict::default() }),
         };
         let judge = |word: &str| match word {
             "-" => Err(Failure::new(Reason::Quota, "")),
@@ -317,6 +344,7 @@ mod tests {
         };
         panel_decisions(&judges.split(' ').map(judge).collect::<Vec<_>>())
             .unwrap()
+            .map(|all| all.into_iter().map(|(passed, _)| passed).collect())
             .map_err(|f| f.reason)
     }
 

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use memsweep_benchmarks::spreadsheet;
 use memsweep_domain::BadInput;
 use memsweep_domain::input::excerpt;
-
-use super::spreadsheet;
 
 /// A person's yes or no, by check id.
 pub type Labels = BTreeMap<String, bool>;

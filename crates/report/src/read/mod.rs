@@ -11,7 +11,6 @@ pub(crate) mod outcome;
 mod records;
 mod revision;
 mod selection;
-mod spreadsheet;
 mod stopping;
 
 pub use answers::{read_answers, read_errata};

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use heck::ToSnakeCase;
+use memsweep_benchmarks::spreadsheet;
 use memsweep_domain::BadInput;
 use memsweep_domain::input::{excerpt, mend_surrogates};
 use serde_json::{Deserializer, Value};
-
-use super::spreadsheet;
 
 /// One row, whatever it was saved as.
 pub(super) struct Record {

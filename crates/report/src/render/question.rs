@@ -30,6 +30,7 @@ fn heading(location: &str, question: &Question) -> String {
     let mut facts =
         vec![question.query.text.clone(), format!("slices: {}", question.slices.join(", "))];
     facts.extend(question.query.date.as_ref().map(|date| format!("asked on: {date}")));
+    facts.extend(question.cutoff.map(|session| format!("asked after session {session}")));
     for (what, ids) in [("evidence", &question.evidence), ("outdated", &question.outdated)] {
         if !ids.is_empty() {
             facts.push(format!("{what}: sessions {}", ids.iter().join(", ")));

@@ -206,6 +206,7 @@ fn drawn(scores: &[Vec<bool>], limit: usize, seed: u64) -> Vec<Observation> {
         outdated: Vec::new(),
         rubric: (*is_right).into(),
         caveat: None,
+        ..Question::default()
     };
     let load = |_: &Selection, each: &mut dyn FnMut(History)| {
         for (name, scores) in scores.iter().enumerate() {

@@ -63,6 +63,11 @@ impl Library {
             .map(|(kind, model)| self.models.iter().any(|it| it == kind).then_some(model))
     }
 
+    /// Whether a sweep may name models for it, though it has none by default.
+    pub fn has_optional_models(&self) -> bool {
+        self.models.iter().any(|it| it == "optional")
+    }
+
     /// The hash of its bridge and its pins.
     pub fn fingerprint(&self) -> Key {
         let code = self.code().map(|name| file(&format!("memsweep/bridges/{name}")));

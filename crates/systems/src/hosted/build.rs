@@ -48,16 +48,22 @@ pub struct Finished {
 }
 
 impl Hosted {
-    /// Builds a memory, carrying on from `past`, the journal so far. The caller's `variation` must be
+    /// Builds a memory of these sessions, carrying on from `past`, the journal so far. `earlier` is a
+    /// memory of the first of them, to which the rest are added. The caller's `variation` must be
     /// unique to this build, and the same each time that it is carried on.
     pub async fn build(
         &self,
         link: Link<'_>,
         sessions: &[Session],
+        earlier: Option<Remote>,
         journal: &dyn Journal,
         past: Vec<Entry>,
     ) -> Result<Finished> {
-        let (steps, mut progress) = (self.steps(sessions), Progress::default());
+        if earlier.is_some() && past.is_empty() {
+            journal.append(Entry::Started).await?;
+        }
+        let steps = self.steps(sessions);
+        let mut progress = earlier.map(|it| Progress::after(it, &steps)).unwrap_or_default();
         for entry in past {
             progress.apply(entry);
         }

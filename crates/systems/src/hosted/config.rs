@@ -35,6 +35,8 @@ pub(super) struct Spec {
     pub(super) finds: bool,
     /// It takes the option `session_in`.
     pub(super) has_runs: bool,
+    /// It takes the options `add_path`, `search_path` and `auth`.
+    pub(super) has_own_routes: bool,
     /// Its list says which items are superseded, and its search does not.
     pub(super) lists_superseded: bool,
     /// For a service that can seem done too soon: how long its count must stay unchanged.
@@ -52,6 +54,7 @@ pub(super) const DEFAULT: Spec = Spec {
     lists_summaries: false,
     finds: false,
     has_runs: false,
+    has_own_routes: false,
     lists_superseded: false,
     quiet: Duration::ZERO,
 };
@@ -70,6 +73,12 @@ pub(super) struct Settings {
     /// Among write options, `run_id` is left out, as it was when there was no other way.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) session_in: Option<SessionIn>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) add_path: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) search_path: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) auth: Option<Auth>,
     /// Extra fields for each request of that kind.
     pub(super) create: Options,
     pub(super) add: Options,
@@ -108,4 +117,24 @@ pub(super) enum SessionIn {
     Metadata,
     /// This hides earlier sessions from Mem0's extractor, and from its check for duplicates.
     RunId,
+}
+
+/// How the key is sent.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Auth {
+    Bearer,
+    Token,
+    XApiKey,
+}
+
+impl Auth {
+    /// The header, and what comes before the key in it.
+    pub(super) fn header(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Bearer => ("authorization", "Bearer "),
+            Self::Token => ("authorization", "Token "),
+            Self::XApiKey => ("x-api-key", ""),
+        }
+    }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::adapter::{Adapter, Page, wrong_address};
 use super::client::{Client, Link, Result};
-use super::config::Settings;
+use super::config::{Auth, Settings};
 use super::steps::{self, Step};
 
 pub struct Hosted {
@@ -66,6 +66,8 @@ impl Hosted {
         handle: &'a Value,
         purpose: impl Serialize,
     ) -> Client<'a> {
-        Client::new(link, self.adapter.spec(), &self.settings, namespace, handle, purpose)
+        let mut spec = self.adapter.spec();
+        spec.api.auth = self.settings.auth.map_or(spec.api.auth, Auth::header);
+        Client::new(link, spec, &self.settings, namespace, handle, purpose)
     }
 }

@@ -23,6 +23,7 @@ mod steps;
 
 pub(crate) mod evermemos;
 pub(crate) mod hindsight;
+pub(crate) mod leaderboard;
 pub(crate) mod mem0;
 pub(crate) mod memobase;
 pub(crate) mod memos;

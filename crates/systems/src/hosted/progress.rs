@@ -10,6 +10,9 @@ use memsweep_domain::Key;
 use memsweep_domain::service::{Changes, Entry, Written};
 use serde_json::Value;
 
+use super::recall::Remote;
+use super::steps::Step;
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) enum Phase {
     #[default]
@@ -47,6 +50,24 @@ pub(super) struct Progress {
 }
 
 impl Progress {
+    /// That of a build whose first steps have made this memory.
+    pub(super) fn after(mut memory: Remote, steps: &[Step<'_>]) -> Self {
+        let made = steps.iter().map_while(|step| {
+            let session = memory.sessions.get_mut(step.session().0.checked_sub(1)?)?;
+            Some(std::mem::take(&mut session.made))
+        });
+        let made: Vec<_> = made.collect();
+        Self {
+            namespace: Some(memory.namespace),
+            handle: Some(memory.handle),
+            step: made.len(),
+            made,
+            holds_something: !memory.is_empty,
+            expected: memory.items,
+            ..Self::default()
+        }
+    }
+
     pub(super) fn apply(&mut self, entry: Entry) {
         match entry {
             Entry::Began(namespace) => {
@@ -86,7 +107,7 @@ impl Progress {
                 self.has_shrunk |= shrank;
             }
             Entry::KeyUsed(key) => self.key = Some(key),
-            // Only bridged systems journal these.
+            // These change nothing of a hosted memory.
             Entry::Started | Entry::Checkpoint { .. } | Entry::Faulted(_) | Entry::Used(_) => {}
         }
     }

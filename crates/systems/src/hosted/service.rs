@@ -34,6 +34,12 @@ impl System for Service {
             (false, None) | (true, Some(SessionIn::RunId)) => None,
             (true, _) => Some(SessionIn::Metadata),
         };
+        let mut routes = ["add_path", "search_path", "auth"].into_iter();
+        if let Some(key) =
+            routes.find(|key| given.contains_key(*key) && !self.adapter.spec().has_own_routes)
+        {
+            return Err(BadInput::new(format!("`{}` takes no `{key}`", self.name)));
+        }
         if settings.self_hosted && self.self_hosted.is_none() {
             let name = self.name;
             let error = BadInput::new(format!("`{name}` has no other API for self-hosting"));

@@ -56,7 +56,7 @@ impl Client {
 
     async fn build(&self, sessions: &[Session]) -> Result<Remote, Failure> {
         let past = vec![Entry::Began(NAMESPACE.into())];
-        Ok(self.system.build(self.link(), sessions, &Forgetful, past).await?.memory)
+        Ok(self.system.build(self.link(), sessions, None, &Forgetful, past).await?.memory)
     }
 
     async fn recall(
@@ -144,7 +144,11 @@ async fn twice_the_sessions_take_at_most_twice_the_calls() {
         for sessions in [8, 16] {
             let sessions: Vec<_> = (1..=sessions).map(|number| session(number, &lines)).collect();
             let before = service.server.requests().len();
-            client.system.build(client.link(), &sessions, &Forgetful, Vec::new()).await.unwrap();
+            client
+                .system
+                .build(client.link(), &sessions, None, &Forgetful, Vec::new())
+                .await
+                .unwrap();
             calls.push(service.server.requests().len() - before);
         }
         assert!(calls[1] <= 2 * calls[0], "{}: {calls:?}", service.system);

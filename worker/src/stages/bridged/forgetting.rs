@@ -21,6 +21,7 @@ pub(super) async fn check(
     runner: &Runner<'_>,
     memory: Memory<'_>,
     hits: &[Hit],
+    cutoff: Option<usize>,
 ) -> Result<(), Failure> {
     // A replay would leave a second memory at an external system's service.
     if runner.bridge.can(Ability::External) || runner.runtime.program.is_pinned() {
@@ -28,7 +29,7 @@ pub(super) async fn check(
     }
     let verdict = async {
         let forgets = hits.is_empty()
-            && match Box::pin(forgets(runner, memory)).await {
+            && match Box::pin(forgets(runner, memory, cutoff)).await {
                 // The system may well fail on a query that is no question.
                 Err(failure) if failure.reason == Reason::SystemFailed => false,
                 outcome => outcome?,
@@ -44,12 +45,16 @@ pub(super) async fn check(
     runner.job.worker.children.verdicts.get(key, verdict).await?.map_or(Ok(()), Err)
 }
 
-async fn forgets(runner: &Runner<'_>, memory: Memory<'_>) -> Result<bool, Failure> {
+async fn forgets(
+    runner: &Runner<'_>,
+    memory: Memory<'_>,
+    cutoff: Option<usize>,
+) -> Result<bool, Failure> {
     let (_permit, _) = runner.permit(None).await?;
     let mut child = runner.reopen(memory, None).await?;
     let Some(origin) = child.origin() else { return Ok(false) };
     let mut sessions: Vec<Session> = parse(&runner.job.worker.link.blob(origin.sessions).await?)?;
-    sessions.truncate(MAX_SESSIONS);
+    sessions.truncate(MAX_SESSIONS.min(cutoff.unwrap_or(usize::MAX)));
     // The steps have the names that they had in the build, and so get the same replies.
     let runner = &Runner {
         meter: Meter { step: origin.identity, ..runner.meter.clone() },

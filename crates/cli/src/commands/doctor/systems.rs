@@ -40,14 +40,16 @@ pub(super) async fn try_system(
     let link = |client| link(client, service);
     let recall = async |fact: &str| {
         let link = link(&client);
-        let built = system.build(link, &[session(fact)], &made, Vec::new()).await?;
+        let built = system.build(link, &[session(fact)], None, &made, Vec::new()).await?;
         let ask = Recall::Search { query: Query { text: QUESTION.into(), date: None }, top_k: 10 };
         let found = system.recall(link, &built.memory, &ask, &variant.read_options).await?;
         let all = Recall::Readback(vec![SessionId(1)]);
-        Ok::<_, Failure>((
-            found,
-            system.recall(link, &built.memory, &all, &variant.read_options).await?,
-        ))
+        let kept = if system.can().readback {
+            system.recall(link, &built.memory, &all, &variant.read_options).await?
+        } else {
+            found.clone()
+        };
+        Ok::<_, Failure>((found, kept))
     };
     let (name, fault) = (&variant.table, |failure| fault(&failure, provider, service));
     match recall(FACT).await {

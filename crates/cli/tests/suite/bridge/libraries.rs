@@ -104,13 +104,81 @@ fn a_library_on_the_users_own_python_runs_again_when_a_package_changes() {
     assert!(planned.contains("since the package `pydantic` has changed"), "{planned}");
 }
 
-fn as_an_agent(name: &str, options: &str) {
+fn excerpt() -> String {
     let data = memsweep_testkit::shared().join("datasets/subtlememory-excerpt");
-    let benchmark = format!(
+    format!(
         "[[benchmarks]]\nname = 'subtlememory'\npath = '{}'\njudges = 'p/judge'",
         data.display()
+    )
+}
+
+/// Runs a library's file of `python/tests` in its environment, and gives that.
+fn passes_its_own_tests(name: &str) -> PathBuf {
+    let (environment, python) = (prepare(name).1, repository().join("python"));
+    let mut tests = Command::new(environment.join("bin/python"));
+    tests.arg("-B").arg(python.join(format!("tests/test_{name}.py"))).env("PYTHONPATH", &python);
+    finish(tests.env("HF_HUB_CACHE", environment.join("models")).env("HF_HUB_OFFLINE", "1"))
+        .exits(0);
+    environment
+}
+
+#[needs("python3", "shared", "uv")]
+#[test]
+fn dense_and_hybrid_find_the_excerpts_evidence_with_no_key() {
+    passes_its_own_tests("dense");
+    for name in ["dense", "hybrid"] {
+        let report = measure(&table(name, ""), &excerpt(), "--setting search,readback");
+        let recall = overall(&report, "evidence_recall");
+        assert!(
+            number(&recall[0]["value"]) > 50.0 && number(&recall[1]["value"]) > 99.0,
+            "{recall:?}"
+        );
+    }
+}
+
+#[needs("python3", "shared", "uv")]
+#[test]
+fn an_mcp_servers_model_calls_are_metered() {
+    let python = passes_its_own_tests("mcp").join("bin/python");
+    let server = repository().join("python/tests/mcp_server.py");
+    let mapping = "embedding_model = 'p/embedder', \
+        add = { tool = 'remember', arguments = { title = 'Session {id}', text = '{text}' } }, \
+        search = { tool = 'recall', arguments = { query = '{query}', limit = '{top_k}' }, \
+        hits = 'notes', text = 'text', session = 'title' }";
+    let variables = "NOTES_DIR = '{state}', NOTES_BASE_URL = '{base_url}', \
+        NOTES_API_KEY = '{api_key}', NOTES_MODEL = '{embedding_model}'";
+    let system = format!(
+        "{}\ncan = ['search', 'dates', 'provenance']\nenv = {{ MCP_COMMAND = '{} {}', {variables} }}",
+        table("mcp", mapping),
+        python.display(),
+        server.display(),
     );
-    let report = measure(&table(name, options), &benchmark, "");
+    let report = measure(&system, &excerpt(), "--stages search");
+    // Nine sessions and five questions.
+    assert_eq!(report["cost"]["calls"], 14);
+    assert!(number(&overall(&report, "evidence_recall")[0]["value"]) > 99.0);
+}
+
+fn reads_back_the_excerpt(system: &str) {
+    let report = measure(system, &excerpt(), "--setting search,readback");
+    let recall = overall(&report, "evidence_recall");
+    assert!(number(&recall[0]["value"]) > 0.0 && number(&recall[1]["value"]) > 50.0, "{recall:?}");
+}
+
+#[needs("python3", "shared", "uv")]
+#[test]
+fn graphiti_runs_the_excerpt() {
+    reads_back_the_excerpt(&table("graphiti", &format!("unit = 'session', {BOTH}")));
+}
+
+#[test]
+#[ignore = "it installs 1.5 GB"]
+fn cognee_runs_the_excerpt() {
+    reads_back_the_excerpt(&table("cognee", BOTH));
+}
+
+fn as_an_agent(name: &str, options: &str) {
+    let report = measure(&table(name, options), &excerpt(), "");
     let score = overall(&report, "accuracy")[0];
     assert_eq!((&score["n"], &score["agent"]), (&5.into(), &true.into()));
 }

@@ -278,3 +278,13 @@ fn a_table_that_cannot_work_is_refused_before_anything_runs() {
     }
     assert!(!project.path(".memsweep").exists());
 }
+
+#[needs("python3")]
+#[test]
+fn a_system_of_ones_own_may_have_a_librarys_name() {
+    let project = super::project();
+    let table = super::system(&project, "Keeper", "").replace("'keeper'", "'hybrid'");
+    super::searching(&project, &table);
+    project.run("run s.toml --option any=1").exits(0);
+    assert_eq!(super::noted(&project, "add").len(), 6);
+}

@@ -2,6 +2,7 @@
 
 mod cleaning;
 mod contract;
+mod leaderboard;
 mod losses;
 mod real_servers;
 mod upkeep;

@@ -76,7 +76,8 @@ fn scores_by_other_judges_or_on_other_questions_get_columns_of_their_own() {
 fn a_questions_cost_is_the_same_whatever_is_excluded_or_repeated() {
     let server = crate::stand_in::start();
     let cost = |top: &str, benchmark: &str| {
-        let tables = format!("[prices.p]\ninput = 1\noutput = 2\n{SAMPLE}\n{benchmark}");
+        let tables =
+            format!("[prices.p]\ninput = 1\noutput = 2\n{SAMPLE}\njudges = 'p/judge'\n{benchmark}");
         let project = Project::with_sweep(&server.url, &tables);
         let run = project.run(&format!("run s.toml --system bm25 --format json {top}")).exits(0);
         number(&run.json()["leaderboards"][0]["systems"][0]["usd_per_question"])

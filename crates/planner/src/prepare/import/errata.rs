@@ -21,7 +21,7 @@ pub(crate) fn excluded(spec: &BenchmarkSpec, root: &Path) -> Result<BTreeSet<[St
     let (mut names, mut questions) = (Vec::new(), Vec::new());
     spec.benchmark.load(
         root,
-        &Selection::default(),
+        &Selection { protocol: spec.selection.protocol, ..Selection::default() },
         &mut |History { horizon, name, questions: own, .. }| {
             names.push([horizon, name]);
             questions.push(own);

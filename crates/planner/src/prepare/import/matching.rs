@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use itertools::Itertools;
-use memsweep_benchmarks::{Benchmark, clean_answer};
+use memsweep_benchmarks::{Benchmark, Check, clean_answer};
 use memsweep_domain::history::Question;
 use memsweep_domain::job::{Imported, Stage, SystemSetup, Verdict};
 use memsweep_domain::model::Options;
@@ -245,7 +245,17 @@ fn save(
         return Ok(SavedAnswer { answer, verdicts: Err(lack("verdict")) });
     };
     let checks = benchmark.checks(&question.query.text, &question.rubric, &answer);
-    let checks = checks.map_err(|failure| BadInput::new(failure.detail))?.len();
+    let checks = checks.map_err(|failure| BadInput::new(failure.detail))?;
+    if checks.iter().any(|check| matches!(check, Check::Ask { scale: Some(_), .. })) {
+        let detail =
+            "its verdicts are yes or no, and this benchmark is scored by ratings; add --judge";
+        let answer = Some(answer).filter(|it| !it.is_empty()).ok_or_else(|| lack("answer"));
+        return Ok(SavedAnswer {
+            answer,
+            verdicts: Err(Failure::new(Reason::NotImported, detail)),
+        });
+    }
+    let checks = checks.len();
     let passed = match *passed {
         Passed::Each(ref each) if each.len() == checks => each.clone(),
         Passed::Each(ref each) => {
@@ -265,7 +275,11 @@ fn save(
     }
     let failed = answer.is_empty().then(|| "the answer is empty, or an error".to_owned());
     let (grounds, flag) = (&row.grounds, row.flag.clone().or(failed));
-    let verdict =
-        |passed| Verdict { passed, grounds: grounds.clone(), served_by: None, flag: flag.clone() };
+    let verdict = |passed| Verdict {
+        passed,
+        grounds: grounds.clone(),
+        flag: flag.clone(),
+        ..Verdict::default()
+    };
     Ok(SavedAnswer { answer: Ok(answer), verdicts: Ok(passed.into_iter().map(verdict).collect()) })
 }

@@ -1,29 +1,40 @@
 //! Parses CSV as spreadsheet programs save it, with any common delimiter.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use csv::{ReaderBuilder, StringRecord};
 use heck::ToSnakeCase;
 use itertools::Itertools;
-use memsweep_domain::BadInput;
+use memsweep_domain::{BadInput, input};
+
+use super::json::{read_bytes, unreadable};
 
 /// A title and a few notes may come before the header.
 const MAX_ROWS_BEFORE_HEADER: usize = 20;
 
-pub(super) struct Row {
-    pub(super) line: usize,
-    pub(super) cells: HashMap<String, String>,
+pub struct Row {
+    pub line: usize,
+    pub cells: HashMap<String, String>,
 }
 
 impl Row {
     /// Empty if there is no such column.
-    pub(super) fn get(&self, column: &str) -> &str {
+    pub fn get(&self, column: &str) -> &str {
         self.cells.get(column).map_or("", String::as_str)
     }
 }
 
+/// The same as [`read`], for a file.
+pub(crate) fn read_file(file: &Path, needed: &[&[&str]]) -> Result<Vec<Row>, BadInput> {
+    let bytes = read_bytes(file).map_err(|error| unreadable(file, &error))?;
+    input::decode(&bytes)
+        .and_then(|text| read(&text, needed))
+        .map_err(|error| error.at(file.display()))
+}
+
 /// Finds the first row that has one name of each `needed` column, and gives the non-blank rows below.
-pub(super) fn read(text: &str, needed: &[&[&str]]) -> Result<Vec<Row>, BadInput> {
+pub fn read(text: &str, needed: &[&[&str]]) -> Result<Vec<Row>, BadInput> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     for delimiter in *b",;\t|" {
         let mut reader = ReaderBuilder::new();
