@@ -66,7 +66,7 @@ impl Submission {
             spec.benchmark.load(root, selection, each)
         };
         let keep = &mut |history| {
-            histories.push(self.check(spec, &history).and_then(|()| self.keep(history)))
+            histories.push(self.check(spec, &history).and_then(|()| self.keep(history)));
         };
         match sampling {
             Some(sampling) => memsweep_benchmarks::sample(load, &spec.selection, sampling, keep)?,
