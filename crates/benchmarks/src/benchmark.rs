@@ -9,6 +9,7 @@ use memsweep_domain::{BadInput, Failure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::choice::Choice;
 use crate::fault::References;
 use crate::harness::Harness;
 use crate::load::{Layout, Selection};
@@ -73,8 +74,14 @@ pub trait Benchmark: Sync {
         Err(Failure::internal(format!("{} asks for no ratings", self.about().name)))
     }
 
-    /// For a question with options, whether the longest of them is the right one.
-    fn is_longest_right(&self, _: &Question) -> Option<bool> {
+    /// A question's options, if it has any.
+    fn choice(&self, _: &Question) -> Option<Choice> {
+        None
+    }
+
+    /// What a reader must work out of a question, so that its wording should not tell it: the name
+    /// of that, and this question's label.
+    fn hidden_label(&self, _: &Question) -> Option<(&'static str, String)> {
         None
     }
 
@@ -169,6 +176,11 @@ impl Check {
         (variables["question"], variables["answer"]) = (question.into(), answer.into());
         Self::Ask { variables, passes_on: true, scale }
     }
+}
+
+/// The [`Benchmark::hidden_label`] of a question that may have no answer.
+pub(crate) fn abstention(has_no_answer: bool) -> (&'static str, String) {
+    ("abstention", has_no_answer.to_string())
 }
 
 /// Temperature 0, with a cap on the reply.

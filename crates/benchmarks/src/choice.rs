@@ -31,10 +31,10 @@ static MARKS: LazyLock<[Regex; 2]> =
     LazyLock::new(|| [r"<final[ _\\]*answer>", r"\banswer(?: is\b|\W{0,3}:)|\\boxed"].map(pattern));
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Choice {
-    options: Vec<String>,
+pub struct Choice {
+    pub(crate) options: Vec<String>,
     /// An index into them.
-    right: usize,
+    pub(crate) right: usize,
 }
 
 impl Choice {
@@ -71,7 +71,7 @@ impl Choice {
     }
 
     /// The first of several that are as long counts as the longest.
-    pub(crate) fn is_longest_right(&self) -> bool {
+    pub fn is_longest_right(&self) -> bool {
         let lengths = self.options.iter().map(|text| std::cmp::Reverse(text.chars().count()));
         lengths.position_min() == Some(self.right)
     }

@@ -9,7 +9,7 @@
 //! - [`stages`] joins those steps, for workers and for `verify` alike.
 //! - [`Benchmark::score`] gives the question's [`Share`]s, which each [`Metric`] pools.
 //!
-//! Apart from any sweep, [`validate`] looks for faults in a data set.
+//! Apart from any sweep, [`validate`] looks for faults and shortcuts in a data set.
 //!
 //! A new benchmark is a folder here, one under `prompts/`, and an entry in [`all`].
 
@@ -33,6 +33,7 @@ mod rating;
 mod registry;
 mod reply;
 mod sample;
+mod shortcuts;
 pub mod stages;
 mod subtlememory;
 mod template;
@@ -41,7 +42,7 @@ mod validate;
 mod verdict;
 
 pub use benchmark::{About, Benchmark, Check, OverHorizons, Reporting};
-pub use choice::NO_PICK;
+pub use choice::{Choice, NO_PICK};
 pub use context::{BYTES_PER_TOKEN, context_tokens, cut_to_budget, lay_out, without_headers};
 pub use fault::{Fault, References};
 pub use load::records::each as read_records;
@@ -52,6 +53,7 @@ pub use rating::Scale;
 pub use registry::{all, find};
 pub use reply::clean_answer;
 pub use sample::sample;
+pub use shortcuts::{Shortcut, ShortcutTests};
 pub use template::{
     agent_rules, answer_prompt, check_answer_template, check_judge_template, judge_prompt,
     shared_by_questions,

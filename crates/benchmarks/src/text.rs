@@ -19,8 +19,13 @@ pub(crate) fn words(text: &str) -> String {
 /// Whether a text holds a phrase's words in a row, whatever the letter case and punctuation. A number
 /// is one word, so "$45.99" does not mention "$45".
 pub fn mentions(text: &str, phrase: &str) -> bool {
-    let phrase = words(&with_plain_breaks(phrase));
-    !phrase.trim().is_empty() && words(&with_plain_breaks(text)).contains(&phrase)
+    let phrase = searchable(phrase);
+    !phrase.trim().is_empty() && searchable(text).contains(&phrase)
+}
+
+/// A text in the form in which [`mentions`] compares it.
+pub(crate) fn searchable(text: &str) -> String {
+    words(&with_plain_breaks(text))
 }
 
 /// Leaves no break within a number, and one around each sign of a script that has no spaces.

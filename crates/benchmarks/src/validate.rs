@@ -15,6 +15,7 @@ use crate::benchmark::Benchmark;
 use crate::fault::Fault;
 use crate::load::{Content, Folder, Layout, Selection};
 use crate::registry;
+use crate::shortcuts::{Shortcut, ShortcutTests};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Validation {
@@ -24,6 +25,7 @@ pub struct Validation {
     pub questions: usize,
     /// History by history.
     pub faults: Vec<Fault>,
+    pub shortcuts: Vec<Shortcut>,
 }
 
 /// The benchmark whose layout a folder or a file has.
@@ -58,10 +60,12 @@ pub fn recognize(root: &Path) -> Result<&'static dyn Benchmark, BadInput> {
 /// Reads every history. It fails only if it finds none.
 pub fn validate(benchmark: &dyn Benchmark, root: &Path) -> Result<Validation, BadInput> {
     let mut validation = Validation { benchmark: benchmark.about().name, ..Validation::default() };
+    let mut tests = ShortcutTests::default();
     match &benchmark.about().layout {
         Layout::Folders(catalog) => {
             for found in catalog.select(&Folder::open(root)?, &Selection::default())? {
                 let faults = (catalog.read)(&found, Protocol::Standard).and_then(|content| {
+                    tests.add(benchmark, &content.0, &content.1);
                     let mut faults = validation.inspect(benchmark, &content);
                     faults.extend((catalog.audit)(&found)?);
                     Ok(faults)
@@ -71,6 +75,7 @@ pub fn validate(benchmark: &dyn Benchmark, root: &Path) -> Result<Validation, Ba
         }
         Layout::Shared(_) | Layout::SharedByHorizon(_) => {
             let read = benchmark.load(root, &Selection::default(), &mut |history| {
+                tests.add(benchmark, &history.sessions, &history.questions);
                 let faults = validation.inspect(benchmark, &(history.sessions, history.questions));
                 validation.add(&format!("{}/{}", history.horizon, history.name), Ok(faults));
             });
@@ -80,7 +85,7 @@ pub fn validate(benchmark: &dyn Benchmark, root: &Path) -> Result<Validation, Ba
             }
         }
     }
-    Ok(validation)
+    Ok(Validation { shortcuts: tests.results(), ..validation })
 }
 
 impl Validation {

@@ -58,6 +58,8 @@ struct Gold {
     /// Only generated worlds have these. `supporting_items` is free text, and points to no session.
     #[serde(default)]
     supporting_sessions: Vec<String>,
+    #[serde(default)]
+    incorrect_answers: Vec<String>,
 }
 
 pub(super) fn find(root: &Folder, horizon: &'static str) -> Result<Vec<HistoryPath>, BadInput> {
@@ -100,7 +102,11 @@ impl Probe {
             query: Query { text: question, date: None },
             slices: load::slices(&pillar, &finer),
             evidence: timeline.locate_all(&gold_answer.supporting_sessions)?,
-            rubric: to_rubric_json(&Rubric { gold: gold_answer.text, answer_type }),
+            rubric: to_rubric_json(&Rubric {
+                gold: gold_answer.text,
+                answer_type,
+                incorrect_answers: gold_answer.incorrect_answers,
+            }),
             ..Question::default()
         })
     }

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use self::rubric::{AnswerType, Rubric};
 use crate::benchmark::{
-    About, Benchmark, Check, Reporting, from_rubric_json, greedy, to_rubric_json,
+    About, Benchmark, Check, Reporting, abstention, from_rubric_json, greedy, to_rubric_json,
 };
 use crate::fault::References;
 use crate::harness::Harness;
@@ -49,7 +49,8 @@ static ABOUT: About = About {
         audit: audit::audit,
     }),
     example_rubric: || {
-        to_rubric_json(&Rubric { gold: "Oslo".into(), answer_type: AnswerType::ShortAnswer })
+        let (gold, answer_type) = ("Oslo".into(), AnswerType::ShortAnswer);
+        to_rubric_json(&Rubric { gold, answer_type, incorrect_answers: Vec::new() })
     },
 };
 
@@ -67,7 +68,7 @@ impl Benchmark for Atlas {
     }
 
     fn describe(&self, rubric: &Value) -> Result<Vec<String>, Failure> {
-        let Rubric { gold, answer_type } = from_rubric_json(rubric)?;
+        let Rubric { gold, answer_type, .. } = from_rubric_json(rubric)?;
         Ok(vec![match answer_type {
             AnswerType::Abstain => "Does the answer say that it does not know?".to_owned(),
             _ => format!("Does the answer agree with this one? {gold}"),
@@ -75,16 +76,23 @@ impl Benchmark for Atlas {
     }
 
     fn references(&self, rubric: &Value) -> Result<References, Failure> {
-        let Rubric { gold, answer_type } = from_rubric_json(rubric)?;
-        Ok(References::gold(answer_type.is_quotable().then_some(gold)))
+        let Rubric { gold, answer_type, incorrect_answers: wrong } = from_rubric_json(rubric)?;
+        Ok(References { wrong, ..References::gold(answer_type.is_quotable().then_some(gold)) })
     }
 
     fn apply_rules(&self, rubric: &Value, answer: &str) -> Result<Vec<Verdict>, Failure> {
         Ok(vec![rules::judge(&from_rubric_json(rubric)?, answer)])
     }
 
+    fn hidden_label(&self, question: &Question) -> Option<(&'static str, String)> {
+        let Rubric { answer_type, .. } = from_rubric_json(&question.rubric).ok()?;
+        // The other pillars have next to none, and their topics would tell that.
+        let is_on_boundaries = question.slices.first()? == "knowledge_boundaries";
+        is_on_boundaries.then(|| abstention(matches!(answer_type, AnswerType::Abstain)))
+    }
+
     fn measure_retrieval(&self, question: &Question, hits: &[Hit]) -> Scores {
-        let Rubric { gold, answer_type } = from_rubric_json(&question.rubric)?;
+        let Rubric { gold, answer_type, .. } = from_rubric_json(&question.rubric)?;
         let quoted = answer_type.is_quotable().then(|| metric::quoted(&[gold], hits)).flatten();
         Ok(vec![
             quoted,

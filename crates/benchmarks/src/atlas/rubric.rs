@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 pub(super) struct Rubric {
     pub(super) gold: String,
     pub(super) answer_type: AnswerType,
+    /// Near misses. Only generated worlds name any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) incorrect_answers: Vec<String>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

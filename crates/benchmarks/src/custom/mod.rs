@@ -14,6 +14,7 @@ use self::rubric::Rubric;
 use crate::benchmark::{
     About, Benchmark, Check, Reporting, from_rubric_json, greedy, rule_verdict, to_rubric_json,
 };
+use crate::choice::Choice;
 use crate::fault::References;
 use crate::load::Layout;
 use crate::metric::{self, Scores, Share};
@@ -109,9 +110,9 @@ impl Benchmark for Custom {
         Ok([accuracy, f1].map(|score| score.map(Share::of_one)).into())
     }
 
-    fn is_longest_right(&self, question: &Question) -> Option<bool> {
+    fn choice(&self, question: &Question) -> Option<Choice> {
         match from_rubric_json(&question.rubric).ok()? {
-            Rubric::Choice(choice) => Some(choice.is_longest_right()),
+            Rubric::Choice(choice) => Some(choice),
             _ => None,
         }
     }

@@ -14,7 +14,8 @@ use serde_json::{Value, json};
 
 use self::rubric::{Category, Rubric};
 use crate::benchmark::{
-    About, Benchmark, Check, Reporting, from_rubric_json, greedy, rule_verdict, to_rubric_json,
+    About, Benchmark, Check, Reporting, abstention, from_rubric_json, greedy, rule_verdict,
+    to_rubric_json,
 };
 use crate::fault::References;
 use crate::load::Layout;
@@ -94,6 +95,11 @@ impl Benchmark for Locomo {
         let judged = metric::accuracy(passed)?;
         let answerable = judged.filter(|_| rubric.category != Category::Adversarial);
         Ok(vec![judged, answerable, Some(Share::of_one(rubric.official_score(answer)))])
+    }
+
+    fn hidden_label(&self, question: &Question) -> Option<(&'static str, String)> {
+        let Rubric { category, .. } = from_rubric_json(&question.rubric).ok()?;
+        Some(abstention(category == Category::Adversarial))
     }
 
     fn measure_retrieval(&self, question: &Question, hits: &[Hit]) -> Scores {

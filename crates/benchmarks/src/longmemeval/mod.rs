@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use self::rubric::{Kind, Rubric};
 use crate::benchmark::{
-    About, Benchmark, Check, Reporting, from_rubric_json, greedy, to_rubric_json,
+    About, Benchmark, Check, Reporting, abstention, from_rubric_json, greedy, to_rubric_json,
 };
 use crate::fault::References;
 use crate::load::Layout;
@@ -87,6 +87,10 @@ impl Benchmark for LongMemEval {
         let Rubric { abstention, .. } = from_rubric_json(&question.rubric)?;
         let judged = metric::accuracy(passed)?;
         Ok(vec![judged, judged, judged.filter(|_| abstention)])
+    }
+
+    fn hidden_label(&self, question: &Question) -> Option<(&'static str, String)> {
+        Some(abstention(from_rubric_json::<Rubric>(&question.rubric).ok()?.abstention))
     }
 
     fn measure_retrieval(&self, question: &Question, hits: &[Hit]) -> Scores {

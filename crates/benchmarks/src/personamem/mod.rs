@@ -70,8 +70,8 @@ impl Benchmark for PersonaMem {
         }])
     }
 
-    fn is_longest_right(&self, question: &Question) -> Option<bool> {
-        Some(from_rubric_json::<Rubric>(&question.rubric).ok()?.choice.is_longest_right())
+    fn choice(&self, question: &Question) -> Option<Choice> {
+        Some(from_rubric_json::<Rubric>(&question.rubric).ok()?.choice)
     }
 
     fn measure_retrieval(&self, _: &Question, _: &[Hit]) -> Scores {

@@ -97,6 +97,10 @@ impl Benchmark for SubtleMemory {
         Ok(References { right: correct_answers, wrong: incorrect_answers })
     }
 
+    fn hidden_label(&self, question: &Question) -> Option<(&'static str, String)> {
+        Some(("relation", question.slices.first()?.clone()))
+    }
+
     fn measure_retrieval(&self, question: &Question, hits: &[Hit]) -> Scores {
         Ok(vec![
             metric::recall(&question.evidence, hits),

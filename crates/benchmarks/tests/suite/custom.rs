@@ -150,7 +150,7 @@ fn a_question_may_have_several_answers_a_rubric_or_choices() {
     for answer in ["oslo", "B"] {
         let choice = asking(&format!(r#""choices": ["Bergen", "Oslo"], "answer": "{answer}""#));
         assert!(choice.rules_pass(0, "(b)") && !choice.rules_pass(0, "Bergen"));
-        assert_eq!(choice.benchmark.is_longest_right(&choice.question(0)), Some(false));
+        assert!(!choice.benchmark.choice(&choice.question(0)).unwrap().is_longest_right());
     }
 }
 

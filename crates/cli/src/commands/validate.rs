@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use itertools::Itertools;
-use memsweep_benchmarks::{Fault, Validation, find, recognize, validate};
+use memsweep_benchmarks::{Fault, Shortcut, Validation, find, recognize, validate};
 use memsweep_client::Error;
 use memsweep_domain::BadInput;
 use memsweep_domain::input::{excerpt, printable};
@@ -15,7 +15,7 @@ use serde_json::json;
 use crate::args::Downloads;
 use crate::download;
 use crate::exit::Exit;
-use crate::output::{print, print_json};
+use crate::output::{print, print_json, table};
 
 const FORMAT_VERSION: u32 = 1;
 /// The most faults of each kind that are printed. `--json` lists them all.
@@ -60,7 +60,7 @@ pub(crate) async fn command(args: ValidateArgs) -> Result<Exit, Error> {
         json["format_version"] = FORMAT_VERSION.into();
         print_json(&json)?;
     } else {
-        print(&printable(&describe(&validation, &found)))?;
+        print(&printable(&(describe(&validation, &found) + &shortcuts(&validation.shortcuts))))?;
     }
     Ok(if validation.faults.is_empty() { Exit::Done } else { Exit::Failed })
 }
@@ -71,6 +71,16 @@ pub(crate) fn size(&Counts { histories, sessions, questions }: &Counts) -> Strin
     let (histories, sessions) =
         (count(histories, "history", "histories"), count(sessions, "session", "sessions"));
     format!("{histories}, {sessions} and {}", count(questions, "question", "questions"))
+}
+
+/// A table after a blank line, or nothing if no test applies.
+pub(crate) fn shortcuts(shortcuts: &[Shortcut]) -> String {
+    let row = |Shortcut { rule, target, n, accuracy, chance, cues }: &Shortcut| {
+        let [accuracy, chance] = [accuracy, chance].map(|percent| format!("{percent:.1}"));
+        [(*rule).to_owned(), (*target).to_owned(), n.to_string(), accuracy, chance, cues.join(", ")]
+    };
+    let header = ["Shortcut", "For the", "n", "Accuracy", "Chance", "Cues"];
+    table(header, shortcuts.iter().map(row)).map(|table| format!("\n{table}")).unwrap_or_default()
 }
 
 fn describe(Validation { benchmark, faults, .. }: &Validation, counts: &Counts) -> String {

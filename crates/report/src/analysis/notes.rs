@@ -71,7 +71,8 @@ impl NotesBuilder {
             *self.excluded.entry(label.clone()).or_default() += 1;
         }
         let counted = history.questions.iter().filter(|question| !history.is_excluded(question));
-        for is_right in counted.filter_map(|question| history.benchmark.is_longest_right(question))
+        for is_right in counted
+            .filter_map(|question| Some(history.benchmark.choice(question)?.is_longest_right()))
         {
             self.longest
                 .entry([label.clone(), history.data.horizon.clone()])
