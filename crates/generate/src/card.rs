@@ -1,12 +1,14 @@
 //! The card that says how a set was made. Nothing on it depends on when or where that was.
 
+use memsweep_domain::history::History;
 use memsweep_domain::money::Usd;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::difficulty::Difficulty;
 use crate::filter_stats::PassRate;
 use crate::models::ModelUsage;
-use crate::recipe::Recipe;
+use crate::recipe::{Kind, Recipe};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -15,6 +17,7 @@ pub struct Card {
     /// `template` or `model`.
     pub made_by: &'static str,
     pub counts: Counts,
+    pub difficulty: Difficulty,
     pub pass_rates: Vec<PassRate>,
     /// All that the store has recorded for this benchmark and seed, under any settings.
     pub paid: Option<memsweep_store::Cost>,
@@ -30,14 +33,30 @@ pub struct Counts {
     pub questions: usize,
 }
 
+impl Counts {
+    pub(crate) fn of(histories: &[History]) -> Self {
+        Self {
+            histories: histories.len(),
+            sessions: histories.iter().map(|it| it.sessions.len()).sum(),
+            questions: histories.iter().map(|it| it.questions.len()).sum(),
+        }
+    }
+}
+
 impl Card {
     pub(crate) fn new(
         recipe: &Recipe,
         counts: Counts,
+        difficulty: Difficulty,
         pass_rates: Vec<PassRate>,
         usage: Option<ModelUsage>,
     ) -> Self {
         let (made_by, note) = match usage {
+            Some(_) if matches!(recipe.kind, Kind::SubtleMemory { .. }) => (
+                "model",
+                "A model wrote the facts, dialogue, questions and answers, from cases that the seed \
+                 drew, and the pass rates are model-labelled. Every user in it is invented.",
+            ),
             Some(_) => (
                 "model",
                 "A model wrote the dialogue, and the pass rates are model-labelled. Facts, questions \
@@ -61,6 +80,7 @@ impl Card {
             "settings": recipe,
             "models": usage.as_ref().map(|usage| &usage.models),
             "counts": counts,
+            "difficulty": difficulty,
             "pass_rates": pass_rates,
             "cost": {
                 "usd": calls.iter().map(|call| call.cost).sum::<Option<Usd>>().map(Usd::dollars),
@@ -69,6 +89,6 @@ impl Card {
                 "output_tokens": tokens().map(|it| u64::from(it.output_tokens)).sum::<u64>(),
             },
         });
-        Self { made_by, counts, pass_rates, paid: usage.map(|usage| usage.paid), json }
+        Self { made_by, counts, difficulty, pass_rates, paid: usage.map(|usage| usage.paid), json }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use memsweep_benchmarks::mentions;
 use memsweep_domain::Key;
 use serde::{Deserialize, Serialize, Serializer};
@@ -11,6 +11,32 @@ use serde::{Deserialize, Serialize, Serializer};
 pub(crate) const STEPS: &str = "daily_steps";
 /// How many of a habit's options a case uses.
 pub(crate) const OPTIONS: usize = 4;
+
+/// A persona's manner of writing.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Voice {
+    pub(crate) name: String,
+    #[serde(default)]
+    pub(crate) lists: Frames,
+}
+
+/// Templates around `{turn}`, for each kind of turn.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Frames {
+    pub(crate) asking: Vec<String>,
+    pub(crate) following: Vec<String>,
+    pub(crate) telling: Vec<String>,
+}
+
+impl Voice {
+    pub(crate) fn fault(&self) -> Option<String> {
+        let Frames { asking, following, telling } = &self.lists;
+        let frame = chain!(asking, following, telling).find(|frame| !frame.contains("{turn}"))?;
+        Some(format!("`{frame}` leaves out `{{turn}}`"))
+    }
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
@@ -103,12 +129,22 @@ pub(crate) struct Thread {
     pub(crate) cast: BTreeMap<String, String>,
     pub(crate) facts: Vec<FactTemplate>,
     pub(crate) probes: Vec<ProbeTemplate>,
+    /// Lines on the same topic that change no answer.
+    #[serde(default)]
+    pub(crate) near_misses: Vec<String>,
 }
 
 impl Thread {
     /// A step that no fact could match would quietly make "Unknown" the right answer.
     pub(crate) fn fault(&self) -> Option<String> {
-        let of_facts = self.facts.iter().map(|FactTemplate(_, relation, ..)| relation.as_str());
+        for (index, FactTemplate(subject, relation, value, _)) in self.facts.iter().enumerate() {
+            let Some(relation) = withdrawn(relation) else { continue };
+            let mut earlier = self.facts[..index].iter();
+            if !earlier.any(|it| (&it.0, &*it.1, &it.2) == (subject, relation, value)) {
+                return Some(format!("`not {relation}` matches no earlier fact of its thread"));
+            }
+        }
+        let of_facts = self.facts.iter().map(|it| withdrawn(&it.1).unwrap_or(&it.1));
         let steps = self.probes.iter().flat_map(|probe| probe.path.iter().skip(1));
         let mut relations = of_facts.chain(steps.map(|step| Which::of(step).1));
         let relation = relations.find(|relation| relation.contains(char::is_whitespace))?;
@@ -116,6 +152,11 @@ impl Thread {
             "`{relation}` is not one word. A step is a relation, perhaps after `first`, `previous` or `usual`"
         ))
     }
+}
+
+/// For `not hosted_on`, the relation whose value it takes back.
+pub(crate) fn withdrawn(relation: &str) -> Option<&str> {
+    relation.strip_prefix("not ")
 }
 
 /// Subject, relation, value, and the line that says so.
@@ -174,6 +215,8 @@ pub(crate) struct Habit {
     pub(crate) topic: String,
     /// Follows "for", as in "taking notes".
     pub(crate) activity: String,
+    /// The same in other words, for questions.
+    pub(crate) asked: Option<String>,
     /// Each follows "I go with".
     pub(crate) options: Vec<String>,
 }
@@ -192,7 +235,7 @@ impl Habit {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Situation(pub(crate) String, pub(crate) String);
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a record, as an object")]
 pub(crate) struct Record {
     pub(crate) subtype: String,
@@ -205,6 +248,15 @@ pub(crate) struct Record {
     #[serde(default)]
     pub(crate) wrong_answers: Vec<String>,
     pub(crate) facts: Vec<Claim>,
+    /// Sentences on the same topic that change no answer.
+    #[serde(default)]
+    pub(crate) near_misses: Vec<String>,
+    /// The fact through which its question names what it is about. Only inventions have one.
+    #[serde(skip)]
+    pub(crate) link: Option<Claim>,
+    /// What its question and all its facts hold under. Likewise.
+    #[serde(skip)]
+    pub(crate) shared_condition: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -224,6 +276,18 @@ pub(crate) struct Claim {
 pub(crate) struct Invention {
     pub(crate) cast: BTreeMap<String, String>,
     pub(crate) record: Record,
+    pub(crate) link: Option<Link>,
+}
+
+/// A way to ask a record's question without naming its subject.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct Link {
+    /// A sentence that ties the subject to something else.
+    pub(crate) text: String,
+    /// The subject, as the sentence names it.
+    pub(crate) answer: String,
+    pub(crate) question: String,
 }
 
 /// The first of some items whose name is blank, or would make the same id as an earlier one's.

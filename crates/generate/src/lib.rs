@@ -1,23 +1,26 @@
 //! Makes fresh benchmark data from a seed, in each benchmark's own layout.
 //!
-//! Every kind takes the same steps. The answers follow from the facts, so no model writes any.
+//! Every kind takes the same steps.
 //!
 //! 1. Facts: `memora`, `atlas` or `subtlememory` draws them from the [`Pools`], with `rng` and `templates`.
 //! 2. Dialogue: each session has a `script`, which `pipeline` has templates or `models` write out.
 //! 3. Filters: the pipeline rewrites or drops what fails, and `filter_stats` counts what passes.
 //! 4. Questions: each kind asks only about the sessions that were kept.
-//! 5. Assembly: `folder` writes the files, with the `review` sheet and the [`Card`].
+//! 5. Assembly: `padding` lengthens a history, and `folder` writes the files, with the `review` sheet
+//!    and the [`Card`], which has the set's `difficulty`.
 //!
 //! Calls go through the gateway, and are admitted by the call ledger that the caller supplies.
 
 mod atlas;
 mod card;
+mod difficulty;
 mod entries;
 mod filter_stats;
 mod folder;
 mod ledger;
 mod memora;
 mod models;
+mod padding;
 mod pipeline;
 mod pools;
 mod recipe;
@@ -29,9 +32,11 @@ mod templates;
 
 use std::path::Path;
 
+use memsweep_benchmarks::{Selection, find};
 use memsweep_domain::BadInput;
 
 pub use crate::card::{Card, Counts};
+pub use crate::difficulty::Difficulty;
 use crate::filter_stats::FilterStats;
 pub use crate::filter_stats::PassRate;
 pub use crate::folder::{check_free, counts_on_card};
@@ -57,7 +62,7 @@ pub async fn generate(
     out: &Path,
     progress: &Progress,
 ) -> Result<Card, Error> {
-    let sessions = recipe.kind.sessions().saturating_mul(recipe.histories);
+    let sessions = recipe.sessions();
     if sessions > MAX_SESSIONS {
         let cause =
             format!("that is about {sessions} sessions, and a set has at most {MAX_SESSIONS}");
@@ -83,9 +88,12 @@ pub async fn generate(
     }
     let withdrawals = memora::withdrawals(&files);
     staging.write(files)?;
-    let (counts, sheet) =
-        review::read_back(recipe.kind.name(), staging.path(), &withdrawals, rng.fork("review"))?;
-    let card = Card::new(recipe, counts, pass_rates, usage);
+    // Read back through the loader, so that the card and the sheet show what a sweep will see.
+    let (benchmark, mut histories) = (find(recipe.kind.name())?, Vec::new());
+    benchmark.load(staging.path(), &Selection::default(), &mut |it| histories.push(it))?;
+    let sheet = review::sheet(benchmark, &histories, &withdrawals, rng.fork("review"))?;
+    let difficulty = difficulty::measure(benchmark, &histories).await?;
+    let card = Card::new(recipe, Counts::of(&histories), difficulty, pass_rates, usage);
     staging.finish(&sheet, &card)?;
     Ok(card)
 }

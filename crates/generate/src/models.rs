@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use itertools::{Itertools, chain};
+use jiff::civil::Date;
 use memsweep_benchmarks::{VerdictForm, answer_prompt, clean_answer};
 use memsweep_domain::history::Query;
 use memsweep_domain::input::excerpt;
@@ -21,7 +22,6 @@ use tokio_util::sync::CancellationToken;
 
 use crate::ledger::{GenerationLedger, OpenLedger, standing_cap};
 use crate::recipe::{Error, Recipe};
-use crate::script::Script;
 
 /// A reply that is no verdict counts as a no. A grader that gives only those would waste the budget.
 const MAX_UNREADABLE: u8 = 20;
@@ -33,6 +33,8 @@ pub struct ModelOptions {
     pub writer: RemoteModel,
     /// All of them must pass a thing for it to be kept.
     pub graders: Vec<RemoteModel>,
+    /// Tells whether two of SubtleMemory's cases are alike. Without one, their words do.
+    pub embedder: Option<RemoteModel>,
     pub prompts: Prompts,
     /// How often a session that fails is written again before it is dropped.
     pub rewrites: u8,
@@ -62,6 +64,9 @@ pub struct Prompts {
     pub writer: Template,
     /// `context` is the material, and `question` asks for a yes or a no.
     pub grader: Template,
+    /// For SubtleMemory's facts and questions. `context` is the case, and `question` what is wanted of it.
+    pub variants: Template,
+    pub questions: Template,
 }
 
 impl Default for Prompts {
@@ -69,6 +74,8 @@ impl Default for Prompts {
         Self {
             writer: Template(include_str!("../prompts/writer.jinja").into()),
             grader: Template(include_str!("../prompts/grader.jinja").into()),
+            variants: Template(include_str!("../prompts/variants.jinja").into()),
+            questions: Template(include_str!("../prompts/questions.jinja").into()),
         }
     }
 }
@@ -104,7 +111,8 @@ impl ModelClient {
             providers: BTreeMap::new(),
             prices: BTreeMap::new(),
         };
-        let (all, mut semaphores) = (chain([&options.writer], &options.graders), BTreeMap::new());
+        let (all, mut semaphores) =
+            (chain!([&options.writer], &options.graders, &options.embedder), BTreeMap::new());
         for RemoteModel { model, provider, price, .. } in all.clone() {
             payer.models.push(model.clone());
             payer.providers.insert(model.name.provider.clone(), provider.clone());
@@ -132,11 +140,12 @@ impl ModelClient {
 
     pub(crate) fn finish(self) -> Result<ModelUsage, Error> {
         self.ledger.close()?;
-        let ModelOptions { writer, graders, prompts, rewrites, store, .. } = self.options;
+        let ModelOptions { writer, graders, embedder, prompts, rewrites, store, .. } = self.options;
         let models = json!({
             "writer": writer.model.name,
             "temperature": writer.decoding.temperature,
             "graders": graders.iter().map(|grader| &grader.model.name).collect_vec(),
+            "embedder": embedder.map(|it| it.model.name),
             "served_by": self.served_by,
             "rewrites": rewrites,
             "prompts": Key::of("digest", &prompts),
@@ -148,14 +157,23 @@ impl ModelClient {
 
     pub(crate) async fn write(
         &self,
+        prompt: &Template,
         key: Key,
-        script: &Script,
+        date: Option<Date>,
+        brief: &str,
         request: &str,
     ) -> Result<String, Failure> {
-        let date = script.date.and_then(|date| date.to_string().parse().ok());
+        let date = date.and_then(|date| date.to_string().parse().ok());
         let query = Query { text: request.to_owned(), date };
-        self.ask(&self.options.writer, &self.options.prompts.writer, key, &query, &script.brief())
-            .await
+        self.ask(&self.options.writer, prompt, key, &query, brief).await
+    }
+
+    /// A vector for each text, or `None` with no embedder.
+    pub(crate) async fn embed(&self, texts: &[String]) -> Result<Option<Vec<Vec<f32>>>, Failure> {
+        let Some(remote) = &self.options.embedder else { return Ok(None) };
+        let caller = self.caller(remote, Key::of("embedding", &()));
+        let vectors = self.gateway.embed(caller, &remote.model, texts).await;
+        vectors.map(Some).map_err(|failure| self.ledger.halt(failure))
     }
 
     /// Each grader's verdict, or `None` where its reply held none.
@@ -186,6 +204,12 @@ impl ModelClient {
         verdicts.await.into_iter().collect()
     }
 
+    fn caller<'a>(&'a self, remote: &'a RemoteModel, variation: Key) -> Caller<'a> {
+        let RemoteModel { model, provider, key, .. } = remote;
+        let slots = &self.semaphores[&provider.lane(model)];
+        Caller { ledger: &self.ledger, provider, key: key.as_ref(), slots, variation }
+    }
+
     async fn ask(
         &self,
         remote: &RemoteModel,
@@ -194,17 +218,13 @@ impl ModelClient {
         query: &Query,
         context: &str,
     ) -> Result<String, Failure> {
-        let RemoteModel { model, provider, .. } = remote;
-        let caller = Caller {
-            ledger: &self.ledger,
-            provider,
-            key: remote.key.as_ref(),
-            slots: &self.semaphores[&provider.lane(model)],
-            variation,
-        };
         let decoding = Decoding { keeps_cut: true, ..remote.decoding };
         let prompt = answer_prompt(template, query, context).map_err(|it| self.ledger.halt(it))?;
-        match self.gateway.chat(caller, model, &prompt, decoding, Ok).await {
+        match self
+            .gateway
+            .chat(self.caller(remote, variation), &remote.model, &prompt, decoding, Ok)
+            .await
+        {
             Ok(reply) => {
                 self.served_by.borrow_mut().extend(reply.served_by);
                 Ok(clean_answer(&reply.text))

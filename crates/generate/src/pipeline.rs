@@ -74,7 +74,9 @@ impl Pipeline<'_> {
         let mut request = task.clone();
         for attempt in 0..=models.options.rewrites {
             let key = Key::of("draft", &(script.key, attempt));
-            let turns = read_turns(&models.write(key, script, &request).await?);
+            let (prompt, brief) = (&models.options.prompts.writer, script.brief());
+            let turns =
+                read_turns(&models.write(prompt, key, script.date, &brief, &request).await?);
             let objection = self.objection(script, key, &turns).await?;
             if attempt == 0 {
                 self.stats.note(FIRST_TIME, objection.is_none());

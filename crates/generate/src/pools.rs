@@ -9,14 +9,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::entries::{
-    Document, Expense, Habit, Interest, Invention, Situation, Thread, find_duplicate,
+    Document, Expense, Habit, Interest, Invention, Situation, Thread, Voice, find_duplicate,
 };
 
-const BUILT_IN: [&str; 4] = [
+const BUILT_IN: [&str; 7] = [
     include_str!("../pools/common.toml"),
+    include_str!("../pools/small_talk.toml"),
+    include_str!("../pools/voices.toml"),
     include_str!("../pools/memora.toml"),
     include_str!("../pools/atlas.toml"),
     include_str!("../pools/subtlememory.toml"),
+    include_str!("../pools/inventions.toml"),
 ];
 
 /// Templates by name. One can draw on others: see [`crate::templates`].
@@ -27,6 +30,7 @@ pub(crate) type Lists = BTreeMap<String, Vec<String>>;
 pub struct Pools {
     pub(crate) lists: Lists,
     pub(crate) personas: Vec<Persona>,
+    pub(crate) voices: Vec<Voice>,
     /// Each is a user's turn, the assistant's, and so on.
     pub(crate) small_talk: Vec<Vec<String>>,
     pub(crate) expenses: Vec<Expense>,
@@ -89,6 +93,7 @@ impl Pools {
         }
         self.lists.extend(layer.lists);
         replace(&mut self.personas, layer.personas);
+        replace(&mut self.voices, layer.voices);
         replace(&mut self.small_talk, layer.small_talk);
         replace(&mut self.expenses, layer.expenses);
         replace(&mut self.interests, layer.interests);
@@ -121,6 +126,7 @@ impl Pools {
         let found = [
             ("personas", faults(&self.personas, is_a_name)),
             ("personas", find_duplicate(&self.personas, |persona| &persona.name)),
+            ("voices", faults(&self.voices, Voice::fault)),
             ("small_talk", faults(&self.small_talk, is_paired)),
             ("expenses", faults(&self.expenses, Expense::fault)),
             ("expenses", find_duplicate(&self.expenses, |expense| &expense.name)),

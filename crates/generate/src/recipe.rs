@@ -7,6 +7,8 @@ use crate::filter_stats::PassRate;
 use crate::pools::Pools;
 use crate::subtlememory::records::Records;
 
+const TOKENS_A_SESSION: usize = 250;
+
 /// All that decides a set's facts.
 #[derive(Debug, Serialize)]
 pub struct Recipe {
@@ -14,6 +16,8 @@ pub struct Recipe {
     pub seed: u64,
     /// Personas or worlds, for each horizon. The first ones are the same however many follow.
     pub histories: usize,
+    /// The length to which each history is padded.
+    pub tokens: Option<usize>,
     /// The benchmark, with its own settings.
     #[serde(flatten)]
     pub kind: Kind,
@@ -52,14 +56,18 @@ impl Kind {
             Self::SubtleMemory { .. } => "subtlememory",
         }
     }
+}
 
-    /// About how many sessions each of [`Recipe::histories`] has.
+impl Recipe {
+    /// About how many sessions the set has.
     pub(crate) fn sessions(&self) -> usize {
-        match self {
-            Self::Memora { days, .. } => 22 * usize::from(*days),
-            Self::Atlas { horizons } => 30 * horizons.len(),
-            Self::SubtleMemory { cases, .. } => cases.saturating_mul(5),
-        }
+        let (horizons, unpadded) = match &self.kind {
+            Kind::Memora { days, .. } => (1, 22 * usize::from(*days)),
+            Kind::Atlas { horizons } => (horizons.len(), 30),
+            Kind::SubtleMemory { cases, .. } => (1, cases.saturating_mul(10)),
+        };
+        let each = unpadded.max(self.tokens.unwrap_or(0) / TOKENS_A_SESSION);
+        each.saturating_mul(horizons).saturating_mul(self.histories)
     }
 }
 

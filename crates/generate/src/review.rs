@@ -1,15 +1,12 @@
-//! A sample of a set for people to check. It is read back through the loader, so it shows what a
-//! sweep will see.
+//! A sample of a set for people to check.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use itertools::{Itertools, chain};
-use memsweep_benchmarks::{Check, Selection, find};
+use memsweep_benchmarks::{Benchmark, Check};
 use memsweep_domain::history::{History, Question, SessionId};
 use memsweep_report::spreadsheet;
 
-use crate::card::Counts;
 use crate::recipe::Error;
 use crate::rng::Rng;
 
@@ -23,21 +20,12 @@ const HEADER: &str = "horizon,history,question_id,slice,question,answer_key,evid
 /// use for them, but a reviewer could not check the key without them.
 pub(crate) type Withdrawals = BTreeMap<(String, String), Vec<SessionId>>;
 
-/// What the set holds, and the sheet.
-pub(crate) fn read_back(
-    benchmark: &str,
-    root: &Path,
+pub(crate) fn sheet(
+    benchmark: &dyn Benchmark,
+    histories: &[History],
     withdrawals: &Withdrawals,
     mut rng: Rng,
-) -> Result<(Counts, String), Error> {
-    let benchmark = find(benchmark)?;
-    let (mut counts, mut histories) = (Counts::default(), Vec::new());
-    benchmark.load(root, &Selection::default(), &mut |history| {
-        counts.histories += 1;
-        counts.sessions += history.sessions.len();
-        counts.questions += history.questions.len();
-        histories.push(history);
-    })?;
+) -> Result<String, Error> {
     let all =
         histories.iter().flat_map(|history| history.questions.iter().map(move |it| (history, it)));
     let mut rows = vec![HEADER.split(',').map(String::from).collect_vec()];
@@ -60,7 +48,7 @@ pub(crate) fn read_back(
         ];
         rows.push(filled.into_iter().pad_using(rows[0].len(), |_| String::new()).collect());
     }
-    Ok((counts, spreadsheet(rows)))
+    Ok(spreadsheet(rows))
 }
 
 /// The sessions that hold the answer or what it replaced, as many as fit.

@@ -15,21 +15,25 @@ use crate::templates::{Slots, Templater};
 
 /// A shorter session is a stub.
 const MIN_TURNS: usize = 6;
+const SETTING: &str = "The user: {user} {persona_signals} This time they come to {occasions}. The chat is {chat_types}.";
 const CONVEYED: Filter = Filter(Stage::Sessions, "graders find the fact conveyed");
 
 /// One fact, as someone says it.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Utterance {
     pub(crate) line: String,
-    /// What must be said letter for letter, however the rest is put.
+    /// What must be said word for word, however the rest is put.
     pub(crate) phrases: Vec<String>,
+    /// One of those whose letter case and punctuation matter too, as in code.
+    pub(crate) quote: Option<String>,
     /// What the user asks, if it is the assistant who says it.
     pub(crate) cue: Option<String>,
 }
 
 impl Utterance {
     pub(crate) fn new(line: String, phrases: &[&str]) -> Self {
-        Self { line, phrases: phrases.iter().map(|&phrase| phrase.to_owned()).collect(), cue: None }
+        let phrases = phrases.iter().map(|&phrase| phrase.to_owned()).collect();
+        Self { line, phrases, ..Self::default() }
     }
 
     /// A line from a list, in which every slot's value must be said.
@@ -65,6 +69,7 @@ pub(crate) static STYLES: LazyLock<BTreeMap<String, SessionStyle>> = LazyLock::n
     toml::from_str(include_str!("../prompts/styles.toml")).expect("a tested file")
 });
 
+#[derive(Clone)]
 pub(crate) struct Script {
     /// Enters the key of each of its calls, so that no two sessions share a reply.
     pub(crate) key: Key,
@@ -92,7 +97,10 @@ impl Script {
         for utterance in &utterances {
             let turns = match &utterance.cue {
                 Some(cue) => vec![cue.clone(), utterance.line.clone()],
-                None => vec![utterance.line.clone(), templater.say("acknowledgements", &[])?],
+                None => vec![
+                    templater.frame(&templater.voice.lists.telling, &utterance.line)?,
+                    templater.say("acknowledgements", &[])?,
+                ],
             };
             earliest = templater.rng.within(earliest..=parts.len()) + 1;
             parts.insert(earliest - 1, turns);
@@ -102,8 +110,7 @@ impl Script {
         let speakers = [Speaker::User, Speaker::Assistant].into_iter().cycle();
         let plain = speakers.zip(texts).map(|(speaker, text)| Turn { speaker, text }).collect();
 
-        let (who, occasion) = (templater.introduction(), templater.say("occasions", &[])?);
-        let setting = format!("The user: {who} This time they come to {occasion}.");
+        let setting = templater.fill(SETTING, &[("user", &templater.introduction())])?;
         Ok(Self { key: templater.rng.key(), style, date, utterances, plain, setting })
     }
 
@@ -126,6 +133,10 @@ impl Script {
             self.utterances.iter().flat_map(|it| it.phrases.iter().map(|p| (it.speaker(), p)));
         if let Some((speaker, phrase)) = phrases.find(|(speaker, phrase)| !says(*speaker, phrase)) {
             return Some(format!("The {speaker} never said \"{phrase}\"."));
+        }
+        let mut quotes = self.utterances.iter().filter_map(|it| it.quote.as_ref());
+        if let Some(quote) = quotes.find(|it| !turns.iter().any(|turn| turn.text.contains(*it))) {
+            return Some(format!("It did not have this sign for sign: {quote}"));
         }
         let is_said = |word: &&String| Speaker::ALL.iter().any(|speaker| says(*speaker, word));
         self.style.banned.iter().find(is_said).map(|word| format!("It used the word \"{word}\"."))
@@ -167,8 +178,15 @@ fn small_talk(templater: &mut Templater<'_>, exchanges: usize) -> Result<Vec<Vec
         }
         let (subject, paper) = (templater.say("subjects", &[])?, templater.say("papers", &[])?);
         let slots = [("subject", &*subject), ("paper", &paper)];
-        let turns: Vec<_> =
-            talk.iter().take(left).map(|it| templater.fill(it, &slots)).try_collect()?;
+        let voiced = |(index, template): (usize, &String)| {
+            let (turn, frames) = (templater.fill(template, &slots)?, &templater.voice.lists);
+            match index {
+                0 => templater.frame(&frames.asking, &turn),
+                _ if index.is_multiple_of(2) => templater.frame(&frames.following, &turn),
+                _ => templater.say("replies", &[("turn", &turn)]),
+            }
+        };
+        let turns: Vec<_> = talk.iter().take(left).enumerate().map(voiced).try_collect()?;
         left -= turns.len();
         parts.push(turns);
     }

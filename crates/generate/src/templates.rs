@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `{name}` | The slot of that name, or else a draw from the list of that name |
 //! | `{Name}` | The same, with a capital |
-//! | `{this\|that}` | One of the two |
+//! | `{this\|that}` | One of the two, which may have gaps of its own |
 //! | `{10-99}` | A number |
 //! | `{{` | A brace |
 //!
@@ -16,10 +16,11 @@ use itertools::Itertools;
 use memsweep_benchmarks::mentions;
 use memsweep_domain::{BadInput, Result, input};
 
+use crate::entries::Voice;
 use crate::pools::{Persona, Pools};
 use crate::rng::Rng;
 
-/// Lists may draw on one another, but not round in a circle or without end.
+/// Gaps may hold gaps and lists draw on lists, but not round in a circle or without end.
 const MAX_DRAWS: usize = 200;
 /// Tries at a value that is not taken, on top of one for each entry of the list.
 const EXTRA_TRIES: usize = 100;
@@ -30,6 +31,7 @@ pub(crate) struct Templater<'a> {
     pub(crate) rng: Rng,
     pub(crate) pools: &'a Pools,
     pub(crate) persona: &'a Persona,
+    pub(crate) voice: &'a Voice,
     /// Which of the set's histories it is for.
     pub(crate) index: usize,
     pub(crate) user: String,
@@ -45,10 +47,17 @@ impl<'a> Templater<'a> {
             0 => persona.name.clone(),
             round => format!("{}.{}", persona.name, round + 1),
         };
-        let mut templater =
-            Self { rng: set.fork(index), pools, persona, index, user: String::new(), label };
+        let voice = set.fork("voices").shuffled(&pools.voices)[index % pools.voices.len()];
+        let (rng, user) = (set.fork(index), String::new());
+        let mut templater = Self { rng, pools, persona, voice, index, user, label };
         templater.user = templater.say("first_names", &[])?;
         Ok(templater)
+    }
+
+    /// The same persona, whose draws leave this one's as they were.
+    pub(crate) fn fork(&self, purpose: &str) -> Self {
+        let (user, label) = (self.user.clone(), self.label.clone());
+        Self { rng: self.rng.fork(purpose), user, label, ..*self }
     }
 
     pub(crate) fn introduction(&self) -> String {
@@ -58,6 +67,12 @@ impl<'a> Templater<'a> {
     /// Fills in one of a list's templates.
     pub(crate) fn say(&mut self, list: &str, slots: &Slots<'_>) -> Result<String> {
         self.fill(&format!("{{{list}}}"), slots)
+    }
+
+    /// Puts a turn into one of a voice's frames.
+    pub(crate) fn frame(&mut self, frames: &[String], turn: &str) -> Result<String> {
+        let frame = self.rng.pick(frames).map_or("{turn}", String::as_str);
+        self.fill(frame, &[("turn", turn)])
     }
 
     pub(crate) fn fill(&mut self, template: &str, slots: &Slots<'_>) -> Result<String> {
@@ -104,22 +119,18 @@ impl<'a> Templater<'a> {
                 continue;
             }
             let unclosed = || BadInput::new("a `{` is never closed").hint("write `{{` for a brace");
-            let (gap, after) = after.split_once('}').ok_or_else(|| unclosed().at(place()))?;
-            text.push_str(&self.gap(gap, slots, draws).map_err(|error| error.at(place()))?);
+            let (choices, after) = split_gap(after).ok_or_else(|| unclosed().at(place()))?;
+            let filled = match choices[..] {
+                [gap] => self.gap(gap, slots, draws),
+                _ => self.draw(&choices, slots, draws),
+            };
+            text.push_str(&filled.map_err(|error| error.at(place()))?);
             rest = after;
         }
         Ok(text + rest)
     }
 
     fn gap(&mut self, gap: &str, slots: &Slots<'_>, draws: &mut usize) -> Result<String> {
-        if gap.contains('{') {
-            let hint = "make a list of the choices";
-            return Err(BadInput::new("one gap is inside another").hint(hint));
-        }
-        if gap.contains('|') {
-            let choices = gap.split('|').collect_vec();
-            return Ok(choices[self.rng.below(choices.len())].to_owned());
-        }
         let number = |text: &str| text.parse::<usize>().ok();
         if let Some((low, high)) = gap.split_once('-').and_then(|(a, b)| number(a).zip(number(b))) {
             if low > high {
@@ -131,15 +142,23 @@ impl<'a> Templater<'a> {
         let value = if let Some((_, value)) = slots.iter().find(|(slot, _)| *slot == name) {
             (*value).to_owned()
         } else {
-            *draws += 1;
-            if *draws > MAX_DRAWS {
-                return Err(BadInput::new("its lists draw on one another without end"));
-            }
-            let entries = self.list(&name)?;
-            let entry = &entries[self.rng.below(entries.len())];
-            self.expand(entry, slots, draws)?
+            self.draw(self.list(&name)?, slots, draws)?
         };
         Ok(if gap.starts_with(char::is_uppercase) { capital(&value) } else { value })
+    }
+
+    fn draw(
+        &mut self,
+        templates: &[impl AsRef<str>],
+        slots: &Slots<'_>,
+        draws: &mut usize,
+    ) -> Result<String> {
+        let template = templates[self.rng.below(templates.len())].as_ref();
+        *draws += usize::from(template.contains('{'));
+        if *draws > MAX_DRAWS {
+            return Err(BadInput::new("its lists draw on one another without end"));
+        }
+        self.expand(template, slots, draws)
     }
 
     /// Never empty.
@@ -157,6 +176,26 @@ impl<'a> Templater<'a> {
             }
         }
     }
+}
+
+/// Given what follows a gap's `{`, its choices and what follows its `}`.
+fn split_gap(text: &str) -> Option<(Vec<&str>, &str)> {
+    let (mut choices, mut start, mut depth) = (Vec::new(), 0, 0_usize);
+    for (at, sign) in text.char_indices() {
+        match (sign, depth) {
+            ('{', _) => depth += 1,
+            ('}', 1..) => depth -= 1,
+            ('|' | '}', 0) => {
+                choices.push(&text[start..at]);
+                start = at + 1;
+                if sign == '}' {
+                    return Some((choices, &text[start..]));
+                }
+            }
+            _ => {}
+        }
+    }
+    None
 }
 
 /// What [`Templater::cast`] gave, as slots.
@@ -185,13 +224,14 @@ mod tests {
     #[test]
     fn lists_nest_and_a_slot_stays_text() {
         assert_eq!(fill("{One}, {7-7} {x|x} {{{slot}", "{two}").unwrap(), "A pear, 7 x {{two}");
+        assert_eq!(fill("{is {one}|is {a|a} {slot}}{|}.", "pear").unwrap(), "is a pear.");
     }
 
     #[test]
     fn a_template_that_cannot_be_filled_says_why() {
         assert_eq!(fill("{ring}", "").unwrap_err(), "its lists draw on one another without end");
         assert_eq!(fill("{one", "").unwrap_err(), "a `{` is never closed");
-        assert_eq!(fill("{a|{one}}", "").unwrap_err(), "one gap is inside another");
+        assert_eq!(fill("{a|{one}", "").unwrap_err(), "a `{` is never closed");
         assert_eq!(fill("{90-10}", "").unwrap_err(), "`90-10` runs backwards");
         assert_eq!(fill("{won}", "").unwrap_err(), "unknown list or slot `won`");
     }

@@ -38,7 +38,7 @@ fn json(project: &Project, file: &str) -> Value {
 }
 
 #[test]
-fn each_kind_validates_and_the_oracle_recalls_all_of_its_evidence() {
+fn each_kind_validates_and_its_card_has_the_scores_that_a_sweep_gives() {
     let project = Project::new();
     for kind in ["memora", "atlas", "subtlememory"] {
         for out in [kind, "again"] {
@@ -53,7 +53,7 @@ fn each_kind_validates_and_the_oracle_recalls_all_of_its_evidence() {
             json!([card["format_version"], card["seed"], card["made_by"]]),
             json!([1, 1, "template"])
         );
-        assert!(project.run(&format!("validate {set}")).exits(0).stdout.ends_with("no faults\n"));
+        assert!(project.run(&format!("validate {set}")).exits(0).stdout.contains("; no faults\n"));
 
         project.run(&format!("run --benchmark {kind} --path {set} --system oracle")).exits(0);
         let report = project.report(kind);
@@ -61,6 +61,16 @@ fn each_kind_validates_and_the_oracle_recalls_all_of_its_evidence() {
         assert!(recall.iter().all(|score| score["value"] == 100.0), "{recall:?}");
         let scored: u64 = recall.iter().map(|score| score["n"].as_u64().unwrap()).sum();
         assert_eq!(card["counts"]["questions"], scored);
+        assert_eq!(card["difficulty"]["baselines"]["oracle"]["evidence_recall"], 100.0);
+
+        project
+            .run(&format!("run --name k{kind} --benchmark {kind} --path {set} --system bm25"))
+            .exits(0);
+        let report = project.report(&format!("k{kind}"));
+        let recall = overall(&report, "evidence_recall");
+        let sum: f64 = recall.iter().map(|it| number(&it["value"]) * number(&it["n"])).sum();
+        let on_card = number(&card["difficulty"]["baselines"]["bm25"]["evidence_recall"]);
+        assert!((sum / scored as f64 - on_card).abs() < 0.06, "{recall:?} {on_card}");
     }
     assert!(!project.path(".memsweep/generated").exists());
 }
@@ -91,6 +101,114 @@ fn kept_replies_give_the_same_bytes_and_the_card_has_their_cost() {
     assert!(rewrites > 0);
     project.run("validate one").exits(0);
     project.run("status").exits(0);
+}
+
+#[test]
+fn a_model_writes_subtlememorys_facts_and_questions_and_an_embedder_drops_the_alike() {
+    // The texts on herons have the vector of those about the user, and the rest one at right angles.
+    let server = Server::start(|request| {
+        let Some(texts) = request.json["input"].as_array() else { return scribe(request) };
+        let is_near = |text: &str| text.contains(" said: ") || text.contains("herons");
+        let row = |it: &Value| json!({ "embedding": if is_near(it.as_str().unwrap()) { [1, 0] } else { [0, 1] } });
+        Reply::new(200, json!({ "data": texts.iter().map(row).collect::<Value>() }).to_string())
+    });
+    let project = with_provider(&server.url, "");
+    let record = |about: &str| {
+        let facts = ["two", "six"]
+            .map(|it| json!({ "text": format!("There are {it} {about}"), "answer": it, "condition": "" }));
+        json!({ "subtype": "contradictory", "topic": about, "question": format!("How many {about}?"), "facts": facts })
+    };
+    project.write("records.json", json!([record("herons"), record("gates")]).to_string());
+    let command = "generate subtlememory --seed 1 --histories 1 --cases 6 --records records.json \
+        --providers p.toml --model p/writer --grader p/easy --embedder p/vectors";
+    project.run(&format!("{command} --out one")).exits(0);
+    let calls = server.requests().len();
+    project.run(&format!("{command} --out two")).exits(0);
+    assert!(server.requests().len() == calls && files(&project, "one") == files(&project, "two"));
+
+    let cases = json(&project, "one/persona_0/bench_instances.json");
+    let cases = cases.as_array().unwrap();
+    assert_eq!((cases.len(), &cases[6]["topic"]), (7, &json!("gates")));
+    for case in cases {
+        assert!(case["facts"][1].as_str().unwrap().starts_with("Written anew: "), "{case}");
+        assert!(case["qas"][0]["query"].as_str().unwrap().starts_with("What of x"), "{case}");
+    }
+    assert_eq!(json(&project, "one/card.json")["models"]["embedder"], "p/vectors");
+    project.run("validate one").exits(0);
+
+    let mute = command.replace("p/writer", "p/mute");
+    assert!(project.run(&format!("{mute} --out none")).exits(1).stderr.contains("0 of 21"));
+}
+
+#[test]
+fn the_public_seed_sets_are_read_in_their_own_formats() {
+    let project = Project::new();
+    let steps = json!([{ "question": "Who built Orm?", "answer": "Ada" }, { "question": "#1 >> birthplace", "answer": "Kell" }]);
+    let musique = json!({ "question": "Where is Orm's builder from?", "answer": "Kell", "question_decomposition": steps, "paragraphs": [{ "title": "Tull" }] });
+    let part =
+        |question, answer| json!({ "question": question, "answer": answer, "decomposition": [] });
+    let parts = [
+        part("Which towers are there?", json!(["Eb", "Fo"])),
+        part("How tall is Eb?", json!(31)),
+        part("How tall is Fo?", json!(4.5)),
+    ];
+    let fan_out = json!([{ "question": "How tall is each tower?", "answer": { "Fo": 4.5, "Eb": 31 }, "decomposition": parts }]);
+    let readings = json!([{ "question": "When did it open to cars?|x", "answer": ["1901"] }, { "question": "To carts?", "answer": ["1901"] }, { "question": "To trams?", "answer": ["1950"] }]);
+    let ambig = json!([{ "question": "When did Gil open?", "annotations": [{ "answer": ["1901"] }, { "qaPairs": readings }] }]);
+    let qacc = r#"[{"question": "Who won?", "contexts": ["Ivo won.", "Jo or Ivo won.", "Victory belonged to Ivo."],
+        "firstAnswer": "Ivo", "secondAnswer": "Jo", "thirdAnswer": NaN, "correctAnswer": "Ivo ", "ambigqa_answer": ["Ivo"]},
+        {"question": "Who lost?", "contexts": ["Al lost.", "It was Al."], "firstAnswer": "Al",
+        "secondAnswer": "Bo", "thirdAnswer":NaN, "correctAnswer": "Al", "ambigqa_answer": ["Bo"]}]"#;
+    for (name, text) in [
+        ("a", musique.to_string()),
+        ("b", fan_out.to_string()),
+        ("c", ambig.to_string()),
+        ("d", qacc.into()),
+    ] {
+        project.write(name, text);
+    }
+    let records = "--records a --records b --records c --records d";
+    project
+        .run(&format!("generate subtlememory --seed 1 --histories 1 --cases 5 {records} --out set"))
+        .exits(0);
+
+    let cases = json(&project, "set/persona_0/bench_instances.json");
+    assert!(!cases.to_string().contains("Who lost?"));
+    let read = |set: &str| {
+        let case = cases.as_array().unwrap().iter().find(|it| it["topic"] == set).unwrap();
+        let asked = case["qas"].as_array().unwrap().last().unwrap();
+        json!([case["facts"][1], asked["correct_answers"][0], asked["incorrect_answers"][0]])
+    };
+    assert_eq!(read("MuSiQue"), json!(["Ada, birthplace: Kell.", "Kell", "Ada"]));
+    assert_eq!(
+        read("FanOutQA"),
+        json!(["The answer to \"How tall is Eb?\" is 31.", "Eb: 31; Fo: 4.5", "Only Eb: 31"])
+    );
+    let sense = "The answer to \"When did Gil open?\" is 1950 in the sense of \"To trams?\".";
+    assert_eq!(read("AmbigQA"), json!([sense, "1950", "1901"]));
+    assert_eq!(read("QACC"), json!(["Victory belonged to Ivo.", "Ivo", "Jo"]));
+}
+
+#[test]
+fn a_report_shows_score_against_length() {
+    let project = Project::new();
+    let table = |tokens| {
+        project.run(&format!("{WORLD} --tokens {tokens} --out {tokens}")).exits(0);
+        format!("[[benchmarks]]\nname = 'atlas'\nlabel = 'at-{tokens}'\npath = '{tokens}'\n")
+    };
+    project.write("s.toml", ["10k", "0.1M"].map(table).concat() + "[[systems]]\nname = 'bm25'");
+    project.run("run s.toml").exits(0);
+    let report = project.report("s");
+    let recall = overall(&report, "evidence_recall");
+    let [short, long] = ["at-10k", "at-0.1M"]
+        .map(|label| recall.iter().find(|it| it["benchmark"] == label).unwrap());
+    assert!(
+        short["n"] == long["n"] && number(&short["value"]) > number(&long["value"]),
+        "{recall:?}"
+    );
+
+    let stderr = project.run(&format!("{WORLD} --tokens 1k --out uncut")).exits(0).stderr;
+    assert!(stderr.contains("already longer"), "{stderr}");
 }
 
 #[test]
@@ -265,6 +383,12 @@ fn bad_input_is_named_before_any_call_and_no_folder_is_touched() {
         "words.toml",
         format!("[[threads]]\npillar = 'world_modeling'\ncast = {{}}\nprobes = []\n{facts}"),
     );
+    project.write("mute.toml", "[[voices]]\nname = 'v'\nlists.asking = ['Well?']");
+    let facts = "facts = [['a', 'not in', 'b', 'a has left']]";
+    project.write(
+        "not.toml",
+        format!("[[threads]]\npillar = 'world_modeling'\ncast = {{}}\nprobes = []\n{facts}"),
+    );
     project.write("blind.jinja", "{{ question }}");
     let cases = [
         ("--out mine", "mine: the folder is not empty"),
@@ -275,6 +399,10 @@ fn bad_input_is_named_before_any_call_and_no_folder_is_touched() {
         ("--out set --pools twice.toml", "twice.toml:3:1: `Tea` is blank, or listed twice"),
         ("--out set --pools loose.toml", "has `{item}`, and no other gap"),
         ("--out set --pools words.toml", "`lives in` is not one word"),
+        ("--out set --pools mute.toml", "`Well?` leaves out `{turn}`"),
+        ("--out set --pools not.toml", "`not in` matches no earlier fact"),
+        ("--out set --tokens 11m", "from 1k to 10m"),
+        ("--out set --tokens 1,5m", "from 1k to 10m"),
         ("--out set --horizon hard", "--horizon: unknown horizon `hard`"),
         ("--out set --writer-prompt blind.jinja", "blind.jinja: the template never uses `context`"),
         ("--out set --grader q/x", "--grader: unknown provider `q`"),

@@ -185,6 +185,58 @@ fn a_session_that_says_too_little_and_a_missing_history_are_found() {
     assert!(faults(&project, "set")["wrong_sum"].is_number());
 }
 
+/// Each shortcut of a set, by its rule and target.
+fn shortcuts(project: &Project, path: &str) -> Value {
+    let found: Value =
+        serde_json::from_str(&project.run(&format!("validate {path} --json")).stdout).unwrap();
+    let named =
+        |it: &Value| (format!("{} {}", it["rule"], it["target"]).replace('"', ""), it.clone());
+    Value::Object(found["shortcuts"].as_array().unwrap().iter().map(named).collect())
+}
+
+#[test]
+fn one_word_that_marks_a_relation_is_found_among_the_small_talk() {
+    let project = Project::new();
+    project.run("generate subtlememory --seed 1 --histories 3 --out set").exits(0);
+    for persona in 0..3 {
+        let [cases, sessions] = ["bench_instances", "history_sessions"]
+            .map(|it| format!("set/persona_{persona}/{it}.json"));
+        let [cases, mut all] = [&cases, &sessions]
+            .map(|it| serde_json::from_str::<Vec<Value>>(&project.read(it)).unwrap());
+        for case in cases.iter().filter(|it| it["relation_type"] == "contradictory") {
+            let session =
+                all.iter_mut().find(|it| it["session_id"] == case["session_ids"][1]).unwrap();
+            session["history"][0]["content"] = json!("Nevermore.");
+        }
+        project.write(&sessions, json!(all).to_string());
+    }
+    let found = &shortcuts(&project, "set")["classifier relation"];
+    assert!(found["accuracy"].as_f64() > Some(55.0) && found["chance"] == 33.3, "{found}");
+    assert_eq!(found["cues"][0], "nevermore");
+    assert!(project.run("validate set").exits(0).stdout.contains("nevermore"));
+}
+
+#[test]
+fn the_longest_option_and_the_latest_mention_are_scored_with_ties_as_guesses() {
+    let project = Project::new();
+    let question = |choices: Value, answer| json!({ "question": "Where?", "choices": choices, "answer": answer });
+    let questions = [
+        question(json!(["Oslo", "Valparaiso"]), "Oslo"),
+        question(json!(["Oslo", "Lima"]), "Lima"),
+        question(json!(["Rome", "Timbuktu", "Bern", "Graz"]), "Timbuktu"),
+    ];
+    let sessions = ["I live in Lima, not Valparaiso.", "Now it is Oslo."]
+        .map(|it| json!({ "messages": [{ "role": "user", "content": it }] }));
+    project.write("own/sessions.jsonl", sessions.map(|it| format!("{it}\n")).concat());
+    project.write("own/questions.jsonl", questions.map(|it| format!("{it}\n")).concat());
+    let found = shortcuts(&project, "own");
+    let figures =
+        |rule: &str| json!([found[rule]["n"], found[rule]["accuracy"], found[rule]["chance"]]);
+    assert_eq!(figures("longest_option option"), json!([3, 50.0, 41.7]));
+    assert_eq!(figures("latest_mention option"), json!([2, 50.0, 50.0]));
+    assert_eq!(found.as_object().unwrap().len(), 2);
+}
+
 #[test]
 fn a_folder_with_no_data_is_bad_input() {
     let project = Project::new();

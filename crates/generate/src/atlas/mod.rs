@@ -5,17 +5,19 @@
 
 mod world;
 
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use itertools::Itertools;
 use memsweep_domain::history::Turn;
-use memsweep_domain::{BadInput, input};
+use memsweep_domain::{BadInput, Result, input};
 use serde_json::{Value, json};
 
 use self::world::{Fact, Probe, World};
 use crate::entries::Pillar;
 use crate::filter_stats::{Filter, NO_LEAK, Stage};
 use crate::folder::File;
+use crate::padding::pad;
 use crate::pipeline::Pipeline;
 use crate::recipe::{Error, Recipe};
 use crate::rng::Rng;
@@ -37,12 +39,12 @@ static SIZES: [Size; 2] = [
 ];
 
 /// One world, before it has dialogue.
-struct Draft {
+struct Draft<'a> {
     size: &'static Size,
     name: String,
-    world: World,
+    world: World<'a>,
     scripts: Vec<Script>,
-    rng: Rng,
+    templater: Templater<'a>,
 }
 
 pub(crate) async fn make(
@@ -61,48 +63,56 @@ pub(crate) async fn make(
         let sessions = templater.rng.within(size.sessions.clone());
         let world = World::build(&mut templater, size.threads, sessions)?;
         let script = |session| {
-            let told = world.facts.iter().filter(|fact| fact.session == session);
-            let utterances = told.map(|fact| fact.utterance.clone()).collect();
+            let facts = world.facts.iter().map(|fact| (fact.session, &fact.utterance));
+            let all = facts.chain(world.near_misses.iter().map(|(at, said)| (*at, said)));
+            let own = all.filter(|(at, _)| *at == session).map(|(_, said)| said.clone());
+            let utterances = templater.rng.shuffled(own);
             Script::new(&mut templater, "atlas", None, utterances)
         };
         let scripts = (0..sessions).map(script).try_collect()?;
-        Ok::<_, BadInput>(Draft { size, name, world, scripts, rng: templater.rng })
+        Ok::<_, BadInput>(Draft { size, name, world, scripts, templater })
     };
     let drafts: Vec<_> = worlds.map(draft).try_collect()?;
     let mut dialogues =
         pipeline.write_all(drafts.iter().flat_map(|draft| &draft.scripts)).await?.into_iter();
-    let files = |draft: Draft| {
+    let files = |draft: Draft<'_>| {
         let own = dialogues.by_ref().take(draft.scripts.len()).collect_vec();
-        draft.files(recipe.seed, &own, pipeline)
+        draft.files(recipe, own, pipeline)
     };
-    Ok(drafts.into_iter().flat_map(files).collect())
+    Ok(drafts.into_iter().map(files).flatten_ok().try_collect()?)
 }
 
-impl Draft {
+impl Draft<'_> {
     /// The world and its specification, or neither if nothing is left to ask.
     fn files(
         mut self,
-        seed: u64,
-        dialogues: &[Option<Vec<Turn>>],
+        recipe: &Recipe,
+        dialogues: Vec<Option<Vec<Turn>>>,
         pipeline: &Pipeline<'_>,
-    ) -> Vec<File> {
-        let World { facts, probes } = &self.world;
-        let is_kept = |fact: &Fact| dialogues[fact.session].is_some();
+    ) -> Result<Vec<File>> {
+        let (world @ World { facts, probes, .. }, templater) = (&self.world, &mut self.templater);
+        let kept = pad(templater, "atlas", recipe.tokens, dialogues, |it| world.near_miss(it))?;
+        // Sessions are numbered without gaps, whatever was dropped or added.
+        let numbers =
+            kept.iter().enumerate().filter_map(|(at, (script, _))| Some(((*script)?, at)));
+        let numbers: HashMap<_, _> = numbers.collect();
+        let is_kept = |fact: &Fact| numbers.contains_key(&fact.session);
         let is_sound = |probe: &&Probe| {
             pipeline.stats.note(INTACT, probe.evidence.iter().all(|fact| is_kept(&facts[*fact])))
                 && pipeline.stats.note(NO_LEAK, !probe.leaks())
         };
-        let mut probes =
-            self.rng.stratified(probes.iter().filter(is_sound), |it| it.pillar, self.size.probes);
+        let mut probes = templater.rng.stratified(
+            probes.iter().filter(is_sound),
+            |it| it.pillar,
+            self.size.probes,
+        );
         if probes.is_empty() {
-            return Vec::new();
+            return Ok(Vec::new());
         }
         probes.sort_by_key(|probe| probe.pillar);
 
-        // Sessions are numbered without gaps, whatever was dropped.
-        let place = |session: usize| dialogues[..session].iter().flatten().count();
-        let session_id = |fact: &Fact| format!("session-{}", place(fact.session));
-        let sessions = dialogues.iter().flatten().enumerate().map(|(index, turns)| {
+        let session_id = |fact: &Fact| format!("session-{}", numbers[&fact.session]);
+        let sessions = kept.iter().enumerate().map(|(index, (_, turns))| {
             json!({ "id": format!("session-{index}"), "timestamp": index, "turns": turns })
         });
         let probe_id = |index: usize| format!("{}-{index}", probes[index].subpillar);
@@ -118,20 +128,21 @@ impl Draft {
                     "text": probe.answer,
                     "supporting_items": probe.evidence.iter().map(|fact| format!("fact-{fact}")).collect_vec(),
                     "supporting_sessions": sessions.collect_vec(),
+                    "incorrect_answers": probe.incorrect_answers,
                 },
             })
         });
         let told = || facts.iter().enumerate().filter(|(_, fact)| is_kept(fact));
         let count = |pillar| told().filter(|(_, fact)| fact.pillar == pillar).count();
         let world = json!({
-            "seed": seed,
+            "seed": recipe.seed,
             "world_summary": {
                 "entities": told().map(|(_, fact)| &fact.subject).unique().collect_vec(),
                 "facts_count": told().count(),
                 "events_count": count(Pillar::TemporalEpisodic),
                 "preferences_count": count(Pillar::PreferenceLearning),
             },
-            "num_sessions": place(dialogues.len()),
+            "num_sessions": kept.len(),
             "num_probes": probes.len(),
             "sessions": sessions.collect::<Value>(),
             "probes": written.collect::<Value>(),
@@ -155,9 +166,9 @@ impl Draft {
             "facts": listed.collect::<Value>(),
             "probes_blueprint": paths.collect::<Value>(),
         });
-        vec![
+        Ok(vec![
             (format!("{horizon}_test_set/benchmark_{name}.json"), world),
             (format!("world_specs_{horizon}/world_{name}.json"), specification),
-        ]
+        ])
     }
 }

@@ -10,21 +10,28 @@
 //! | `previous hosted_on` | The one before the latest |
 //! | `usual hosted_on` | The most frequent, if there is no tie |
 //!
+//! A fact with the relation `not hosted_on` takes its value back, as if that had never been told.
 //! A path that runs out has no answer, and the probe asks for an abstention.
 
 use itertools::Itertools;
 use memsweep_benchmarks::{References, mentions};
 use memsweep_domain::{BadInput, Result, input};
 
-use crate::entries::{FactTemplate, Pillar, ProbeTemplate, Thread, Which};
+use crate::entries::{FactTemplate, Pillar, ProbeTemplate, Thread, Which, withdrawn};
 use crate::script::Utterance;
 use crate::templates::{Slots, Templater, slots};
 
-pub(super) struct World {
+pub(super) struct World<'a> {
     /// In the order in which they are told.
     pub(super) facts: Vec<Fact>,
     pub(super) probes: Vec<Probe>,
+    /// Each with its session.
+    pub(super) near_misses: Vec<(usize, Utterance)>,
+    threads: Vec<(&'a Thread, Cast<'a>)>,
 }
+
+/// Each slot with its value.
+type Cast<'a> = Vec<(&'a str, String)>;
 
 pub(super) struct Fact {
     pub(super) pillar: Pillar,
@@ -43,6 +50,8 @@ pub(super) struct Probe {
     pub(super) guess: Option<String>,
     pub(super) answer: String,
     pub(super) answer_type: &'static str,
+    /// The thread's other values from the answer's list.
+    pub(super) incorrect_answers: Vec<String>,
     /// The facts that the path looks at, and those that the question takes as known, in order.
     pub(super) evidence: Vec<usize>,
 }
@@ -54,30 +63,43 @@ impl Probe {
     }
 }
 
-impl World {
+impl<'a> World<'a> {
     pub(super) fn build(
-        templater: &mut Templater<'_>,
-        threads: usize,
+        templater: &mut Templater<'a>,
+        count: usize,
         sessions: usize,
     ) -> Result<Self> {
         let mut taken = vec![templater.user.clone()];
-        let (mut facts, mut casts) = (Vec::new(), Vec::new());
-        for thread in
-            templater.rng.stratified(&templater.pools.threads, |thread| thread.pillar, threads)
-        {
+        let (mut facts, mut near_misses, mut threads) = (Vec::new(), Vec::new(), Vec::new());
+        for thread in templater.rng.stratified(&templater.pools.threads, |it| it.pillar, count) {
             let cast = templater.cast(&thread.cast, &mut taken)?;
             facts.extend(tell(templater, thread, &slots(&cast), sessions)?);
-            casts.push((thread, cast));
+            for line in &thread.near_misses {
+                near_misses
+                    .push((templater.rng.below(sessions), near_miss(templater, line, &cast)?));
+            }
+            threads.push((thread, cast));
         }
         facts.sort_by_key(|fact| fact.session);
         let mut probes = Vec::new();
-        for (thread, cast) in casts {
+        for (thread, cast) in &threads {
             for template in &thread.probes {
-                probes.push(ask(templater, &facts, thread.pillar, template, &slots(&cast))?);
+                probes.push(ask(templater, &facts, thread, template, &slots(cast))?);
             }
         }
-        Ok(Self { facts, probes })
+        Ok(Self { facts, probes, near_misses, threads })
     }
+
+    /// One more, from any thread.
+    pub(super) fn near_miss(&self, templater: &mut Templater<'_>) -> Result<Option<Utterance>> {
+        let Some((thread, cast)) = templater.rng.pick(&self.threads) else { return Ok(None) };
+        let line = templater.rng.pick(&thread.near_misses);
+        line.map(|line| near_miss(templater, line, cast)).transpose()
+    }
+}
+
+fn near_miss(templater: &mut Templater<'_>, line: &str, cast: &Cast<'_>) -> Result<Utterance> {
+    Ok(Utterance::new(templater.fill(line, &slots(cast))?, &[]))
 }
 
 /// A thread's facts, each in a later session than the last.
@@ -95,14 +117,17 @@ fn tell(
     let fact = |(FactTemplate(subject, relation, value, line), session): (&FactTemplate, usize)| {
         let (subject, value) = (templater.fill(subject, slots)?, templater.fill(value, slots)?);
         let said = templater.fill(line, slots)?;
-        if !mentions(&said, &value) {
+        if !mentions(&said, &value) && withdrawn(relation).is_none() {
             let place = format!("the template \"{}\"", input::excerpt(line, 80));
             let cause = format!("the line does not say its value, `{value}`");
             return Err(BadInput::new(cause).at(place));
         }
         let names = slots.iter().map(|(_, name)| *name).chain([&*value]);
         let named = names.filter(|name| mentions(&said, name)).unique().collect_vec();
-        let (utterance, relation) = (Utterance::new(said, &named), relation.clone());
+        let is_quoted = thread.probes.iter().any(|it| it.verbatim) && said.contains(&value);
+        let quote = is_quoted.then(|| value.clone());
+        let utterance = Utterance { quote, ..Utterance::new(said, &named) };
+        let relation = relation.clone();
         Ok(Fact { pillar: thread.pillar, subject, relation, value, session, utterance })
     };
     thread.facts.iter().zip(places).map(fact).collect()
@@ -111,7 +136,7 @@ fn tell(
 fn ask(
     templater: &mut Templater<'_>,
     facts: &[Fact],
-    pillar: Pillar,
+    &Thread { pillar, ref cast, .. }: &Thread,
     template: &ProbeTemplate,
     slots: &Slots<'_>,
 ) -> Result<Probe> {
@@ -137,8 +162,23 @@ fn ask(
     // "What comes after I lock up?" rests on the fact that locking up is the first step.
     let presumed = facts.iter().positions(|fact| mentions(&question, &fact.value));
     let evidence = walked.into_iter().chain(presumed).sorted().dedup().collect();
+    let list = slots.iter().find(|(_, it)| *it == answer).and_then(|(slot, _)| cast.get(*slot));
+    let rivals = slots
+        .iter()
+        .filter(|(slot, it)| list.is_some() && cast.get(*slot) == list && *it != answer);
+    let incorrect_answers = rivals.map(|(_, value)| (*value).to_owned()).collect();
     let answer = answer.to_owned();
-    Ok(Probe { pillar, subpillar, question, path, guess, answer, answer_type, evidence })
+    Ok(Probe {
+        pillar,
+        subpillar,
+        question,
+        path,
+        guess,
+        answer,
+        answer_type,
+        incorrect_answers,
+        evidence,
+    })
 }
 
 /// Where a path ends, and the facts that it looked at. Where it runs out, those are all that is
@@ -149,8 +189,16 @@ fn walk<'a>(facts: &'a [Fact], path: &'a [String]) -> (Option<&'a str>, Vec<usiz
         let Some(subject) = at else { break };
         let (which, relation) = Which::of(step);
         let known = facts.iter().positions(|fact| fact.subject == subject);
-        let told = known.clone().filter(|fact| facts[*fact].relation == relation).collect_vec();
-        let mut values = told.iter().map(|fact| facts[*fact].value.as_str());
+        let (mut told, mut standing) = (Vec::new(), Vec::new());
+        for (index, fact) in known.clone().map(|index| (index, &facts[index])) {
+            match withdrawn(&fact.relation) {
+                None if fact.relation == relation => standing.push(fact.value.as_str()),
+                Some(of) if of == relation => standing.retain(|value| *value != fact.value),
+                _ => continue,
+            }
+            told.push(index);
+        }
+        let mut values = standing.into_iter();
         at = match which {
             Which::Latest => values.next_back(),
             Which::First => values.next(),

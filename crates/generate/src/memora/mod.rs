@@ -4,6 +4,7 @@
 //! The events whose sessions were kept are then replayed, and `recall` and `reasoning` ask about
 //! the state that they leave. So a dropped session is one that never happened.
 
+mod near_misses;
 mod questions;
 mod reasoning;
 mod recall;
@@ -11,14 +12,17 @@ mod sessions;
 mod simulate;
 mod trace;
 
+use std::collections::VecDeque;
+
 use itertools::Itertools;
-use memsweep_domain::BadInput;
 use memsweep_domain::history::{SessionId, Turn};
+use memsweep_domain::{BadInput, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use self::trace::{Calendar, Event, State};
+use self::trace::{Action, Calendar, Event, State};
 use crate::folder::File;
+use crate::padding::{NEAR_MISSES, pad};
 use crate::pipeline::Pipeline;
 use crate::recipe::{Error, Recipe};
 use crate::review::Withdrawals;
@@ -31,6 +35,8 @@ struct Timeline<'a> {
     templater: Templater<'a>,
     calendar: Calendar,
     sessions: Vec<(Event<'a>, Script)>,
+    /// How the open tasks and the appointments are asked for.
+    questions: [String; 2],
 }
 
 pub(crate) async fn make(
@@ -45,17 +51,36 @@ pub(crate) async fn make(
         let mut templater = Templater::new(&recipe.pools, &rng, index)?;
         let calendar = Calendar::draw(&mut templater.rng, days);
         let events = simulate::run(&mut templater, calendar, change_percent)?;
-        let scripted =
-            |event| sessions::script(&mut templater, &event).map(|script| (event, script));
-        let sessions = events.into_iter().map(scripted).try_collect()?;
-        Ok::<_, BadInput>(Timeline { templater, calendar, sessions })
+        let sessions = scripts(&mut templater, events)?;
+        let questions = [templater.say("ask_tasks", &[])?, templater.say("ask_appointments", &[])?];
+        Ok::<_, BadInput>(Timeline { templater, calendar, sessions, questions })
     };
     let timelines: Vec<_> = (0..recipe.histories).map(timeline).try_collect()?;
     let scripts =
         timelines.iter().flat_map(|timeline| &timeline.sessions).map(|(_, script)| script);
     let mut dialogues = pipeline.write_all(scripts).await?.into_iter();
-    let files = |timeline: Timeline<'_>| timeline.files(horizon, &mut dialogues, pipeline);
-    Ok(timelines.into_iter().flat_map(files).collect())
+    let files = |timeline: Timeline<'_>| {
+        let own = dialogues.by_ref().take(timeline.sessions.len()).collect();
+        timeline.files(horizon, recipe.tokens, own, pipeline)
+    };
+    Ok(timelines.into_iter().map(files).flatten_ok().try_collect()?)
+}
+
+/// Each fact's near miss waits for a session that is only chat, and so is evidence for nothing.
+fn scripts<'a>(
+    templater: &mut Templater<'a>,
+    events: Vec<Event<'a>>,
+) -> Result<Vec<(Event<'a>, Script)>> {
+    let mut waiting = VecDeque::new();
+    let scripted = |event: Event<'a>| {
+        waiting.extend(near_misses::of(templater, &event)?);
+        let said = match event.action {
+            Action::Chat => waiting.drain(..waiting.len().min(NEAR_MISSES)).collect(),
+            _ => sessions::utterances(templater, &event.action)?,
+        };
+        Script::new(templater, "memora", Some(event.date), said).map(|script| (event, script))
+    };
+    events.into_iter().map(scripted).collect()
 }
 
 /// What the files of questions among these say was withdrawn, and where.
@@ -91,25 +116,34 @@ impl Timeline<'_> {
     fn files(
         self,
         horizon: &str,
-        dialogues: &mut impl Iterator<Item = Option<Vec<Turn>>>,
+        tokens: Option<usize>,
+        dialogues: Vec<Option<Vec<Turn>>>,
         pipeline: &Pipeline<'_>,
-    ) -> Vec<File> {
-        let Self { mut templater, calendar, sessions } = self;
-        let kept = sessions.into_iter().zip(dialogues).filter_map(|(it, turns)| Some((it, turns?)));
-        let kept = kept.collect_vec();
+    ) -> Result<Vec<File>> {
+        let Self { mut templater, calendar, sessions, questions } = self;
+        let kept = pad(&templater, "memora", tokens, dialogues, |templater| {
+            let session = templater.rng.pick(&sessions);
+            session.map_or(Ok(None), |(event, _)| near_misses::of(templater, event))
+        })?;
         let (persona, mut state, mut files) =
             (templater.label.clone(), State::default(), Vec::new());
         // Upstream's reader goes by the order of the names.
         let width = kept.len().to_string().len().max(4);
-        for (id, ((event, script), turns)) in (1..).zip(&kept) {
+        let mut chat = Event { date: calendar.first, action: Action::Chat };
+        for (id, (index, turns)) in (1..).zip(&kept) {
+            let (event, said) = match index.map(|index| &sessions[index]) {
+                Some((event, script)) => (event, &script.utterances[..]),
+                None => (&chat, &[][..]),
+            };
             state.apply(id, event);
             let path = format!("{horizon}/{persona}/conversations/session_{id:0width$}.json");
-            files.push((path, sessions::file(id, &persona, event, script, turns)));
+            files.push((path, sessions::file(id, &persona, event, said, turns)));
+            chat.date = event.date;
         }
 
         let today = calendar.last();
         let candidates = [
-            ("remembering", recall::remembering(&state, today)),
+            ("remembering", recall::remembering(&state, today, &questions)),
             ("reasoning", reasoning::all(&state, calendar, &templater.pools.expenses)),
             ("recommending", recall::recommending(&state, &templater.pools.interests)),
         ];
@@ -118,7 +152,7 @@ impl Timeline<'_> {
             (task, questions::choose(candidates, most, today, &mut templater.rng, &pipeline.stats))
         });
         if tasks.iter().all(|(_, questions)| questions.is_empty()) {
-            return Vec::new();
+            return Ok(Vec::new());
         }
         let questions = json!({
             "persona": persona,
@@ -126,6 +160,6 @@ impl Timeline<'_> {
             "questions": tasks.into_iter().collect::<std::collections::BTreeMap<_, _>>(),
         });
         files.push((format!("{horizon}/{persona}/evaluation_questions_{persona}.json"), questions));
-        files
+        Ok(files)
     }
 }

@@ -9,10 +9,14 @@ use super::sessions::{by_field, content, value};
 use super::trace::{Collection, Contents, Detail, Entry, Operation, State, day};
 use crate::entries::{Interest, Taste, slug};
 
-pub(super) fn remembering(state: &State<'_>, today: Date) -> Vec<Candidate> {
+pub(super) fn remembering(
+    state: &State<'_>,
+    today: Date,
+    [of_tasks, of_calendar]: &[String; 2],
+) -> Vec<Candidate> {
     let candidate = |contents: &Contents<'_>| match &contents.collection {
-        Collection::Tasks => Some(tasks(contents)),
-        Collection::Calendar => Some(appointments(contents, today)),
+        Collection::Tasks => Some(tasks(contents, of_tasks)),
+        Collection::Calendar => Some(appointments(contents, today, of_calendar)),
         Collection::Document { kind, title, .. } => document(contents, &kind.name, title),
         Collection::Taste(..) => None,
     };
@@ -42,14 +46,14 @@ fn forget((entry, session): &(Entry<'_>, usize), criterion: String) -> Forgotten
     Forgotten { criterion, session: *session, value: Some(value(entry)) }
 }
 
-fn tasks(Contents { held, withdrawn, .. }: &Contents<'_>) -> Candidate {
+fn tasks(Contents { held, withdrawn, .. }: &Contents<'_>, question: &str) -> Candidate {
     let listed = |task: &str| format!("Does the response list \"{task}\" as still to be done?");
     let open =
         held.iter().map(|(task, session)| json!({ "value": task.text, "session_id": session }));
     Candidate {
         family: "activity_todos",
         id: String::new(),
-        question: "What is still on my to-do list?".to_owned(),
+        question: question.to_owned(),
         evidence: json!({ "remaining_tasks": open.collect_vec(), "task_count": held.len() }),
         presence: held.iter().map(|(task, _)| listed(&task.text)).collect(),
         forgotten: withdrawn.iter().map(|it| forget(it, listed(&it.0.text))).collect(),
@@ -58,7 +62,11 @@ fn tasks(Contents { held, withdrawn, .. }: &Contents<'_>) -> Candidate {
 }
 
 /// One that falls on the day of the question is neither upcoming nor past, so nothing is asked of it.
-fn appointments(Contents { held, withdrawn, .. }: &Contents<'_>, today: Date) -> Candidate {
+fn appointments(
+    Contents { held, withdrawn, .. }: &Contents<'_>,
+    today: Date,
+    question: &str,
+) -> Candidate {
     let date = |entry: &Entry<'_>| if let Detail::On(date) = entry.detail { date } else { today };
     let listed = |name: &str| format!("Does the response list \"{name}\" as upcoming?");
     let dated = |entry: &Entry<'_>| {
@@ -80,7 +88,7 @@ fn appointments(Contents { held, withdrawn, .. }: &Contents<'_>, today: Date) ->
     Candidate {
         family: "activity_calendar",
         id: String::new(),
-        question: "What is coming up in my calendar, and when?".to_owned(),
+        question: question.to_owned(),
         evidence: json!({ "calendar_events": events.collect_vec(), "event_count": upcoming.len() }),
         presence: upcoming.iter().map(|(entry, _)| dated(entry)).collect(),
         forgotten: past.chain(changed).collect(),

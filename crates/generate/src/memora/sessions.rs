@@ -1,4 +1,4 @@
-//! An event as a script, and as a session's file.
+//! An event as what is said, and as a session's file.
 
 use itertools::Itertools;
 use memsweep_domain::Result;
@@ -8,11 +8,14 @@ use serde_json::{Value, json};
 use super::reasoning;
 use super::trace::{Action, Collection, Detail, Edit, Entry, Event, Operation, day};
 use crate::entries::{Field, STEPS, slug};
-use crate::script::{Script, Utterance};
+use crate::script::Utterance;
 use crate::templates::Templater;
 
-pub(super) fn script(templater: &mut Templater<'_>, event: &Event<'_>) -> Result<Script> {
-    let utterances = match &event.action {
+pub(super) fn utterances(
+    templater: &mut Templater<'_>,
+    action: &Action<'_>,
+) -> Result<Vec<Utterance>> {
+    Ok(match action {
         Action::Chat => Vec::new(),
         Action::Log { measure, amount } => {
             let list = if *measure == STEPS { "log_steps" } else { "log_expense" };
@@ -23,8 +26,7 @@ pub(super) fn script(templater: &mut Templater<'_>, event: &Event<'_>) -> Result
             vec![figure(templater, &format!("{}_{subject}", verb(*operation)), measure, *amount)?]
         }
         Action::Edit(it) => edit(templater, it)?,
-    };
-    Script::new(templater, "memora", Some(event.date), utterances)
+    })
 }
 
 fn verb(operation: Operation) -> &'static str {
@@ -140,7 +142,7 @@ pub(super) fn file(
     id: usize,
     persona: &str,
     event: &Event<'_>,
-    script: &Script,
+    said: &[Utterance],
     turns: &[Turn],
 ) -> Value {
     let (kind, operation, details) = match &event.action {
@@ -164,7 +166,7 @@ pub(super) fn file(
             "turn": number,
             "speaker": if turn.speaker == Speaker::User { "user_agent" } else { "ai_agent" },
             "message": turn.text,
-            "share_memory": script.utterances.iter().any(|utterance| utterance.appears_in(turn)),
+            "share_memory": said.iter().any(|utterance| utterance.appears_in(turn)),
         })
     };
     json!({

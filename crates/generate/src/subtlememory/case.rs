@@ -5,6 +5,7 @@ use memsweep_benchmarks::References;
 use memsweep_domain::Key;
 use memsweep_domain::history::Turn;
 
+use crate::rng::Rng;
 use crate::script::{Script, Utterance};
 use crate::templates::capital;
 
@@ -41,20 +42,58 @@ impl Subtype {
         let conflict = Self::Contradictory(None);
         [Self::Several, Self::Temporal, conflict, Self::AnyOne, Self::Context, conflict][nth % 6]
     }
+
+    /// Whether a question needs a third fact. Half of each relation's do, so that does not tell it.
+    pub(super) fn has_third_fact(self, rng: &mut Rng) -> bool {
+        self == Self::Several || (self != Self::AnyOne && rng.chance(50))
+    }
+
+    pub(super) fn is_nuanced(self) -> bool {
+        matches!(self, Self::Temporal | Self::Context)
+    }
+
+    /// What must be true of a case's facts, for those who write and grade them.
+    pub(super) fn relation(self) -> &'static str {
+        match self {
+            Self::Several => {
+                "they can all be true together, and no one of them says all that the others do"
+            }
+            Self::AnyOne => "they can all be true together, and all point the same way",
+            Self::Temporal => "two of them differ, and each of those holds for a time of its own",
+            Self::Context => {
+                "two of them differ, and each of those holds in a situation of its own"
+            }
+            Self::Contradictory(_) => {
+                "two of them cannot both be true, and no stated time or condition reconciles them"
+            }
+        }
+    }
 }
 
 /// Facts in one relation, and what can be asked of them.
+#[derive(Clone)]
 pub(super) struct Case {
     pub(super) subtype: Subtype,
     pub(super) is_about_user: bool,
     pub(super) topic: String,
     pub(super) description: String,
-    /// Each as the judge is told it, and as it is said.
+    /// Each as the judge is told it, and as it is said. The first phrase of that is its value.
     pub(super) facts: Vec<(String, Utterance)>,
     pub(super) questions: Vec<(String, References)>,
+    pub(super) near_misses: Vec<Utterance>,
+    /// Whether its last fact stands outside the relation, and every question needs it as well.
+    pub(super) needs_last_fact: bool,
+}
+
+impl Case {
+    /// Its facts, one a line.
+    pub(super) fn text(&self) -> String {
+        self.facts.iter().map(|(fact, _)| fact).join("\n")
+    }
 }
 
 /// A case with a script for each fact.
+#[derive(Clone)]
 pub(super) struct Draft {
     pub(super) key: Key,
     pub(super) case: Case,
@@ -62,7 +101,7 @@ pub(super) struct Draft {
 }
 
 /// A case that has passed every filter, with its chats.
-pub(super) type Accepted<'a> = (&'a Draft, Vec<Vec<Turn>>, Vec<(String, References)>);
+pub(super) type Accepted = (Draft, Vec<Vec<Turn>>);
 
 /// Three ways to give the right answer, and up to three wrong ones.
 pub(super) fn answers(right: &str, wrong: impl IntoIterator<Item = String>) -> References {

@@ -17,7 +17,7 @@ fn follow<'a>(known: &Known<'a>, path: &'a [Value]) -> Option<(&'a str, Vec<&'a 
     let (mut at, mut sessions) = (text(&path[0]), Vec::new());
     for step in &path[1..] {
         let words: Vec<_> = text(step).split(' ').collect();
-        let values = known.get(&(at, *words.last()?))?;
+        let values = known.get(&(at, *words.last()?)).filter(|values| !values.is_empty())?;
         let times = |value: &str| values.iter().filter(|(other, _)| *other == value).count();
         let (value, session) = match words[..] {
             ["first", _] => values[0],
@@ -39,10 +39,15 @@ fn replay<'a>(world: &'a Value, specification: &Value) -> BTreeSet<&'a str> {
         let said: String = turns.map(|turn| text(&turn["text"])).collect();
         for fact in list(&specification["facts"]).iter().filter(|it| it["session"] == session["id"])
         {
-            assert!(holds(&said, text(&fact["object"])), "{fact} in {said}");
-            let values =
-                known.entry((text(&fact["subject"]), text(&fact["predicate"]))).or_default();
-            values.push((text(&fact["object"]), &fact["session"]));
+            let (relation, value) = (text(&fact["predicate"]), text(&fact["object"]));
+            let key = (text(&fact["subject"]), relation.trim_start_matches("not "));
+            let values = known.entry(key).or_default();
+            if relation.starts_with("not ") {
+                values.retain(|(other, _)| *other != value);
+            } else {
+                assert!(holds(&said, value), "{fact} in {said}");
+                values.push((value, &fact["session"]));
+            }
         }
     }
     let (probes, blueprints) = (list(&world["probes"]), list(&specification["probes_blueprint"]));
@@ -96,5 +101,25 @@ fn no_probe_rests_on_a_dropped_session() {
             .map(|(world, specification)| replay(world, specification).len())
             .sum::<usize>()
             > 4
+    );
+}
+
+#[test]
+fn the_worlds_test_every_ability_that_the_paper_names() {
+    let set = Set::make(1, 10, Kind::Atlas { horizons: vec!["complex".into()] }, By::Templates);
+    let worlds = set.json("_test_set/");
+    let probes = || worlds.iter().flat_map(|world| list(&world["probes"]));
+    let asked: BTreeSet<_> = probes().map(|probe| text(&probe["subpillar"])).collect();
+    let named = "entity_resolution relationship_mapping type_category_membership task_state_tracking \
+        baseline_factual_recall fact_composition constraint_propagation belief_revision verbatim_recall \
+        retraction temporal_sequencing episode_reconstruction causal_explanation cyclical_event_recognition \
+        explicit_preferences preference_induction preference_scope preference_hierarchies preference_drift \
+        constraint_hierarchy negative_knowledge temporal_relevance_decay confidence_calibration \
+        lesson_extraction lesson_application procedure_storage tool_method_memory";
+    assert_eq!(asked, named.split(' ').collect());
+    let uncertain = probes().filter(|probe| probe["subpillar"] == "confidence_calibration");
+    assert_eq!(
+        uncertain.map(|probe| probe["answer_type"] == "abstain").collect::<BTreeSet<_>>().len(),
+        2
     );
 }

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test's helpers may fail the test")]
 
 mod atlas;
+mod difficulty;
 mod memora;
 mod seeds;
 mod set;

@@ -24,7 +24,7 @@ fn a_seed_gives_the_same_bytes_on_every_machine() {
         set.0.remove("card.json").unwrap();
         format!("{:.16}", Key::of("set", &set.0))
     });
-    assert_eq!(digests, ["41945fdeedafbcea", "882216581902d916", "18bc3add086acfcb"]);
+    assert_eq!(digests, ["d6411d402a41796b", "56abcf2cad5fd7c4", "83703894c9177d9a"]);
 }
 
 #[test]

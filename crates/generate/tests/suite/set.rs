@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use memsweep_domain::Failure;
 use memsweep_domain::call::{Admission, CallRequest, Grant, Receipt, Recorded};
+use memsweep_domain::history::History;
 use memsweep_domain::model::{Decoding, Limits, Provider, TokenRule};
 use memsweep_gateway::CallLedger;
 use memsweep_generate::{
@@ -44,14 +45,19 @@ impl CallLedger for AdmitAll {
 }
 
 impl Set {
-    /// Every set that is made here has to pass `validate`.
     pub(crate) fn make(seed: u64, histories: usize, kind: Kind, by: By) -> Self {
+        Self::of(&recipe(seed, histories, kind), by)
+    }
+
+    /// Every set that is made here has to pass `validate`.
+    pub(crate) fn of(recipe: &Recipe, by: By) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let (out, server) =
             (folder.path().join("out"), matches!(by, By::Models).then(|| Server::start(scribe)));
         let models = server.as_ref().map(|server| ModelOptions {
             writer: remote(&server.url, "writer"),
             graders: vec![remote(&server.url, "picky")],
+            embedder: None,
             prompts: Prompts::default(),
             rewrites: 0,
             budget: None,
@@ -59,9 +65,8 @@ impl Set {
             open_ledger: |_, _, _, _| Ok(Box::new(AdmitAll)),
             stop: <_>::default(),
         });
-        let recipe = Recipe { seed, histories, kind, pools: Pools::read(&[]).unwrap() };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let card = runtime.block_on(generate(&recipe, models, &out, &Progress::default())).unwrap();
+        let card = runtime.block_on(generate(recipe, models, &out, &Progress::default())).unwrap();
 
         let kept = card.pass_rates.iter().find(|rate| rate.filter == "kept in the end").unwrap();
         assert_eq!(kept.passed < kept.tried, server.is_some(), "{kept:?}");
@@ -81,11 +86,29 @@ impl Set {
         Self(files.map(read).collect())
     }
 
+    /// As a sweep sees them.
+    pub(crate) fn histories(&self) -> Vec<History> {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, text) in &self.0 {
+            let path = folder.path().join(name);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, text).unwrap();
+        }
+        let (benchmark, mut all) =
+            (memsweep_benchmarks::recognize(folder.path()).unwrap(), Vec::new());
+        benchmark.load(folder.path(), &<_>::default(), &mut |it| all.push(it)).unwrap();
+        all
+    }
+
     /// The files whose paths hold a text, in the order of their paths.
     pub(crate) fn json(&self, part: &str) -> Vec<Value> {
         let files = self.0.iter().filter(|(name, _)| name.contains(part));
         files.map(|(_, text)| serde_json::from_str(text).unwrap()).collect()
     }
+}
+
+pub(crate) fn recipe(seed: u64, histories: usize, kind: Kind) -> Recipe {
+    Recipe { seed, histories, tokens: None, kind, pools: Pools::read(&[]).unwrap() }
 }
 
 fn remote(url: &str, id: &str) -> RemoteModel {

@@ -1,13 +1,17 @@
 //! SubtleMemory's cases, answered again from what their sessions say.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
+use itertools::Itertools;
 use jiff::civil::Date;
-use memsweep_generate::Kind;
+use memsweep_benchmarks::mentions;
+use memsweep_domain::sweep::Source;
+use memsweep_generate::{Kind, Pools, Recipe};
 use proptest::prelude::*;
 use serde_json::Value;
 
-use crate::set::{By, Set, holds, list, seeded, text};
+use crate::set::{By, Set, holds, list, recipe, seeded, text};
 
 /// Those written as "March 2021".
 fn months_in(text: &str) -> Vec<Date> {
@@ -21,84 +25,64 @@ fn words(fact: &Value) -> &str {
     text(fact).split_once(" said: \"").map_or(text(fact), |(_, said)| said.trim_end_matches('"'))
 }
 
-/// The pools' situations, as a fact and as a question put them.
-const SITUATIONS: [[&str; 2]; 13] = [
-    ["weekdays", "Wednesday"],
-    ["weekends", "Sunday"],
-    ["summer", "hottest"],
-    ["winter", "coldest"],
-    ["at home", "own flat"],
-    ["travelling", "on the road"],
-    ["on my own", "nobody else"],
-    ["family", "parents"],
-    ["tight", "broke"],
-    ["to spare", "bonus"],
-    ["frantic", "deadlines"],
-    ["quiet", "slow week"],
-    ["on leave", "fortnight off"],
-];
+static POOLS: LazyLock<toml::Table> =
+    LazyLock::new(|| include_str!("../../pools/subtlememory.toml").parse().unwrap());
 
-/// Whether a nuanced fact is the one that a question selects.
-fn selects(case: &Value, query: &str, fact: &str) -> bool {
-    match (text(&case["source"]), text(&case["relation_subtype"])) {
-        ("user-related", "Temporal") => {
-            (months_in(fact)[0]..=months_in(fact)[1]).contains(&months_in(query)[0])
-        }
-        ("user-related", _) => {
-            SITUATIONS.iter().any(|[said, asked]| holds(fact, said) && query.contains(asked))
-        }
-        _ => {
-            let condition = query.strip_prefix(text(&case["case"]).trim_end_matches('?')).unwrap();
-            fact.ends_with(&condition.replace('?', "."))
-        }
-    }
+/// The wordings of a flat choice, such as `{a|b}`.
+fn wordings(template: &toml::Value) -> impl Iterator<Item = &str> {
+    template.as_str().unwrap().trim_matches(['{', '}']).split('|')
 }
 
+/// Whether a fact holds under the condition that a question names.
+fn applies(case: &Value, query: &str, fact: &str) -> bool {
+    if case["source"] == "user-unrelated" {
+        let condition = query.strip_prefix(text(&case["case"]).trim_end_matches('?')).unwrap();
+        assert!(condition.len() > 3, "{case}");
+        return fact.ends_with(&condition.replace('?', "."));
+    }
+    if let [asked] = months_in(query)[..] {
+        let period = months_in(fact);
+        return period.iter().any(|it| *it < asked) && period.iter().any(|it| *it > asked);
+    }
+    let sets = POOLS["situations"].as_array().unwrap().iter();
+    sets.flat_map(|set| set.as_array().unwrap()).any(|it| {
+        wordings(&it[0]).any(|said| mentions(fact, said))
+            && wordings(&it[1]).any(|asked| mentions(query, asked))
+    })
+}
+
+/// Works the relation and the answer out from the facts that apply.
 fn answer_again(case: &Value, facts: &[&str], asked: &Value) {
-    let (right, wrong) = (text(&asked["correct_answers"][0]), list(&asked["incorrect_answers"]));
-    let stated = |value: &str| {
-        facts.iter().filter(|fact| holds(fact, value.trim_start_matches("The "))).count()
-    };
-    match text(&case["relation_subtype"]) {
-        "Temporal" | "Context" => {
-            let selected: Vec<_> =
-                facts.iter().filter(|it| selects(case, text(&asked["query"]), it)).collect();
-            assert!(selected.len() == 1 && holds(selected[0], right), "{case}");
-            assert!(
-                wrong.iter().all(|answer| !holds(selected[0], &format!(" {}", text(answer)))),
-                "{case}"
-            );
-        }
-        "any_one" => assert!(
-            stated(right) == facts.len() && wrong.iter().all(|it| stated(text(it)) == 0),
+    let (query, right) = (text(&asked["query"]), text(&asked["correct_answers"][0]));
+    let (right, field) =
+        right.split_once('\n').map_or((right, None), |(it, field)| (it, Some(field)));
+    let wrong = list(&asked["incorrect_answers"]).iter().map(text).collect_vec();
+    let applying = facts[..2].iter().filter(|fact| applies(case, query, fact)).collect_vec();
+    let says = |fact: &str, answer: &str| mentions(fact, answer.lines().next().unwrap());
+    if case["relation_type"] == "contradictory" {
+        assert!(
+            applying.len() == 2 && !says(facts[0], wrong[1]) && !says(facts[1], wrong[0]),
             "{case}"
-        ),
-        "K>1" if case["source"] == "user-related" => {
-            let is_borne_out = |form: &str| {
-                form.lines().all(|field| stated(field.split_once(": ").unwrap().1) == 1)
-            };
-            assert!(
-                is_borne_out(right) && !wrong.iter().any(|form| is_borne_out(text(form))),
-                "{case}"
-            );
-        }
-        // Only the last link of the chain has the answer, and it does not name what is asked about.
-        "K>1" => {
-            assert!(stated(right) == 1 && holds(facts[facts.len() - 1], &right[4..]), "{case}");
-        }
-        _ => {
-            let sides = [text(&wrong[0]), text(&wrong[1])];
-            assert!(
-                sides[0] != sides[1]
-                    && facts.iter().zip(sides).all(|(fact, side)| holds(fact, side)),
-                "{case}"
-            );
-            let answers = list(&asked["correct_answers"]);
-            assert!(
-                answers.iter().all(|answer| sides.iter().all(|side| holds(text(answer), side))),
-                "{case}"
-            );
-        }
+        );
+        assert!(says(facts[0], wrong[0]) && says(facts[1], wrong[1]), "{case}");
+        assert!(says(right, wrong[0]) && says(right, wrong[1]), "{case}");
+    } else {
+        assert_eq!(
+            applying.len(),
+            if case["relation_type"] == "nuanced" { 1 } else { 2 },
+            "{case}"
+        );
+        assert!(
+            applying.iter().all(|fact| says(fact, right)) && !says(applying[0], wrong[0]),
+            "{case}"
+        );
+    }
+    if let Some(field) = field {
+        let (label, value) = field.split_once(": ").unwrap();
+        assert!(query.contains(label) && mentions(facts[2], value), "{case}");
+    }
+    if case["relation_type"] == "complementary" {
+        assert_eq!(facts.len() == 3, case["relation_subtype"] == "K>1", "{case}");
     }
 }
 
@@ -108,8 +92,10 @@ fn replay(set: &Set, has_every_answer: bool) -> BTreeSet<String> {
     for (cases, sessions) in set.json("bench_instances").iter().zip(&set.json("history_sessions")) {
         let sessions = list(sessions);
         assert!(sessions.is_sorted_by_key(|session| text(&session["timestamp"])));
+        let is_evidence =
+            |it: &&Value| list(cases).iter().any(|case| case["case_id"] == it["case_id"]);
         assert_eq!(
-            sessions.len(),
+            sessions.iter().filter(is_evidence).count(),
             list(cases).iter().map(|case| list(&case["facts"]).len()).sum::<usize>()
         );
         for case in list(cases) {
@@ -122,7 +108,7 @@ fn replay(set: &Set, has_every_answer: bool) -> BTreeSet<String> {
             };
             let speakers: Vec<_> =
                 list(&case["session_ids"]).iter().zip(&facts).map(speaker).collect();
-            let by_assistant = speakers.iter().filter(|role| **role == "assistant").count();
+            let by_assistant = speakers[..2].iter().filter(|role| **role == "assistant").count();
             let subtype = text(&case["relation_subtype"]);
             if let Some(expected) =
                 ["a_", "b_", "c_"].iter().position(|start| subtype.starts_with(start))
@@ -152,25 +138,39 @@ proptest! {
 }
 
 #[test]
-fn what_a_question_is_about_does_not_tell_that_it_is_a_conflict() {
-    let set = Set::make(3, 12, Kind::SubtleMemory { cases: 24, records: None }, By::Templates);
-    let bundles = set.json("bench_instances");
-    let topics = |subtype: &str| -> BTreeSet<_> {
-        let unrelated =
-            bundles.iter().flat_map(list).filter(|case| case["source"] == "user-unrelated");
-        unrelated
-            .filter(|case| case["relation_subtype"] == subtype)
-            .map(|case| text(&case["topic"]))
-            .collect()
-    };
-    assert!(
-        topics("a_user_vs_user").len() > 3
-            && topics("a_user_vs_user").is_subset(&topics("any_one"))
-    );
+fn a_case_that_lost_a_session_is_gone_whole() {
+    // The grader passes only about one case in thirty.
+    let set = Set::make(2, 8, Kind::SubtleMemory { cases: 18, records: None }, By::Models);
+    assert!(replay(&set, false).len() > 1);
 }
 
 #[test]
-fn a_case_that_lost_a_session_is_gone_whole() {
-    let set = Set::make(2, 2, Kind::SubtleMemory { cases: 18, records: None }, By::Models);
-    assert!(replay(&set, false).len() > 1);
+fn what_else_the_user_says_of_a_habit_never_holds_under_a_questions_condition() {
+    let pools =
+        Pools::read(&[Source { text: "lists.others = ['Zed']".into(), ..Source::default() }])
+            .unwrap();
+    let kind = Kind::SubtleMemory { cases: 30, records: None };
+    let set =
+        Set::of(&Recipe { tokens: Some(150_000), pools, ..recipe(5, 1, kind) }, By::Templates);
+    let [cases, sessions] =
+        ["bench_instances", "history_sessions"].map(|it| set.json(it).remove(0));
+    let mut compared = 0;
+    for case in list(&cases).iter().filter(|case| case["source"] == "user-related") {
+        let mut activities = POOLS["habits"].as_array().unwrap().iter().map(|it| &it["activity"]);
+        let is_its = |it: &str| text(&case["case"]).ends_with(&format!(" for {it}."));
+        let activity = activities.find(|it| wordings(it).any(is_its)).unwrap();
+        let elsewhere = list(&sessions).iter().filter(|it| it["case_id"] != case["case_id"]);
+        let turns =
+            elsewhere.flat_map(|it| list(&it["history"])).map(|turn| text(&turn["content"]));
+        for turn in turns
+            .filter(|turn| !turn.contains("Zed") && wordings(activity).any(|it| turn.contains(it)))
+        {
+            assert!(
+                !list(&case["qas"]).iter().any(|it| applies(case, text(&it["query"]), turn)),
+                "{turn} {case}"
+            );
+            compared += 1;
+        }
+    }
+    assert!(compared >= 20, "{compared}");
 }

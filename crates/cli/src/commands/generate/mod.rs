@@ -11,13 +11,15 @@ use std::time::Duration;
 use memsweep_client::Error;
 use memsweep_domain::Reason;
 use memsweep_domain::money::dollars;
-use memsweep_generate::{Card, Error as GenerateError, PassRate, Progress, check_free, generate};
+use memsweep_generate::{
+    Card, Difficulty, Error as GenerateError, PassRate, Progress, Recipe, check_free, generate,
+};
 use tokio::time::{Instant, interval_at};
 use tokio_util::sync::CancellationToken;
 
 use self::args::Common;
 pub(crate) use self::args::GenerateArgs;
-use super::validate::size;
+use super::validate::{shortcuts, size};
 use crate::exit::Exit;
 use crate::output::{print, say, table};
 use crate::signals::Signals;
@@ -29,8 +31,11 @@ pub(crate) async fn command(args: GenerateArgs) -> Result<Exit, Error> {
     let (recipe, Common { out, models, .. }) = (args.recipe()?, args.common());
     check_free(out)?;
     let (stop, progress) = (CancellationToken::new(), Progress::default());
-    let options =
-        models.model.as_deref().map(|writer| models.options(writer, &stop)).transpose()?;
+    let options = models
+        .model
+        .as_deref()
+        .map(|writer| models.options(writer, args.embedder(), &stop))
+        .transpose()?;
     // Templates make no paid calls, so Ctrl-C may simply end the process.
     let signals = options.as_ref().map(|_| Signals::listen()).transpose()?;
     if options.is_some() {
@@ -43,7 +48,7 @@ pub(crate) async fn command(args: GenerateArgs) -> Result<Exit, Error> {
     };
     let resume = "The replies so far are kept, and the same command goes on from them.";
     match outcome {
-        Some(Ok(card)) => summarize(&card, recipe.kind.name(), out).map(|()| Exit::Done),
+        Some(Ok(card)) => summarize(&card, &recipe, out).map(|()| Exit::Done),
         Some(Err(GenerateError::BadInput(bad))) => Err(bad.into()),
         Some(Err(GenerateError::Store(error))) => Err(error.into()),
         Some(Err(GenerateError::NothingPassed(rates))) => {
@@ -97,9 +102,21 @@ fn pass_rates(rates: &[PassRate]) -> String {
     table(["Stage", "Filter", "Passed"], rates.iter().map(row)).unwrap_or_default()
 }
 
-fn summarize(card: &Card, benchmark: &str, out: &Path) -> Result<(), Error> {
+fn difficulty(Difficulty { tokens, top_k, baselines, shortcuts: found }: &Difficulty) -> String {
+    let recall = baselines["bm25"].get("evidence_recall").copied().unwrap_or_default();
+    let found = shortcuts(found);
+    format!(
+        "A history has about {tokens} tokens, and bm25's top {top_k} recall {recall:.1}% of the evidence.\n{found}"
+    )
+}
+
+fn summarize(card: &Card, recipe: &Recipe, out: &Path) -> Result<(), Error> {
+    let (benchmark, difficulty) = (recipe.kind.name(), difficulty(&card.difficulty));
     let (out, size, rates) = (out.display(), size(&card.counts), pass_rates(&card.pass_rates));
-    print(&format!("{out}: {size}, {}-made\n\n{rates}", card.made_by))?;
+    print(&format!("{out}: {size}, {}-made\n\n{rates}\n{difficulty}", card.made_by))?;
+    if recipe.tokens.is_some_and(|asked| card.difficulty.tokens > asked + asked / 10) {
+        say("\nwarning: the histories were already longer than --tokens, which never cuts one");
+    }
     if let Some(paid) = card.paid {
         let unknown = paid.unpriced_calls + paid.unmetered_calls + paid.lost_calls;
         let (usd, calls) = (dollars(paid.usd), paid.calls + paid.lost_calls);

@@ -6,7 +6,7 @@ use clap::Args;
 use memsweep_benchmarks::check_answer_template;
 use memsweep_client::Error;
 use memsweep_domain::BadInput;
-use memsweep_domain::model::{ModelName, Template};
+use memsweep_domain::model::{Decoding, ModelName, Template};
 use memsweep_domain::money::Usd;
 use memsweep_domain::sweep::{BenchmarkTable, List, Sweep, SystemTable};
 use memsweep_generate::{ModelOptions, Prompts, RemoteModel};
@@ -27,7 +27,7 @@ const DEFAULT_WRITER_TEMPERATURE: f64 = 0.8;
 #[derive(Args)]
 #[command(next_help_heading = "With a model (without one, templates write the dialogue)")]
 pub(super) struct ModelFlags {
-    /// The model that writes the dialogue, as provider/model
+    /// The model that writes the dialogue, and SubtleMemory's facts and questions, as provider/model
     #[arg(long, requires = "grader")]
     pub(super) model: Option<String>,
     /// The models that check it, all of which must agree
@@ -54,21 +54,25 @@ pub(super) struct ModelFlags {
 }
 
 impl ModelFlags {
-    /// Resolves the writer as a sweep's answer model, and the graders as its judges.
+    /// Resolves the writer as a sweep's answer model, the graders as its judges, and the embedder as
+    /// `naive-rag`'s.
     pub(super) fn options(
         &self,
         writer: &str,
+        embedder: Option<&str>,
         stop: &CancellationToken,
     ) -> Result<ModelOptions, Error> {
-        let loaded = self.as_a_sweep(writer)?;
+        let loaded = self.as_a_sweep(writer, embedder)?;
         let draft = loaded.resolve(Lock::default())?;
         let remote = |given: &str| {
             let name: ModelName = given.parse()?;
             let found = draft.models().into_iter().find(|(model, _)| model.name == name);
-            let Some((model, Some(decoding))) = found else {
+            let found = found.filter(|(_, decoding)| decoding.is_some() || Some(given) == embedder);
+            let Some((model, decoding)) = found else {
                 let cause = format!("`{given}` cannot write or grade: name a model");
                 return Err(BadInput::new(cause));
             };
+            let decoding = decoding.unwrap_or(Decoding::new(0.0, 0));
             let provider = draft.providers()[&name.provider].clone();
             let (key, price) =
                 (loaded.key(&name.provider, &provider)?, draft.price(&name).copied());
@@ -90,6 +94,7 @@ impl ModelFlags {
         let prompts = Prompts {
             writer: prompt(self.writer_prompt.as_deref(), usual.writer)?,
             grader: prompt(self.grader_prompt.as_deref(), usual.grader)?,
+            ..usual
         };
         // A ledger of its own keeps a private set out of backups, and lets sweeps run meanwhile.
         if !self.store.exists() {
@@ -98,6 +103,7 @@ impl ModelFlags {
         Ok(ModelOptions {
             writer,
             graders,
+            embedder: embedder.map(remote).transpose()?,
             prompts,
             rewrites: self.rewrites,
             budget: loaded.sweep.budget_usd.map(Usd::from_dollars).transpose()?,
@@ -107,9 +113,13 @@ impl ModelFlags {
         })
     }
 
-    fn as_a_sweep(&self, writer: &str) -> Result<LoadedSweep, BadInput> {
+    fn as_a_sweep(&self, writer: &str, embedder: Option<&str>) -> Result<LoadedSweep, BadInput> {
         let mut source = sweep::source_or_flags(self.providers.as_deref())?;
-        source.flags.extend([("answer", "--model"), ("judges", "--grader")]);
+        source.flags.extend([
+            ("answer", "--model"),
+            ("judges", "--grader"),
+            ("systems", "--embedder"),
+        ]);
         source.flags.extend(self.budget_usd.map(|_| ("budget_usd", "--budget-usd")));
         let Sweep { providers, models, prices, budget_usd, .. } = source.parse()?;
         // Memora allows the longest answers. Its data is never read.
@@ -121,7 +131,11 @@ impl ModelFlags {
             models,
             prices,
             benchmarks: vec![BenchmarkTable { name, judges, ..BenchmarkTable::default() }],
-            systems: vec![SystemTable { name: "no-context".into(), ..SystemTable::default() }],
+            systems: vec![SystemTable {
+                name: if embedder.is_some() { "naive-rag" } else { "no-context" }.into(),
+                options: embedder.map(|it| ("model".to_owned(), it.into())).into_iter().collect(),
+                ..SystemTable::default()
+            }],
             ..Sweep::default()
         };
         sweep.answer.models = Some(List(vec![writer.to_owned()]));
