@@ -13,6 +13,7 @@
 //! A call for a batch needs only the budget. If an earlier lease has left it in one, it is resumed.
 //! A run's [`RetryPolicy`] says what follows an error. A 429 also slows its account, in [`AccountLimits`].
 
+mod batches;
 mod budget;
 mod fair_queue;
 mod prompt_cache;
@@ -468,7 +469,7 @@ impl AdmissionControl {
     fn earlier_answer(
         &mut self,
         ledger: &Ledger,
-        PendingCall { context, nonce, request, .. }: &PendingCall,
+        call @ PendingCall { context, nonce, request, .. }: &PendingCall,
         now: Instant,
     ) -> Result<Option<Admission>> {
         let is_same = |number: &u64| {
@@ -483,41 +484,8 @@ impl AdmissionControl {
         {
             return Ok(Some(Admission::Kept(reply)));
         }
-        let account =
-            || Some(self.budget(context.revision)?.payer.provider(&request.model)?.account());
-        let left = ledger
-            .left_in_batch(request.key)?
-            .filter(|(_, theirs)| Some(theirs) == account().as_ref());
-        let Some((number, _)) = left else { return Ok(None) };
-        ledger.resume_call(number, context.job, context.lease, *nonce)?;
-        for (number, entry) in ledger.open_calls(Some(number))? {
-            self.open(number, AdmittedCall::taken_over(entry, Some(context.clone())));
-        }
-        self.grant(ledger, number, request, now).map(Some)
-    }
-
-    /// Whether a call goes in a batch. `None` if it has to wait.
-    ///
-    /// A bad parameter would show a day later, on every line. So until a sweep has been served by a
-    /// model, its calls go one at a time as ordinary ones.
-    fn goes_in_batch(
-        &mut self,
-        ledger: &Ledger,
-        account: &str,
-        Queued { context, circuit, .. }: &Queued,
-    ) -> Result<Option<bool>> {
-        let lane = (context.revision, context.lane.clone());
-        let run = self.runs.get_mut(&context.revision).filter(|_| !self.stalled.contains(&lane));
-        let Some(RunState { budget, retries, .. }) = run else { return Ok(None) };
-        if retries.has_served(circuit)
-            || ledger.was_served(&budget.payer.name, account, &circuit.target)?
-        {
-            retries.mark_served(circuit);
-            return Ok(Some(true));
-        }
-        let is_first = self.open_in(context.revision, &context.lane).all(|it| it.entry.is_batched);
-        self.stalled.insert(lane);
-        Ok(is_first.then_some(false))
+        let resumed = self.resume(ledger, call)?;
+        resumed.map(|number| self.grant(ledger, number, request, now)).transpose()
     }
 
     /// `None` if the call has to go on waiting.
