@@ -65,8 +65,7 @@ pub fn validate(benchmark: &dyn Benchmark, root: &Path) -> Result<Validation, Ba
         Layout::Folders(catalog) => {
             for found in catalog.select(&Folder::open(root)?, &Selection::default())? {
                 let faults = (catalog.read)(&found, Protocol::Standard).and_then(|content| {
-                    tests.add(benchmark, &content.0, &content.1);
-                    let mut faults = validation.inspect(benchmark, &content);
+                    let mut faults = validation.inspect(benchmark, &content, &mut tests);
                     faults.extend((catalog.audit)(&found)?);
                     Ok(faults)
                 });
@@ -75,8 +74,8 @@ pub fn validate(benchmark: &dyn Benchmark, root: &Path) -> Result<Validation, Ba
         }
         Layout::Shared(_) | Layout::SharedByHorizon(_) => {
             let read = benchmark.load(root, &Selection::default(), &mut |history| {
-                tests.add(benchmark, &history.sessions, &history.questions);
-                let faults = validation.inspect(benchmark, &(history.sessions, history.questions));
+                let content = (history.sessions, history.questions);
+                let faults = validation.inspect(benchmark, &content, &mut tests);
                 validation.add(&format!("{}/{}", history.horizon, history.name), Ok(faults));
             });
             match read {
@@ -102,7 +101,9 @@ impl Validation {
         &mut self,
         benchmark: &dyn Benchmark,
         (sessions, questions): &Content,
+        tests: &mut ShortcutTests,
     ) -> Vec<Fault> {
+        tests.add(benchmark, sessions, questions);
         self.histories += 1;
         self.sessions += sessions.len();
         self.questions += questions.len();

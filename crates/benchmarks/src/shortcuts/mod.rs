@@ -56,11 +56,12 @@ impl ShortcutTests {
     pub fn add(&mut self, benchmark: &dyn Benchmark, sessions: &[Session], questions: &[Question]) {
         self.histories += 1;
         let fifth = |id: &SessionId| 5 * (id.0 - 1) / sessions.len();
-        let texts =
-            LazyCell::new(|| sessions.iter().map(|it| searchable(&it.transcript())).collect_vec());
+        // Lazy, since most tests read only the evidence, and a history may have a million tokens.
+        let texts = sessions.iter().map(|it| LazyCell::new(|| searchable(&it.transcript())));
+        let texts = texts.collect_vec();
         for question in questions {
             if let Some((target, label)) = benchmark.hidden_label(question) {
-                let evidence = question.evidence.iter().map(|id| &*texts[id.0 - 1]).join("");
+                let evidence = question.evidence.iter().map(|id| texts[id.0 - 1].as_str()).join("");
                 let all = searchable(&question.query.text) + &evidence;
                 self.learn(target, &label, &all, question.evidence.last().map(fifth));
             }
