@@ -223,9 +223,8 @@ pub(crate) struct Habit {
 
 impl Habit {
     pub(crate) fn fault(&self) -> Option<String> {
-        let overlap =
-            self.options.iter().array_combinations().any(|[a, b]| mentions(a, b) || mentions(b, a));
-        (self.options.len() < OPTIONS || overlap).then(|| {
+        let any_overlap = self.options.iter().array_combinations().any(|[a, b]| overlap(a, b));
+        (self.options.len() < OPTIONS || any_overlap).then(|| {
             format!("a habit needs {OPTIONS} options or more, none of which holds another")
         })
     }
@@ -299,6 +298,11 @@ pub(crate) fn find_duplicate<T>(
     let is_bad = |name: &&String| name.trim().is_empty() || !ids.insert(slug(name));
     let (index, name) = items.iter().map(name).find_position(is_bad)?;
     Some((index, format!("`{name}` is blank, or listed twice")))
+}
+
+/// Whether one value could be taken for the other.
+pub(crate) fn overlap(one: &str, other: &str) -> bool {
+    mentions(one, other) || mentions(other, one)
 }
 
 /// A name as ids have it.

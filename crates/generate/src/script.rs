@@ -69,7 +69,6 @@ pub(crate) static STYLES: LazyLock<BTreeMap<String, SessionStyle>> = LazyLock::n
     toml::from_str(include_str!("../prompts/styles.toml")).expect("a tested file")
 });
 
-#[derive(Clone)]
 pub(crate) struct Script {
     /// Enters the key of each of its calls, so that no two sessions share a reply.
     pub(crate) key: Key,

@@ -13,10 +13,9 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use memsweep_benchmarks::mentions;
 use memsweep_domain::{BadInput, Result, input};
 
-use crate::entries::Voice;
+use crate::entries::{Voice, overlap};
 use crate::pools::{Persona, Pools};
 use crate::rng::Rng;
 
@@ -85,7 +84,7 @@ impl<'a> Templater<'a> {
         let entries = self.list(list).map_err(|error| error.at("the pools"))?;
         for entry in self.rng.shuffled(entries).iter().cycle().take(entries.len() + EXTRA_TRIES) {
             let value = self.fill(entry, &[])?;
-            if !taken.iter().any(|other| mentions(other, &value) || mentions(&value, other)) {
+            if !taken.iter().any(|other| overlap(other, &value)) {
                 return Ok(Some(value));
             }
         }

@@ -9,9 +9,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
 use super::case::{Draft, Subtype};
-use crate::filter_stats::{Filter, Stage};
-use crate::models::Prompts;
-use crate::pipeline::Pipeline;
+use crate::filter_stats::{Filter, FilterStats, Stage};
+use crate::models::ModelClient;
 
 const VARIANT: Filter = Filter(Stage::Variants, "a draft has each fact, with its value");
 const QUESTIONS: Filter =
@@ -47,7 +46,8 @@ fn texts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::E
 /// Gives a draft the writer's own facts, or says that it wrote none that will do.
 pub(super) async fn write_facts(
     draft: &mut Draft,
-    pipeline: &Pipeline<'_>,
+    models: &ModelClient,
+    stats: &FilterStats,
 ) -> Result<bool, Failure> {
     let Draft { key, case, scripts } = draft;
     let seeds =
@@ -58,8 +58,10 @@ pub(super) async fn write_facts(
             && izip!(facts, &case.facts).all(|(fact, (_, said))| mentions(fact, &said.phrases[0]))
     };
     let request = format!("It must be true of your facts that {}.", case.subtype.relation());
-    let written =
-        ask(pipeline, VARIANT, |it| &it.variants, *key, &brief, &request, is_whole).await?;
+    let written = ask(models, &models.options.prompts.variants, *key, brief, &request, |it| {
+        stats.note(VARIANT, it.is_some_and(is_whole))
+    })
+    .await?;
     let Some(Variant { facts }) = written else { return Ok(false) };
     for (text, (fact, said), script) in izip!(facts, &mut case.facts, scripts) {
         said.line.clone_from(&text);
@@ -73,7 +75,8 @@ pub(super) async fn write_facts(
 pub(super) async fn write_questions(
     Draft { key, case, .. }: &Draft,
     chats: &str,
-    pipeline: &Pipeline<'_>,
+    models: &ModelClient,
+    stats: &FilterStats,
 ) -> Result<Vec<(String, References)>, Failure> {
     let facts = case.facts.iter().map(|(fact, _)| fact).collect_vec();
     let brief = json!({ "case": case.description, "about_the_user": case.is_about_user, "facts": facts, "chats": chats });
@@ -106,8 +109,10 @@ pub(super) async fn write_questions(
             };
         !questions.is_empty() && questions.iter().all(is_whole)
     };
-    let written =
-        ask(pipeline, QUESTIONS, |it| &it.questions, *key, &brief, &request, is_whole).await?;
+    let written = ask(models, &models.options.prompts.questions, *key, brief, &request, |it| {
+        stats.note(QUESTIONS, it.is_some_and(is_whole))
+    })
+    .await?;
     let questions =
         written.into_iter().flat_map(|it| it.questions).unique_by(|it| it.query.clone());
     let read = |it: Question| {
@@ -116,20 +121,17 @@ pub(super) async fn write_questions(
     Ok(questions.take(MAX_QUESTIONS).map(read).collect())
 }
 
-/// Asks the writer for a JSON object, again while it is not whole and rewrites are left.
+/// Asks the writer for a JSON object, again while it will not do and rewrites are left.
 async fn ask<T: DeserializeOwned>(
-    pipeline: &Pipeline<'_>,
-    filter: Filter,
-    prompt: fn(&Prompts) -> &Template,
+    models: &ModelClient,
+    prompt: &Template,
     key: Key,
-    brief: &Value,
+    mut brief: Value,
     request: &str,
-    is_whole: impl Fn(&T) -> bool,
+    will_do: impl Fn(Option<&T>) -> bool,
 ) -> Result<Option<T>, Failure> {
-    let Some(models) = &pipeline.models else { return Ok(None) };
-    let mut brief = brief.clone();
     brief.sort_all_objects();
-    let (prompt, brief) = (prompt(&models.options.prompts), format!("{brief:#}"));
+    let brief = format!("{brief:#}");
     for attempt in 0..=models.options.rewrites {
         let note = if attempt == 0 {
             ""
@@ -138,8 +140,8 @@ async fn ask<T: DeserializeOwned>(
         };
         let (key, request) = (Key::of("draft", &(key, attempt)), format!("{request}{note}"));
         let reply = models.write(prompt, key, None, &brief, &request).await?;
-        let written = first_object(&reply).filter(&is_whole);
-        if pipeline.stats.note(filter, written.is_some()) {
+        let written = first_object(&reply);
+        if will_do(written.as_ref()) {
             return Ok(written);
         }
     }

@@ -71,7 +71,6 @@ impl Subtype {
 }
 
 /// Facts in one relation, and what can be asked of them.
-#[derive(Clone)]
 pub(super) struct Case {
     pub(super) subtype: Subtype,
     pub(super) is_about_user: bool,
@@ -93,7 +92,6 @@ impl Case {
 }
 
 /// A case with a script for each fact.
-#[derive(Clone)]
 pub(super) struct Draft {
     pub(super) key: Key,
     pub(super) case: Case,

@@ -28,8 +28,10 @@ pub(super) async fn run(
     mut draft: Draft,
     pipeline: &Pipeline<'_>,
 ) -> Result<Option<Accepted>, Failure> {
-    let (seed, has_writer) = (draft.case.text(), pipeline.models.is_some());
-    if has_writer && !write_facts(&mut draft, pipeline).await? {
+    let seed = draft.case.text();
+    if let Some(models) = &pipeline.models
+        && !write_facts(&mut draft, models, &pipeline.stats).await?
+    {
         return Ok(None);
     }
     let Draft { key, case, scripts } = &draft;
@@ -58,10 +60,9 @@ pub(super) async fn run(
         return Ok(None);
     }
 
-    let asked = if has_writer {
-        write_questions(&draft, &material, pipeline).await?
-    } else {
-        case.questions.clone()
+    let asked = match &pipeline.models {
+        Some(models) => write_questions(&draft, &material, models, &pipeline.stats).await?,
+        None => case.questions.clone(),
     };
     let mut questions = Vec::new();
     for (number, (query, references)) in asked.into_iter().enumerate() {

@@ -52,11 +52,12 @@ pub(crate) async fn make(
     rng: &Rng,
     pipeline: &Pipeline<'_>,
 ) -> Result<Vec<File>, Error> {
-    let dealt = records.map(|records| records.deal(recipe.histories, cases, rng, &pipeline.stats));
+    let mut dealt =
+        records.map(|records| records.deal(recipe.histories, cases, rng, &pipeline.stats));
     let outline = |index| {
         let mut templater = Templater::new(&recipe.pools, rng, index)?;
-        let seeds = match &dealt {
-            Some(dealt) => dealt[index].clone(),
+        let seeds = match &mut dealt {
+            Some(dealt) => std::mem::take(&mut dealt[index]),
             None => inventions::records(&mut templater, cases, &pipeline.stats)?,
         };
         Outline::new(templater, cases, &seeds)

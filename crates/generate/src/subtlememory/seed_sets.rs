@@ -13,12 +13,13 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::entries::{Claim, Record};
+use crate::entries::{Claim, Record, overlap};
 
 /// Enough of a file to hold its first record, whose keys tell the set.
 const HEAD_BYTES: u64 = 1 << 20;
 /// Each fact is a session, and all of a case's are evidence.
 const MAX_FACTS: usize = 3;
+const MAX_WRONG_ANSWERS: usize = 3;
 
 /// Calls `take` for each record, with its place.
 pub(super) fn read(file: &Path, take: &mut dyn FnMut(&str, Record) -> Result<()>) -> Result<()> {
@@ -147,7 +148,7 @@ impl From<FanOut> for Record {
                 )
             }
             _ if parts.len() > 1 => {
-                let fewer = parts.iter().combinations(parts.len() - 1).take(MAX_FACTS);
+                let fewer = parts.iter().combinations(parts.len() - 1).take(MAX_WRONG_ANSWERS);
                 fewer.map(|some| format!("only {}", some.into_iter().join("; "))).collect()
             }
             // The answer is one of those that a step lists.
@@ -250,17 +251,12 @@ impl From<Qacc> for Record {
     }
 }
 
-/// Whether one answer may be another way to put the other.
-fn overlap(one: &str, other: &str) -> bool {
-    mentions(one, other) || mentions(other, one)
-}
-
 /// Those that can serve as wrong answers.
 fn rivals(right: &str, others: impl Iterator<Item = String>) -> Vec<String> {
     others
         .map(|it| it.trim_matches([' ', ',']).to_owned())
         .filter(|it| !it.trim().is_empty() && !overlap(it, right))
         .unique()
-        .take(MAX_FACTS)
+        .take(MAX_WRONG_ANSWERS)
         .collect()
 }
